@@ -1,0 +1,1 @@
+"""Saved agents, their revisions and people's drafts."""

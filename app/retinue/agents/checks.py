@@ -1,0 +1,24 @@
+"""What a config must pass beyond its schema, wherever it comes from: a save, a restore, a copy or a run."""
+
+from pathlib import Path
+
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.core.settings import Settings
+from retinue.spec.config import AgentConfig
+
+
+def check_change(session: Session, before: AgentConfig | None, after: AgentConfig) -> None:
+    """Only what changed is checked, so a value that has become invalid doesn't block other edits."""
+    root = after.workspace.root
+    if root and root != (before and before.workspace.root):
+        allowed_folder(session.database.settings, root)
+
+
+def allowed_folder(settings: Settings, root: str) -> Path:
+    """The folder with its links resolved, if the operator allows it."""
+    folder = Path(root).resolve()
+    if not any(folder.is_relative_to(allowed) for allowed in settings.workspace_roots):
+        message = f"{root} is not under a folder that RETINUE_WORKSPACE_ROOTS allows."
+        raise refusal(Code.FORBIDDEN, message, "workspace.root")
+    return folder

@@ -1,0 +1,167 @@
+"""One person's unsaved edits to an agent. A draft may be invalid: it keeps whatever was typed."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+
+from sqlalchemy import delete
+from sqlmodel import col
+
+from retinue.agents.checks import check_change
+from retinue.agents.heads import Lock, SavedAgent, get_agent
+from retinue.agents.revisions import get_revision
+from retinue.agents.saving import compare_with_base, lock_head, update_agent
+from retinue.agents.tables import DraftRow
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document, Json, same
+from retinue.core.db import Session
+from retinue.core.paths import Path, format_path, parse_path
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.diff import Comparison
+from retinue.spec.fields import FIELDS, KEYED_MAPS
+from retinue.spec.patch import Patch, leaves
+
+
+@dataclass(frozen=True)
+class Unparsed:
+    """Text that is not a value yet, such as half-written JSON."""
+
+    text: str
+    error: str
+
+
+@dataclass(frozen=True)
+class Draft:
+    base_revision: int
+    patch: Patch = field(default_factory=Patch)
+    unparsed: dict[Path, Unparsed] = field(default_factory=dict)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [*self.patch.edits, *self.unparsed]
+
+    def without(self, paths: Collection[Path]) -> "Draft":
+        return replace(
+            self,
+            patch=Patch({path: value for path, value in self.patch.edits.items() if path not in paths}),
+            unparsed={path: value for path, value in self.unparsed.items() if path not in paths},
+        )
+
+
+def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
+    """The actor's draft, which is empty if they have none."""
+    row = session.get(DraftRow, (agent.key, actor.user_id)) if actor.may(Permission.EDIT) else None
+    if row is None:
+        return Draft(agent.revision)
+    data = json.loads(session.database.keyring.open(row.sealed, _place(actor, agent)))
+    unparsed = {parse_path(path): Unparsed(*entry) for path, entry in data["unparsed"].items()}
+    return Draft(row.base_revision, Patch.from_json(data["edits"]), unparsed)
+
+
+def edit_draft(
+    session: Session, actor: Actor, agent_id: str, seen_revision: int, edits: Mapping[Path, Json | Unparsed]
+) -> Draft:
+    """Add edits that were made while looking at `seen_revision`. One that restores what was seen is dropped."""
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    if unknown := [path for path in edits if path in KEYED_MAPS or not (path in FIELDS or path[:-1] in KEYED_MAPS)]:
+        raise Refused(
+            *(
+                Problem(Code.INVALID, "A draft changes single fields, and this is not one.", format_path(path))
+                for path in unknown
+            )
+        )
+    seen = leaves(get_revision(session, agent, seen_revision).stored.document(session))
+    old = get_draft(session, actor, agent).without(edits)
+    values, unparsed = dict(old.patch.edits), dict(old.unparsed)
+    for path, value in edits.items():
+        if isinstance(value, Unparsed):
+            unparsed[path] = value
+            continue
+        if path in FIELDS and same(value, FIELDS[path].default):
+            value = None
+        if not same(value, seen.get(path)):
+            values[path] = value
+    draft = Draft(min(old.base_revision, seen_revision) if old.paths else seen_revision, Patch(values), unparsed)
+    _store(session, actor, agent, draft)
+    return draft if draft.paths else Draft(agent.revision)
+
+
+def discard_draft(session: Session, actor: Actor, agent_id: str) -> None:
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    _store(session, actor, agent, Draft(agent.revision))
+
+
+def discard_all_drafts(session: Session, actor: Actor) -> int:
+    actor.require(Permission.ADMINISTER)
+    return session.run(delete(DraftRow)).rowcount
+
+
+def drafted_config(session: Session, agent: SavedAgent, draft: Draft, saved: Document) -> NamedConfig:
+    """The head with the draft's edits. Raises everything that would stop it from being saved."""
+    problems = [Problem(Code.INVALID, entry.error, format_path(path)) for path, entry in draft.unparsed.items()]
+    try:
+        config = parse_config(NamedConfig, draft.patch.apply(saved))
+        check_change(session, agent.stored.config, config)
+    except Refused as refused:
+        problems += refused.problems
+    if problems:
+        raise Refused(*problems)
+    return config
+
+
+def draft_problems(session: Session, agent: SavedAgent, draft: Draft, saved: Document) -> list[Problem]:
+    try:
+        drafted_config(session, agent, draft, saved)
+    except Refused as refused:
+        return refused.problems
+    return []
+
+
+def compare_draft(session: Session, agent: SavedAgent, draft: Draft) -> list[Comparison]:
+    return compare_with_base(session, agent, draft.base_revision, draft.patch)
+
+
+def rebase_draft(
+    session: Session, actor: Actor, agent_id: str, expected_revision: int, keep_mine: Mapping[Path, bool]
+) -> Draft:
+    """Move the draft onto the head, given a choice for each path that both have changed."""
+    agent = lock_head(session, actor, agent_id, expected_revision)
+    draft = get_draft(session, actor, agent)
+    for row in compare_draft(session, agent, draft):
+        if row.overlaps and row.path not in keep_mine:
+            raise refusal(Code.CONFLICT, "Choose which value to keep.", format_path(row.path))
+    dropped = [path for path, keep in keep_mine.items() if not keep]
+    draft = replace(draft.without(dropped), base_revision=agent.revision)
+    _store(session, actor, agent, draft)
+    return draft
+
+
+def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = False) -> SavedAgent:
+    """Without a draft nothing happens, so a second click is harmless."""
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    draft = get_draft(session, actor, agent)
+    if not draft.paths:
+        return agent
+    drafted_config(session, agent, draft, agent.stored.document(session))
+    saved = update_agent(session, actor, agent_id, draft.base_revision, draft.patch, merge)
+    _store(session, actor, agent, Draft(saved.revision))
+    return saved
+
+
+def _place(actor: Actor, agent: SavedAgent) -> str:
+    return f"the draft of agent {agent.key} by {actor.user_id}"
+
+
+def _store(session: Session, actor: Actor, agent: SavedAgent, draft: Draft) -> None:
+    if not draft.paths:
+        session.run(
+            delete(DraftRow).where(col(DraftRow.agent_key) == agent.key, col(DraftRow.user_id) == actor.user_id)
+        )
+        return
+    unparsed = {format_path(path): [entry.text, entry.error] for path, entry in draft.unparsed.items()}
+    text = json.dumps({"edits": draft.patch.to_json(), "unparsed": unparsed})
+    sealed = session.database.keyring.seal(text, _place(actor, agent))
+    session.merge(
+        DraftRow(agent_key=agent.key, user_id=actor.user_id, base_revision=draft.base_revision, sealed=sealed)
+    )

@@ -1,0 +1,111 @@
+"""Duplicating and deleting agents, and choosing the default one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from sqlalchemy import delete, func, update
+from sqlmodel import col, select
+
+from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
+from retinue.agents.saving import insert_agent, lock_head, position
+from retinue.agents.tables import AgentRow, DraftRow, FileText, RevisionRow, SearchTerm
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.cache import bump
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused
+from retinue.core.wording import counted
+from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.patch import Patch
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What deleting an agent would do, in sentences for people."""
+
+    owned: Sequence[str] = ()  # Deleted with it.
+    referenced: Sequence[str] = ()  # Only refers to it or is referred to by it, and stays.
+    blockers: Sequence[Problem] = ()
+
+
+class Holder(Protocol):
+    """A package above this one that keeps things about agents."""
+
+    def __call__(self, session: Session, agent: SavedAgent, /) -> Footprint: ...
+
+
+def shared_references(agent: SavedAgent) -> list[str]:
+    """What the agent names without owning it. A copy names the same things."""
+    config = agent.stored.config
+    references = [f"The model {config.model}" if config.model else "The default model"]
+    if config.workspace.root:
+        references.append(f"The folder {config.workspace.root}")
+    return references
+
+
+def copy_name(agent: SavedAgent) -> str:
+    return f"{agent.name[:123]} copy"
+
+
+def duplicate_agent(
+    session: Session, actor: Actor, agent_id: str, name: str | None = None, copy_files: bool = True
+) -> SavedAgent:
+    actor.require(Permission.EDIT)
+    source = get_agent(session, actor, agent_id, Lock.KEEP)
+    document = source.stored.document(session) if copy_files else source.stored.fields
+    config = parse_config(NamedConfig, Patch({("name",): copy_name(source) if name is None else name}).apply(document))
+    key = insert_agent(session, actor, config, None, f"Duplicated from {source.id}, revision {source.revision}")
+    return next(filter(None, agents_by_key(session, actor, [key])))
+
+
+def set_default_agent(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> SavedAgent:
+    actor.require(Permission.EDIT)
+    bump(session, "default agent")
+    agent = lock_head(session, actor, agent_id, expected_revision)
+    if not agent.is_default:
+        _mark_default(session, default_agent(session, actor, Lock.CHANGE), False)
+        _mark_default(session, agent, True)
+        record(session, actor, "agent.default", agent.id)
+    return get_agent(session, actor, agent_id)
+
+
+def create_general(session: Session, actor: Actor) -> None:
+    insert_agent(session, actor, NamedConfig(name="General"), None)
+    _mark_default(session, get_agent(session, actor, "general"), True)
+
+
+def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) -> Footprint:
+    drafts = session.exec(select(func.count()).where(DraftRow.agent_key == agent.key)).one()
+    counts = ((agent.revision, "revision"), (len(agent.stored.files), "managed file"), (drafts, "unsaved draft"))
+    default = Problem(Code.IN_USE, "This is the default agent. Make another one the default first.")
+    own = Footprint(
+        [counted(count, noun) for count, noun in counts if count],
+        shared_references(agent),
+        [default] if agent.is_default else [],
+    )
+    parts = [own, *(holder(session, agent) for holder in holders)]
+    return Footprint(
+        [line for part in parts for line in part.owned],
+        [line for part in parts for line in part.referenced],
+        [problem for part in parts for problem in part.blockers],
+    )
+
+
+def delete_agent(
+    session: Session, actor: Actor, agent_id: str, expected_revision: int, holders: Sequence[Holder]
+) -> None:
+    agent = lock_head(session, actor, agent_id, expected_revision)
+    if blockers := footprint(session, agent, holders).blockers:
+        raise Refused(*blockers)
+    for table in (RevisionRow, FileText, SearchTerm, DraftRow):
+        session.run(delete(table).where(col(table.agent_key) == agent.key))
+    tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
+    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone))
+    record(session, actor, "agent.delete", agent.id, revision=agent.revision)
+
+
+def _mark_default(session: Session, agent: SavedAgent, is_default: bool) -> None:
+    values = {"is_default": is_default or None, "position": position(agent.name, is_default)}
+    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(values))

@@ -1,0 +1,216 @@
+"""Creating and changing agents. The head, its revision and the audit row are written together."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sqlalchemy import bindparam, insert, update
+from sqlmodel import col, select
+
+from retinue.agents import search
+from retinue.agents.checks import check_change
+from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
+from retinue.agents.revisions import get_revision
+from retinue.agents.stored import Stored, hashes, keep_texts, split
+from retinue.agents.tables import AgentRow, RevisionRow
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.idempotency import once
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.validation import Identifier, Value, validate
+from retinue.spec.config import SCHEMA_VERSION, NamedConfig, parse_config
+from retinue.spec.diff import Comparison, compare, diff
+from retinue.spec.patch import Patch
+
+_ADVANCE = update(AgentRow).where(
+    col(AgentRow.key) == bindparam("row"), col(AgentRow.revision) == bindparam("expected")
+)
+_ADD_REVISION = insert(RevisionRow)
+
+
+class Conflict(Refused):
+    """The expected revision is not the head."""
+
+    def __init__(self, head: SavedAgent, expected: int, comparisons: list[Comparison] | None = None) -> None:
+        message = f"{head.updated_by} saved revision {head.revision}, and this change expected revision {expected}."
+        super().__init__(Problem(Code.CONFLICT, message, "expected_revision"))
+        self.comparisons = comparisons or []
+
+
+class _ChosenId(Value):
+    id: Identifier
+
+
+def lock_head(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> SavedAgent:
+    head = get_agent(session, actor, agent_id, Lock.CHANGE)
+    if head.revision != expected_revision:
+        raise Conflict(head, expected_revision)
+    return head
+
+
+def position(name: str, is_default: bool) -> str:
+    return f"{0 if is_default else 1}{search.fold(name).strip()}"[:256]
+
+
+def create_agent(
+    session: Session,
+    actor: Actor,
+    name: str,
+    changes: Patch | None = None,
+    agent_id: str | None = None,
+    idempotency_key: str | None = None,
+) -> SavedAgent:
+    actor.require(Permission.EDIT)
+    document = (changes or Patch()).apply({"name": name})
+    if document.get("name") != name:
+        raise refusal(Code.INVALID, "The changes give the agent another name than the one beside them.", "name")
+    config = parse_config(NamedConfig, document)
+    request = [agent_id, config.document()]
+    key = once(
+        session,
+        actor,
+        "agent.create",
+        idempotency_key,
+        request,
+        lambda: str(insert_agent(session, actor, config, agent_id)),
+    )
+    (agent,) = agents_by_key(session, actor, [int(key)])
+    if agent is None:
+        raise refusal(Code.NOT_FOUND, "The agent that this key created has been deleted.", "idempotency_key")
+    return agent
+
+
+def insert_agent(
+    session: Session, actor: Actor, config: NamedConfig, agent_id: str | None, note: str | None = None
+) -> int:
+    check_change(session, None, config)
+    fields, texts = split(config.document())
+    files, now = hashes(texts), clock.now()
+    candidates = _free_ids(session, config.name) if agent_id is None else [validate(_ChosenId, {"id": agent_id}).id]
+    for candidate in candidates:
+        row = AgentRow(
+            id=candidate,
+            position=position(config.name, is_default=False),
+            revision=1,
+            schema_version=SCHEMA_VERSION,
+            document=fields,
+            files=files,
+            created_at=now,
+            updated_at=now,
+            updated_by=actor.label,
+        )
+        if inserted := session.insert_new(row):
+            key: int = inserted[0]
+            agent = SavedAgent(
+                key, candidate, 1, False, str(row.position), now, now, actor.label, Stored(key, fields, files)
+            )
+            _add_revision(session, None, agent, texts, note)
+            record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
+            return key
+    raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
+
+
+def update_agent(
+    session: Session, actor: Actor, agent_id: str, expected_revision: int, patch: Patch, merge: bool = False
+) -> SavedAgent:
+    head = get_agent(session, actor, agent_id, Lock.CHANGE)
+    saved = head.stored.document(session)
+    if head.revision != expected_revision:
+        if not 1 <= expected_revision < head.revision:
+            raise Conflict(head, expected_revision)
+        rows = compare_with_base(session, head, expected_revision, patch)
+        conflicts = [row for row in rows if (row.overlaps if merge else row.is_submitted)]
+        if conflicts or not merge:
+            raise Conflict(head, expected_revision, conflicts)
+    return _save(session, actor, head, saved, patch.apply(saved), "agent.update")
+
+
+def compare_with_base(session: Session, head: SavedAgent, base_revision: int, patch: Patch) -> list[Comparison]:
+    base = get_revision(session, head, base_revision).stored.document(session)
+    saved = head.stored.document(session)
+    return compare(base, saved, parse_config(NamedConfig, patch.apply(saved)).document(), patch)
+
+
+def restore_revision(session: Session, actor: Actor, agent_id: str, expected_revision: int, number: int) -> SavedAgent:
+    head = lock_head(session, actor, agent_id, expected_revision)
+    restored = get_revision(session, head, number).stored.document(session)
+    saved = head.stored.document(session)
+    return _save(session, actor, head, saved, restored, "agent.restore", f"Restored revision {number}")
+
+
+def _save(
+    session: Session,
+    actor: Actor,
+    head: SavedAgent,
+    saved: Document,
+    document: Document,
+    action: str,
+    note: str | None = None,
+) -> SavedAgent:
+    config = parse_config(NamedConfig, document)
+    document = config.document()
+    changes = diff(saved, document)
+    if not changes:
+        return head
+    check_change(session, head.stored.config, config)
+    fields, texts = split(document)
+    agent = replace(
+        head,
+        revision=head.revision + 1,
+        position=position(config.name, head.is_default),
+        updated_at=clock.now(),
+        updated_by=actor.label,
+        stored=Stored(head.key, fields, hashes(texts)),
+    )
+    advanced = session.run(
+        _ADVANCE,
+        row=head.key,
+        expected=head.revision,
+        revision=agent.revision,
+        position=agent.position,
+        schema_version=SCHEMA_VERSION,
+        document=fields,
+        files=agent.stored.files,
+        updated_at=agent.updated_at,
+        updated_by=agent.updated_by,
+    )
+    if not advanced.rowcount:
+        raise Conflict(get_agent(session, actor, head.id), head.revision)
+    _add_revision(session, head.stored, agent, texts, note)
+    record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
+    return agent
+
+
+def _add_revision(
+    session: Session, before: Stored | None, agent: SavedAgent, texts: dict[str, str], note: str | None
+) -> None:
+    keep_texts(session, agent.stored, texts, before.files if before else {})
+    search.reindex(session, agent.key, agent.id, before.fields if before else None, agent.stored.fields)
+    session.run(
+        _ADD_REVISION,
+        agent_key=agent.key,
+        number=agent.revision,
+        schema_version=SCHEMA_VERSION,
+        document=agent.stored.fields,
+        files=agent.stored.files,
+        note=note,
+        author=agent.updated_by,
+        created_at=agent.updated_at,
+    )
+
+
+def _free_ids(session: Session, name: str) -> Iterator[str]:
+    """Ids that were free a moment ago. The unique index decides."""
+    stem = re.sub(r"[^a-z0-9]+", "-", search.fold(name)).lstrip("0123456789-")[:64].rstrip("-") or "agent"
+    similar = col(AgentRow.id).between(stem[:56], stem[:56] + "~")
+    taken = set(session.exec(select(AgentRow.id).where(similar, col(AgentRow.deleted_at).is_(None))))
+    number, candidate = 1, stem
+    while True:
+        if candidate not in taken:
+            yield candidate
+        number += 1
+        candidate = f"{stem[: 63 - len(str(number))]}-{number}"

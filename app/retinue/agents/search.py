@@ -1,0 +1,65 @@
+"""The search index: any part of a word in a name or id, and the start of a word in a description.
+
+Terms are matched by prefix in an ordinary index, which both databases have without extensions.
+"""
+
+import re
+import unicodedata
+
+from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, select
+from sqlmodel import col
+
+from retinue.agents.tables import AgentRow, SearchTerm
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+
+TERM_LENGTH = 24
+MAX_WORDS = 8
+# With more matches than this, reading agents in the list's order fills a page sooner than sorting them all.
+_COMMON = 200
+_LAST = "\U0010ffff"
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+
+_TERM = col(SearchTerm.term)
+_MATCHES = select(col(SearchTerm.agent_key)).where(_TERM.between(bindparam("low"), bindparam("high"))).limit(_COMMON)
+
+
+def fold(text: str) -> str:
+    """Without case and accents."""
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+|[^\w\x00-\x7f\s]", fold(text))
+
+
+def _terms(agent_id: str, fields: Document) -> set[str]:
+    described = _words(fields.get("description", ""))
+    anywhere = [*_words(f"{agent_id} {fields['name']}"), *filter(_UNSPACED.search, described)]
+    parts = (word[start : start + TERM_LENGTH] for word in anywhere for start in range(len(word)))
+    return {*parts, *(word[:TERM_LENGTH] for word in described)}
+
+
+def reindex(session: Session, key: int, agent_id: str, before: Document | None, after: Document) -> None:
+    if before and all(before.get(name) == after.get(name) for name in ("name", "description")):
+        return
+    old, new = _terms(agent_id, before) if before else set(), _terms(agent_id, after)
+    if old - new:
+        session.run(delete(SearchTerm).where(col(SearchTerm.agent_key) == key, _TERM.in_(old - new)))
+    if new - old:
+        session.connection().execute(insert(SearchTerm), [{"agent_key": key, "term": term} for term in new - old])
+
+
+def conditions(session: Session, text: str) -> list[ColumnElement[bool]]:
+    """What an agent's row must meet to match every word of the text."""
+    words = [word[:TERM_LENGTH] for word in _words(text)[:MAX_WORDS]]
+    if text.strip() and not words:
+        return [col(AgentRow.position).contains(fold(text.strip()), autoescape=True)]
+    found: list[ColumnElement[bool]] = []
+    for word in words:
+        keys = session.run(_MATCHES, low=word, high=word + _LAST).scalars().all()
+        has_word = exists().where(col(SearchTerm.agent_key) == AgentRow.key, _TERM.between(word, word + _LAST))
+        # The OR keeps a planner from turning this into a join that starts from every match.
+        common = has_word | col(AgentRow.key).is_(None)
+        found.append(col(AgentRow.key).in_(set(keys)) if len(keys) < _COMMON else common)
+    return found

@@ -1,0 +1,71 @@
+from datetime import datetime
+
+from sqlalchemy import Index
+from sqlmodel import Field, SQLModel
+
+from retinue.core.canonical import Document
+from retinue.core.columns import JsonColumn, OrderedText, partial_index
+
+
+class AgentRow(SQLModel, table=True):
+    """An agent, with a copy of its head. A deleted one stays as a tombstone that runs still point to."""
+
+    __tablename__ = "agents"
+    __table_args__ = (
+        partial_index("uq_agents_id", "id", where="deleted_at IS NULL", unique=True),
+        partial_index("uq_agents_default", "is_default", where="is_default IS NOT NULL", unique=True),
+        Index("ix_agents_position", "position", "key"),
+    )
+
+    key: int = Field(default=None, primary_key=True)
+    id: str = Field(sa_type=OrderedText)
+    position: str | None = Field(sa_type=OrderedText)  # Sorts the list. A tombstone has none.
+    is_default: bool | None = None  # True or NULL.
+    revision: int
+    schema_version: int
+    document: Document = Field(sa_type=JsonColumn)  # Without workspace.files.
+    files: dict[str, str] = Field(sa_type=JsonColumn)  # The hash of each managed file's text, by path.
+    created_at: datetime
+    updated_at: datetime
+    updated_by: str
+    deleted_at: datetime | None = None
+
+
+class RevisionRow(SQLModel, table=True):
+    __tablename__ = "agent_revisions"
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    number: int = Field(primary_key=True)
+    schema_version: int
+    document: Document = Field(sa_type=JsonColumn)
+    files: dict[str, str] = Field(sa_type=JsonColumn)
+    note: str | None
+    author: str
+    created_at: datetime
+
+
+class FileText(SQLModel, table=True):
+    """A managed file's text, stored once however many revisions have it."""
+
+    __tablename__ = "agent_files"
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    hash: str = Field(primary_key=True)
+    text: str
+
+
+class SearchTerm(SQLModel, table=True):
+    __tablename__ = "agent_terms"
+    __table_args__ = (Index("ix_agent_terms_term", "term", "agent_key"),)
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    term: str = Field(primary_key=True, sa_type=OrderedText)
+
+
+class DraftRow(SQLModel, table=True):
+    __tablename__ = "agent_drafts"
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    user_id: str = Field(primary_key=True, foreign_key="users.id")
+    base_revision: int
+    sealed: str

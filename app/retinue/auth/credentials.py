@@ -1,0 +1,78 @@
+"""Issuing credentials, and finding the actor behind one."""
+
+import secrets
+from datetime import timedelta
+
+from sqlalchemy import bindparam, delete, or_, select
+from sqlmodel import col
+
+from retinue.auth.tables import Credential, CredentialKind, User
+from retinue.core import clock
+from retinue.core.actor import PERMISSIONS, Actor, Role
+from retinue.core.canonical import text_hash
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+
+LIFETIMES = {CredentialKind.LINK: timedelta(hours=1), CredentialKind.COOKIE: timedelta(days=30)}
+
+_HOLDER = (
+    select(col(User.id), col(User.name), col(User.role), col(Credential.name), col(Credential.role))
+    .join(Credential)
+    .where(
+        col(Credential.hash) == bindparam("hash"),
+        col(Credential.kind) == bindparam("kind"),
+        or_(col(Credential.expires_at).is_(None), col(Credential.expires_at) > bindparam("now")),
+        ~col(User.disabled),
+    )
+)
+
+
+def issue(
+    session: Session, kind: CredentialKind, user_id: str, name: str | None = None, role: Role | None = None
+) -> tuple[Credential, str]:
+    """A new credential, and its secret, which can't be had again."""
+    now = clock.now()
+    session.run(delete(Credential).where(col(Credential.expires_at) < now))
+    secret = f"rtn_{secrets.token_urlsafe(32)}"
+    credential = Credential(
+        id=new_id(kind),
+        hash=text_hash(secret),
+        kind=kind,
+        user_id=user_id,
+        name=name,
+        role=role,
+        created_at=now,
+        expires_at=now + LIFETIMES[kind] if kind in LIFETIMES else None,
+    )
+    session.add(credential)
+    return credential, secret
+
+
+def bearer(authorization: str) -> tuple[CredentialKind, str] | None:
+    scheme, _, token = authorization.partition(" ")
+    return (CredentialKind.TOKEN, token.strip()) if scheme.lower() == "bearer" else None
+
+
+def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor | None:
+    row = session.run(_HOLDER, hash=text_hash(secret), kind=kind, now=clock.now()).first()
+    if row is None:
+        return None
+    user_id, name, user_role, token_name, token_role = row
+    role = Role(token_role or user_role)
+    permissions = PERMISSIONS[role] & PERMISSIONS[Role(user_role)]
+    shown_role = role if permissions == PERMISSIONS[role] else Role(user_role)
+    return Actor(user_id, name, shown_role, permissions, token_name and f"token {token_name}")
+
+
+def withdraw(session: Session, secret: str) -> bool:
+    return bool(session.run(delete(Credential).where(col(Credential.hash) == text_hash(secret))).rowcount)
+
+
+def sign_out_everywhere(session: Session, user_id: str, except_secret: str = "") -> None:
+    session.run(
+        delete(Credential).where(
+            col(Credential.user_id) == user_id,
+            col(Credential.kind) != CredentialKind.TOKEN,
+            col(Credential.hash) != text_hash(except_secret),
+        )
+    )

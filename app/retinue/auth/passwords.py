@@ -1,0 +1,39 @@
+"""Password hashes. They are slow on purpose, so they are made outside transactions and off the event loop."""
+
+import asyncio
+from functools import cache
+from typing import NewType
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from pydantic import Field
+
+from retinue.core.validation import Value, validate
+
+PasswordHash = NewType("PasswordHash", str)
+
+_hasher = PasswordHasher()
+
+
+class _NewPassword(Value):
+    password: str = Field(min_length=8, max_length=1024)
+
+
+async def hash_password(password: str) -> PasswordHash:
+    validate(_NewPassword, {"password": password})
+    return PasswordHash(await asyncio.to_thread(_hasher.hash, password))
+
+
+@cache
+def _decoy() -> str:
+    return _hasher.hash("decoy")
+
+
+async def matches(stored: str | None, password: str) -> bool:
+    """Takes as long without a stored hash, so that timing doesn't tell which names exist."""
+    attempt = password.encode(errors="replace")
+    try:
+        await asyncio.to_thread(lambda: _hasher.verify(stored or _decoy(), attempt))
+    except VerificationError:
+        return False
+    return stored is not None

@@ -1,0 +1,40 @@
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import String
+from sqlmodel import Field, SQLModel
+
+from retinue.core.revisions import Revised
+
+
+class User(Revised, table=True):
+    __tablename__ = "users"
+
+    id: str = Field(primary_key=True)
+    name: str
+    folded_name: str = Field(unique=True)
+    role: str
+    password_hash: str | None = None
+    disabled: bool = False
+    created_at: datetime
+
+
+class CredentialKind(StrEnum):
+    LINK = "link"
+    COOKIE = "cookie"
+    TOKEN = "token"
+
+
+class Credential(SQLModel, table=True):
+    """A sign-in link, a browser's cookie or an API token. Only its hash is kept."""
+
+    __tablename__ = "credentials"
+
+    id: str = Field(primary_key=True)
+    hash: str = Field(unique=True)
+    kind: CredentialKind = Field(sa_type=String)
+    user_id: str = Field(foreign_key="users.id", index=True)
+    name: str | None = None
+    role: str | None = None
+    created_at: datetime
+    expires_at: datetime | None = None

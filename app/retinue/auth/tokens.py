@@ -1,0 +1,67 @@
+"""API tokens. A token acts as its user, within the role that it was given."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlmodel import col, select
+
+from retinue.audit.log import record
+from retinue.auth.credentials import issue
+from retinue.auth.tables import Credential, CredentialKind, User
+from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import Name, Value, validate
+
+
+@dataclass(frozen=True)
+class ApiToken:
+    id: str
+    name: str
+    role: Role
+    user: str
+    created_at: datetime
+
+
+class _NewToken(Value):
+    name: Name
+    role: Role
+
+
+def grantable_roles(actor: Actor) -> list[Role]:
+    return [role for role in Role if PERMISSIONS[role] <= actor.permissions]
+
+
+def create_token(session: Session, actor: Actor, name: str, role: str | None) -> tuple[ApiToken, str]:
+    new = validate(_NewToken, {"name": name, "role": role or actor.role})
+    if new.role not in grantable_roles(actor):
+        raise refusal(Code.FORBIDDEN, "A token can't do more than you can.", "role")
+    credential, secret = issue(session, CredentialKind.TOKEN, actor.user_id, new.name, new.role)
+    record(session, actor, "token.create", new.name, role=new.role)
+    return _describe(credential, actor.name), secret
+
+
+def list_tokens(session: Session, actor: Actor) -> list[ApiToken]:
+    """The actor's own tokens; for an admin, everyone's."""
+    query = select(Credential, User.name).join(User).where(Credential.kind == CredentialKind.TOKEN)
+    if not actor.may(Permission.ADMINISTER):
+        query = query.where(User.id == actor.user_id)
+    tokens = [_describe(*row) for row in session.exec(query.order_by(col(Credential.created_at)))]
+    # A narrow token must not see or revoke its user's wider ones.
+    return [token for token in tokens if actor.via is None or token.role in grantable_roles(actor)]
+
+
+def get_token(session: Session, actor: Actor, token_id: str) -> ApiToken:
+    if token := next((token for token in list_tokens(session, actor) if token.id == token_id), None):
+        return token
+    raise refusal(Code.NOT_FOUND, f'There is no token "{token_id}".', "id")
+
+
+def revoke_token(session: Session, actor: Actor, token_id: str) -> None:
+    token = get_token(session, actor, token_id)
+    session.delete(session.get_one(Credential, token_id))
+    record(session, actor, "token.revoke", token.name)
+
+
+def _describe(credential: Credential, user: str) -> ApiToken:
+    return ApiToken(credential.id, str(credential.name), Role(str(credential.role)), user, credential.created_at)

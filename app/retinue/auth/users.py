@@ -1,0 +1,104 @@
+from sqlmodel import col, select
+
+from retinue.audit.log import record
+from retinue.auth.credentials import sign_out_everywhere
+from retinue.auth.passwords import PasswordHash
+from retinue.auth.tables import User
+from retinue.core import clock
+from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
+from retinue.core.cache import bump
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, refusal
+from retinue.core.revisions import revise
+from retinue.core.validation import Name, Value, validate
+
+_ADMINS = select(User).where(User.role == Role.ADMIN, ~col(User.disabled)).order_by(col(User.created_at))
+
+
+class _NewUser(Value):
+    name: Name
+    role: Role
+
+
+def as_actor(user: User, via: str | None = None) -> Actor:
+    return Actor(user.id, user.name, Role(user.role), PERMISSIONS[Role(user.role)], via)
+
+
+def first_admin(session: Session) -> User | None:
+    return session.exec(_ADMINS.limit(1)).first()
+
+
+def create_first_admin(session: Session) -> Actor:
+    user = _insert(session, _NewUser(name="admin", role=Role.ADMIN), None)
+    actor = as_actor(user, "first start")
+    record(session, actor, "user.create", user.name, role=user.role)
+    return actor
+
+
+def find_by_name(session: Session, name: str) -> User | None:
+    return session.exec(select(User).where(User.folded_name == name.strip().casefold())).first()
+
+
+def get_user(session: Session, actor: Actor, user_id: str) -> User:
+    if user_id != actor.user_id:
+        actor.require(Permission.ADMINISTER)
+    if user := session.get(User, user_id):
+        return user
+    raise refusal(Code.NOT_FOUND, f'There is no user "{user_id}".', "id")
+
+
+def list_users(session: Session, actor: Actor) -> list[User]:
+    actor.require(Permission.ADMINISTER)
+    return list(session.exec(select(User).order_by(col(User.folded_name))))
+
+
+def create_user(session: Session, actor: Actor, name: str, role: str, password: PasswordHash | None) -> User:
+    actor.require(Permission.ADMINISTER)
+    user = _insert(session, validate(_NewUser, {"name": name.strip(), "role": role}), password)
+    record(session, actor, "user.create", user.name, role=user.role)
+    return user
+
+
+def update_user(
+    session: Session,
+    actor: Actor,
+    user_id: str,
+    expected_revision: int,
+    role: str | None = None,
+    disabled: bool | None = None,
+    password: PasswordHash | None = None,
+) -> User:
+    actor.require(Permission.ADMINISTER)
+    # Two admins who demote each other must take turns, or none would be left.
+    bump(session, "users")
+    user = get_user(session, actor, user_id)
+    revise(
+        session,
+        user,
+        expected_revision,
+        role=validate(_NewUser, {"name": user.name, "role": role or user.role}).role,
+        disabled=user.disabled if disabled is None else disabled,
+        password_hash=password or user.password_hash,
+    )
+    if first_admin(session) is None:
+        raise refusal(Code.IN_USE, "This is the only admin. Make someone else an admin first.", "role")
+    if password or user.disabled:
+        sign_out_everywhere(session, user.id)
+    details = {"role": user.role, "disabled": user.disabled, "password_changed": password is not None}
+    record(session, actor, "user.update", user.name, **details)
+    return user
+
+
+def _insert(session: Session, new: _NewUser, password: PasswordHash | None) -> User:
+    user = User(
+        id=new_id("user"),
+        name=new.name,
+        folded_name=new.name.casefold(),
+        role=new.role,
+        password_hash=password,
+        created_at=clock.now(),
+    )
+    if not session.insert_new(user):
+        raise refusal(Code.CONFLICT, f'There is a user "{new.name}" already.', "name")
+    return user

@@ -1,0 +1,1 @@
+"""What exists on this installation. Agents refer to it by name."""

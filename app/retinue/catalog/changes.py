@@ -1,0 +1,11 @@
+from retinue.core.actor import Actor, Permission
+from retinue.core.cache import bump
+from retinue.core.db import Session
+
+GENERATION = "catalog"
+
+
+def begin_change(session: Session, actor: Actor) -> None:
+    """Comes first in every write to the catalog."""
+    actor.require(Permission.ADMINISTER)
+    bump(session, GENERATION)

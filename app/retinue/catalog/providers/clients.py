@@ -1,0 +1,140 @@
+"""SDK clients and pydantic-ai models. Address and key are always explicit, so no variable redirects a request.
+
+The SDKs take seconds to import, so each is imported when its kind is first used.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, cast
+
+import httpx2
+
+from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
+from retinue.catalog.secrets.store import reveal
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.spec.model import ThinkingEffort
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
+    from pydantic_ai.models import Model
+    from pydantic_ai.providers.google import GoogleProvider
+    from pydantic_ai.settings import ModelSettings
+
+# A reasoning model may be silent for minutes.
+TIMEOUT = httpx2.Timeout(600, connect=10)
+_CACHED_MODELS = 256
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: str
+    kind: ProviderKind
+    base_url: str | None
+    key: str | None = field(repr=False)
+
+
+def endpoint_of(session: Session, provider: Provider) -> Endpoint:
+    if provider.needs_key and not provider.secret:
+        raise refusal(Code.NOT_READY, f'The provider "{provider.id}" has no API key.')
+    key = reveal(session, provider.secret).strip() if provider.secret else None
+    return Endpoint(provider.id, provider.kind, provider.base_url, key)
+
+
+def http_client() -> httpx2.AsyncClient:
+    return httpx2.AsyncClient(timeout=TIMEOUT, limits=httpx2.Limits(max_connections=None))
+
+
+def openai_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> "AsyncOpenAI":
+    from openai import AsyncOpenAI, omit
+
+    # The SDK fills these from the environment, whichever server it talks to.
+    headers: dict[str, Any] = {"OpenAI-Organization": omit, "OpenAI-Project": omit}
+    if endpoint.key is None:
+        headers["Authorization"] = omit
+    return AsyncOpenAI(
+        base_url=endpoint.base_url,
+        api_key=endpoint.key or "unused",
+        default_headers=headers,
+        http_client=http,
+        max_retries=0,
+    )
+
+
+def anthropic_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> "AsyncAnthropic":
+    from anthropic import AsyncAnthropic
+
+    return AsyncAnthropic(base_url=endpoint.base_url, api_key=endpoint.key, http_client=http, max_retries=0)
+
+
+def google_provider(endpoint: Endpoint, http: httpx2.AsyncClient) -> "GoogleProvider":
+    from pydantic_ai.providers.google import GoogleProvider
+
+    return GoogleProvider(base_url=endpoint.base_url, api_key=str(endpoint.key), http_client=http)
+
+
+def effort_settings(kind: ProviderKind, effort: ThinkingEffort | None) -> "ModelSettings":
+    if effort is None:
+        return {}
+    # OpenAI's own setting is sent as it is, where the general one would be clamped.
+    is_openai = kind in (ProviderKind.OPENAI, ProviderKind.OPENAI_COMPATIBLE)
+    return cast("ModelSettings", {"openai_reasoning_effort" if is_openai else "thinking": effort.value})
+
+
+class ModelClients:
+    """Keeps models and their connections between runs, which is most of a short run's cost."""
+
+    def __init__(self) -> None:
+        self._http: httpx2.AsyncClient | None = None
+        self._models: dict[tuple[Endpoint, str, bool], Model] = {}
+
+    async def model(self, endpoint: Endpoint, info: ModelInfo) -> "Model":
+        key = (endpoint, info.id, info.tools)
+        if key not in self._models:
+            self._http = self._http or http_client()
+            model = await asyncio.to_thread(_build, endpoint, info, self._http)
+            if len(self._models) >= _CACHED_MODELS:
+                self._models.clear()
+            self._models[key] = model
+        return self._models[key]
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.aclose()
+
+
+def _build(endpoint: Endpoint, info: ModelInfo, http: httpx2.AsyncClient) -> "Model":
+    match endpoint.kind:
+        case ProviderKind.OPENAI:
+            from pydantic_ai.models.openai import OpenAIResponsesModel
+            from pydantic_ai.providers.openai import OpenAIProvider
+
+            return OpenAIResponsesModel(info.id, provider=OpenAIProvider(openai_client=openai_client(endpoint, http)))
+        case ProviderKind.OPENAI_COMPATIBLE:
+            from pydantic_ai.models.openai import OpenAIChatModel
+            from pydantic_ai.profiles.openai import OpenAIModelProfile
+            from pydantic_ai.providers.openai import OpenAIProvider
+
+            return OpenAIChatModel(
+                info.id,
+                provider=OpenAIProvider(openai_client=openai_client(endpoint, http)),
+                profile=OpenAIModelProfile(
+                    default_structured_output_mode="tool" if info.tools else "prompted",
+                    openai_supports_strict_tool_definition=False,
+                ),
+            )
+        case ProviderKind.ANTHROPIC:
+            from pydantic_ai.models.anthropic import AnthropicModel
+            from pydantic_ai.providers.anthropic import AnthropicProvider
+
+            provider = AnthropicProvider(anthropic_client=anthropic_client(endpoint, http))
+            return AnthropicModel(info.id, provider=provider)
+        case ProviderKind.GOOGLE:
+            from pydantic_ai.models.google import GoogleModel
+
+            return GoogleModel(info.id, provider=google_provider(endpoint, http))
+        case ProviderKind.LOCAL:
+            from retinue.catalog.providers.local_model import LocalModel
+
+            return LocalModel(info.id)

@@ -1,0 +1,64 @@
+"""Asking a provider which models it has."""
+
+import asyncio
+import re
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import httpx2
+
+from retinue.catalog.providers import clients, profiles
+from retinue.catalog.providers.clients import Endpoint
+from retinue.catalog.providers.model import ModelInfo, ProviderKind
+from retinue.catalog.secrets.store import scrub
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.validation import validate
+
+SECONDS = 30
+# OpenAI lists every model that it has, without saying which of them hold a conversation.
+_NOT_CHAT = re.compile(r"embedding|whisper|tts|dall-e|moderation|transcribe|realtime|audio|image|sora|davinci|babbage")
+
+
+async def offered_models(endpoint: Endpoint) -> list[ModelInfo]:
+    if endpoint.kind is ProviderKind.LOCAL:
+        raise refusal(Code.INVALID, "A local provider has no server to ask. Add its models by name.")
+    try:
+        async with asyncio.timeout(SECONDS), clients.http_client() as http:
+            listed = await _list(endpoint, http)
+    except Exception as error:  # Each SDK has its own errors, and a wrong server can answer anything.
+        cause = f"no answer in {SECONDS} seconds" if isinstance(error, TimeoutError) else str(error)
+        message = f"Could not list the models at {endpoint.base_url}: {scrub(cause, [endpoint.key])[:500]}"
+        raise refusal(Code.UNAVAILABLE, message) from None
+    return await asyncio.to_thread(lambda: [_describe(endpoint.kind, *entry) for entry in sorted(listed.items())])
+
+
+async def _list(endpoint: Endpoint, http: httpx2.AsyncClient) -> dict[str, dict[str, Any]]:
+    if endpoint.kind is ProviderKind.ANTHROPIC:
+        anthropic = await asyncio.to_thread(clients.anthropic_client, endpoint, http)
+        return {model.id: {} async for model in anthropic.models.list(limit=1000)}
+    if endpoint.kind is ProviderKind.GOOGLE:
+        google = await asyncio.to_thread(clients.google_provider, endpoint, http)
+        return {
+            str(model.name).removeprefix("models/"): {}
+            async for model in await google.client.aio.models.list()
+            if "generateContent" in (model.supported_actions or ())
+        }
+    openai = await asyncio.to_thread(clients.openai_client, endpoint, http)
+    return {
+        model.id: model.model_extra or {}
+        async for model in openai.models.list()
+        if not (endpoint.kind is ProviderKind.OPENAI and _NOT_CHAT.search(model.id))
+    }
+
+
+def _describe(kind: ProviderKind, model_id: str, extra: dict[str, Any]) -> ModelInfo:
+    """OpenRouter adds each model's parameters, and its prices by the token (negative where they vary)."""
+    info = profiles.describe(kind, model_id)
+    if isinstance(parameters := extra.get("supported_parameters"), list):
+        efforts = ["low", "medium", "high"] if "reasoning_effort" in parameters else []
+        info = validate(ModelInfo, info.model_dump() | {"tools": "tools" in parameters, "efforts": efforts})
+    with suppress(KeyError, TypeError, ArithmeticError, Refused):
+        prompt, completion = (Decimal(str(extra["pricing"][side])) * 10**6 for side in ("prompt", "completion"))
+        info = validate(ModelInfo, info.model_dump() | {"input_price": prompt, "output_price": completion})
+    return info

@@ -1,0 +1,72 @@
+"""The services that people usually connect, and the keys for them that the environment holds."""
+
+import os
+from dataclasses import dataclass
+
+from retinue.catalog.providers.model import ProviderKind
+
+
+@dataclass(frozen=True)
+class ProviderPreset:
+    id: str
+    label: str
+    kind: ProviderKind
+    base_url: str
+    key_variables: tuple[str, ...] = ()
+    url_variable: str | None = None
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A provider that can be added with a key from the server's environment."""
+
+    preset: ProviderPreset
+    variable: str
+    base_url: str
+
+
+_COMPATIBLE = ProviderKind.OPENAI_COMPATIBLE
+PRESETS = {
+    preset.id: preset
+    for preset in (
+        ProviderPreset(
+            "openai", "OpenAI", ProviderKind.OPENAI, "https://api.openai.com/v1", ("OPENAI_API_KEY",), "OPENAI_BASE_URL"
+        ),
+        ProviderPreset(
+            "anthropic",
+            "Anthropic",
+            ProviderKind.ANTHROPIC,
+            "https://api.anthropic.com",
+            ("ANTHROPIC_API_KEY",),
+            "ANTHROPIC_BASE_URL",
+        ),
+        ProviderPreset(
+            "google",
+            "Google",
+            ProviderKind.GOOGLE,
+            "https://generativelanguage.googleapis.com",
+            ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+            "GOOGLE_GEMINI_BASE_URL",
+        ),
+        ProviderPreset(
+            "openrouter", "OpenRouter", _COMPATIBLE, "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)
+        ),
+        ProviderPreset("ollama", "Ollama", _COMPATIBLE, "http://localhost:11434/v1"),
+        ProviderPreset("vllm", "vLLM", _COMPATIBLE, "http://localhost:8000/v1"),
+        ProviderPreset("custom", "Other OpenAI-compatible", _COMPATIBLE, ""),
+    )
+}
+
+
+def official_url(kind: ProviderKind) -> str | None:
+    return PRESETS[kind].base_url if kind in PRESETS else None
+
+
+def environment_offers() -> list[Offer]:
+    offers = []
+    for preset in PRESETS.values():
+        if variable := next((name for name in preset.key_variables if os.environ.get(name)), None):
+            # A key that comes with its own address is not meant for the official one.
+            base_url = os.environ.get(preset.url_variable or "") or preset.base_url
+            offers.append(Offer(preset, variable, base_url))
+    return offers

@@ -1,0 +1,71 @@
+"""What is known offline about a model: its efforts, tool support and price. Slow on first use."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+from retinue.catalog.providers.model import ModelInfo, ProviderKind
+from retinue.core.validation import validate
+from retinue.spec.model import ThinkingEffort
+
+_PROFILED = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
+
+
+def known_models(kind: ProviderKind) -> list[str]:
+    from pydantic_ai.models import known_model_names
+
+    names = known_model_names() if kind in _PROFILED else ()
+    return [name.partition(":")[2] for name in names if name.startswith(f"{kind}:")]
+
+
+def describe(kind: ProviderKind, model_id: str) -> ModelInfo:
+    plain = validate(ModelInfo, {"id": model_id, "tools": kind is not ProviderKind.LOCAL})
+    if kind is ProviderKind.LOCAL:
+        return plain.model_copy(update={"input_price": Decimal(0), "output_price": Decimal(0)})
+    if kind not in _PROFILED:
+        return plain
+    from pydantic_ai.models import infer_model_profile
+
+    profile: Mapping[str, Any] = infer_model_profile(f"{kind}:{model_id}")
+    efforts = _efforts(kind, profile) if profile.get("supports_thinking") else set()
+    input_cost = list_cost(kind, model_id, input_tokens=1000)
+    output_cost = list_cost(kind, model_id, output_tokens=1000)
+    return ModelInfo(
+        id=model_id,
+        efforts=[effort for effort in ThinkingEffort if effort in efforts],
+        tools=profile.get("supports_tools", True),
+        input_price=None if input_cost is None else input_cost * 1000,
+        output_price=None if output_cost is None else output_cost * 1000,
+        list_price=input_cost is not None,
+    )
+
+
+def list_cost(kind: ProviderKind, model_id: str, **tokens: int) -> Decimal | None:
+    import genai_prices
+
+    try:
+        return genai_prices.calc_price(genai_prices.Usage(**tokens), model_id, provider_id=kind).total_price
+    except LookupError:
+        return None
+
+
+def _efforts(kind: ProviderKind, profile: Mapping[str, Any]) -> set[str]:
+    """Only the efforts that reach the provider as asked. pydantic-ai would turn the others into one of these."""
+    usual = {"low", "medium", "high"}
+
+    def flagged(**flags: str) -> set[str]:
+        return {effort for effort, flag in flags.items() if profile.get(flag)}
+
+    if kind is ProviderKind.OPENAI:
+        if (listed := profile.get("openai_reasoning_efforts")) is not None:
+            return set(listed)
+        return {*usual, "xhigh"} | flagged(
+            minimal="openai_supports_minimal_reasoning_effort", max="openai_responses_supports_max_reasoning_effort"
+        )
+    if kind is ProviderKind.ANTHROPIC:
+        if not profile.get("anthropic_supports_effort"):
+            return {"minimal", *usual, "xhigh"}  # Each is a token budget of its own.
+        return usual | flagged(xhigh="anthropic_supports_xhigh_effort", max="anthropic_supports_max_effort")
+    if levels := profile.get("google_thinking_levels"):
+        return {level.lower() for level in levels}
+    return usual | flagged(minimal="google_supports_minimal_thinking_level")

@@ -1,0 +1,44 @@
+from datetime import datetime
+
+from sqlalchemy import BigInteger
+from sqlmodel import Field, SQLModel
+
+from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
+from retinue.core.canonical import Document
+from retinue.core.columns import JsonColumn
+from retinue.core.revisions import Revised
+
+
+class ProviderRow(Revised, table=True):
+    __tablename__ = "providers"
+
+    id: str = Field(primary_key=True)
+    kind: str
+    base_url: str | None
+    secret: str | None
+    models: list[Document] = Field(sa_type=JsonColumn)
+
+    def provider(self) -> Provider:
+        models = {model["id"]: ModelInfo.model_validate(model) for model in self.models}
+        return Provider(self.id, self.revision, ProviderKind(self.kind), self.base_url, self.secret, models)
+
+
+class DefaultModel(SQLModel, table=True):
+    """One row at most. It may name a model that is gone, which then shows as Missing."""
+
+    __tablename__ = "default_model"
+
+    provider: str = Field(primary_key=True)
+    model: str
+
+
+class ModelDownload(SQLModel, table=True):
+    """A download that is under way or has failed. One that succeeds leaves no row."""
+
+    __tablename__ = "model_downloads"
+
+    name: str = Field(primary_key=True)
+    done_bytes: int = Field(default=0, sa_type=BigInteger)
+    total_bytes: int = Field(default=0, sa_type=BigInteger)
+    error: str | None = None
+    updated_at: datetime

@@ -1,0 +1,57 @@
+"""Finding and downloading a local model's files."""
+
+import importlib.util
+import io
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from retinue.core.problems import Code, refusal
+
+STARTER_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+NO_ENGINE = 'Local models need the "local" extra, which is not installed. There is none for Intel Macs.'
+_FILES = ["*.json", "*.safetensors", "*.jinja", "tokenizer.model"]
+
+
+@cache
+def engine_installed() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("mistralrs", "huggingface_hub"))
+
+
+def locate(name: str) -> Path:
+    """The folder that holds the model, without asking the hub."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if Path(name).is_absolute():
+        folder = Path(name)
+    elif isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+        folder = Path(config).parent
+    else:
+        raise refusal(Code.UNAVAILABLE, f"{name} is not downloaded. Add it again on the Models page.")
+    if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+        raise refusal(Code.UNAVAILABLE, f"{name} is not a model with config.json and .safetensors files.")
+    return folder
+
+
+def fetch(name: str, report: Callable[[int, int], None]) -> None:
+    """Download the model unless it is a folder, reporting bytes done and bytes in all."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Progress(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": False, "file": io.StringIO()})  # type: ignore[no-untyped-call]
+
+        def update(self, n: float | None = 1) -> None:
+            super().update(n)
+            if self.unit == "B" and self.total:
+                report(int(self.n), int(self.total))
+
+    if not Path(name).is_absolute():
+        try:
+            snapshot_download(name, allow_patterns=_FILES, tqdm_class=Progress)
+        except Exception as error:  # The hub raises HTTP, validation and file errors alike.
+            cause = str(error).strip().partition("\n")[0]
+            raise refusal(Code.UNAVAILABLE, f"Could not download {name}: {cause}") from None
+    locate(name)

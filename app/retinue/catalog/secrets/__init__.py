@@ -1,0 +1,1 @@
+"""Sealed, versioned values that go in and never come out."""

@@ -1,0 +1,102 @@
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import delete
+from sqlmodel import col, select
+
+from retinue.audit.log import record
+from retinue.catalog.changes import begin_change
+from retinue.catalog.secrets.tables import Secret, SecretVersion
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.core.revisions import revise
+from retinue.core.validation import NOT_BLANK, Value, validate
+
+REDACTED = "***REDACTED***"
+
+
+class _NewSecret(Value):
+    name: str = Field(max_length=128, pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$")
+    value: Annotated[str, NOT_BLANK] = Field(max_length=65_536)
+    description: str = Field(default="", max_length=2_000)
+
+
+def list_secrets(session: Session, actor: Actor) -> list[Secret]:
+    actor.require(Permission.READ)
+    return list(session.exec(select(Secret).order_by(col(Secret.name))))
+
+
+def get_secret(session: Session, actor: Actor, name: str) -> Secret:
+    actor.require(Permission.READ)
+    if secret := session.get(Secret, name):
+        return secret
+    raise refusal(Code.NOT_FOUND, f'There is no secret "{name}".', "name")
+
+
+def create_secret(session: Session, actor: Actor, name: str, value: str, description: str = "") -> Secret:
+    begin_change(session, actor)
+    new = validate(_NewSecret, {"name": name, "value": value, "description": description})
+    secret = Secret(name=new.name, description=new.description, updated_at=clock.now())
+    if not session.insert_new(secret):
+        raise refusal(Code.CONFLICT, f'There is a secret "{name}" already.', "name")
+    _add_version(session, actor, secret, value)
+    record(session, actor, "secret.create", name)
+    return secret
+
+
+def rotate_secret(session: Session, actor: Actor, name: str, expected_revision: int, value: str) -> Secret:
+    begin_change(session, actor)
+    secret = get_secret(session, actor, name)
+    validate(_NewSecret, {"name": name, "value": value})
+    revise(session, secret, expected_revision, version=secret.version + 1, updated_at=clock.now())
+    _add_version(session, actor, secret, value)
+    record(session, actor, "secret.rotate", name, version=secret.version)
+    return secret
+
+
+def delete_secret(session: Session, actor: Actor, name: str, expected_revision: int) -> None:
+    begin_change(session, actor)
+    secret = get_secret(session, actor, name)
+    revise(session, secret, expected_revision)
+    session.delete(secret)
+    record(session, actor, "secret.delete", name)
+
+
+def delete_all_secrets(session: Session, actor: Actor) -> int:
+    begin_change(session, actor)
+    return session.run(delete(Secret)).rowcount
+
+
+def reveal(session: Session, name: str) -> str:
+    """The newest value, for the code that is about to send it where it belongs."""
+    newest = select(SecretVersion).where(SecretVersion.name == name).order_by(col(SecretVersion.version).desc())
+    row = session.exec(newest.limit(1)).first()
+    if row is None:
+        raise refusal(Code.MISSING_REFERENCE, f'The secret "{name}" does not exist.')
+    return session.database.keyring.open(row.sealed, _place(name, row.version))
+
+
+def scrub(text: str, values: Iterable[str | None]) -> str:
+    """Remove secrets that an outside service has echoed."""
+    for value in sorted(filter(None, values), key=len, reverse=True):
+        text = text.replace(value, REDACTED)
+    return text
+
+
+def _place(name: str, version: int) -> str:
+    return f"secret {name} version {version}"
+
+
+def _add_version(session: Session, actor: Actor, secret: Secret, value: str) -> None:
+    session.add(
+        SecretVersion(
+            name=secret.name,
+            version=secret.version,
+            sealed=session.database.keyring.seal(value, _place(secret.name, secret.version)),
+            created_at=clock.now(),
+            author=actor.label,
+        )
+    )

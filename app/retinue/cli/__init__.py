@@ -1,0 +1,30 @@
+"""The `retinue` command. Each module imports what is slow only when one of its commands runs."""
+
+import sys
+
+import typer
+
+from retinue.cli import access, agents, models, run, server
+from retinue.core.problems import Refused
+
+app = typer.Typer(help="A self-hosted home for AI agents.", add_completion=False, pretty_exceptions_enable=False)
+app.command()(server.serve)
+app.command()(server.login_link)
+app.command()(server.reset_key)
+app.command()(run.run)
+app.add_typer(agents.app, name="agents")
+app.add_typer(models.app, name="models")
+app.add_typer(access.tokens, name="token")
+app.add_typer(access.users, name="users")
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
+        arguments.insert(0, "serve")
+    try:
+        app(arguments, prog_name="retinue")
+    except Refused as refused:
+        for problem in refused.problems:
+            print(f"{problem.code}: {problem}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,164 @@
+import asyncio
+from typing import Annotated, Any
+
+import typer
+
+from retinue.cli.api import PROBLEMS, Api, Url, call, connect
+from retinue.cli.output import AsJson, plain, print_json, print_table
+from retinue.core.canonical import Json
+from retinue.core.problems import Code, refusal
+
+app = typer.Typer(help="See and manage agents.", no_args_is_help=True)
+
+AgentId = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's id.")]
+Expected = Annotated[int | None, typer.Option(help="Refuse unless this is its revision. By default the newest.")]
+
+_SUMMARY = "id name description revision isDefault updatedAt readiness { ready blockers { code path message } }"
+
+
+@app.command("list")
+def list_agents(
+    search: Annotated[str, typer.Option(help="Words to look for.")] = "", url: Url = None, as_json: AsJson = False
+) -> None:
+    """List agents."""
+    query = f"""query($after: String, $search: String) {{ agents(first: 200, after: $after, search: $search) {{
+        nodes {{ {_SUMMARY} }} pageInfo {{ hasNextPage endCursor }} }} }}"""
+    agents = asyncio.run(_all_pages(url, query, (), search=search))
+    if as_json:
+        print_json(agents)
+        return
+    rows = ((a["id"], a["name"] + (" (default)" if a["isDefault"] else ""), a["revision"], _state(a)) for a in agents)
+    print_table(("ID", "NAME", "REVISION", "STATE"), rows)
+
+
+@app.command()
+def show(agent_id: AgentId, url: Url = None, as_json: AsJson = False) -> None:
+    """Show an agent's config, and whether it is ready."""
+    agent = _found(call(url, f"query($id: ID!) {{ agent(id: $id) {{ {_SUMMARY} document }} }}", id=agent_id), agent_id)
+    if as_json:
+        print_json(agent)
+        return
+    print(f"{agent['id']}, revision {agent['revision']}: {_state(agent)}")
+    for blocker in agent["readiness"]["blockers"]:
+        print(plain(f"  {blocker['message']}"))
+    print_json(agent["document"])
+
+
+@app.command()
+def create(
+    name: str,
+    agent_id: Annotated[str | None, typer.Option("--id", help="By default made from the name.")] = None,
+    prompt: Annotated[str, typer.Option(help="Its system prompt.")] = "",
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create an agent, and print its id."""
+    fields = {"name": name, "id": agent_id, "changes": {"systemPrompt": prompt}}
+    _print_agent(call(url, _mutation("createAgent", "CreateAgentInput"), input=fields), as_json)
+
+
+@app.command()
+def duplicate(
+    agent_id: AgentId,
+    name: Annotated[str | None, typer.Option(help="The copy's name.")] = None,
+    files: Annotated[bool, typer.Option(help="Copy the managed files too.")] = True,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Copy an agent, and print the copy's id."""
+    fields = {"id": agent_id, "name": name, "copyFiles": files}
+    _print_agent(call(url, _mutation("duplicateAgent", "DuplicateAgentInput"), input=fields), as_json)
+
+
+@app.command()
+def history(agent_id: AgentId, url: Url = None, as_json: AsJson = False) -> None:
+    """List an agent's revisions."""
+    query = """query($id: ID!, $after: String) { agent(id: $id) { revisions(first: 200, after: $after) {
+        nodes { number createdAt author note } pageInfo { hasNextPage endCursor } } } }"""
+    revisions = asyncio.run(_all_pages(url, query, ("revisions",), id=agent_id))
+    if as_json:
+        print_json(revisions)
+        return
+    print_table(
+        ("REVISION", "SAVED", "BY", "NOTE"),
+        ((r["number"], r["createdAt"], r["author"], r["note"] or "") for r in revisions),
+    )
+
+
+@app.command()
+def restore(agent_id: AgentId, revision: int, expect: Expected = None, url: Url = None) -> None:
+    """Save an earlier revision as a new one."""
+    mutation = _mutation("restoreRevision", "RestoreRevisionInput")
+    agent = asyncio.run(_at_revision(url, mutation, agent_id, expect, revision=revision))["agent"]
+    print(f"{agent['id']} is at revision {agent['revision']}.")
+
+
+@app.command()
+def default(agent_id: AgentId, url: Url = None) -> None:
+    """Make an agent the default one."""
+    asyncio.run(_at_revision(url, _mutation("setDefaultAgent", "AgentAtRevisionInput"), agent_id, None))
+    print(f"{agent_id} is the default agent.")
+
+
+@app.command()
+def delete(
+    agent_id: AgentId,
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False,
+    expect: Expected = None,
+    url: Url = None,
+) -> None:
+    """Delete an agent with its revisions."""
+    if not yes:
+        query = "query($id: ID!) { agent(id: $id) { revision deletion { owned referenced } } }"
+        agent = _found(call(url, query, id=agent_id), agent_id)
+        print(plain(f"Deleted with it: {'; '.join(agent['deletion']['owned'])}"))
+        print(plain(f"Kept: {'; '.join(agent['deletion']['referenced'])}"))
+        typer.confirm(f"Delete {agent_id}?", abort=True)
+        expect = expect or agent["revision"]
+    asyncio.run(_at_revision(url, _mutation("deleteAgent", "AgentAtRevisionInput", "deletedId"), agent_id, expect))
+    print(f"Deleted {agent_id}.")
+
+
+def _mutation(name: str, input_type: str, selection: str = f"agent {{ {_SUMMARY} }}") -> str:
+    return f"mutation($input: {input_type}!) {{ {name}(input: $input) {{ {selection} {PROBLEMS} }} }}"
+
+
+def _state(agent: Json) -> str:
+    return "ready" if agent["readiness"]["ready"] else "not ready"
+
+
+def _found(agent: Json, agent_id: str) -> Any:
+    if agent is None:
+        raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}".')
+    return agent
+
+
+def _print_agent(payload: Json, as_json: bool) -> None:
+    if as_json:
+        print_json(payload["agent"])
+    else:
+        print(payload["agent"]["id"])
+
+
+async def _at_revision(url: str | None, mutation: str, agent_id: str, expected: int | None, **fields: Json) -> Any:
+    async with connect(url) as api:
+        expected = await _head(api, agent_id) if expected is None else expected
+        return await api.execute(mutation, input={"id": agent_id, "expectedRevision": expected, **fields})
+
+
+async def _head(api: Api, agent_id: str) -> int:
+    agent = await api.execute("query($id: ID!) { agent(id: $id) { revision } }", id=agent_id)
+    return int(_found(agent, agent_id)["revision"])
+
+
+async def _all_pages(url: str | None, query: str, within: tuple[str, ...], **variables: Json) -> list[Any]:
+    nodes: list[Any] = []
+    async with connect(url) as api:
+        while True:
+            page = await api.execute(query, **variables)
+            for name in within:
+                page = _found(page, variables["id"])[name]
+            nodes += page["nodes"]
+            if not page["pageInfo"]["hasNextPage"]:
+                return nodes
+            variables["after"] = page["pageInfo"]["endCursor"]

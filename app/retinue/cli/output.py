@@ -1,0 +1,33 @@
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Annotated
+
+import typer
+
+from retinue.core.canonical import Json
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: object) -> str:
+    """Names and answers must not be able to steer the terminal."""
+    return _CONTROLS.sub("", str(text))
+
+
+def print_json(value: Json) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(plain(cell)) for cell in row))
+    console = Console()
+    (console if console.is_terminal else Console(width=10_000)).print(table)

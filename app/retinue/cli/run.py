@@ -1,0 +1,97 @@
+import asyncio
+import json
+import sys
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+import typer
+
+from retinue.cli.agents import AgentId
+from retinue.cli.api import PROBLEMS, Api, ConnectionLost, Url, connect
+from retinue.cli.output import AsJson, plain, print_json
+from retinue.core.canonical import Document
+from retinue.core.problems import Code, Problem, Refused, refusal
+
+RECONNECTS = 30
+
+_START = f"mutation($input: StartRunInput!) {{ startRun(input: $input) {{ run {{ id }} {PROBLEMS} }} }}"
+_CANCEL = f"mutation($id: ID!) {{ cancelRun(input: {{id: $id}}) {{ {PROBLEMS} }} }}"
+_EVENTS = "subscription($id: ID!, $after: Int) { runEvents(runId: $id, after: $after) { sequence kind data } }"
+_RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision output result
+    inputTokens outputTokens cost problem { code path message } } }"""
+
+
+def run(
+    agent_id: AgentId,
+    message: Annotated[str, typer.Argument(help="What to say. - reads standard input.")],
+    conversation: Annotated[str | None, typer.Option(help="The id of a conversation to continue.")] = None,
+    schema: Annotated[
+        typer.FileText | None, typer.Option(encoding="utf-8-sig", help="A file with a JSON Schema for the result.")
+    ] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send an agent a message, and print its answer as it is written. Ctrl+C cancels."""
+    try:
+        response_schema = json.load(schema) if schema else None
+    except ValueError as error:
+        raise refusal(Code.INVALID, f"The schema is not UTF-8 JSON: {error}.", "--schema") from None
+    fields = {
+        "agentId": agent_id,
+        "message": sys.stdin.read() if message == "-" else message,
+        "conversationId": conversation,
+        "responseSchema": response_schema,
+    }
+    ended = asyncio.run(_run(url, fields, streams=not (as_json or schema)))
+    if as_json:
+        print_json(ended)
+    elif ended["result"] is not None:
+        print_json(ended["result"])
+    if ended["problem"]:
+        raise Refused(Problem.from_json(ended["problem"]))
+    if ended["status"] != "SUCCEEDED":
+        print(f"The run is {ended['status'].lower()}.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+async def _run(url: str | None, fields: Document, streams: bool) -> Any:
+    async with connect(url) as api:
+        run_id = (await api.execute(_START, input=fields))["run"]["id"]
+        printed = ""
+        try:
+            async for event in _follow(api, run_id):
+                if streams:
+                    printed = _print_event(event["kind"], event["data"], printed)
+        except asyncio.CancelledError:
+            await api.execute(_CANCEL, id=run_id)
+            raise
+        return await api.execute(_RUN, id=run_id)
+
+
+def _print_event(kind: str, data: Document, printed: str) -> str:
+    """Returns how much of the message under way has been printed."""
+    if kind == "text_delta":
+        print(plain(data["text"]), end="", flush=True)
+        return printed + str(data["text"])
+    if kind == "message" and data["text"]:
+        print(plain(data["text"].removeprefix(printed)), flush=True)
+    elif kind == "retry":
+        if printed:
+            print(flush=True)
+        print(plain(f"Trying again. {data['reason']}"), file=sys.stderr)
+    return ""
+
+
+async def _follow(api: Api, run_id: str) -> AsyncIterator[Any]:
+    after = failures = 0
+    while True:
+        try:
+            async for event in api.subscribe(_EVENTS, id=run_id, after=after):
+                after, failures = event["sequence"], 0
+                yield event
+            return
+        except ConnectionLost:
+            failures += 1
+            if failures > RECONNECTS:
+                raise
+            await asyncio.sleep(1)

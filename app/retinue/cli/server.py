@@ -1,0 +1,105 @@
+"""Commands that act on the data folder itself."""
+
+import gc
+import logging
+import socket
+import threading
+import webbrowser
+from typing import Annotated
+
+import typer
+
+from retinue.core.problems import Code, refusal
+from retinue.core.settings import Settings, load_settings
+
+HOST, PORT = "127.0.0.1", 8420
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = HOST,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 takes a free one.")] = PORT,
+    open_browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the sign-in link.")] = True,
+) -> None:
+    """Serve the pages and the API, and carry out runs."""
+    import uvicorn
+
+    from retinue import wiring
+    from retinue.auth import sign_in, users
+    from retinue.main import create_app
+
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    settings = load_settings()
+    with _listen(host, port) as listener, wiring.open_database(settings) as database:
+        shown_host = HOST if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+        url = _base_url(settings, f"http://{shown_host}:{listener.getsockname()[1]}")
+        with database.writing() as session:
+            actor = wiring.operator(session)
+            has_password = users.get_user(session, actor, actor.user_id).password_hash
+            link = None if has_password else url + sign_in.create_link(session, actor, actor.user_id)
+
+        class Server(uvicorn.Server):
+            async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+                await super().startup(sockets)
+                if not self.started:
+                    return
+                gc.freeze()
+                print(f"Retinue is at {url}", flush=True)
+                if link:
+                    print(f"Sign in with this link, which works once: {link}", flush=True)
+                    if open_browser:
+                        threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+        # No access log: a sign-in link is a path.
+        config = uvicorn.Config(
+            create_app(settings, database, url),
+            log_config=None,
+            access_log=False,
+            lifespan="on",
+            timeout_graceful_shutdown=2,
+        )
+        server = Server(config)
+        server.run([listener])
+        if not server.started:
+            raise typer.Exit(1)
+
+
+def login_link() -> None:
+    """Print a link that signs the first admin in, once."""
+    from retinue import wiring
+    from retinue.auth import sign_in
+    from retinue.runtime.presence import living_processes
+
+    settings = load_settings()
+    with wiring.open_database(settings) as database, database.writing() as session:
+        actor = wiring.operator(session)
+        serving = next((p.url for p in living_processes(session) if p.url), f"http://{HOST}:{PORT}")
+        link = _base_url(settings, serving) + sign_in.create_link(session, actor, actor.user_id)
+    print(link)
+
+
+def reset_key(yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False) -> None:
+    """Go on without a lost instance key. Deletes all secrets and unsaved drafts."""
+    from retinue import wiring
+    from retinue.core.wording import counted
+
+    if not yes:
+        typer.confirm("Delete all secrets and unsaved drafts, and use a new key?", abort=True)
+    secrets, drafts = wiring.reset_key(load_settings())
+    print(f"Deleted {counted(secrets, 'secret')} and {counted(drafts, 'draft')}. Enter the providers' keys again.")
+
+
+def _base_url(settings: Settings, listening_at: str) -> str:
+    return str(settings.public_url or listening_at).rstrip("/")
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise refusal(
+            Code.UNAVAILABLE, f"Can't listen on {host}:{port}: {error.strerror}. Try another --port."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,49 @@
+from dataclasses import dataclass
+from enum import StrEnum
+
+from retinue.core.problems import Code, refusal
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    EDITOR = "editor"
+    VIEWER = "viewer"
+    RESPONDER = "responder"
+
+
+class Permission(StrEnum):
+    """Each value completes the sentence "Your role may not …"."""
+
+    READ = "see agents, runs and the catalog"
+    EDIT = "change or run agents"
+    ADMINISTER = "manage the installation"
+
+
+PERMISSIONS: dict[Role, frozenset[Permission]] = {
+    Role.ADMIN: frozenset(Permission),
+    Role.EDITOR: frozenset({Permission.READ, Permission.EDIT}),
+    Role.VIEWER: frozenset({Permission.READ}),
+    Role.RESPONDER: frozenset(),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    """Who is acting: a user, perhaps through a token that narrows what they may do."""
+
+    user_id: str
+    name: str
+    role: Role
+    permissions: frozenset[Permission]
+    via: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.via})" if self.via else self.name
+
+    def may(self, permission: Permission) -> bool:
+        return permission in self.permissions
+
+    def require(self, permission: Permission) -> None:
+        if not self.may(permission):
+            raise refusal(Code.FORBIDDEN, f"Your role ({self.role}) may not {permission}.")

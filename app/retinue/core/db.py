@@ -1,0 +1,137 @@
+"""Connections and units of work, on SQLite and PostgreSQL."""
+
+import asyncio
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import sqlmodel
+from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import ArgumentError, DataError
+
+from retinue.core.problems import Code, refusal
+from retinue.core.sealing import Keyring
+from retinue.core.settings import Settings
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+POSTGRES_THREADS = 8
+
+
+class Session(sqlmodel.Session):
+    """One transaction, and the installation that it belongs to."""
+
+    def __init__(self, database: "Database", engine: Engine) -> None:
+        super().__init__(engine, expire_on_commit=False)
+        self.database = database
+        self.bumped: set[str] = set()
+        self.after_commit: list[Callable[[], object]] = []
+
+    def run(self, statement: Executable, /, **parameters: Any) -> "CursorResult[*tuple[Any, ...]]":
+        """Execute without the ORM's bookkeeping, which costs more than a simple query does."""
+        self.flush()
+        return self.connection().execute(statement, parameters)
+
+    def insert_new(self, row: sqlmodel.SQLModel) -> tuple[Any, ...] | None:
+        """Insert the row and return its key, unless a unique index holds its like. Waits for a concurrent twin."""
+        insert = sqlite.insert if self.database.is_sqlite else postgresql.insert
+        statement = insert(type(row)).on_conflict_do_nothing()
+        values = {name: value for name, value in row if value is not None}
+        key = self.run(statement.returning(*statement.table.primary_key), **values).first()
+        return tuple(key) if key else None
+
+
+class Database:
+    keyring: Keyring  # Set by `core.startup`, once the tables exist.
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.url = _url(settings)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.engine = create_engine(
+            self.url,
+            pool_size=POSTGRES_THREADS,
+            max_overflow=-1,
+            pool_pre_ping=not self.is_sqlite,
+            hide_parameters=True,
+            json_serializer=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+        self.write_engine = self.engine.execution_options(writes=True)
+        self.caches: dict[str, tuple[str | None, Any]] = {}
+        self._threads = ThreadPoolExecutor(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with _storable(), Session(self, self.engine) as session:
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        with _storable(), Session(self, self.write_engine) as session:
+            yield session
+            session.commit()
+        for callback in session.after_commit:
+            callback()
+
+    async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        def unit() -> T:
+            with self.reading() as session:
+                return work(session, *args, **kwargs)
+
+        # A SQLite read never waits for a lock, and handing it to a thread halves the throughput.
+        return unit() if self.is_sqlite else await asyncio.wrap_future(self._threads.submit(unit))
+
+    async def write(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        def unit() -> T:
+            with self.writing() as session:
+                return work(session, *args, **kwargs)
+
+        return await asyncio.wrap_future(self._threads.submit(unit))
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        self.engine.dispose()
+
+
+@contextmanager
+def _storable() -> Iterator[None]:
+    """Saved input is validated earlier. This covers look-ups, such as an id with a NUL in it."""
+    try:
+        yield
+    except (DataError, UnicodeEncodeError, OverflowError) as error:
+        raise refusal(Code.INVALID, "A value has a character or a size that can't be stored.") from error
+
+
+def _url(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.data / "retinue.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+        if url.get_backend_name() in ("postgres", "postgresql"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+            return url
+    except (ArgumentError, ValueError):
+        pass
+    raise refusal(Code.INVALID, "Use postgresql://user@host/name or sqlite:///file.", "RETINUE_DATABASE_URL")
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None
+    for pragma in ("busy_timeout=30000", "journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # A deferred transaction that later writes fails at once when another got there first.
+    mode = "IMMEDIATE" if connection.get_execution_options().get("writes") else "DEFERRED"
+    connection.connection.cursor().execute(f"BEGIN {mode}")

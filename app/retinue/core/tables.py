@@ -1,0 +1,34 @@
+from datetime import datetime
+
+from sqlmodel import Field, SQLModel
+
+import retinue.core.columns  # noqa: F401 (sets the naming convention before any table exists)
+
+
+class InstanceKey(SQLModel, table=True):
+    """Which key this database is sealed with. Never the key itself."""
+
+    __tablename__ = "instance_keys"
+
+    id: str = Field(primary_key=True)
+    created_at: datetime
+
+
+class Generation(SQLModel, table=True):
+    """Changes with every write to what `name` stands for, so that each process knows when to reload it."""
+
+    __tablename__ = "generations"
+
+    name: str = Field(primary_key=True)
+    token: str
+
+
+class IdempotencyKey(SQLModel, table=True):
+    __tablename__ = "idempotency_keys"
+
+    user_id: str = Field(primary_key=True)
+    operation: str = Field(primary_key=True)
+    key: str = Field(primary_key=True)
+    request_hash: str
+    result: str | None = None
+    created_at: datetime

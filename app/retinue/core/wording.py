@@ -1,0 +1,11 @@
+from decimal import Decimal
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dollars(amount: Decimal) -> str:
+    """At least cents, and as many more places as a small amount needs."""
+    whole, _, fraction = f"{amount:,.6f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"

@@ -1,0 +1,1 @@
+"""Turns a config and the catalog into what would run. Readiness, the preview and runs all come through here."""

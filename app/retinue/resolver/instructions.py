@@ -1,0 +1,76 @@
+"""The text that a model is given before the conversation."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from retinue.agents.checks import allowed_folder
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.settings import Settings
+from retinue.resolver.readiness import Readiness
+from retinue.spec.config import AgentConfig
+from retinue.spec.workspace import MAX_FILE_BYTES
+
+
+@dataclass(frozen=True)
+class InstructionPart:
+    source: str
+    text: str
+
+
+def available_files(
+    config: AgentConfig, managed: Mapping[str, str], settings: Settings, readiness: Readiness
+) -> Mapping[str, str]:
+    """The workspace's files, after noting which of the listed ones can't be had."""
+    root = config.workspace.root
+    try:
+        folder = allowed_folder(settings, root) if root else None
+    except Refused as refused:
+        readiness.blockers += refused.problems
+        return {}
+    outside: dict[str, str] = {}
+    for index, file in enumerate(config.instruction_files):
+        path = f"instruction_files[{index}]"
+        try:
+            if folder and (text := _read(folder, file.path)) is not None:
+                outside[file.path] = text
+            elif folder or file.path not in managed:
+                report = readiness.block if file.required else readiness.warn
+                report(Code.MISSING_REFERENCE, f'The file "{file.path}" is missing from the workspace.', path)
+        except Refused as refused:
+            readiness.block(refused.problems[0].code, refused.problems[0].message, path)
+    return outside if folder else managed
+
+
+def instruction_parts(config: AgentConfig, files: Mapping[str, str]) -> list[InstructionPart]:
+    parts = [
+        InstructionPart("system_prompt", config.system_prompt),
+        *(InstructionPart(f"file:{f.path}", files[f.path]) for f in config.instruction_files if f.path in files),
+        InstructionPart("response_instructions", config.response_instructions),
+    ]
+    return [part for part in parts if part.text.strip()]
+
+
+def joined(parts: Sequence[InstructionPart]) -> str:
+    # pydantic-ai strips the ends, and the preview must show what is sent.
+    return "\n\n".join(part.text.strip("\r\n") for part in parts).strip()
+
+
+def _read(folder: Path, name: str) -> str | None:
+    file = Path(os.path.realpath(folder / name))
+    if not file.is_relative_to(folder):
+        raise refusal(Code.FORBIDDEN, f'"{name}" is a link that leads out of the workspace.')
+    try:
+        if not file.is_file():
+            return None
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise refusal(Code.LIMIT_EXCEEDED, f'"{name}" is over the limit of 1 MiB for one file.')
+        text = file.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    except OSError as error:
+        raise refusal(Code.UNAVAILABLE, f'"{name}" can\'t be read: {error.strerror}.') from None
+    if "\0" in text:
+        raise refusal(Code.INVALID, f'"{name}" is not UTF-8 text. Save it as UTF-8.')
+    return text

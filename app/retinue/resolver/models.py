@@ -1,0 +1,51 @@
+"""Which model a config means, and whether it can be asked."""
+
+from pydantic import Field
+
+from retinue.catalog.current import Catalog
+from retinue.catalog.providers import weights
+from retinue.catalog.providers.model import ModelInfo, ProviderKind
+from retinue.core.problems import Code
+from retinue.core.validation import Value
+from retinue.resolver.readiness import Readiness
+from retinue.spec.config import AgentConfig
+
+
+class ResolvedModel(Value):
+    provider: str
+    provider_revision: int
+    kind: ProviderKind
+    info: ModelInfo = Field(description="The model as the catalog described it.")
+
+    def __str__(self) -> str:
+        return f"{self.provider}:{self.info.id}"
+
+
+def resolve_model(config: AgentConfig, catalog: Catalog, readiness: Readiness) -> ResolvedModel | None:
+    ref = config.model or catalog.default_model
+    if ref is None:
+        readiness.block(Code.NOT_READY, "No model is chosen, and there is no default model.", "model")
+        return None
+    provider = catalog.providers.get(ref.provider)
+    if provider is None or ref.id not in provider.models:
+        which = "model" if config.model else "default model"
+        cause = "its provider no longer lists it" if provider else f'there is no provider "{ref.provider}"'
+        readiness.block(Code.MISSING_REFERENCE, f"The {which} {ref} is missing: {cause}.", "model")
+        return None
+    info = provider.models[ref.id]
+    if provider.secret and provider.secret not in catalog.secrets:
+        readiness.block(
+            Code.MISSING_REFERENCE,
+            f'The key of "{provider.id}" is missing: there is no secret "{provider.secret}".',
+            "model",
+        )
+    elif provider.needs_key and not provider.secret:
+        readiness.block(Code.NOT_READY, f'The provider "{provider.id}" has no API key.', "model")
+    elif provider.kind is ProviderKind.LOCAL and not weights.engine_installed():
+        readiness.block(Code.UNAVAILABLE, weights.NO_ENGINE, "model")
+    if config.thinking_effort and config.thinking_effort not in info.efforts:
+        offered = f"It takes {', '.join(info.efforts)}." if info.efforts else "It takes none."
+        readiness.block(
+            Code.INVALID, f"{ref} has no {config.thinking_effort} reasoning effort. {offered}", "thinking_effort"
+        )
+    return ResolvedModel(provider=provider.id, provider_revision=provider.revision, kind=provider.kind, info=info)

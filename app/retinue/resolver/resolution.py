@@ -1,0 +1,133 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from retinue.agents.checks import check_change
+from retinue.agents.drafts import drafted_config, get_draft
+from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
+from retinue.agents.stored import ManagedFiles
+from retinue.catalog.current import Catalog, current_catalog
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Json
+from retinue.core.db import Session
+from retinue.core.paths import Path, is_within
+from retinue.core.problems import Code, refusal
+from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
+from retinue.resolver.models import ResolvedModel, resolve_model
+from retinue.resolver.overrides import apply_overrides
+from retinue.resolver.readiness import Readiness
+from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.fields import FIELDS, KEYED_MAPS
+from retinue.spec.patch import Patch, leaves
+
+
+class ValueSource(StrEnum):
+    """Where an effective value comes from."""
+
+    DEFAULT = "default"
+    INSTALLATION = "installation"
+    AGENT = "agent"
+    DRAFT = "draft"
+    INLINE = "inline"
+    CONVERSATION = "conversation"
+    OVERRIDE = "override"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What to resolve: one base, and what is laid over it."""
+
+    agent_id: str | None = None
+    config: Patch | None = None
+    draft: bool = False
+    conversation_overrides: Patch = field(default_factory=Patch)
+    overrides: Patch = field(default_factory=Patch)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A config held against the catalog as it is now."""
+
+    readiness: Readiness
+    model: ResolvedModel | None
+    files: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class EffectiveValue:
+    path: Path
+    value: Json
+    source: ValueSource
+
+
+@dataclass(frozen=True)
+class Resolution:
+    agent: SavedAgent | None
+    is_draft: bool
+    config: AgentConfig
+    assessment: Assessment
+    instructions: list[InstructionPart]
+    layers: list[tuple[ValueSource, Patch]]  # A later one wins.
+
+    def values(self) -> list[EffectiveValue]:
+        effective = leaves(self.config.model_dump(mode="json"))
+        return [EffectiveValue(path, effective[path], self._source(path)) for path in FIELDS if path not in KEYED_MAPS]
+
+    def _source(self, path: Path) -> ValueSource:
+        for source, patch in reversed(self.layers):
+            if edits := [value for edited, value in patch.edits.items() if is_within(path, edited)]:
+                return ValueSource.DEFAULT if edits == [None] else source
+        return ValueSource.DEFAULT
+
+
+def assess(session: Session, catalog: Catalog, config: AgentConfig, managed: Mapping[str, str]) -> Assessment:
+    readiness = Readiness()
+    model = resolve_model(config, catalog, readiness)
+    return Assessment(readiness, model, available_files(config, managed, session.database.settings, readiness))
+
+
+def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
+    """One query, however many agents there are."""
+    catalog = current_catalog(session)
+    return [assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored)) for a in agents]
+
+
+def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
+    """Starts nothing, writes nothing and calls no model."""
+    adjusts = selection.config is not None or selection.draft or selection.overrides
+    actor.require(Permission.EDIT if adjusts else Permission.READ)
+    agent, config, managed, layers = _base(session, actor, selection, lock)
+    for source, patch in (
+        (ValueSource.CONVERSATION, selection.conversation_overrides),
+        (ValueSource.OVERRIDE, selection.overrides),
+    ):
+        if patch:
+            config = apply_overrides(config, patch)
+            layers.append((source, patch))
+    catalog = current_catalog(session)
+    assessment = assess(session, catalog, config, managed)
+    if config.model is None and catalog.default_model:
+        config = config.model_copy(update={"model": catalog.default_model})
+        layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))
+    return Resolution(agent, selection.draft, config, assessment, instruction_parts(config, assessment.files), layers)
+
+
+def _base(
+    session: Session, actor: Actor, selection: Selection, lock: Lock
+) -> tuple[SavedAgent | None, AgentConfig, Mapping[str, str], list[tuple[ValueSource, Patch]]]:
+    if selection.config is not None:
+        if selection.agent_id is not None or selection.draft:
+            raise refusal(Code.INVALID, "Give an agent or an inline config, not both.", "config")
+        inline = parse_config(AgentConfig, selection.config.apply({}))
+        check_change(session, None, inline)
+        return None, inline, inline.workspace.files, [(ValueSource.INLINE, selection.config)]
+    if selection.agent_id is None:
+        agent = default_agent(session, actor, lock)
+    else:
+        agent = get_agent(session, actor, selection.agent_id, lock)
+    layers = [(ValueSource.AGENT, Patch(leaves(agent.stored.fields)))]
+    if not selection.draft:
+        return agent, agent.stored.config, ManagedFiles(session, agent.stored), layers
+    draft = get_draft(session, actor, agent)
+    drafted = drafted_config(session, agent, draft, agent.stored.document(session))
+    return agent, drafted, drafted.workspace.files, [*layers, (ValueSource.DRAFT, draft.patch)]

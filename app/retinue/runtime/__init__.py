@@ -1,0 +1,1 @@
+"""Conversations and runs: accepting them, carrying them out, and reading what happened."""

@@ -1,0 +1,89 @@
+"""Following runs. One poller serves all of a process's watchers, so it doesn't matter who writes the events."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlmodel import col
+
+from retinue.core.actor import Actor
+from retinue.core.db import Database, Session
+from retinue.runtime.records import events_after, get_run
+from retinue.runtime.tables import Event, Run
+
+POLL_SECONDS = 0.1
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Progress:
+    sequence: int
+    attempt: int
+    finished: bool
+
+
+def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
+    query = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at))
+    rows = session.run(query.where(col(Run.id).in_(run_ids)))
+    return {row.id: Progress(row.last_sequence, row.attempt, row.finished_at is not None) for row in rows}
+
+
+class Feed:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._watchers: dict[asyncio.Future[Progress], tuple[str, Callable[[Progress], bool]]] = {}
+        self._woken = asyncio.Event()
+        self._poller: asyncio.Task[None] | None = None
+
+    def wake(self) -> None:
+        """Look now rather than at the next poll."""
+        self._woken.set()
+
+    async def until(self, run_id: str, condition: Callable[[Progress], bool]) -> Progress:
+        future: asyncio.Future[Progress] = asyncio.get_running_loop().create_future()
+        self._watchers[future] = (run_id, condition)
+        if self._poller is None or self._poller.done():
+            self._poller = asyncio.create_task(self._poll())
+        self.wake()
+        try:
+            return await future
+        finally:
+            del self._watchers[future]
+
+    async def settled(self, actor: Actor, run_id: str) -> Run:
+        await self._database.read(get_run, actor, run_id)
+        await self.until(run_id, lambda progress: progress.finished)
+        return await self._database.read(get_run, actor, run_id)
+
+    async def follow(self, actor: Actor, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
+        """The events after that sequence number, as they are stored, until the run has ended."""
+        await self._database.read(get_run, actor, run_id)
+        while True:
+            progress = await self.until(run_id, _is_past(after))
+            if events := await self._database.read(events_after, run_id, after):
+                after = events[-1].sequence
+                yield events
+            if progress.finished:
+                return
+
+    async def _poll(self) -> None:
+        while self._watchers:
+            self._woken.clear()
+            try:
+                found = await self._database.read(_progress, {run_id for run_id, _ in self._watchers.values()})
+            except Exception:
+                log.exception("Could not look for new events")
+                found = {}
+            for future, (run_id, condition) in self._watchers.items():
+                if run_id in found and not future.done() and condition(found[run_id]):
+                    future.set_result(found[run_id])
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._woken.wait(), POLL_SECONDS)
+
+
+def _is_past(sequence: int) -> Callable[[Progress], bool]:
+    return lambda progress: progress.finished or progress.sequence > sequence

@@ -1,0 +1,39 @@
+"""Runs that a command carries out itself. They end with it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from retinue.core.db import Session
+from retinue.runtime.presence import bury, dead_processes, present
+from retinue.runtime.runner import Runner
+
+
+class LeasedLauncher:
+    def __init__(self, runner: Runner, lease: str) -> None:
+        self.lease = lease
+        self.tasks: set[asyncio.Task[None]] = set()
+        self._runner = runner
+        self._loop = asyncio.get_running_loop()
+
+    def launch(self, session: Session, run_id: str, stretch: int) -> None:
+        session.after_commit.append(lambda: self._loop.call_soon_threadsafe(self._begin, run_id))
+
+    def _begin(self, run_id: str) -> None:
+        task = self._loop.create_task(self._runner.execute(run_id))
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+
+@asynccontextmanager
+async def leased(runner: Runner) -> AsyncIterator[LeasedLauncher]:
+    for process_id in await runner.database.read(dead_processes):
+        await runner.database.write(bury, process_id)
+    async with present(runner.database) as process_id:
+        launcher = LeasedLauncher(runner, process_id)
+        try:
+            yield launcher
+        finally:
+            for task in launcher.tasks:
+                task.cancel()
+            await asyncio.gather(*launcher.tasks, return_exceptions=True)

@@ -1,0 +1,102 @@
+"""Which processes are alive.
+
+Each has a row with a heartbeat, and holds a lock file in its data folder. Where that file can be seen it
+decides: a killed process is known dead at once, and one that is only stalled keeps its runs.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from sqlalchemy import delete
+from sqlmodel import col, select
+
+from retinue.core import clock
+from retinue.core.db import Database, Session
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, Problem
+from retinue.runtime import journal
+from retinue.runtime.tables import Process, Run, RunStatus
+
+HEARTBEAT_SECONDS = 5
+SILENCE = timedelta(seconds=30)
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def repeating(seconds: float, action: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
+    async def repeat() -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                await action()
+            except Exception:
+                log.exception("Background work failed, and will be tried again")
+
+    task = asyncio.create_task(repeat())
+    try:
+        yield
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+@asynccontextmanager
+async def present(database: Database, url: str | None = None) -> AsyncIterator[str]:
+    """Announce this process, and yield its id."""
+    process_id = new_id("process")
+
+    def beat(session: Session) -> None:
+        session.merge(Process(id=process_id, url=url, heartbeat_at=clock.now()))
+
+    with FileLock(_lock_file(database, process_id)):
+        await database.write(beat)
+        try:
+            async with repeating(HEARTBEAT_SECONDS, lambda: database.write(beat)):
+                yield process_id
+        finally:
+            await database.write(bury, process_id)
+
+
+def living_processes(session: Session) -> list[Process]:
+    processes = session.exec(select(Process).order_by(col(Process.heartbeat_at).desc()))
+    return [process for process in processes if _is_alive(session.database, process)]
+
+
+def dead_processes(session: Session) -> list[str]:
+    return [process.id for process in session.exec(select(Process)) if not _is_alive(session.database, process)]
+
+
+def bury(session: Session, process_id: str) -> None:
+    """Forget a process, and fail the runs that only it could have finished."""
+    problem = Problem(Code.UNAVAILABLE, "Interrupted: the command that was running this has stopped.")
+    for run_id in session.exec(select(Run.id).where(Run.lease == process_id, col(Run.finished_at).is_(None))).all():
+        with suppress(journal.Superseded):
+            journal.finish(session, journal.Claim(run_id), RunStatus.FAILED, problem)
+    session.run(delete(Process).where(col(Process.id) == process_id))
+    session.after_commit.append(lambda: _remove(_lock_file(session.database, process_id)))
+
+
+def _remove(file: Path) -> None:
+    with suppress(OSError):  # Windows refuses while the lock is held.
+        file.unlink()
+
+
+def _lock_file(database: Database, process_id: str) -> Path:
+    return database.settings.data / "processes" / f"{process_id}.lock"
+
+
+def _is_alive(database: Database, process: Process) -> bool:
+    file = _lock_file(database, process.id)
+    if not file.exists():
+        return clock.now() - process.heartbeat_at < SILENCE
+    try:
+        with FileLock(file, blocking=False):
+            return False
+    except Timeout:
+        return True

@@ -1,0 +1,103 @@
+"""Reading conversations, runs and their events."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from sqlalchemy import func
+from sqlmodel import col, select
+
+from retinue.agents.heads import SavedAgent
+from retinue.agents.lifecycle import Footprint
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.problems import Code, Problem, refusal
+from retinue.core.wording import counted
+from retinue.runtime.tables import Conversation, Event, Instructions, Run
+
+
+def cost_of(run: Run) -> Decimal | None:
+    return None if run.micro_dollars is None else Decimal(run.micro_dollars).scaleb(-6)
+
+
+def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
+    actor.require(Permission.READ)
+    return session.exec(select(Run).where(Run.id == run_id)).first()
+
+
+def get_run(session: Session, actor: Actor, run_id: str) -> Run:
+    if run := find_run(session, actor, run_id):
+        return run
+    raise refusal(Code.NOT_FOUND, f'There is no run "{run_id}".')
+
+
+def list_runs(
+    session: Session, actor: Actor, window: Window, agent: SavedAgent | None = None, conversation_id: str | None = None
+) -> Page[Run]:
+    """Newest first."""
+    actor.require(Permission.READ)
+    query = select(Run).where(Run.number < window.start(MAX_INT)[0])
+    if agent:
+        query = query.where(Run.agent_key == agent.key)
+    if conversation_id:
+        query = query.where(Run.conversation_id == conversation_id)
+    rows = session.exec(query.order_by(col(Run.number).desc()).limit(window.limit)).all()
+    return window.page(rows, lambda run: (run.number,))
+
+
+def get_conversation(session: Session, actor: Actor, conversation_id: str, lock: bool = False) -> Conversation:
+    actor.require(Permission.READ)
+    if conversation := session.get(Conversation, conversation_id, with_for_update=lock or None):
+        return conversation
+    raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation_id}".', "conversation_id")
+
+
+def list_conversations(
+    session: Session, actor: Actor, window: Window, agent: SavedAgent | None = None
+) -> Page[Conversation]:
+    """The actor's own, the latest first."""
+    actor.require(Permission.READ)
+    query = select(Conversation).where(
+        Conversation.user_id == actor.user_id, Conversation.last_run < window.start(MAX_INT)[0]
+    )
+    if agent:
+        query = query.where(Conversation.agent_key == agent.key)
+    rows = session.exec(query.order_by(col(Conversation.last_run).desc()).limit(window.limit)).all()
+    return window.page(rows, lambda conversation: (conversation.last_run,))
+
+
+def events_after(session: Session, run_id: str, sequence: int = 0) -> list[Event]:
+    query = select(Event).where(Event.run_id == run_id, Event.sequence > sequence)
+    return list(session.exec(query.order_by(col(Event.sequence))))
+
+
+def events_of(session: Session, runs: Sequence[Run]) -> list[list[Event]]:
+    found: dict[str, list[Event]] = {run.id: [] for run in runs}
+    for event in session.exec(select(Event).where(col(Event.run_id).in_(found)).order_by(col(Event.sequence))):
+        found[event.run_id].append(event)
+    return [found[run.id] for run in runs]
+
+
+def event_pages(session: Session, wanted: Sequence[tuple[Run, Window]]) -> list[Page[Event]]:
+    events = events_of(session, [run for run, _ in wanted])
+    return [
+        window.page([event for event in found if (event.sequence,) > window.start(0)], lambda event: (event.sequence,))
+        for found, (_, window) in zip(events, wanted, strict=True)
+    ]
+
+
+def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:
+    hashes = [run.snapshot["instructions_hash"] for run in runs]
+    texts = {row.hash: row.text for row in session.exec(select(Instructions).where(col(Instructions.hash).in_(hashes)))}
+    return [texts[digest] for digest in hashes]
+
+
+def run_footprint(session: Session, agent: SavedAgent) -> Footprint:
+    total, finished = session.exec(
+        select(func.count(), func.count(col(Run.finished_at))).where(Run.agent_key == agent.key)
+    ).one()
+    unfinished = Problem(Code.IN_USE, f"It has {counted(total - finished, 'unfinished run')}. Wait, or cancel.")
+    return Footprint(
+        referenced=[f"The record of {counted(total, 'run')}"] if total else [],
+        blockers=[unfinished] if total > finished else [],
+    )

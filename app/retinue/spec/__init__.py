@@ -1,0 +1,1 @@
+"""An agent's typed config, and how it is changed and compared. No I/O."""

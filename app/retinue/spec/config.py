@@ -1,0 +1,86 @@
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from retinue.core.canonical import Document, canonical
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import Name, validate
+from retinue.spec.base import Control, Editor, Section, Tab
+from retinue.spec.budget import Budget
+from retinue.spec.model import ModelRef, ThinkingEffort
+from retinue.spec.workspace import FILES_EDITOR, MAX_ENTRIES, InstructionFile, Workspace, distinct_paths
+
+SCHEMA_VERSION = 2
+MAX_PROMPT = 200_000
+MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
+
+
+class AgentConfig(Section):
+    """What an agent does when it runs. It may be nameless, and making one saves nothing."""
+
+    name: Annotated[Name | None, Editor(Tab.GENERAL, Control.LINE)] = Field(
+        default=None, title="Name", description="What people call the agent. A saved agent must have one."
+    )
+    description: Annotated[str, Editor(Tab.GENERAL, Control.TEXT)] = Field(
+        default="",
+        max_length=16_000,
+        title="Purpose",
+        description="What the agent is for. People read this; its model does not.",
+    )
+    model: Annotated[ModelRef | None, Editor(Tab.GENERAL, Control.MODEL, unset="The default model")] = Field(
+        default=None, title="Model", description="The language model that answers."
+    )
+    thinking_effort: Annotated[ThinkingEffort | None, Editor(Tab.GENERAL, Control.CHOICE, unset="The model's own")] = (
+        Field(
+            default=None,
+            title="Reasoning effort",
+            description="How much the model reasons first. An effort that the model lacks blocks runs.",
+        )
+    )
+    system_prompt: Annotated[str, Editor(Tab.ADVANCED, Control.TEXT, "Instructions", rows=10)] = Field(
+        default="", max_length=MAX_PROMPT, title="System prompt", description="How the agent works."
+    )
+    response_instructions: Annotated[str, Editor(Tab.ADVANCED, Control.TEXT, "Instructions")] = Field(
+        default="", max_length=MAX_PROMPT, title="Response instructions", description="How the agent words its answers."
+    )
+    instruction_files: Annotated[list[InstructionFile], AfterValidator(distinct_paths), FILES_EDITOR] = Field(
+        default=[],
+        max_length=MAX_ENTRIES,
+        title="Instruction files",
+        description="Files whose text follows the system prompt, in this order. The first is the entry file.",
+    )
+    workspace: Workspace = Field(default=Workspace(), description="Where the instruction files are kept.")
+    budget: Budget = Field(default=Budget(), description="What one run may use.")
+    metadata: Annotated[dict[str, JsonValue], Editor(Tab.ADVANCED, Control.JSON, "Your own data")] = Field(
+        default={}, title="Metadata", description="A JSON object that Retinue keeps and never interprets."
+    )
+
+    def document(self) -> Document:
+        """The stored form. It leaves defaults out, so a field added later changes no hash."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class NamedConfig(AgentConfig):
+    """The config of a saved agent."""
+
+    name: Name = Field(title="Name", description="What people call the agent.")
+
+
+C = TypeVar("C", bound=AgentConfig)
+
+
+def parse_config(kind: type[C], document: Document) -> C:
+    config = validate(kind, document)
+    if len(canonical(document).encode()) > MAX_DOCUMENT_BYTES:
+        raise refusal(Code.LIMIT_EXCEEDED, "The limit is 8 MiB for an agent with all its files.")
+    return config
+
+
+def upgrade(document: Document, schema_version: int) -> Document:
+    """A stored document in the current schema."""
+    if schema_version != SCHEMA_VERSION:
+        raise refusal(
+            Code.UNAVAILABLE,
+            f"This agent is stored with schema_version {schema_version}, which this Retinue does not know.",
+        )
+    return document

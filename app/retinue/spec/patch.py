@@ -1,0 +1,81 @@
+"""The one rule by which a change merges, whether it comes from a form, GraphQL or an override.
+
+A document is seen as its leaves: the values that are replaced whole. A patch sets or removes leaves.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from retinue.core.canonical import Document, Json
+from retinue.core.paths import Path, format_path, is_within, parse_path
+from retinue.core.problems import Code, Problem, Refused
+from retinue.core.validation import did_you_mean
+from retinue.spec.fields import FIELDS, KEYED_MAPS, SECTIONS
+
+Leaves = dict[Path, Json]
+
+
+def leaves(document: Document) -> Leaves:
+    return dict(_leaves(document, ()))
+
+
+def _leaves(value: Json, path: Path) -> Iterator[tuple[Path, Json]]:
+    if isinstance(value, dict) and (path in SECTIONS or path in KEYED_MAPS):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    else:
+        yield path, value
+
+
+def assemble(values: Mapping[Path, Json]) -> Document:
+    document: Document = {}
+    for (*parents, last), value in values.items():
+        target = document
+        for parent in parents:
+            target = target.setdefault(str(parent), {})
+        target[str(last)] = value
+    return document
+
+
+@dataclass(frozen=True)
+class Patch:
+    edits: Leaves = field(default_factory=dict)  # None takes a path back to its default.
+
+    @classmethod
+    def of(cls, changes: Document | None = None, reset_fields: Iterable[str] = ()) -> Self:
+        edits = leaves(changes or {})
+        problems = [
+            Problem(Code.INVALID, "null is not a value. To clear this, name it in reset_fields.", format_path(path))
+            for path, value in edits.items()
+            if value is None and path[:-1] not in KEYED_MAPS
+        ]
+        resets = [parse_path(text) for text in reset_fields]
+        for path in resets:
+            name = format_path(path)
+            if not (path in FIELDS or path in SECTIONS or path[:-1] in KEYED_MAPS):
+                hint = did_you_mean(name, map(format_path, FIELDS))
+                problems.append(Problem(Code.INVALID, f"There is no such field to reset.{hint}", name))
+            elif any(is_within(edited, path) for edited in edits):
+                problems.append(Problem(Code.INVALID, "A field can't be both changed and reset.", name))
+        if problems:
+            raise Refused(*problems)
+        return cls(edits | dict.fromkeys(resets))
+
+    def __bool__(self) -> bool:
+        return bool(self.edits)
+
+    def touches(self, path: Path) -> bool:
+        return any(path[:end] in self.edits for end in range(1, len(path) + 1))
+
+    def apply(self, document: Document) -> Document:
+        """The merged document, which is not validated yet."""
+        kept = {path: value for path, value in leaves(document).items() if not self.touches(path)}
+        return assemble(kept | {path: value for path, value in self.edits.items() if value is not None})
+
+    def to_json(self) -> Document:
+        return {format_path(path): value for path, value in self.edits.items()}
+
+    @classmethod
+    def from_json(cls, data: Document) -> Self:
+        return cls({parse_path(path): value for path, value in data.items()})

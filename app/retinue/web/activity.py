@@ -1,0 +1,34 @@
+"""Runs, with their events and snapshots."""
+
+from starlette.responses import Response
+
+from retinue.runtime import records
+from retinue.web.editor import editor_state
+from retinue.web.frame import show_view
+from retinue.web.rendering import TEMPLATES
+from retinue.web.visit import Pages, Visit
+
+pages = Pages()
+
+TEMPLATES.globals.update(cost_of=records.cost_of)
+
+
+@pages.get("/agents/{id}/activity")
+async def activity(visit: Visit) -> Response:
+    state = await editor_state(visit)
+    return await show_view(
+        visit, state, "activity", page=await visit.read(records.list_runs, visit.window, state.agent)
+    )
+
+
+@pages.get("/runs")
+async def all_runs(visit: Visit) -> Response:
+    return visit.render("runs/all.html", page=await visit.read(records.list_runs, visit.window))
+
+
+@pages.get("/runs/{id}")
+async def one_run(visit: Visit) -> Response:
+    run = await visit.read(records.get_run, visit.path["id"])
+    events = await visit.database.read(records.events_after, run.id)
+    (instructions,) = await visit.database.read(records.instructions_of, [run])
+    return visit.render("runs/run.html", run=run, events=events, instructions=instructions)

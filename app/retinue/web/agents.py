@@ -1,0 +1,76 @@
+"""The list of agents, and creating, copying and deleting them."""
+
+from starlette.responses import Response
+
+from retinue.agents import heads, lifecycle, saving
+from retinue.core.actor import Permission
+from retinue.core.ids import new_id
+from retinue.web.frame import agent_list
+from retinue.web.visit import Pages, Visit
+from retinue.wiring import AGENT_HOLDERS
+
+pages = Pages()
+
+
+@pages.get("/")
+async def home(visit: Visit) -> Response:
+    return visit.redirect("agents" if visit.actor.may(Permission.READ) else "settings")
+
+
+@pages.get("/agents")
+async def open_default(visit: Visit) -> Response:
+    return visit.redirect("agents", (await visit.read(heads.default_agent)).id)
+
+
+# These two are not under /agents, where any word may be an agent's id.
+@pages.get("/agent-list")
+async def search(visit: Visit) -> Response:
+    agents = await visit.read(agent_list, visit.window, visit.text("search"))
+    template = "agents/list_rows.html" if visit.text("cursor") else "agents/list.html"
+    return visit.render(template, agents=agents, agent=await visit.read(heads.find_agent, visit.text("current")))
+
+
+@pages.get("/new-agent")
+async def create_dialog(visit: Visit) -> Response:
+    return visit.dialog("agents/dialogs/create.html", idempotency_key=new_id("form"))
+
+
+@pages.post("/agents")
+async def create(visit: Visit) -> Response:
+    name, agent_id = visit.text("name").strip(), visit.text("id").strip() or None
+    agent = await visit.write(saving.create_agent, name, None, agent_id, visit.text("idempotency_key"))
+    return visit.redirect("agents", agent.id)
+
+
+@pages.get("/agents/{id}/duplicate")
+async def duplicate_dialog(visit: Visit) -> Response:
+    agent = await visit.read(heads.get_agent, visit.path["id"])
+    shared, name = lifecycle.shared_references(agent), lifecycle.copy_name(agent)
+    return visit.dialog("agents/dialogs/duplicate.html", agent=agent, shared=shared, name=name)
+
+
+@pages.post("/agents/{id}/duplicate")
+async def duplicate(visit: Visit) -> Response:
+    copy = await visit.write(
+        lifecycle.duplicate_agent, visit.path["id"], visit.text("name").strip(), bool(visit.text("copy_files"))
+    )
+    return visit.redirect("agents", copy.id)
+
+
+@pages.post("/agents/{id}/default")
+async def make_default(visit: Visit) -> Response:
+    await visit.write(lifecycle.set_default_agent, visit.path["id"], visit.expected_revision)
+    return visit.redirect("agents", visit.path["id"])
+
+
+@pages.get("/agents/{id}/delete")
+async def delete_dialog(visit: Visit) -> Response:
+    agent = await visit.read(heads.get_agent, visit.path["id"])
+    footprint = await visit.database.read(lifecycle.footprint, agent, AGENT_HOLDERS)
+    return visit.dialog("agents/dialogs/delete.html", agent=agent, footprint=footprint)
+
+
+@pages.post("/agents/{id}/delete")
+async def delete(visit: Visit) -> Response:
+    await visit.write(lifecycle.delete_agent, visit.path["id"], visit.expected_revision, AGENT_HOLDERS)
+    return visit.redirect("agents")

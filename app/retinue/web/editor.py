@@ -1,0 +1,141 @@
+"""The Configure view: its tabs, the draft behind them, and saving."""
+
+import json
+from typing import Any
+
+from starlette.responses import Response
+
+from retinue.agents import drafts
+from retinue.agents.heads import Lock, get_agent
+from retinue.agents.revisions import get_revision
+from retinue.agents.saving import Conflict
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.core.paths import parse_path
+from retinue.core.problems import Code, Refused, refusal
+from retinue.resolver.instructions import joined
+from retinue.resolver.resolution import Selection, resolve
+from retinue.spec.base import Tab
+from retinue.spec.fields import field_of
+from retinue.spec.patch import leaves
+from retinue.web.editor_state import EditorState, field_at_fault, groups_on, load_state, tab_of
+from retinue.web.form_values import from_text
+from retinue.web.frame import show_view
+from retinue.web.rendering import TEMPLATES
+from retinue.web.visit import Pages, Visit
+
+pages = Pages("/agents/{id}")
+
+TEMPLATES.globals.update(tabs=list(Tab), groups_on=groups_on, field_at_fault=field_at_fault)
+
+
+async def editor_state(visit: Visit) -> EditorState:
+    return await visit.read(load_state, visit.path["id"])
+
+
+def current_tab(visit: Visit) -> Tab:
+    try:
+        return Tab(visit.path.get("tab") or visit.text("tab") or Tab.GENERAL)
+    except ValueError:
+        raise refusal(Code.NOT_FOUND, "There is no such tab.") from None
+
+
+async def show_editor(visit: Visit, **context: Any) -> Response:
+    return await show_view(visit, await editor_state(visit), "configure", tab=current_tab(visit), **context)
+
+
+@pages.post("/draft")
+async def keep_typing(visit: Visit) -> Response:
+    """Takes the controls that were touched, by path, and answers with the parts of the page that follow."""
+    texts = {name.removeprefix("field:"): visit.text(name) for name in visit.form if name.startswith("field:")}
+    await visit.write(_edit, visit.path["id"], visit.expected_revision, texts)
+    state = await editor_state(visit)
+    return visit.render(
+        "agents/draft_status.html", state=state, agent=state.agent, tab=current_tab(visit), view="configure"
+    )
+
+
+def _edit(session: Session, actor: Actor, agent_id: str, revision: int, texts: dict[str, str]) -> None:
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    seen = leaves(get_revision(session, agent, revision).stored.document(session))
+    edits = {}
+    for name, text in texts.items():
+        path = parse_path(name)
+        field = field_of(path)
+        edits[path] = from_text(field, text, seen.get(path)) if field else text
+    drafts.edit_draft(session, actor, agent_id, revision, edits)
+
+
+@pages.post("/reset")
+async def reset_field(visit: Visit) -> Response:
+    path = parse_path(visit.text("path"))
+    await visit.write(drafts.edit_draft, visit.path["id"], visit.expected_revision, {path: None})
+    return await show_editor(visit, focus=visit.text("path"))
+
+
+@pages.post("/save")
+async def save(visit: Visit) -> Response:
+    try:
+        await visit.write(_save, visit.path["id"], visit)
+    except Conflict:
+        state = await editor_state(visit)
+        rows = await visit.database.read(drafts.compare_draft, state.agent, state.draft)
+        return visit.dialog("agents/dialogs/conflict.html", 409, state=state, agent=state.agent, rows=rows)
+    except Refused:
+        state = await editor_state(visit)
+        tab = next(filter(None, map(tab_of, state.errors)), None)
+        if tab is None:
+            raise
+        response = await show_view(visit, state, "configure", 400, tab=tab, focus="invalid")
+        response.headers["HX-Replace-Url"] = visit.url("agents", state.agent.id, tab)
+        return response
+    response = await _go_on(visit)
+    response.headers["HX-Trigger"] = json.dumps({"agents-changed": {"target": "body"}})
+    return response
+
+
+def _save(session: Session, actor: Actor, agent_id: str, visit: Visit) -> None:
+    if visit.text("compared"):
+        chosen = (name for name in visit.form if name.startswith("keep:"))
+        keep_mine = {parse_path(name.removeprefix("keep:")): visit.text(name) == "mine" for name in chosen}
+        drafts.rebase_draft(session, actor, agent_id, visit.number("compared"), keep_mine)
+    drafts.save_draft(session, actor, agent_id)
+
+
+@pages.post("/discard")
+async def discard(visit: Visit) -> Response:
+    await visit.write(drafts.discard_draft, visit.path["id"])
+    return await _go_on(visit)
+
+
+async def _go_on(visit: Visit) -> Response:
+    if visit.text("to"):
+        return visit.redirect("agents", visit.text("to"))
+    if visit.text("view") not in ("", "configure"):
+        return visit.redirect("agents", visit.path["id"], visit.text("view"))
+    return await show_editor(visit)
+
+
+@pages.get("/dialogs/preview")
+async def preview(visit: Visit) -> Response:
+    state = await editor_state(visit)
+    selection = Selection(state.agent.id, draft=bool(state.changes and not state.errors))
+    resolution = await visit.read(resolve, selection)
+    instructions = joined(resolution.instructions)
+    return visit.dialog(
+        "agents/dialogs/preview.html", agent=state.agent, resolution=resolution, instructions=instructions
+    )
+
+
+@pages.get("/dialogs/{name}")
+async def dialog(visit: Visit) -> Response:
+    if visit.path["name"] not in ("review", "discard", "leave", "readiness"):
+        raise refusal(Code.NOT_FOUND, "There is no such dialog.")
+    state = await editor_state(visit)
+    return visit.dialog(f"agents/dialogs/{visit.path['name']}.html", state=state, agent=state.agent)
+
+
+@pages.get()
+@pages.get("/{tab}")
+async def configure(visit: Visit) -> Response:
+    return await show_editor(visit)

@@ -1,0 +1,109 @@
+"""An agent as one person sees it in the editor: the head, with their draft laid over it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from retinue.agents.drafts import Draft, draft_problems, get_draft
+from retinue.agents.heads import SavedAgent, get_agent
+from retinue.catalog.current import Catalog, current_catalog
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document, Json
+from retinue.core.db import Session
+from retinue.core.paths import Path, is_within, parse_path
+from retinue.core.problems import Code, Problem
+from retinue.resolver.resolution import Assessment, assess, assess_agents
+from retinue.spec.base import Tab
+from retinue.spec.config import NamedConfig
+from retinue.spec.diff import Change, diff
+from retinue.spec.fields import FIELDS, FieldSpec, field_of
+from retinue.spec.patch import Leaves, leaves
+from retinue.web.form_values import to_text
+
+
+@dataclass(frozen=True)
+class EditorState:
+    agent: SavedAgent
+    draft: Draft
+    saved: Document
+    catalog: Catalog
+    errors: list[Problem]  # Why the draft can't be saved.
+    head: Assessment
+    drafted: Assessment | None  # None while the draft has errors.
+
+    @cached_property
+    def document(self) -> Document:
+        return self.draft.patch.apply(self.saved)
+
+    @cached_property
+    def values(self) -> Leaves:
+        return leaves(self.document)
+
+    @cached_property
+    def changes(self) -> list[Change]:
+        unparsed = [Change(path, self.values.get(path), entry.text) for path, entry in self.draft.unparsed.items()]
+        return [*diff(self.saved, self.document), *unparsed]
+
+    @property
+    def is_stale(self) -> bool:
+        return self.draft.base_revision != self.agent.revision
+
+    def value(self, path: Path) -> Json:
+        return self.values.get(path, FIELDS[path].default if path in FIELDS else None)
+
+    def text(self, field: FieldSpec) -> str:
+        unparsed = self.draft.unparsed.get(field.path)
+        return unparsed.text if unparsed else to_text(field, self.values.get(field.path))
+
+    def errors_at(self, path: Path) -> list[Problem]:
+        return _within(self.errors, path)
+
+    def warnings_at(self, path: Path) -> list[Problem]:
+        """What would stop or hamper a run. It never stops a save."""
+        readiness = self.drafted.readiness if self.drafted else None
+        return _within([*readiness.blockers, *readiness.warnings], path) if readiness else []
+
+    def is_missing(self, path: Path) -> bool:
+        return any(problem.code is Code.MISSING_REFERENCE for problem in self.warnings_at(path))
+
+    def has_changes(self, tab: Tab) -> bool:
+        return any(_tab_at(change.path) is tab for change in self.changes)
+
+    def error_count(self, tab: Tab) -> int:
+        return sum(tab_of(problem) is tab for problem in self.errors)
+
+
+def field_at_fault(problem: Problem) -> FieldSpec | None:
+    return field_of(parse_path(problem.path)) if problem.path else None
+
+
+def tab_of(problem: Problem) -> Tab | None:
+    return _tab_at(parse_path(problem.path)) if problem.path else None
+
+
+def groups_on(tab: Tab) -> dict[str, list[FieldSpec]]:
+    groups: dict[str, list[FieldSpec]] = {}
+    for field in FIELDS.values():
+        if field.editor.tab is tab:
+            groups.setdefault(field.editor.group, []).append(field)
+    return groups
+
+
+def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
+    agent = get_agent(session, actor, agent_id)
+    draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
+    (head,) = assess_agents(session, [agent])
+    if not draft.paths:
+        return EditorState(agent, draft, saved, catalog, [], head, head)
+    if errors := draft_problems(session, agent, draft, saved):
+        return EditorState(agent, draft, saved, catalog, errors, head, None)
+    config = NamedConfig.model_validate(draft.patch.apply(saved))
+    return EditorState(agent, draft, saved, catalog, [], head, assess(session, catalog, config, config.workspace.files))
+
+
+def _tab_at(path: Path) -> Tab | None:
+    field = field_of(path)
+    return field.editor.tab if field else None
+
+
+def _within(problems: list[Problem], path: Path) -> list[Problem]:
+    return [problem for problem in problems if problem.path and is_within(parse_path(problem.path), path)]

@@ -1,0 +1,38 @@
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from retinue.core.problems import Code, Problem, Refused
+from retinue.web.visit import Visit
+
+STATUS = {
+    Code.INVALID: 400,
+    Code.FORBIDDEN: 403,
+    Code.NOT_FOUND: 404,
+    Code.CONFLICT: 409,
+    Code.IN_USE: 409,
+    Code.PRECONDITION_REQUIRED: 428,
+    Code.NOT_READY: 409,
+    Code.MISSING_REFERENCE: 409,
+    Code.UNAVAILABLE: 502,
+    Code.LIMIT_EXCEEDED: 413,
+}
+
+
+async def show_error(request: Request, error: Exception) -> Response:
+    """A page's own requests get JSON, which it shows at its fields, so that what was typed stays."""
+    if isinstance(error, Refused):
+        problems, status = error.problems, STATUS[error.problems[0].code]
+    else:
+        assert isinstance(error, HTTPException)
+        status = error.status_code
+        missing = Problem(Code.NOT_FOUND, "There is no page at this address.")
+        problems = [missing if status == 404 else Problem(Code.INVALID, error.detail)]
+    visit = Visit(request)
+    if request.url.path == visit.url("graphql"):
+        return JSONResponse(
+            {"errors": [{"message": p.message, "extensions": {"code": p.code}} for p in problems]}, status
+        )
+    if visit.is_htmx:
+        return JSONResponse({"problems": [problem.to_json() for problem in problems]}, status)
+    return visit.render("error.html", status, problems=problems, status=status)

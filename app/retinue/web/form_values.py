@@ -1,0 +1,70 @@
+"""Between a field's value and the text in its control."""
+
+import difflib
+import json
+import re
+from collections import Counter
+
+from retinue.agents.drafts import Unparsed
+from retinue.core.canonical import Json
+from retinue.core.validation import unstorable
+from retinue.spec.base import Control
+from retinue.spec.fields import FieldSpec
+from retinue.web.rendering import as_json, as_text
+
+_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
+
+
+def to_text(field: FieldSpec, value: Json) -> str:
+    if value is None:
+        return ""
+    return as_json(value) if field.editor.control is Control.JSON else as_text(value)
+
+
+def from_text(field: FieldSpec, text: str, saved: Json) -> Json | Unparsed:
+    """None takes the field back to its default."""
+    match field.editor.control:
+        case Control.TEXT | Control.FILES:
+            return keep_line_ends(text, saved or "")
+        case _ if not text.strip():
+            return None
+        case Control.NUMBER:
+            is_whole = re.fullmatch(r"\s*-?[0-9]{1,18}\s*", text)
+            return int(text) if is_whole else Unparsed(text, "Must be a whole number, in digits only.")
+        case Control.MODEL:
+            provider, _, model = text.partition(":")
+            return {"provider": provider, "id": model}
+        case Control.JSON:
+            return _parse_json(text)
+        case _:
+            return text
+
+
+def _parse_json(text: str) -> Json | Unparsed:
+    def without_repeats(pairs: list[tuple[str, Json]]) -> Json:
+        key, times = max(Counter(key for key, _ in pairs).items(), key=lambda item: item[1], default=("", 0))
+        if times > 1:
+            raise ValueError(f"the key {json.dumps(key)} is there twice")
+        return dict(pairs)
+
+    try:
+        value = json.loads(text, object_pairs_hook=without_repeats)
+    except (ValueError, RecursionError) as error:
+        return Unparsed(text, f"This is not valid JSON: {error}.")
+    problem = next(unstorable(value), None)
+    return Unparsed(text, problem.message) if problem else value
+
+
+def keep_line_ends(text: str, saved: str) -> str:
+    """A textarea turns every line end into LF. Lines that stay get theirs back, and new ones the usual one."""
+    lines = _LINE.findall(text)
+    old = _LINE.findall(saved)
+    kinds = Counter(end for _, end in old if end)
+    ends = [kinds.most_common(1)[0][0] if kinds else "\n"] * len(lines)
+    if len(kinds) > 1:
+        matcher = difflib.SequenceMatcher(None, [line for line, _ in old], [line for line, _ in lines])
+        for tag, start, stop, new_start, new_stop in matcher.get_opcodes():
+            if tag in ("equal", "replace"):
+                for (_, end), index in zip(old[start:stop], range(new_start, new_stop), strict=False):
+                    ends[index] = end or ends[index]
+    return "".join(line + (end and kept) for (line, end), kept in zip(lines, ends, strict=True))

@@ -1,0 +1,138 @@
+"""What every request passes first: the Host check, who is asking, where from, and how much they send."""
+
+import ipaddress
+from urllib.parse import quote, urlsplit
+
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from retinue.auth.credentials import authenticate, bearer
+from retinue.auth.tables import CredentialKind
+from retinue.core.db import Database
+from retinue.core.problems import Code, Problem, refusal
+from retinue.core.settings import Settings
+
+MAX_BODY = 64 * 1024 * 1024
+MAX_ANONYMOUS_BODY = 64 * 1024
+OPEN_PATHS = ("/healthz", "/login")
+OPEN_PREFIXES = ("/static/", "/login/")
+
+CONTENT_POLICY = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'"
+_HEADERS = [
+    (b"content-security-policy", CONTENT_POLICY.encode()),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cache-control", b"no-store"),
+]
+
+
+def cookie_name(database: Database) -> str:
+    """Browsers share cookies between ports, and two installations may share a host."""
+    return f"retinue_{database.keyring.id}"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._prefix = settings.path_prefix
+        public = urlsplit(str(settings.public_url or ""))
+        self._hosts = {"localhost", public.hostname}
+        self._public_origin = f"{public.scheme}://{public.netloc}"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        path = self._mount(scope)
+        connection = HTTPConnection(scope)
+        refused = await self._admit(connection, path)
+        if scope["type"] == "websocket":
+            await (send({"type": "websocket.close", "code": 1008}) if refused else self._app(scope, receive, send))
+            return
+
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                present = {name for name, _ in message["headers"]}
+                message["headers"] = [*message["headers"], *(h for h in _HEADERS if h[0] not in present)]
+            await send(message)
+
+        limit = MAX_BODY if connection.state.actor else MAX_ANONYMOUS_BODY
+        await (refused or self._app)(scope, _limited(connection, receive, limit), send_with_headers)
+
+    def _mount(self, scope: Scope) -> str:
+        """The path without the public prefix, whether or not a proxy has stripped that."""
+        path: str = scope["path"]
+        if self._prefix:
+            if path == self._prefix or path.startswith(f"{self._prefix}/"):
+                path = path.removeprefix(self._prefix) or "/"
+            scope["root_path"], scope["path"] = self._prefix, self._prefix + path
+        return path
+
+    async def _admit(self, connection: HTTPConnection, path: str) -> Response | None:
+        state, headers = connection.state, connection.headers
+        state.actor = state.credential = None
+        if not self._is_own_host(headers.get("host", "")):
+            return PlainTextResponse("This host name is not allowed. Set RETINUE_PUBLIC_URL to use it.", 400)
+        if path == "/healthz" or path.startswith("/static/"):
+            return None
+        database = state.installation.database
+        credential = bearer(headers.get("authorization", ""))
+        if credential is None:
+            if connection.scope.get("method") not in ("GET", "HEAD") and self._is_cross_origin(connection):
+                return PlainTextResponse("This request came from another site, so it is refused.", 403)
+            if cookie := connection.cookies.get(cookie_name(database)):
+                credential = (CredentialKind.COOKIE, cookie)
+        if credential and (actor := await database.read(authenticate, *credential)):
+            state.actor, state.credential = actor, credential
+            return None
+        # A WebSocket may still send its token in its first message.
+        if path in OPEN_PATHS or path.startswith(OPEN_PREFIXES) or connection.scope["type"] == "websocket":
+            return None
+        return self._ask_to_sign_in(connection, path)
+
+    def _is_own_host(self, host: str) -> bool:
+        """DNS rebinding needs a name, so any bare address is safe."""
+        try:
+            name = urlsplit(f"//{host}").hostname or ""
+            return name in self._hosts or bool(ipaddress.ip_address(name))
+        except ValueError:
+            return False
+
+    def _is_cross_origin(self, connection: HTTPConnection) -> bool:
+        """Browsers say where a request comes from, and a page can't change that. Other clients say nothing."""
+        headers = connection.headers
+        if site := headers.get("sec-fetch-site"):
+            return site not in ("same-origin", "none")
+        origin = headers.get("origin")
+        return origin is not None and origin != self._public_origin and origin.partition("://")[2] != headers["host"]
+
+    def _ask_to_sign_in(self, connection: HTTPConnection, path: str) -> Response:
+        headers = connection.headers
+        is_page = path != "/graphql" or "text/html" in headers.get("accept", "")
+        if is_page and connection.scope["method"] == "GET" and "hx-request" not in headers:
+            back = f"{path}?{connection.url.query}".removesuffix("?")
+            return RedirectResponse(f"{self._prefix}/login?next={quote(back)}", 303)
+        if path == "/graphql":
+            error = {
+                "message": "Send a valid token as `Authorization: Bearer`.",
+                "extensions": {"code": Code.FORBIDDEN},
+            }
+            return JSONResponse({"errors": [error]}, 401, {"WWW-Authenticate": "Bearer"})
+        problem = Problem(Code.FORBIDDEN, "You are signed out. Reload the page to sign in: what you typed is kept.")
+        return JSONResponse({"problems": [problem.to_json()]}, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def _limited(connection: HTTPConnection, receive: Receive, limit: int) -> Receive:
+    received = 0
+
+    async def receive_within_limit() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if max(received, int(connection.headers.get("content-length", 0))) > limit:
+            size = f"{limit // 2**20} MiB" if limit >= 2**20 else f"{limit // 2**10} KiB"
+            raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a request is {size}.")
+        return message
+
+    return receive_within_limit

@@ -1,0 +1,24 @@
+from starlette.responses import Response
+
+from retinue.agents import revisions, saving
+from retinue.web.editor import editor_state
+from retinue.web.frame import show_view
+from retinue.web.visit import Pages, Visit
+
+pages = Pages("/agents/{id}")
+
+
+@pages.get("/history")
+async def history(visit: Visit) -> Response:
+    state = await editor_state(visit)
+    after = visit.number("after", state.agent.revision)
+    before = visit.number("before", max(after - 1, 1))
+    (page,) = await visit.database.read(revisions.revision_pages, [(state.agent, visit.window)])
+    changes = await visit.database.read(revisions.compare_revisions, state.agent, before, after)
+    return await show_view(visit, state, "history", page=page, before=before, after=after, changes=changes)
+
+
+@pages.post("/restore")
+async def restore(visit: Visit) -> Response:
+    await visit.write(saving.restore_revision, visit.path["id"], visit.expected_revision, visit.number("revision"))
+    return visit.redirect("agents", visit.path["id"], "history")

@@ -1,0 +1,76 @@
+"""The Jinja environment, and how values are shown."""
+
+import difflib
+import json
+from datetime import datetime
+from itertools import islice
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from retinue.core import resources
+from retinue.core.canonical import Json
+from retinue.core.paths import Path, format_path
+from retinue.core.wording import counted, dollars
+from retinue.spec.fields import field_of
+
+# No HTML, and no images: loading one would tell another host what the model chose to put in its address.
+_MARKDOWN = MarkdownIt("js-default").disable("image")
+
+
+def markdown(text: str) -> Markup:
+    # The page's policy blocks the style attribute with which tables are aligned.
+    return Markup(
+        _MARKDOWN.render(text).replace(' style="text-align:', ' class="align-').replace("<pre>", '<pre tabindex="0">')
+    )
+
+
+def when(moment: datetime) -> Markup:
+    return Markup('<time datetime="{}">{}</time>').format(moment.isoformat(), moment.strftime("%Y-%m-%d %H:%M UTC"))
+
+
+def as_text(value: Json) -> str:
+    if isinstance(value, dict) and value.keys() == {"provider", "id"}:
+        return f"{value['provider']}:{value['id']}"
+    return value if isinstance(value, str) else as_json(value)
+
+
+def as_json(value: Json) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def line_diff(before: Json, after: Json) -> list[tuple[str, str]]:
+    """Changed lines with some context, each with its mark: "+", "-", " ", or "@" for a gap."""
+    old, new = ([] if value is None else as_text(value).split("\n") for value in (before, after))
+    lines = islice(difflib.unified_diff(old, new, lineterm=""), 3, None)
+    return [(line[0], "…" if line[0] == "@" else line[1:]) for line in lines]
+
+
+def field_title(path: Path) -> str:
+    field = field_of(path)
+    if field is None:
+        return format_path(path)
+    return str(path[-1] if len(path) > len(field.path) else field.info.title)
+
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(resources.TEMPLATES),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters.update(
+    markdown=markdown,
+    when=when,
+    as_text=as_text,
+    as_json=as_json,
+    path=format_path,
+    field_title=field_title,
+    counted=counted,
+    dollars=dollars,
+    thousands="{:,}".format,
+)
+TEMPLATES.globals.update(line_diff=line_diff)

@@ -1,0 +1,54 @@
+from typing import Any
+
+from sqlalchemy import select
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Mount
+from starlette.staticfiles import StaticFiles
+
+from retinue.core import resources
+from retinue.core.problems import Refused
+from retinue.spec.config import NamedConfig
+from retinue.web import activity, agents, chat, editor, files, history, models, settings, sign_in
+from retinue.web.errors import show_error
+from retinue.web.guard import CONTENT_POLICY
+from retinue.web.visit import Pages, Visit
+
+pages = Pages()
+
+
+@pages.get("/healthz")
+async def health(visit: Visit) -> Response:
+    await visit.database.read(lambda session: session.run(select(1)).scalar())
+    return JSONResponse({"status": "ok"})
+
+
+@pages.get("/schemas/agent.json")
+async def agent_schema(visit: Visit) -> Response:
+    return JSONResponse(NamedConfig.model_json_schema())
+
+
+@pages.get("/graphiql")
+async def graphiql(visit: Visit) -> Response:
+    response = visit.render("graphiql.html")
+    # GraphiQL embeds its fonts, and its dialogs add a style element.
+    response.headers["Content-Security-Policy"] = f"{CONTENT_POLICY}; font-src data:; style-src 'self' 'unsafe-inline'"
+    return response
+
+
+class _Static(StaticFiles):
+    def file_response(self, *args: Any, **kwargs: Any) -> Response:
+        response = super().file_response(*args, **kwargs)
+        response.headers["Cache-Control"] = "no-cache"  # Kept, but checked, so an upgrade shows at once.
+        return response
+
+
+# The editor comes last, since /agents/<id>/<tab> would match the others' paths.
+_MODULES = (sign_in, agents, chat, history, activity, files, models, settings, editor)
+
+ROUTES: list[BaseRoute] = [
+    Mount("/static", _Static(directory=resources.STATIC)),
+    *pages.routes,
+    *(route for module in _MODULES for route in module.pages.routes),
+]
+EXCEPTION_HANDLERS: dict[Any, Any] = {Refused: show_error, HTTPException: show_error}

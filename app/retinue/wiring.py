@@ -1,0 +1,96 @@
+"""The one place that plugs the packages together."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy.exc import DatabaseError
+
+from retinue.agents.drafts import discard_all_drafts
+from retinue.agents.lifecycle import Holder, create_general
+from retinue.audit.log import record
+from retinue.auth import users
+from retinue.catalog.secrets.store import delete_all_secrets
+from retinue.core.actor import Actor
+from retinue.core.db import Database, Session
+from retinue.core.problems import Code, refusal
+from retinue.core.settings import Settings
+from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
+from retinue.runtime.accept import Launcher
+from retinue.runtime.feed import Feed
+from retinue.runtime.leased import leased
+from retinue.runtime.records import run_footprint
+from retinue.runtime.runner import Runner
+
+AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint,)
+
+
+@dataclass(frozen=True)
+class Installation:
+    """What pages, GraphQL and commands work with."""
+
+    database: Database
+    feed: Feed
+    launcher: Launcher
+
+
+@contextmanager
+def _migrated(settings: Settings) -> Iterator[Database]:
+    """The database, with the startup lock held."""
+    database = Database(settings)
+    try:
+        settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with startup_lock(database):
+            migrate(database)
+            yield database
+    except BaseException as error:
+        database.close()
+        if isinstance(error, DatabaseError | OSError):
+            cause = error.orig if isinstance(error, DatabaseError) else error
+            raise refusal(Code.UNAVAILABLE, f"Could not open {database.url}: {cause}") from error
+        raise
+
+
+@contextmanager
+def open_database(settings: Settings) -> Iterator[Database]:
+    """Migrated, with its key loaded. A new one gets its first admin and its default agent."""
+    with _migrated(settings) as database, database.writing() as session:
+        database.keyring = load_keyring(session)
+        if users.first_admin(session) is None:
+            create_general(session, users.create_first_admin(session))
+    try:
+        yield database
+    finally:
+        database.close()
+
+
+def operator(session: Session) -> Actor:
+    """Whoever can open the data folder acts as the first admin."""
+    admin = users.first_admin(session)
+    assert admin
+    return users.as_actor(admin, "command line")
+
+
+def reset_key(settings: Settings) -> tuple[int, int]:
+    """Give up what a lost key sealed. Returns how many secrets and drafts that was."""
+    with _migrated(settings) as database, database.writing() as session:
+        replace_keyring(session)
+        actor = operator(session)
+        secrets, drafts = delete_all_secrets(session, actor), discard_all_drafts(session, actor)
+        record(session, actor, "key.reset", "instance", secrets=secrets, drafts=drafts)
+    database.close()
+    return secrets, drafts
+
+
+@asynccontextmanager
+async def as_server(database: Database, url: str | None) -> AsyncIterator[Installation]:
+    from retinue.runtime.durable import durable  # DBOS is slow to import, and commands don't need it.
+
+    async with Runner(database) as runner, durable(runner, url) as launcher:
+        yield Installation(database, runner.feed, launcher)
+
+
+@asynccontextmanager
+async def as_command(database: Database) -> AsyncIterator[Installation]:
+    async with Runner(database) as runner, leased(runner) as launcher:
+        yield Installation(database, runner.feed, launcher)

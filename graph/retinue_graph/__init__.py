@@ -1,0 +1,1 @@
+"""The GraphQL schema. Resolvers translate input, call a service and hand back the service's own objects."""

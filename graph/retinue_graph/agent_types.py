@@ -1,0 +1,139 @@
+from collections.abc import Awaitable
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import strawberry
+from strawberry import Parent
+from strawberry.scalars import JSON
+
+from retinue.agents import drafts, lifecycle, revisions
+from retinue.agents.heads import SavedAgent
+from retinue.agents.revisions import Revision
+from retinue.agents.stored import documents
+from retinue.core.canonical import Document, json_hash
+from retinue.core.db import Session
+from retinue.core.paging import Window
+from retinue.core.problems import Problem
+from retinue.resolver.readiness import Readiness
+from retinue.resolver.resolution import assess_agents
+from retinue.spec.config import AgentConfig
+from retinue.spec.diff import Change, Comparison, diff
+from retinue.wiring import AGENT_HOLDERS
+from retinue_graph.common import Listing, ProblemType, computed, connection, doc
+from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
+from retinue_graph.context import Info
+
+
+def _document(parent: Parent[Any], info: Info) -> Document | Awaitable[Document]:
+    stored = parent.stored
+    return info.context.load(documents, stored) if stored.files else stored.fields
+
+
+def _config(parent: Parent[Any], info: Info) -> AgentConfig | Awaitable[AgentConfig]:
+    async def with_files() -> AgentConfig:
+        return AgentConfig.model_validate(await info.context.load(documents, parent.stored))
+
+    return with_files() if parent.stored.files else parent.stored.config
+
+
+_DOCUMENT = "The config as one snake_case value, with defaults left out."
+
+
+@strawberry.type(name="Revision", description="The immutable result of a save that changed something.")
+class RevisionType:
+    number: int = doc("From 1.")
+    created_at: datetime = doc("When it was saved.")
+    author: str = doc("Who saved it.")
+    note: str | None = doc("How it came about, if not by an edit.")
+    document: JSON = doc(_DOCUMENT, JSON, resolver=_document)
+    config: Any = doc("Every field, typed.", ConfigType, resolver=_config)
+
+    @computed("SHA-256 of the document as canonical JSON.")
+    @staticmethod
+    async def hash(revision: Parent[Revision], info: Info) -> str:
+        return json_hash(await info.context.load(documents, revision.stored))
+
+
+@strawberry.type(description="What deleting an agent would do.")
+class Deletion:
+    owned: list[str] = doc("What is deleted with it.")
+    referenced: list[str] = doc("What it only names, or is named by. This stays.")
+    blockers: list[ProblemType] = doc("Why it can't be deleted now.")
+
+
+@dataclass(frozen=True)
+class DraftReview:
+    base_revision: int
+    changes: list[Change]
+    problems: list[Problem]
+    conflicts: list[Comparison]
+
+
+@strawberry.type(name="Draft", description="Your unsaved edits to an agent. The editor shows the same draft.")
+class DraftType:
+    base_revision: int = doc("The revision that the edits began from.")
+    changes: list[FieldChange] = doc("How it differs from the head.")
+    problems: list[ProblemType] = doc("Why it could not be saved.")
+    conflicts: list[FieldConflict] = doc("Fields that someone has saved differently since.")
+
+
+@strawberry.type(description="A saved agent, at its newest revision.")
+class Agent:
+    id: strawberry.ID = doc("It never changes.")
+    name: str = doc("What people call it.")
+    description: str = doc("What it is for.")
+    revision: int = doc("The newest revision. Pass it as `expectedRevision`.")
+    is_default: bool = doc("Whether it runs when no agent is named.")
+    created_at: datetime = doc("When it was created.")
+    updated_at: datetime = doc("When the newest revision was saved.")
+    updated_by: str = doc("Who saved that.")
+    config: Any = doc("Every field, typed.", ConfigType, resolver=_config)
+    document: JSON = doc(_DOCUMENT, JSON, resolver=_document)
+
+    @computed("Whether it could run now.", ReadinessType)
+    @staticmethod
+    async def readiness(agent: Parent[SavedAgent], info: Info) -> Readiness:
+        return (await info.context.load(assess_agents, agent)).readiness
+
+    @computed("Newest first.", connection("Revision", RevisionType, True))
+    @staticmethod
+    async def revisions(
+        agent: Parent[SavedAgent], info: Info, first: int = 50, after: str | None = None
+    ) -> Listing[Revision]:
+        page = await info.context.load(revisions.revision_pages, (agent, Window(first, after)))
+        return Listing(page, lambda: agent.revision)
+
+    @computed("One revision.", RevisionType)
+    @staticmethod
+    async def at_revision(agent: Parent[SavedAgent], info: Info, number: int) -> Revision:
+        return await info.context.database.read(revisions.get_revision, agent, number)
+
+    @computed("How two revisions differ.", list[FieldChange])
+    @staticmethod
+    async def compare(agent: Parent[SavedAgent], info: Info, before: int, after: int) -> list[Change]:
+        return await info.context.database.read(revisions.compare_revisions, agent, before, after)
+
+    @computed("Your unsaved edits, if you have any.", DraftType | None)
+    @staticmethod
+    async def draft(agent: Parent[SavedAgent], info: Info) -> DraftReview | None:
+        def review(session: Session) -> DraftReview | None:
+            draft = drafts.get_draft(session, info.context.actor, agent)
+            if not draft.paths:
+                return None
+            saved = agent.stored.document(session)
+            problems = drafts.draft_problems(session, agent, draft, saved)
+            conflicts = [] if problems else [row for row in drafts.compare_draft(session, agent, draft) if row.overlaps]
+            return DraftReview(draft.base_revision, diff(saved, draft.patch.apply(saved)), problems, conflicts)
+
+        return await info.context.database.read(review)
+
+    @computed("What it names without owning, and so would share with a duplicate.")
+    @staticmethod
+    def shared(agent: Parent[SavedAgent]) -> list[str]:
+        return lifecycle.shared_references(agent)
+
+    @computed("What deleting it would do.", Deletion)
+    @staticmethod
+    async def deletion(agent: Parent[SavedAgent], info: Info) -> lifecycle.Footprint:
+        return await info.context.database.read(lifecycle.footprint, agent, AGENT_HOLDERS)

@@ -1,0 +1,196 @@
+from enum import Enum
+from typing import Any, Self
+
+import strawberry
+from strawberry.scalars import JSON
+
+from retinue.agents import drafts, heads, lifecycle, saving
+from retinue.agents.heads import SavedAgent
+from retinue.core.paging import Window
+from retinue.core.paths import parse_path
+from retinue.core.problems import Refused
+from retinue.spec.config import NamedConfig
+from retinue.spec.diff import Comparison
+from retinue.wiring import AGENT_HOLDERS
+from retinue_graph.agent_types import Agent
+from retinue_graph.common import (
+    AtRevisionInput,
+    DeletePayload,
+    IdInput,
+    Listing,
+    Payload,
+    answering,
+    computed,
+    connection,
+    doc,
+    optional,
+)
+from retinue_graph.config import Changes, FieldConflict, to_patch
+from retinue_graph.context import Info
+
+
+@strawberry.type(description="The result of a change to an agent.")
+class AgentPayload(Payload):
+    agent: SavedAgent | None = optional("The agent as saved. Null if the change was refused.", Agent | None)
+    conflicts: list[Comparison] = doc(
+        "With CONFLICT: each submitted field, or under MERGE each that overlaps.",
+        list[FieldConflict],
+        default_factory=list,
+    )
+
+    @classmethod
+    def refused(cls, error: Refused) -> Self:
+        return cls(problems=error.problems, conflicts=error.comparisons if isinstance(error, saving.Conflict) else [])
+
+
+@strawberry.enum(description="What to do when the expected revision is stale. MERGE saves unless fields overlap.")
+class OnConflict(Enum):
+    REJECT = "reject"
+    MERGE = "merge"
+
+
+@strawberry.input(description="A new agent. A name is enough.")
+class CreateAgentInput:
+    id: strawberry.ID | None = optional("By default made from the name.")
+    name: str = doc("What people call it.")
+    changes: Any = optional("Its other fields.", Changes | None)
+    idempotency_key: str | None = optional("A retry with the same key returns the same agent.")
+
+
+@strawberry.input(description="Names an agent, as it was last read.")
+class AgentAtRevisionInput(AtRevisionInput):
+    pass
+
+
+@strawberry.input(description="Edits to an agent, made from one of its revisions.")
+class EditInput(AgentAtRevisionInput):
+    changes: Any = optional("The fields to set.", Changes | None)
+    reset_fields: list[str] | None = optional("snake_case paths to take back to their defaults.")
+
+
+@strawberry.input(description="A change to an agent.")
+class UpdateAgentInput(EditInput):
+    on_conflict: OnConflict = doc("What to do if another revision was saved since.", default=OnConflict.REJECT)
+
+
+@strawberry.input(description="An earlier revision to save again.")
+class RestoreRevisionInput(AgentAtRevisionInput):
+    revision: int = doc("The revision to restore.")
+
+
+@strawberry.input(description="An agent to copy.")
+class DuplicateAgentInput(IdInput):
+    name: str | None = optional('By default the original\'s, followed by "copy".')
+    copy_files: bool = doc("Whether to copy the managed files' text too.", default=True)
+
+
+@strawberry.input(description="A draft to save.")
+class SaveDraftInput(IdInput):
+    on_conflict: OnConflict = doc("What to do if another revision was saved since.", default=OnConflict.REJECT)
+
+
+@strawberry.input(description="Choices for the fields that a draft and the head have both changed.")
+class RebaseDraftInput(AgentAtRevisionInput):
+    keep_mine: list[str] | None = optional("Paths that keep the draft's value.")
+    keep_saved: list[str] | None = optional("Paths that keep the saved value.")
+
+
+@strawberry.type
+class AgentQuery:
+    @computed("One agent, or null.", Agent | None)
+    async def agent(self, info: Info, id: strawberry.ID) -> SavedAgent | None:
+        return await info.context.read(heads.find_agent, id)
+
+    @computed("The agent that runs when none is named.", Agent)
+    async def default_agent(self, info: Info) -> SavedAgent:
+        return await info.context.read(heads.default_agent)
+
+    @computed(
+        "The default agent, then the others by name. `search` looks in id, name and description.",
+        connection("Agent", Agent, counted=True),
+    )
+    async def agents(
+        self, info: Info, first: int = 50, after: str | None = None, search: str | None = None
+    ) -> Listing[SavedAgent]:
+        page = await info.context.read(heads.list_agents, Window(first, after), search)
+        return Listing(page, lambda: info.context.read(heads.count_agents, search))
+
+    @computed("The JSON Schema of an agent's document.", JSON)
+    def agent_schema(self) -> object:
+        return NamedConfig.model_json_schema()
+
+
+@strawberry.type
+class AgentMutation:
+    @answering
+    async def create_agent(self, info: Info, input: CreateAgentInput) -> AgentPayload:
+        """Save a new agent as its revision 1."""
+        patch = to_patch(input.changes)
+        return AgentPayload(
+            agent=await info.context.write(saving.create_agent, input.name, patch, input.id, input.idempotency_key)
+        )
+
+    @answering
+    async def update_agent(self, info: Info, input: UpdateAgentInput) -> AgentPayload:
+        """Save a new revision, unless the change leaves everything as it is."""
+        patch, merge = to_patch(input.changes, input.reset_fields), input.on_conflict is OnConflict.MERGE
+        return AgentPayload(
+            agent=await info.context.write(saving.update_agent, input.id, input.expected_revision, patch, merge)
+        )
+
+    @answering
+    async def restore_revision(self, info: Info, input: RestoreRevisionInput) -> AgentPayload:
+        """Save an earlier revision's config and files as a new revision."""
+        return AgentPayload(
+            agent=await info.context.write(saving.restore_revision, input.id, input.expected_revision, input.revision)
+        )
+
+    @answering
+    async def duplicate_agent(self, info: Info, input: DuplicateAgentInput) -> AgentPayload:
+        """Create an agent with the same config, and no history."""
+        return AgentPayload(
+            agent=await info.context.write(lifecycle.duplicate_agent, input.id, input.name, input.copy_files)
+        )
+
+    @answering
+    async def set_default_agent(self, info: Info, input: AgentAtRevisionInput) -> AgentPayload:
+        """Make this the agent that runs when none is named."""
+        return AgentPayload(
+            agent=await info.context.write(lifecycle.set_default_agent, input.id, input.expected_revision)
+        )
+
+    @answering
+    async def delete_agent(self, info: Info, input: AgentAtRevisionInput) -> DeletePayload:
+        """Delete an agent with its revisions. `Agent.deletion` tells what that would do."""
+        await info.context.write(lifecycle.delete_agent, input.id, input.expected_revision, AGENT_HOLDERS)
+        return DeletePayload(deleted_id=input.id)
+
+    @answering
+    async def edit_draft(self, info: Info, input: EditInput) -> AgentPayload:
+        """Add edits to your draft. They are kept even if they are not valid."""
+        edits = to_patch(input.changes, input.reset_fields).edits
+        await info.context.write(drafts.edit_draft, input.id, input.expected_revision, edits)
+        return AgentPayload(agent=await info.context.read(heads.get_agent, input.id))
+
+    @answering
+    async def rebase_draft(self, info: Info, input: RebaseDraftInput) -> AgentPayload:
+        """Move your draft onto the newest revision."""
+        choices = {
+            parse_path(path): path in (input.keep_mine or ())
+            for path in [*(input.keep_mine or ()), *(input.keep_saved or ())]
+        }
+        await info.context.write(drafts.rebase_draft, input.id, input.expected_revision, choices)
+        return AgentPayload(agent=await info.context.read(heads.get_agent, input.id))
+
+    @answering
+    async def save_draft(self, info: Info, input: SaveDraftInput) -> AgentPayload:
+        """Save your draft as a new revision. It expects the revision that the draft began from."""
+        return AgentPayload(
+            agent=await info.context.write(drafts.save_draft, input.id, input.on_conflict is OnConflict.MERGE)
+        )
+
+    @answering
+    async def discard_draft(self, info: Info, input: IdInput) -> AgentPayload:
+        """Delete your draft of an agent."""
+        await info.context.write(drafts.discard_draft, input.id)
+        return AgentPayload(agent=await info.context.read(heads.get_agent, input.id))

@@ -1,0 +1,113 @@
+"""Problems, payloads and connections, which every part of the schema uses."""
+
+import functools
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Self, TypeVar, cast, get_type_hints
+
+import strawberry
+from strawberry import Parent
+
+from retinue.core.paging import Page
+from retinue.core.problems import Code, Problem, Refused
+
+T = TypeVar("T")
+
+strawberry.enum(Code, name="ProblemCode", description="The kind of a problem, for programs.")
+
+
+def doc(description: str, graphql_type: Any = None, **options: Any) -> Any:
+    """A described field. `graphql_type` is for where the Python value is a service's own object."""
+    return strawberry.field(description=description, graphql_type=graphql_type, **options)
+
+
+def optional(description: str, graphql_type: Any = None) -> Any:
+    return doc(description, graphql_type, default=None)
+
+
+def computed(description: str, graphql_type: Any = None) -> Callable[[T], T]:
+    """`doc`, for a field that has a resolver."""
+    return cast(Callable[[T], T], doc(description, graphql_type))
+
+
+def given(value: object, *names: str) -> dict[str, Any]:
+    """Those of an input's fields that the client sent."""
+    return {name: getattr(value, name) for name in names if getattr(value, name) is not strawberry.UNSET}
+
+
+@strawberry.type(name="Problem", description="Why something was refused, or is not ready.")
+class ProblemType:
+    code: Code = doc("Its kind.")
+    path: str | None = doc("The field that it is about, in snake_case, such as `budget.rounds`.")
+    message: str = doc("For people.")
+    source: str | None = doc("The file, where the problem is in one.")
+    line: int | None = doc("From 1, where the problem is in a text.")
+    column: int | None = doc("From 1, where the problem is in a text.")
+
+
+@strawberry.type
+class Payload:
+    problems: list[Problem] = doc("Empty on success.", list[ProblemType], default_factory=list)
+
+    @classmethod
+    def refused(cls, error: Refused) -> Self:
+        return cls(problems=error.problems)
+
+
+def answering(resolver: Callable[..., Awaitable[Payload]]) -> Any:
+    """A field whose expected failures come back as its payload's problems. The docstring describes it."""
+
+    @functools.wraps(resolver)
+    async def resolve(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return await resolver(*args, **kwargs)
+        except Refused as error:
+            return get_type_hints(resolver)["return"].refused(error)
+
+    return strawberry.field(resolve, description=" ".join(str(resolver.__doc__).split()))
+
+
+@strawberry.type(description="The result of a delete.")
+class DeletePayload(Payload):
+    deleted_id: strawberry.ID | None = optional("What was deleted.")
+
+
+@strawberry.input(description="Names one thing.")
+class IdInput:
+    id: strawberry.ID = doc("Its id.")
+
+
+@strawberry.input(description="Names one thing, as it was last read.")
+class AtRevisionInput(IdInput):
+    expected_revision: int = doc("The revision that was read. Any other is a CONFLICT.")
+
+
+@strawberry.type(description="Where a page ends.")
+class PageInfo:
+    has_next_page: bool = doc("Whether more follows.")
+    end_cursor: str | None = doc("Pass it as `after` to get the next page.")
+
+
+@dataclass(frozen=True)
+class Listing(Generic[T]):
+    page: Page[T]
+    count: Callable[[], Awaitable[int] | int] | None = None  # Called only if a client asks for totalCount.
+
+
+def connection(name: str, node: Any, counted: bool = False) -> Any:
+    def nodes(listing: Parent[Listing[Any]]) -> Any:
+        return listing.page.items
+
+    def page_info(listing: Parent[Listing[Any]]) -> PageInfo:
+        return PageInfo(has_next_page=listing.page.has_next, end_cursor=listing.page.end_cursor)
+
+    def total_count(listing: Parent[Listing[Any]]) -> Any:
+        return listing.count and listing.count()
+
+    fields = {
+        "nodes": doc("This page.", list[node], resolver=nodes),
+        "page_info": doc("Where this page ends.", resolver=page_info),
+    }
+    if counted:
+        fields["total_count"] = doc("How many there are on all pages.", int, resolver=total_count)
+    return strawberry.type(type(f"{name}Connection", (), fields), description="One page of a list.")

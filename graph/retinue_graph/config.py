@@ -1,0 +1,47 @@
+"""The agent's config, and the shapes in which it is compared and judged."""
+
+from typing import Any
+
+import strawberry
+from strawberry import Parent
+from strawberry.scalars import JSON
+
+from retinue.core.paths import format_path
+from retinue.spec.config import AgentConfig
+from retinue.spec.patch import Patch
+from retinue_graph.common import ProblemType, doc
+from retinue_graph.derive import input_type, output_type, to_document
+
+ConfigType = output_type(AgentConfig)
+Changes = input_type(AgentConfig)
+
+
+def to_patch(changes: object, reset_fields: list[str] | None = None) -> Patch:
+    return Patch.of(to_document(changes), reset_fields or ())
+
+
+def path_of(parent: Parent[Any]) -> str:
+    return format_path(parent.path)
+
+
+@strawberry.type(description="One field that differs. Null stands for its default.")
+class FieldChange:
+    path: str = doc("The field, in snake_case.", resolver=path_of)
+    before: JSON | None = doc("Its earlier value.")
+    after: JSON | None = doc("Its later value.")
+
+
+@strawberry.type(description="One field of a stale change. Null stands for its default.")
+class FieldConflict:
+    path: str = doc("The field, in snake_case.", resolver=path_of)
+    base: JSON | None = doc("Its value in the expected revision.")
+    saved: JSON | None = doc("Its value now.")
+    submitted: JSON | None = doc("Its value with the change.")
+    overlaps: bool = doc("Whether both sides changed it, to different values.")
+
+
+@strawberry.type(name="Readiness", description="Whether a config could run now. Computed, never stored.")
+class ReadinessType:
+    ready: bool = doc("Whether there are no blockers.")
+    blockers: list[ProblemType] = doc("What stops a run.")
+    warnings: list[ProblemType] = doc("What a run goes ahead without.")

@@ -1,0 +1,56 @@
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import strawberry
+from strawberry.dataloader import DataLoader
+
+from retinue.core.actor import Actor
+from retinue.core.db import Database, Session
+from retinue.core.problems import Code, refusal
+from retinue.wiring import Installation
+
+P = ParamSpec("P")
+T = TypeVar("T")
+K = TypeVar("K")
+
+
+@dataclass
+class Context:
+    installation: Installation
+    signed_in: Actor | None
+    # A WebSocket outlives a request, so its credential is checked again as it is used.
+    recheck: Callable[[], Awaitable[Actor | None]] | None = None
+    connection_params: dict[str, object] | None = None  # Strawberry sets it from connection_init.
+    _loaders: dict[object, DataLoader[Any, Any]] = field(default_factory=dict)
+
+    @property
+    def database(self) -> Database:
+        return self.installation.database
+
+    @property
+    def actor(self) -> Actor:
+        if self.signed_in is None:
+            raise refusal(Code.FORBIDDEN, "The token or the sign-in is no longer valid.")
+        return self.signed_in
+
+    async def refresh(self) -> Actor:
+        if self.recheck:
+            self.signed_in = await self.recheck()
+        return self.actor
+
+    async def read(self, service: Callable[Concatenate[Session, Actor, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.database.read(service, self.actor, *args, **kwargs)
+
+    async def write(self, service: Callable[Concatenate[Session, Actor, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.database.write(service, self.actor, *args, **kwargs)
+
+    def load(self, batch: Callable[[Session, Sequence[K]], Sequence[T]], key: K) -> Awaitable[T]:
+        """One call of `batch` for all the keys that the fields of a page ask for."""
+        if batch not in self._loaders:
+            # No cache: a later mutation in the same request would make it stale.
+            self._loaders[batch] = DataLoader(lambda keys: self.database.read(batch, keys), cache=False)
+        return self._loaders[batch].load(key)
+
+
+Info = strawberry.Info[Context, None]

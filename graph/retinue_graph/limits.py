@@ -1,0 +1,106 @@
+"""Depth, alias and cost limits. They are measured after validation, with the request's own page sizes."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from graphql import (
+    DocumentNode,
+    FieldNode,
+    FragmentDefinitionNode,
+    FragmentSpreadNode,
+    GraphQLError,
+    GraphQLSchema,
+    InlineFragmentNode,
+    SelectionSetNode,
+    get_named_type,
+    get_operation_ast,
+    value_from_ast_untyped,
+)
+from strawberry.extensions import SchemaExtension
+
+from retinue.core.paging import MAX_PAGE
+from retinue.core.problems import Code
+
+MAX_TOKENS = 5_000
+MAX_DEPTH = 12
+MAX_ALIASES = 50
+MAX_COST = 100_000
+
+
+class Size(NamedTuple):
+    depth: int = 0
+    aliases: int = 0
+    cost: int = 0  # Fields in the largest answer, with each page as long as it was asked to be.
+
+
+class _Measure:
+    def __init__(self, schema: GraphQLSchema, document: DocumentNode, variables: dict[str, Any]) -> None:
+        self._schema, self._variables = schema, variables
+        self._fragments = {d.name.value: d for d in document.definitions if isinstance(d, FragmentDefinitionNode)}
+        self._measured: dict[str, Size] = {}  # Fragments that spread each other twice would take exponential time.
+
+    def selections(self, selections: SelectionSetNode | None, parent: Any) -> Size:
+        depth = aliases = cost = 0
+        for node in selections.selections if selections else ():
+            size = self._field(node, parent) if isinstance(node, FieldNode) else self._fragment(node, parent)
+            depth, aliases, cost = max(depth, size.depth), aliases + size.aliases, cost + size.cost
+        return Size(depth, aliases, cost)
+
+    def _field(self, node: FieldNode, parent: Any) -> Size:
+        aliased = int(node.alias is not None)
+        if node.selection_set is None or node.name.value.startswith("__"):
+            return Size(1, aliased, 1)  # graphql-core limits introspection itself.
+        field = parent.fields[node.name.value]
+        inner = self.selections(node.selection_set, get_named_type(field.type))
+        return Size(inner.depth + 1, inner.aliases + aliased, 1 + inner.cost * self._page_size(node, field))
+
+    def _fragment(self, node: Any, parent: Any) -> Size:
+        if isinstance(node, FragmentSpreadNode):
+            name = node.name.value
+            if name not in self._measured:
+                self._measured[name] = self._fragment(self._fragments[name], parent)
+            return self._measured[name]
+        assert isinstance(node, InlineFragmentNode | FragmentDefinitionNode)
+        kind = self._schema.get_type(node.type_condition.name.value) if node.type_condition else parent
+        return self.selections(node.selection_set, kind)
+
+    def _page_size(self, node: FieldNode, field: Any) -> int:
+        if "first" not in field.args:
+            return 1
+        first = field.args["first"].extensions["strawberry-definition"].default
+        for argument in node.arguments or ():
+            if argument.name.value == "first":
+                asked = value_from_ast_untyped(argument.value, self._variables)
+                first = asked if isinstance(asked, int | float) and asked == asked else first
+        return int(min(max(first, 1), MAX_PAGE))
+
+
+class Limits(SchemaExtension):
+    """Must come after the extension that validates."""
+
+    def on_validate(self) -> Iterator[None]:
+        context = self.execution_context
+        document, schema = context.graphql_document, context.schema._schema
+        if (
+            document
+            and not context.pre_execution_errors
+            and (operation := get_operation_ast(document, context.operation_name))
+        ):
+            defaults = {
+                definition.variable.name.value: value_from_ast_untyped(definition.default_value)
+                for definition in operation.variable_definitions or ()
+                if definition.default_value
+            }
+            measure = _Measure(schema, document, defaults | (context.variables or {}))
+            size = measure.selections(operation.selection_set, schema.get_root_type(operation.operation))
+            context.pre_execution_errors = [
+                GraphQLError(
+                    f"The query's {name} is {found:,}, and the limit is {limit:,}.",
+                    extensions={"code": Code.LIMIT_EXCEEDED},
+                )
+                for name, found, limit in zip(
+                    ("depth", "number of aliases", "cost"), size, (MAX_DEPTH, MAX_ALIASES, MAX_COST), strict=True
+                )
+                if found > limit
+            ]
+        yield

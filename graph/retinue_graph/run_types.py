@@ -1,0 +1,108 @@
+import functools
+import operator
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any, NewType
+
+import strawberry
+from strawberry import Parent
+from strawberry.scalars import JSON
+
+from retinue.core.paging import Window
+from retinue.core.problems import Problem
+from retinue.runtime import records
+from retinue.runtime.events import PAYLOADS, Payload, payload_of
+from retinue.runtime.tables import Conversation, Event, Run, RunStatus
+from retinue_graph.common import Listing, ProblemType, computed, connection, doc
+from retinue_graph.context import Info
+from retinue_graph.derive import enum_type, output_type
+
+BigInt = NewType("BigInt", int)
+
+EventPayload: Any = Annotated[
+    functools.reduce(operator.or_, (output_type(payload, "Event") for payload in PAYLOADS.values())),
+    strawberry.union("RunEventPayload", description="An event's data, typed. Expect new members."),
+]
+
+
+@strawberry.type(description="Something that happened in a run.")
+class RunEvent:
+    id: strawberry.ID = doc("Unique on this installation.")
+    sequence: int = doc("Rises within a run, with gaps where deltas were dropped.")
+    kind: str = doc("Which payload it has, such as `text_delta`. Skip kinds that you don't know.")
+    data: JSON = doc("The payload, in snake_case.")
+    created_at: datetime = doc("When it was stored.")
+
+    @computed("The payload, typed.", EventPayload)
+    @staticmethod
+    def payload(event: Parent[Event]) -> Payload:
+        return payload_of(event)
+
+
+@strawberry.type(name="Run", description="One message, and all that was done to answer it.")
+class RunType:
+    id: strawberry.ID = doc("Its id.")
+    conversation_id: strawberry.ID = doc("Pass it to `startRun` to continue.")
+    message: str = doc("What it answers.")
+    output: str | None = doc("The answer, once it has succeeded.")
+    result: JSON | None = doc("The checked value, if the run had a `responseSchema`.")
+    snapshot: JSON = doc("What it was pinned to when it was accepted.")
+    input_tokens: BigInt = doc("Tokens sent so far.")
+    output_tokens: BigInt = doc("Tokens received so far.")
+    started_by: str = doc("Who asked for it.")
+    created_at: datetime = doc("When it was accepted.")
+    started_at: datetime | None = doc("When a process took it up.")
+    finished_at: datetime | None = doc("When it ended.")
+
+    @computed("Where it stands.", enum_type(RunStatus))
+    @staticmethod
+    def status(run: Parent[Run]) -> RunStatus:
+        return RunStatus(run.status)
+
+    @computed("Null for an inline config.", strawberry.ID | None)
+    @staticmethod
+    def agent_id(run: Parent[Run]) -> object:
+        return run.snapshot["agent_id"]
+
+    @computed("The revision that it is pinned to.", int | None)
+    @staticmethod
+    def agent_revision(run: Parent[Run]) -> object:
+        return run.snapshot["revision"]
+
+    @computed("Why it failed.", ProblemType | None)
+    @staticmethod
+    def problem(run: Parent[Run]) -> Problem | None:
+        return Problem.from_json(run.problem) if run.problem else None
+
+    @computed("US dollars so far. Null if the model has no price.")
+    @staticmethod
+    def cost(run: Parent[Run]) -> Decimal | None:
+        return records.cost_of(run)
+
+    @computed("The instructions that the model was given.")
+    @staticmethod
+    async def instructions(run: Parent[Run], info: Info) -> str:
+        return await info.context.load(records.instructions_of, run)
+
+    @computed("Oldest first.", connection("RunEvent", RunEvent))
+    @staticmethod
+    async def events(run: Parent[Run], info: Info, first: int = 200, after: str | None = None) -> Listing[Event]:
+        return Listing(await info.context.load(records.event_pages, (run, Window(first, after))))
+
+
+RunConnection = connection("Run", RunType)
+
+
+@strawberry.type(name="Conversation", description="Runs that follow one another, each seeing those before it.")
+class ConversationType:
+    id: strawberry.ID = doc("Its id.")
+    title: str = doc("The start of its first message.")
+    overrides: JSON = doc("What it overrides in each run, by path.")
+    updated_at: datetime = doc("When its latest run was accepted.")
+
+    @computed("Newest first.", RunConnection)
+    @staticmethod
+    async def runs(
+        conversation: Parent[Conversation], info: Info, first: int = 50, after: str | None = None
+    ) -> Listing[Run]:
+        return Listing(await info.context.read(records.list_runs, Window(first, after), None, conversation.id))

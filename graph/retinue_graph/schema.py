@@ -1,0 +1,82 @@
+import logging
+from collections.abc import AsyncIterator
+from typing import Any
+
+import strawberry
+from graphql import GraphQLError
+from strawberry.extensions import MaskErrors, MaxTokensLimiter, ParserCache, SchemaExtension, ValidationCache
+from strawberry.schema.config import StrawberryConfig
+
+from retinue.core.problems import Code, Refused
+from retinue_graph.access import AccessMutation, AccessQuery
+from retinue_graph.agents import AgentMutation, AgentQuery
+from retinue_graph.limits import MAX_TOKENS, Limits
+from retinue_graph.preview import PreviewQuery
+from retinue_graph.providers import ProviderMutation, ProviderQuery
+from retinue_graph.run_types import BigInt
+from retinue_graph.runs import RunMutation, RunQuery, Subscription
+from retinue_graph.secrets import SecretMutation, SecretQuery
+
+log = logging.getLogger(__name__)
+
+
+@strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
+class Query(AccessQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
+    pass
+
+
+@strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
+class Mutation(AccessMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
+    pass
+
+
+def _is_unexpected(error: GraphQLError) -> bool:
+    """An error with no path is about the request, and one with a path was raised by our code."""
+    return error.path is not None and not isinstance(error.original_error, Refused)
+
+
+class _Errors(MaskErrors):
+    """Gives a refusal its code, and hides what an unexpected error says."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda error: error.original_error is not None)
+
+    def anonymise_error(self, error: GraphQLError) -> GraphQLError:
+        cause = error.original_error
+        if isinstance(cause, Refused):
+            problem = cause.problems[0]
+            return GraphQLError(problem.message, error.nodes, path=error.path, extensions={"code": problem.code})
+        if isinstance(cause, RecursionError) and error.path is None:
+            return GraphQLError("The query is nested too deeply.", extensions={"code": Code.LIMIT_EXCEEDED})
+        return super().anonymise_error(error) if _is_unexpected(error) else error
+
+
+class _StillSignedIn(SchemaExtension):
+    async def on_execute(self) -> AsyncIterator[None]:
+        await self.execution_context.context.refresh()
+        yield
+
+
+class _Schema(strawberry.Schema):
+    def process_errors(self, errors: list[GraphQLError], execution_context: Any = None) -> None:
+        # Errors about a request may quote its variables, and so a key.
+        for error in filter(_is_unexpected, errors):
+            log.error("Unexpected error at %s", error.path, exc_info=error.original_error)
+
+
+schema = _Schema(
+    Query,
+    Mutation,
+    Subscription,
+    extensions=[
+        _Errors,
+        lambda: MaxTokensLimiter(MAX_TOKENS),
+        lambda: ParserCache(256),
+        lambda: ValidationCache(256),
+        Limits,
+        _StillSignedIn,
+    ],
+    config=StrawberryConfig(
+        scalar_map={BigInt: strawberry.scalar(name="BigInt", description="A 64-bit integer, as a JSON number.")}
+    ),
+)

@@ -1,0 +1,67 @@
+// What every page does: the dialog, menus, failed requests and local times.
+
+import { clearProblems, problemsOf, showProblems } from "./problems.js";
+
+const dialog = document.getElementById("dialog");
+const formOf = (ctx) => ctx.sourceElement.closest("form, .dialog");
+const retryOf = (ctx) => () => htmx.ajax(ctx.request.method, ctx.request.action, { source: ctx.sourceElement });
+
+document.addEventListener("htmx:before:request", ({ detail: { ctx } }) => clearProblems(formOf(ctx)));
+
+document.addEventListener("htmx:before:response", async (event) => {
+  const { ctx } = event.detail;
+  const { status, headers, raw } = ctx.response;
+  // An error that says where it goes is a view of its own, such as a conflict.
+  if (status < 400 || headers.has("HX-Retarget")) return;
+  event.preventDefault();
+  showProblems(formOf(ctx), await problemsOf(raw), status >= 500 && retryOf(ctx));
+});
+
+document.addEventListener("htmx:error", ({ detail: { ctx, error } }) => {
+  if (!ctx?.request) return;
+  showProblems(formOf(ctx), error?.problems ?? [{ message: "The server could not be reached." }], retryOf(ctx));
+});
+
+document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
+  const target = ctx.hx?.retarget;
+  if (target === "#dialog") {
+    if (!dialog.open) dialog.showModal();
+    dialog.querySelector("[autofocus]")?.focus();
+    dialog.querySelector("[data-select]")?.select();
+  } else if (target === "#editor") {
+    dialog.close();
+  }
+  if (ctx.response?.status < 400) ctx.sourceElement.closest("form[data-clear]")?.reset();
+  showLocalTimes();
+});
+
+dialog.addEventListener("close", () => {
+  if (dialog.open) return;
+  if (dialog.querySelector("[data-reload-on-close]")) location.reload();
+  dialog.replaceChildren();
+});
+
+dialog.addEventListener("submit", (event) => event.preventDefault());
+
+function closeMenus(except) {
+  for (const menu of document.querySelectorAll(".menu[open]")) {
+    if (menu === except) continue;
+    if (menu.contains(document.activeElement)) menu.querySelector("summary").focus();
+    menu.open = false;
+  }
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("[data-close]")) dialog.close();
+  closeMenus(target.closest("summary")?.parentElement);
+});
+
+document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());
+
+const timeFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+function showLocalTimes() {
+  for (const time of document.querySelectorAll("time")) time.textContent = timeFormat.format(new Date(time.dateTime));
+}
+
+showLocalTimes();

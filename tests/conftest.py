@@ -1,0 +1,83 @@
+from contextlib import closing
+
+import psycopg
+import pytest
+from hypothesis import settings
+
+from tests.support import postgres
+from tests.support.installation import Installation, unique
+from tests.support.model_server import ModelServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="Run on a throwaway PostgreSQL cluster.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    for name in ("shared", "installation"):
+        if report.failed and (installation := getattr(item, "funcargs", {}).get(name)):
+            report.sections += [("server output", server.output[-6000:]) for server in installation.servers]
+    return report
+
+
+@pytest.fixture(scope="session")
+def new_installation(request, tmp_path_factory):
+    if not request.config.getoption("--postgres"):
+        yield lambda: closing(Installation(tmp_path_factory.mktemp("retinue")))
+        return
+    with postgres.cluster() as url:
+
+        def create():
+            name = unique("test").replace("-", "_")
+            with psycopg.connect(f"{url}/postgres", autocommit=True) as connection:
+                connection.execute(f"CREATE DATABASE {name}")
+            return closing(Installation(tmp_path_factory.mktemp("retinue"), f"{url}/{name}"))
+
+        yield create
+
+
+@pytest.fixture
+def installation(new_installation):
+    """One that has never been started, for a test that needs it to itself."""
+    with new_installation() as installation:
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def shared(new_installation):
+    """One that many tests use at once. They keep to agents and providers of their own."""
+    with new_installation() as installation:
+        installation.serve()
+        yield installation
+
+
+@pytest.fixture
+def server(shared):
+    return shared.servers[0]
+
+
+@pytest.fixture
+def api(server):
+    return server.api
+
+
+@pytest.fixture
+def model_server():
+    with ModelServer() as model_server:
+        yield model_server
+
+
+@pytest.fixture
+def model(api, model_server):
+    return api.add_provider(model_server)
+
+
+@pytest.fixture
+def agent(api, model):
+    """An agent on the scripted model."""
+    return api.create(model=model)

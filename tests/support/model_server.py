@@ -1,0 +1,137 @@
+"""A scripted model on loopback that speaks each provider's protocol, and records what it is sent."""
+
+import json
+import threading
+from collections import deque
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support import wire_formats
+
+ANSWER = "Hello from the scripted model."
+
+
+@dataclass
+class Reply:
+    text: str = ANSWER
+    calls: list = field(default_factory=list)  # (tool name, arguments)
+    usage: tuple | None = (11, 7)
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    raw: str | None = None  # Sent as it is.
+    gate: threading.Event | None = None  # After the first word, the rest waits for it.
+    drop: bool = False  # Close the connection after the first word.
+
+
+@dataclass
+class Received:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def messages(self):
+        return [(message["role"], message["content"]) for message in self.body["messages"]]
+
+    @property
+    def tools(self):
+        return {tool["function"]["name"]: tool["function"] for tool in self.body.get("tools", [])}
+
+
+class ModelServer(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests, self.listings = [], []
+        self.replies = deque()
+        self.models = [{"id": "scripted"}]
+        self._gates = []
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+
+    def reply(self, text=ANSWER, **options):
+        self.replies.append(Reply(text, **options))
+
+    def call(self, name, /, **arguments):
+        self.reply("", calls=[(name, arguments)])
+
+    def hold(self, text=ANSWER, **options):
+        """Script an answer that stops after its first word, until the event that is returned is set."""
+        self._gates.append(threading.Event())
+        self.reply(text, gate=self._gates[-1], **options)
+        return self._gates[-1]
+
+    def __exit__(self, *_):
+        for gate in self._gates:
+            gate.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        pass  # Clients hang up when a run is cancelled or killed.
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def _received(self, body):
+        return Received(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+
+    def _send(self, status, text, content_type="application/json", headers=None):
+        self.send_response(status)
+        for name, value in {
+            "Content-Type": content_type,
+            "Content-Length": len(text.encode()),
+            **(headers or {}),
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def _refuse(self, reply):
+        error = {"message": reply.text, "type": "error", "code": reply.status}
+        self._send(reply.status, json.dumps({"error": error}), headers=reply.headers)
+
+    def do_GET(self):
+        server = self.server
+        server.listings.append(self._received({}))
+        if server.replies and server.replies[0].status != 200:
+            return self._refuse(server.replies.popleft())
+        google = [
+            {"name": f"models/{model['id']}", "supportedGenerationMethods": model.get("methods", ["generateContent"])}
+            for model in server.models
+        ]
+        listing = {"models": google} if "v1beta" in self.path else {"data": server.models, "has_more": False}
+        return self._send(200, json.dumps(listing))
+
+    def do_POST(self):
+        server = self.server
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        reply = server.replies.popleft() if server.replies else Reply()
+        server.requests.append(self._received(body))
+        if reply.raw is not None:
+            return self._send(200, reply.raw, "text/event-stream")
+        if reply.status != 200:
+            return self._refuse(reply)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        for event in wire_formats.stream(self.path, body, reply, len(server.requests)):
+            if event is wire_formats.AFTER_FIRST_WORD:
+                if reply.gate:
+                    reply.gate.wait(120)
+                if reply.drop:
+                    self.close_connection = True
+                    return None
+                continue
+            name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.wfile.write(b"0\r\n\r\n")
+        return None

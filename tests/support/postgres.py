@@ -1,0 +1,55 @@
+"""A throwaway PostgreSQL cluster. As a program, it fails if the server is not installed."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+PLACES = (
+    "usr/lib/postgresql/*/bin",
+    "usr/pgsql-*/bin",
+    "opt/homebrew/opt/postgresql*/bin",
+    "usr/local/opt/postgresql*/bin",
+)
+
+
+def programs():
+    """The folder of initdb and pg_ctl, which packages often keep off PATH."""
+    found = [path for place in PLACES for path in sorted(Path("/").glob(f"{place}/initdb"), reverse=True)]
+    initdb = next(iter(found), None) or shutil.which("initdb")
+    return initdb and Path(initdb).resolve().parent
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def cluster():
+    # PostgreSQL refuses to run as root.
+    user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory(prefix="retinue-postgres-") as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs() / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, user=user, cwd=folder, stdout=subprocess.DEVNULL)
+
+        port = free_port()
+        run("initdb", "--username=retinue", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
+        options = f"-p {port} -k {folder} -h 127.0.0.1 -c fsync=off -c max_connections=300"
+        run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "-o", options)
+        try:
+            yield f"postgresql://retinue@127.0.0.1:{port}"
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
+
+
+if __name__ == "__main__":
+    sys.exit(0 if programs() else "PostgreSQL's server is not installed yet.")

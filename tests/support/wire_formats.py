@@ -1,0 +1,109 @@
+"""One scripted reply as each provider would stream it."""
+
+import json
+import re
+
+AFTER_FIRST_WORD = object()
+
+
+def stream(path, body, reply, number):
+    calls = [(f"call_{number}_{index}", name, arguments) for index, (name, arguments) in enumerate(reply.calls)]
+    formats = {"/chat/completions": _chat, "/responses": _responses, "/messages": _anthropic, ":stream": _google}
+    (writer,) = (writer for marker, writer in formats.items() if marker in path)
+    return writer(body.get("model"), reply, calls)
+
+
+def _words(reply, event):
+    for index, word in enumerate(re.findall(r"\s*\S+|\s+", reply.text)):
+        yield event(word)
+        if index == 0:
+            yield AFTER_FIRST_WORD
+
+
+def _chat(model, reply, calls):
+    head = {"id": "chat", "object": "chat.completion.chunk", "created": 1, "model": model}
+
+    def chunk(finish=None, **delta):
+        return head | {"choices": [{"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": finish}]}
+
+    yield from _words(reply, lambda word: chunk(content=word))
+    for index, (call_id, name, arguments) in enumerate(calls):
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        yield chunk(tool_calls=[{"index": index, "id": call_id, "type": "function", "function": function}])
+    yield chunk("tool_calls" if calls else "stop")
+    if reply.usage:
+        sent, received = reply.usage
+        yield head | {
+            "choices": [],
+            "usage": {"prompt_tokens": sent, "completion_tokens": received, "total_tokens": sent + received},
+        }
+    yield "[DONE]"
+
+
+def _responses(model, reply, calls):
+    response = {
+        "id": "resp",
+        "object": "response",
+        "created_at": 1,
+        "model": model,
+        "output": [],
+        "status": "in_progress",
+    }
+    yield {"type": "response.created", "response": response}
+    delta = {"type": "response.output_text.delta", "item_id": "msg", "output_index": 0, "content_index": 0}
+    yield from _words(reply, lambda word: delta | {"delta": word})
+    for index, (call_id, name, arguments) in enumerate(calls, 1):
+        item = {
+            "type": "function_call",
+            "id": f"fc_{call_id}",
+            "call_id": call_id,
+            "name": name,
+            "arguments": json.dumps(arguments),
+        }
+        yield {"type": "response.output_item.added", "output_index": index, "item": item}
+    usage = {
+        "input_tokens": reply.usage[0],
+        "output_tokens": reply.usage[1],
+        "total_tokens": sum(reply.usage),
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens_details": {"reasoning_tokens": 0},
+    }
+    yield {"type": "response.completed", "response": response | {"status": "completed", "usage": usage}}
+
+
+def _anthropic(model, reply, calls):
+    usage = {"input_tokens": reply.usage[0], "output_tokens": 0}
+    yield {
+        "type": "message_start",
+        "message": {"id": "msg", "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage},
+    }
+    yield {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}
+    yield from _words(
+        reply, lambda word: {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": word}}
+    )
+    yield {"type": "content_block_stop", "index": 0}
+    for index, (call_id, name, arguments) in enumerate(calls, 1):
+        block = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
+        yield {"type": "content_block_start", "index": index, "content_block": block}
+        yield {
+            "type": "content_block_delta",
+            "index": index,
+            "delta": {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+        }
+        yield {"type": "content_block_stop", "index": index}
+    yield {
+        "type": "message_delta",
+        "delta": {"stop_reason": "tool_use" if calls else "end_turn"},
+        "usage": {"output_tokens": reply.usage[1]},
+    }
+    yield {"type": "message_stop"}
+
+
+def _google(model, reply, calls):
+    def chunk(*parts, **more):
+        return {"candidates": [{"content": {"role": "model", "parts": list(parts)}, **more}]}
+
+    yield from _words(reply, lambda word: chunk({"text": word}))
+    parts = [{"functionCall": {"id": call_id, "name": name, "args": arguments}} for call_id, name, arguments in calls]
+    usage = {"promptTokenCount": reply.usage[0], "candidatesTokenCount": reply.usage[1]}
+    yield chunk(*parts, finishReason="STOP") | {"usageMetadata": usage}
