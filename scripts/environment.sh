@@ -17,7 +17,7 @@ find_python() {
 
 install_extra() {
     if command -v uv >/dev/null; then
-        uv pip install --quiet --python "$venv" --only-binary mistralrs \
+        uv pip install --quiet --compile-bytecode --python "$venv" --only-binary mistralrs \
             --constraint "$root/constraints.txt" --editable "$root[$1]"
     else
         "$venv/bin/python" -m pip --version >/dev/null 2>&1 || "$venv/bin/python" -m ensurepip >/dev/null

@@ -1,4 +1,5 @@
 import logging
+import re
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -18,6 +19,9 @@ from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
 
 log = logging.getLogger(__name__)
+
+# graphql-core ends a message about an input object with the whole object, which may hold a key.
+_QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
@@ -39,7 +43,7 @@ class _Errors(MaskErrors):
     """Gives a refusal its code, and hides what an unexpected error says."""
 
     def __init__(self) -> None:
-        super().__init__(lambda error: error.original_error is not None)
+        super().__init__(lambda _: True)
 
     def anonymise_error(self, error: GraphQLError) -> GraphQLError:
         cause = error.original_error
@@ -48,7 +52,9 @@ class _Errors(MaskErrors):
             return GraphQLError(problem.message, error.nodes, path=error.path, extensions={"code": problem.code})
         if isinstance(cause, RecursionError) and error.path is None:
             return GraphQLError("The query is nested too deeply.", extensions={"code": Code.LIMIT_EXCEEDED})
-        return super().anonymise_error(error) if _is_unexpected(error) else error
+        if _is_unexpected(error):
+            return super().anonymise_error(error)
+        return GraphQLError(_QUOTED_INPUT.sub(".", error.message), error.nodes, extensions=error.extensions)
 
 
 class _StillSignedIn(SchemaExtension):

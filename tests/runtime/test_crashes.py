@@ -58,9 +58,9 @@ def test_each_acknowledged_save_survives_kill_9(installation):
 def test_an_interrupted_run_finishes_on_its_pinned_revision_with_no_event_twice(installation, model_server, end):
     server = installation.serve()
     agent = server.api.create(model=server.api.add_provider(model_server), systemPrompt="Pinned")
-    model_server.call("result", city=7)
+    model_server.call("final_result", city=7)
     model_server.hold("Lost words")
-    model_server.call("result", city="Oslo")
+    model_server.call("final_result", city="Oslo")
     run = server.api.start(agent, responseSchema=CITY)
     server.api.until(run, "text_delta")
     server.api.update(agent, systemPrompt="Edited meanwhile")

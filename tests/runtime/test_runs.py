@@ -94,12 +94,12 @@ def test_cancelling_keeps_the_partial_answer_and_never_turns_into_success(api, a
 
 
 def test_a_result_is_checked_against_its_schema_and_corrected(api, agent, model_server):
-    model_server.call("result", city=7)
-    model_server.call("result", city="Oslo")
+    model_server.call("final_result", city=7)
+    model_server.call("final_result", city="Oslo")
     run = api.ask(agent, responseSchema=CITY)
 
     assert (run["result"], run["output"]) == ({"city": "Oslo"}, '{"city": "Oslo"}')
-    assert model_server.requests[0].tools["result"]["parameters"]["required"] == ["city"]
+    assert model_server.requests[0].tools["final_result"]["parameters"]["required"] == ["city"]
 
 
 def test_a_model_without_tools_is_asked_for_json_in_words(api, agent, model, model_server):
@@ -112,7 +112,7 @@ def test_a_model_without_tools_is_asked_for_json_in_words(api, agent, model, mod
 
 def test_a_result_that_never_fits_fails(api, agent, model_server):
     for _ in range(3):
-        model_server.call("result", town="Oslo")
+        model_server.call("final_result", town="Oslo")
     run = api.ask(agent, responseSchema=CITY)
 
     assert (run["status"], run["result"], len(model_server.requests)) == ("FAILED", None, 3)
@@ -128,7 +128,7 @@ def test_an_unusable_schema_is_refused_before_any_request(api, agent, model_serv
 
 
 def test_the_round_budget_stops_further_requests(api, model, model_server):
-    model_server.call("result", city=7)
+    model_server.call("final_result", city=7)
     run = api.ask(api.create(model=model, budget={"rounds": 1}), responseSchema=CITY)
     assert (faults([run["problem"]]), len(model_server.requests)) == ([("LIMIT_EXCEEDED", "budget.rounds")], 1)
 

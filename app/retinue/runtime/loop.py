@@ -33,7 +33,7 @@ async def converse(attempt: Attempt, clients: ModelClients) -> Answer:
     endpoint = await attempt.database.read(current_endpoint, model)
     schema = run.response_schema
     try:
-        output_type: Any = StructuredDict(schema, name="result", validate=True) if schema else str
+        output_type: Any = StructuredDict(schema, validate=True) if schema else str
         outcome = await _AGENT.run(
             run.message,
             model=RecordedModel(await clients.model(endpoint, model.info), attempt, clients),

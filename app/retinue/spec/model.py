@@ -1,7 +1,8 @@
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import Field, GetJsonSchemaHandler, model_validator
+from pydantic_core import CoreSchema
 
 from retinue.core.validation import NOT_BLANK, Value
 
@@ -34,6 +35,10 @@ class ModelRef(Value):
         if not colon:
             raise ValueError("Write a model as provider:id.")
         return {"provider": provider, "id": model}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [handler(core_schema), {"type": "string", "pattern": "^[^:]+:.+$"}]}
 
     def __str__(self) -> str:
         return f"{self.provider}:{self.id}"

@@ -51,11 +51,9 @@ def openai_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> "AsyncOpenAI"
 
     # The SDK fills these from the environment, whichever server it talks to.
     headers: dict[str, Any] = {"OpenAI-Organization": omit, "OpenAI-Project": omit}
-    if endpoint.key is None:
-        headers["Authorization"] = omit
     return AsyncOpenAI(
         base_url=endpoint.base_url,
-        api_key=endpoint.key or "unused",
+        api_key=endpoint.key or "none",  # Given no key, the SDK would send OPENAI_API_KEY.
         default_headers=headers,
         http_client=http,
         max_retries=0,

@@ -1,0 +1,42 @@
+"""Prints how the time of everyday requests grows with the size of the installation."""
+
+import os
+import platform
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import psycopg
+
+from tests.bench import agents
+from tests.bench.timing import compare
+from tests.support import postgres
+from tests.support.installation import Installation, unique
+from tests.support.model_server import ModelServer
+
+SUITES = (agents,)
+
+
+def main():
+    with ExitStack() as stack:
+        cluster = stack.enter_context(postgres.cluster()) if "--postgres" in sys.argv else None
+        model_server = stack.enter_context(ModelServer())
+
+        def new_installation(scope):
+            name = unique("bench").replace("-", "_")
+            if cluster:
+                with psycopg.connect(f"{cluster}/postgres", autocommit=True) as connection:
+                    connection.execute(f"CREATE DATABASE {name}")
+            folder = Path(scope.enter_context(tempfile.TemporaryDirectory()))
+            return scope.enter_context(closing(Installation(folder, cluster and f"{cluster}/{name}")))
+
+        database = "PostgreSQL" if cluster else "SQLite"
+        print(f"{database}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+        for suite in SUITES:
+            with ExitStack() as scope:
+                sides = [suite.prepare(new_installation(scope), model_server, size) for size in suite.SIZES]
+                compare([f"{size:,} {suite.NOUN}" for size in suite.SIZES], sides)
+
+
+main()

@@ -1,0 +1,47 @@
+import http.client
+import json
+import statistics
+import time
+
+WARM_UP = 30
+SAMPLES = 300
+
+
+class Connection:
+    """The standard library's client, which adds the least of its own to what is measured."""
+
+    def __init__(self, server):
+        self._port = server.port
+        self._headers = {"Authorization": f"Bearer {server.api.token}", "Content-Type": "application/json"}
+        self._http = None
+
+    def _request(self, method, path, body=None):
+        self._http = self._http or http.client.HTTPConnection("127.0.0.1", self._port)
+        self._http.request(method, path, body, self._headers)
+        response = self._http.getresponse()
+        assert response.status == 200
+        return response.read()
+
+    def get(self, path):
+        return self._request("GET", path)
+
+    def query(self, query, **variables):
+        result = json.loads(self._request("POST", "/graphql", json.dumps({"query": query, "variables": variables})))
+        assert "errors" not in result, result
+        (value,) = result["data"].values()
+        assert not value.get("problems"), value
+        return value
+
+
+def compare(headings, sides):
+    """Each side maps a name to a function of the sample's number. Sides take turns, so noise falls on both."""
+    print(f"\n| Median, ms | {' | '.join(headings)} | Ratio |\n| --- | --- | --- | --- |")
+    for name in sides[0]:
+        times = [[] for _ in sides]
+        for number in range(WARM_UP + SAMPLES):
+            for side, taken in zip(sides, times, strict=True):
+                start = time.perf_counter()
+                side[name](number)
+                taken.append((time.perf_counter() - start) * 1000)
+        small, large = (statistics.median(taken[WARM_UP:]) for taken in times)
+        print(f"| {name} | {small:.2f} | {large:.2f} | {large / small:.2f} |", flush=True)

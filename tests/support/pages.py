@@ -1,0 +1,67 @@
+"""What browser tests do again and again."""
+
+import os
+from pathlib import Path
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+_OVERFLOWING = """() => [...document.querySelectorAll("html, .panel, .page, .chat-log, .dialog-body")]
+    .filter((element) => element.scrollWidth > element.clientWidth + 1).map((element) => element.className)"""
+
+
+def check(page, name):
+    """No axe violation and nothing sideways. With SCREENSHOTS set to a folder, a picture goes there."""
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}-{page.viewport_size['width']}.png"), caret="initial")
+    violations = Axe().run(page).response["violations"]
+    assert [(violation["id"], [node["html"] for node in violation["nodes"]]) for violation in violations] == []
+    assert page.evaluate(_OVERFLOWING) == []
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def field(scope, label):
+    return scope.get_by_label(label, exact=True)
+
+
+def dialog(page):
+    return page.get_by_role("dialog")
+
+
+def open_tab(page, name):
+    tab = page.get_by_role("tab", name=name)
+    tab.click()
+    expect(tab).to_have_attribute("aria-selected", "true")
+
+
+def expect_status(page, text):
+    expect(page.locator("#draft-status")).to_contain_text(text)
+
+
+def save(page, revision):
+    page.locator("#save").click()
+    expect_status(page, f"No changes · Revision {revision}")
+
+
+def tab_to(page, target):
+    """Press Tab until the target has the focus."""
+    expect(target).to_be_visible()
+    for _ in range(400):
+        if target.evaluate("(element) => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"The keyboard never reaches {target}")
+
+
+def press(page, target):
+    tab_to(page, target)
+    page.keyboard.press("Enter")
+
+
+def type_in(page, target, text):
+    tab_to(page, target)
+    page.keyboard.press("Control+a")
+    page.keyboard.insert_text(text)

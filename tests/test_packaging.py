@@ -1,0 +1,58 @@
+"""Retinue as people install it, away from the checkout."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from tests.support.model_server import ANSWER
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A repository of the checkout's files, without what git ignores."""
+    source = tmp_path / "source"
+    for name in run("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).exists():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, source / name)
+    run("git", "init", "--quiet", cwd=source)
+    run("git", "add", ".", cwd=source)
+    run("git", "-c", "user.name=Tests", "-c", "user.email=tests@localhost", "commit", "-qm", "Snapshot", cwd=source)
+    return source
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_an_installed_retinue_does_the_main_job(installation, model_server, source, tmp_path, way):
+    uv, package = find_uv_bin(), f"git+{source.as_uri()}"
+    if way == "wheel":
+        run(uv, "build", "--out-dir", tmp_path / "dist", cwd=source)
+        (package,) = (tmp_path / "dist").glob("*.whl")
+    run(uv, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
+    run(uv, "pip", "install", "--python", "venv", "--constraint", ROOT / "constraints.txt", package, cwd=tmp_path)
+    shutil.rmtree(source)
+    installation.command = [tmp_path / "venv/bin/retinue"]
+
+    api = installation.serve().api
+    api.add_provider(model_server, makeDefault=None)
+    page = api.http.post("/agents", data={"name": "Helper"}, follow_redirects=True).text
+    api.http.post("/agents/helper/draft", data={"expected_revision": 1, "field:system_prompt": "Be kind"})
+    api.http.post("/agents/helper/save")
+
+    assets = re.findall(r'"(/static/[^"]+)"', page + api.http.get("/graphiql").text)
+    assert {api.http.get(asset).status_code for asset in assets} == {200}
+    assert api.ask({"id": "helper"})["output"] == ANSWER
+    assert model_server.requests[0].messages[0] == ("system", "Be kind")

@@ -1,0 +1,30 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from retinue.web.form_values import keep_line_ends
+from retinue.web.rendering import markdown
+
+
+@given(st.text("ab\r\n", max_size=30))
+def test_text_that_a_textarea_gives_back_unchanged_is_unchanged(saved):
+    assert keep_line_ends(re.sub(r"\r\n?", "\n", saved), saved) == saved
+
+
+@pytest.mark.parametrize(
+    ("typed", "saved", "kept"),
+    [
+        ("a\nnew\nb\n", "a\r\nb", "a\r\nnew\r\nb\r\n"),
+        ("a\nB\nc\nd", "a\r\nb\nc\r\nd", "a\r\nB\nc\r\nd"),
+        ("a\r\nb", "", "a\nb"),
+    ],
+)
+def test_edited_text_keeps_the_line_ends_that_it_had(typed, saved, kept):
+    assert keep_line_ends(typed, saved) == kept
+
+
+def test_markdown_from_a_model_has_no_markup_scripts_or_images_of_its_own():
+    html = markdown("**b** <img src=x onerror=y> [a](javascript:alert(1)) ![i](http://localhost/leak)")
+    assert ("<strong>b</strong>" in html, "<img" in html, 'href="javascript' in html) == (True, False, False)
