@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from retinue.catalog.changes import GENERATION
+from retinue.catalog.entries import ServerEntry, SkillEntry, Tool
+from retinue.catalog.mcp.reading import server_entries
+from retinue.catalog.programs.registry import program_entries
 from retinue.catalog.providers.model import Provider
 from retinue.catalog.providers.tables import DefaultModel, ProviderRow
 from retinue.catalog.secrets.tables import Secret
+from retinue.catalog.skills.reading import skill_entries
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import Cached
 from retinue.core.db import Session
@@ -19,6 +23,9 @@ class Catalog:
     providers: dict[str, Provider]
     default_model: ModelRef | None
     secrets: frozenset[str]
+    programs: dict[str, Tool]
+    skills: dict[str, SkillEntry]
+    servers: dict[str, ServerEntry]
 
     def lists(self, model: str) -> bool:
         provider, _, model_id = model.partition(":")
@@ -34,6 +41,9 @@ def _load(session: Session) -> Catalog:
         providers={row.id: row.provider() for row in session.exec(select(ProviderRow).order_by(col(ProviderRow.id)))},
         default_model=ModelRef(provider=default.provider, id=default.model) if default else None,
         secrets=frozenset(session.exec(select(Secret.name))),
+        programs={entry.name: entry for entry in program_entries(session)},
+        skills={entry.name: entry for entry in skill_entries(session)},
+        servers={entry.name: entry for entry in server_entries(session)},
     )
 
 

@@ -34,7 +34,7 @@ class Cached(Generic[T]):
         if self.name in session.bumped:
             return self.load(session)  # Not committed yet, so not for others to see.
         token = session.run(_TOKEN, name=self.name).scalar()
-        entry = session.database.caches.get(self.name)
+        entry = session.database.caches.get(self)
         if entry is None or entry[0] != token:
-            entry = session.database.caches[self.name] = (token, self.load(session))
+            entry = session.database.caches[self] = (token, self.load(session))
         return cast(T, entry[1])

@@ -66,7 +66,7 @@ class Database:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
         self.write_engine = self.engine.execution_options(writes=True)
-        self.caches: dict[str, tuple[str | None, Any]] = {}
+        self.caches: dict[object, tuple[str | None, Any]] = {}
         self._threads = ThreadPoolExecutor(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
 
     @contextmanager

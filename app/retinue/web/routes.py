@@ -28,6 +28,11 @@ async def agent_schema(visit: Visit) -> Response:
     return JSONResponse(NamedConfig.model_json_schema())
 
 
+@pages.get("/catalog/{part}")
+async def catalog_part(visit: Visit) -> Response:
+    return Response("<div></div>", media_type="text/html")
+
+
 @pages.get("/graphiql")
 async def graphiql(visit: Visit) -> Response:
     response = visit.render("graphiql.html")

@@ -1,3 +1,4 @@
+import json
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -6,16 +7,18 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from retinue.audit.log import record
-from retinue.catalog.changes import begin_change
+from retinue.catalog.changes import GENERATION, begin_change
 from retinue.catalog.secrets.tables import Secret, SecretVersion
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.cache import Cached
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import NOT_BLANK, Value, validate
 
 REDACTED = "***REDACTED***"
+MIN_SCRUBBED = 6  # Removing a shorter value, such as "1" or "true", would garble unrelated text.
 
 
 class _NewSecret(Value):
@@ -84,6 +87,20 @@ def scrub(text: str, values: Iterable[str | None]) -> str:
     for value in sorted(filter(None, values), key=len, reverse=True):
         text = text.replace(value, REDACTED)
     return text
+
+
+def _all_values(session: Session) -> list[str]:
+    rows = session.exec(select(SecretVersion))
+    values = (session.database.keyring.open(row.sealed, _place(row.name, row.version)).strip() for row in rows)
+    return [form for value in values if len(value) >= MIN_SCRUBBED for form in {value, json.dumps(value)[1:-1]}]
+
+
+_VALUES = Cached(GENERATION, _all_values)
+
+
+def scrub_all(session: Session, text: str) -> str:
+    """Remove every secret of the installation from what a tool has returned."""
+    return scrub(text, _VALUES(session))
 
 
 def _place(name: str, version: int) -> str:

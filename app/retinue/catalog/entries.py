@@ -1,0 +1,55 @@
+"""Programs, skills and MCP servers as the resolver sees them: enough to decide who gets what."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from retinue.core.canonical import Document
+
+
+class Risk(StrEnum):
+    """What a tool can do. A destructive one asks for approval, unless the agent says otherwise."""
+
+    READ = "read"
+    WRITE = "write"
+    DESTRUCTIVE = "destructive"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    name: str
+    description: str = ""
+    # A kind's own loader gives the defaults, and an admin's switches are laid over them.
+    enabled: bool = True
+    restricted: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool(Entry):
+    """A Program, or one of an MCP server's tools. Only the latter have `__` in their names."""
+
+    parameters: Document  # A JSON Schema of an object.
+    risk: Risk
+    source: str  # "builtin", "function", "application" or "mcp".
+    category: str  # Groups the picker. For an MCP tool, its server.
+    server: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillEntry(Entry):
+    version: int  # The newest. Versions count from 1, without gaps.
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServerEntry(Entry):
+    revision: int
+    tools: tuple[Tool, ...] = ()
+    problem: str | None = None  # Why the last attempt to connect failed, until one succeeds.
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """What the model is told. A tool that fails gives a result, not an exception."""
+
+    text: str
+    is_error: bool = False

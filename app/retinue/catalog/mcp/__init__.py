@@ -1,0 +1,1 @@
+"""MCP servers, their stored tool lists, and the connections to them."""

@@ -1,0 +1,1 @@
+"""Callable tools: built-in ones, typed Python functions and applications."""

@@ -1,0 +1,24 @@
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from retinue.core.db import Database
+
+
+class Agents(Protocol):
+    """How a run reaches other agents. Each method returns text for the model, or raises `Refused`."""
+
+    async def list(self, search: str) -> str: ...
+
+    async def delegate(self, agent: str, task: str) -> str: ...
+
+    async def send_message(self, run_id: str, message: str) -> str: ...
+
+    async def read_output(self, run_id: str) -> str: ...
+
+
+@dataclass(frozen=True)
+class CallContext:
+    database: Database
+    cwd: Path | None = None  # The agent's environment.cwd, checked and with its links resolved.
+    agents: Agents | None = None  # None when a Program is run by hand.
