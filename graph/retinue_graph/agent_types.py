@@ -11,15 +11,18 @@ from retinue.agents import drafts, lifecycle, revisions
 from retinue.agents.heads import SavedAgent
 from retinue.agents.revisions import Revision
 from retinue.agents.stored import documents
+from retinue.core.actor import Actor
 from retinue.core.canonical import Document, json_hash
 from retinue.core.db import Session
 from retinue.core.paging import Window
 from retinue.core.problems import Problem
+from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
-from retinue.resolver.resolution import assess_agents
+from retinue.resolver.resolution import Selection, assess_agents, resolve
 from retinue.spec.config import AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
 from retinue.wiring import AGENT_HOLDERS
+from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
@@ -68,6 +71,8 @@ class DraftReview:
     changes: list[Change]
     problems: list[Problem]
     conflicts: list[Comparison]
+    gained: list[str]
+    lost: list[str]
 
 
 @strawberry.type(name="Draft", description="Your unsaved edits to an agent. The editor shows the same draft.")
@@ -76,6 +81,8 @@ class DraftType:
     changes: list[FieldChange] = doc("How it differs from the head.")
     problems: list[ProblemType] = doc("Why it could not be saved.")
     conflicts: list[FieldConflict] = doc("Fields that someone has saved differently since.")
+    gained: list[str] = doc("Tools, skills and servers that a save would add. Empty while there are problems.")
+    lost: list[str] = doc("Those that it would take away.")
 
 
 @strawberry.type(description="A saved agent, at its newest revision.")
@@ -117,16 +124,28 @@ class Agent:
     @computed("Your unsaved edits, if you have any.", DraftType | None)
     @staticmethod
     async def draft(agent: Parent[SavedAgent], info: Info) -> DraftReview | None:
-        def review(session: Session) -> DraftReview | None:
-            draft = drafts.get_draft(session, info.context.actor, agent)
+        def review(session: Session, actor: Actor) -> DraftReview | None:
+            draft = drafts.get_draft(session, actor, agent)
             if not draft.paths:
                 return None
             saved = agent.stored.document(session)
-            problems = drafts.draft_problems(session, agent, draft, saved)
+            problems = drafts.draft_problems(session, actor, agent, draft, saved)
             conflicts = [] if problems else [row for row in drafts.compare_draft(session, agent, draft) if row.overlaps]
-            return DraftReview(draft.base_revision, diff(saved, draft.patch.apply(saved)), problems, conflicts)
+            old, new = (
+                resolve(session, actor, Selection(agent.id, draft=d)).assessment.capabilities
+                for d in (False, not problems)
+            )
+            changes = diff(saved, draft.patch.apply(saved))
+            return DraftReview(
+                draft.base_revision, changes, problems, conflicts, new.gained_over(old), old.gained_over(new)
+            )
 
-        return await info.context.database.read(review)
+        return await info.context.read(review)
+
+    @computed("What it may use now, and why not the rest.", CapabilitiesType)
+    @staticmethod
+    async def capabilities(agent: Parent[SavedAgent], info: Info) -> Capabilities:
+        return (await info.context.load(assess_agents, agent)).capabilities
 
     @computed("What it names without owning, and so would share with a duplicate.")
     @staticmethod

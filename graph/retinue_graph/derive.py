@@ -8,13 +8,14 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, get_args, get_origin
 
 import strawberry
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, JsonValue, TypeAdapter
 from strawberry import Parent
 from strawberry.scalars import JSON
 
 from retinue.core.canonical import Json
 from retinue.core.problems import Problem
 from retinue.spec.base import Section
+from retinue.spec.units import DurationText
 from retinue_graph.common import ProblemType, doc
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
@@ -43,8 +44,12 @@ def _translate(annotation: Any, nested: Any) -> Any:
         return _translate(inner, nested) | None
     if origin is list:
         return list_of(_translate(arguments[0], nested))
-    if origin is dict or annotation is Any:
+    if annotation is JsonValue:
+        return JSON | None
+    if origin is dict:
         return JSON  # A map with the user's own keys.
+    if annotation is DurationText:
+        return annotation
     if annotation is Problem:
         return ProblemType
     if issubclass(annotation, BaseModel):

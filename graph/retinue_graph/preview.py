@@ -3,10 +3,12 @@ from typing import Any
 import strawberry
 from strawberry.scalars import JSON
 
+from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.instructions import InstructionPart, joined
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import EffectiveValue, Selection, ValueSource, resolve
 from retinue.spec.config import AgentConfig
+from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.common import Payload, answering, doc, optional
 from retinue_graph.config import Changes, ConfigType, ReadinessType, path_of, to_patch
 from retinue_graph.context import Info
@@ -34,7 +36,7 @@ class EffectiveValueType:
 
 @strawberry.type(name="InstructionPart", description="One piece of the instructions.")
 class InstructionPartType:
-    source: str = doc("`system_prompt`, `file:<path>` or `response_instructions`.")
+    source: str = doc("`system_prompt`, `file:<path>`, `skills` or `response_instructions`.")
     text: str = doc("Its text.")
 
 
@@ -42,6 +44,7 @@ class InstructionPartType:
 class ResolvePayload(Payload):
     config: AgentConfig | None = optional("The effective config.", ConfigType | None)
     readiness: Readiness | None = optional("Whether it could run now.", ReadinessType | None)
+    capabilities: Capabilities | None = optional("What it may use, and why not the rest.", CapabilitiesType | None)
     values: list[EffectiveValue] | None = optional("Each value with its source.", list[EffectiveValueType] | None)
     instructions: str | None = optional("The text that the model would be given.")
     instruction_parts: list[InstructionPart] | None = optional(
@@ -58,6 +61,7 @@ class PreviewQuery:
         return ResolvePayload(
             config=resolution.config,
             readiness=resolution.assessment.readiness,
+            capabilities=resolution.assessment.capabilities,
             values=resolution.values(),
             instructions=joined(resolution.instructions),
             instruction_parts=resolution.instructions,

@@ -12,7 +12,9 @@ from retinue.core.paging import Window
 from retinue.core.problems import Problem
 from retinue.runtime import records
 from retinue.runtime.events import PAYLOADS, Payload, payload_of
-from retinue.runtime.tables import Conversation, Event, Run, RunStatus
+from retinue.runtime.pauses import pauses_of
+from retinue.runtime.pinned import instructions_of, offers_of
+from retinue.runtime.tables import Conversation, Event, Pause, PauseKind, Run, RunStatus
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type, output_type
@@ -39,16 +41,43 @@ class RunEvent:
         return payload_of(event)
 
 
+@strawberry.type(name="Pause", description="A question for a person, on which a run waits.")
+class PauseType:
+    id: strawberry.ID = doc("Pass it to `answerPause`.")
+    run_id: strawberry.ID = doc("The run that asks.")
+    agent_id: strawberry.ID | None = doc("That run's agent.")
+    message: str = doc("The start of what the root run was asked.")
+    tool: str = doc("The tool.")
+    arguments: JSON = doc("What it would really be called with.")
+    reason: str = doc("Why a person is asked.")
+    outcome: str | None = doc("`approved`, `rejected`, `expired` or `cancelled`.")
+    answered_by: str | None = doc("Who answered.")
+    created_at: datetime = doc("When it was asked.")
+    expires_at: datetime = doc("When it counts as a no.")
+
+    @computed("What is asked.", enum_type(PauseKind))
+    @staticmethod
+    def kind(pause: Parent[Pause]) -> PauseKind:
+        return PauseKind(pause.kind)
+
+    @computed("Whether it can still be answered.")
+    @staticmethod
+    def open(pause: Parent[Pause]) -> bool:
+        return pause.closed_at is None
+
+
 @strawberry.type(name="Run", description="One message, and all that was done to answer it.")
 class RunType:
     id: strawberry.ID = doc("Its id.")
     conversation_id: strawberry.ID = doc("Pass it to `startRun` to continue.")
+    parent_id: strawberry.ID | None = doc("The run that delegated this one.")
     message: str = doc("What it answers.")
     output: str | None = doc("The answer, once it has succeeded.")
     result: JSON | None = doc("The checked value, if the run had a `responseSchema`.")
     snapshot: JSON = doc("What it was pinned to when it was accepted.")
     input_tokens: BigInt = doc("Tokens sent so far.")
     output_tokens: BigInt = doc("Tokens received so far.")
+    child_tokens: BigInt = doc("Tokens of the runs below it, which count against its budget too.")
     started_by: str = doc("Who asked for it.")
     created_at: datetime = doc("When it was accepted.")
     started_at: datetime | None = doc("When a process took it up.")
@@ -82,7 +111,22 @@ class RunType:
     @computed("The instructions that the model was given.")
     @staticmethod
     async def instructions(run: Parent[Run], info: Info) -> str:
-        return await info.context.load(records.instructions_of, run)
+        return await info.context.load(instructions_of, run)
+
+    @computed("The tools that it was pinned to, by name.")
+    @staticmethod
+    async def tools(run: Parent[Run], info: Info) -> list[str]:
+        return sorted((await info.context.load(offers_of, run)).tools)
+
+    @computed("Oldest first. A root run has those of the runs below it too.", list[PauseType])
+    @staticmethod
+    async def pauses(run: Parent[Run], info: Info) -> list[Pause]:
+        return await info.context.load(pauses_of, run)
+
+    @computed("The runs that it delegated, oldest first.")
+    @staticmethod
+    async def child_ids(run: Parent[Run], info: Info) -> list[strawberry.ID]:
+        return [strawberry.ID(child.id) for child in await info.context.load(records.children_of, run)]
 
     @computed("Oldest first.", connection("RunEvent", RunEvent))
     @staticmethod

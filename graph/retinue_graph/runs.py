@@ -7,15 +7,16 @@ import strawberry
 from strawberry.scalars import JSON
 
 from retinue.agents.heads import SavedAgent, get_agent
+from retinue.core.actor import Permission
 from retinue.core.paging import Window
 from retinue.core.problems import Code, refusal
-from retinue.runtime import accept, records
-from retinue.runtime.tables import Conversation, Event, Run
+from retinue.runtime import accept, pauses, records
+from retinue.runtime.tables import Conversation, Event, Pause, Run
 from retinue_graph.common import IdInput, Listing, Payload, answering, computed, connection, doc, optional
 from retinue_graph.config import Changes, to_patch
 from retinue_graph.context import Info
 from retinue_graph.preview import ResolveInput
-from retinue_graph.run_types import ConversationType, RunConnection, RunEvent, RunType
+from retinue_graph.run_types import ConversationType, PauseType, RunConnection, RunEvent, RunType
 
 
 @strawberry.enum(description="Which state of an agent runs.")
@@ -36,7 +37,14 @@ class StartRunInput(ResolveInput):
     target: RunTarget | None = optional("Left out: the live version if there is one, else the head.")
     response_schema: Any = optional("A JSON Schema of an object, which the result must fit.", JSON | None)
     idempotency_key: str | None = optional("A retry with the same key returns the same run.")
-    wait: bool = doc("Answer only when the run has ended.", default=False)
+    wait: bool = doc("Answer only when the run has ended or paused.", default=False)
+
+
+@strawberry.input(description="The answer to a pause. Each is answered once.")
+class AnswerPauseInput(IdInput):
+    approve: bool | None = optional("Whether the call may be made.")
+    answer: str | None = optional("A note. With a no, the model is told it.")
+    wait: bool = doc("Answer only when the run has ended or paused again.", default=False)
 
 
 @strawberry.type(description="A run, or why there is none. A run that failed is a run: see `Run.problem`.")
@@ -48,8 +56,20 @@ async def _agent(info: Info, agent_id: str | None) -> SavedAgent | None:
     return None if agent_id is None else await info.context.read(get_agent, agent_id)
 
 
+async def _payload(info: Info, run_id: str, wait: bool) -> RunPayload:
+    context = info.context
+    if wait:
+        await context.installation.feed.settled(run_id)
+    return RunPayload(run=await context.read(records.get_run, run_id) if context.actor.may(Permission.READ) else None)
+
+
 @strawberry.type
 class RunQuery:
+    @computed("The open pauses, oldest first.", connection("Pause", PauseType, counted=True))
+    async def inbox(self, info: Info, first: int = 50, after: str | None = None) -> Listing[Pause]:
+        page = await info.context.read(pauses.inbox, Window(first, after))
+        return Listing(page, lambda: info.context.read(pauses.inbox_size))
+
     @computed("One run, or null.", RunType | None)
     async def run(self, info: Info, id: strawberry.ID) -> Run | None:
         return await info.context.read(records.find_run, id)
@@ -85,11 +105,18 @@ class RunMutation:
         )
         context = info.context
         run = await context.write(accept.start_run, request, context.installation.launcher)
-        return RunPayload(run=await context.installation.feed.settled(context.actor, run.id) if input.wait else run)
+        return await _payload(info, run.id, input.wait)
+
+    @answering
+    async def answer_pause(self, info: Info, input: AnswerPauseInput) -> RunPayload:
+        """Let a paused run go on. The payload has the root run, if you may read runs."""
+        launcher = info.context.installation.launcher
+        pause = await info.context.write(pauses.answer_pause, input.id, input.approve, input.answer or "", launcher)
+        return await _payload(info, pause.root_id, input.wait)
 
     @answering
     async def cancel_run(self, info: Info, input: IdInput) -> RunPayload:
-        """End a run now. What it had written of its answer is kept."""
+        """End a run now, with the runs above and below it. What it had written of its answer is kept."""
         return RunPayload(run=await info.context.write(accept.cancel_run, input.id))
 
 

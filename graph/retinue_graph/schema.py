@@ -9,9 +9,12 @@ from strawberry.extensions import MaskErrors, MaxTokensLimiter, ParserCache, Sch
 from strawberry.schema.config import StrawberryConfig
 
 from retinue.core.problems import Code, Refused
+from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
+from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.limits import MAX_TOKENS, Limits
+from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
@@ -25,12 +28,14 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
-class Query(AccessQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
+class Query(CatalogQuery, PresetQuery, AccessQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
     pass
 
 
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
-class Mutation(AccessMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
+class Mutation(
+    CatalogMutation, PresetMutation, AccessMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation
+):
     pass
 
 
@@ -83,6 +88,9 @@ schema = _Schema(
         _StillSignedIn,
     ],
     config=StrawberryConfig(
-        scalar_map={BigInt: strawberry.scalar(name="BigInt", description="A 64-bit integer, as a JSON number.")}
+        scalar_map={
+            DurationText: strawberry.scalar(name="Duration", description="Such as 30s, 15m, 2h or 30d."),
+            BigInt: strawberry.scalar(name="BigInt", description="A 64-bit integer, as a JSON number."),
+        }
     ),
 )

@@ -14,7 +14,9 @@ function follow(turn) {
     const target = document.getElementById(turn.id);
     const log = chat.querySelector(".chat-log");
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+    const questions = target.querySelectorAll(".question").length;
     await htmx.swap({ text: data, target, sourceElement: target, swap: "outerMorph" });
+    if (target.querySelectorAll(".question").length !== questions) document.dispatchEvent(new Event("pauses-changed"));
     if (atEnd) log.scrollTop = log.scrollHeight;
   };
   source.addEventListener("turn", show);

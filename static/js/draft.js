@@ -82,7 +82,7 @@ export function hold() {
 }
 
 export function typed(control) {
-  unsent.set(control.name, control.value);
+  unsent.set(control.name, control.type === "checkbox" ? String(control.checked) : control.value);
   remember();
   showState();
   schedule(DELAY);
@@ -104,7 +104,8 @@ export function showValues() {
       ? (control.querySelector("[selected]") ?? control.options[0]).value
       : control.defaultValue.replace(/\r\n?/g, "\n");
     const value = unsent.get(control.name) ?? rendered;
-    if (control.type === "radio") control.checked = unsent.has(control.name) ? value === control.value : control.defaultChecked;
+    const whenChecked = { radio: control.value, checkbox: "true" }[control.type];
+    if (whenChecked) control.checked = unsent.has(control.name) ? value === whenChecked : control.defaultChecked;
     else if (control.value !== value) control.value = value;
   }
   showState();

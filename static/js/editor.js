@@ -4,6 +4,15 @@ import { editor, flush, hasChanges, hold, showValues, typed } from "./draft.js";
 
 document.addEventListener("input", ({ target }) => target.matches("[data-field]") && typed(target));
 
+// A checkbox in the picker adds its name to the field's list, or takes it out.
+document.addEventListener("change", ({ target }) => {
+  const list = document.getElementById(target.dataset.pick);
+  if (!list) return;
+  const others = list.value.split(/[\n,]/).map((name) => name.trim()).filter((name) => name && name !== target.value);
+  list.value = [...others, ...(target.checked ? [target.value] : [])].join("\n");
+  typed(list);
+});
+
 // Each request says what the page shows, and waits until the draft is up to date.
 document.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
   const { revision, tab, view } = editor().dataset;

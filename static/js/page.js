@@ -35,6 +35,19 @@ document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
   showLocalTimes();
 });
 
+// The number beside Inbox. A failure to get it is not worth a notice.
+const waiting = document.getElementById("waiting");
+
+async function countWaiting() {
+  if (!waiting || document.hidden) return;
+  const response = await fetch(waiting.dataset.url, { headers: { "HX-Request": "true" } }).catch(() => null);
+  if (response?.ok) waiting.textContent = (await response.json()) || "";
+}
+
+countWaiting();
+setInterval(countWaiting, 15_000);
+document.addEventListener("pauses-changed", countWaiting);
+
 dialog.addEventListener("close", () => {
   if (dialog.open) return;
   if (dialog.querySelector("[data-reload-on-close]")) location.reload();

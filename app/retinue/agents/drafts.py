@@ -97,12 +97,12 @@ def discard_all_drafts(session: Session, actor: Actor) -> int:
     return session.run(delete(DraftRow)).rowcount
 
 
-def drafted_config(session: Session, agent: SavedAgent, draft: Draft, saved: Document) -> NamedConfig:
+def drafted_config(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> NamedConfig:
     """The head with the draft's edits. Raises everything that would stop it from being saved."""
     problems = [Problem(Code.INVALID, entry.error, format_path(path)) for path, entry in draft.unparsed.items()]
     try:
         config = parse_config(NamedConfig, draft.patch.apply(saved))
-        check_change(session, agent.stored.config, config)
+        check_change(session, actor, agent.stored.config, config)
     except Refused as refused:
         problems += refused.problems
     if problems:
@@ -110,9 +110,9 @@ def drafted_config(session: Session, agent: SavedAgent, draft: Draft, saved: Doc
     return config
 
 
-def draft_problems(session: Session, agent: SavedAgent, draft: Draft, saved: Document) -> list[Problem]:
+def draft_problems(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> list[Problem]:
     try:
-        drafted_config(session, agent, draft, saved)
+        drafted_config(session, actor, agent, draft, saved)
     except Refused as refused:
         return refused.problems
     return []
@@ -143,7 +143,7 @@ def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = Fals
     draft = get_draft(session, actor, agent)
     if not draft.paths:
         return agent
-    drafted_config(session, agent, draft, agent.stored.document(session))
+    drafted_config(session, actor, agent, draft, agent.stored.document(session))
     saved = update_agent(session, actor, agent_id, draft.base_revision, draft.patch, merge)
     _store(session, actor, agent, Draft(saved.revision))
     return saved

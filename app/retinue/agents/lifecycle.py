@@ -9,7 +9,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
 from retinue.agents.saving import insert_agent, lock_head, position
-from retinue.agents.tables import AgentRow, DraftRow, FileText, RevisionRow, SearchTerm
+from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -42,7 +42,15 @@ def shared_references(agent: SavedAgent) -> list[str]:
     references = [f"The model {config.model}" if config.model else "The default model"]
     if config.workspace.root:
         references.append(f"The folder {config.workspace.root}")
-    return references
+    selections = {
+        "Programs": config.tools.allowed,
+        "Presets": config.tools.presets,
+        "Skills": config.skills.allowed,
+        "MCP servers": config.mcp.allowed,
+    }
+    if config.environment.cwd:
+        references.append(f"The working folder {config.environment.cwd}")
+    return references + [f"{what}: {', '.join(names)}" for what, names in selections.items() if names]
 
 
 def copy_name(agent: SavedAgent) -> str:
@@ -99,7 +107,7 @@ def delete_agent(
     agent = lock_head(session, actor, agent_id, expected_revision)
     if blockers := footprint(session, agent, holders).blockers:
         raise Refused(*blockers)
-    for table in (RevisionRow, FileText, SearchTerm, DraftRow):
+    for table in (RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone))

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from retinue.agents import search
 from retinue.agents.checks import check_change
+from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.revisions import get_revision
 from retinue.agents.stored import Stored, hashes, keep_texts, split
@@ -87,7 +88,7 @@ def create_agent(
 def insert_agent(
     session: Session, actor: Actor, config: NamedConfig, agent_id: str | None, note: str | None = None
 ) -> int:
-    check_change(session, None, config)
+    check_change(session, actor, None, config)
     fields, texts = split(config.document())
     files, now = hashes(texts), clock.now()
     candidates = _free_ids(session, config.name) if agent_id is None else [validate(_ChosenId, {"id": agent_id}).id]
@@ -109,6 +110,7 @@ def insert_agent(
                 key, candidate, 1, False, str(row.position), now, now, actor.label, Stored(key, fields, files)
             )
             _add_revision(session, None, agent, texts, note)
+            follow_selection(session, actor, key, candidate, None, config)
             record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
@@ -156,7 +158,7 @@ def _save(
     changes = diff(saved, document)
     if not changes:
         return head
-    check_change(session, head.stored.config, config)
+    check_change(session, actor, head.stored.config, config)
     fields, texts = split(document)
     agent = replace(
         head,
@@ -181,6 +183,7 @@ def _save(
     if not advanced.rowcount:
         raise Conflict(get_agent(session, actor, head.id), head.revision)
     _add_revision(session, head.stored, agent, texts, note)
+    follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
     return agent
 

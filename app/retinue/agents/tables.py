@@ -62,6 +62,14 @@ class SearchTerm(SQLModel, table=True):
     term: str = Field(primary_key=True, sa_type=OrderedText)
 
 
+class GrantRow(SQLModel, table=True):
+    __tablename__ = "agent_grants"
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    kind: str = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+
+
 class DraftRow(SQLModel, table=True):
     __tablename__ = "agent_drafts"
 

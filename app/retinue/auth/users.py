@@ -25,6 +25,13 @@ def as_actor(user: User, via: str | None = None) -> Actor:
     return Actor(user.id, user.name, Role(user.role), PERMISSIONS[Role(user.role)], via)
 
 
+def actor_of(session: Session, user_id: str) -> Actor:
+    user = session.get_one(User, user_id)
+    if user.disabled:
+        raise refusal(Code.FORBIDDEN, f"{user.name} has been disabled.")
+    return as_actor(user)
+
+
 def first_admin(session: Session) -> User | None:
     return session.exec(_ADMINS.limit(1)).first()
 

@@ -1,21 +1,34 @@
 """The catalog as the resolver reads it: in memory, for one query, until something in it changes."""
 
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar, cast
 
 from sqlmodel import col, select
 
 from retinue.catalog.changes import GENERATION
-from retinue.catalog.entries import ServerEntry, SkillEntry, Tool
+from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.mcp.reading import server_entries
+from retinue.catalog.presets import Preset, load_presets
 from retinue.catalog.programs.registry import program_entries
 from retinue.catalog.providers.model import Provider
 from retinue.catalog.providers.tables import DefaultModel, ProviderRow
 from retinue.catalog.secrets.tables import Secret
 from retinue.catalog.skills.reading import skill_entries
+from retinue.catalog.tables import Switch
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import Cached
 from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
 from retinue.spec.model import ModelRef
+
+E = TypeVar("E", bound=Entry)
+T = TypeVar("T")
+
+_REMEMBERED = 256
+_remembering = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -23,27 +36,79 @@ class Catalog:
     providers: dict[str, Provider]
     default_model: ModelRef | None
     secrets: frozenset[str]
+    # Each of these is in the order of its names.
     programs: dict[str, Tool]
     skills: dict[str, SkillEntry]
     servers: dict[str, ServerEntry]
+    presets: dict[str, Preset]
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def tools(self) -> dict[str, Tool]:
+        """The Programs and every server's tools."""
+        served = (tool for server in self.servers.values() for tool in server.tools)
+        return {tool.name: tool for tool in sorted([*self.programs.values(), *served], key=lambda tool: tool.name)}
+
+    @cached_property
+    def built_in(self) -> list[Tool]:
+        return [tool for tool in self.programs.values() if tool.source == "builtin"]
+
+    @cached_property
+    def categories(self) -> list[str]:
+        """Of the skills."""
+        return sorted({category for skill in self.skills.values() for category in skill.categories})
+
+    def entries(self, kind: EntryKind) -> Mapping[str, Entry]:
+        return self.programs if kind is EntryKind.PROGRAM else self.skills if kind is EntryKind.SKILL else self.servers
+
+    def entry(self, kind: EntryKind, name: str) -> Entry:
+        if entry := self.entries(kind).get(name):
+            return entry
+        raise refusal(Code.NOT_FOUND, f'There is no {kind.label} "{name}".', "name")
 
     def lists(self, model: str) -> bool:
         provider, _, model_id = model.partition(":")
         return provider in self.providers and model_id in self.providers[provider].models
 
     def users_of_secret(self, name: str) -> list[str]:
-        return [f"provider {provider.id}" for provider in self.providers.values() if provider.secret == name]
+        return [
+            *(f"provider {provider.id}" for provider in self.providers.values() if provider.secret == name),
+            *(f"{kind.label} {e.name}" for kind in EntryKind for e in self.entries(kind).values() if name in e.secrets),
+        ]
+
+    def remember(self, key: Hashable, derive: Callable[[], T]) -> T:
+        """Keeps what takes a pass over the whole catalog, for as long as this catalog is the current one."""
+        with _remembering:
+            value = self._derived.pop(key, None)
+        value = derive() if value is None else value
+        with _remembering:
+            self._derived[key] = value
+            if len(self._derived) > _REMEMBERED:
+                del self._derived[next(iter(self._derived))]
+        return cast(T, value)
 
 
 def _load(session: Session) -> Catalog:
+    switches = {(switch.kind, switch.name): switch for switch in session.exec(select(Switch))}
+
+    def switched(kind: EntryKind, entries: Iterable[E]) -> dict[str, E]:
+        found = {}
+        for entry in sorted(entries, key=lambda entry: entry.name):
+            if on := switches.get((kind, entry.name)):
+                entry = replace(entry, enabled=on.enabled, restricted=on.restricted, switch_revision=on.revision)
+            found[entry.name] = entry
+        return found
+
     default = session.exec(select(DefaultModel)).first()
+    providers = session.exec(select(ProviderRow).order_by(col(ProviderRow.id)))
     return Catalog(
-        providers={row.id: row.provider() for row in session.exec(select(ProviderRow).order_by(col(ProviderRow.id)))},
+        providers={row.id: row.provider() for row in providers},
         default_model=ModelRef(provider=default.provider, id=default.model) if default else None,
         secrets=frozenset(session.exec(select(Secret.name))),
-        programs={entry.name: entry for entry in program_entries(session)},
-        skills={entry.name: entry for entry in skill_entries(session)},
-        servers={entry.name: entry for entry in server_entries(session)},
+        programs=switched(EntryKind.PROGRAM, program_entries(session)),
+        skills=switched(EntryKind.SKILL, skill_entries(session)),
+        servers=switched(EntryKind.MCP_SERVER, server_entries(session)),
+        presets=load_presets(session),
     )
 
 

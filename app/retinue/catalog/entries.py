@@ -14,6 +14,18 @@ class Risk(StrEnum):
     DESTRUCTIVE = "destructive"
 
 
+class EntryKind(StrEnum):
+    """What an admin can switch off, restrict and grant."""
+
+    PROGRAM = "program"
+    SKILL = "skill"
+    MCP_SERVER = "mcp_server"
+
+    @property
+    def label(self) -> str:
+        return {"program": "Program", "skill": "skill", "mcp_server": "MCP server"}[self]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     name: str
@@ -21,6 +33,8 @@ class Entry:
     # A kind's own loader gives the defaults, and an admin's switches are laid over them.
     enabled: bool = True
     restricted: bool = False
+    switch_revision: int = 1
+    secrets: tuple[str, ...] = ()  # The names of those that it needs.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +46,7 @@ class Tool(Entry):
     source: str  # "builtin", "function", "application" or "mcp".
     category: str  # Groups the picker. For an MCP tool, its server.
     server: str | None = None
+    needs_cwd: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,9 @@ RECONNECTS = 30
 
 _START = f"mutation($input: StartRunInput!) {{ startRun(input: $input) {{ run {{ id }} {PROBLEMS} }} }}"
 _CANCEL = f"mutation($id: ID!) {{ cancelRun(input: {{id: $id}}) {{ {PROBLEMS} }} }}"
+_ANSWER = (
+    f"mutation($id: ID!, $approve: Boolean) {{ answerPause(input: {{id: $id, approve: $approve}}) {{ {PROBLEMS} }} }}"
+)
 _EVENTS = "subscription($id: ID!, $after: Int) { runEvents(runId: $id, after: $after) { sequence kind data } }"
 _RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision output result
     inputTokens outputTokens cost problem { code path message } } }"""
@@ -50,7 +53,10 @@ def run(
     if ended["problem"]:
         raise Refused(Problem.from_json(ended["problem"]))
     if ended["status"] != "SUCCEEDED":
-        print(f"The run is {ended['status'].lower()}.", file=sys.stderr)
+        print(
+            "The run is paused, and waits in the Inbox." if ended["status"] == "PAUSED" else "The run was cancelled.",
+            file=sys.stderr,
+        )
         raise typer.Exit(1)
 
 
@@ -62,10 +68,24 @@ async def _run(url: str | None, fields: Document, streams: bool) -> Any:
             async for event in _follow(api, run_id):
                 if streams:
                     printed = _print_event(event["kind"], event["data"], printed)
+                if event["kind"] == "paused" and not await _ask(api, event["data"]):
+                    break
         except asyncio.CancelledError:
             await api.execute(_CANCEL, id=run_id)
             raise
         return await api.execute(_RUN, id=run_id)
+
+
+async def _ask(api: Api, pause: Document) -> bool:
+    """Whether someone at a terminal has answered. Otherwise the run waits in the Inbox."""
+    if not sys.stdin.isatty():
+        return False
+    print(
+        plain(f"{pause['reason']}\n{pause['tool']} {json.dumps(pause['arguments'], ensure_ascii=False)}"),
+        file=sys.stderr,
+    )
+    await api.execute(_ANSWER, id=pause["pause_id"], approve=typer.confirm("Make this call?", err=True))
+    return True
 
 
 def _print_event(kind: str, data: Document, printed: str) -> str:
@@ -75,6 +95,10 @@ def _print_event(kind: str, data: Document, printed: str) -> str:
         return printed + str(data["text"])
     if kind == "message" and data["text"]:
         print(plain(data["text"].removeprefix(printed)), flush=True)
+    elif kind == "tool_call":
+        print(plain(f"[{data['name']}]"), file=sys.stderr)
+    elif kind == "notice":
+        print(plain(data["problem"]["message"]), file=sys.stderr)
     elif kind == "retry":
         if printed:
             print(flush=True)

@@ -16,14 +16,15 @@ class Permission(StrEnum):
 
     READ = "see agents, runs and the catalog"
     EDIT = "change or run agents"
+    RESPOND = "answer runs that are waiting"
     ADMINISTER = "manage the installation"
 
 
 PERMISSIONS: dict[Role, frozenset[Permission]] = {
     Role.ADMIN: frozenset(Permission),
-    Role.EDITOR: frozenset({Permission.READ, Permission.EDIT}),
+    Role.EDITOR: frozenset({Permission.READ, Permission.EDIT, Permission.RESPOND}),
     Role.VIEWER: frozenset({Permission.READ}),
-    Role.RESPONDER: frozenset(),
+    Role.RESPONDER: frozenset({Permission.RESPOND}),
 }
 
 

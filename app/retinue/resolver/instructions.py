@@ -3,14 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from retinue.agents.checks import allowed_folder
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.settings import Settings
+from retinue.resolver.access import Access
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
 from retinue.spec.workspace import MAX_FILE_BYTES
+
+LISTED_SKILLS = 50  # The model searches for the others.
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,11 @@ def available_files(
     return outside if folder else managed
 
 
-def instruction_parts(config: AgentConfig, files: Mapping[str, str]) -> list[InstructionPart]:
+def instruction_parts(config: AgentConfig, files: Mapping[str, str], access: Access) -> list[InstructionPart]:
     parts = [
         InstructionPart("system_prompt", config.system_prompt),
         *(InstructionPart(f"file:{f.path}", files[f.path]) for f in config.instruction_files if f.path in files),
+        InstructionPart("skills", _skill_list(access)),
         InstructionPart("response_instructions", config.response_instructions),
     ]
     return [part for part in parts if part.text.strip()]
@@ -55,6 +60,16 @@ def instruction_parts(config: AgentConfig, files: Mapping[str, str]) -> list[Ins
 def joined(parts: Sequence[InstructionPart]) -> str:
     # pydantic-ai strips the ends, and the preview must show what is sent.
     return "\n\n".join(part.text.strip("\r\n") for part in parts).strip()
+
+
+def _skill_list(access: Access) -> str:
+    skills = [access.catalog.skills[name] for name in islice(access.offer.skills, LISTED_SKILLS)]
+    lines = [f"- {skill.name}: {' '.join(skill.description.split())[:1024]}" for skill in skills]
+    return (
+        "\n".join(["You have these skills. When one fits the task, read it with load_skill first.", *lines])
+        if lines
+        else ""
+    )
 
 
 def _read(folder: Path, name: str) -> str | None:

@@ -1,26 +1,62 @@
 """What a conversation or a call may change about the config that it runs."""
 
-from retinue.core.paths import format_path
+from collections.abc import Iterator
+
+from retinue.core.canonical import same
+from retinue.core.globs import Globs
+from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
+from retinue.spec.access import ToolPolicy
+from retinue.spec.calls import CallAction, ToolPermission, ToolResource
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.patch import Patch
 
-OVERRIDABLE = {"model", "thinking_effort", "system_prompt", "response_instructions", "budget"}
+OVERRIDABLE = {"model", "thinking_effort", "system_prompt", "response_instructions", "tools", "skills", "mcp", "budget"}
 
 
 def apply_overrides(config: AgentConfig, patch: Patch) -> AgentConfig:
-    problems = [
-        Problem(Code.FORBIDDEN, "An override can't change this field.", format_path(path))
-        for path in patch.edits
-        if path[0] in AgentConfig.model_fields and path[0] not in OVERRIDABLE
-    ]
     result = parse_config(AgentConfig, patch.apply(config.document()))
-    for name, limit in config.budget:
-        asked = getattr(result.budget, name)
-        if limit is not None and (asked is None or asked > limit):
-            problems.append(
-                Problem(Code.FORBIDDEN, f"An override can only lower this from {limit:,}.", f"budget.{name}")
-            )
-    if problems:
-        raise Refused(*problems)
+    refusals = [
+        *((path, "change this field") for path in patch.edits if path[0] not in OVERRIDABLE),
+        *_raised_budgets(config, result),
+        *_lifted_denies(config, result),
+        *_lifted_rules(config.tools, result.tools),
+    ]
+    if refusals:
+        raise Refused(
+            *(Problem(Code.FORBIDDEN, f"An override can't {what}.", format_path(at)) for at, what in refusals)
+        )
     return result
+
+
+def _raised_budgets(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[Path, str]]:
+    for name, limit in before.budget:
+        asked = getattr(after.budget, name)
+        if limit is not None and (asked is None or asked > limit):
+            yield ("budget", name), f"raise this above {limit:,}"
+
+
+def _lifted_denies(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[Path, str]]:
+    for section in ("tools", "skills", "mcp"):
+        old, new = getattr(before, section), getattr(after, section)
+        for name in sorted({*old.disabled} - {*new.disabled}):
+            yield (section, "disabled"), f'lift the deny on "{name}"'
+        denied = Globs(old.disabled)
+        for name in sorted({*new.allowed} - {*old.allowed}):
+            if name in denied:
+                yield (section, "allowed"), f'select "{name}", which the agent denies'
+
+
+def _lifted_rules(before: ToolPolicy, after: ToolPolicy) -> Iterator[tuple[Path, str]]:
+    strictness = [ToolPermission.ALWAYS_ALLOW, None, ToolPermission.ALWAYS_ASK].index
+    for name in sorted(before.resources.keys() | after.resources.keys()):
+        old, new = (policy.resources.get(name, ToolResource()) for policy in (before, after))
+        for argument, bound in old.bind.items():
+            if argument not in new.bind or not same(bound.const, new.bind[argument].const):
+                yield ("tools", "resources", name, "bind", argument), "change a bound argument"
+        if strictness(new.permission) < strictness(old.permission):
+            yield ("tools", "resources", name, "permission"), "lift an approval"
+    if any(rule.action is not CallAction.ALLOW and rule not in after.policies for rule in before.policies):
+        yield ("tools", "policies"), "remove or change a policy"
+    if any(rule.action is CallAction.ALLOW and rule not in before.policies for rule in after.policies):
+        yield ("tools", "policies"), "add a policy that allows"

@@ -1,9 +1,12 @@
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from retinue.agents.checks import check_change
 from retinue.agents.drafts import drafted_config, get_draft
+from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
 from retinue.agents.stored import ManagedFiles
 from retinue.catalog.current import Catalog, current_catalog
@@ -12,13 +15,16 @@ from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
+from retinue.resolver.access import Access, Offer
+from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.readiness import Readiness
+from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
-from retinue.spec.patch import Patch, leaves
+from retinue.spec.patch import Leaves, Patch, leaves
 
 
 class ValueSource(StrEnum):
@@ -31,6 +37,26 @@ class ValueSource(StrEnum):
     INLINE = "inline"
     CONVERSATION = "conversation"
     OVERRIDE = "override"
+    PARENT = "parent"
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """The most that a run may pass on to a child."""
+
+    offer: Offer
+    web_search: bool
+    budget: Budget
+
+    def lowering(self, config: AgentConfig) -> Patch:
+        edits: Leaves = {
+            ("budget", name): limit
+            for name, limit in self.budget
+            if limit is not None and limit < (getattr(config.budget, name) or math.inf)
+        }
+        if config.tools.web_search and not self.web_search:
+            edits["tools", "web_search"] = False
+        return Patch(edits)
 
 
 @dataclass(frozen=True)
@@ -42,6 +68,7 @@ class Selection:
     draft: bool = False
     conversation_overrides: Patch = field(default_factory=Patch)
     overrides: Patch = field(default_factory=Patch)
+    ceiling: Ceiling | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +78,11 @@ class Assessment:
     readiness: Readiness
     model: ResolvedModel | None
     files: Mapping[str, str]
+    access: Access
+
+    @cached_property
+    def capabilities(self) -> Capabilities:
+        return capabilities(self.access)
 
 
 @dataclass(frozen=True)
@@ -68,6 +100,7 @@ class Resolution:
     assessment: Assessment
     instructions: list[InstructionPart]
     layers: list[tuple[ValueSource, Patch]]  # A later one wins.
+    granted: Grants  # For this run only, by an admin's naming them.
 
     def values(self) -> list[EffectiveValue]:
         effective = leaves(self.config.model_dump(mode="json"))
@@ -80,16 +113,26 @@ class Resolution:
         return ValueSource.DEFAULT
 
 
-def assess(session: Session, catalog: Catalog, config: AgentConfig, managed: Mapping[str, str]) -> Assessment:
+def assess(
+    session: Session,
+    catalog: Catalog,
+    config: AgentConfig,
+    managed: Mapping[str, str],
+    grants: Grants,
+    ceiling: Offer | None = None,
+) -> Assessment:
     readiness = Readiness()
     model = resolve_model(config, catalog, readiness)
-    return Assessment(readiness, model, available_files(config, managed, session.database.settings, readiness))
+    files = available_files(config, managed, session.database.settings, readiness)
+    access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
+    check_access(access, model, readiness)
+    return Assessment(readiness, model, files, access)
 
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """One query, however many agents there are."""
-    catalog = current_catalog(session)
-    return [assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored)) for a in agents]
+    """Two queries, however many agents there are."""
+    catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
+    return [assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key]) for a in agents]
 
 
 def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
@@ -104,12 +147,19 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
         if patch:
             config = apply_overrides(config, patch)
             layers.append((source, patch))
+    ceiling = selection.ceiling
+    if ceiling and (lowered := ceiling.lowering(config)):
+        config = parse_config(AgentConfig, lowered.apply(config.document()))
+        layers.append((ValueSource.PARENT, lowered))
+    granted = implied_grants(session, actor, agent.stored.config if agent else None, config)
+    grants = granted | (grants_of(session, [agent.key])[agent.key] if agent else frozenset())
     catalog = current_catalog(session)
-    assessment = assess(session, catalog, config, managed)
+    assessment = assess(session, catalog, config, managed, grants, ceiling.offer if ceiling else None)
     if config.model is None and catalog.default_model:
         config = config.model_copy(update={"model": catalog.default_model})
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))
-    return Resolution(agent, selection.draft, config, assessment, instruction_parts(config, assessment.files), layers)
+    parts = instruction_parts(config, assessment.files, assessment.access)
+    return Resolution(agent, selection.draft, config, assessment, parts, layers, granted)
 
 
 def _base(
@@ -119,7 +169,7 @@ def _base(
         if selection.agent_id is not None or selection.draft:
             raise refusal(Code.INVALID, "Give an agent or an inline config, not both.", "config")
         inline = parse_config(AgentConfig, selection.config.apply({}))
-        check_change(session, None, inline)
+        check_change(session, actor, None, inline)
         return None, inline, inline.workspace.files, [(ValueSource.INLINE, selection.config)]
     if selection.agent_id is None:
         agent = default_agent(session, actor, lock)
@@ -129,5 +179,5 @@ def _base(
     if not selection.draft:
         return agent, agent.stored.config, ManagedFiles(session, agent.stored), layers
     draft = get_draft(session, actor, agent)
-    drafted = drafted_config(session, agent, draft, agent.stored.document(session))
+    drafted = drafted_config(session, actor, agent, draft, agent.stored.document(session))
     return agent, drafted, drafted.workspace.files, [*layers, (ValueSource.DRAFT, draft.patch)]

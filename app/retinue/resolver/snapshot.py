@@ -3,13 +3,16 @@
 from functools import cached_property
 from typing import Self
 
+from retinue.agents.grants import Grant
 from retinue.agents.stored import split
 from retinue.core.canonical import Document, json_hash, text_hash
 from retinue.core.paths import format_path
+from retinue.core.problems import Problem
 from retinue.core.validation import Value
 from retinue.resolver.instructions import joined
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.resolution import Resolution, ValueSource
+from retinue.spec.access import ToolPolicy
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, upgrade
 
 
@@ -17,6 +20,18 @@ class PinnedPart(Value):
     source: str
     hash: str
     characters: int
+
+
+class Authority(Value):
+    """One agent whose grants and rules bind a run: its own, or that of a run that delegated to it."""
+
+    agent_key: int | None
+    granted_for_run: list[Grant]  # By an admin who named the entry in a draft, an override or an inline config.
+    rules: Document  # `tools.resources` and `tools.policies`.
+
+    @cached_property
+    def policy(self) -> ToolPolicy:
+        return ToolPolicy.model_validate(self.rules)
 
 
 class Snapshot(Value):
@@ -30,14 +45,22 @@ class Snapshot(Value):
     model: ResolvedModel
     instructions: list[PinnedPart]
     instructions_hash: str
+    offer_hash: str
+    offer_size: dict[str, int]
+    presets: dict[str, int]  # The revision of each.
+    authorities: list[Authority]  # The root's first, and its own last.
+    warnings: list[Problem]
 
     @classmethod
-    def of(cls, resolution: Resolution) -> Self:
+    def of(cls, resolution: Resolution, parent: "Snapshot | None" = None) -> Self:
         """Refuses a resolution that has blockers."""
-        resolution.assessment.readiness.require()
-        assert resolution.assessment.model
+        assessment = resolution.assessment
+        assessment.readiness.require()
+        assert assessment.model
         config, _ = split(resolution.config.document())
-        agent, parts = resolution.agent, resolution.instructions
+        agent, parts, offer = resolution.agent, resolution.instructions, assessment.access.offer
+        rules = {key: value for key, value in config.get("tools", {}).items() if key in ("resources", "policies")}
+        own = Authority(agent_key=agent.key if agent else None, granted_for_run=sorted(resolution.granted), rules=rules)
         return cls(
             schema_version=SCHEMA_VERSION,
             agent_id=agent.id if agent else None,
@@ -46,9 +69,14 @@ class Snapshot(Value):
             config=config,
             config_hash=json_hash(config),
             sources={format_path(v.path): v.source for v in resolution.values() if v.source is not ValueSource.DEFAULT},
-            model=resolution.assessment.model,
+            model=assessment.model,
             instructions=[PinnedPart(source=p.source, hash=text_hash(p.text), characters=len(p.text)) for p in parts],
             instructions_hash=text_hash(joined(parts)),
+            offer_hash=offer.hash,
+            offer_size={"tools": len(offer.tools), "skills": len(offer.skills), "servers": len(offer.servers)},
+            presets={preset.id: preset.revision for preset in assessment.access.presets},
+            authorities=[*(parent.authorities if parent else ()), own],
+            warnings=assessment.readiness.warnings,
         )
 
     @cached_property

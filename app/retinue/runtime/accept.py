@@ -1,6 +1,7 @@
 """Accepting and cancelling runs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Protocol
 
@@ -22,8 +23,9 @@ from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.events import UserMessage
-from retinue.runtime.records import get_conversation, get_run
-from retinue.runtime.tables import Conversation, Instructions, Run, RunStatus
+from retinue.runtime.pinned import pin
+from retinue.runtime.records import get_conversation, get_run, lineage
+from retinue.runtime.tables import Conversation, Run, RunStatus
 from retinue.spec.config import MAX_PROMPT
 from retinue.spec.patch import Patch
 
@@ -96,64 +98,82 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
 
 
 def cancel_run(session: Session, actor: Actor, run_id: str) -> Run:
-    """Ends the run at once, whichever process has it. A run that has ended stays as it is."""
+    """Ends the run at once, whichever process has it, with every run above and below it."""
     actor.require(Permission.EDIT)
     run = get_run(session, actor, run_id)
-    try:
-        journal.finish(session, journal.Claim(run_id), RunStatus.CANCELLED)
-        record(session, actor, "run.cancel", run_id)
-    except journal.Superseded:
-        pass
+    if run.finished_at is None:
+        with suppress(journal.Superseded):
+            journal.finish(session, journal.Claim(lineage(session, run_id)[0].id), RunStatus.CANCELLED)
+            record(session, actor, "run.cancel", run_id)
     session.refresh(run)
     return run
 
 
-def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> str:
-    now = clock.now()
-    if request.conversation_id is None:
-        title = " ".join(request.message[:400].split())[:100]
-        conversation = Conversation(
-            id=new_id("conv"), user_id=actor.user_id, agent_key=None, title=title, updated_at=now
-        )
-        resolution = resolve(session, actor, request.selection, Lock.KEEP)
-        conversation.overrides = request.selection.conversation_overrides.to_json()
-    else:
-        conversation = get_conversation(session, actor, request.conversation_id, lock=True)
-        resolution = _continue(session, actor, conversation, request.selection)
-    snapshot = Snapshot.of(resolution)
+def check_message(message: str) -> None:
+    validate(_Input, {"message": message, "response_schema": None})
+
+
+def new_conversation(actor: Actor, message: str) -> Conversation:
+    title = " ".join(message[:400].split())[:100]
+    return Conversation(id=new_id("conv"), user_id=actor.user_id, agent_key=None, title=title, updated_at=clock.now())
+
+
+def add_run(
+    session: Session,
+    actor: Actor,
+    conversation: Conversation,
+    resolution: Resolution,
+    message: str,
+    response_schema: Document | None = None,
+    lease: str | None = None,
+    parent: Run | None = None,
+) -> Run:
+    """Pin the resolution, and store a queued run with its first event."""
+    snapshot = Snapshot.of(resolution, parent and Snapshot.model_validate(parent.snapshot))
+    offer, now = resolution.assessment.access.offer, clock.now()
+    pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
     conversation.agent_key = resolution.agent.key if resolution.agent else None
     session.add(conversation)
-    session.insert_new(Instructions(hash=snapshot.instructions_hash, text=joined(resolution.instructions)))
     run = Run(
         id=new_id("run"),
         conversation_id=conversation.id,
+        parent_id=parent.id if parent else None,
         agent_key=conversation.agent_key,
         user_id=actor.user_id,
-        started_by=actor.label,
+        started_by=parent.started_by if parent else actor.label,
         status=RunStatus.QUEUED,
-        message=request.message,
-        response_schema=request.response_schema,
+        message=message,
+        response_schema=response_schema,
         snapshot=snapshot.model_dump(mode="json"),
         context_from=conversation.context_from,
-        lease=launcher.lease,
+        lease=lease,
         created_at=now,
     )
     inserted = session.insert_new(run)
     if inserted is None:
-        raise refusal(
-            Code.CONFLICT,
-            "This conversation has a run that has not ended. Wait for it, or cancel it.",
-            "conversation_id",
-        )
+        cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
+        raise refusal(Code.CONFLICT, cause, "conversation_id")
     conversation.last_run, conversation.updated_at = inserted[0], now
-    journal.append(session, journal.Claim(run.id), UserMessage(text=request.message), "user_message")
+    journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
+    return run
+
+
+def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> str:
+    if request.conversation_id is None:
+        conversation = new_conversation(actor, request.message)
+        conversation.overrides = request.selection.conversation_overrides.to_json()
+        resolution = resolve(session, actor, request.selection, Lock.KEEP)
+    else:
+        conversation = get_conversation(session, actor, request.conversation_id, lock=True)
+        resolution = _continue(session, actor, conversation, request.selection)
+    run = add_run(session, actor, conversation, resolution, request.message, request.response_schema, launcher.lease)
     launcher.launch(session, run.id, run.stretch)
     return run.id
 
 
 def _continue(session: Session, actor: Actor, conversation: Conversation, selection: Selection) -> Resolution:
     """Resolve the next run. Another agent than the last starts with a clean context, and without its overrides."""
-    if conversation.user_id != actor.user_id:
+    if conversation.user_id != actor.user_id or conversation.delegated:
         raise refusal(Code.FORBIDDEN, "Only the person who began a conversation can continue it.", "conversation_id")
     (current,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
     if selection.agent_id is None and selection.config is None:

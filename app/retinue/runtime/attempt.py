@@ -1,50 +1,104 @@
 """One process's turn at a run: what it starts from, and how it writes."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
+from retinue.catalog.mcp.pool import McpPool
+from retinue.catalog.providers.clients import ModelClients
+from retinue.core import clock
 from retinue.core.canonical import Json
 from retinue.core.db import Database, Session
+from retinue.core.problems import Code, refusal
+from retinue.resolver.access import Offer
 from retinue.resolver.snapshot import Snapshot
+from retinue.runtime import journal
+from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
-from retinue.runtime.journal import Claim
-from retinue.runtime.records import events_of, instructions_of
+from retinue.runtime.pinned import instructions_of, offers_of
+from retinue.runtime.records import events_of
 from retinue.runtime.tables import Event, Run, RunStatus, Step
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_STEPS = select(Step.key, Step.data).where(Step.run_id == bindparam("run"))
+_EARLIER = (
+    select(Run)
+    .where(
+        Run.conversation_id == bindparam("conversation"),
+        col(Run.number).between(bindparam("first"), bindparam("last")),
+        Run.status != RunStatus.FAILED,
+    )
+    .order_by(col(Run.number))
+)
 
-@dataclass(frozen=True)
-class Attempt:
+
+class Host(Protocol):
+    """What the process has for all of its runs."""
+
     database: Database
     feed: Feed
+    clients: ModelClients
+    mcp: McpPool
+
+    def execute(self, run_id: str, stretch: int) -> Awaitable[None]: ...
+
+
+@dataclass
+class Attempt:
+    host: Host
     run: Run
     snapshot: Snapshot
     instructions: str
+    offer: Offer
     history: list[tuple[Run, list[Event]]]
     steps: dict[str, Json]  # What earlier attempts got done.
+    tokens: int  # Used so far, by its children too.
 
-    async def write(self, work: Callable[Concatenate[Session, Claim, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        result = await self.database.write(work, Claim(self.run.id, self.run.attempt), *args, **kwargs)
-        self.feed.wake()
+    async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.host.database.read(work, *args, **kwargs)
+
+    async def write(
+        self, work: Callable[Concatenate[Session, journal.Claim, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        result = await self.host.database.write(work, journal.Claim(self.run.id, self.run.attempt), *args, **kwargs)
+        self.host.feed.wake()
         return result
 
+    async def note(self, key: str, payload: Payload, data: Json = True) -> None:
+        """Store an event, unless an earlier attempt did."""
+        if key not in self.steps:
+            await self.write(journal.store_step, key, data, payload)
+            self.steps[key] = data
 
-def load_attempt(session: Session, feed: Feed, run: Run) -> Attempt:
-    earlier = session.exec(
-        select(Run)
-        .where(
-            Run.conversation_id == run.conversation_id,
-            col(Run.number).between(run.context_from, run.number - 1),
-            Run.status != RunStatus.FAILED,
-        )
-        .order_by(col(Run.number))
-    ).all()
+    async def suspend(self) -> NoReturn:
+        """After a pause is stored. The runner sees that the attempt is over, and cancels this."""
+        self.host.feed.wake()
+        while True:
+            await asyncio.Future()
+
+    @property
+    def seconds_left(self) -> float | None:
+        assert self.run.started_at
+        limit = self.snapshot.agent_config.budget.seconds
+        return limit and limit + self.run.paused_seconds - (clock.now() - self.run.started_at).total_seconds()
+
+    def check_tokens(self, more: int) -> None:
+        if (limit := self.snapshot.agent_config.budget.tokens) and self.tokens + more > limit:
+            raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more tokens than its {limit:,}.", "budget.tokens")
+
+
+def load_attempt(session: Session, host: Host, run: Run) -> Attempt:
+    span = {"conversation": run.conversation_id, "first": run.context_from, "last": run.number - 1}
+    earlier = session.exec(_EARLIER, params=span).all()
     history = list(zip(earlier, events_of(session, earlier), strict=True)) if earlier else []
-    steps = {step.key: step.data for step in session.exec(select(Step).where(Step.run_id == run.id))}
-    (instructions,) = instructions_of(session, [run])
-    return Attempt(session.database, feed, run, Snapshot.model_validate(run.snapshot), instructions, history, steps)
+    steps = {row.key: row.data for row in session.run(_STEPS, run=run.id)}
+    (instructions,), (offer,) = instructions_of(session, [run]), offers_of(session, [run])
+    snapshot = Snapshot.model_validate(run.snapshot)
+    tokens = run.input_tokens + run.output_tokens + run.child_tokens
+    return Attempt(host, run, snapshot, instructions, offer, history, steps, tokens)

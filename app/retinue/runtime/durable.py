@@ -15,9 +15,10 @@ from sqlmodel import col, select
 
 from retinue.core.db import Session
 from retinue.core.startup import startup_lock
+from retinue.runtime.pauses import expire_pause, overdue_pauses
 from retinue.runtime.presence import bury, dead_processes, living_processes, present, repeating
 from retinue.runtime.runner import Runner
-from retinue.runtime.tables import Run
+from retinue.runtime.tables import Run, RunStatus
 
 APPLICATION = "retinue"
 QUEUE = "runs"
@@ -27,6 +28,13 @@ WORKFLOW_VERSION = "1"
 SWEEP_SECONDS = 2
 _OPEN = ["ENQUEUED", "PENDING"]
 _ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+# A child runs in its root's workflow, and a paused run has none.
+_NEEDS_WORKFLOW = (
+    col(Run.finished_at).is_(None),
+    col(Run.lease).is_(None),
+    col(Run.parent_id).is_(None),
+    col(Run.status) != RunStatus.PAUSED,
+)
 
 
 class DurableLauncher:
@@ -45,6 +53,7 @@ class DurableLauncher:
                 "app_version": WORKFLOW_VERSION,
             },
             run_id,
+            stretch,
         )
         session.after_commit.append(lambda: DBOS.wake_queue(QUEUE))
 
@@ -52,13 +61,15 @@ class DurableLauncher:
         await asyncio.to_thread(self._sweep)
 
     def _sweep(self) -> None:
-        """Take over from dead processes, start again what lost its workflow, and delete ended workflows."""
+        """Expire pauses, take over from dead processes, restart what lost its workflow, and delete ended ones."""
         database = self._database
         # Runs are read before workflows, and those before processes: each exists before the one that names it.
         with database.reading() as session:
-            waiting = session.exec(
-                select(Run.id, Run.stretch).where(col(Run.finished_at).is_(None), col(Run.lease).is_(None))
-            ).all()
+            waiting = session.exec(select(Run.id, Run.stretch).where(*_NEEDS_WORKFLOW)).all()
+            overdue = overdue_pauses(session)
+        for pause_id in overdue:
+            with database.writing() as session:
+                expire_pause(session, pause_id, self)
         workflows = DBOS.list_workflows(name=WORKFLOW, load_input=False, load_output=False)
         with database.reading() as session:
             living, dead = {process.id for process in living_processes(session)}, dead_processes(session)
@@ -77,7 +88,7 @@ class DurableLauncher:
             DBOS.delete_workflows(ended)
 
     def _relaunch(self, session: Session, run_id: str, stretch: int) -> None:
-        unchanged = (col(Run.id) == run_id, col(Run.stretch) == stretch, col(Run.finished_at).is_(None))
+        unchanged = (col(Run.id) == run_id, col(Run.stretch) == stretch, *_NEEDS_WORKFLOW)
         if session.run(update(Run).where(*unchanged).values(stretch=stretch + 1)).rowcount:
             self.launch(session, run_id, stretch + 1)
 
@@ -90,11 +101,11 @@ async def durable(runner: Runner, url: str | None) -> AsyncIterator[DurableLaunc
     executing: set[asyncio.Task[None]] = set()
 
     @DBOS.workflow(name=WORKFLOW)
-    async def run_workflow(run_id: str) -> None:
+    async def run_workflow(run_id: str, stretch: int) -> None:
         task = cast("asyncio.Task[None]", asyncio.current_task())
         executing.add(task)
         try:
-            await runner.execute(run_id)
+            await runner.execute(run_id, stretch)
         finally:
             executing.discard(task)
 

@@ -1,13 +1,13 @@
 """The payload of each kind of event. GraphQL's types and the reference are made from these."""
 
 from decimal import Decimal
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import Field
 
 from retinue.core.problems import Problem
 from retinue.core.validation import Value
-from retinue.runtime.tables import Event, RunStatus
+from retinue.runtime.tables import Event, PauseKind, RunStatus
 
 
 class Payload(Value):
@@ -52,6 +52,66 @@ class Message(Payload):
     output_tokens: int = Field(default=0, description="Tokens received, reasoning included.")
     estimated: bool = Field(default=False, description="Whether the provider reported no token counts.")
     cost: Decimal | None = Field(default=None, description="US dollars, if the model has a price.")
+
+
+class ToolCall(Payload):
+    """The model has asked for a tool."""
+
+    kind = "tool_call"
+    call_id: str = Field(description="Unique within the run.")
+    name: str = Field(description="The tool.")
+    arguments: dict[str, Any] = Field(description="With defaults and bound values filled in.")
+    bound: list[str] = Field(default=[], description="The arguments that the model neither saw nor set.")
+
+
+class ToolResult(Payload):
+    """What the model is told about a call."""
+
+    kind = "tool_result"
+    call_id: str = Field(description="That of the call.")
+    name: str = Field(description="The tool.")
+    text: str = Field(description="The result, or what went wrong.")
+    is_error: bool = Field(description="Whether it failed or was refused.")
+    refused: bool = Field(description="Whether the tool was never called.")
+
+
+class Delegated(Payload):
+    """A child run has begun."""
+
+    kind = "delegated"
+    call_id: str = Field(description="The call that began it.")
+    run_id: str = Field(description="The child.")
+    agent_id: str = Field(description="The child's agent.")
+    withheld: list[str] = Field(description="Tools and skills of the child's that this run may not pass on, up to 20.")
+
+
+class Paused(Payload):
+    """This run, or one below it, waits for a person."""
+
+    kind = "paused"
+    pause_id: str = Field(description="What to answer.")
+    run_id: str = Field(description="The run that asks.")
+    pause_kind: PauseKind = Field(description="What is asked.")
+    tool: str = Field(description="The tool.")
+    arguments: dict[str, Any] = Field(description="What it would be called with.")
+    reason: str = Field(description="Why a person is asked.")
+
+
+class Resumed(Payload):
+    """A pause has been answered, or has expired."""
+
+    kind = "resumed"
+    pause_id: str = Field(description="The pause.")
+    outcome: str = Field(description="`approved`, `rejected` or `expired`.")
+    by: str | None = Field(description="Who answered.")
+    note: str = Field(description="What they wrote.")
+
+
+class Notice(Payload):
+    """The run goes on without something."""
+
+    kind = "notice"
+    problem: Problem = Field(description="What, and why.")
 
 
 class Finished(Payload):

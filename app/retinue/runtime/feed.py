@@ -12,7 +12,7 @@ from sqlmodel import col
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
 from retinue.runtime.records import events_after, get_run
-from retinue.runtime.tables import Event, Run
+from retinue.runtime.tables import Event, Run, RunStatus
 
 POLL_SECONDS = 0.1
 
@@ -24,12 +24,16 @@ class Progress:
     sequence: int
     attempt: int
     finished: bool
+    paused: bool
 
 
 def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
-    query = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at))
+    query = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at), col(Run.status))
     rows = session.run(query.where(col(Run.id).in_(run_ids)))
-    return {row.id: Progress(row.last_sequence, row.attempt, row.finished_at is not None) for row in rows}
+    return {
+        row.id: Progress(row.last_sequence, row.attempt, row.finished_at is not None, row.status == RunStatus.PAUSED)
+        for row in rows
+    }
 
 
 class Feed:
@@ -54,10 +58,9 @@ class Feed:
         finally:
             del self._watchers[future]
 
-    async def settled(self, actor: Actor, run_id: str) -> Run:
-        await self._database.read(get_run, actor, run_id)
-        await self.until(run_id, lambda progress: progress.finished)
-        return await self._database.read(get_run, actor, run_id)
+    async def settled(self, run_id: str) -> None:
+        """Wait until the run has ended or paused."""
+        await self.until(run_id, lambda progress: progress.finished or progress.paused)
 
     async def follow(self, actor: Actor, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
         """The events after that sequence number, as they are stored, until the run has ended."""
@@ -73,12 +76,14 @@ class Feed:
     async def _poll(self) -> None:
         while self._watchers:
             self._woken.clear()
+            # One who begins to watch during the read must not be given what was true before.
+            watchers = dict(self._watchers)
             try:
-                found = await self._database.read(_progress, {run_id for run_id, _ in self._watchers.values()})
+                found = await self._database.read(_progress, {run_id for run_id, _ in watchers.values()})
             except Exception:
                 log.exception("Could not look for new events")
                 found = {}
-            for future, (run_id, condition) in self._watchers.items():
+            for future, (run_id, condition) in watchers.items():
                 if run_id in found and not future.done() and condition(found[run_id]):
                     future.set_result(found[run_id])
             with suppress(TimeoutError):

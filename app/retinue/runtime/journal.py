@@ -4,28 +4,43 @@ Each write first advances the run's row, on the condition that the run is unfini
 its latest attempt. So events commit in sequence, and a cancelled or replaced attempt writes nothing more.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 from sqlmodel import col
 
 from retinue.core import clock
 from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.problems import Problem
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
-from retinue.runtime.tables import Event, Run, RunStatus, Step
+from retinue.runtime.tables import Event, Pause, Run, RunStatus, Step
 
-_ADD_EVENT = insert(Event)
+_ADD_EVENT, _ADD_STEP = insert(Event), insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
 _DROP_DELTAS = delete(Event).where(_IS_DELTA)
 _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
+_DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
+_UNFINISHED = col(Run.finished_at).is_(None)
+_RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
+_CHILDREN = select(col(Run.id)).where(col(Run.parent_id) == bindparam("run"), _UNFINISHED)
+_CLOSE_PAUSES = update(Pause).where(col(Pause.run_id) == bindparam("run"), col(Pause.closed_at).is_(None))
+_ADVANCE = (
+    update(Run)
+    .where(
+        col(Run.id) == bindparam("run"),
+        _UNFINISHED,
+        or_(bindparam("outsider"), col(Run.attempt) == bindparam("writer")),
+    )
+    .values(last_sequence=Run.last_sequence + bindparam("events"))
+    .returning(col(Run.last_sequence))
+)
 
 
 class Superseded(Exception):
-    """The run has ended, or another process has taken it over."""
+    """The run has ended or paused, or another process has taken it over."""
 
 
 @dataclass(frozen=True)
@@ -48,18 +63,34 @@ def append(session: Session, claim: Claim, /, payload: Payload, key: str | None 
     )
 
 
-def take_up(session: Session, run_id: str) -> Run:
-    """Begin a new attempt, which shuts out any earlier one."""
-    _advance(session, Claim(run_id), 0, attempt=Run.attempt + 1, status=RunStatus.RUNNING)
-    run = session.scalars(select(Run).where(col(Run.id) == run_id)).one()
-    session.expunge(run)
-    claim = Claim(run_id, run.attempt)
-    if run.started_at is None:
-        run.started_at = clock.now()
-        model = str(Snapshot.model_validate(run.snapshot).model)
-        append(session, claim, Started(model=model), "started", started_at=run.started_at)
+def store_step(
+    session: Session, claim: Claim, /, key: str, data: Json, payload: Payload | None = None, **run_values: Any
+) -> None:
+    """What a replay reuses, with its event and its charges: all or none."""
+    if payload:
+        append(session, claim, payload, key, **run_values)
     else:
-        note_retry(session, claim, "The process that had this run stopped, so it goes on in another.")
+        _advance(session, claim, 0, **run_values)
+    session.run(_ADD_STEP, run_id=claim.run_id, key=key, data=data)
+
+
+def take_up(session: Session, run_id: str, stretch: int) -> Run:
+    """Begin a new attempt, which shuts out any earlier one."""
+    run = session.scalars(_RUN, {"run": run_id}).one()
+    session.expunge(run)
+    if run.stretch != stretch or run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
+        raise Superseded
+    interrupted = run.status == RunStatus.RUNNING
+    run.attempt, run.interruptions = run.attempt + 1, run.interruptions + interrupted
+    values = {"attempt": run.attempt, "interruptions": run.interruptions, "status": RunStatus.RUNNING}
+    if run.started_at is None:
+        run.started_at, model = clock.now(), run.snapshot["model"]
+        started = Started(model=f"{model['provider']}:{model['info']['id']}")
+        append(session, Claim(run_id), started, "started", started_at=run.started_at, **values)
+    else:
+        _advance(session, Claim(run_id), 0, **values)
+    if interrupted:
+        note_retry(session, Claim(run_id), "The process that had this run stopped, so it goes on in another.")
     return run
 
 
@@ -69,16 +100,14 @@ def note_retry(session: Session, claim: Claim, reason: str) -> None:
 
 
 def store_message(session: Session, claim: Claim, key: str, message: Message, response: Json) -> None:
-    """The event, its charge and the step that a replay reuses, all or none."""
     charges: dict[str, Any] = {
         "input_tokens": Run.input_tokens + message.input_tokens,
         "output_tokens": Run.output_tokens + message.output_tokens,
     }
     if message.cost is not None:
         charges["micro_dollars"] = func.coalesce(Run.micro_dollars, 0) + int(message.cost * 10**6)
-    append(session, claim, message, key, **charges)
+    store_step(session, claim, key, response, message, **charges)
     session.run(_DROP_DELTAS, run=claim.run_id)
-    session.run(insert(Step), run_id=claim.run_id, key=key, data=response)
 
 
 def finish(
@@ -89,10 +118,9 @@ def finish(
     output: str | None = None,
     result: Json = None,
 ) -> None:
-    _advance(session, claim, 0)
-    if partial := "".join(data["text"] for data in session.run(_DELTAS, run=claim.run_id).scalars()):
-        append(session, claim, Message(text=partial, partial=True))
-        session.run(_DROP_DELTAS, run=claim.run_id)
+    if status is not RunStatus.SUCCEEDED:
+        _wind_up(session, claim)
+    values = {"problem": problem.to_json() if problem else None, "output": output, "result": result}
     append(
         session,
         claim,
@@ -100,19 +128,27 @@ def finish(
         "finished",
         status=status,
         finished_at=clock.now(),
-        problem=problem.to_json() if problem else None,
-        output=output,
-        result=result,
+        **values,
     )
-    session.run(delete(Step).where(col(Step.run_id) == claim.run_id))
+    session.run(_DROP_STEPS, run=claim.run_id)
 
 
-def _advance(session: Session, claim: Claim, by: int, **values: Any) -> int:
-    statement = update(Run).where(col(Run.id) == claim.run_id, col(Run.finished_at).is_(None))
-    if claim.attempt is not None:
-        statement = statement.where(col(Run.attempt) == claim.attempt)
-    statement = statement.values(last_sequence=Run.last_sequence + by, **values)
-    sequence = session.run(statement.returning(col(Run.last_sequence))).scalar()
+def _wind_up(session: Session, claim: Claim) -> None:
+    """What a run that ends early leaves behind: half an answer, children and open questions."""
+    _advance(session, claim, 0)
+    if partial := "".join(data["text"] for data in session.run(_DELTAS, run=claim.run_id).scalars()):
+        append(session, claim, Message(text=partial, partial=True))
+        session.run(_DROP_DELTAS, run=claim.run_id)
+    for child in session.run(_CHILDREN, run=claim.run_id).scalars().all():
+        with suppress(Superseded):
+            finish(session, Claim(child), RunStatus.CANCELLED)
+    session.run(_CLOSE_PAUSES, run=claim.run_id, closed_at=clock.now(), outcome="cancelled")
+
+
+def _advance(session: Session, claim: Claim, events: int, **values: Any) -> int:
+    statement = _ADVANCE.values(values) if values else _ADVANCE
+    fence = {"run": claim.run_id, "outsider": claim.attempt is None, "writer": claim.attempt or 0}
+    sequence = session.run(statement, events=events, **fence).scalar()
     if sequence is None:
         raise Superseded
     return int(sequence)

@@ -17,10 +17,10 @@ class LeasedLauncher:
         self._loop = asyncio.get_running_loop()
 
     def launch(self, session: Session, run_id: str, stretch: int) -> None:
-        session.after_commit.append(lambda: self._loop.call_soon_threadsafe(self._begin, run_id))
+        session.after_commit.append(lambda: self._loop.call_soon_threadsafe(self._begin, run_id, stretch))
 
-    def _begin(self, run_id: str) -> None:
-        task = self._loop.create_task(self._runner.execute(run_id))
+    def _begin(self, run_id: str, stretch: int) -> None:
+        task = self._loop.create_task(self._runner.execute(run_id, stretch))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 

@@ -1,25 +1,37 @@
-"""The conversation with the model. pydantic-ai drives it; each answer passes through the journal."""
+"""Ask the model, carry out its calls, and ask again. A replay takes the same path, from the journal."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+import re
+from dataclasses import dataclass, replace
 
-from pydantic_ai import Agent, StructuredDict
-from pydantic_ai.exceptions import AgentRunError, UserError
-from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart, UserPromptPart
-from pydantic_ai.usage import UsageLimits
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelRequest,
+    ModelRequestPart,
+    ModelResponse,
+    TextPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.native_tools import WebSearchTool
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.tools import ToolDefinition
 
-from retinue.catalog.providers.clients import ModelClients, effort_settings
-from retinue.core.canonical import Json
+from retinue.catalog.entries import ToolResult
+from retinue.core.canonical import Document, Json
+from retinue.core.patterns import schema_faults
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import storable
+from retinue.core.validation import storable, unstorable
+from retinue.runtime import events
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.events import Message
-from retinue.runtime.recorded_model import RecordedModel, current_endpoint
+from retinue.runtime.rounds import answer_round
+from retinue.runtime.toolbox import Toolbox
 
 CORRECTIONS = 2  # How often a model may try again after an empty answer, or one that breaks the schema.
-
-_AGENT: Agent[None, str] = Agent(name="retinue", retries=CORRECTIONS)
+RESULT_TOOL = "final_result"
 
 
 @dataclass(frozen=True)
@@ -28,37 +40,115 @@ class Answer:
     result: Json = None
 
 
-async def converse(attempt: Attempt, clients: ModelClients) -> Answer:
-    run, model = attempt.run, attempt.snapshot.model
-    endpoint = await attempt.database.read(current_endpoint, model)
-    schema = run.response_schema
+async def converse(attempt: Attempt) -> Answer:
+    schema, model = attempt.run.response_schema, attempt.snapshot.model
+    rounds, corrections = attempt.snapshot.agent_config.budget.rounds, 0
+    toolbox = await Toolbox.open(attempt)
+    parameters = _parameters(attempt)
+    messages = [*_history(attempt), ModelRequest([UserPromptPart(attempt.run.message)])]
+    for number in range(1, rounds + 1):
+        tools = [
+            ToolDefinition(name=n, description=d, parameters_json_schema=p, strict=False)
+            for n, d, p in toolbox.definitions()
+        ]
+        response = await answer_round(attempt, f"round:{number}", messages, replace(parameters, function_tools=tools))
+        results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]
+        fault = "Give the result once the other tools have answered."
+        if len(results) == len(response.tool_calls):
+            outcome = _answer(schema, results[0].args_as_json_str() if results else response.text or "")
+            if isinstance(outcome, Answer):
+                return outcome
+            fault, corrections = outcome, corrections + 1
+            if corrections > CORRECTIONS or response.finish_reason == "content_filter":
+                wanted = "an answer that fits the schema" if schema else "an answer"
+                ending = (
+                    f" It stopped for {response.finish_reason}."
+                    if response.finish_reason in ("length", "content_filter")
+                    else ""
+                )
+                raise refusal(Code.UNAVAILABLE, storable(f"{model} did not give {wanted}. {fault}{ending}"))
+        if number == rounds:
+            break  # The model would never learn what its calls did.
+        replies: list[ModelRequestPart] = []
+        for index, call in enumerate(response.tool_calls):
+            key = f"call:{number}:{index}"
+            result = (
+                ToolResult(fault, True)
+                if call in results
+                else await toolbox.call(key, call.tool_name, call.args_as_json_str())
+            )
+            replies.append(_reply(call, result))
+        messages += [
+            *([response] if response.parts else []),
+            ModelRequest(replies or [UserPromptPart(f"{fault} Try again.")]),
+        ]
+    raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more rounds than its {rounds:,}.", "budget.rounds")
+
+
+def _parameters(attempt: Attempt) -> ModelRequestParameters:
+    parameters = ModelRequestParameters(
+        instruction_parts=[InstructionPart(attempt.instructions)] if attempt.instructions else None,
+        native_tools=[WebSearchTool()] if attempt.snapshot.agent_config.tools.web_search else [],
+    )
+    if not (schema := attempt.run.response_schema):
+        return parameters
+    # pydantic-ai picks what the model can do: a tool call, the provider's own schema mode, or a request in words.
+    tool = ToolDefinition(
+        name=RESULT_TOOL,
+        description="Give the final result.",
+        parameters_json_schema=schema,
+        kind="output",
+        strict=False,
+    )
+    return replace(
+        parameters,
+        output_mode="auto",
+        output_tools=[tool],
+        output_object=OutputObjectDefinition(schema, name=RESULT_TOOL),
+    )
+
+
+def _answer(schema: Document | None, text: str) -> Answer | str:
+    """The answer, or what is wrong with it."""
+    if not schema:
+        return Answer(text) if text.strip() else "The answer is empty."
     try:
-        output_type: Any = StructuredDict(schema, validate=True) if schema else str
-        outcome = await _AGENT.run(
-            run.message,
-            model=RecordedModel(await clients.model(endpoint, model.info), attempt, clients),
-            instructions=attempt.instructions or None,
-            message_history=_history(attempt),
-            model_settings=effort_settings(model.kind, attempt.snapshot.agent_config.thinking_effort),
-            output_type=output_type,
-            usage_limits=UsageLimits(request_limit=None),
-        )
-    except UserError as error:
-        raise refusal(Code.INVALID, storable(f"{model} can't be asked this: {error}")) from None
-    except AgentRunError as error:
-        wanted = "an answer that fits the schema" if schema else "a usable answer"
-        cause = str(error.__cause__ or error.message)[:1000]
-        raise refusal(Code.UNAVAILABLE, storable(f"{model} did not give {wanted}: {cause}")) from None
-    if schema:
-        return Answer(json.dumps(outcome.output, ensure_ascii=False), outcome.output)
-    return Answer(outcome.output)
+        value = json.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", text))
+    except (ValueError, RecursionError) as error:
+        return f"The answer is not JSON: {error}."
+    try:
+        faults = list(map(str, unstorable(value))) or schema_faults(schema, value)
+    except Exception as error:  # Such as a $ref that leads nowhere.
+        raise refusal(Code.INVALID, f"The schema can't be used: {error}", "response_schema") from None
+    return "; ".join(faults) + "." if faults else Answer(json.dumps(value, ensure_ascii=False), value)
+
+
+def _reply(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
+    return ToolReturnPart(
+        call.tool_name, result.text, call.tool_call_id, outcome="failed" if result.is_error else "success"
+    )
 
 
 def _history(attempt: Attempt) -> list[ModelMessage]:
-    """Earlier turns as plain text, which any provider accepts. A turn that got no answer is left out."""
+    """Earlier turns, rebuilt from their events in a form that any provider takes."""
     messages: list[ModelMessage] = []
-    for run, events in attempt.history:
-        said = "\n\n".join(event.data["text"] for event in events if event.kind == Message.kind)
-        if answer := run.output or said.strip():
-            messages += [ModelRequest([UserPromptPart(run.message)]), ModelResponse([TextPart(answer)])]
+    for run, stored in attempt.history:
+        turn: list[ModelMessage] = []
+        calls: dict[str, events.ToolCall] = {}
+        said = ""
+        for payload in map(events.payload_of, stored):
+            if isinstance(payload, events.Message):
+                said = payload.text
+            elif isinstance(payload, events.ToolCall):
+                calls[payload.call_id] = payload
+            elif isinstance(payload, events.ToolResult) and attempt.snapshot.model.info.tools and not payload.refused:
+                made = calls[payload.call_id]
+                arguments = {name: value for name, value in made.arguments.items() if name not in made.bound}
+                call = ToolCallPart(made.name, arguments, f"call_{run.number}_{len(turn)}")
+                turn += [
+                    ModelResponse([call]),
+                    ModelRequest([_reply(call, ToolResult(payload.text, payload.is_error))]),
+                ]
+        if answer := run.output or said.strip() or (turn and "(Cancelled.)"):
+            messages += [ModelRequest([UserPromptPart(run.message)]), *turn, ModelResponse([TextPart(answer)])]
     return messages

@@ -13,7 +13,7 @@ from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, Problem, refusal
 from retinue.core.wording import counted
-from retinue.runtime.tables import Conversation, Event, Instructions, Run
+from retinue.runtime.tables import Conversation, Event, Run
 
 
 def cost_of(run: Run) -> Decimal | None:
@@ -58,7 +58,9 @@ def list_conversations(
     """The actor's own, the latest first."""
     actor.require(Permission.READ)
     query = select(Conversation).where(
-        Conversation.user_id == actor.user_id, Conversation.last_run < window.start(MAX_INT)[0]
+        Conversation.user_id == actor.user_id,
+        ~col(Conversation.delegated),
+        Conversation.last_run < window.start(MAX_INT)[0],
     )
     if agent:
         query = query.where(Conversation.agent_key == agent.key)
@@ -86,10 +88,21 @@ def event_pages(session: Session, wanted: Sequence[tuple[Run, Window]]) -> list[
     ]
 
 
-def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:
-    hashes = [run.snapshot["instructions_hash"] for run in runs]
-    texts = {row.hash: row.text for row in session.exec(select(Instructions).where(col(Instructions.hash).in_(hashes)))}
-    return [texts[digest] for digest in hashes]
+def run_by_id(session: Session, run_id: str) -> Run:
+    return session.exec(select(Run).where(Run.id == run_id)).one()
+
+
+def lineage(session: Session, run_id: str) -> list[Run]:
+    """The root, each run down from it, and last this one."""
+    run = run_by_id(session, run_id)
+    return [*(lineage(session, run.parent_id) if run.parent_id else ()), run]
+
+
+def children_of(session: Session, runs: Sequence[Run]) -> list[list[Run]]:
+    found = session.exec(
+        select(Run).where(col(Run.parent_id).in_([run.id for run in runs])).order_by(col(Run.number))
+    ).all()
+    return [[child for child in found if child.parent_id == run.id] for run in runs]
 
 
 def run_footprint(session: Session, agent: SavedAgent) -> Footprint:

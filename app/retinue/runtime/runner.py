@@ -6,8 +6,8 @@ import logging
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
+from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
-from retinue.core import clock
 from retinue.core.db import Database
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime import journal
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     from retinue.runtime.loop import Answer
 
 # A run that brings its process down must not do so for ever.
-MAX_ATTEMPTS = 10
+MAX_INTERRUPTIONS = 10
 
 log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, mcp: McpPool) -> None:
+        self.database, self.mcp = database, mcp
         self.feed = Feed(database)
         self.clients = ModelClients()
         self._loop_imported = False
@@ -37,10 +37,11 @@ class Runner:
     async def __aexit__(self, *_: object) -> None:
         await self.clients.close()
 
-    async def execute(self, run_id: str) -> None:
+    async def execute(self, run_id: str, stretch: int) -> None:
+        """Returns when the run has ended or paused, or is another process's."""
         with suppress(journal.Superseded):
-            run = await self.database.write(journal.take_up, run_id)
-            attempt = await self.database.read(load_attempt, self.feed, run)
+            run = await self.database.write(journal.take_up, run_id, stretch)
+            attempt = await self.database.read(load_attempt, self, run)
             work = asyncio.create_task(self._conclude(attempt))
             stopped = asyncio.create_task(
                 self.feed.until(run_id, lambda now: now.finished or now.attempt != run.attempt)
@@ -69,11 +70,9 @@ class Runner:
             await attempt.write(journal.finish, RunStatus.SUCCEEDED, output=answer.output, result=answer.result)
 
     async def _answer(self, attempt: Attempt) -> "Answer":
-        run, seconds = attempt.run, attempt.snapshot.agent_config.budget.seconds
-        if run.attempt > MAX_ATTEMPTS:
-            raise refusal(Code.UNAVAILABLE, f"The run was interrupted {MAX_ATTEMPTS} times, and is given up.")
-        assert run.started_at
-        left = seconds - (clock.now() - run.started_at).total_seconds() if seconds else None
+        seconds = attempt.snapshot.agent_config.budget.seconds
+        if attempt.run.interruptions >= MAX_INTERRUPTIONS:
+            raise refusal(Code.UNAVAILABLE, f"The run was interrupted {MAX_INTERRUPTIONS} times, and is given up.")
         if not self._loop_imported:
             # pydantic-ai takes a second or two to import, which would stall every other request.
             await asyncio.to_thread(importlib.import_module, "retinue.runtime.loop")
@@ -81,8 +80,8 @@ class Runner:
         from retinue.runtime.loop import converse
 
         try:
-            async with asyncio.timeout(left):
-                return await converse(attempt, self.clients)
+            async with asyncio.timeout(attempt.seconds_left):
+                return await converse(attempt)
         except TimeoutError:
             raise refusal(
                 Code.LIMIT_EXCEEDED, f"The run needs more seconds than its {seconds:,}.", "budget.seconds"

@@ -13,6 +13,7 @@ class RunStatus(StrEnum):
 
     QUEUED = "queued"
     RUNNING = "running"
+    PAUSED = "paused"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
@@ -28,6 +29,7 @@ class Conversation(SQLModel, table=True):
     title: str
     overrides: Document = Field(default={}, sa_type=JsonColumn)
     context_from: int = 0  # The model is shown the runs from this number on.
+    delegated: bool = False  # Begun by a model, for a child run.
     last_run: int = 0
     updated_at: datetime
 
@@ -43,6 +45,7 @@ class Run(SQLModel, table=True):
     number: int = Field(default=None, primary_key=True)  # Orders all runs.
     id: str = Field(unique=True)
     conversation_id: str = Field(foreign_key="conversations.id")
+    parent_id: str | None = Field(default=None, index=True)
     agent_key: int | None = Field(foreign_key="agents.key")
     user_id: str = Field(foreign_key="users.id")
     started_by: str
@@ -56,10 +59,13 @@ class Run(SQLModel, table=True):
     problem: Document | None = Field(default=None, sa_type=JsonColumn)
     input_tokens: int = Field(default=0, sa_type=BigInteger)
     output_tokens: int = Field(default=0, sa_type=BigInteger)
+    child_tokens: int = Field(default=0, sa_type=BigInteger)
     micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
     last_sequence: int = 0
     stretch: int = 1  # Its workflow is <id>:<stretch>.
     attempt: int = 0  # Counts the times that a process took it up. Only the latest may write.
+    interruptions: int = 0
+    paused_seconds: float = 0
     lease: str | None = None  # The process that runs it outside DBOS.
     created_at: datetime
     started_at: datetime | None = None
@@ -92,10 +98,50 @@ class Step(SQLModel, table=True):
     data: Json = Field(sa_type=JsonColumn)
 
 
-class Instructions(SQLModel, table=True):
-    """The assembled instructions that snapshots name by hash."""
+class PauseKind(StrEnum):
+    """What a person is asked. For OUTCOME_UNKNOWN, approving makes the call again."""
 
-    __tablename__ = "run_instructions"
+    APPROVAL = "approval"
+    OUTCOME_UNKNOWN = "outcome_unknown"
+
+
+class Pause(SQLModel, table=True):
+    """It holds all that the Inbox shows, since a responder may not read runs."""
+
+    __tablename__ = "pauses"
+    __table_args__ = (partial_index("ix_pauses_open", "number", where="closed_at IS NULL"),)
+
+    number: int = Field(default=None, primary_key=True)
+    id: str = Field(unique=True)
+    run_id: str = Field(foreign_key="runs.id", ondelete="CASCADE", index=True)
+    root_id: str = Field(index=True)
+    key: str  # Of the step that the answer becomes.
+    kind: str
+    agent_id: str | None
+    started_by: str
+    message: str
+    tool: str
+    arguments: Document = Field(sa_type=JsonColumn)
+    reason: str
+    outcome: str | None = None
+    answered_by: str | None = None
+    created_at: datetime
+    expires_at: datetime
+    closed_at: datetime | None = None
+
+
+class RateUse(SQLModel, table=True):
+    __tablename__ = "rate_uses"
+
+    number: int = Field(default=None, primary_key=True)
+    counter: str = Field(index=True)
+    expires_at: datetime
+
+
+class PinnedText(SQLModel, table=True):
+    """Assembled instructions and offers, which snapshots name by hash."""
+
+    __tablename__ = "run_texts"
 
     hash: str = Field(primary_key=True)
     text: str

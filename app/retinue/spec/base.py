@@ -12,11 +12,14 @@ class Section(Value):
 
 class Tab(StrEnum):
     GENERAL = "general"
+    PROGRAMS = "programs"
+    SKILLS = "skills"
+    MCP = "mcp"
     ADVANCED = "advanced"
 
     @property
     def label(self) -> str:
-        return self.capitalize()
+        return "MCP" if self is Tab.MCP else self.capitalize()
 
 
 class Control(StrEnum):
@@ -27,6 +30,9 @@ class Control(StrEnum):
     JSON = "json"
     MODEL = "model"
     FILES = "files"
+    MODE = "mode"
+    NAMES = "names"
+    FLAG = "flag"
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,9 @@ class Editor:
     group: str = ""
     rows: int = 3
     unset: str = ""  # What it means to leave the field unset, if the default doesn't say.
+    picker: str = ""  # The part of the catalog that Browse opens.
+    only_selected: bool = False  # Dormant, and so hidden, in any other mode than `selected`.
+    form: str = ""  # A dialog that adds an entry, for people who would rather not write JSON.
 
 
 class MergesByKey:

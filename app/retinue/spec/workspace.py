@@ -7,9 +7,9 @@ from pydantic_core import PydanticCustomError
 
 from retinue.core.validation import Value
 from retinue.spec.base import Control, Editor, MergesByKey, Section, Tab
+from retinue.spec.units import MAX_ENTRIES
 
 MAX_FILE_BYTES = 1024 * 1024
-MAX_ENTRIES = 2_000
 FILES_EDITOR = Editor(Tab.ADVANCED, Control.FILES, "Instruction files")
 
 

@@ -3,6 +3,8 @@
 from starlette.responses import Response
 
 from retinue.runtime import records
+from retinue.runtime.pauses import pauses_of
+from retinue.runtime.pinned import instructions_of, offers_of
 from retinue.web.editor import editor_state
 from retinue.web.frame import show_view
 from retinue.web.rendering import TEMPLATES
@@ -30,5 +32,6 @@ async def all_runs(visit: Visit) -> Response:
 async def one_run(visit: Visit) -> Response:
     run = await visit.read(records.get_run, visit.path["id"])
     events = await visit.database.read(records.events_after, run.id)
-    (instructions,) = await visit.database.read(records.instructions_of, [run])
-    return visit.render("runs/run.html", run=run, events=events, instructions=instructions)
+    (instructions,) = await visit.database.read(instructions_of, [run])
+    (offer,), (pauses,) = await visit.database.read(offers_of, [run]), await visit.database.read(pauses_of, [run])
+    return visit.render("runs/run.html", run=run, events=events, instructions=instructions, offer=offer, pauses=pauses)

@@ -14,7 +14,7 @@ pages = Pages()
 
 @pages.get("/")
 async def home(visit: Visit) -> Response:
-    return visit.redirect("agents" if visit.actor.may(Permission.READ) else "settings")
+    return visit.redirect("agents" if visit.actor.may(Permission.READ) else "inbox")
 
 
 @pages.get("/agents")

@@ -12,11 +12,14 @@ from retinue.auth.credentials import authenticate
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.ids import new_id
-from retinue.core.paging import Window
-from retinue.resolver.resolution import Selection
+from retinue.core.paging import MAX_PAGE, Window
+from retinue.resolver.capabilities import CapabilityStatus
+from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import accept, records
 from retinue.runtime.events import TextDelta
-from retinue.runtime.tables import Event, Run
+from retinue.runtime.pauses import pauses_of
+from retinue.runtime.tables import Event, Pause, Run
+from retinue.spec.patch import Patch
 from retinue.web.visit import Pages, Visit
 
 pages = Pages()
@@ -26,6 +29,11 @@ pages = Pages()
 class Turn:
     run: Run
     events: list[Event]
+    pauses: list[Pause]
+
+    def following(self, call: Event, kind: str) -> Event | None:
+        """The event of that kind that belongs to a tool call."""
+        return next((e for e in self.events if e.kind == kind and e.data["call_id"] == call.data["call_id"]), None)
 
     @property
     def writing(self) -> str:
@@ -34,19 +42,30 @@ class Turn:
 
 
 def _turn(session: Session, actor: Actor, run_id: str) -> Turn:
-    return Turn(records.get_run(session, actor, run_id), records.events_after(session, run_id))
+    run = records.get_run(session, actor, run_id)
+    return Turn(run, records.events_after(session, run_id), pauses_of(session, [run])[0])
+
+
+def _switched_off(session: Session, actor: Actor, agent_id: str, draft: bool, off: list[str]) -> Patch:
+    """The tool menu's choices, as overrides that add to the agent's own denies."""
+    denied = resolve(session, actor, Selection(agent_id, draft=draft)).config.tools.disabled
+    return Patch({("tools", "disabled"): list(dict.fromkeys([*denied, *off]))})
 
 
 def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, window: Window) -> dict[str, Any]:
     agent = get_agent(session, actor, agent_id)
     page = records.list_runs(session, actor, window, agent, conversation_id) if conversation_id else None
     runs = page.items[::-1] if page else []
+    overrides = records.get_conversation(session, actor, conversation_id).overrides if runs else {}
     return {
+        "off": [
+            name for name in overrides.get("tools.disabled") or () if name not in agent.stored.config.tools.disabled
+        ],
         "agent": agent,
         "conversation_id": conversation_id if runs else "",
         "conversations": records.list_conversations(session, actor, Window(), agent).items,
         "page": page,
-        "turns": list(map(Turn, runs, records.events_of(session, runs))),
+        "turns": list(map(Turn, runs, records.events_of(session, runs), pauses_of(session, runs))),
     }
 
 
@@ -63,14 +82,23 @@ async def open_chat(visit: Visit) -> Response:
 
 @pages.post("/agents/{id}/chat")
 async def send(visit: Visit) -> Response:
+    agent_id, draft = visit.path["id"], bool(visit.text("draft"))
+    off = await visit.read(_switched_off, agent_id, draft, list(map(str, visit.form.getlist("off"))))
     request = accept.RunRequest(
         visit.text("message"),
-        Selection(visit.path["id"], draft=bool(visit.text("draft"))),
+        Selection(agent_id, draft=draft, conversation_overrides=off),
         visit.text("conversation") or None,
         idempotency_key=visit.text("idempotency_key"),
     )
     run = await visit.write(accept.start_run, request, visit.installation.launcher)
     return await _show(visit, run.conversation_id)
+
+
+@pages.get("/agents/{id}/chat/tools")
+async def tool_menu(visit: Visit) -> Response:
+    resolution = await visit.read(resolve, Selection(visit.path["id"], draft=bool(visit.text("draft"))))
+    page = resolution.assessment.capabilities.tools.page(Window(MAX_PAGE), CapabilityStatus.AVAILABLE)
+    return visit.render("chat/tools.html", page=page, off=visit.query.getlist("off"))
 
 
 @pages.post("/runs/{id}/cancel")

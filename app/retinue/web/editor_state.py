@@ -47,6 +47,11 @@ class EditorState:
     def is_stale(self) -> bool:
         return self.draft.base_revision != self.agent.revision
 
+    @property
+    def shown(self) -> Assessment:
+        """The draft's, or while that has errors the head's."""
+        return self.drafted or self.head
+
     def value(self, path: Path) -> Json:
         return self.values.get(path, FIELDS[path].default if path in FIELDS else None)
 
@@ -94,7 +99,7 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     (head,) = assess_agents(session, [agent])
     if not draft.paths:
         return EditorState(agent, draft, saved, catalog, [], head, head)
-    if errors := draft_problems(session, agent, draft, saved):
+    if errors := draft_problems(session, actor, agent, draft, saved):
         return EditorState(agent, draft, saved, catalog, errors, head, None)
     config = NamedConfig.model_validate(draft.patch.apply(saved))
     return EditorState(agent, draft, saved, catalog, [], head, assess(session, catalog, config, config.workspace.files))

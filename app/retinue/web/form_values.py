@@ -18,6 +18,8 @@ _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 def to_text(field: FieldSpec, value: Json) -> str:
     if value is None:
         return ""
+    if field.editor.control is Control.NAMES and isinstance(value, list):
+        return "\n".join(map(str, value))
     return as_json(value) if field.editor.control is Control.JSON else as_text(value)
 
 
@@ -28,6 +30,10 @@ def from_text(field: FieldSpec, text: str, saved: Json) -> Json | Unparsed:
             return keep_line_ends(text, saved or "")
         case _ if not text.strip():
             return None
+        case Control.NAMES:
+            return list(dict.fromkeys(filter(None, (name.strip() for name in re.split(r"[\r\n,]", text)))))
+        case Control.FLAG:
+            return text == "true"
         case Control.NUMBER:
             is_whole = re.fullmatch(r"\s*-?[0-9]{1,18}\s*", text)
             return int(text) if is_whole else Unparsed(text, "Must be a whole number, in digits only.")
@@ -35,12 +41,12 @@ def from_text(field: FieldSpec, text: str, saved: Json) -> Json | Unparsed:
             provider, _, model = text.partition(":")
             return {"provider": provider, "id": model}
         case Control.JSON:
-            return _parse_json(text)
+            return parse_json(text)
         case _:
             return text
 
 
-def _parse_json(text: str) -> Json | Unparsed:
+def parse_json(text: str) -> Json | Unparsed:
     def without_repeats(pairs: list[tuple[str, Json]]) -> Json:
         key, times = max(Counter(key for key, _ in pairs).items(), key=lambda item: item[1], default=("", 0))
         if times > 1:

@@ -9,7 +9,22 @@ from starlette.staticfiles import StaticFiles
 from retinue.core import resources
 from retinue.core.problems import Refused
 from retinue.spec.config import NamedConfig
-from retinue.web import activity, agents, chat, editor, files, history, models, settings, sign_in
+from retinue.web import (
+    activity,
+    agents,
+    call_rules,
+    catalog,
+    chat,
+    editor,
+    files,
+    history,
+    inbox,
+    models,
+    picker,
+    presets,
+    settings,
+    sign_in,
+)
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
 from retinue.web.visit import Pages, Visit
@@ -28,11 +43,6 @@ async def agent_schema(visit: Visit) -> Response:
     return JSONResponse(NamedConfig.model_json_schema())
 
 
-@pages.get("/catalog/{part}")
-async def catalog_part(visit: Visit) -> Response:
-    return Response("<div></div>", media_type="text/html")
-
-
 @pages.get("/graphiql")
 async def graphiql(visit: Visit) -> Response:
     response = visit.render("graphiql.html")
@@ -49,7 +59,22 @@ class _Static(StaticFiles):
 
 
 # The editor comes last, since /agents/<id>/<tab> would match the others' paths.
-_MODULES = (sign_in, agents, chat, history, activity, files, models, settings, editor)
+_MODULES = (
+    call_rules,
+    catalog,
+    inbox,
+    picker,
+    presets,
+    sign_in,
+    agents,
+    chat,
+    history,
+    activity,
+    files,
+    models,
+    settings,
+    editor,
+)
 
 ROUTES: list[BaseRoute] = [
     Mount("/static", _Static(directory=resources.STATIC)),

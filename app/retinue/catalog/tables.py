@@ -1,0 +1,23 @@
+from sqlmodel import Field
+
+from retinue.core.canonical import Document
+from retinue.core.columns import JsonColumn
+from retinue.core.revisions import Revised
+
+
+class Switch(Revised, table=True):
+    """An admin's choice for a Program, skill or server. It outlives the entry, so one that returns is still off."""
+
+    __tablename__ = "catalog_switches"
+
+    kind: str = Field(primary_key=True)
+    name: str = Field(primary_key=True)
+    enabled: bool
+    restricted: bool
+
+
+class PresetRow(Revised, table=True):
+    __tablename__ = "presets"
+
+    id: str = Field(primary_key=True)
+    definition: Document = Field(sa_type=JsonColumn)

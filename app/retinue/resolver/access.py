@@ -1,0 +1,174 @@
+"""The one policy on what an agent may use. The preview, the search and each call all ask it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import TypeVar
+
+from retinue.agents.grants import Grants
+from retinue.catalog.current import Catalog
+from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
+from retinue.catalog.presets import Preset
+from retinue.core.canonical import canonical, text_hash
+from retinue.core.globs import Globs
+from retinue.spec.access import AccessMode
+from retinue.spec.config import AgentConfig
+
+E = TypeVar("E", bound=Entry)
+
+
+class Exclusion(StrEnum):
+    """Why an agent does not get something that exists."""
+
+    DENIED = "denied"
+    NOT_SELECTED = "not_selected"
+    SWITCHED_OFF = "switched_off"
+    NOT_GRANTED = "not_granted"
+    SECRET_MISSING = "secret_missing"
+    ABOVE_CEILING = "above_ceiling"
+    NO_WORKING_FOLDER = "no_working_folder"
+    MODEL_CALLS_NO_TOOLS = "model_calls_no_tools"
+
+    @property
+    def reason(self) -> str:
+        return _REASONS[self]
+
+
+_REASONS = {
+    Exclusion.DENIED: "The agent denies it.",
+    Exclusion.NOT_SELECTED: "The agent does not select it.",
+    Exclusion.SWITCHED_OFF: "It is switched off for everyone.",
+    Exclusion.NOT_GRANTED: "It is restricted, and needs an admin's grant.",
+    Exclusion.SECRET_MISSING: "A secret that it needs is missing.",
+    Exclusion.ABOVE_CEILING: "The run that delegated this one may not use it.",
+    Exclusion.NO_WORKING_FOLDER: "It needs a working folder, and the agent has none.",
+    Exclusion.MODEL_CALLS_NO_TOOLS: "The agent's model calls no tools.",
+}
+
+
+@dataclass(frozen=True)
+class Offer:
+    """All that a run may use. It is pinned with the run, and is the ceiling of the run's children."""
+
+    tools: frozenset[str]
+    skills: dict[str, int]  # The version of each.
+    servers: frozenset[str]
+
+    @cached_property
+    def text(self) -> str:
+        return canonical({"tools": sorted(self.tools), "skills": self.skills, "servers": sorted(self.servers)})
+
+    @cached_property
+    def hash(self) -> str:
+        return text_hash(self.text)
+
+
+def revocation(catalog: Catalog, kind: EntryKind, entry: Entry, grants: Grants) -> Exclusion | None:
+    """What the installation says, whatever the agent asks for. A run asks this again before each effect."""
+    if not entry.enabled:
+        return Exclusion.SWITCHED_OFF
+    if entry.restricted and (kind, entry.name) not in grants:
+        return Exclusion.NOT_GRANTED
+    return None if catalog.secrets.issuperset(entry.secrets) else Exclusion.SECRET_MISSING
+
+
+class Access:
+    """Judges one entry at a time, so that only listing or counting costs a pass over the catalog."""
+
+    def __init__(
+        self, catalog: Catalog, config: AgentConfig, grants: Grants, calls_tools: bool, ceiling: Offer | None = None
+    ) -> None:
+        self.catalog, self.config, self.grants = catalog, config, grants
+        self.calls_tools, self.ceiling = calls_tools, ceiling
+        self._globs: dict[int, Globs] = {}
+        self._servers: dict[str, Exclusion | None] = {}
+
+    def tool(self, tool: Tool) -> Exclusion | None:
+        policy = self.config.tools
+        if self._lists(policy.disabled, tool.name):
+            return Exclusion.DENIED
+        if tool.server is None:
+            if not self._selects(policy.mode, lambda: self._in_selection(tool)):
+                return Exclusion.NOT_SELECTED
+            reason = revocation(self.catalog, EntryKind.PROGRAM, tool, self.grants)
+        else:
+            reason = self.server(self.catalog.servers[tool.server])
+            if not reason and any(preset.narrows(tool) for preset in self.presets) and not self._in_selection(tool):
+                return Exclusion.NOT_SELECTED
+        if not reason and tool.needs_cwd and not self.config.environment.cwd:
+            return Exclusion.NO_WORKING_FOLDER
+        return reason or self._reachable(self.ceiling is None or tool.name in self.ceiling.tools)
+
+    def skill(self, skill: SkillEntry) -> Exclusion | None:
+        policy = self.config.skills
+
+        def selected() -> bool:
+            by_name = self._lists(policy.allowed, skill.name)
+            by_category = any(self._lists(policy.categories, category) for category in skill.categories)
+            return by_name and by_category if policy.allowed and policy.categories else by_name or by_category
+
+        if self._lists(policy.disabled, skill.name):
+            return Exclusion.DENIED
+        if not self._selects(policy.mode, selected):
+            return Exclusion.NOT_SELECTED
+        within = self.ceiling is None or skill.name in self.ceiling.skills
+        return revocation(self.catalog, EntryKind.SKILL, skill, self.grants) or self._reachable(within)
+
+    def server(self, server: ServerEntry) -> Exclusion | None:
+        if server.name not in self._servers:
+            self._servers[server.name] = self._judge_server(server)
+        return self._servers[server.name]
+
+    @cached_property
+    def presets(self) -> list[Preset]:
+        policy = self.config.tools
+        in_use = policy.presets if policy.mode is AccessMode.SELECTED else []
+        return [preset for name, preset in self.catalog.presets.items() if in_use and self._lists(in_use, name)]
+
+    @cached_property
+    def offer(self) -> Offer:
+        config = self.config
+        asked = config.model_dump_json(
+            include={"tools": {"mode", "allowed", "presets", "disabled"}, "skills": True, "mcp": True}
+        )
+        key = (asked, bool(config.environment.cwd), self.grants, self.calls_tools, self.ceiling and self.ceiling.hash)
+        return self.catalog.remember(key, self._list_offer)
+
+    def _list_offer(self) -> Offer:
+        def available(entries: Mapping[str, E], judge: Callable[[E], Exclusion | None]) -> list[str]:
+            return [name for name, entry in entries.items() if judge(entry) is None]
+
+        catalog, pins = self.catalog, self.config.skills.pins
+        return Offer(
+            frozenset(available(catalog.tools, self.tool)),
+            {name: pins.get(name, catalog.skills[name].version) for name in available(catalog.skills, self.skill)},
+            frozenset(available(catalog.servers, self.server)),
+        )
+
+    def _judge_server(self, server: ServerEntry) -> Exclusion | None:
+        policy = self.config.mcp
+        if self._lists(policy.disabled, server.name):
+            return Exclusion.DENIED
+        if not self._selects(policy.mode, lambda: self._lists(policy.allowed, server.name)):
+            return Exclusion.NOT_SELECTED
+        within = self.ceiling is None or server.name in self.ceiling.servers
+        return revocation(self.catalog, EntryKind.MCP_SERVER, server, self.grants) or self._reachable(within)
+
+    def _in_selection(self, tool: Tool) -> bool:
+        return self._lists(self.config.tools.allowed, tool.name) or any(preset.holds(tool) for preset in self.presets)
+
+    def _lists(self, names: list[str], name: str) -> bool:
+        """`names` is one of the config's own lists, each of which is compiled once."""
+        if id(names) not in self._globs:
+            self._globs[id(names)] = Globs(names)
+        return name in self._globs[id(names)]
+
+    def _reachable(self, within_ceiling: bool) -> Exclusion | None:
+        if not within_ceiling:
+            return Exclusion.ABOVE_CEILING
+        return None if self.calls_tools else Exclusion.MODEL_CALLS_NO_TOOLS
+
+    @staticmethod
+    def _selects(mode: AccessMode, is_selected: Callable[[], bool]) -> bool:
+        return mode is AccessMode.ALL or (mode is AccessMode.SELECTED and is_selected())

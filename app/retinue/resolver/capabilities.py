@@ -1,0 +1,222 @@
+"""What an agent gets, what it doesn't and why, and what its access means for its readiness."""
+
+import heapq
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from retinue.catalog.current import Catalog
+from retinue.catalog.providers.model import ProviderKind
+from retinue.core.globs import Globs, is_glob
+from retinue.core.paging import Page, Window
+from retinue.core.paths import format_path
+from retinue.core.problems import Code
+from retinue.resolver.access import Access, Exclusion
+from retinue.resolver.models import ResolvedModel
+from retinue.resolver.readiness import Readiness
+from retinue.spec.access import AccessMode
+
+_HAVE_WEB_SEARCH = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
+_CHOSEN = (Exclusion.DENIED, Exclusion.NOT_SELECTED, Exclusion.MODEL_CALLS_NO_TOOLS)
+
+
+class CapabilityStatus(StrEnum):
+    """Whether an agent gets something. MISSING is a name that it selects, and that nothing has."""
+
+    AVAILABLE = "available"
+    EXCLUDED = "excluded"
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Capability:
+    name: str
+    status: CapabilityStatus
+    exclusion: Exclusion | None = None
+
+    @property
+    def reason(self) -> str | None:
+        if self.status is CapabilityStatus.MISSING:
+            return "Nothing in the catalog has this name."
+        return self.exclusion.reason if self.exclusion else None
+
+
+@dataclass(frozen=True)
+class CapabilitySet:
+    catalog: Catalog
+    section: str
+    entries_by_name: Mapping[str, Any]
+    judge: Callable[[Any], Exclusion | None]
+    selected: list[str]
+    available: Callable[[], Collection[str]]
+
+    @cached_property
+    def missing(self) -> list[str]:
+        return sorted(
+            {name for name in self.selected if not _exists(self.catalog, self.section, self.entries_by_name, name)}
+        )
+
+    @cached_property
+    def available_count(self) -> int:
+        return len(self.available())
+
+    @property
+    def excluded_count(self) -> int:
+        return len(self.entries_by_name) - self.available_count
+
+    @property
+    def missing_count(self) -> int:
+        return len(self.missing)
+
+    def of(self, name: str) -> Capability:
+        if name not in self.entries_by_name:
+            return Capability(name, CapabilityStatus.MISSING)
+        exclusion = self.judge(self.entries_by_name[name])
+        return Capability(name, CapabilityStatus.EXCLUDED if exclusion else CapabilityStatus.AVAILABLE, exclusion)
+
+    def matching(self, search: str) -> Callable[[str], bool]:
+        """Whether a name, or its entry's description, has every word of the search."""
+        words, entries = search.casefold().split(), self.entries_by_name
+        if not words:
+            return lambda _: True
+        texts = self.catalog.remember(
+            ("texts", self.section), lambda: {n: f"{n} {e.description}".casefold() for n, e in entries.items()}
+        )
+        return lambda name: all(word in texts.get(name, name) for word in words)
+
+    def page(
+        self, window: Window, status: CapabilityStatus | None = None, keep: Callable[[str], bool] | None = None
+    ) -> Page[Capability]:
+        """By name. It judges only as many entries as it takes to fill the page."""
+        (after,) = window.start("")
+        names = self.catalog.remember(("names", self.section), lambda: list(self.entries_by_name))
+        existing = () if status is CapabilityStatus.MISSING else islice(names, bisect_right(names, after), None)
+        candidates = heapq.merge(existing, (name for name in self.missing if name > after))
+        found = (entry for entry in map(self.of, filter(keep, candidates)) if status in (None, entry.status))
+        return window.page(list(islice(found, window.limit)), lambda entry: (entry.name,))
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    tools: CapabilitySet
+    skills: CapabilitySet
+    mcp: CapabilitySet
+
+    def __iter__(self) -> Iterator[CapabilitySet]:
+        return iter((self.tools, self.skills, self.mcp))
+
+    def gained_over(self, other: "Capabilities") -> list[str]:
+        nouns = {"tools": "", "skills": "skill ", "mcp": "server "}
+        pairs = zip(self, other, strict=True)
+        return [
+            nouns[new.section] + name for new, old in pairs for name in sorted({*new.available()} - {*old.available()})
+        ]
+
+
+def capabilities(access: Access) -> Capabilities:
+    catalog, config = access.catalog, access.config
+
+    def selected(policy: Any) -> list[str]:
+        return list(policy.allowed) if policy.mode is AccessMode.SELECTED else []
+
+    servers = [*selected(config.mcp), *config.mcp.required]
+    return Capabilities(
+        CapabilitySet(catalog, "tools", catalog.tools, access.tool, selected(config.tools), lambda: access.offer.tools),
+        CapabilitySet(
+            catalog, "skills", catalog.skills, access.skill, selected(config.skills), lambda: access.offer.skills
+        ),
+        CapabilitySet(catalog, "mcp", catalog.servers, access.server, servers, lambda: access.offer.servers),
+    )
+
+
+def _exists(catalog: Catalog, section: str, names: Iterable[str], name: str) -> bool:
+    if not is_glob(name):
+        return name in names
+    return catalog.remember(("glob", section, name), lambda: any(map(Globs([name]).__contains__, names)))
+
+
+def check_access(access: Access, model: ResolvedModel | None, readiness: Readiness) -> None:
+    """Costs as much as the config is long, however large the catalog is."""
+    config, catalog = access.config, access.catalog
+    for chosen in capabilities(access):
+        path = f"{chosen.section}.allowed"
+        for name in dict.fromkeys(chosen.selected):
+            if chosen.section == "mcp" and name in config.mcp.required:
+                continue
+            if name in chosen.missing:
+                readiness.warn(Code.MISSING_REFERENCE, f'There is nothing called "{name}".', path)
+            elif (exclusion := chosen.of(name).exclusion) and exclusion not in _CHOSEN:
+                readiness.warn(Code.FORBIDDEN, f'"{name}" is selected, but not available. {exclusion.reason}', path)
+    _check_groups(access, readiness)
+    _check_servers(access, readiness)
+    _check_resources(access, readiness)
+    for name, version in config.skills.pins.items():
+        skill, path = catalog.skills.get(name), format_path(("skills", "pins", name))
+        if skill is None:
+            readiness.warn(Code.MISSING_REFERENCE, f'There is no skill "{name}" to pin.', path)
+        elif version > skill.version and access.skill(skill) is None:
+            readiness.block(Code.MISSING_REFERENCE, f'The skill "{name}" has no version {version}.', path)
+    if model:
+        _check_model(access, model, readiness)
+
+
+def _check_groups(access: Access, readiness: Readiness) -> None:
+    config, catalog = access.config, access.catalog
+    for name in config.tools.presets if config.tools.mode is AccessMode.SELECTED else ():
+        if not _exists(catalog, "presets", catalog.presets, name):
+            readiness.warn(Code.MISSING_REFERENCE, f'There is no preset "{name}".', "tools.presets")
+    for name in config.skills.categories if config.skills.mode is AccessMode.SELECTED else ():
+        if not _exists(catalog, "categories", catalog.categories, name):
+            readiness.warn(Code.MISSING_REFERENCE, f'No skill has the category "{name}".', "skills.categories")
+
+
+def _check_servers(access: Access, readiness: Readiness) -> None:
+    required, servers = access.config.mcp.required, access.catalog.servers
+    for name in required:
+        if not _exists(access.catalog, "mcp", servers, name):
+            readiness.block(Code.MISSING_REFERENCE, f'The required server "{name}" does not exist.', "mcp.required")
+    needed = Globs(required)
+    for name, server in servers.items():
+        if name in needed and (exclusion := access.server(server)):
+            readiness.block(Code.NOT_READY, f'The server "{name}" is required. {exclusion.reason}', "mcp.required")
+        elif server.problem and access.server(server) is None:
+            # Not a blocker even when it is required: a run tries again, and it may be back.
+            readiness.warn(
+                Code.UNAVAILABLE, f'The server "{name}" was down when last tried: {server.problem}', "mcp.mode"
+            )
+
+
+def _check_resources(access: Access, readiness: Readiness) -> None:
+    for name, resource in access.config.tools.resources.items():
+        tool, path = access.catalog.tools.get(name), ("tools", "resources", name)
+        if tool is None:
+            readiness.warn(Code.MISSING_REFERENCE, f'There is no tool "{name}".', format_path(path))
+        elif access.tool(tool) is None:
+            for argument in resource.bind.keys() - tool.parameters.get("properties", {}).keys():
+                # A mistyped bind would leave the real argument to the model.
+                message = f'"{name}" has no argument "{argument}" to bind.'
+                readiness.block(Code.MISSING_REFERENCE, message, format_path((*path, "bind", argument)))
+
+
+def _check_model(access: Access, model: ResolvedModel, readiness: Readiness) -> None:
+    config = access.config
+    if config.tools.web_search and model.kind not in _HAVE_WEB_SEARCH:
+        readiness.block(Code.INVALID, f"{model} has no web search of its provider's.", "tools.web_search")
+    if access.calls_tools:
+        return
+    selections = {
+        "tools": (config.tools.mode, config.tools.allowed or config.tools.presets),
+        "skills": (config.skills.mode, config.skills.allowed or config.skills.categories),
+        "mcp": (config.mcp.mode, config.mcp.allowed),
+    }
+    for section, (mode, names) in selections.items():
+        if mode is AccessMode.SELECTED and names:
+            readiness.block(
+                Code.INVALID, f"{model} calls no tools, so it can't use what is selected.", f"{section}.mode"
+            )
+    if asked := [section for section, (mode, _) in selections.items() if mode is AccessMode.ALL]:
+        readiness.warn(Code.UNAVAILABLE, f"{model} calls no tools, so it is offered none.", f"{asked[0]}.mode")

@@ -1,0 +1,86 @@
+"""One call of a Program or an MCP tool: its rules, its approval, and never doing it twice."""
+
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from retinue.catalog.entries import Risk, Tool, ToolResult
+from retinue.catalog.programs.context import CallContext
+from retinue.catalog.programs.executor import call_program
+from retinue.core.canonical import Document, same
+from retinue.core.db import Session
+from retinue.core.patterns import schema_faults
+from retinue.core.problems import Code, refusal
+from retinue.runtime import journal, rules
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.delegation import Delegation
+from retinue.runtime.events import ToolCall
+from retinue.runtime.pauses import Question, open_pause
+from retinue.runtime.rates import use_rates
+from retinue.runtime.reach import Reach
+from retinue.runtime.tables import PauseKind
+
+_UNKNOWN = "The run was interrupted during this call, so it is not known whether it took effect."
+
+
+async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: Document) -> ToolResult:
+    """Raises `Refused` if the tool is not called."""
+    # Each start of a tool that isn't read-only is stored first. One with no result may or may not have worked.
+    starts = next(number for number in count() if f"{key}:start:{number}" not in attempt.steps)
+    if starts and not reach.has_tool(name):
+        return ToolResult(f"{_UNKNOWN} It can't be made again.", is_error=True)
+    tool, authorities = reach.tool(name), attempt.snapshot.authorities
+    bound = rules.bound_arguments(authorities, name)
+    arguments = rules.real_arguments(tool, given, bound)
+    await attempt.note(key, ToolCall(call_id=key, name=name, arguments=arguments, bound=list(bound)), arguments)
+    verdict = rules.judge(authorities, tool, arguments)
+    if starts:
+        question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, _UNKNOWN, verdict.timeout)
+        if refused := await _ask(attempt, f"{key}:unknown:{starts}", question):
+            return ToolResult(f"{_UNKNOWN} It was not made again. {refused}", is_error=True)
+    if not same(attempt.steps[key], arguments):
+        raise refusal(Code.CONFLICT, "The tool has changed since this call was made.")
+    _check(tool, arguments, bound)
+    if verdict.block:
+        raise refusal(Code.FORBIDDEN, verdict.block)
+    if verdict.question:
+        question = Question(PauseKind.APPROVAL, name, arguments, verdict.question, verdict.timeout)
+        if refused := await _ask(attempt, f"{key}:approval", question):
+            raise refusal(Code.FORBIDDEN, f"The call was not made. {refused}")
+    if tool.risk is not Risk.READ:
+        await attempt.write(_start, f"{key}:start:{starts}", verdict)
+    elif verdict.rates and f"{key}:counted" not in attempt.steps:
+        await attempt.write(_start, f"{key}:counted", verdict)
+    if tool.server:
+        return await attempt.host.mcp.call(tool.server, name, arguments)
+    cwd = attempt.snapshot.agent_config.environment.cwd
+    context = CallContext(attempt.host.database, _folder(cwd), Delegation(attempt, key))
+    return await call_program(context, name, arguments)
+
+
+def _folder(cwd: str | None) -> Path | None:
+    return Path(cwd).resolve() if cwd else None
+
+
+def _check(tool: Tool, arguments: Document, bound: Document) -> None:
+    if lost := bound.keys() - tool.parameters.get("properties", {}).keys():
+        raise refusal(Code.INVALID, f"The tool no longer has the bound argument {', '.join(sorted(lost))}.")
+    faults = []
+    with suppress(Exception):  # A server's schema may be one that we can't use. The server checks it then.
+        faults = schema_faults(tool.parameters, arguments)
+    if faults:
+        raise refusal(Code.INVALID, f"The arguments are wrong: {'; '.join(faults)}.")
+
+
+async def _ask(attempt: Attempt, key: str, question: Question) -> str | None:
+    """Pauses the run, unless the question has been answered. Returns why the answer was no."""
+    if key not in attempt.steps:
+        await attempt.write(open_pause, key, question)
+        await attempt.suspend()
+    answer = attempt.steps[key]
+    return None if answer["approved"] else str(answer["explanation"])
+
+
+def _start(session: Session, claim: journal.Claim, key: str, verdict: rules.Verdict) -> None:
+    journal.store_step(session, claim, key, True)
+    use_rates(session, verdict.rates)

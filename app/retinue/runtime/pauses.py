@@ -1,0 +1,148 @@
+"""A run waiting for a person. It holds no process meanwhile, and pauses every run above it too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from pydantic import Field
+from sqlalchemy import func, or_
+from sqlmodel import col, select
+
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.paging import Page, Window
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import Value, validate
+from retinue.runtime import journal
+from retinue.runtime.accept import Launcher
+from retinue.runtime.events import Paused, Resumed
+from retinue.runtime.records import lineage
+from retinue.runtime.tables import Pause, PauseKind, Run, RunStatus
+
+_OPEN = col(Pause.closed_at).is_(None)
+
+
+@dataclass(frozen=True)
+class Question:
+    kind: PauseKind
+    tool: str
+    arguments: Document
+    reason: str
+    timeout: timedelta
+
+
+class _Answer(Value):
+    approve: bool
+    answer: str = Field(max_length=8_000)
+
+
+def open_pause(session: Session, claim: journal.Claim, key: str, question: Question) -> None:
+    *above, run = runs = lineage(session, claim.run_id)
+    now = clock.now()
+    pause = Pause(
+        id=new_id("pause"),
+        run_id=run.id,
+        root_id=runs[0].id,
+        key=key,
+        kind=question.kind,
+        agent_id=run.snapshot["agent_id"],
+        started_by=run.started_by,
+        message=runs[0].message[:500],
+        tool=question.tool,
+        arguments=question.arguments,
+        reason=question.reason,
+        created_at=now,
+        expires_at=now + question.timeout,
+    )
+    event = Paused(
+        pause_id=pause.id,
+        run_id=run.id,
+        pause_kind=question.kind,
+        tool=pause.tool,
+        arguments=pause.arguments,
+        reason=pause.reason,
+    )
+    for paused in [*(journal.Claim(parent.id) for parent in above), claim]:
+        # A new attempt number ends the attempt. With no lease, the run outlives a command that began it.
+        journal.append(session, paused, event, status=RunStatus.PAUSED, attempt=Run.attempt + 1, lease=None)
+    session.add(pause)
+
+
+def answer_pause(
+    session: Session, actor: Actor, pause_id: str, approve: bool | None, answer: str, launcher: Launcher
+) -> Pause:
+    actor.require(Permission.RESPOND)
+    given = validate(_Answer, {"answer": answer.strip()} | ({} if approve is None else {"approve": approve}))
+    pause = _locked(session, pause_id)
+    if pause.closed_at or pause.expires_at <= clock.now():
+        raise refusal(Code.CONFLICT, f"This is no longer open: {pause.outcome or 'expired'}.", "id")
+    pause.answered_by = actor.label
+    explanation = f"A person said no{f': {given.answer}' if given.answer else '.'}"
+    _resume(session, pause, "approved" if given.approve else "rejected", given.answer, explanation, launcher)
+    record(session, actor, "pause.answer", pause.id, tool=pause.tool, approved=given.approve)
+    return pause
+
+
+def overdue_pauses(session: Session) -> Sequence[str]:
+    return session.exec(select(Pause.id).where(_OPEN, Pause.expires_at <= clock.now())).all()
+
+
+def expire_pause(session: Session, pause_id: str, launcher: Launcher) -> None:
+    pause = _locked(session, pause_id)
+    if not pause.closed_at:
+        _resume(session, pause, "expired", "", "Nobody answered in time.", launcher)
+
+
+def inbox(session: Session, actor: Actor, window: Window) -> Page[Pause]:
+    """The open pauses, oldest first."""
+    actor.require(Permission.RESPOND)
+    query = select(Pause).where(_OPEN, Pause.number > window.start(0)[0]).order_by(col(Pause.number))
+    return window.page(session.exec(query.limit(window.limit)).all(), lambda pause: (pause.number,))
+
+
+def inbox_size(session: Session, actor: Actor) -> int:
+    actor.require(Permission.RESPOND)
+    return session.exec(select(func.count()).select_from(Pause).where(_OPEN)).one()
+
+
+def pauses_of(session: Session, runs: Sequence[Run]) -> list[list[Pause]]:
+    """Each run's own. A root has those of all its children too."""
+    ids = [run.id for run in runs]
+    query = select(Pause).where(or_(col(Pause.run_id).in_(ids), col(Pause.root_id).in_(ids)))
+    found = session.exec(query.order_by(col(Pause.number))).all()
+    return [[pause for pause in found if run.id in (pause.run_id, pause.root_id)] for run in runs]
+
+
+def _locked(session: Session, pause_id: str) -> Pause:
+    """Whatever changes a tree of runs locks its root first."""
+    pause = session.exec(select(Pause).where(Pause.id == pause_id)).first()
+    if pause is None:
+        raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
+    session.exec(select(Run.id).where(Run.id == pause.root_id).with_for_update(key_share=True))
+    session.refresh(pause)
+    return pause
+
+
+def _resume(session: Session, pause: Pause, outcome: str, note: str, explanation: str, launcher: Launcher) -> None:
+    pause.closed_at, pause.outcome = clock.now(), outcome
+    waited = (pause.closed_at - pause.created_at).total_seconds()
+    event = Resumed(pause_id=pause.id, outcome=outcome, by=pause.answered_by, note=note)
+    root, *_ = runs = lineage(session, pause.run_id)
+    for run in runs:
+        own = {"stretch": root.stretch + 1, "lease": launcher.lease} if run is root else {}
+        journal.append(
+            session,
+            journal.Claim(run.id),
+            event,
+            status=RunStatus.QUEUED,
+            paused_seconds=Run.paused_seconds + waited,
+            **own,
+        )
+    journal.store_step(
+        session, journal.Claim(pause.run_id), pause.key, {"approved": outcome == "approved", "explanation": explanation}
+    )
+    launcher.launch(session, root.id, root.stretch + 1)

@@ -1,0 +1,39 @@
+"""The large parts of snapshots. Many runs share them, so each is stored once, under its hash."""
+
+import json
+from collections.abc import Sequence
+from functools import partial
+
+from sqlalchemy import bindparam
+from sqlmodel import col, select
+
+from retinue.catalog.current import current_catalog
+from retinue.core.db import Session
+from retinue.resolver.access import Offer
+from retinue.runtime.tables import PinnedText, Run
+
+_KNOWN = select(PinnedText.hash).where(col(PinnedText.hash).in_(bindparam("hashes", expanding=True)))
+_TEXTS = select(PinnedText).where(col(PinnedText.hash).in_(bindparam("hashes", expanding=True)))
+
+
+def pin(session: Session, texts: dict[str, str]) -> None:
+    for digest in sorted(texts.keys() - set(session.run(_KNOWN, hashes=list(texts)).scalars())):
+        session.insert_new(PinnedText(hash=digest, text=texts[digest]))
+
+
+def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:
+    return _texts(session, [run.snapshot["instructions_hash"] for run in runs])
+
+
+def offers_of(session: Session, runs: Sequence[Run]) -> list[Offer]:
+    def load(digest: str) -> Offer:
+        data = json.loads(_texts(session, [digest])[0])
+        return Offer(frozenset(data["tools"]), data["skills"], frozenset(data["servers"]))
+
+    catalog = current_catalog(session)
+    return [catalog.remember(digest, partial(load, digest)) for digest in (run.snapshot["offer_hash"] for run in runs)]
+
+
+def _texts(session: Session, hashes: list[str]) -> list[str]:
+    texts = {row.hash: row.text for row in session.run(_TEXTS, hashes=hashes)}
+    return [texts[digest] for digest in hashes]

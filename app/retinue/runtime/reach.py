@@ -1,0 +1,64 @@
+"""What a run may use at this moment: what it was pinned to, less what has been revoked since."""
+
+from dataclasses import dataclass
+from functools import reduce
+
+from retinue.agents.grants import Grants, grants_of
+from retinue.catalog.current import Catalog, current_catalog
+from retinue.catalog.entries import Entry, EntryKind, SkillEntry, Tool
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.resolver.access import Offer, revocation
+from retinue.resolver.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Reach:
+    catalog: Catalog
+    offer: Offer
+    grants: Grants
+
+    def has_tool(self, name: str) -> bool:
+        return self._why_not_tool(name) is None
+
+    def has_skill(self, name: str) -> bool:
+        return self._why_not_skill(name) is None
+
+    def has_server(self, name: str) -> bool:
+        return self._why_not(EntryKind.MCP_SERVER, self.catalog.servers.get(name)) is None
+
+    def tool(self, name: str) -> Tool:
+        if reason := self._why_not_tool(name):
+            raise refusal(Code.FORBIDDEN, reason)
+        return self.catalog.tools[name]
+
+    def skill(self, name: str) -> SkillEntry:
+        if reason := self._why_not_skill(name):
+            raise refusal(Code.FORBIDDEN, reason)
+        return self.catalog.skills[name]
+
+    def _why_not_tool(self, name: str) -> str | None:
+        if name not in self.offer.tools:
+            return "You have no tool of that name."  # The same whether or not it exists.
+        tool = self.catalog.tools.get(name)
+        if tool and tool.server:
+            return self._why_not(EntryKind.MCP_SERVER, self.catalog.servers[tool.server])
+        return self._why_not(EntryKind.PROGRAM, tool)
+
+    def _why_not_skill(self, name: str) -> str | None:
+        if name not in self.offer.skills:
+            return "You have no skill of that name."
+        return self._why_not(EntryKind.SKILL, self.catalog.skills.get(name))
+
+    def _why_not(self, kind: EntryKind, entry: Entry | None) -> str | None:
+        if entry is None:
+            return "It has been removed."
+        exclusion = revocation(self.catalog, kind, entry, self.grants)
+        return exclusion.reason if exclusion else None
+
+
+def current_reach(session: Session, snapshot: Snapshot, offer: Offer) -> Reach:
+    """A child needs a grant of its own, and so does each run above it."""
+    saved = grants_of(session, [a.agent_key for a in snapshot.authorities if a.agent_key])
+    each = (frozenset(a.granted_for_run) | saved.get(a.agent_key or 0, frozenset()) for a in snapshot.authorities)
+    return Reach(current_catalog(session), offer, reduce(frozenset.intersection, each))

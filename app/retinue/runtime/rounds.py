@@ -1,0 +1,138 @@
+"""One answer of the model: streamed to the journal, retried, metered, and replayed after a crash."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from pydantic import TypeAdapter
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.exceptions import (
+    ModelAPIError,
+    ModelHTTPError,
+    ModelQuotaExceededError,
+    ModelRequestRejectedError,
+    UserError,
+)
+from pydantic_ai.messages import ModelMessage, ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.models import Model, ModelRequestParameters
+
+from retinue.catalog.current import current_catalog
+from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
+from retinue.catalog.secrets.store import scrub
+from retinue.core.db import Session
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.validation import storable
+from retinue.resolver.models import ResolvedModel
+from retinue.runtime import journal
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.events import TextDelta
+from retinue.runtime.metering import metered
+
+RETRY_WAITS = (0.5, 2.0)
+MAX_RETRY_AFTER = 30.0
+BATCH_SECONDS = 0.05
+
+_RESPONSE = TypeAdapter(ModelResponse)
+
+
+async def answer_round(
+    attempt: Attempt, key: str, messages: list[ModelMessage], parameters: ModelRequestParameters
+) -> ModelResponse:
+    if key in attempt.steps:
+        attempt.check_tokens(0)
+        return _RESPONSE.validate_python(attempt.steps[key])
+    attempt.check_tokens(1)
+    response = await _ask(attempt, messages, parameters)
+    message = metered(attempt.snapshot.model, attempt.instructions, messages, response)
+    attempt.tokens += message.input_tokens + message.output_tokens
+    await attempt.write(journal.store_message, key, message, _RESPONSE.dump_python(response, mode="json"))
+    attempt.check_tokens(0)
+    return response
+
+
+def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
+    """Address and key are read before each request, so a rotation or a removal applies at once."""
+    provider = current_catalog(session).providers.get(model.provider)
+    if provider is None or provider.kind is not model.kind or model.info.id not in provider.models:
+        raise refusal(Code.NOT_READY, f"The model {model} has been removed.", "model")
+    return endpoint_of(session, provider)
+
+
+async def _ask(attempt: Attempt, messages: list[ModelMessage], parameters: ModelRequestParameters) -> ModelResponse:
+    model, waits = attempt.snapshot.model, iter(RETRY_WAITS)
+    while True:
+        endpoint = await attempt.read(_current_endpoint, model)
+        client = await attempt.host.clients.model(endpoint, model.info)
+        try:
+            return await _stream(attempt, client, messages, parameters)
+        except (Refused, journal.Superseded):
+            raise
+        except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
+            reason = storable(scrub(f"{model} failed: {_cause(error)}", [endpoint.key])[:1000])
+            wait = next(waits, None) if _may_pass(error) else None
+            if wait is None:
+                raise refusal(Code.UNAVAILABLE, reason) from None
+            asked = error.retry_after if isinstance(error, ModelAPIError) else None
+        await attempt.write(journal.note_retry, reason)
+        await asyncio.sleep(min(asked or wait, MAX_RETRY_AFTER))
+
+
+async def _stream(
+    attempt: Attempt, client: Model, messages: list[ModelMessage], parameters: ModelRequestParameters
+) -> ModelResponse:
+    settings = effort_settings(attempt.snapshot.model.kind, attempt.snapshot.agent_config.thinking_effort)
+    request = model_request_stream(
+        client, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
+    )
+    async with _deltas(attempt) as pending, request as stream:
+        pieces = 0
+        async for event in stream:
+            if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                pending.append(event.part.content)
+            elif isinstance(event, PartDeltaEvent):
+                # Usage comes only at the end, but each piece is at least one token.
+                pieces += 1
+                attempt.check_tokens(pieces)
+                if isinstance(event.delta, TextPartDelta):
+                    pending.append(event.delta.content_delta)
+        response = stream.get()
+    for part in response.parts:
+        if isinstance(part, TextPart):
+            part.content = storable(part.content)
+    return response
+
+
+@asynccontextmanager
+async def _deltas(attempt: Attempt) -> AsyncIterator[list[str]]:
+    """A list whose text is written to the journal in batches."""
+    pending: list[str] = []
+    ended = asyncio.get_running_loop().create_future()
+
+    async def flush() -> None:
+        while not (await asyncio.wait([ended], timeout=BATCH_SECONDS))[0]:
+            text, pending[:] = "".join(pending), []
+            if text:
+                await attempt.write(journal.append, TextDelta(text=storable(text)))
+
+    flusher = asyncio.create_task(flush())
+    try:
+        yield pending
+    finally:
+        # Awaited, not cancelled: a write that is under way must land before the message does.
+        ended.set_result(None)
+        await flusher
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, ModelQuotaExceededError | ModelRequestRejectedError | UserError):
+        return False
+    return not isinstance(error, ModelHTTPError) or error.status_code in (408, 409, 429) or error.status_code >= 500
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, ModelHTTPError):
+        return str(error) or type(error).__name__
+    body = error.body
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    return f"HTTP {error.status_code}: {body}" if body else f"HTTP {error.status_code}"

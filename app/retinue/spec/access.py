@@ -1,0 +1,125 @@
+"""Which Programs, skills and MCP servers an agent asks for."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validator
+
+from retinue.core.globs import Globs
+from retinue.spec.base import Control, Editor, Section, Tab
+from retinue.spec.calls import CallPolicy, ToolResource
+from retinue.spec.units import MAX_ENTRIES, EntryName, Names
+from retinue.spec.workspace import AbsolutePath
+
+_MODE = "`all` is all that is enabled and granted now. `selected` with nothing selected is nothing."
+_CALLS = "When a tool is called"
+
+
+class AccessMode(StrEnum):
+    """How much of the catalog an agent asks for."""
+
+    ALL = "all"
+    SELECTED = "selected"
+    NONE = "none"
+
+
+def _selected(tab: Tab, picker: str) -> Editor:
+    return Editor(tab, Control.NAMES, picker=picker, only_selected=True)
+
+
+class ToolPolicy(Section):
+    """The Programs that an agent may use, and the rules for calling them and MCP tools."""
+
+    mode: Annotated[AccessMode, Editor(Tab.PROGRAMS, Control.MODE, picker="tools")] = Field(
+        default=AccessMode.ALL, title="Programs", description=_MODE
+    )
+    allowed: Annotated[Names, _selected(Tab.PROGRAMS, "programs")] = Field(
+        default=[], title="Selected Programs", description="Names, or globs such as order_*."
+    )
+    presets: Annotated[Names, _selected(Tab.PROGRAMS, "presets")] = Field(
+        default=[], title="Presets", description="Shared sets of tools, which add to the selected ones."
+    )
+    disabled: Annotated[Names, Editor(Tab.PROGRAMS, Control.NAMES, picker="tools")] = Field(
+        default=[], title="Denied tools", description="Programs and MCP tools that it never gets, in any mode."
+    )
+    web_search: Annotated[StrictBool, Editor(Tab.PROGRAMS, Control.FLAG)] = Field(
+        default=False, title="Provider’s web search", description="Lets the model use its provider's own search."
+    )
+    resources: Annotated[
+        dict[EntryName, ToolResource], Editor(Tab.PROGRAMS, Control.JSON, _CALLS, rows=5, form="resource")
+    ] = Field(
+        default={},
+        max_length=MAX_ENTRIES,
+        title="Settings per tool",
+        description="By tool name: bound arguments, whether to ask first, and for how long to wait.",
+    )
+    policies: Annotated[list[CallPolicy], Editor(Tab.PROGRAMS, Control.JSON, _CALLS, rows=5, form="policy")] = Field(
+        default=[],
+        max_length=200,
+        title="Policies",
+        description="They judge a call by its tool and arguments. A block wins, then a rate, then an approval.",
+    )
+
+
+class SkillPolicy(Section):
+    """The skills that an agent may load. A skill authorises no tool."""
+
+    mode: Annotated[AccessMode, Editor(Tab.SKILLS, Control.MODE, picker="skills")] = Field(
+        default=AccessMode.ALL, title="Skills", description=_MODE
+    )
+    allowed: Annotated[Names, _selected(Tab.SKILLS, "skills")] = Field(
+        default=[], title="Selected skills", description="Names or globs."
+    )
+    categories: Annotated[Names, _selected(Tab.SKILLS, "categories")] = Field(
+        default=[], title="Categories", description="With names too, a skill must match both."
+    )
+    disabled: Annotated[Names, Editor(Tab.SKILLS, Control.NAMES, picker="skills")] = Field(
+        default=[], title="Denied skills", description="Skills that it never gets, in any mode."
+    )
+    pins: Annotated[
+        dict[EntryName, Annotated[StrictInt, Field(ge=1)]], Editor(Tab.SKILLS, Control.JSON, "Versions", form="pin")
+    ] = Field(
+        default={},
+        max_length=MAX_ENTRIES,
+        title="Pins",
+        description="A version by skill name. A skill with no pin follows its newest version.",
+    )
+
+
+class McpPolicy(Section):
+    """The MCP servers whose tools an agent is offered."""
+
+    mode: Annotated[AccessMode, Editor(Tab.MCP, Control.MODE, picker="mcp")] = Field(
+        default=AccessMode.ALL, title="MCP servers", description=_MODE
+    )
+    allowed: Annotated[Names, _selected(Tab.MCP, "mcp")] = Field(
+        default=[], title="Selected servers", description="Names or globs."
+    )
+    disabled: Annotated[Names, Editor(Tab.MCP, Control.NAMES, picker="mcp")] = Field(
+        default=[], title="Denied servers", description="Servers that it never gets, in any mode."
+    )
+    required: Annotated[Names, Editor(Tab.MCP, Control.NAMES, picker="mcp")] = Field(
+        default=[], title="Required servers", description="A run fails before it asks the model if one is down."
+    )
+
+    @field_validator("required")
+    @classmethod
+    def _not_excluded(cls, required: list[str], info: ValidationInfo) -> list[str]:
+        if not required or not {"mode", "allowed", "disabled"} <= info.data.keys():
+            return required
+        mode, allowed, denied = info.data["mode"], Globs(info.data["allowed"]), Globs(info.data["disabled"])
+        for name in required:
+            if name in denied or not (mode is AccessMode.ALL or (mode is AccessMode.SELECTED and name in allowed)):
+                raise ValueError(f'"{name}" is required, but the mode or the lists exclude it.')
+        return required
+
+
+class Environment(Section):
+    """Where an agent's Programs work."""
+
+    cwd: Annotated[AbsolutePath | None, Editor(Tab.ADVANCED, Control.LINE, "Environment", unset="None")] = Field(
+        default=None,
+        title="Working folder",
+        description="Where file and shell Programs work. It is no sandbox. "
+        "Only an admin can choose one that is not under RETINUE_WORKSPACE_ROOTS.",
+    )

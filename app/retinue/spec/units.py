@@ -1,0 +1,34 @@
+import re
+from datetime import timedelta
+from typing import Annotated, NewType
+
+from pydantic import AfterValidator, Field, StrictInt
+
+from retinue.core.validation import NOT_BLANK, Value
+
+MAX_ENTRIES = 2_000
+_SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
+
+DurationText = NewType("DurationText", str)
+
+
+def length_of(duration: str) -> timedelta:
+    return timedelta(seconds=int(duration[:-1]) * _SECONDS[duration[-1]])
+
+
+def _duration(text: str) -> str:
+    if not re.fullmatch(r"[1-9][0-9]{0,7}[smhd]", text) or length_of(text) > timedelta(days=3_650):
+        raise ValueError("Write a duration like 30s, 15m, 2h or 30d, of ten years at most.")
+    return text
+
+
+Duration = Annotated[DurationText, AfterValidator(_duration)]
+EntryName = Annotated[str, Field(max_length=512), NOT_BLANK]
+Names = Annotated[list[EntryName], Field(max_length=MAX_ENTRIES)]
+
+
+class Rate(Value):
+    """So many in any stretch of time of a given length."""
+
+    max: StrictInt = Field(ge=1, le=1_000_000, description="How many.")
+    per: Duration = Field(description="The length of time.")

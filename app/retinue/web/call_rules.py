@@ -1,0 +1,81 @@
+"""Dialogs that add a tool's settings, a policy or a pin to the draft, for people who would rather not write JSON."""
+
+from collections.abc import Callable
+
+from starlette.responses import Response
+
+from retinue.agents.drafts import Unparsed, edit_draft
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document, Json
+from retinue.core.db import Session
+from retinue.core.paths import Path
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import validate
+from retinue.spec.calls import CallPolicy, Comparator, ToolResource
+from retinue.web.editor import editor_state, show_editor
+from retinue.web.editor_state import load_state
+from retinue.web.form_values import parse_json
+from retinue.web.visit import Pages, Visit
+
+pages = Pages("/agents/{id}/rules")
+
+
+@pages.get("/{form}")
+async def rule_dialog(visit: Visit) -> Response:
+    if visit.path["form"] not in ("resource", "policy", "pin"):
+        raise refusal(Code.NOT_FOUND, "There is no such dialog.")
+    state = await editor_state(visit)
+    return visit.dialog(f"agents/dialogs/{visit.path['form']}.html", state=state, agent=state.agent)
+
+
+@pages.post("/resource")
+async def add_resource(visit: Visit) -> Response:
+    fields: Document = {name: text for name in ("permission", "approval_timeout") if (text := visit.text(name).strip())}
+    if argument := visit.text("argument").strip():
+        fields["bind"] = {argument: {"const": _value(visit.text("value"))}}
+    validate(ToolResource, fields)
+    name = visit.text("tool").strip()
+
+    def merged(resources: Document) -> Document:
+        old = resources.get(name, {})
+        bind = old.get("bind", {}) | fields.get("bind", {})
+        return resources | {name: old | fields | ({"bind": bind} if bind else {})}
+
+    return await _add(visit, ("tools", "resources"), merged)
+
+
+@pages.post("/policy")
+async def add_policy(visit: Visit) -> Response:
+    rule: Document = {"tools": visit.text("tools").replace(",", " ").split(), "action": visit.text("action")}
+    if argument := visit.text("argument").strip():
+        op, text = visit.text("op"), visit.text("value")
+        rule["when"] = [{"argument": argument, "op": op, "value": text if op == Comparator.MATCHES else _value(text)}]
+    if visit.text("max") or visit.text("per"):
+        rule["rate"] = {"max": visit.number("max"), "per": visit.text("per").strip()}
+    if reason := visit.text("reason").strip():
+        rule["reason"] = reason
+    validate(CallPolicy, rule)
+    return await _add(visit, ("tools", "policies"), lambda rules: [*rules, rule])
+
+
+@pages.post("/pin")
+async def add_pin(visit: Visit) -> Response:
+    pin = {visit.text("skill").strip(): visit.number("version")}
+    return await _add(visit, ("skills", "pins"), lambda pins: pins | pin)
+
+
+def _value(text: str) -> Json:
+    """JSON if it is JSON, and otherwise the text itself."""
+    value = parse_json(text)
+    return text if isinstance(value, Unparsed) else value
+
+
+async def _add(visit: Visit, path: Path, change: Callable[[Json], Json]) -> Response:
+    def work(session: Session, actor: Actor) -> None:
+        state = load_state(session, actor, visit.path["id"])
+        if state.errors_at(path):
+            raise refusal(Code.INVALID, "Correct the text in the field first.")
+        edit_draft(session, actor, state.agent.id, visit.expected_revision, {path: change(state.value(path))})
+
+    await visit.write(work)
+    return await show_editor(visit)

@@ -1,0 +1,72 @@
+"""The dialog behind Browse. It is the only part of the editor that lists the catalog."""
+
+from dataclasses import dataclass
+
+from starlette.responses import Response
+
+from retinue.catalog.entries import Tool
+from retinue.core.paths import parse_path
+from retinue.core.problems import Code, refusal
+from retinue.resolver.capabilities import Capability, CapabilitySet, CapabilityStatus
+from retinue.spec.fields import FIELDS
+from retinue.web.editor import editor_state
+from retinue.web.editor_state import EditorState
+from retinue.web.visit import Pages, Visit
+
+pages = Pages("/agents/{id}/picker")
+
+SOURCES = {"builtin": "Built in", "function": "Functions", "application": "Applications", "mcp": "MCP tools"}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    category: str
+    description: str
+    capability: Capability | None = None
+    risk: str | None = None
+
+
+@pages.get()
+async def picker(visit: Visit) -> Response:
+    field = FIELDS.get(parse_path(visit.text("field")))
+    if field is None or not field.editor.picker:
+        raise refusal(Code.NOT_FOUND, "This field has no picker.")
+    state, kind = await editor_state(visit), field.editor.picker
+    rows, cursor = _groupings(visit, state, kind) if kind in ("presets", "categories") else _entries(visit, state, kind)
+    sources = {key: label for key, label in SOURCES.items() if kind == "tools" or (kind == "programs" and key != "mcp")}
+    context = {"state": state, "agent": state.agent, "field": field, "rows": rows, "cursor": cursor, "sources": sources}
+    if visit.text("rows"):
+        return visit.render("agents/picker_rows.html", **context)
+    return visit.dialog("agents/dialogs/picker.html", **context)
+
+
+def _groupings(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], None]:
+    catalog, search = state.catalog, visit.text("search").casefold()
+    presets = [Row(preset.id, "Presets", preset.description) for preset in catalog.presets.values()]
+    rows = presets if kind == "presets" else [Row(name, "Categories", "") for name in catalog.categories]
+    return [row for row in rows if search in f"{row.name} {row.description}".casefold()], None
+
+
+def _entries(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], str | None]:
+    found: CapabilitySet = getattr(state.shown.capabilities, "tools" if kind == "programs" else kind)
+    matches, source = found.matching(visit.text("search")), visit.text("source")
+
+    def keep(name: str) -> bool:
+        entry = found.entries_by_name.get(name)
+        if isinstance(entry, Tool) and (entry.source != source if source else kind == "programs" and entry.server):
+            return False
+        return matches(name)
+
+    def row(capability: Capability) -> Row:
+        entry = found.entries_by_name.get(capability.name)
+        if entry is None:
+            return Row(capability.name, "Missing", "", capability)
+        if isinstance(entry, Tool):
+            return Row(entry.name, entry.category, entry.description, capability, entry.risk)
+        category = next(iter(getattr(entry, "categories", ())), "Skills" if kind == "skills" else "Servers")
+        return Row(entry.name, category, entry.description, capability)
+
+    status = next((status for status in CapabilityStatus if status == visit.text("status")), None)
+    page = found.page(visit.window, status, keep)
+    return [row(capability) for capability in page.items], page.end_cursor if page.has_next else None
