@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
@@ -7,6 +7,7 @@ from hypothesis import settings
 from tests.support import postgres
 from tests.support.installation import Installation, unique
 from tests.support.model_server import ModelServer
+from tests.support.shop import Shop
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -48,12 +49,32 @@ def installation(new_installation):
         yield installation
 
 
-@pytest.fixture(scope="session")
-def shared(new_installation):
-    """One that many tests use at once. They keep to agents and providers of their own."""
+@contextmanager
+def serving(new_installation):
     with new_installation() as installation:
         installation.serve()
         yield installation
+
+
+@pytest.fixture(scope="session")
+def common_installation(new_installation):
+    with serving(new_installation) as installation:
+        yield installation
+
+
+@pytest.fixture(scope="module")
+def shared(request, new_installation):
+    """One that many tests use. They keep to agents and providers of their own."""
+    if request.node.get_closest_marker("own_catalog"):
+        with serving(new_installation) as installation:
+            yield installation
+    else:
+        yield request.getfixturevalue("common_installation")
+
+
+@pytest.fixture(scope="module")
+def shop(shared):
+    return Shop(shared.servers[0].api, shared.folder)
 
 
 @pytest.fixture

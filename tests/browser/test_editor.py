@@ -46,7 +46,15 @@ def test_every_ordinary_field_can_be_set_in_the_form(page, api, model, shared):
     for spec in ordinary:
         open_tab(page, spec.editor.tab.label)
         control, text = field(page.get_by_role("tabpanel"), spec.info.title), to_text(spec, wanted[spec.path])
-        control.select_option(text) if spec.editor.control in (Control.MODEL, Control.CHOICE) else control.fill(text)
+        match spec.editor.control:
+            case Control.MODEL | Control.CHOICE:
+                control.select_option(text)
+            case Control.MODE:
+                page.get_by_role("radio", name=re.compile(f"^{text.title()}")).check()
+            case Control.FLAG:
+                control.check()
+            case _:
+                control.fill(text)
     save(page, 2)
     assert leaves(api.agent(agent["id"])["document"]) == {spec.path: wanted[spec.path] for spec in ordinary}
 

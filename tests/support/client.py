@@ -11,6 +11,7 @@ PROBLEMS = "problems { code path message }"
 READINESS = "readiness { ready blockers { code path message } warnings { code path message } }"
 AGENT = f"id name revision isDefault document {READINESS}"
 RUN = """id conversationId status agentId agentRevision output result snapshot instructions inputTokens outputTokens
+    childTokens childIds pauses { id open kind tool arguments outcome }
     cost problem { code path message } events { nodes { id sequence kind data } }"""
 
 
@@ -22,6 +23,15 @@ def faults(problems):
 
 def kinds(run):
     return [event["kind"] for event in run["events"]["nodes"]]
+
+
+def data_of(run, kind):
+    return [event["data"] for event in run["events"]["nodes"] if event["kind"] == kind]
+
+
+def results(run):
+    """What the model was told about each call."""
+    return [data["text"] for data in data_of(run, "tool_result")]
 
 
 class Client:
@@ -95,6 +105,18 @@ class Client:
     def ask(self, agent=None, message="Hi", **fields):
         """The run when it has ended."""
         return self.start(agent, message, wait=True, **fields)
+
+    def answer(self, run, approve=True, **fields):
+        """Answer the run's latest pause, and wait."""
+        return self.ok(
+            "answerPause", f"run {{ {RUN} }}", id=run["pauses"][-1]["id"], approve=approve, wait=True, **fields
+        )["run"]
+
+    def switch(self, kind, name, **fields):
+        current = self.query(
+            "query($k: EntryKind!, $n: String!) { switch(kind: $k, name: $n) { revision } }", k=kind, n=name
+        )
+        self.ok("setSwitch", kind=kind, name=name, expectedRevision=current["revision"], **fields)
 
     def run(self, run, selection=RUN):
         return self.query(f"query($id: ID!) {{ run(id: $id) {{ {selection} }} }}", id=run["id"])

@@ -14,6 +14,34 @@ def every_field(model, folder):
         "description": "\n  Leading line end, and a trailing space ",
         "model": model,
         "thinking_effort": "high",
+        "tools": {
+            "mode": "selected",
+            "allowed": ["calculator", "read_*"],
+            "presets": ["readers"],
+            "disabled": ["shell"],
+            "web_search": True,
+            "resources": {
+                "refund": {"bind": {"order_id": {"const": None}}, "permission": "always_ask", "approval_timeout": "5m"}
+            },
+            "policies": [
+                {
+                    "tools": ["*"],
+                    "action": "rate_limit",
+                    "when": [{"argument": "a.b", "op": "eq", "value": None}],
+                    "rate": {"max": 2, "per": "1m"},
+                    "reason": "Slowly",
+                }
+            ],
+        },
+        "skills": {
+            "mode": "selected",
+            "allowed": ["jam"],
+            "categories": ["food"],
+            "disabled": ["x*"],
+            "pins": {"jam": 2},
+        },
+        "mcp": {"mode": "selected", "allowed": ["orders"], "disabled": ["mail"], "required": ["orders"]},
+        "environment": {"cwd": str(folder)},
         "system_prompt": "Windows\r\nlines\r\n\r\nand one of\nUnix\rand Mac",
         "response_instructions": AWKWARD,
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
@@ -30,6 +58,11 @@ def as_changes(document):
         field = FIELDS.get(path)
         if field is None:
             return (*map(to_camel, path[:-1]), path[-1]), value
+        if field.name == "tools.policies":
+            value = [
+                rule | {"action": rule["action"].upper(), "when": [c | {"op": c["op"].upper()} for c in rule["when"]]}
+                for rule in value
+            ]
         return tuple(map(to_camel, path)), value.upper() if field.choices else value
 
     return assemble(dict(convert(path, value) for path, value in leaves(document).items()))

@@ -7,6 +7,7 @@ from typing import Protocol
 from sqlalchemy import delete, func, update
 from sqlmodel import col, select
 
+from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
 from retinue.agents.saving import insert_agent, lock_head, position
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm
@@ -86,7 +87,8 @@ def create_general(session: Session, actor: Actor) -> None:
 
 def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) -> Footprint:
     drafts = session.exec(select(func.count()).where(DraftRow.agent_key == agent.key)).one()
-    counts = ((agent.revision, "revision"), (len(agent.stored.files), "managed file"), (drafts, "unsaved draft"))
+    files, grants = len(agent.stored.files), len(grants_of(session, [agent.key])[agent.key])
+    counts = (agent.revision, "revision"), (files, "managed file"), (drafts, "unsaved draft"), (grants, "grant")
     default = Problem(Code.IN_USE, "This is the default agent. Make another one the default first.")
     own = Footprint(
         [counted(count, noun) for count, noun in counts if count],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from retinue.agents.drafts import Draft, draft_problems, get_draft
+from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.actor import Actor
@@ -102,7 +103,9 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     if errors := draft_problems(session, actor, agent, draft, saved):
         return EditorState(agent, draft, saved, catalog, errors, head, None)
     config = NamedConfig.model_validate(draft.patch.apply(saved))
-    return EditorState(agent, draft, saved, catalog, [], head, assess(session, catalog, config, config.workspace.files))
+    grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
+    drafted = assess(session, catalog, config, config.workspace.files, grants)
+    return EditorState(agent, draft, saved, catalog, [], head, drafted)
 
 
 def _tab_at(path: Path) -> Tab | None:
