@@ -17,6 +17,7 @@ from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
+from retinue_graph.skills import SkillMutation, SkillQuery
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +26,12 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
-class Query(AccessQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
+class Query(AccessQuery, SkillQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
     pass
 
 
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
-class Mutation(AccessMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
+class Mutation(AccessMutation, SkillMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
     pass
 
 

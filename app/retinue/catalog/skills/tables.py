@@ -1,0 +1,42 @@
+from datetime import datetime
+
+from sqlmodel import Field, SQLModel
+
+from retinue.core.columns import JsonColumn, OrderedText
+from retinue.core.revisions import Revised
+
+
+class Skill(Revised, table=True):
+    __tablename__ = "skills"
+
+    name: str = Field(primary_key=True, sa_type=OrderedText)
+    version: int = 1
+    description: str  # The newest version's, so that listing reads one table.
+    categories: list[str] = Field(sa_type=JsonColumn)
+    updated_at: datetime
+
+
+class SkillVersion(SQLModel, table=True):
+    __tablename__ = "skill_versions"
+
+    name: str = Field(primary_key=True, foreign_key="skills.name", ondelete="CASCADE", sa_type=OrderedText)
+    version: int = Field(primary_key=True)
+    description: str
+    body: str
+    files: dict[str, str] = Field(sa_type=JsonColumn)  # The hash of each one's content, by path.
+    allowed_tools: list[str] = Field(sa_type=JsonColumn)
+    properties: dict[str, str] = Field(sa_type=JsonColumn)  # The rest of the front matter, as it was written.
+    warnings: list[str] = Field(sa_type=JsonColumn)
+    created_at: datetime
+    author: str
+
+
+class SkillBlob(SQLModel, table=True):
+    """A file's content, which all versions of one skill share."""
+
+    __tablename__ = "skill_blobs"
+
+    name: str = Field(primary_key=True, foreign_key="skills.name", ondelete="CASCADE", sa_type=OrderedText)
+    hash: str = Field(primary_key=True)
+    size: int
+    content: bytes

@@ -1,0 +1,192 @@
+"""The Skills pages: the list, a skill with its files and versions, and the forms that change it."""
+
+from collections.abc import Iterator, Mapping
+from posixpath import basename
+from urllib.parse import quote
+
+from starlette.datastructures import UploadFile
+from starlette.responses import Response
+
+from retinue.catalog.current import read_catalog
+from retinue.catalog.skills import browsing, store, uploads
+from retinue.catalog.skills.archive import unzip
+from retinue.catalog.skills.rules import MAX_BODY_BYTES, plain_path
+from retinue.catalog.skills.tables import Skill
+from retinue.core.actor import Permission
+from retinue.core.canonical import Document
+from retinue.core.problems import Code, Refused, refusal
+from retinue.web.form_values import keep_line_ends
+from retinue.web.visit import Pages, Visit
+
+pages = Pages()
+
+
+async def _skill(visit: Visit) -> Skill:
+    return await visit.read(browsing.get_skill, visit.path["id"])
+
+
+def _version(visit: Visit, skill: Skill) -> int:
+    return visit.number("version", skill.version)
+
+
+def _categories(visit: Visit) -> list[str]:
+    return [name.strip() for name in visit.text("categories").split(",") if name.strip()]
+
+
+def _uploaded(visit: Visit) -> Iterator[tuple[str, bytes]]:
+    folder, archives = (
+        [file for file in visit.form.getlist(name) if isinstance(file, UploadFile) and file.filename]
+        for name in ("folder", "archive")
+    )
+    if bool(folder) == bool(archives):
+        raise refusal(Code.INVALID, "Choose either a folder or a file.")
+    for file in folder + archives:
+        name = str(file.filename)
+        if folder or name.lower().endswith(".md"):
+            yield name, file.file.read()
+        else:
+            yield from unzip(file.file.read())
+
+
+# These have no place under /skills/, where any word may be a skill's name.
+@pages.get("/new-skill")
+async def new_page(visit: Visit) -> Response:
+    visit.actor.require(Permission.EDIT)
+    return visit.render("skills/edit.html", skill=None, content=None)
+
+
+@pages.get("/upload-skill")
+async def upload_dialog(visit: Visit) -> Response:
+    visit.actor.require(Permission.EDIT)
+    skill = await visit.read(browsing.get_skill, visit.text("id")) if visit.text("id") else None
+    return visit.dialog("skills/dialogs/upload.html", skill=skill)
+
+
+@pages.post("/upload-skill")
+async def upload(visit: Visit) -> Response:
+    expected = visit.expected_revision if visit.text("expected_revision") else None
+    skill = await uploads.upload_skill(
+        visit.database, visit.actor, _uploaded(visit), visit.text("id").strip(), expected, _categories(visit) or None
+    )
+    return visit.redirect("skills", skill.name)
+
+
+@pages.get("/skills")
+async def overview(visit: Visit) -> Response:
+    page = await visit.read(browsing.list_skills, visit.window, visit.text("search"), visit.text("category"))
+    entries = (await visit.read(read_catalog)).skills
+    categories = sorted({name for entry in entries.values() for name in entry.categories})
+    return visit.render("skills/page.html", page=page, entries=entries, categories=categories)
+
+
+@pages.post("/skills")
+async def create(visit: Visit) -> Response:
+    texts = {name: keep_line_ends(visit.text(name), "") for name in ("description", "body")}
+    skill = await visit.write(
+        store.create_skill, {"id": visit.text("id").strip(), "categories": _categories(visit), **texts}
+    )
+    return visit.redirect("skills", skill.name)
+
+
+@pages.get("/skills/{id}")
+async def skill_page(visit: Visit) -> Response:
+    skill = await _skill(visit)
+    version = _version(visit, skill)
+    return visit.render(
+        "skills/skill.html",
+        skill=skill,
+        entry=(await visit.read(read_catalog)).skills.get(skill.name),
+        content=await visit.read(browsing.get_version, skill.name, version),
+        files=await visit.read(browsing.list_files, skill.name, version),
+        versions=await visit.read(browsing.list_versions, skill.name, visit.window),
+        may_change=await visit.read(store.may_change, skill.name),
+    )
+
+
+@pages.get("/skills/{id}/edit")
+async def edit_page(visit: Visit) -> Response:
+    visit.actor.require(Permission.EDIT)
+    skill = await _skill(visit)
+    content = await visit.read(browsing.get_version, skill.name, skill.version)
+    return visit.render("skills/edit.html", skill=skill, content=content)
+
+
+@pages.post("/skills/{id}")
+async def update(visit: Visit) -> Response:
+    skill = await _skill(visit)
+    content = await visit.read(browsing.get_version, skill.name, skill.version)
+    saved = {"description": content.description, "body": content.body}
+    texts = {name: keep_line_ends(visit.text(name), text) for name, text in saved.items()}
+    differences = [(name.capitalize(), saved[name], text) for name, text in texts.items()]
+    differences.append(("Categories", ", ".join(skill.categories), ", ".join(_categories(visit))))
+    return await _save(visit, skill, texts | {"categories": _categories(visit)}, {}, differences)
+
+
+@pages.get("/skills/{id}/file")
+async def file_page(visit: Visit) -> Response:
+    """Without a path, the form for a new file."""
+    skill, path = await _skill(visit), visit.text("path")
+    version = _version(visit, skill)
+    file = await visit.read(browsing.get_file, skill.name, path, version) if path else None
+    editable = version == skill.version and await visit.read(store.may_change, skill.name)
+    if not (file or editable):
+        raise refusal(Code.FORBIDDEN, "You may not add a file here.")
+    text = file.text if file and len(file.content) <= MAX_BODY_BYTES else None
+    return visit.render("skills/file.html", skill=skill, version=version, file=file, text=text, editable=editable)
+
+
+@pages.post("/skills/{id}/file")
+async def save_file(visit: Visit) -> Response:
+    skill, path = await _skill(visit), plain_path(visit.text("path").strip())
+    content = await visit.read(browsing.get_version, skill.name, skill.version)
+    saved = ""
+    if path in content.files:
+        if visit.text("new"):
+            raise refusal(Code.INVALID, f'There is a file "{path}" already.', "path")
+        saved = (await visit.read(browsing.get_file, skill.name, path, skill.version)).text or ""
+    text = keep_line_ends(visit.text("text"), saved)
+    return await _save(visit, skill, {}, {path: text.encode()}, [(path, saved, text)])
+
+
+async def _save(
+    visit: Visit, skill: Skill, fields: Document, files: Mapping[str, bytes], differences: list[tuple[str, str, str]]
+) -> Response:
+    """On a conflict the form stays as it is, under a dialog that shows what saving it anyway would change."""
+    try:
+        await visit.write(store.update_skill, skill.name, visit.expected_revision, fields, files)
+    except Refused as refused:
+        if refused.problems[0].code is not Code.CONFLICT:
+            raise
+        return visit.dialog("skills/dialogs/conflict.html", 409, skill=skill, differences=differences)
+    return visit.redirect("skills", skill.name)
+
+
+@pages.get("/skills/{id}/download")
+async def download_file(visit: Visit) -> Response:
+    skill = await _skill(visit)
+    file = await visit.read(browsing.get_file, skill.name, visit.text("path"), _version(visit, skill))
+    disposition = f"attachment; filename*=UTF-8''{quote(basename(file.path), safe='')}"
+    return Response(file.content, media_type="application/octet-stream", headers={"Content-Disposition": disposition})
+
+
+@pages.post("/skills/{id}/remove-file")
+async def remove_file(visit: Visit) -> Response:
+    await visit.write(store.update_skill, visit.path["id"], visit.expected_revision, {}, {visit.text("path"): None})
+    return visit.redirect("skills", visit.path["id"])
+
+
+@pages.post("/skills/{id}/restore")
+async def restore(visit: Visit) -> Response:
+    await visit.write(store.restore_version, visit.path["id"], visit.expected_revision, visit.number("version"))
+    return visit.redirect("skills", visit.path["id"])
+
+
+@pages.get("/skills/{id}/delete")
+async def delete_dialog(visit: Visit) -> Response:
+    return visit.dialog("skills/dialogs/delete.html", skill=await _skill(visit))
+
+
+@pages.post("/skills/{id}/delete")
+async def delete(visit: Visit) -> Response:
+    await visit.write(store.delete_skill, visit.path["id"], visit.expected_revision)
+    return visit.redirect("skills")
