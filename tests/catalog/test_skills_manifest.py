@@ -15,7 +15,7 @@ def described(header):
 
 
 @pytest.mark.parametrize(
-    "content", [JAM, b"\xef\xbb\xbf" + JAM, b"\n" + JAM, *(JAM.replace(b"\n", end) for end in (b"\r\n", b"\r"))]
+    "content", [JAM, b"\xef\xbb\xbf" + JAM, b"\n" + JAM, *(JAM.replace(b"\n", end) for end in (b"\r\n", b"\r", b" \n"))]
 )
 def test_a_skill_that_breaks_the_format_loads_with_warnings(content):
     folder = read_folder([("c01-jam-making/SKILL.md", content)])
@@ -66,7 +66,12 @@ def test_aliases_and_nesting_are_never_expanded():
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"---\nname: a\nBody", "never ends"), (b"One\ncaf\xe9", "UTF-8 at line 2"), ("a".encode("utf-16-le"), "UTF-8")],
+    [
+        (b"", "empty"),
+        (b"---\nname: a\nBody", "never ends"),
+        (b"One\ncaf\xe9", "UTF-8 at line 2"),
+        ("a".encode("utf-16-le"), "UTF-8"),
+    ],
 )
 def test_what_cannot_be_read_says_why(content, message):
     with pytest.raises(Refused, match=message):

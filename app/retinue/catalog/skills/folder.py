@@ -32,7 +32,7 @@ def read_folder(uploaded: Iterable[tuple[str, bytes]]) -> Folder:
     if not manifest.name:
         warnings.append("The front matter has no name.")
     elif manifest.name != name:
-        warnings.append(f'The name "{manifest.name}" is not up to 64 lower-case letters, digits and hyphens.')
+        warnings.append(f'The name "{manifest.name}" should be lower-case letters, digits and hyphens.')
     if manifest.name and folder and manifest.name != folder:
         warnings.append(f'The name "{manifest.name}" is unlike that of its folder, "{folder}".')
     if basename(top) != MANIFEST:

@@ -75,11 +75,13 @@ def _decode(content: bytes) -> str:
         raise _fault(Code.INVALID, f"{MANIFEST} is not UTF-8 at line {line}. Save it as UTF-8.", line) from None
     if "\0" in text:
         raise _fault(Code.INVALID, f"{MANIFEST} is not UTF-8 text. Save it as UTF-8.")
+    if not text.strip():
+        raise _fault(Code.INVALID, f"{MANIFEST} is empty.")
     return text
 
 
 def _split(text: str) -> tuple[str, str]:
-    """The front matter, with LF line ends, and the body."""
+    """The front matter, with LF line ends and no trailing spaces, and the body."""
     opening = _OPENING.match(text)
     if not opening:
         return "", text
@@ -89,7 +91,7 @@ def _split(text: str) -> tuple[str, str]:
     header = text[opening.end() : closing.start()]
     if len(header) > MAX_FRONT_MATTER:
         raise _fault(Code.LIMIT_EXCEEDED, f"The limit for front matter is {MAX_FRONT_MATTER:,} characters.")
-    return re.sub(r"\r\n?", "\n", header), text[closing.end() :]
+    return "\n".join(line.rstrip(" \t") for line in re.split(r"\r\n?|\n", header)), text[closing.end() :]
 
 
 def _as_yaml(header: str) -> list[tuple[str, str]] | None:
