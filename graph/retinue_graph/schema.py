@@ -20,6 +20,7 @@ from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
+from retinue_graph.skills import SkillMutation, SkillQuery
 
 log = logging.getLogger(__name__)
 
