@@ -10,6 +10,7 @@ from retinue.agents.drafts import discard_all_drafts
 from retinue.agents.lifecycle import Holder, create_general
 from retinue.audit.log import record
 from retinue.auth import users
+from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
@@ -32,6 +33,7 @@ class Installation:
     database: Database
     feed: Feed
     launcher: Launcher
+    mcp: McpPool
 
 
 @contextmanager
@@ -86,11 +88,11 @@ def reset_key(settings: Settings) -> tuple[int, int]:
 async def as_server(database: Database, url: str | None) -> AsyncIterator[Installation]:
     from retinue.runtime.durable import durable  # DBOS is slow to import, and commands don't need it.
 
-    async with Runner(database) as runner, durable(runner, url) as launcher:
-        yield Installation(database, runner.feed, launcher)
+    async with McpPool(database) as mcp, Runner(database) as runner, durable(runner, url) as launcher:
+        yield Installation(database, runner.feed, launcher, mcp)
 
 
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
-    async with Runner(database) as runner, leased(runner) as launcher:
-        yield Installation(database, runner.feed, launcher)
+    async with McpPool(database) as mcp, Runner(database) as runner, leased(runner) as launcher:
+        yield Installation(database, runner.feed, launcher, mcp)

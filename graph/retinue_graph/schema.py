@@ -12,6 +12,7 @@ from retinue.core.problems import Code, Refused
 from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.limits import MAX_TOKENS, Limits
+from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
@@ -25,12 +26,12 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
-class Query(AccessQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
+class Query(AccessQuery, McpQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
     pass
 
 
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
-class Mutation(AccessMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
+class Mutation(AccessMutation, McpMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
     pass
 
 

@@ -1,0 +1,281 @@
+"""One session with one server. Imports the SDK."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+
+import anyio
+import httpx2
+from mcp import Client, types
+from mcp.client.auth import OAuthFlowError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from retinue.catalog.entries import ToolResult
+from retinue.catalog.mcp.child import MAX_MESSAGE, Child
+from retinue.catalog.mcp.failures import Failure
+from retinue.catalog.mcp.grants import Signer
+from retinue.catalog.mcp.model import Transport
+from retinue.catalog.mcp.oauth import Credentials
+from retinue.catalog.mcp.results import as_result
+from retinue.catalog.mcp.target import Target
+from retinue.catalog.mcp.tools import catalog_name, risk_of, well_formed
+from retinue.catalog.secrets.store import MIN_SCRUBBED, scrub
+from retinue.core.canonical import Document, Json
+from retinue.core.db import Database
+from retinue.core.validation import storable
+from retinue.core.wording import counted
+
+MAX_TOOLS = 20_000
+MAX_PAGES = 2_000
+PROBE_SECONDS = 5
+_SHOWN = 1_000
+
+# The SDK logs what a server sends, which may hold a secret. Its failures reach us as exceptions too.
+for _logger in ("mcp.client", "mcp.shared", "client"):
+    logging.getLogger(_logger).setLevel(logging.CRITICAL)
+
+
+class Connection:
+    """The SDK's client must be left by the task that entered it, so `hold` runs in a task of its own."""
+
+    def __init__(self, database: Database, target: Target, signer: Signer | None = None) -> None:
+        self.target = target
+        self.names: dict[str, str] = {}  # The server's name for each catalog name, as last listed.
+        self.tools_changed = asyncio.Event()
+        self.closed = False
+        self._credentials = Credentials(database, target, signer)
+        self._child = Child(target) if target.settings.transport is Transport.STDIO else None
+        self._scope = anyio.CancelScope()
+        self._settled = asyncio.Event()
+        self._error: BaseException | None = None
+        self._refusal: int | None = None  # The HTTP status of the latest request, if it was an error.
+        self._client = Client(
+            self._transport(),
+            mode="legacy" if target.settings.transport is Transport.SSE else "auto",
+            client_info=types.Implementation(name="retinue", version=version("retinue")),
+            message_handler=self._on_message,
+            middleware=[_mend_tools],
+            validate_tool_results=False,
+            cache=None,
+        )
+
+    async def hold(self) -> None:
+        try:
+            with self._scope:
+                async with self._client:
+                    self._settled.set()
+                    await self._listen()
+                    await anyio.sleep_forever()
+        except Exception as error:
+            self._error = error
+        finally:
+            self.closed = True
+            self._settled.set()
+            self.tools_changed.set()  # Wakes whoever waits for notices.
+
+    def close(self) -> None:
+        self.closed = True
+        self._scope.cancel()
+
+    def fits(self, target: Target) -> bool:
+        return not self.closed and self.target.reaches_like(target) and self._credentials.grant == target.grant
+
+    @property
+    def identity(self) -> str:
+        info = self._client.server_info
+        return self.clean(f"{info.name} {info.version}".strip())[:200] if info else ""
+
+    async def opened(self, seconds: int) -> None:
+        async with self._explained(seconds):
+            await self._settled.wait()
+            if self.closed:
+                raise self._error or Failure(self._ending())
+
+    async def answers(self) -> bool:
+        try:
+            async with asyncio.timeout(min(PROBE_SECONDS, self.target.settings.timeout_seconds)):
+                if (protocol := self._client.protocol_version) in MODERN_PROTOCOL_VERSIONS:
+                    await self._client.session.send_discover(protocol)
+                else:
+                    await self._client.session.send_ping()
+        except MCPError as error:
+            return error.code == types.METHOD_NOT_FOUND and self._refusal is None
+        except Exception:
+            return False
+        return True
+
+    async def list_tools(self) -> list[Document]:
+        """As the catalog stores them, in order of name."""
+        async with self._explained(self.target.settings.connect_timeout_seconds):
+            listed = await self._all_pages() if self._client.server_capabilities.tools else []
+        tools = {catalog_name(self.target.id, tool.name): tool for tool in listed}
+        self.names = {name: tool.name for name, tool in tools.items()}
+        secrets = self._secrets()
+        return [_stored(name, tools[name], secrets) for name in sorted(tools)]
+
+    async def call(self, name: str, arguments: Document) -> ToolResult:
+        async with self._explained(self.target.settings.timeout_seconds):
+            result = as_result(await self._client.call_tool(self.names[name], arguments))
+        return ToolResult(self.clean(result.text), result.is_error)
+
+    def clean(self, text: str) -> str:
+        return storable(scrub(text, self._secrets()))
+
+    def _secrets(self) -> set[str]:
+        grant, headers = self._credentials.grant, self.target.headers.values()
+        values = {*self.target.env.values(), *headers, *(grant.secret_parts().values() if grant else ())}
+        values |= {value.rpartition(" ")[2] for value in headers}  # The token of "Bearer token".
+        return {form for value in values if len(value) >= MIN_SCRUBBED for form in (value, json.dumps(value)[1:-1])}
+
+    async def _all_pages(self) -> list[types.Tool]:
+        tools: list[types.Tool] = []
+        cursor, seen = None, set[str]()
+        while len(seen) < MAX_PAGES:
+            page = await self._client.list_tools(cursor=cursor)
+            tools += page.tools
+            if len(tools) > MAX_TOOLS:
+                raise Failure(f"The server lists too many tools. The limit is {MAX_TOOLS:,}.")
+            if not (cursor := page.next_cursor):
+                return tools
+            if cursor in seen:
+                raise Failure("The server repeated a cursor, so its list of tools would never end.")
+            seen.add(cursor)
+        raise Failure(f"The server's list of tools is too long. The limit is {MAX_PAGES:,} pages.")
+
+    @asynccontextmanager
+    async def _transport(self) -> AsyncIterator[Any]:
+        url = str(self.target.settings.url)
+        if self._child:
+            async with self._child.streams(on_end=self.close) as piped:
+                yield piped
+        elif self.target.settings.transport is Transport.SSE:
+            async with sse_client(url, httpx_client_factory=self._http, max_sse_event_size=MAX_MESSAGE) as streams:
+                yield streams
+        else:
+            async with (
+                self._http() as http,
+                streamable_http_client(
+                    url, http_client=http, max_sse_event_size=MAX_MESSAGE, keep_open_on_network_error=True
+                ) as streams,
+            ):
+                yield streams
+
+    def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
+            headers=self.target.headers,
+            auth=self._credentials.provider(),
+            timeout=httpx2.Timeout(self.target.settings.connect_timeout_seconds, read=None),
+            event_hooks={"response": [self._on_response]},
+        )
+
+    async def _on_response(self, response: httpx2.Response) -> None:
+        if response.request.method == "POST":
+            self._refusal = response.status_code if response.is_error else None
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.tools_changed.set()
+
+    async def _listen(self) -> None:
+        """Since protocol 2026-07-28, notices come only to a client that has asked for them."""
+        tools = self._client.server_capabilities.tools
+        while tools and tools.list_changed:
+            try:
+                with suppress(SubscriptionLost):
+                    async with self._client.listen(tools_list_changed=True) as notices:
+                        async for _ in notices:
+                            self.tools_changed.set()
+            except (ListenNotSupportedError, MCPError):
+                return
+            await anyio.sleep(PROBE_SECONDS)
+
+    @asynccontextmanager
+    async def _explained(self, seconds: int) -> AsyncIterator[None]:
+        """Bounds the wait, and turns whatever goes wrong into a Failure without secrets."""
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except Exception as error:
+            cause = self.clean(self._cause(error, seconds))[:_SHOWN]
+            if self._child and (self._child.ending or isinstance(error, TimeoutError)):
+                tail = self.clean(self._child.stderr.decode(errors="replace")).strip()[-_SHOWN:]
+                cause += f" Its last output on stderr:\n{tail}" if tail else ""
+            raise Failure(cause) from None
+
+    def _cause(self, error: BaseException, seconds: int) -> str:
+        while inner := _inner(error):
+            error = inner
+        if isinstance(error, Failure):
+            return str(error)
+        if isinstance(error, TimeoutError | httpx2.TimeoutException):
+            return f"The server did not answer within {counted(seconds, 'second')}."
+        if isinstance(error, OAuthFlowError):
+            if self._credentials.grant:
+                return "The OAuth sign-in is no longer accepted. Connect with OAuth again."
+            return f"The OAuth sign-in failed: {error}"
+        if isinstance(error, SessionNotFoundError):
+            return "The server has forgotten the session."
+        if isinstance(error, httpx2.HTTPStatusError):
+            return _refused(error.response.status_code)
+        if isinstance(error, httpx2.RequestError):
+            return f"The connection failed: {str(error).rstrip('.') or type(error).__name__}."
+        if isinstance(error, ConnectionClosedError) or (self._child and self._child.ending):
+            return self._ending()
+        if isinstance(error, MCPError):
+            said = f"{error.message.rstrip('.')}."
+            return (
+                f"{_refused(self._refusal)} {said}" if self._refusal else f"The server answered with an error: {said}"
+            )
+        if isinstance(error, ValidationError):
+            return "The server's answer does not follow the protocol."
+        return f"{type(error).__name__}: {error}"
+
+    def _ending(self) -> str:
+        return (self._child and self._child.ending) or "The connection was closed."
+
+
+def _inner(error: BaseException) -> BaseException | None:
+    if isinstance(error, BaseExceptionGroup):
+        first: BaseException = error.exceptions[0]
+        return first
+    return error.__cause__ if isinstance(error, ConnectionClosedError) else None
+
+
+def _refused(status: int) -> str:
+    if status in (401, 403):
+        return f"The server wants other credentials (HTTP {status}). Connect with OAuth, or check the headers."
+    return f"The server answered with HTTP {status}. Check the address and the transport."
+
+
+async def _mend_tools(message: Any, send: Callable[[Any], Awaitable[Document]]) -> Document:
+    result = await send(message)
+    if message.method == "tools/list" and isinstance(result.get("tools"), list):
+        return result | {"tools": well_formed(result["tools"])}
+    return result
+
+
+def _stored(name: str, tool: types.Tool, secrets: set[str]) -> Document:
+    hints = tool.annotations or types.ToolAnnotations()
+    return {
+        "name": name,
+        "description": scrub(tool.description or "", secrets),
+        "parameters": _scrubbed(tool.input_schema, secrets) if secrets else tool.input_schema,
+        "risk": risk_of(hints.read_only_hint, hints.destructive_hint).value,
+    }
+
+
+def _scrubbed(value: Json, secrets: set[str]) -> Json:
+    if isinstance(value, dict):
+        return {key: _scrubbed(item, secrets) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(item, secrets) for item in value]
+    return scrub(value, secrets) if isinstance(value, str) else value

@@ -1,0 +1,2 @@
+class Failure(Exception):
+    """Why a server could not be used, in words for people."""

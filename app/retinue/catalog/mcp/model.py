@@ -1,0 +1,113 @@
+"""A saved MCP server, and the rules for its settings."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from retinue.core.validation import NOT_BLANK, Identifier, Value
+
+MAX_ID = 32  # Leaves half of a tool's 64 characters to the tool.
+OAUTH_PARTS = ("access_token", "refresh_token", "client_secret")
+
+
+class Transport(StrEnum):
+    STDIO = "stdio"
+    HTTP = "http"
+    SSE = "sse"
+
+    @property
+    def label(self) -> str:
+        return {"stdio": "Command (stdio)", "http": "Streamable HTTP", "sse": "SSE"}[self]
+
+
+def _server_id(text: str) -> str:
+    if len(text) > MAX_ID:
+        raise ValueError(f"Use at most {MAX_ID} characters, since the id begins the name of each tool.")
+    if "__" in text or text.endswith("_"):
+        raise ValueError("Leave out __, and don't end with _. Tools are named server__tool.")
+    return text
+
+
+def _address(url: str) -> str:
+    url = url.strip()
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("Give an address that starts with http:// or https://.")
+    if parts.username or parts.password or parts.fragment:
+        raise ValueError("Leave credentials and fragments out of the address. A key belongs in a header.")
+    return url
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,63}", name):
+        raise ValueError("A variable's name has up to 64 letters, digits and _, and no digit first.")
+    return name
+
+
+def _header(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError("A header's name has up to 64 letters, digits, - and _.")
+    return name
+
+
+def _header_value(value: str) -> str:
+    if not (value.isascii() and value.strip().isprintable()):
+        raise ValueError("A header's value is one line of ASCII characters.")
+    return value.strip()
+
+
+_Variable = Annotated[str, AfterValidator(_variable)]
+_Header = Annotated[str, AfterValidator(_header)]
+_Sealed = Annotated[str, Field(max_length=65_536), NOT_BLANK]
+_HeaderValue = Annotated[_Sealed, AfterValidator(_header_value)]
+
+
+class ServerChanges(Value):
+    """None keeps what is saved, also as a value in `env` or `headers`. A name that those leave out is removed."""
+
+    description: str | None = Field(default=None, max_length=2_000)
+    transport: Transport | None = None
+    command: Annotated[str, Field(max_length=4_096), NOT_BLANK] | None = None
+    args: list[Annotated[str, Field(max_length=8_192)]] | None = Field(default=None, max_length=200)
+    env: dict[_Variable, _Sealed | None] | None = Field(default=None, max_length=100, repr=False)
+    pass_env: list[_Variable] | None = Field(default=None, max_length=100)
+    url: Annotated[str, Field(max_length=2_048), AfterValidator(_address)] | None = None
+    headers: dict[_Header, _HeaderValue | None] | None = Field(default=None, max_length=100, repr=False)
+    timeout_seconds: int | None = Field(default=None, ge=1, le=3_600)
+    connect_timeout_seconds: int | None = Field(default=None, ge=1, le=600)
+
+
+class NewServer(ServerChanges):
+    id: Annotated[Identifier, AfterValidator(_server_id)]
+
+
+class ServerSettings(Value):
+    """How to reach a server. `env` and `headers` hold names: the values are secrets."""
+
+    transport: Transport
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    url: str | None = None
+    headers: tuple[str, ...] = ()
+    timeout_seconds: int = 60
+    connect_timeout_seconds: int = 30
+
+
+class McpServer(ServerSettings):
+    id: str
+    revision: int
+    description: str
+    tool_count: int
+    problem: str | None
+    signed_in: bool  # With OAuth.
+    secrets: tuple[str, ...]
+
+
+def secret_name(server_id: str, kind: str, name: str) -> str:
+    """`kind` is "env", "headers" or "oauth"."""
+    return f"mcp.{server_id}.{kind}.{name}"

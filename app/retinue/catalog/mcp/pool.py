@@ -1,0 +1,240 @@
+"""A process's connections to MCP servers: opened on first use, checked, replaced, and closed when idle."""
+
+import asyncio
+import contextvars
+import importlib
+import logging
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from retinue.catalog.entries import ToolResult
+from retinue.catalog.mcp.failures import Failure
+from retinue.catalog.mcp.grants import Signer
+from retinue.catalog.mcp.target import Target, read_target, save_problem, save_tools
+from retinue.catalog.secrets.store import scrub_all
+from retinue.core.canonical import Document
+from retinue.core.db import Database
+from retinue.core.problems import Code, Refused, refusal
+
+if TYPE_CHECKING:
+    from retinue.catalog.mcp.connection import Connection
+
+T = TypeVar("T")
+
+IDLE_SECONDS = 600
+TRUSTED_SECONDS = 5  # A connection that has answered this recently gets a call without being probed first.
+NOTICE_SECONDS = 1  # The least time between two lists that notices cause.
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Pooled:
+    connection: "Connection"
+    used_at: float = field(default_factory=time.monotonic)
+    users: int = 0
+    suspect: bool = False  # Its last call failed.
+    retired: bool = False
+    listing: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    def retire(self) -> None:
+        """Calls that are under way may finish."""
+        self.retired = True
+        if not self.users:
+            self.connection.close()
+
+
+class McpPool:
+    def __init__(self, database: Database, idle_seconds: float = IDLE_SECONDS) -> None:
+        self.database = database
+        self._idle_seconds = idle_seconds
+        self._pooled: dict[str, _Pooled] = {}
+        self._opening: dict[str, tuple[Target, asyncio.Task[_Pooled]]] = {}
+        self._holders: dict[asyncio.Task[None], Connection] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        self.spawn(self._close_idle())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closed = True
+        for task in self._tasks:
+            task.cancel()
+        for connection in self._holders.values():
+            connection.close()
+        if tasks := {*self._tasks, *self._holders}:
+            await asyncio.wait(tasks)
+
+    async def ensure(self, server_id: str) -> None:
+        """Refuses, with the cause, unless the server answers now."""
+        async with self._using(server_id, trusted_seconds=0):
+            pass
+
+    async def call(self, server_id: str, tool_name: str, arguments: Document) -> ToolResult:
+        """`tool_name` is the catalog's. A request that has been sent is never sent again."""
+        try:
+            async with self._using(server_id, TRUSTED_SECONDS) as pooled:
+                result = await self._call(pooled, tool_name, arguments)
+        except Refused as refused:
+            result = ToolResult(f"The tool was not called. {refused}", is_error=True)
+        return ToolResult(await self.database.read(scrub_all, result.text), result.is_error)
+
+    async def refresh(self, server_id: str) -> None:
+        """Read the server's tools, and store them."""
+        known = self._pooled.get(server_id)
+        async with self._using(server_id, trusted_seconds=0) as pooled:
+            if pooled is known:  # A new connection has just listed them.
+                await self._list(pooled)
+
+    async def test(self, server_id: str) -> str:
+        """Connect afresh, beside the pooled connection. Returns what the server calls itself."""
+        target = await self.database.read(read_target, server_id)
+        async with self._reporting(target):
+            connection = await self.connect(target, target.settings.connect_timeout_seconds)
+            try:
+                await self.database.write(save_tools, target, await connection.list_tools())
+                return connection.identity
+            finally:
+                connection.close()
+
+    def drop(self, server_id: str) -> None:
+        if pooled := self._pooled.pop(server_id, None):
+            pooled.retire()
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Run work that outlives its caller, and ends with the pool."""
+        task = asyncio.create_task(work, context=contextvars.Context())
+        self._tasks.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    async def connect(self, target: Target, seconds: int, signer: Signer | None = None) -> "Connection":
+        """A connection outside the pool, for the caller to close."""
+        if target.missing:
+            raise Failure(target.missing)
+        # The SDK takes a second or more to import.
+        module = await asyncio.to_thread(importlib.import_module, "retinue.catalog.mcp.connection")
+        if self._closed:
+            raise refusal(Code.UNAVAILABLE, "Retinue is shutting down.")
+        connection: Connection = module.Connection(self.database, target, signer)
+        holder = asyncio.create_task(connection.hold(), context=contextvars.Context())
+        self._holders[holder] = connection
+        holder.add_done_callback(self._holders.pop)
+        try:
+            await connection.opened(seconds)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not isinstance(error, Refused):
+            log.error("Unexpected error in the MCP pool", exc_info=error)
+
+    async def _call(self, pooled: _Pooled, name: str, arguments: Document) -> ToolResult:
+        connection = pooled.connection
+        if name not in connection.names:  # Another process may have seen a newer list.
+            await self._list(pooled)
+        if name not in connection.names:
+            raise refusal(Code.NOT_FOUND, f'The MCP server "{connection.target.id}" has no tool "{name}" now.')
+        try:
+            return await connection.call(name, arguments)
+        except Failure as failure:
+            pooled.suspect = True
+            text = f'The call to the MCP server "{connection.target.id}" failed, and may or may not have had an effect.'
+            return ToolResult(f"{text} {failure}", is_error=True)
+
+    @asynccontextmanager
+    async def _using(self, server_id: str, trusted_seconds: float) -> AsyncIterator[_Pooled]:
+        target = await self.database.read(read_target, server_id)
+        pooled = self._pooled.get(server_id)
+        # A server that is busy with a call may be unable to answer a probe.
+        if not (
+            pooled
+            and pooled.connection.fits(target)
+            and not (pooled.suspect or target.problem or target.missing)
+            and (pooled.users or time.monotonic() - pooled.used_at < trusted_seconds)
+        ):
+            pooled = await self._shared_check(target)
+        pooled.users += 1
+        try:
+            yield pooled
+        finally:
+            pooled.users -= 1
+            pooled.used_at = time.monotonic()
+            if pooled.retired:
+                pooled.retire()
+
+    async def _shared_check(self, target: Target) -> _Pooled:
+        """Callers share one attempt, which goes on if one of them is cancelled."""
+        other, task = self._opening.get(target.id, (target, None))
+        if task is None or task.done() or not other.reaches_like(target):
+            task = self.spawn(self._check(target))
+            self._opening[target.id] = target, task
+        await asyncio.wait([task])
+        if task.cancelled():
+            raise refusal(Code.UNAVAILABLE, "Retinue is shutting down.")
+        return task.result()
+
+    async def _check(self, target: Target) -> _Pooled:
+        pooled = self._pooled.get(target.id)
+        if pooled and not target.missing and pooled.connection.fits(target):
+            pooled.used_at = time.monotonic()
+            if await pooled.connection.answers():
+                pooled.suspect = False
+                if target.problem:
+                    await self._list(pooled)
+                return pooled
+        self.drop(target.id)
+        async with self._reporting(target):
+            pooled = _Pooled(await self.connect(target, target.settings.connect_timeout_seconds))
+        try:
+            await self._list(pooled)
+        except BaseException:
+            pooled.retire()
+            raise
+        self.drop(target.id)
+        pooled.used_at = time.monotonic()
+        self._pooled[target.id] = pooled
+        self.spawn(self._follow_notices(pooled))
+        return pooled
+
+    async def _list(self, pooled: _Pooled) -> None:
+        connection = pooled.connection
+        async with pooled.listing, self._reporting(connection.target):
+            await self.database.write(save_tools, connection.target, await connection.list_tools())
+
+    @asynccontextmanager
+    async def _reporting(self, target: Target) -> AsyncIterator[None]:
+        """Stores a failure as the server's problem, and refuses with it."""
+        try:
+            yield
+        except Failure as failure:
+            problem = await self.database.read(scrub_all, str(failure))
+            await self.database.write(save_problem, target, problem)
+            raise refusal(Code.UNAVAILABLE, f'The MCP server "{target.id}" is unavailable. {problem}') from None
+
+    async def _follow_notices(self, pooled: _Pooled) -> None:
+        connection = pooled.connection
+        while not connection.closed:
+            await connection.tools_changed.wait()
+            connection.tools_changed.clear()
+            if connection.closed or pooled.retired:
+                return
+            with suppress(Failure):  # The list stays as it is, until a refresh or a new connection.
+                async with pooled.listing:
+                    await self.database.write(save_tools, connection.target, await connection.list_tools())
+            await asyncio.sleep(NOTICE_SECONDS)
+
+    async def _close_idle(self) -> None:
+        while True:
+            await asyncio.sleep(self._idle_seconds / 10)
+            for server_id, pooled in list(self._pooled.items()):
+                if not pooled.users and time.monotonic() - pooled.used_at > self._idle_seconds:
+                    self.drop(server_id)

@@ -1,0 +1,54 @@
+"""What an admin does to a server that also involves connecting to it."""
+
+from contextlib import suppress
+
+from retinue.catalog.mcp import store
+from retinue.catalog.mcp.model import McpServer
+from retinue.catalog.mcp.pool import McpPool
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
+from retinue.core.problems import Refused
+
+
+async def add_server(pool: McpPool, actor: Actor, fields: Document) -> McpServer:
+    """It is saved even if it can't be reached. Its `problem` then says why."""
+    server = await pool.database.write(store.create_server, actor, fields)
+    return await refresh_server(pool, actor, server.id)
+
+
+async def change_server(
+    pool: McpPool, actor: Actor, server_id: str, expected_revision: int, fields: Document
+) -> McpServer:
+    await pool.database.write(store.update_server, actor, server_id, expected_revision, fields)
+    return await refresh_server(pool, actor, server_id)
+
+
+async def sign_out(pool: McpPool, actor: Actor, server_id: str, expected_revision: int) -> McpServer:
+    await pool.database.write(store.sign_out, actor, server_id, expected_revision)
+    return await refresh_server(pool, actor, server_id)
+
+
+async def remove_server(pool: McpPool, actor: Actor, server_id: str, expected_revision: int) -> None:
+    await pool.database.write(store.delete_server, actor, server_id, expected_revision)
+    pool.drop(server_id)
+
+
+async def refresh_server(pool: McpPool, actor: Actor, server_id: str) -> McpServer:
+    await administered(pool, actor, server_id)
+    with suppress(Refused):
+        await pool.refresh(server_id)
+    return await pool.database.read(store.get_server, actor, server_id)
+
+
+async def check_server(pool: McpPool, actor: Actor, server_id: str) -> tuple[McpServer, str]:
+    """The server after a new connection, and what it calls itself."""
+    await administered(pool, actor, server_id)
+    identity = ""
+    with suppress(Refused):
+        identity = await pool.test(server_id)
+    return await pool.database.read(store.get_server, actor, server_id), identity
+
+
+async def administered(pool: McpPool, actor: Actor, server_id: str) -> McpServer:
+    actor.require(Permission.ADMINISTER)
+    return await pool.database.read(store.get_server, actor, server_id)

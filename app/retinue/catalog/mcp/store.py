@@ -1,0 +1,146 @@
+"""Saving MCP servers, and reading them back."""
+
+from collections.abc import Mapping
+
+from sqlmodel import col, select
+
+from retinue.audit.log import record
+from retinue.catalog.changes import begin_change
+from retinue.catalog.current import read_catalog
+from retinue.catalog.entries import Tool
+from retinue.catalog.mcp import sealed
+from retinue.catalog.mcp.model import McpServer, NewServer, ServerChanges, ServerSettings, Transport, secret_name
+from retinue.catalog.mcp.tables import ServerRow
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.paging import Page, Window
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.revisions import revise
+from retinue.core.validation import validate
+
+_OF_A_COMMAND = ("command", "args", "env", "pass_env")
+_OF_AN_ADDRESS = ("url", "headers")
+
+
+def list_servers(session: Session, actor: Actor) -> list[McpServer]:
+    actor.require(Permission.READ)
+    return [row.server() for row in session.exec(select(ServerRow).order_by(col(ServerRow.id)))]
+
+
+def find_server(session: Session, actor: Actor, server_id: str) -> McpServer | None:
+    actor.require(Permission.READ)
+    row = session.get(ServerRow, server_id)
+    return row.server() if row else None
+
+
+def get_server(session: Session, actor: Actor, server_id: str) -> McpServer:
+    if server := find_server(session, actor, server_id):
+        return server
+    raise _not_found(server_id)
+
+
+def list_tools(session: Session, actor: Actor, server_id: str, search: str, window: Window) -> tuple[Page[Tool], int]:
+    """A page of the stored tools that have every word in their name or description, and how many do."""
+    entry = read_catalog(session, actor).servers.get(server_id)
+    words, (after,) = search.casefold().split(), window.start("")
+    found = [
+        tool
+        for tool in (entry.tools if entry else ())
+        if all(word in f"{tool.name} {tool.description}".casefold() for word in words)
+    ]
+    return window.page([tool for tool in found if tool.name > after], lambda tool: (tool.name,)), len(found)
+
+
+def create_server(session: Session, actor: Actor, fields: Document) -> McpServer:
+    begin_change(session, actor)
+    new = validate(NewServer, fields)
+    if session.get(ServerRow, new.id):
+        raise refusal(Code.CONFLICT, f'There is an MCP server "{new.id}" already.', "id")
+    row = ServerRow(id=new.id, description=new.description or "", settings=_settings({}, new))
+    _seal(session, actor, row.id, {}, new)
+    session.add(row)
+    record(session, actor, "mcp_server.create", row.id, transport=row.settings["transport"])
+    return row.server()
+
+
+def update_server(
+    session: Session, actor: Actor, server_id: str, expected_revision: int, fields: Document
+) -> McpServer:
+    row = _row(session, actor, server_id)
+    changes = validate(ServerChanges, fields)
+    before, had, described = row.settings, row.secrets(), row.description
+    settings = _settings(before, changes)
+    description = described if changes.description is None else changes.description
+    oauth = row.oauth if settings["url"] == before["url"] else None  # Tokens are for one address.
+    revise(session, row, expected_revision, description=description, settings=settings, oauth=oauth)
+    _seal(session, actor, row.id, before, changes)
+    sealed.discard(session, actor, sorted(set(had) - set(row.secrets())))
+    changed = [name for name in settings if settings[name] != before[name]]
+    record(session, actor, "mcp_server.update", row.id, changed=changed + ["description"] * (description != described))
+    return row.server()
+
+
+def sign_out(session: Session, actor: Actor, server_id: str, expected_revision: int) -> McpServer:
+    """Forget the OAuth tokens."""
+    row = _row(session, actor, server_id)
+    had = row.secrets()
+    revise(session, row, expected_revision, oauth=None)
+    sealed.discard(session, actor, sorted(set(had) - set(row.secrets())))
+    record(session, actor, "mcp_server.sign_out", row.id)
+    return row.server()
+
+
+def delete_server(session: Session, actor: Actor, server_id: str, expected_revision: int) -> None:
+    row = _row(session, actor, server_id)
+    revise(session, row, expected_revision)
+    sealed.discard(session, actor, row.secrets())
+    session.delete(row)
+    record(session, actor, "mcp_server.delete", server_id)
+
+
+def _row(session: Session, actor: Actor, server_id: str) -> ServerRow:
+    begin_change(session, actor)
+    if row := session.get(ServerRow, server_id):
+        return row
+    raise _not_found(server_id)
+
+
+def _not_found(server_id: str) -> Refused:
+    return refusal(Code.NOT_FOUND, f'There is no MCP server "{server_id}".', "id")
+
+
+def _settings(saved: Document, changes: ServerChanges) -> Document:
+    if changes.command and changes.url:
+        raise refusal(Code.INVALID, "Give a command or an address, not both.", "url")
+    transport = changes.transport or (Transport.STDIO if changes.command else saved.get("transport", Transport.STDIO))
+    if changes.url and not changes.transport and transport == Transport.STDIO:
+        transport = Transport.HTTP
+    is_command = transport == Transport.STDIO
+    foreign = _OF_AN_ADDRESS if is_command else _OF_A_COMMAND
+    given = changes.model_dump(exclude={"id", "description"}, exclude_none=True)
+    for name in foreign:
+        if given.get(name):
+            raise refusal(
+                Code.INVALID, f"This is only for a server with {'an address' if is_command else 'a command'}.", name
+            )
+    given |= {kind: list(values) for kind, values in _sealed_parts(changes).items()}
+    merged = {name: value for name, value in (saved | given).items() if name not in foreign}
+    required = "command" if is_command else "url"
+    if not merged.get(required):
+        raise refusal(Code.INVALID, "Give a command or an address.", required)
+    return ServerSettings.model_validate(merged | {"transport": transport}).model_dump(mode="json")
+
+
+def _sealed_parts(changes: ServerChanges) -> dict[str, Mapping[str, str | None]]:
+    parts = {"env": changes.env, "headers": changes.headers}
+    return {kind: values for kind, values in parts.items() if values is not None}
+
+
+def _seal(session: Session, actor: Actor, server_id: str, saved: Document, changes: ServerChanges) -> None:
+    for kind, values in _sealed_parts(changes).items():
+        for name, value in values.items():
+            if value is not None:
+                sealed.put(session, actor, server_id, secret_name(server_id, kind, name), value)
+            elif name not in saved.get(kind, ()):
+                raise refusal(Code.INVALID, f"{name} has no saved value to keep, so give it one.", kind)

@@ -1,0 +1,54 @@
+from datetime import datetime
+
+from sqlmodel import Field, SQLModel
+
+from retinue.catalog.mcp.model import McpServer, secret_name
+from retinue.core.canonical import Document
+from retinue.core.columns import JsonColumn
+from retinue.core.revisions import Revised
+
+
+class ServerRow(Revised, table=True):
+    """The revision counts an admin's edits. What connecting finds out, from `oauth` on, leaves it alone."""
+
+    __tablename__ = "mcp_servers"
+
+    id: str = Field(primary_key=True)
+    description: str = ""
+    settings: Document = Field(sa_type=JsonColumn)
+    oauth: Document | None = Field(default=None, sa_type=JsonColumn)  # A grant, less its sealed parts.
+    problem: str | None = None
+    tool_count: int = 0
+    tools_hash: str | None = None
+
+    def secrets(self) -> tuple[str, ...]:
+        names = {kind: self.settings.get(kind, ()) for kind in ("env", "headers")}
+        names["oauth"] = self.oauth["sealed"] if self.oauth else ()
+        return tuple(secret_name(self.id, kind, name) for kind in names for name in names[kind])
+
+    def server(self) -> McpServer:
+        facts = self.model_dump(include={"id", "revision", "description", "problem", "tool_count"})
+        return McpServer(**self.settings, **facts, signed_in=self.oauth is not None, secrets=self.secrets())
+
+
+class ToolList(SQLModel, table=True):
+    """Apart from its server's row, which is read before every call."""
+
+    __tablename__ = "mcp_tool_lists"
+
+    server_id: str = Field(primary_key=True, foreign_key="mcp_servers.id", ondelete="CASCADE")
+    tools: list[Document] = Field(sa_type=JsonColumn)
+
+
+class SignIn(SQLModel, table=True):
+    """An OAuth sign-in that is under way. The browser may come back to another process than the one that waits."""
+
+    __tablename__ = "mcp_sign_ins"
+
+    state_hash: str = Field(primary_key=True)
+    server_id: str = Field(foreign_key="mcp_servers.id", ondelete="CASCADE")
+    user_id: str
+    expires_at: datetime
+    sealed_answer: str | None = None
+    finished: bool = False
+    error: str | None = None

@@ -1,0 +1,67 @@
+"""All that a connection needs from the database, and what it writes back."""
+
+from dataclasses import dataclass, field
+
+from retinue.catalog.changes import GENERATION
+from retinue.catalog.mcp.grants import Grant, read_grant
+from retinue.catalog.mcp.model import ServerSettings, secret_name
+from retinue.catalog.mcp.tables import ServerRow, ToolList
+from retinue.catalog.secrets.store import reveal
+from retinue.core.cache import bump
+from retinue.core.canonical import Document, json_hash
+from retinue.core.db import Session
+from retinue.core.problems import Code, Refused, refusal
+
+
+@dataclass(frozen=True)
+class Target:
+    id: str
+    settings: ServerSettings
+    problem: str | None
+    env: dict[str, str] = field(repr=False)
+    headers: dict[str, str] = field(repr=False)
+    grant: Grant | None = field(repr=False)
+    missing: str | None  # Why a secret could not be read.
+
+    def reaches_like(self, other: "Target") -> bool:
+        return (self.settings, self.env, self.headers) == (other.settings, other.env, other.headers)
+
+
+def read_target(session: Session, server_id: str) -> Target:
+    row = session.get(ServerRow, server_id)
+    if row is None:
+        raise refusal(Code.UNAVAILABLE, f'There is no MCP server "{server_id}".')
+    settings = ServerSettings.model_validate(row.settings)
+    try:
+        env = {name: reveal(session, secret_name(row.id, "env", name)) for name in settings.env}
+        headers = {name: reveal(session, secret_name(row.id, "headers", name)).strip() for name in settings.headers}
+    except Refused as refused:
+        return Target(row.id, settings, row.problem, {}, {}, None, str(refused))
+    return Target(row.id, settings, row.problem, env, headers, read_grant(session, row), None)
+
+
+def save_tools(session: Session, target: Target, tools: list[Document]) -> None:
+    digest = json_hash(tools)
+    if row := _to_change(session, target, problem=None, tools_hash=digest):
+        row.problem, row.tools_hash, row.tool_count = None, digest, len(tools)
+        session.merge(ToolList(server_id=row.id, tools=tools))
+
+
+def save_problem(session: Session, target: Target, problem: str) -> None:
+    if row := _to_change(session, target, problem=problem):
+        row.problem = problem
+
+
+def _to_change(session: Session, target: Target, **values: str | None) -> ServerRow | None:
+    """The server's row, unless it has these values already, or has been edited since the connection was made."""
+
+    def differing() -> ServerRow | None:
+        row = session.get(ServerRow, target.id, populate_existing=True)
+        if row is None or ServerSettings.model_validate(row.settings) != target.settings:
+            return None
+        return row if any(getattr(row, name) != value for name, value in values.items()) else None
+
+    if differing() is None:
+        return None
+    bump(session, GENERATION)  # Waits for other writers of the catalog, so look again.
+    return differing()

@@ -1,0 +1,58 @@
+"""From what a server says about a tool to what the catalog keeps."""
+
+import hashlib
+import re
+
+from retinue.catalog.entries import Risk
+from retinue.core.canonical import Document, Json
+from retinue.core.validation import storable, unstorable
+
+MAX_NAME = 64
+MAX_DESCRIPTION = 10_000
+_DIGEST = 12
+_ODD = re.compile(r"[^a-zA-Z0-9_-]+")
+_DERIVED = re.compile(rf"-[0-9a-f]{{{_DIGEST}}}$")
+
+
+def catalog_name(server_id: str, name: str) -> str:
+    """It depends on nothing else, so a tool keeps it whatever happens to its siblings."""
+    plain = f"{server_id}__{name}"
+    # A name that looks derived is derived too, or it could take another tool's.
+    if name and len(plain) <= MAX_NAME and not _ODD.search(name) and not _DERIVED.search(name):
+        return plain
+    digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:_DIGEST]
+    return f"{_ODD.sub('_', plain)[: MAX_NAME - _DIGEST - 1]}-{digest}"
+
+
+def risk_of(read_only: bool | None, destructive: bool | None) -> Risk:
+    return Risk.READ if read_only else Risk.DESTRUCTIVE if destructive else Risk.WRITE
+
+
+def object_schema(schema: Json) -> Document:
+    """Providers refuse a whole request if one tool's parameters are not an object's schema."""
+    if not isinstance(schema, dict) or any(unstorable(schema)):
+        schema = {}
+    properties, required = schema.get("properties"), schema.get("required")
+    properties = properties if isinstance(properties, dict) else {}
+    result = {key: value for key, value in schema.items() if key != "required"}
+    result["type"] = "object"
+    result["properties"] = {name: part if isinstance(part, dict) else {} for name, part in properties.items()}
+    if isinstance(required, list):
+        result["required"] = [name for name in required if isinstance(name, str)]
+    return result
+
+
+def well_formed(tools: list[Json]) -> list[Document]:
+    """A page of tools as the protocol wants it. The SDK would refuse the page for one careless tool."""
+    return [_well_formed(tool) for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
+
+
+def _well_formed(tool: Document) -> Document:
+    hints = tool["annotations"] if isinstance(tool.get("annotations"), dict) else {}
+    description = next((text for key in ("description", "title") if isinstance(text := tool.get(key), str)), "")
+    return {
+        "name": tool["name"],
+        "description": storable(description[:MAX_DESCRIPTION]),
+        "inputSchema": object_schema(tool.get("inputSchema")),
+        "annotations": {key: hints.get(key) is True for key in ("readOnlyHint", "destructiveHint")},
+    }

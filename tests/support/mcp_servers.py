@@ -1,0 +1,113 @@
+"""Real MCP servers for tests. `mcp_program.py` lists the tools of the standard one."""
+
+import fcntl
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.installation import eventually, unique
+
+PROGRAM = str(Path(__file__).with_name("mcp_program.py"))
+SERVER = "mcpServer { id revision toolCount problem transport env headers signedIn }"
+_PLAN = {
+    "numbered": 0,  # This many tools, tool_0000 and on, in place of the standard ones.
+    "extra": [],  # Names of more tools.
+    "page_size": 100,
+    "repeat_cursor": False,
+    "down": False,
+    "oauth": False,
+    "deny": False,
+    "access_epoch": 0,  # Changing one voids the tokens of that kind.
+    "refresh_epoch": 0,
+}
+
+
+class Sample:
+    """A server that a test steers through a folder, whichever process has started it."""
+
+    def __init__(self, parent, **plan):
+        self.id = unique("mcp")
+        self.folder = parent / self.id
+        self.folder.mkdir()
+        self.fields = {"id": self.id, "command": sys.executable, "args": [PROGRAM, str(self.folder)]}
+        self._plan = _PLAN
+        self.change(**plan)
+
+    def tool(self, name):
+        return f"{self.id}__{name}"
+
+    def change(self, **plan):
+        self._plan = self._plan | plan
+        (self.folder / "plan.new").write_text(json.dumps(self._plan))
+        (self.folder / "plan.new").replace(self.folder / "plan.json")
+
+    def go_down(self):
+        """Its processes end, and new ones fail to start."""
+        self.change(down=True)
+        eventually(lambda: not self.is_running)
+
+    def come_up(self):
+        self.change(down=False)
+
+    @property
+    def is_running(self):
+        with (self.folder / "running").open("a") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    @property
+    def calls(self):
+        """The name and arguments of each call that has reached it."""
+        return self.noted("calls")
+
+    def noted(self, kind):
+        file = self.folder / f"{kind}.jsonl"
+        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+    @contextmanager
+    def listening(self):
+        """Its address on loopback, the same each time. Add /mcp or /sse."""
+        file = self.folder / "port"
+        port = file.read_text() if file.exists() else "0"
+        file.unlink(missing_ok=True)
+        with subprocess.Popen([sys.executable, PROGRAM, str(self.folder), port]) as process:
+            try:
+                eventually(lambda: file.exists() or process.poll() is not None)
+                yield f"http://127.0.0.1:{file.read_text()}"
+            finally:
+                process.kill()
+
+
+def add_server(api, folder, fields=None, **plan):
+    """A saved stdio server. `fields` go to createMcpServer."""
+    sample = Sample(folder, **plan)
+    api.ok("createMcpServer", **sample.fields | {"connectTimeoutSeconds": 120} | (fields or {}))
+    return sample
+
+
+def add_large_server(api, folder, count=1_000):
+    """Its tools come in pages of 100. Only tool_0123 has "ledger0123" in its description."""
+    return add_server(api, folder, numbered=count)
+
+
+def read_server(api, server_id, selection="id revision toolCount problem transport env headers signedIn"):
+    return api.query(f"query($id: ID!) {{ mcpServer(id: $id) {{ {selection} }} }}", id=server_id)
+
+
+def remove_server(api, server_id):
+    api.ok("deleteMcpServer", id=server_id, expectedRevision=read_server(api, server_id)["revision"])
+
+
+@contextmanager
+def saved_server(api, folder, fields=None, **plan):
+    """`add_server` for a shared installation, where agents that take every server would otherwise get it."""
+    sample = add_server(api, folder, fields, **plan)
+    try:
+        yield sample
+    finally:
+        remove_server(api, sample.id)
