@@ -33,6 +33,7 @@ class Installation:
     database: Database
     feed: Feed
     launcher: Launcher
+    mcp: McpPool
 
 
 @contextmanager
