@@ -10,6 +10,7 @@ from retinue.agents.drafts import discard_all_drafts
 from retinue.agents.lifecycle import Holder, create_general
 from retinue.audit.log import record
 from retinue.auth import users
+from retinue.catalog.programs.syncing import sync_programs, watching_programs
 from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
@@ -86,11 +87,12 @@ def reset_key(settings: Settings) -> tuple[int, int]:
 async def as_server(database: Database, url: str | None) -> AsyncIterator[Installation]:
     from retinue.runtime.durable import durable  # DBOS is slow to import, and commands don't need it.
 
-    async with Runner(database) as runner, durable(runner, url) as launcher:
+    async with watching_programs(database), Runner(database) as runner, durable(runner, url) as launcher:
         yield Installation(database, runner.feed, launcher)
 
 
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
+    await sync_programs(database)
     async with Runner(database) as runner, leased(runner) as launcher:
         yield Installation(database, runner.feed, launcher)

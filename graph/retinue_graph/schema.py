@@ -13,6 +13,7 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.preview import PreviewQuery
+from retinue_graph.programs import ProgramMutation, ProgramQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
@@ -25,12 +26,12 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
-class Query(AccessQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
+class Query(AccessQuery, ProgramQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
     pass
 
 
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
-class Mutation(AccessMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
+class Mutation(AccessMutation, ProgramMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation):
     pass
 
 

@@ -32,6 +32,8 @@ class Tool(Entry):
     source: str  # "builtin", "function", "application" or "mcp".
     category: str  # Groups the picker. For an MCP tool, its server.
     server: str | None = None
+    needs_cwd: bool = False  # It works in the agent's environment.cwd, and fails without one.
+    secrets: tuple[str, ...] = ()  # Those that an application sends.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,10 @@ def _split_folders(value: object) -> object:
     return [part for part in value.split(os.pathsep) if part] if isinstance(value, str) else value
 
 
+def _split_hosts(value: object) -> object:
+    return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RETINUE_", env_ignore_empty=True, frozen=True)
 
@@ -39,6 +43,11 @@ class Settings(BaseSettings):
     workspace_roots: Annotated[list[Folder], NoDecode, BeforeValidator(_split_folders)] = Field(
         default=[],
         description="Folders under which an agent's `workspace.root` may lie, separated as in `PATH`. By default none.",
+    )
+    outbound_allow: Annotated[list[str], NoDecode, BeforeValidator(_split_hosts)] = Field(
+        default=[],
+        description="Hosts that agents may reach although their addresses are not public, as `host` or `host:port`, "
+        "separated by commas. By default none.",
     )
     url: HttpUrl | None = Field(default=None, description="The server that commands talk to, like `--url`.")
     token: SecretStr | None = Field(default=None, description="The API token for that server.")

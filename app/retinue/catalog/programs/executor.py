@@ -1,0 +1,99 @@
+"""The one way to call a Program, of whatever kind. Whether the caller may is decided before."""
+
+import asyncio
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from pydantic_core import to_json
+
+from retinue.catalog.entries import ToolResult
+from retinue.catalog.programs.application_calls import call_application
+from retinue.catalog.programs.builtin import BuiltIn
+from retinue.catalog.programs.context import CallContext
+from retinue.catalog.programs.loading import file_source, installed_sources, load, programs_folder
+from retinue.catalog.programs.registry import Function, SavedApplication, definitions
+from retinue.catalog.programs.schemas import checked_arguments
+from retinue.catalog.programs.signatures import Signature
+from retinue.catalog.programs.threads import in_thread
+from retinue.catalog.secrets.store import scrub_all
+from retinue.core.canonical import Document
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.validation import storable
+
+MAX_RESULT = 50_000
+_KEPT_OF_END = 10_000
+
+
+async def call_program(context: CallContext, name: str, arguments: Document) -> ToolResult:
+    """A failure is a result. Cancellation, and whatever else is no `Exception`, passes through."""
+    try:
+        result = await _call(context, name, arguments)
+    except Refused as refused:
+        result = ToolResult(str(refused), is_error=True)
+    except (Exception, SystemExit) as error:
+        result = ToolResult(f"{name} failed with {type(error).__name__}: {error}".removesuffix(": "), is_error=True)
+    # Secrets go first, since half of one would not be recognised.
+    text = await context.database.read(scrub_all, result.text)
+    return ToolResult(storable(_bounded(text)), result.is_error)
+
+
+async def _call(context: CallContext, name: str, arguments: Document) -> ToolResult:
+    definition = (await context.database.read(definitions)).get(name)
+    if definition is None:
+        raise refusal(Code.NOT_FOUND, f'There is no Program "{name}".')
+    if isinstance(definition, SavedApplication):
+        with _judging_arguments():
+            checked = checked_arguments(definition.tool.parameters, arguments)
+        return await call_application(context, definition, checked)
+    signature = definition.signature if isinstance(definition, BuiltIn) else await _signature(context, definition)
+    with _judging_arguments():
+        call = partial(signature.function, **signature.keywords(context, arguments))
+    is_async = inspect.iscoroutinefunction(signature.function)
+    try:
+        async with asyncio.timeout(definition.timeout) as deadline:
+            value = call() if is_async else await in_thread(call)
+            return _as_result(await value if inspect.isawaitable(value) else value)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        fate = "It was cancelled." if is_async else "It may still be running."
+        raise refusal(
+            Code.UNAVAILABLE, f"{name} did not finish within {definition.timeout:g} seconds. {fate}"
+        ) from None
+
+
+@contextmanager
+def _judging_arguments() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refused:
+        raise refusal(Code.INVALID, f"The arguments are not valid.\n{refused}") from None
+
+
+async def _signature(context: CallContext, function: Function) -> Signature:
+    if function.is_file:
+        source = file_source(programs_folder(context.database.settings) / function.origin)
+    elif function.origin in installed_sources():
+        source = installed_sources()[function.origin]
+    else:
+        raise refusal(Code.UNAVAILABLE, f"The {function.origin} is not installed here.")
+    loaded = await load(source)
+    if signature := loaded.signatures.get(function.tool.name):
+        return signature
+    cause = f"failed to load. {loaded.error}" if loaded.error else f"no longer defines {function.tool.name}."
+    raise refusal(Code.UNAVAILABLE, f"{function.origin} {cause}")
+
+
+def _as_result(value: object) -> ToolResult:
+    if isinstance(value, ToolResult):
+        return value
+    return ToolResult(value if isinstance(value, str) else to_json(value, fallback=str).decode())
+
+
+def _bounded(text: str) -> str:
+    if len(text) <= MAX_RESULT:
+        return text
+    note = f"\n[{len(text) - MAX_RESULT:,} characters are left out here. The limit is {MAX_RESULT:,}.]\n"
+    return text[: MAX_RESULT - _KEPT_OF_END] + note + text[-_KEPT_OF_END:]

@@ -1,0 +1,89 @@
+"""Running a command so that nothing of it is left afterwards."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from retinue.catalog.entries import ToolResult
+from retinue.core.problems import Code, refusal
+
+MAX_OUTPUT_BYTES = 8 * 1024 * 1024
+_SHOWN_OF_STDERR = 10_000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    stdout: str
+    stderr: str
+    failure: str | None
+
+    def result(self) -> ToolResult:
+        errors = self.stderr[-_SHOWN_OF_STDERR:].strip()
+        parts = (self.failure, self.stdout.rstrip("\n"), errors and f"Standard error:\n{errors}")
+        return ToolResult("\n".join(filter(None, parts)) or "The command printed nothing.", self.failure is not None)
+
+
+class _Watcher(asyncio.SubprocessProtocol):
+    """`Process.wait` would also wait for a background child that holds the pipes."""
+
+    def __init__(self) -> None:
+        self.output = {1: bytearray(), 2: bytearray()}
+        self.overflowed = False
+        self.ended, self.drained = asyncio.Event(), asyncio.Event()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if len(self.output[fd]) < MAX_OUTPUT_BYTES:
+            self.output[fd] += data
+        else:
+            self.overflowed = True
+            self.ended.set()
+
+    def process_exited(self) -> None:
+        self.ended.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.drained.set()
+
+
+async def run_command(argv: Sequence[str], cwd: Path, seconds: float, stdin: bytes = b"") -> Outcome:
+    """In a process group of its own, which ends with it. Of the server's variables it gets only PATH."""
+    environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(cwd), "LANG": "C.UTF-8"}
+    try:
+        transport, watcher = await asyncio.get_running_loop().subprocess_exec(
+            _Watcher, *argv, cwd=cwd, env=environment, start_new_session=True
+        )
+    except OSError as error:
+        raise refusal(Code.UNAVAILABLE, f"{argv[0]} could not be started: {error.strerror}.") from None
+    failure = None
+    try:
+        _feed(transport.get_pipe_transport(0), stdin)
+        async with asyncio.timeout(seconds):
+            await watcher.ended.wait()
+    except TimeoutError:
+        failure = f"The command did not finish within {seconds:g} seconds, and was ended."
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(transport.get_pid(), signal.SIGKILL)
+        try:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(watcher.drained.wait(), 2)
+        finally:
+            transport.close()
+    if watcher.overflowed:
+        failure = f"The command printed more than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB, and was ended."
+    elif failure is None and (status := transport.get_returncode()):
+        failure = f"The command ended with exit status {status}."
+    return Outcome(watcher.output[1].decode(errors="replace"), watcher.output[2].decode(errors="replace"), failure)
+
+
+def _feed(pipe: asyncio.BaseTransport | None, data: bytes) -> None:
+    # A quick command has closed its end already.
+    if pipe and not pipe.is_closing():
+        writable = cast(asyncio.WriteTransport, pipe)
+        writable.write(data)
+        writable.close()

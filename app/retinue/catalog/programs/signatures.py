@@ -1,0 +1,52 @@
+"""A function as a model sees it: a description and a JSON Schema, from its signature and docstring."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import ConfigDict, Field, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from retinue.catalog.programs import docstrings
+from retinue.catalog.programs.context import CallContext
+from retinue.core.canonical import Document
+from retinue.core.validation import validate
+
+
+class _Untitled(GenerateJsonSchema):
+    """A title only repeats its property's name, and costs tokens."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        inner, docstring = inspect.unwrap(function), inspect.getdoc(function) or ""
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            raise TypeError(f"{function.__name__} must return its result, not yield it.")
+        hints = get_type_hints(function, include_extras=True)
+        self._context = [name for name, hint in hints.items() if hint is CallContext]
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f'The parameter "{name}" of {function.__name__} must be a plain named one.')
+            if name not in hints:
+                raise TypeError(f'The parameter "{name}" of {function.__name__} needs a type.')
+            if name not in self._context:
+                default = ... if parameter.default is parameter.empty else parameter.default
+                # The prefix keeps names such as "json" and "copy" clear of BaseModel's own.
+                fields[f"p_{name}"] = (Annotated[hints[name], Field(alias=name)], default)
+        self._model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
+        self.description = docstrings.summary(docstring)
+        self.parameters: Document = self._model.model_json_schema(schema_generator=_Untitled)
+        del self.parameters["title"]
+        for name, schema in self.parameters["properties"].items():
+            if name.isidentifier() and (description := docstrings.parameter_description(docstring, name)):
+                schema.setdefault("description", description)
+
+    def keywords(self, context: CallContext, arguments: Document) -> dict[str, Any]:
+        """What to call the function with: the arguments, checked and converted to their types."""
+        checked = {name.removeprefix("p_"): value for name, value in validate(self._model, arguments)}
+        return checked | dict.fromkeys(self._context, context)

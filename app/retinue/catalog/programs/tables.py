@@ -1,0 +1,42 @@
+from sqlmodel import Field, SQLModel
+
+from retinue.core.canonical import Document
+from retinue.core.columns import JsonColumn
+from retinue.core.revisions import Revised
+
+
+class ProgramSource(SQLModel, table=True):
+    """What loading a file or an entry point gave, so that reading the catalog runs nobody's code."""
+
+    __tablename__ = "program_sources"
+
+    origin: str = Field(primary_key=True)  # A file's name, or "entry point <name>".
+    is_file: bool
+    hash: str
+    functions: list[Document] = Field(sa_type=JsonColumn)
+    error: str | None = None
+    line: int | None = None
+    clash: str | None = None  # It loaded, but one of its names is taken.
+
+    @property
+    def problem(self) -> str | None:
+        return self.error or self.clash
+
+    @property
+    def names(self) -> list[str]:
+        return [function["name"] for function in self.functions]
+
+
+class ApplicationRow(Revised, table=True):
+    __tablename__ = "applications"
+
+    name: str = Field(primary_key=True)
+    definition: Document = Field(sa_type=JsonColumn)
+    headers: Document = Field(sa_type=JsonColumn)  # Each header's name, and the secret that holds its value.
+
+
+class Favourite(SQLModel, table=True):
+    __tablename__ = "program_favourites"
+
+    user_id: str = Field(primary_key=True, foreign_key="users.id", ondelete="CASCADE")
+    name: str = Field(primary_key=True)
