@@ -16,6 +16,7 @@ from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
+from retinue_graph.programs import ProgramMutation, ProgramQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
