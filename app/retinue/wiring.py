@@ -11,6 +11,7 @@ from retinue.agents.lifecycle import Holder, create_general
 from retinue.audit.log import record
 from retinue.auth import users
 from retinue.catalog.mcp.pool import McpPool
+from retinue.catalog.programs.syncing import sync_programs, watching_programs
 from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
@@ -88,11 +89,17 @@ def reset_key(settings: Settings) -> tuple[int, int]:
 async def as_server(database: Database, url: str | None) -> AsyncIterator[Installation]:
     from retinue.runtime.durable import durable  # DBOS is slow to import, and commands don't need it.
 
-    async with McpPool(database) as mcp, Runner(database, mcp) as runner, durable(runner, url) as launcher:
-        yield Installation(database, runner.feed, launcher)
+    async with (
+        watching_programs(database),
+        McpPool(database) as mcp,
+        Runner(database, mcp) as runner,
+        durable(runner, url) as launcher,
+    ):
+        yield Installation(database, runner.feed, launcher, mcp)
 
 
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
+    await sync_programs(database)
     async with McpPool(database) as mcp, Runner(database, mcp) as runner, leased(runner) as launcher:
-        yield Installation(database, runner.feed, launcher)
+        yield Installation(database, runner.feed, launcher, mcp)

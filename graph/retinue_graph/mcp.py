@@ -10,6 +10,8 @@ from retinue.catalog.mcp.model import McpServer, ServerChanges, Transport
 from retinue.core.canonical import Document
 from retinue.core.paging import Window
 from retinue.core.problems import Code, Problem
+from retinue.resolver.impact import CatalogKind
+from retinue_graph.catalog import used_by_field
 from retinue_graph.common import (
     AtRevisionInput,
     DeletePayload,
@@ -56,6 +58,7 @@ class McpServerType:
     connect_timeout_seconds: int = doc("How long connecting may take, and listing its tools.")
     tool_count: int = doc("How many tools its stored list has.")
     problem: str | None = doc("Why the last attempt to connect failed, until one succeeds.")
+    used_by = used_by_field(CatalogKind.MCP_SERVER, lambda server: server.id)
 
     @computed("Its stored tools by name. Each word of `search` must be in the name or description.", McpToolConnection)
     @staticmethod

@@ -22,7 +22,7 @@ class PresetType:
     description: str = doc("What it is for.")
     include: Any = doc("It holds the tools that match one of these…", Selectors)
     exclude: Any = doc("…and none of these.", Selectors)
-    used_by: Any = used_by_field(CatalogKind.PRESET, lambda preset: preset.id)
+    used_by = used_by_field(CatalogKind.PRESET, lambda preset: preset.id)
 
 
 @strawberry.type(description="The result of a change to a preset.")

@@ -11,10 +11,13 @@ from retinue.catalog.programs.browsing import Program
 from retinue.catalog.programs.git import git_status
 from retinue.catalog.programs.registry import SavedApplication
 from retinue.catalog.programs.tables import ProgramSource
+from retinue.resolver.impact import CatalogKind
+from retinue_graph.catalog import used_by_field
 from retinue_graph.common import computed, connection, doc
 from retinue_graph.context import Info
+from retinue_graph.derive import enum_type
 
-strawberry.enum(Risk, description="What a tool can do. A destructive one asks for approval by default.")
+enum_type(Risk)
 
 
 def _at(path: str, description: str, graphql_type: Any) -> Any:
@@ -56,6 +59,7 @@ class ProgramType:
     source: str | None = doc("The Python of a function or a built-in.")
     calls: list[str] = doc("The functions that its text calls, or an application's command or address.")
     file: str | None = doc("The file in the programs folder that defines it.")
+    used_by = used_by_field(CatalogKind.PROGRAM, lambda program: program.entry.name)
 
     @computed("Committed, Modified, Added, Untracked or Ignored, if its file is in a Git repository.")
     @staticmethod

@@ -8,7 +8,9 @@ from retinue.catalog.current import read_catalog
 from retinue.catalog.providers import downloads, setup, store
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
 from retinue.catalog.providers.presets import Offer
+from retinue.resolver.impact import CatalogKind
 from retinue.spec.model import ModelRef, ThinkingEffort
+from retinue_graph.catalog import used_by_field
 from retinue_graph.common import (
     AtRevisionInput,
     DeletePayload,
@@ -36,6 +38,7 @@ class ProviderType:
     kind: ProviderKind = doc("Its protocol.", Kind)
     base_url: str | None = doc("Where requests go.")
     secret: str | None = doc("The name of the secret that holds its key.")
+    used_by = used_by_field(CatalogKind.PROVIDER, lambda provider: provider.id)
 
     @computed("The models that agents may choose.", list_of(ModelInfoType))
     @staticmethod

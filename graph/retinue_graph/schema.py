@@ -14,6 +14,7 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.limits import MAX_TOKENS, Limits
+from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
@@ -30,13 +31,34 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
-class Query(CatalogQuery, PresetQuery, AccessQuery, SecretQuery, ProviderQuery, RunQuery, PreviewQuery, AgentQuery):
+class Query(
+    SkillQuery,
+    McpQuery,
+    ProgramQuery,
+    CatalogQuery,
+    PresetQuery,
+    AccessQuery,
+    SecretQuery,
+    ProviderQuery,
+    RunQuery,
+    PreviewQuery,
+    AgentQuery,
+):
     pass
 
 
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
 class Mutation(
-    CatalogMutation, PresetMutation, AccessMutation, SecretMutation, ProviderMutation, RunMutation, AgentMutation
+    SkillMutation,
+    McpMutation,
+    ProgramMutation,
+    CatalogMutation,
+    PresetMutation,
+    AccessMutation,
+    SecretMutation,
+    ProviderMutation,
+    RunMutation,
+    AgentMutation,
 ):
     pass
 

@@ -5,6 +5,8 @@ from strawberry import Parent
 
 from retinue.catalog.secrets import store
 from retinue.catalog.secrets.tables import Secret
+from retinue.resolver.impact import CatalogKind
+from retinue_graph.catalog import used_by_field
 from retinue_graph.common import AtRevisionInput, DeletePayload, IdInput, Payload, answering, computed, doc, optional
 from retinue_graph.context import Info
 
@@ -15,6 +17,7 @@ class SecretType:
     revision: int = doc("Pass it as `expectedRevision`.")
     version: int = doc("From 1. Each rotation adds one.")
     updated_at: datetime = doc("When the newest version was stored.")
+    used_by = used_by_field(CatalogKind.SECRET, lambda secret: secret.name)
 
     @computed("The name by which it is referred to.")
     @staticmethod

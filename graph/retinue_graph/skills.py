@@ -14,6 +14,8 @@ from retinue.catalog.skills.tables import Skill, SkillVersion
 from retinue.core.actor import Permission
 from retinue.core.paging import Window
 from retinue.core.problems import Code, refusal
+from retinue.resolver.impact import CatalogKind
+from retinue_graph.catalog import used_by_field
 from retinue_graph.common import (
     AtRevisionInput,
     DeletePayload,
@@ -77,6 +79,7 @@ class SkillType:
     description: str = doc("That of the newest version.")
     categories: list[str] = doc("Labels by which agents select skills.")
     updated_at: datetime = doc("When it last changed.")
+    used_by = used_by_field(CatalogKind.SKILL, lambda skill: skill.name)
 
     @computed("The name by which agents refer to it.")
     @staticmethod

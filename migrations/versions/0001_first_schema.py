@@ -44,6 +44,14 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "applications",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.Column("headers", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_applications")),
+    )
+    op.create_table(
         "audit_entries",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -53,6 +61,15 @@ def upgrade() -> None:
         sa.Column("target", sa.String(), nullable=False),
         sa.Column("details", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_entries")),
+    )
+    op.create_table(
+        "catalog_switches",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.Column("restricted", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "name", name=op.f("pk_catalog_switches")),
     )
     op.create_table(
         "default_model",
@@ -83,6 +100,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_instance_keys")),
     )
     op.create_table(
+        "mcp_servers",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("description", sa.String(), nullable=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("oauth", sa.JSON(), nullable=True),
+        sa.Column("problem", sa.String(), nullable=True),
+        sa.Column("tool_count", sa.Integer(), nullable=False),
+        sa.Column("tools_hash", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_mcp_servers")),
+    )
+    op.create_table(
         "model_downloads",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("done_bytes", sa.BigInteger(), nullable=False),
@@ -92,11 +121,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_model_downloads")),
     )
     op.create_table(
+        "presets",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_presets")),
+    )
+    op.create_table(
         "processes",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("url", sa.String(), nullable=True),
         sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_processes")),
+    )
+    op.create_table(
+        "program_sources",
+        sa.Column("origin", sa.String(), nullable=False),
+        sa.Column("is_file", sa.Boolean(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("functions", sa.JSON(), nullable=False),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.Column("line", sa.Integer(), nullable=True),
+        sa.Column("clash", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("origin", name=op.f("pk_program_sources")),
     )
     op.create_table(
         "providers",
@@ -109,10 +156,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_providers")),
     )
     op.create_table(
-        "run_instructions",
+        "rate_uses",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("counter", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_rate_uses")),
+    )
+    with op.batch_alter_table("rate_uses", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_rate_uses_counter"), ["counter"], unique=False)
+
+    op.create_table(
+        "run_texts",
         sa.Column("hash", sa.String(), nullable=False),
         sa.Column("text", sa.String(), nullable=False),
-        sa.PrimaryKeyConstraint("hash", name=op.f("pk_run_instructions")),
+        sa.PrimaryKeyConstraint("hash", name=op.f("pk_run_texts")),
     )
     op.create_table(
         "secrets",
@@ -122,6 +179,16 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_secrets")),
+    )
+    op.create_table(
+        "skills",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("name", ORDERED_TEXT, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("description", sa.String(), nullable=False),
+        sa.Column("categories", sa.JSON(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_skills")),
     )
     op.create_table(
         "users",
@@ -155,6 +222,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent_key", "hash", name=op.f("pk_agent_files")),
     )
     op.create_table(
+        "agent_grants",
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_agent_grants_agent_key")),
+        sa.PrimaryKeyConstraint("agent_key", "kind", "name", name=op.f("pk_agent_grants")),
+    )
+    op.create_table(
         "agent_revisions",
         sa.Column("agent_key", sa.Integer(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
@@ -185,6 +260,7 @@ def upgrade() -> None:
         sa.Column("title", sa.String(), nullable=False),
         sa.Column("overrides", sa.JSON(), nullable=False),
         sa.Column("context_from", sa.Integer(), nullable=False),
+        sa.Column("delegated", sa.Boolean(), nullable=False),
         sa.Column("last_run", sa.Integer(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_conversations_agent_key")),
@@ -212,6 +288,38 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_credentials_user_id"), ["user_id"], unique=False)
 
     op.create_table(
+        "mcp_sign_ins",
+        sa.Column("state_hash", sa.String(), nullable=False),
+        sa.Column("server_id", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("sealed_answer", sa.String(), nullable=True),
+        sa.Column("finished", sa.Boolean(), nullable=False),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["server_id"], ["mcp_servers.id"], name=op.f("fk_mcp_sign_ins_server_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("state_hash", name=op.f("pk_mcp_sign_ins")),
+    )
+    op.create_table(
+        "mcp_tool_lists",
+        sa.Column("server_id", sa.String(), nullable=False),
+        sa.Column("tools", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["server_id"], ["mcp_servers.id"], name=op.f("fk_mcp_tool_lists_server_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("server_id", name=op.f("pk_mcp_tool_lists")),
+    )
+    op.create_table(
+        "program_favourites",
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name=op.f("fk_program_favourites_user_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("user_id", "name", name=op.f("pk_program_favourites")),
+    )
+    op.create_table(
         "secret_versions",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
@@ -222,10 +330,35 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_secret_versions")),
     )
     op.create_table(
+        "skill_blobs",
+        sa.Column("name", ORDERED_TEXT, nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["name"], ["skills.name"], name=op.f("fk_skill_blobs_name"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("name", "hash", name=op.f("pk_skill_blobs")),
+    )
+    op.create_table(
+        "skill_versions",
+        sa.Column("name", ORDERED_TEXT, nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("description", sa.String(), nullable=False),
+        sa.Column("body", sa.String(), nullable=False),
+        sa.Column("files", sa.JSON(), nullable=False),
+        sa.Column("allowed_tools", sa.JSON(), nullable=False),
+        sa.Column("properties", sa.JSON(), nullable=False),
+        sa.Column("warnings", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("author", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["name"], ["skills.name"], name=op.f("fk_skill_versions_name"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_skill_versions")),
+    )
+    op.create_table(
         "runs",
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("conversation_id", sa.String(), nullable=False),
+        sa.Column("parent_id", sa.String(), nullable=True),
         sa.Column("agent_key", sa.Integer(), nullable=True),
         sa.Column("user_id", sa.String(), nullable=False),
         sa.Column("started_by", sa.String(), nullable=False),
@@ -239,10 +372,13 @@ def upgrade() -> None:
         sa.Column("problem", sa.JSON(), nullable=True),
         sa.Column("input_tokens", sa.BigInteger(), nullable=False),
         sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("child_tokens", sa.BigInteger(), nullable=False),
         sa.Column("micro_dollars", sa.BigInteger(), nullable=True),
         sa.Column("last_sequence", sa.Integer(), nullable=False),
         sa.Column("stretch", sa.Integer(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("interruptions", sa.Integer(), nullable=False),
+        sa.Column("paused_seconds", sa.Float(), nullable=False),
         sa.Column("lease", sa.String(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
@@ -256,6 +392,7 @@ def upgrade() -> None:
     with op.batch_alter_table("runs", schema=None) as batch_op:
         batch_op.create_index("ix_runs_agent", ["agent_key", "number"], unique=False)
         batch_op.create_index("ix_runs_conversation", ["conversation_id", "number"], unique=False)
+        batch_op.create_index(batch_op.f("ix_runs_parent_id"), ["parent_id"], unique=False)
         batch_op.create_index(
             "uq_runs_unfinished",
             [sa.literal_column("conversation_id")],
@@ -263,6 +400,40 @@ def upgrade() -> None:
             sqlite_where=sa.text("finished_at IS NULL"),
             postgresql_where=sa.text("finished_at IS NULL"),
         )
+
+    op.create_table(
+        "pauses",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("root_id", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=True),
+        sa.Column("started_by", sa.String(), nullable=False),
+        sa.Column("message", sa.String(), nullable=False),
+        sa.Column("tool", sa.String(), nullable=False),
+        sa.Column("arguments", sa.JSON(), nullable=False),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=True),
+        sa.Column("answered_by", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("closed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_pauses_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_pauses")),
+        sa.UniqueConstraint("id", name=op.f("uq_pauses_id")),
+    )
+    with op.batch_alter_table("pauses", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_pauses_open",
+            [sa.literal_column("number")],
+            unique=False,
+            sqlite_where=sa.text("closed_at IS NULL"),
+            postgresql_where=sa.text("closed_at IS NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_pauses_root_id"), ["root_id"], unique=False)
+        batch_op.create_index(batch_op.f("ix_pauses_run_id"), ["run_id"], unique=False)
 
     op.create_table(
         "run_events",
@@ -290,25 +461,39 @@ def downgrade() -> None:
     for table in (
         "run_steps",
         "run_events",
+        "pauses",
         "runs",
+        "skill_versions",
+        "skill_blobs",
         "secret_versions",
+        "program_favourites",
+        "mcp_tool_lists",
+        "mcp_sign_ins",
         "credentials",
         "conversations",
         "agent_terms",
         "agent_revisions",
+        "agent_grants",
         "agent_files",
         "agent_drafts",
         "users",
+        "skills",
         "secrets",
-        "run_instructions",
+        "run_texts",
+        "rate_uses",
         "providers",
+        "program_sources",
         "processes",
+        "presets",
         "model_downloads",
+        "mcp_servers",
         "instance_keys",
         "idempotency_keys",
         "generations",
         "default_model",
+        "catalog_switches",
         "audit_entries",
+        "applications",
         "agents",
     ):
         op.drop_table(table)

@@ -60,7 +60,6 @@ class ServerEntry(Entry):
     revision: int
     tools: tuple[Tool, ...] = ()
     problem: str | None = None  # Why the last attempt to connect failed, until one succeeds.
-    secrets: tuple[str, ...] = ()  # The names of those that it uses.
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ def add_run(
     parent: Run | None = None,
 ) -> Run:
     """Pin the resolution, and store a queued run with its first event."""
-    snapshot = Snapshot.of(resolution, parent and Snapshot.model_validate(parent.snapshot))
+    snapshot = Snapshot.of(resolution, Snapshot.model_validate(parent.snapshot) if parent else None)
     offer, now = resolution.assessment.access.offer, clock.now()
     pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
     conversation.agent_key = resolution.agent.key if resolution.agent else None

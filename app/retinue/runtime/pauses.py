@@ -133,7 +133,7 @@ def _resume(session: Session, pause: Pause, outcome: str, note: str, explanation
     event = Resumed(pause_id=pause.id, outcome=outcome, by=pause.answered_by, note=note)
     root, *_ = runs = lineage(session, pause.run_id)
     for run in runs:
-        own = {"stretch": root.stretch + 1, "lease": launcher.lease} if run is root else {}
+        own: Document = {"stretch": root.stretch + 1, "lease": launcher.lease} if run is root else {}
         journal.append(
             session,
             journal.Claim(run.id),

@@ -111,8 +111,10 @@ def _holds(condition: ArgumentCondition, arguments: Document) -> bool | None:
 
 def _at(value: Json, path: str) -> Json:
     for step in parse_path(path):
+        if isinstance(value, str):
+            return _ABSENT
         try:
-            value = value[step] if isinstance(value, dict | list) else _ABSENT
+            value = value[step]
         except (LookupError, TypeError):
             return _ABSENT
     return value

@@ -24,6 +24,7 @@ from retinue.web import (
     presets,
     settings,
     sign_in,
+    skills,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -66,6 +67,7 @@ _MODULES = (
     picker,
     presets,
     sign_in,
+    skills,
     agents,
     chat,
     history,
