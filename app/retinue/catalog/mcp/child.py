@@ -54,8 +54,7 @@ class Child:
             raise Failure(f'The command "{settings.command}" was not found, or is not executable.')
         env = {name: os.environ[name] for name in settings.pass_env if name in os.environ} | self._target.env
         try:
-            with anyio.CancelScope(shield=True):
-                return await anyio.open_process([command, *settings.args], env=env, start_new_session=True)
+            return await anyio.open_process([command, *settings.args], env=env, start_new_session=True)
         except OSError as error:
             raise Failure(f'The command "{settings.command}" could not be started: {error.strerror}.') from None
 

@@ -107,6 +107,9 @@ class McpServer(ServerSettings):
     signed_in: bool  # With OAuth.
     secrets: tuple[str, ...]
 
+    def secret(self, kind: str, name: str) -> str:
+        return secret_name(self.id, kind, name)
+
 
 def secret_name(server_id: str, kind: str, name: str) -> str:
     """`kind` is "env", "headers" or "oauth"."""

@@ -1,6 +1,5 @@
 """Joins the SDK's OAuth client to the stored grant. Imports the SDK."""
 
-
 from mcp.client.auth import OAuthClientProvider
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
 

@@ -52,6 +52,13 @@ def list_tools(session: Session, actor: Actor, server_id: str, search: str, wind
     return window.page([tool for tool in found if tool.name > after], lambda tool: (tool.name,)), len(found)
 
 
+def get_tool(session: Session, actor: Actor, server_id: str, name: str) -> Tool:
+    entry = read_catalog(session, actor).servers.get(server_id)
+    if tool := entry and next((tool for tool in entry.tools if tool.name == name), None):
+        return tool
+    raise refusal(Code.NOT_FOUND, f'There is no tool "{name}".')
+
+
 def create_server(session: Session, actor: Actor, fields: Document) -> McpServer:
     begin_change(session, actor)
     new = validate(NewServer, fields)
@@ -143,4 +150,5 @@ def _seal(session: Session, actor: Actor, server_id: str, saved: Document, chang
             if value is not None:
                 sealed.put(session, actor, server_id, secret_name(server_id, kind, name), value)
             elif name not in saved.get(kind, ()):
-                raise refusal(Code.INVALID, f"{name} has no saved value to keep, so give it one.", kind)
+                # Not quoted, since it may be a value that was typed without its name.
+                raise refusal(Code.INVALID, "Each name that is new needs a value.", kind)

@@ -1,0 +1,80 @@
+import shlex
+
+from playwright.sync_api import expect
+
+from tests.support.mcp_servers import Sample, read_server, remove_server
+from tests.support.pages import button, check, dialog, field
+
+
+def test_add_search_test_edit_and_delete_a_server(open_page, server, size, tmp_path):
+    page, sample = open_page(server, size), Sample(tmp_path, numbered=120)
+    page.goto("/mcp")
+    button(page, "Add server").click()
+    field(page, "Id").fill("two__parts")
+    field(page, "Description (optional)").fill("The company's ledgers")
+    field(page, "Command").fill(sample.fields["command"])
+    field(page, "Arguments").fill(shlex.join(sample.fields["args"]))
+    field(page, "Variables").fill("API_KEY=typed-in-the-page")
+    button(dialog(page), "Add").click()
+    expect(dialog(page).get_by_role("alert")).to_contain_text("Leave out __")
+    check(page, "mcp-add")
+    field(page, "Id").fill(sample.id)
+    button(dialog(page), "Add").click()
+    expect(page.locator("#tools")).to_contain_text("120 tools")
+    button(page, "Test connection").click()
+    expect(page.locator("#status")).to_contain_text("Connected to sample 1.0. It offers 120 tools.")
+    check(page, "mcp-server")
+
+    page.get_by_role("link", name="Next page").click()
+    expect(page.get_by_role("rowheader").first).to_have_text(sample.tool("tool_0050"))
+    field(page, "Search tools").fill("ledger0007")
+    expect(page.get_by_role("rowheader")).to_have_text([sample.tool("tool_0007")])
+    button(page, f"Schema of {sample.tool('tool_0007')}").click()
+    expect(dialog(page)).to_contain_text('"type": "object"')
+    check(page, "mcp-tool")
+    page.keyboard.press("Escape")
+
+    sample.go_down()
+    button(page, "Edit…").click()
+    expect(field(page, "Variables")).to_have_value("API_KEY")
+    field(page, "Seconds for a call").fill("5")
+    button(page, "Save").click()
+    expect(page.locator("#status")).to_contain_text("The database is down ***REDACTED***")
+    expect(page.locator(".facts")).to_contain_text("5 seconds")
+    check(page, "mcp-down")
+    page.goto("/mcp")
+    expect(page.get_by_role("row", name=sample.id)).to_contain_text("Failed")
+    check(page, "mcp-list")
+
+    page.get_by_role("link", name=sample.id).click()
+    sample.change(down=False, numbered=2)
+    button(page, "Refresh tools").click()
+    expect(page.get_by_role("rowheader")).to_have_count(2)
+    button(page, "Delete…").click()
+    expect(dialog(page)).to_contain_text(f"mcp.{sample.id}.env.API_KEY")
+    check(page, "mcp-delete")
+    button(page, "Delete server").click()
+    expect(page.get_by_role("heading", name="MCP servers", exact=True)).to_be_visible()
+    assert read_server(server.api, sample.id) is None
+
+
+def test_connect_a_remote_server_with_oauth(browser, server, tmp_path):
+    sample, api = Sample(tmp_path, oauth=True), server.api
+    # Not `open_page`, which fails a test that leaves for another host.
+    with sample.listening() as url, browser.new_context(base_url=server.url) as context:
+        page = context.new_page()
+        page.goto(api.ok("createSignInLink", "path", id=api.query("{ me { id } }")["id"])["path"])
+        page.goto("/mcp")
+        button(page, "Add server").click()
+        field(page, "Id").fill(sample.id)
+        field(page, "Transport").select_option("http")
+        field(page, "Address").fill(f"{url}/mcp")
+        field(page, "Headers").fill("X-Team: support")
+        button(dialog(page), "Add").click()
+        expect(page.locator("#status")).to_contain_text("HTTP 401")
+        check(page, "mcp-unauthorised")
+        button(page, "Connect with OAuth").click()
+        expect(page.get_by_role("rowheader", name=sample.tool("echo"))).to_be_visible()
+        button(page, "Disconnect OAuth").click()
+        expect(page.locator("#status")).to_contain_text("HTTP 401")
+    remove_server(api, sample.id)
