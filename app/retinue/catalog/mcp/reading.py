@@ -7,18 +7,28 @@ from retinue.core.db import Session
 
 
 def server_entries(session: Session) -> list[ServerEntry]:
-    lists = dict(session.exec(select(ToolList.server_id, ToolList.tools)).all())
     return [
         ServerEntry(
             name=row.id,
             description=row.description,
             revision=row.revision,
-            tools=tuple(_tool(row.id, stored) for stored in lists.get(row.id, ())),
+            tools=_tools(session, row),
             problem=row.problem,
             secrets=row.secrets(),
         )
         for row in session.exec(select(ServerRow).order_by(col(ServerRow.id)))
     ]
+
+
+def _tools(session: Session, row: ServerRow) -> tuple[Tool, ...]:
+    """Kept under their hash, so that a change elsewhere in the catalog doesn't load every list again."""
+    caches, key = session.database.caches, (ToolList, row.id)
+    if key not in caches or caches[key][0] != row.tools_hash:
+        query = select(ServerRow.tools_hash, ToolList.tools).join(ToolList).where(ServerRow.id == row.id)
+        digest, stored = session.exec(query).first() or (None, [])
+        caches[key] = digest, tuple(_tool(row.id, tool) for tool in stored)
+    tools: tuple[Tool, ...] = caches[key][1]
+    return tools
 
 
 def _tool(server: str, stored: Document) -> Tool:
