@@ -144,7 +144,7 @@ class ProgramMutation:
     @answering
     async def run_program(self, info: Info, input: RunProgramInput) -> RunProgramPayload:
         """Call a Program that is on. One that is restricted, or whose risk is not READ, takes an admin."""
-        arguments = {} if input.arguments is None else input.arguments
+        arguments: object = {} if input.arguments is None else input.arguments
         result = await run_by_hand(info.context.database, info.context.actor, input.name, arguments, input.cwd)
         return RunProgramPayload(output=result.text, is_error=result.is_error)
 

@@ -59,7 +59,7 @@ def is_public(address: str) -> bool:
 def parse_url(text: str) -> httpx2.URL:
     try:
         url = httpx2.URL(text.strip())
-        is_valid = url.scheme in _PORTS and url.host and 0 < _port(url) < 65_536
+        is_valid = url.scheme in _PORTS and url.host and "%" not in url.host and 0 < _port(url) < 65_536
     except (httpx2.InvalidURL, ValueError):
         is_valid = False
     if not is_valid:

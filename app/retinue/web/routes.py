@@ -9,7 +9,19 @@ from starlette.staticfiles import StaticFiles
 from retinue.core import resources
 from retinue.core.problems import Refused
 from retinue.spec.config import NamedConfig
-from retinue.web import activity, agents, chat, editor, files, history, models, settings, sign_in
+from retinue.web import (
+    activity,
+    agents,
+    chat,
+    editor,
+    files,
+    history,
+    models,
+    program_forms,
+    programs,
+    settings,
+    sign_in,
+)
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
 from retinue.web.visit import Pages, Visit
@@ -49,7 +61,7 @@ class _Static(StaticFiles):
 
 
 # The editor comes last, since /agents/<id>/<tab> would match the others' paths.
-_MODULES = (sign_in, agents, chat, history, activity, files, models, settings, editor)
+_MODULES = (sign_in, agents, chat, history, activity, files, models, programs, program_forms, settings, editor)
 
 ROUTES: list[BaseRoute] = [
     Mount("/static", _Static(directory=resources.STATIC)),
