@@ -69,6 +69,7 @@ def test_applications_are_added_edited_run_and_deleted(open_page, server, size):
     field(page, "Command").fill("echo 'You said:' {query}")
     button(page, "Save").click()
     run(page, '{"query": "hello"}', "You said: hello")
+    server.api.ok("deleteApplication", name=f"say_{size}", expectedRevision=1)
 
     with serving() as site:
         add(page, "HTTP operation")

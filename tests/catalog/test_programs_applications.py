@@ -17,8 +17,11 @@ ECHO = [sys.executable, "-c", "import sys, json; print(json.dumps([sys.argv[1:],
 
 
 @pytest.fixture
-def name():
-    return f"a{uuid.uuid4().hex[:8]}"
+def name(api):
+    name = f"a{uuid.uuid4().hex[:8]}"
+    yield name
+    if left := program(api, name):
+        api.ok("deleteApplication", name=name, expectedRevision=left["application"]["revision"])
 
 
 @pytest.fixture

@@ -33,8 +33,13 @@ def NAME(lines: list[Line], json: date, note: str = Field("none", description="A
 
 
 @pytest.fixture
-def name():
-    return f"f{uuid.uuid4().hex[:8]}"
+def name(api):
+    name = f"f{uuid.uuid4().hex[:8]}"
+    yield name
+    # Other tests' agents on the shared server would be offered what is left.
+    for file in api.query("{ programFiles { name hash } }"):
+        if name in file["name"]:
+            api.ok("deleteProgramFile", name=file["name"], expectedHash=file["hash"])
 
 
 def one(name, body="return 'done'", options="", kind="def"):

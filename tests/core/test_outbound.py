@@ -3,9 +3,12 @@
 import asyncio
 import gzip
 import socket
+import ssl
+import subprocess
 
 import pytest
 
+from retinue.core import outbound
 from retinue.core.outbound import fetch, is_public, parse_url
 from retinue.core.problems import Refused
 from retinue.core.settings import Settings
@@ -79,3 +82,18 @@ def test_size_time_and_redirects_are_bounded(site):
         get(f"{site.url}/loop")
     with pytest.raises(Refused, match="did not answer"):
         get(f"{site.url}/hang", seconds=0.3)
+
+
+def test_the_certificate_is_checked_against_the_name_not_the_address(tmp_path, monkeypatch):
+    request = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=wiki.test"
+    subprocess.run([*request.split(), "-addext", "subjectAltName=DNS:wiki.test"], cwd=tmp_path, check=True)
+    tls, real = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), socket.getaddrinfo
+    tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *a, **k: real("127.0.0.1", *a, **k))
+    with serving(tls) as site:
+        with pytest.raises(Refused, match="certificate"):
+            get(f"https://wiki.test:{site.port}/", allow="wiki.test")
+        monkeypatch.setattr(outbound, "_tls", lambda: ssl.create_default_context(cafile=tmp_path / "cert"))
+        assert get(f"https://wiki.test:{site.port}/", allow="wiki.test").text == "ok"
+        with pytest.raises(Refused, match="certificate"):
+            get(f"https://other.test:{site.port}/", allow="other.test")

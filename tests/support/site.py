@@ -28,9 +28,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
+def serving(tls=None):
     """`pages` maps a path to its status, headers and content."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         port = server.server_port
         server.site = site = SimpleNamespace(
             port=port, url=f"http://127.0.0.1:{port}", pages={}, requests=[], closing=threading.Event()
