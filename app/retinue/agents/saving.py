@@ -18,6 +18,7 @@ from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
+from retinue.core.columns import starts_with
 from retinue.core.db import Session
 from retinue.core.idempotency import once
 from retinue.core.paths import format_path
@@ -209,7 +210,7 @@ def _add_revision(
 def _free_ids(session: Session, name: str) -> Iterator[str]:
     """Ids that were free a moment ago. The unique index decides."""
     stem = re.sub(r"[^a-z0-9]+", "-", search.fold(name)).lstrip("0123456789-")[:64].rstrip("-") or "agent"
-    similar = col(AgentRow.id).between(stem[:56], stem[:56] + "~")
+    similar = starts_with(col(AgentRow.id), stem[:56])
     taken = set(session.exec(select(AgentRow.id).where(similar, col(AgentRow.deleted_at).is_(None))))
     number, candidate = 1, stem
     while True:

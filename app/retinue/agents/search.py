@@ -11,17 +11,19 @@ from sqlmodel import col
 
 from retinue.agents.tables import AgentRow, SearchTerm
 from retinue.core.canonical import Document
+from retinue.core.columns import OrderedText, starts_with
 from retinue.core.db import Session
 
 TERM_LENGTH = 24
 MAX_WORDS = 8
 # With more matches than this, reading agents in the list's order fills a page sooner than sorting them all.
 _COMMON = 200
-_LAST = "\U0010ffff"
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 _TERM = col(SearchTerm.term)
-_MATCHES = select(col(SearchTerm.agent_key)).where(_TERM.between(bindparam("low"), bindparam("high"))).limit(_COMMON)
+_MATCHES = (
+    select(col(SearchTerm.agent_key)).where(starts_with(_TERM, bindparam("word", type_=OrderedText))).limit(_COMMON)
+)
 
 
 def fold(text: str) -> str:
@@ -57,8 +59,8 @@ def conditions(session: Session, text: str) -> list[ColumnElement[bool]]:
         return [col(AgentRow.position).contains(fold(text.strip()), autoescape=True)]
     found: list[ColumnElement[bool]] = []
     for word in words:
-        keys = session.run(_MATCHES, low=word, high=word + _LAST).scalars().all()
-        has_word = exists().where(col(SearchTerm.agent_key) == AgentRow.key, _TERM.between(word, word + _LAST))
+        keys = session.run(_MATCHES, word=word).scalars().all()
+        has_word = exists().where(col(SearchTerm.agent_key) == AgentRow.key, starts_with(_TERM, word))
         # The OR keeps a planner from turning this into a join that starts from every match.
         common = has_word | col(AgentRow.key).is_(None)
         found.append(col(AgentRow.key).in_(set(keys)) if len(keys) < _COMMON else common)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, String, column, text
+from sqlalchemy import JSON, ColumnElement, String, and_, column, text
 from sqlalchemy.schema import Index
 from sqlmodel import SQLModel
 
@@ -17,6 +17,11 @@ SQLModel.metadata.naming_convention = {
 JsonColumn: Any = JSON(none_as_null=True)
 # Sorted by code point on both, which cursors and prefix searches rely on.
 OrderedText: Any = String().with_variant(String(collation="C"), "postgresql")
+
+
+def starts_with(ordered: Any, prefix: Any) -> ColumnElement[bool]:
+    """A range that an index on ordered text serves. Not BETWEEN, in which PostgreSQL takes no collation."""
+    return and_(ordered >= prefix, ordered <= prefix + "\U0010ffff")
 
 
 def partial_index(name: str, on: str, *, where: str, unique: bool = False) -> Index:

@@ -2,12 +2,21 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
+
+from pydantic import Field
 
 from retinue.core.validation import Value
 
 
 class Section(Value):
     """An object with fixed fields, which merges field by field. Any other value is replaced whole."""
+
+
+def section_field(kind: type[Section], description: str) -> Any:
+    """All configs share one default, which Pydantic would otherwise deep-copy for each."""
+    default = kind()
+    return Field(default_factory=lambda: default, description=description)
 
 
 class Tab(StrEnum):

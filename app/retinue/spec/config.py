@@ -6,7 +6,7 @@ from retinue.core.canonical import Document, canonical
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Name, validate
 from retinue.spec.access import Environment, McpPolicy, SkillPolicy, ToolPolicy
-from retinue.spec.base import Control, Editor, Section, Tab
+from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
 from retinue.spec.model import ModelRef, ThinkingEffort
 from retinue.spec.units import MAX_ENTRIES
@@ -39,9 +39,9 @@ class AgentConfig(Section):
             description="How much the model reasons first. An effort that the model lacks blocks runs.",
         )
     )
-    tools: ToolPolicy = Field(default=ToolPolicy(), description="Its Programs, and the rules for calling tools.")
-    skills: SkillPolicy = Field(default=SkillPolicy(), description="The skills that it may load.")
-    mcp: McpPolicy = Field(default=McpPolicy(), description="The MCP servers whose tools it is offered.")
+    tools: ToolPolicy = section_field(ToolPolicy, "Its Programs, and the rules for calling tools.")
+    skills: SkillPolicy = section_field(SkillPolicy, "The skills that it may load.")
+    mcp: McpPolicy = section_field(McpPolicy, "The MCP servers whose tools it is offered.")
     system_prompt: Annotated[str, Editor(Tab.ADVANCED, Control.TEXT, "Instructions", rows=10)] = Field(
         default="", max_length=MAX_PROMPT, title="System prompt", description="How the agent works."
     )
@@ -54,9 +54,9 @@ class AgentConfig(Section):
         title="Instruction files",
         description="Files whose text follows the system prompt, in this order. The first is the entry file.",
     )
-    workspace: Workspace = Field(default=Workspace(), description="Where the instruction files are kept.")
-    environment: Environment = Field(default=Environment(), description="Where its Programs work.")
-    budget: Budget = Field(default=Budget(), description="What one run may use.")
+    workspace: Workspace = section_field(Workspace, "Where the instruction files are kept.")
+    environment: Environment = section_field(Environment, "Where its Programs work.")
+    budget: Budget = section_field(Budget, "What one run may use.")
     metadata: Annotated[dict[str, JsonValue], Editor(Tab.ADVANCED, Control.JSON, "Your own data")] = Field(
         default={}, title="Metadata", description="A JSON object that Retinue keeps and never interprets."
     )
