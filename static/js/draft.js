@@ -13,18 +13,22 @@ const left = JSON.parse(sessionStorage.getItem(storageKey));
 const unsent = new Map(left?.fields);
 // Text from before a reload was typed against the revision that was shown then.
 let earlierRevision = left?.revision;
+// Lets the server tell this tab's typing from another's.
+const writer = left?.writer ?? crypto.getRandomValues(new Uint32Array(2)).join("-");
+let overwrites = false;
 let sending = Promise.resolve();
 let timer;
 let held = 0;
 let failed = false;
 
+export const isStuck = () => failed;
 export const hasChanges = () => unsent.size > 0 || document.getElementById("footer").dataset.changes !== "0";
 
 const revision = () => earlierRevision ?? editor().dataset.revision;
 
 function remember() {
   try {
-    if (unsent.size) sessionStorage.setItem(storageKey, JSON.stringify({ revision: revision(), fields: [...unsent] }));
+    if (unsent.size) sessionStorage.setItem(storageKey, JSON.stringify({ writer, revision: revision(), fields: [...unsent] }));
     else sessionStorage.removeItem(storageKey);
   } catch {
     // Storage is full. The text is still on its way to the server.
@@ -35,6 +39,8 @@ function post(fields, keepalive) {
   const body = new URLSearchParams(fields.map(([name, text]) => [`field:${name}`, text]));
   body.set("expected_revision", revision());
   body.set("tab", editor().dataset.tab);
+  body.set("writer", writer);
+  body.set("shown_at", overwrites ? Number.MAX_SAFE_INTEGER : editor().dataset.shownAt);
   return fetch(`${editor().dataset.url}/draft`, { method: "POST", body, keepalive, headers: { "HX-Request": "true" } });
 }
 
@@ -48,7 +54,7 @@ async function send() {
   earlierRevision = undefined;
   remember();
   if (failed) hideNotice();
-  failed = false;
+  failed = overwrites = false;
   await htmx.swap({ text, target: editor(), sourceElement: editor(), swap: "none" });
   showState();
 }
@@ -57,19 +63,37 @@ async function send() {
 export function flush() {
   clearTimeout(timer);
   sending = sending.catch(() => {}).then(send);
-  return sending;
+  return sending.catch((error) => {
+    showFailure(error);
+    throw Object.assign(error, { shown: true });
+  });
 }
 
 function schedule(delay) {
   clearTimeout(timer);
-  timer = setTimeout(() => {
-    if (held) return schedule(DELAY);
-    flush().catch((error) => {
-      failed = true;
-      showNotice(error.problems?.[0].message ?? "The server can’t be reached. What you type is kept in this tab until it can.");
-      schedule(RETRY_DELAY);
-    });
-  }, delay);
+  timer = setTimeout(() => (held ? schedule(DELAY) : flush().catch(() => {})), delay);
+}
+
+function showFailure({ problems: [problem] = [] }) {
+  failed = true;
+  const dropUnsent = (names) => {
+    names.forEach((name) => unsent.delete(name));
+    remember();
+    failed = false;
+    location.reload();
+  };
+  if (problem?.code === "CONFLICT") {
+    const keep = () => {
+      overwrites = true;
+      schedule(0);
+    };
+    showNotice(`${problem.path}: ${problem.message}`, { "Keep this text": keep, "Use the other": () => dropUnsent([problem.path]) });
+  } else if (problem?.code) {
+    showNotice(problem.message, { Retry: () => schedule(0), "Drop what I typed": () => dropUnsent([...unsent.keys()]) });
+  } else {
+    showNotice("The server can’t be reached. What you type is kept in this tab until it can.");
+    schedule(RETRY_DELAY);
+  }
 }
 
 /** No typing is sent while a save is under way, so that it can't land on either side of it by chance. */

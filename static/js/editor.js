@@ -1,6 +1,6 @@
 // The editor's behaviour around its draft: requests, the keyboard, and leaving for another agent.
 
-import { editor, flush, hasChanges, hold, showValues, typed } from "./draft.js";
+import { editor, flush, hasChanges, hold, isStuck, showValues, typed } from "./draft.js";
 
 document.addEventListener("input", ({ target }) => target.matches("[data-field]") && typed(target));
 
@@ -46,7 +46,7 @@ document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
 
 function leaveFor(agent) {
   const { url } = editor().dataset;
-  if (hasChanges()) htmx.ajax("GET", `${url}/dialogs/leave?to=${agent}`, "#dialog");
+  if (hasChanges() && !isStuck()) htmx.ajax("GET", `${url}/dialogs/leave?to=${agent}`, "#dialog");
   else location.href = url.replace(/[^/]*$/, agent);
 }
 

@@ -18,7 +18,7 @@ document.addEventListener("htmx:before:response", async (event) => {
 });
 
 document.addEventListener("htmx:error", ({ detail: { ctx, error } }) => {
-  if (!ctx?.request) return;
+  if (!ctx?.request || (error?.shown && !dialog.open)) return;
   showProblems(formOf(ctx), error?.problems ?? [{ message: "The server could not be reached." }], retryOf(ctx));
 });
 
@@ -44,6 +44,7 @@ async function countWaiting() {
   if (response?.ok) waiting.textContent = (await response.json()) || "";
 }
 
+document.querySelector(".top [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 countWaiting();
 setInterval(countWaiting, 15_000);
 document.addEventListener("pauses-changed", countWaiting);

@@ -10,13 +10,14 @@ export function hideNotice() {
   notice.replaceChildren();
 }
 
-export function showNotice(text, retry) {
-  const button = (label, action) => {
+/** `actions` maps each button's label to what it does. */
+export function showNotice(text, actions = {}) {
+  const button = ([label, action]) => {
     const made = element("button", "", label);
     made.addEventListener("click", () => (hideNotice(), action?.()));
     return made;
   };
-  notice.replaceChildren(element("p", "", text), ...(retry ? [button("Retry", retry)] : []), button("Dismiss"));
+  notice.replaceChildren(element("p", "", text), ...Object.entries({ ...actions, Dismiss: null }).map(button));
 }
 
 export function clearProblems(container) {
@@ -25,7 +26,7 @@ export function clearProblems(container) {
 }
 
 export function showProblems(container, problems, retry) {
-  if (!container) return showNotice(problems.map((problem) => problem.message).join(" "), retry);
+  if (!container) return showNotice(problems.map((problem) => problem.message).join(" "), retry ? { Retry: retry } : {});
   clearProblems(container);
   for (const problem of problems) {
     const name = problem.path?.match(/^\w*/)[0];

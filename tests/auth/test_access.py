@@ -95,7 +95,7 @@ def test_a_viewer_is_refused_every_mutation_but_those_on_their_own_account(serve
         )
         if faults(payload) != [("FORBIDDEN", None)]:
             not_refused.add(name)
-    assert not_refused == {"changePassword", "createApiToken", "revokeApiToken", "setFavouriteProgram"}
+    assert not_refused == {"changePassword", "createApiToken", "revokeApiToken"}
 
 
 def test_a_token_is_hashed_never_exceeds_its_user_and_can_be_revoked(server, shared, api):

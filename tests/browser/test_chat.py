@@ -83,4 +83,6 @@ def test_a_message_to_an_agent_that_is_not_ready_is_kept_with_the_reason(page, a
     field(page, "Message").fill("Keep me")
     button(page, "Send").click()
     expect(page.locator(".composer")).to_contain_text("gone:old is missing")
+    button(page, "Try draft").click()
+    expect(page.get_by_role("heading", name="Trying your draft")).to_be_visible()
     expect(field(page, "Message")).to_have_value("Keep me")

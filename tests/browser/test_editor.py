@@ -7,7 +7,7 @@ from retinue.spec.fields import FIELDS
 from retinue.spec.patch import leaves
 from retinue.web.form_values import to_text
 from tests.support.everything import AWKWARD, as_changes, every_field
-from tests.support.installation import unique
+from tests.support.installation import eventually, unique
 from tests.support.pages import button, check, dialog, expect_status, field, open_tab, save
 
 
@@ -290,3 +290,38 @@ def test_a_viewer_sees_the_editor_read_only(open_page, server, agent):
     expect(field(page, "Name")).not_to_be_editable()
     expect(button(page, "Save")).to_have_count(0)
     check(page, "read-only")
+
+
+def test_a_second_tab_does_not_overwrite_what_the_first_has_typed_unasked(open_page, server, api):
+    agent, first, second = api.create(), open_page(server), open_page(server)
+    for page in (first, second):
+        page.goto(f"/agents/{agent['id']}")
+    field(first, "Purpose").fill("A long text, typed with care")
+    expect_status(first, "1 unsaved change")
+
+    field(second, "Purpose").fill("x")
+    with second.expect_navigation():
+        button(second, "Use the other").click()
+    expect(field(second, "Purpose")).to_have_value("A long text, typed with care")
+    field(second, "Purpose").fill("Changed knowingly")
+    save(second, 2)
+
+    field(second, "Name").fill("From the second")
+    expect_status(second, "1 unsaved change")
+    field(first, "Name").fill("From the first")
+    button(first, "Keep this text").click()
+    eventually(
+        lambda: (
+            api.agent(agent["id"], "draft { changes { after } }")["draft"]["changes"] == [{"after": "From the first"}]
+        )
+    )
+
+
+def test_an_edit_that_another_has_saved_alike_can_still_be_discarded(page, api):
+    agent = api.create()
+    page.goto(f"/agents/{agent['id']}")
+    field(page, "Purpose").fill("Alike")
+    expect_status(page, "1 unsaved change")
+    api.update(agent, description="Alike")
+    page.reload()
+    expect(button(page, "Discard")).to_be_enabled()

@@ -1,9 +1,12 @@
 import shlex
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.mcp_servers import Sample, read_server, remove_server
 from tests.support.pages import button, check, dialog, field
+
+pytestmark = pytest.mark.own_catalog
 
 
 def test_add_search_test_edit_and_delete_a_server(open_page, server, size, tmp_path):

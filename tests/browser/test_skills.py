@@ -1,10 +1,13 @@
 import shutil
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.installation import unique
 from tests.support.pages import button, check, dialog, field
+
+pytestmark = pytest.mark.own_catalog
 
 SAMPLE = Path(__file__).parents[1] / "catalog/skill_samples/c01-jam-making"
 

@@ -6,6 +6,8 @@ from tests.support.client import Client, faults
 from tests.support.installation import unique
 from tests.support.mcp_servers import SERVER, Sample, read_server, remove_server, saved_server
 
+pytestmark = pytest.mark.own_catalog
+
 
 def secrets_of(api, server_id):
     return {each["id"]: each["version"] for each in api.query("{ secrets { id version } }") if server_id in each["id"]}

@@ -145,3 +145,9 @@ def test_an_effort_that_could_only_be_clamped_cannot_be_listed(api, model_server
     model = api.add_provider(model_server, "ANTHROPIC", "claude-sonnet-4-6")
     payload = api.send("updateModel", id=model["provider"], expectedRevision=1, model=model["id"], efforts=["XHIGH"])
     assert faults(payload) == [("INVALID", "efforts")]
+
+
+def test_a_new_key_does_not_go_to_another_provider_that_shares_the_secret(api, model, model_server):
+    api.add_provider(model_server, apiKey=None, secret=f"provider.{model['provider']}")
+    payload = api.send("updateProvider", id=model["provider"], expectedRevision=1, apiKey="only mine")
+    assert faults(payload) == [("IN_USE", "api_key")]

@@ -4,20 +4,18 @@ import stat
 import struct
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 from sqlmodel import func, select
 
 from retinue.audit.tables import AuditEntry
-from retinue.catalog import current
-from retinue.catalog.skills import store
 from retinue.catalog.skills.reading import read_skill, read_skill_file, skill_entries
 from retinue.catalog.skills.tables import Skill, SkillBlob, SkillVersion
-from retinue.core.actor import PERMISSIONS, Actor, Role
 from retinue.core.problems import Refused
 from tests.support.client import faults
 from tests.support.installation import unique
+
+pytestmark = pytest.mark.own_catalog
 
 SKILL = "skill { id revision version categories content { description body warnings files { path size } } }"
 MANIFEST = "---\nname: jam\ndescription: Scales jam.\n---\nStir."
@@ -187,14 +185,8 @@ def test_editors_write_skills_and_viewers_only_read_them(server):
     assert server.user("responder").http.get(f"/skills/{skill['id']}").status_code == 403
 
 
-def test_only_an_admin_changes_a_restricted_skill(api, shared, monkeypatch):
-    name = create(api)["id"]
-
-    def restricted(session):
-        catalog = current.current_catalog(session)
-        return replace(catalog, skills={name: replace(catalog.skills[name], restricted=True)})
-
-    monkeypatch.setattr(store, "current_catalog", restricted)
-    editor = Actor("u", "Ed", Role.EDITOR, PERMISSIONS[Role.EDITOR])
-    with shared.database() as database, database.writing() as session, pytest.raises(Refused, match="restricted"):
-        store.delete_skill(session, editor, name, 1)
+def test_only_an_admin_changes_a_restricted_skill(server, api):
+    skill = create(api)
+    api.switch("SKILL", skill["id"], restricted=True)
+    assert faults(server.user("editor").send("deleteSkill", **at(skill)))[0][0] == "FORBIDDEN"
+    api.ok("deleteSkill", **at(skill))

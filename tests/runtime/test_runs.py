@@ -1,8 +1,9 @@
+import json
 from decimal import Decimal
 
 import pytest
 
-from tests.support.client import faults, kinds
+from tests.support.client import data_of, faults, kinds
 from tests.support.installation import eventually, unique
 from tests.support.model_server import ANSWER
 
@@ -120,7 +121,14 @@ def test_a_result_that_never_fits_fails(api, agent, model_server):
 
 
 @pytest.mark.parametrize(
-    "schema", [{"type": "objekt"}, {"type": "string"}, {"type": "object", "$ref": "other.json"}, [1]]
+    "schema",
+    [
+        {"type": "objekt"},
+        {"type": "string"},
+        {"type": "object", "$ref": "other.json"},
+        {"type": "object", "properties": {"a": {"$ref": "#/nope"}}},
+        [1],
+    ],
 )
 def test_an_unusable_schema_is_refused_before_any_request(api, agent, model_server, schema):
     payload = api.send("startRun", agentId=agent["id"], message="Hi", responseSchema=schema)
@@ -204,3 +212,12 @@ def test_a_draft_runs_as_it_was_when_the_run_was_accepted(api, agent, model_serv
     assert api.wait(run)["snapshot"]["draft"] is True
     assert [request.messages[0] for request in model_server.requests] == [("system", "Drafted")] * 2
     assert api.agent(agent["id"])["revision"] == 1
+
+
+def test_a_stream_that_just_stops_is_retried_and_an_answer_at_the_length_limit_is_marked(api, agent, model_server):
+    for finish in (None, "length"):
+        choice = {"index": 0, "delta": {"content": "Half a"}, "finish_reason": finish}
+        chunk = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": [choice]}
+        model_server.reply(raw=f"data: {json.dumps(chunk)}\n\n")
+    run = api.ask(agent)
+    assert (len(model_server.requests), run["output"], data_of(run, "message")[0]["partial"]) == (2, "Half a", True)

@@ -43,6 +43,8 @@ def test_problems_have_their_statuses(api):
     assert api.http.post(f"/agents/{agent['id']}/delete").status_code == 428
     assert api.http.post(f"/agents/{agent['id']}/delete", data={"expected_revision": 2}).status_code == 409
     assert api.http.post("/agents", data={"name": " "}).status_code == 400
+    not_text = {"expected_revision": 1, "field:instruction_files": "x"}
+    assert api.http.post(f"/agents/{agent['id']}/draft", data=not_text).status_code == 400
 
 
 def test_a_public_url_may_have_a_name_and_a_path(installation):

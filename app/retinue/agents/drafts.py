@@ -12,6 +12,7 @@ from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.revisions import get_revision
 from retinue.agents.saving import compare_with_base, lock_head, update_agent
 from retinue.agents.tables import DraftRow
+from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json, same
 from retinue.core.db import Session
@@ -32,10 +33,19 @@ class Unparsed:
 
 
 @dataclass(frozen=True)
+class Writer:
+    """One browser tab. It may not overwrite what another has typed since it last showed the draft."""
+
+    id: str
+    at: float  # When it showed the draft; in the draft itself, when it wrote.
+
+
+@dataclass(frozen=True)
 class Draft:
     base_revision: int
     patch: Patch = field(default_factory=Patch)
     unparsed: dict[Path, Unparsed] = field(default_factory=dict)
+    writers: dict[Path, Writer] = field(default_factory=dict)
 
     @property
     def paths(self) -> list[Path]:
@@ -46,6 +56,7 @@ class Draft:
             self,
             patch=Patch({path: value for path, value in self.patch.edits.items() if path not in paths}),
             unparsed={path: value for path, value in self.unparsed.items() if path not in paths},
+            writers={path: value for path, value in self.writers.items() if path not in paths},
         )
 
 
@@ -56,35 +67,39 @@ def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
         return Draft(agent.revision)
     data = json.loads(session.database.keyring.open(row.sealed, _place(actor, agent)))
     unparsed = {parse_path(path): Unparsed(*entry) for path, entry in data["unparsed"].items()}
-    return Draft(row.base_revision, Patch.from_json(data["edits"]), unparsed)
+    writers = {parse_path(path): Writer(*entry) for path, entry in data["writers"].items()}
+    return Draft(row.base_revision, Patch.from_json(data["edits"]), unparsed, writers)
 
 
 def edit_draft(
-    session: Session, actor: Actor, agent_id: str, seen_revision: int, edits: Mapping[Path, Json | Unparsed]
-) -> Draft:
+    session: Session,
+    actor: Actor,
+    agent_id: str,
+    seen_revision: int,
+    edits: Mapping[Path, Json | Unparsed],
+    writer: Writer | None = None,
+) -> None:
     """Add edits that were made while looking at `seen_revision`. One that restores what was seen is dropped."""
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
-    if unknown := [path for path in edits if path in KEYED_MAPS or not (path in FIELDS or path[:-1] in KEYED_MAPS)]:
-        raise Refused(
-            *(
-                Problem(Code.INVALID, "A draft changes single fields, and this is not one.", format_path(path))
-                for path in unknown
-            )
-        )
     seen = leaves(get_revision(session, agent, seen_revision).stored.document(session))
-    old = get_draft(session, actor, agent).without(edits)
-    values, unparsed = dict(old.patch.edits), dict(old.unparsed)
+    current, now = get_draft(session, actor, agent), clock.now().timestamp()
     for path, value in edits.items():
-        if isinstance(value, Unparsed):
-            unparsed[path] = value
-            continue
+        if path in KEYED_MAPS or not (path in FIELDS or path[:-1] in KEYED_MAPS):
+            raise refusal(Code.INVALID, "A draft changes single fields, and this is not one.", format_path(path))
+        last = current.writers.get(path)
+        is_unseen = writer and last and last.id != writer.id and last.at > writer.at
+        if is_unseen and value != current.unparsed.get(path, current.patch.edits.get(path)):
+            raise refusal(Code.CONFLICT, "You have changed this field elsewhere too.", format_path(path))
+    old = current.without(edits)
+    values, unparsed, writers = dict(old.patch.edits), dict(old.unparsed), dict(old.writers)
+    for path, value in edits.items():
         if path in FIELDS and same(value, FIELDS[path].default):
             value = None
         if not same(value, seen.get(path)):
-            values[path] = value
-    draft = Draft(min(old.base_revision, seen_revision) if old.paths else seen_revision, Patch(values), unparsed)
-    _store(session, actor, agent, draft)
-    return draft if draft.paths else Draft(agent.revision)
+            (unparsed if isinstance(value, Unparsed) else values)[path] = value
+            writers[path] = Writer(writer.id if writer else "", now)
+    base = min(old.base_revision, seen_revision) if old.paths else seen_revision
+    _store(session, actor, agent, Draft(base, Patch(values), unparsed, writers))
 
 
 def discard_draft(session: Session, actor: Actor, agent_id: str) -> None:
@@ -160,7 +175,8 @@ def _store(session: Session, actor: Actor, agent: SavedAgent, draft: Draft) -> N
         )
         return
     unparsed = {format_path(path): [entry.text, entry.error] for path, entry in draft.unparsed.items()}
-    text = json.dumps({"edits": draft.patch.to_json(), "unparsed": unparsed})
+    writers = {format_path(path): [entry.id, entry.at] for path, entry in draft.writers.items()}
+    text = json.dumps({"edits": draft.patch.to_json(), "unparsed": unparsed, "writers": writers})
     sealed = session.database.keyring.seal(text, _place(actor, agent))
     session.merge(
         DraftRow(agent_key=agent.key, user_id=actor.user_id, base_revision=draft.base_revision, sealed=sealed)

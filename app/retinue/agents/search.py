@@ -18,6 +18,7 @@ TERM_LENGTH = 24
 MAX_WORDS = 8
 # With more matches than this, reading agents in the list's order fills a page sooner than sorting them all.
 _COMMON = 200
+_STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe"})  # Unicode doesn't take these apart.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 _TERM = col(SearchTerm.term)
@@ -28,7 +29,8 @@ _MATCHES = (
 
 def fold(text: str) -> str:
     """Without case and accents."""
-    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+    plain = unicodedata.normalize("NFKD", text.casefold().translate(_STROKED))
+    return "".join(character for character in plain if not unicodedata.combining(character))
 
 
 def _words(text: str) -> list[str]:

@@ -1,22 +1,21 @@
 """Accepting and cancelling runs."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Protocol
 
-from jsonschema import Draft202012Validator, SchemaError
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field
 
 from retinue.agents.heads import Lock, agents_by_key
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.idempotency import once
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
+from retinue.core.schemas import ObjectSchema
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Resolution, Selection, resolve
@@ -50,31 +49,9 @@ class RunRequest:
     idempotency_key: str | None = None
 
 
-def _references(schema: Json) -> Iterator[str]:
-    if isinstance(schema, dict):
-        yield from (schema[key] for key in ("$ref", "$dynamicRef") if isinstance(schema.get(key), str))
-    for child in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
-        yield from _references(child)
-
-
 class _Input(Value):
     message: Annotated[str, Field(max_length=MAX_PROMPT), NOT_BLANK]
-    response_schema: dict[str, JsonValue] | None
-
-    @field_validator("response_schema")
-    @classmethod
-    def _usable(cls, schema: Document | None) -> Document | None:
-        if schema is None:
-            return None
-        try:
-            Draft202012Validator.check_schema(schema)
-        except SchemaError as error:
-            raise ValueError(f"This is not a JSON Schema: {error.message}.") from None
-        if schema.get("type") != "object":
-            raise ValueError('The schema must have "type": "object".')
-        if not all(reference.startswith("#") for reference in _references(schema)):
-            raise ValueError("A $ref must point inside the schema.")
-        return schema
+    response_schema: ObjectSchema | None
 
 
 def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> Run:

@@ -9,8 +9,8 @@ from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.executor import call_program
 from retinue.core.canonical import Document, same
 from retinue.core.db import Session
-from retinue.core.patterns import schema_faults
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.schemas import schema_problems, with_defaults
 from retinue.runtime import journal, rules
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.delegation import Delegation
@@ -31,7 +31,8 @@ async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: 
         return ToolResult(f"{_UNKNOWN} It can't be made again.", is_error=True)
     tool, authorities = reach.tool(name), attempt.snapshot.authorities
     bound = rules.bound_arguments(authorities, name)
-    arguments = rules.real_arguments(tool, given, bound)
+    # With defaults filled in, policies and approvers judge what the tool will really use.
+    arguments = with_defaults(tool.parameters, given) | bound
     await attempt.note(key, ToolCall(call_id=key, name=name, arguments=arguments, bound=list(bound)), arguments)
     verdict = rules.judge(authorities, tool, arguments)
     if starts:
@@ -65,11 +66,11 @@ def _folder(cwd: str | None) -> Path | None:
 def _check(tool: Tool, arguments: Document, bound: Document) -> None:
     if lost := bound.keys() - tool.parameters.get("properties", {}).keys():
         raise refusal(Code.INVALID, f"The tool no longer has the bound argument {', '.join(sorted(lost))}.")
-    faults = []
+    problems = []
     with suppress(Exception):  # A server's schema may be one that we can't use. The server checks it then.
-        faults = schema_faults(tool.parameters, arguments)
-    if faults:
-        raise refusal(Code.INVALID, f"The arguments are wrong: {'; '.join(faults)}.")
+        problems = schema_problems(tool.parameters, arguments)
+    if problems:
+        raise Refused(*problems)
 
 
 async def _ask(attempt: Attempt, key: str, question: Question) -> str | None:

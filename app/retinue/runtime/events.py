@@ -47,7 +47,7 @@ class Message(Payload):
 
     kind = "message"
     text: str = Field(description="The answer, which is untrusted Markdown.")
-    partial: bool = Field(default=False, description="Whether the run ended before the answer did.")
+    partial: bool = Field(default=False, description="Whether it was cut off, by the provider or by the run's end.")
     input_tokens: int = Field(default=0, description="Tokens sent.")
     output_tokens: int = Field(default=0, description="Tokens received, reasoning included.")
     estimated: bool = Field(default=False, description="Whether the provider reported no token counts.")

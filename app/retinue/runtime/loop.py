@@ -22,9 +22,9 @@ from pydantic_ai.tools import ToolDefinition
 
 from retinue.catalog.entries import ToolResult
 from retinue.core.canonical import Document, Json
-from retinue.core.patterns import schema_faults
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import storable, unstorable
+from retinue.core.schemas import schema_problems
+from retinue.core.validation import storable
 from retinue.runtime import events
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.rounds import answer_round
@@ -116,11 +116,7 @@ def _answer(schema: Document | None, text: str) -> Answer | str:
         value = json.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", text))
     except (ValueError, RecursionError) as error:
         return f"The answer is not JSON: {error}."
-    try:
-        faults = list(map(str, unstorable(value))) or schema_faults(schema, value)
-    except Exception as error:  # Such as a $ref that leads nowhere.
-        raise refusal(Code.INVALID, f"The schema can't be used: {error}", "response_schema") from None
-    return "; ".join(faults) + "." if faults else Answer(json.dumps(value, ensure_ascii=False), value)
+    return " ".join(map(str, schema_problems(schema, value))) or Answer(json.dumps(value, ensure_ascii=False), value)
 
 
 def _reply(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:

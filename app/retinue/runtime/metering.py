@@ -34,6 +34,7 @@ def metered(model: ResolvedModel, instructions: str, sent: list[ModelMessage], r
         cost = (input_tokens * info.input_price + output_tokens * info.output_price) * _MICRO
     return Message(
         text=response.text or "",
+        partial=response.finish_reason in ("length", "content_filter"),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
         estimated=estimated,

@@ -96,6 +96,8 @@ async def _stream(
                 if isinstance(event.delta, TextPartDelta):
                     pending.append(event.delta.content_delta)
         response = stream.get()
+    if not (response.provider_details or {}).get("finish_reason") and not response.usage.total_tokens:
+        raise ConnectionError("the stream ended before the answer did")
     for part in response.parts:
         if isinstance(part, TextPart):
             part.content = storable(part.content)

@@ -54,13 +54,6 @@ def visible_schema(authorities: Sequence[Authority], tool: Tool) -> Document:
     return schema | {"properties": properties, "required": [n for n in schema.get("required", []) if n not in bound]}
 
 
-def real_arguments(tool: Tool, given: Document, bound: Document) -> Document:
-    """With defaults filled in, so that policies and approvers judge what the tool will really use."""
-    properties = tool.parameters.get("properties", {}).items()
-    defaults = {name: p["default"] for name, p in properties if isinstance(p, dict) and p.get("default") is not None}
-    return defaults | given | bound
-
-
 def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document) -> Verdict:
     """Each authority is asked by itself, and the strictest answer holds."""
     verdict = Verdict()

@@ -11,8 +11,8 @@ from retinue.catalog.secrets.store import scrub_all
 from retinue.catalog.skills.reading import read_skill, read_skill_file
 from retinue.core.canonical import Document
 from retinue.core.globs import Globs
-from retinue.core.patterns import schema_faults
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable, unstorable
 from retinue.core.wording import counted
 from retinue.resolver.instructions import LISTED_SKILLS
@@ -85,7 +85,7 @@ class Toolbox:
                 else:
                     result = await call_tool(attempt, self._reach, key, name, arguments)
             except Refused as error:
-                result, refused = ToolResult(" ".join(p.message for p in error.problems), is_error=True), True
+                result, refused = ToolResult(str(error), is_error=True), True
             await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
             result = replace(result, text=_bounded(storable(await attempt.read(scrub_all, result.text))))
             payload = events.ToolResult(
@@ -111,8 +111,8 @@ class Toolbox:
         return own
 
     async def _call_own(self, name: str, arguments: Document) -> tuple[ToolResult, list[str]]:
-        if faults := schema_faults(_OWN_SCHEMAS[name], arguments):
-            raise refusal(Code.INVALID, "; ".join(faults))
+        if problems := schema_problems(_OWN_SCHEMAS[name], arguments):
+            raise Refused(*problems)
         if name == "tool_search":
             return self._search(arguments["query"])
         skill = self._reach.skill(arguments["name"]).name

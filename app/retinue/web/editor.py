@@ -15,7 +15,7 @@ from retinue.core.paths import parse_path
 from retinue.core.problems import Code, Refused, refusal
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Selection, resolve
-from retinue.spec.base import Tab
+from retinue.spec.base import Control, Tab
 from retinue.spec.fields import field_of
 from retinue.spec.patch import leaves
 from retinue.web.editor_state import EditorState, field_at_fault, groups_on, load_state, tab_of
@@ -48,22 +48,25 @@ async def show_editor(visit: Visit, **context: Any) -> Response:
 async def keep_typing(visit: Visit) -> Response:
     """Takes the controls that were touched, by path, and answers with the parts of the page that follow."""
     texts = {name.removeprefix("field:"): visit.text(name) for name in visit.form if name.startswith("field:")}
-    await visit.write(_edit, visit.path["id"], visit.expected_revision, texts)
+    writer = drafts.Writer(visit.text("writer")[:64], visit.number("shown_at") / 1000) if visit.text("writer") else None
+    await visit.write(_edit, visit.path["id"], visit.expected_revision, texts, writer)
     state = await editor_state(visit)
-    return visit.render(
-        "agents/draft_status.html", state=state, agent=state.agent, tab=current_tab(visit), view="configure"
-    )
+    return visit.render("agents/draft_status.html", state=state, agent=state.agent, tab=current_tab(visit))
 
 
-def _edit(session: Session, actor: Actor, agent_id: str, revision: int, texts: dict[str, str]) -> None:
+def _edit(
+    session: Session, actor: Actor, agent_id: str, revision: int, texts: dict[str, str], writer: drafts.Writer | None
+) -> None:
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
     seen = leaves(get_revision(session, agent, revision).stored.document(session))
     edits = {}
     for name, text in texts.items():
         path = parse_path(name)
         field = field_of(path)
-        edits[path] = from_text(field, text, seen.get(path)) if field else text
-    drafts.edit_draft(session, actor, agent_id, revision, edits)
+        if field is None or (field.editor.control is Control.FILES and not field.merges_by_key):
+            raise refusal(Code.INVALID, "This field is not edited as text.", name)
+        edits[path] = from_text(field, text, seen.get(path))
+    drafts.edit_draft(session, actor, agent_id, revision, edits, writer)
 
 
 @pages.post("/reset")

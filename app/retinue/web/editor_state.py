@@ -7,6 +7,7 @@ from retinue.agents.drafts import Draft, draft_problems, get_draft
 from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.catalog.current import Catalog, current_catalog
+from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
@@ -15,7 +16,7 @@ from retinue.core.problems import Code, Problem
 from retinue.resolver.resolution import Assessment, assess, assess_agents
 from retinue.spec.base import Tab
 from retinue.spec.config import NamedConfig
-from retinue.spec.diff import Change, diff
+from retinue.spec.diff import Change
 from retinue.spec.fields import FIELDS, FieldSpec, field_of
 from retinue.spec.patch import Leaves, leaves
 from retinue.web.form_values import to_text
@@ -30,6 +31,7 @@ class EditorState:
     errors: list[Problem]  # Why the draft can't be saved.
     head: Assessment
     drafted: Assessment | None  # None while the draft has errors.
+    read_at: float
 
     @cached_property
     def document(self) -> Document:
@@ -41,8 +43,10 @@ class EditorState:
 
     @cached_property
     def changes(self) -> list[Change]:
-        unparsed = [Change(path, self.values.get(path), entry.text) for path, entry in self.draft.unparsed.items()]
-        return [*diff(self.saved, self.document), *unparsed]
+        """Also edits that someone else has saved alike since, which stay in the draft until it is saved."""
+        saved = leaves(self.saved)
+        edits = self.draft.patch.edits | {path: entry.text for path, entry in self.draft.unparsed.items()}
+        return [Change(path, saved.get(path), value) for path, value in edits.items()]
 
     @property
     def is_stale(self) -> bool:
@@ -95,17 +99,17 @@ def groups_on(tab: Tab) -> dict[str, list[FieldSpec]]:
 
 
 def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
-    agent = get_agent(session, actor, agent_id)
+    now, agent = clock.now().timestamp(), get_agent(session, actor, agent_id)
     draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
     (head,) = assess_agents(session, [agent])
     if not draft.paths:
-        return EditorState(agent, draft, saved, catalog, [], head, head)
+        return EditorState(agent, draft, saved, catalog, [], head, head, now)
     if errors := draft_problems(session, actor, agent, draft, saved):
-        return EditorState(agent, draft, saved, catalog, errors, head, None)
+        return EditorState(agent, draft, saved, catalog, errors, head, None, now)
     config = NamedConfig.model_validate(draft.patch.apply(saved))
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
     drafted = assess(session, catalog, config, config.workspace.files, grants)
-    return EditorState(agent, draft, saved, catalog, [], head, drafted)
+    return EditorState(agent, draft, saved, catalog, [], head, drafted, now)
 
 
 def _tab_at(path: Path) -> Tab | None:

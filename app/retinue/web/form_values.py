@@ -1,6 +1,5 @@
 """Between a field's value and the text in its control."""
 
-import difflib
 import json
 import re
 from collections import Counter
@@ -10,6 +9,7 @@ from retinue.core.canonical import Json
 from retinue.core.validation import unstorable
 from retinue.spec.base import Control
 from retinue.spec.fields import FieldSpec
+from retinue.web.lines import align
 from retinue.web.rendering import as_json, as_text
 
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
@@ -68,8 +68,7 @@ def keep_line_ends(text: str, saved: str) -> str:
     kinds = Counter(end for _, end in old if end)
     ends = [kinds.most_common(1)[0][0] if kinds else "\n"] * len(lines)
     if len(kinds) > 1:
-        matcher = difflib.SequenceMatcher(None, [line for line, _ in old], [line for line, _ in lines])
-        for tag, start, stop, new_start, new_stop in matcher.get_opcodes():
+        for tag, start, stop, new_start, new_stop in align([line for line, _ in old], [line for line, _ in lines]):
             if tag in ("equal", "replace"):
                 for (_, end), index in zip(old[start:stop], range(new_start, new_stop), strict=False):
                     ends[index] = end or ends[index]

@@ -1,9 +1,7 @@
 """The Jinja environment, and how values are shown."""
 
-import difflib
 import json
 from datetime import datetime
-from itertools import islice
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
@@ -14,6 +12,10 @@ from retinue.core.canonical import Json
 from retinue.core.paths import Path, format_path
 from retinue.core.wording import counted, dollars
 from retinue.spec.fields import field_of
+from retinue.web.lines import align
+
+_CONTEXT = 3
+_MAX_LINES = 4_000
 
 # No HTML, and no images: loading one would tell another host what the model chose to put in its address.
 _MARKDOWN = MarkdownIt("js-default").disable("image")
@@ -41,10 +43,21 @@ def as_json(value: Json) -> str:
 
 
 def line_diff(before: Json, after: Json) -> list[tuple[str, str]]:
-    """Changed lines with some context, each with its mark: "+", "-", " ", or "@" for a gap."""
+    """Changed lines with some context, each with its mark: "+", "-" or " "."""
     old, new = ([] if value is None else as_text(value).split("\n") for value in (before, after))
-    lines = islice(difflib.unified_diff(old, new, lineterm=""), 3, None)
-    return [(line[0], "…" if line[0] == "@" else line[1:]) for line in lines]
+    marked: list[tuple[str, str]] = []
+    for tag, start, stop, new_start, new_stop in align(old, new):
+        if tag != "equal":
+            marked += [*(("-", line) for line in old[start:stop]), *(("+", line) for line in new[new_start:new_stop])]
+            continue
+        same = old[start:stop]
+        shown = same if len(same) <= 2 * _CONTEXT + 1 else [*same[:_CONTEXT], "…", *same[-_CONTEXT:]]
+        marked += [(" ", line) for line in shown]
+    return (
+        marked
+        if len(marked) <= _MAX_LINES
+        else [*marked[:_MAX_LINES], (" ", f"… {len(marked) - _MAX_LINES:,} more lines")]
+    )
 
 
 def field_title(path: Path) -> str:

@@ -31,6 +31,7 @@ from retinue.catalog.mcp.tools import catalog_name, risk_of, well_formed
 from retinue.catalog.secrets.store import MIN_SCRUBBED, scrub
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Database
+from retinue.core.outbound import allowed_addresses
 from retinue.core.validation import storable
 from retinue.core.wording import counted
 
@@ -48,7 +49,7 @@ class Connection:
     """The SDK's client must be left by the task that entered it, so `hold` runs in a task of its own."""
 
     def __init__(self, database: Database, target: Target, signer: Signer | None = None) -> None:
-        self.target = target
+        self.target, self._settings = target, database.settings
         self.names: dict[str, str] = {}  # The server's name for each catalog name, as last listed.
         self.tools_changed = asyncio.Event()
         self.closed = False
@@ -174,8 +175,13 @@ class Connection:
             headers=self.target.headers,
             auth=self._credentials.provider(),
             timeout=httpx2.Timeout(self.target.settings.connect_timeout_seconds, read=None),
-            event_hooks={"response": [self._on_response]},
+            event_hooks={"request": [self._on_request], "response": [self._on_response]},
         )
+
+    async def _on_request(self, request: httpx2.Request) -> None:
+        """An admin chose the server's host. Any other, as for OAuth, is only the server's word."""
+        if request.url.host != httpx2.URL(str(self.target.settings.url)).host:
+            await allowed_addresses(self._settings, request.url)
 
     async def _on_response(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":

@@ -13,10 +13,10 @@ from retinue.catalog.entries import Risk
 from retinue.catalog.programs.decorator import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from retinue.catalog.programs.names import checked_name
 from retinue.catalog.programs.placeholders import names_in
-from retinue.catalog.programs.schemas import schema_fault
 from retinue.core.canonical import Document
 from retinue.core.outbound import parse_url
 from retinue.core.problems import Code, Problem, Refused
+from retinue.core.schemas import object_schema
 from retinue.core.validation import NOT_BLANK, Value, validate
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
@@ -42,9 +42,12 @@ def checked_application(fields: Document) -> Application:
 
 
 def _faults(application: Application) -> Iterator[tuple[str, str]]:
-    if fault := schema_fault(application.parameters):
-        yield "parameters", fault
-    elif application.command and application.url is None:
+    try:
+        object_schema(application.parameters)
+    except ValueError as error:
+        yield "parameters", str(error)
+        return
+    if application.command and application.url is None:
         yield from (("command", fault) for fault in _command_faults(application.command, application.parameters))
     elif application.url and application.command is None:
         yield from (("url", fault) for fault in _url_faults(application.url, application.parameters))

@@ -14,12 +14,12 @@ from retinue.catalog.programs.builtin import BuiltIn
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.loading import file_source, installed_sources, load, programs_folder
 from retinue.catalog.programs.registry import Function, SavedApplication, definitions
-from retinue.catalog.programs.schemas import checked_arguments
 from retinue.catalog.programs.signatures import Signature
 from retinue.catalog.programs.threads import in_thread
 from retinue.catalog.secrets.store import scrub_all
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, Refused, refusal
+from retinue.core.schemas import schema_problems, with_defaults
 from retinue.core.validation import storable
 
 MAX_RESULT = 50_000
@@ -45,8 +45,11 @@ async def _call(context: CallContext, name: str, arguments: Document) -> ToolRes
         raise refusal(Code.NOT_FOUND, f'There is no Program "{name}".')
     if isinstance(definition, SavedApplication):
         with _judging_arguments():
-            checked = checked_arguments(definition.tool.parameters, arguments)
-        return await call_application(context, definition, checked)
+            # An argument that the schema doesn't declare is refused, unless it allows others.
+            schema = {"unevaluatedProperties": False} | definition.tool.parameters
+            if problems := schema_problems(schema, arguments):
+                raise Refused(*problems)
+        return await call_application(context, definition, with_defaults(schema, arguments))
     signature = definition.signature if isinstance(definition, BuiltIn) else await _signature(context, definition)
     with _judging_arguments():
         call = partial(signature.function, **signature.keywords(context, arguments))

@@ -10,7 +10,7 @@ from sqlmodel import select
 
 from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
-from retinue.catalog.current import read_catalog
+from retinue.catalog.current import current_catalog, read_catalog
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
 from retinue.catalog.providers.presets import official_url
 from retinue.catalog.providers.tables import DefaultModel, ProviderRow
@@ -153,6 +153,9 @@ def _connect(session: Session, actor: Actor, row: ProviderRow, new: Connection) 
         raise refusal(Code.INVALID, "Give a key or the name of a secret, not both.", "secret")
     if new.api_key:
         name = _secret_name(row.id)
+        if others := [user for user in current_catalog(session).users_of_secret(name) if user != f"provider {row.id}"]:
+            message = f'The new key would also go to {", ".join(others)}. Rotate "{name}" in Settings instead.'
+            raise refusal(Code.IN_USE, message, "api_key")
         if existing := session.get(Secret, name):
             secrets.rotate_secret(session, actor, name, existing.revision, new.api_key)
         else:
