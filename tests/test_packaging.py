@@ -44,7 +44,7 @@ def test_an_installed_retinue_does_the_main_job(installation, model_server, sour
     run(uv, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
     run(uv, "pip", "install", "--python", "venv", "--constraint", ROOT / "constraints.txt", package, cwd=tmp_path)
     shutil.rmtree(source)
-    installation.command = [tmp_path / "venv/bin/retinue"]
+    installation.command, installation.forks = [tmp_path / "venv/bin/retinue"], False
 
     api = installation.serve().api
     api.add_provider(model_server, makeDefault=None)

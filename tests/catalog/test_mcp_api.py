@@ -141,3 +141,13 @@ def test_oauth_signs_in_renews_and_keeps_its_tokens_sealed(server, shared, api, 
         assert not moved["mcpServer"]["signedIn"]
         assert secrets_of(api, sample.id) == {}
     remove_server(api, sample.id)
+
+
+def test_a_private_host_that_only_the_server_names_is_not_contacted(api, tmp_path):
+    sample = Sample(tmp_path, oauth=True)
+    with sample.listening() as url:
+        sample.change(authority=url.replace("127.0.0.1", "localhost"))
+        api.send("createMcpServer", id=sample.id, url=f"{url}/mcp")
+        assert "RETINUE_OUTBOUND_ALLOW" in api.http.post(f"/mcp/{sample.id}/sign-in").text
+        assert sample.noted("issued") == []
+    remove_server(api, sample.id)

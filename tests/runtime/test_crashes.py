@@ -117,7 +117,10 @@ def test_a_run_that_lost_its_workflow_gets_another_and_ended_workflows_are_delet
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, "FAILED"), (signal.SIGINT, "CANCELLED")])
 def test_a_commands_run_ends_with_the_command(shared, api, agent, model_server, sent, status):
     model_server.hold("Streamed early")
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     with shared.spawn("run", agent["id"], "Hi", stdout=subprocess.PIPE) as command:
+        signal.signal(signal.SIGINT, previous)
         assert command.stdout.read(8) == "Streamed"
         command.send_signal(sent)
     (run,) = api.query("query($id: ID) { runs(agentId: $id) { nodes { id } } }", id=agent["id"])["nodes"]

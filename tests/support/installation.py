@@ -13,6 +13,7 @@ from retinue import wiring
 from retinue.auth.tokens import create_token
 from retinue.core.settings import Settings
 from tests.support.client import Client
+from tests.support.forking import Fork
 
 _FOREIGN = re.compile(r"RETINUE_|OPENAI_|ANTHROPIC_|GOOGLE_|GEMINI_|OPENROUTER_")
 
@@ -35,7 +36,7 @@ class Installation:
         self.folder, self.data = folder, folder / "data"
         self.outside = folder / "outside"
         self.outside.mkdir()
-        self.command = [sys.executable, "-m", "retinue"]
+        self.command, self.forks = [sys.executable, "-m", "retinue"], True
         self.env = {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)}
         self.env |= {"RETINUE_DATA": str(self.data), "RETINUE_WORKSPACE_ROOTS": str(self.outside)}
         if database_url:
@@ -55,6 +56,14 @@ class Installation:
         out, err = process.communicate(input, timeout=280)
         assert process.returncode == status, out + err
         return err if status else out
+
+    def start_server(self, port, env, log):
+        arguments = ["serve", "--port", str(port), "--no-open"]
+        with log.open("w") as output:
+            if not self.forks:
+                return self.spawn(*arguments, env=env, stdout=output, stderr=output)
+        self._processes.append(Fork(arguments, self.env | (env or {}), self.folder, log))
+        return self._processes[-1]
 
     def serve(self, port=0, env=None):
         self.servers.append(Server(self, port, env))
@@ -89,10 +98,7 @@ class Server:
     def __init__(self, installation, port, env):
         self.installation = installation
         self._log = installation.folder / f"{unique('server')}.log"
-        with self._log.open("w") as log:
-            self.process = installation.spawn(
-                "serve", "--port", str(port), "--no-open", env=env, stdout=log, stderr=log
-            )
+        self.process = installation.start_server(port, env, self._log)
 
         def address():
             assert self.process.poll() is None, f"The server ended:\n{self.output}"

@@ -32,7 +32,13 @@ class Authority:
         return self.access.get(token) == self.plan()["access_epoch"]
 
     async def resource(self, request):
-        return JSONResponse({"resource": self.url, "authorization_servers": [self.url], "scopes_supported": ["tools"]})
+        return JSONResponse(
+            {
+                "resource": self.url,
+                "authorization_servers": [self.plan()["authority"] or self.url],
+                "scopes_supported": ["tools"],
+            }
+        )
 
     async def metadata(self, request):
         paths = {"authorization": "authorize", "token": "token", "registration": "register"}

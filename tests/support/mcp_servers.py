@@ -19,6 +19,7 @@ _PLAN = {
     "down": False,
     "oauth": False,
     "deny": False,
+    "authority": None,  # Another address to advertise for signing in.
     "access_epoch": 0,  # Changing one voids the tokens of that kind.
     "refresh_epoch": 0,
 }

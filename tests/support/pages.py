@@ -8,14 +8,17 @@ from playwright.sync_api import expect
 
 _OVERFLOWING = """() => [...document.querySelectorAll("html, .panel, .page, .chat-log, .dialog-body")]
     .filter((element) => element.scrollWidth > element.clientWidth + 1).map((element) => element.className)"""
+_VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+    .map(({id, nodes}) => [id, nodes.map((node) => node.html)])"""
 
 
 def check(page, name):
     """No axe violation and nothing sideways. With SCREENSHOTS set to a folder, a picture goes there."""
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=Path(folder, f"{name}-{page.viewport_size['width']}.png"), caret="initial")
-    violations = Axe().run(page).response["violations"]
-    assert [(violation["id"], [node["html"] for node in violation["nodes"]]) for violation in violations] == []
+    if not page.evaluate("() => 'axe' in window"):
+        page.evaluate(f"() => {{ {Axe().axe_script} }}")
+    assert page.evaluate(_VIOLATIONS) == []
     assert page.evaluate(_OVERFLOWING) == []
 
 

@@ -21,7 +21,7 @@ from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.diff import Comparison
 from retinue.spec.fields import FIELDS, KEYED_MAPS
-from retinue.spec.patch import Patch, leaves
+from retinue.spec.patch import Leaves, Patch, leaves
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,8 @@ def edit_draft(
         if path in FIELDS and same(value, FIELDS[path].default):
             value = None
         if not same(value, seen.get(path)):
-            (unparsed if isinstance(value, Unparsed) else values)[path] = value
+            kept: Leaves = unparsed if isinstance(value, Unparsed) else values
+            kept[path] = value
             writers[path] = Writer(writer.id if writer else "", now)
     base = min(old.base_revision, seen_revision) if old.paths else seen_revision
     _store(session, actor, agent, Draft(base, Patch(values), unparsed, writers))

@@ -6,6 +6,7 @@ same transaction as the events, so DBOS's tables never hold a prompt, an answer 
 
 import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import cast
 
@@ -135,3 +136,5 @@ async def durable(runner: Runner, url: str | None) -> AsyncIterator[DurableLaunc
                 task.cancel()
             await asyncio.gather(*executing, return_exceptions=True)
             DBOS.destroy(destroy_registry=True)
+            # DBOS had made its own thread pool the loop's, and has now shut that down.
+            asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())

@@ -32,6 +32,7 @@ from retinue.catalog.secrets.store import MIN_SCRUBBED, scrub
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Database
 from retinue.core.outbound import allowed_addresses
+from retinue.core.problems import Refused
 from retinue.core.validation import storable
 from retinue.core.wording import counted
 
@@ -220,7 +221,7 @@ class Connection:
     def _cause(self, error: BaseException, seconds: int) -> str:
         while inner := _inner(error):
             error = inner
-        if isinstance(error, Failure):
+        if isinstance(error, Failure | Refused):
             return str(error)
         if isinstance(error, TimeoutError | httpx2.TimeoutException):
             return f"The server did not answer within {counted(seconds, 'second')}."
