@@ -29,7 +29,9 @@ def main():
                 with psycopg.connect(f"{cluster}/postgres", autocommit=True) as connection:
                     connection.execute(f"CREATE DATABASE {name}")
             folder = Path(scope.enter_context(tempfile.TemporaryDirectory()))
-            return scope.enter_context(closing(Installation(folder, cluster and f"{cluster}/{name}")))
+            installation = Installation(folder, cluster and f"{cluster}/{name}")
+            installation.forks = False
+            return scope.enter_context(closing(installation))
 
         database = "PostgreSQL" if cluster else "SQLite"
         print(f"{database}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")

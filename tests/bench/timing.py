@@ -3,8 +3,8 @@ import json
 import statistics
 import time
 
-WARM_UP = 30
-SAMPLES = 300
+WARM_UP = 10
+SAMPLES = 100
 
 
 class Connection:

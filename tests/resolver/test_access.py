@@ -5,10 +5,10 @@ import json
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from tests.support.mcp_servers import add_server
 
 from tests.support.client import data_of, faults, results
 from tests.support.installation import unique
+from tests.support.mcp_servers import add_server
 
 pytestmark = pytest.mark.own_catalog
 
@@ -179,7 +179,7 @@ def test_only_an_admin_grants_what_is_restricted(server, api, catalog, model):
 
     theirs, mine = editor.create(model=model, tools=named), api.create(model=model, tools=named)
     theirs = api.update(theirs, description="An admin saves something else")
-    copy = editor.ok("duplicateAgent", "agent { id }", id=mine["id"])["agent"]
+    copy = api.ok("duplicateAgent", "agent { id }", id=mine["id"])["agent"]
     assert [status(agent) for agent in (theirs, copy, api.create(model=model), mine)] == ["NOT_GRANTED"] * 3 + [
         "AVAILABLE"
     ]

@@ -111,7 +111,8 @@ def insert_agent(
                 key, candidate, 1, False, str(row.position), now, now, actor.label, Stored(key, fields, files)
             )
             _add_revision(session, None, agent, texts, note)
-            follow_selection(session, actor, key, candidate, None, config)
+            if note is None:  # Copying an agent is not selecting what it names.
+                follow_selection(session, actor, key, candidate, None, config)
             record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
@@ -184,7 +185,8 @@ def _save(
     if not advanced.rowcount:
         raise Conflict(get_agent(session, actor, head.id), head.revision)
     _add_revision(session, head.stored, agent, texts, note)
-    follow_selection(session, actor, head.key, head.id, head.stored.config, config)
+    if note is None:  # Restoring a revision is not selecting what it names.
+        follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
     return agent
 

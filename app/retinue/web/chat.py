@@ -1,7 +1,7 @@
 """The chat beside the editor."""
 
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sse_starlette import EventSourceResponse
@@ -46,9 +46,11 @@ def _turn(session: Session, actor: Actor, run_id: str) -> Turn:
     return Turn(run, records.events_after(session, run_id), pauses_of(session, [run])[0])
 
 
-def _switched_off(session: Session, actor: Actor, agent_id: str, draft: bool, off: list[str]) -> Patch:
+def _switched_off(session: Session, actor: Actor, selection: Selection, conversation_id: str, off: list[str]) -> Patch:
     """The tool menu's choices, as overrides that add to the agent's own denies."""
-    denied = resolve(session, actor, Selection(agent_id, draft=draft)).config.tools.disabled
+    if not off and not (conversation_id and records.get_conversation(session, actor, conversation_id).overrides):
+        return Patch()
+    denied = resolve(session, actor, selection).config.tools.disabled
     return Patch({("tools", "disabled"): list(dict.fromkeys([*denied, *off]))})
 
 
@@ -82,11 +84,13 @@ async def open_chat(visit: Visit) -> Response:
 
 @pages.post("/agents/{id}/chat")
 async def send(visit: Visit) -> Response:
-    agent_id, draft = visit.path["id"], bool(visit.text("draft"))
-    off = await visit.read(_switched_off, agent_id, draft, list(map(str, visit.form.getlist("off"))))
+    selection = Selection(visit.path["id"], draft=bool(visit.text("draft")))
+    off = await visit.read(
+        _switched_off, selection, visit.text("conversation"), list(map(str, visit.form.getlist("off")))
+    )
     request = accept.RunRequest(
         visit.text("message"),
-        Selection(agent_id, draft=draft, conversation_overrides=off),
+        replace(selection, conversation_overrides=off),
         visit.text("conversation") or None,
         idempotency_key=visit.text("idempotency_key"),
     )

@@ -113,7 +113,7 @@ def _as_yaml(header: str) -> list[tuple[str, str]] | None:
     for key, value in root.value:
         written = text(value)
         if key.value == "description" and isinstance(value, yaml.ScalarNode) and not value.style and written:
-            # YAML would cut "Fixes issue #12" short, taking the rest for a comment.
+            # YAML would cut "Uses colour #12" short, taking the rest for a comment.
             rest = header[value.end_mark.index :].partition("\n")[0]
             written += rest if re.match(r"[ \t]+#\S", rest) else ""
         pairs.append((text(key), written))
