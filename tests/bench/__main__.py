@@ -35,7 +35,7 @@ def main():
 
         database = "PostgreSQL" if cluster else "SQLite"
         print(f"{database}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
-        for suite in SUITES:
+        for suite in [suite for suite in SUITES if suite.NOUN in sys.argv] or SUITES:
             with ExitStack() as scope:
                 sides = [suite.prepare(new_installation(scope), model_server, size) for size in suite.SIZES]
                 compare([f"{size:,} {suite.NOUN}" for size in suite.SIZES], sides)

@@ -1,9 +1,8 @@
 """One agent with every tool of a large MCP server."""
 
-from tests.support.mcp_servers import add_server
-
 from tests.bench.agents import RUN
 from tests.bench.timing import Connection
+from tests.support.mcp_servers import add_server
 
 SIZES, NOUN = (100, 10_000), "tools"
 
@@ -16,7 +15,9 @@ def prepare(installation, model_server, size):
     server.api.add_provider(model_server, makeDefault=True)
     add_server(server.api, installation.folder, {"id": "large"}, numbered=size, page_size=1000)
     connection = Connection(server)
-    print(f"With {size:,} tools the editor's page has {len(connection.get('/agents/general/programs')):,} bytes.")
+    print(
+        f"With {size:,} tools the editor's page has {len(Connection(server).get('/agents/general/programs')):,} bytes."
+    )
 
     def run(_):
         assert connection.query(RUN, id="general")["run"]["output"]

@@ -179,6 +179,7 @@ def test_the_list_is_searched_and_paged_with_ones_own_favourites_first(server, a
 
 
 def test_a_new_installation_has_entry_points_git_status_and_its_risky_programs_off(installation):
+    installation.forks = False  # PYTHONPATH is read only when Python starts.
     site, folder = installation.folder / "site", installation.data / "programs"
     (site / "kit-1.0.dist-info").mkdir(parents=True)
     (site / "kit-1.0.dist-info/METADATA").write_text("Name: kit\nVersion: 1.0\n")

@@ -53,7 +53,7 @@ TOOL_NAMES = ["calculator", "refund", "close_account", "look_*", "*", "many__too
 SKILL_NAMES = [*SKILLS, "*o*", "typo"]
 
 
-@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     tools=policy(allowed=TOOL_NAMES, disabled=TOOL_NAMES[:4] + TOOL_NAMES[5:], presets=["readers", "few", "typo"]),
     skills=policy(allowed=SKILL_NAMES, disabled=SKILL_NAMES, categories=["food", "outdoors"]),

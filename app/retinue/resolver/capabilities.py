@@ -86,7 +86,10 @@ class CapabilitySet:
         texts = self.catalog.remember(
             ("texts", self.section), lambda: {n: f"{n} {e.description}".casefold() for n, e in entries.items()}
         )
-        return lambda name: all(word in texts.get(name, name) for word in words)
+        found = texts | {name: name.casefold() for name in self.missing} if self.missing else texts
+        for word in words:
+            found = {name: text for name, text in found.items() if word in text}
+        return found.__contains__
 
     def page(
         self, window: Window, status: CapabilityStatus | None = None, keep: Callable[[str], bool] | None = None
@@ -95,8 +98,9 @@ class CapabilitySet:
         (after,) = window.start("")
         names = self.catalog.remember(("names", self.section), lambda: list(self.entries_by_name))
         existing = () if status is CapabilityStatus.MISSING else islice(names, bisect_right(names, after), None)
-        candidates = heapq.merge(existing, (name for name in self.missing if name > after))
-        found = (entry for entry in map(self.of, filter(keep, candidates)) if status in (None, entry.status))
+        missing = (name for name in self.missing if name > after)
+        candidates = heapq.merge(filter(keep, existing), filter(keep, missing))
+        found = (entry for entry in map(self.of, candidates) if status in (None, entry.status))
         return window.page(list(islice(found, window.limit)), lambda entry: (entry.name,))
 
 

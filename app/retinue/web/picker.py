@@ -53,10 +53,12 @@ def _entries(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], st
     matches, source = found.matching(visit.text("search")), visit.text("source")
 
     def keep(name: str) -> bool:
-        entry = found.entries_by_name.get(name)
-        if isinstance(entry, Tool) and (entry.source != source if source else kind == "programs" and entry.server):
+        if not matches(name):
             return False
-        return matches(name)
+        entry = found.entries_by_name.get(name)
+        if not isinstance(entry, Tool):
+            return True
+        return entry.source == source if source else not (kind == "programs" and entry.server)
 
     def row(capability: Capability) -> Row:
         entry = found.entries_by_name.get(capability.name)
