@@ -2,10 +2,10 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from tests.support.mcp_servers import add_server
 
 from tests.browser.test_chat import say
 from tests.support.installation import unique
+from tests.support.mcp_servers import add_server
 from tests.support.model_server import ANSWER
 from tests.support.pages import button, check, dialog, expect_status, field, open_tab, press, save, tab_to
 

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from tests.support.mcp_servers import add_server
 
 from tests.support.client import data_of, faults, results
+from tests.support.mcp_servers import add_server
 
 pytestmark = pytest.mark.own_catalog
 
