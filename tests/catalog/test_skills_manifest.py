@@ -43,7 +43,7 @@ def test_a_skill_without_a_body_loads_with_a_warning():
         ("*Always* use this", "*Always* use this"),
         ("[To be written]", "[To be written]"),
         ("no", "no"),
-        ("Fixes issue #12 and others", "Fixes issue #12 and others"),
+        ("Uses colour #12 and others", "Uses colour #12 and others"),
         ('"A NUL \\0"', "A NUL \ufffd"),
     ],
 )

@@ -34,7 +34,7 @@ class ToolPolicy(Section):
         default=AccessMode.ALL, title="Programs", description=_MODE
     )
     allowed: Annotated[Names, _selected(Tab.PROGRAMS, "programs")] = Field(
-        default=[], title="Selected Programs", description="One a line: a name, or a glob such as order_*."
+        default=[], title="Selected Programs", description="Names, or globs such as order_*."
     )
     presets: Annotated[Names, _selected(Tab.PROGRAMS, "presets")] = Field(
         default=[], title="Presets", description="Shared sets of tools, which add to the selected ones."
