@@ -9,7 +9,6 @@ from retinue.core.globs import Globs
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.calls import CallPolicy, ToolResource
 from retinue.spec.units import MAX_ENTRIES, EntryName, Names
-from retinue.spec.workspace import AbsolutePath
 
 _MODE = "`all` is all that is enabled and granted now. `selected` with nothing selected is nothing."
 _CALLS = "When a tool is called"
@@ -112,14 +111,3 @@ class McpPolicy(Section):
             if name in denied or not (mode is AccessMode.ALL or (mode is AccessMode.SELECTED and name in allowed)):
                 raise ValueError(f'"{name}" is required, but the mode or the lists exclude it.')
         return required
-
-
-class Environment(Section):
-    """Where an agent's Programs work."""
-
-    cwd: Annotated[AbsolutePath | None, Editor(Tab.ADVANCED, Control.LINE, "Environment", unset="None")] = Field(
-        default=None,
-        title="Working folder",
-        description="Where file and shell Programs work. It is no sandbox. "
-        "Only an admin can choose one that is not under RETINUE_WORKSPACE_ROOTS.",
-    )

@@ -24,6 +24,8 @@ class Tab(StrEnum):
     PROGRAMS = "programs"
     SKILLS = "skills"
     MCP = "mcp"
+    MEMORY = "memory"
+    CONTEXT = "context"
     ADVANCED = "advanced"
 
     @property

@@ -5,9 +5,12 @@ from pydantic import AfterValidator, Field, JsonValue
 from retinue.core.canonical import Document, canonical
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Name, validate
-from retinue.spec.access import Environment, McpPolicy, SkillPolicy, ToolPolicy
+from retinue.spec.access import McpPolicy, SkillPolicy, ToolPolicy
 from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
+from retinue.spec.context import ContextPolicy
+from retinue.spec.environment import Environment
+from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
 from retinue.spec.units import MAX_ENTRIES
 from retinue.spec.workspace import FILES_EDITOR, InstructionFile, Workspace, distinct_paths
@@ -42,6 +45,8 @@ class AgentConfig(Section):
     tools: ToolPolicy = section_field(ToolPolicy, "Its Programs, and the rules for calling tools.")
     skills: SkillPolicy = section_field(SkillPolicy, "The skills that it may load.")
     mcp: McpPolicy = section_field(McpPolicy, "The MCP servers whose tools it is offered.")
+    memory: MemoryPolicy = section_field(MemoryPolicy, "What it remembers between conversations.")
+    context: ContextPolicy = section_field(ContextPolicy, "What it sees of a caller's history.")
     system_prompt: Annotated[str, Editor(Tab.ADVANCED, Control.TEXT, "Instructions", rows=10)] = Field(
         default="", max_length=MAX_PROMPT, title="System prompt", description="How the agent works."
     )

@@ -1,0 +1,1 @@
+"""Agents and the catalog as files: YAML, plan and apply, export and import."""
