@@ -16,6 +16,7 @@ def upgrade() -> None:
         sa.Column("id", ORDERED_TEXT, nullable=False),
         sa.Column("position", ORDERED_TEXT, nullable=True),
         sa.Column("is_default", sa.Boolean(), nullable=True),
+        sa.Column("managed", sa.Boolean(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("schema_version", sa.Integer(), nullable=False),
         sa.Column("document", sa.JSON(), nullable=False),
@@ -46,6 +47,7 @@ def upgrade() -> None:
     op.create_table(
         "applications",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("definition", sa.JSON(), nullable=False),
         sa.Column("headers", sa.JSON(), nullable=False),
@@ -65,6 +67,7 @@ def upgrade() -> None:
     op.create_table(
         "catalog_switches",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("enabled", sa.Boolean(), nullable=False),
@@ -102,6 +105,7 @@ def upgrade() -> None:
     op.create_table(
         "mcp_servers",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("description", sa.String(), nullable=False),
         sa.Column("settings", sa.JSON(), nullable=False),
@@ -123,6 +127,7 @@ def upgrade() -> None:
     op.create_table(
         "presets",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("definition", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_presets")),
@@ -148,6 +153,7 @@ def upgrade() -> None:
     op.create_table(
         "providers",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("base_url", sa.String(), nullable=True),
@@ -174,6 +180,7 @@ def upgrade() -> None:
     op.create_table(
         "secrets",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("description", sa.String(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
@@ -183,6 +190,7 @@ def upgrade() -> None:
     op.create_table(
         "skills",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("name", ORDERED_TEXT, nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("description", sa.String(), nullable=False),
@@ -193,6 +201,7 @@ def upgrade() -> None:
     op.create_table(
         "users",
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("folded_name", sa.String(), nullable=False),

@@ -1,6 +1,6 @@
 """Reading saved agents."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import Enum, auto
@@ -14,7 +14,7 @@ from retinue.agents.stored import Stored
 from retinue.agents.tables import AgentRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.paging import MAX_PAGE, Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.spec.config import upgrade
 
@@ -30,6 +30,7 @@ class SavedAgent:
     updated_at: datetime
     updated_by: str
     stored: Stored
+    managed: bool = False
 
     @property
     def name(self) -> str:
@@ -74,12 +75,15 @@ def _saved(row: Any) -> SavedAgent:
         row.updated_at,
         row.updated_by,
         stored,
+        row.managed,
     )
 
 
 def find_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.NONE) -> SavedAgent | None:
-    actor.require(Permission.EDIT if lock is Lock.CHANGE else Permission.READ)
     row = session.run(_BY_ID[lock], id=agent_id).first()
+    reads_itself = row and row.key == actor.agent_key and lock is Lock.NONE
+    if not reads_itself:
+        actor.require(Permission.EDIT if lock is Lock.CHANGE else Permission.READ)
     return _saved(row) if row else None
 
 
@@ -109,6 +113,13 @@ def list_agents(session: Session, actor: Actor, window: Window, text: str | None
     query = _PAGE.where(*search.conditions(session, text)) if text else _PAGE
     rows = session.run(query, position=position, key=key, limit=window.limit)
     return window.page([_saved(row) for row in rows], lambda agent: (agent.position, agent.key))
+
+
+def every_agent(session: Session, actor: Actor) -> Iterator[SavedAgent]:
+    after = None
+    while (page := list_agents(session, actor, Window(MAX_PAGE, after))).items:
+        yield from page.items
+        after = page.end_cursor
 
 
 def count_agents(session: Session, actor: Actor, text: str | None = None) -> int:

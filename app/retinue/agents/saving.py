@@ -87,12 +87,18 @@ def create_agent(
 
 
 def insert_agent(
-    session: Session, actor: Actor, config: NamedConfig, agent_id: str | None, note: str | None = None
+    session: Session,
+    actor: Actor,
+    config: NamedConfig,
+    agent_id: str | None,
+    note: str | None = None,
+    message: str | None = None,
 ) -> int:
+    """`note` says where a config that the actor didn't write is from. `message` is their own label for it."""
     check_change(session, actor, None, config)
     fields, texts = split(config.document())
     files, now = hashes(texts), clock.now()
-    candidates = _free_ids(session, config.name) if agent_id is None else [validate(_ChosenId, {"id": agent_id}).id]
+    candidates = free_ids(session, config.name) if agent_id is None else [validate(_ChosenId, {"id": agent_id}).id]
     for candidate in candidates:
         row = AgentRow(
             id=candidate,
@@ -110,7 +116,7 @@ def insert_agent(
             agent = SavedAgent(
                 key, candidate, 1, False, str(row.position), now, now, actor.label, Stored(key, fields, files)
             )
-            _add_revision(session, None, agent, texts, note)
+            _add_revision(session, None, agent, texts, note or message)
             if note is None:  # Copying an agent is not selecting what it names.
                 follow_selection(session, actor, key, candidate, None, config)
             record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
@@ -119,7 +125,13 @@ def insert_agent(
 
 
 def update_agent(
-    session: Session, actor: Actor, agent_id: str, expected_revision: int, patch: Patch, merge: bool = False
+    session: Session,
+    actor: Actor,
+    agent_id: str,
+    expected_revision: int,
+    patch: Patch,
+    merge: bool = False,
+    message: str | None = None,
 ) -> SavedAgent:
     head = get_agent(session, actor, agent_id, Lock.CHANGE)
     saved = head.stored.document(session)
@@ -130,7 +142,7 @@ def update_agent(
         conflicts = [row for row in rows if (row.overlaps if merge else row.is_submitted)]
         if conflicts or not merge:
             raise Conflict(head, expected_revision, conflicts)
-    return _save(session, actor, head, saved, patch.apply(saved), "agent.update")
+    return _save(session, actor, head, saved, patch.apply(saved), "agent.update", message=message)
 
 
 def compare_with_base(session: Session, head: SavedAgent, base_revision: int, patch: Patch) -> list[Comparison]:
@@ -154,6 +166,7 @@ def _save(
     document: Document,
     action: str,
     note: str | None = None,
+    message: str | None = None,
 ) -> SavedAgent:
     config = parse_config(NamedConfig, document)
     document = config.document()
@@ -184,7 +197,7 @@ def _save(
     )
     if not advanced.rowcount:
         raise Conflict(get_agent(session, actor, head.id), head.revision)
-    _add_revision(session, head.stored, agent, texts, note)
+    _add_revision(session, head.stored, agent, texts, note or message)
     if note is None:  # Restoring a revision is not selecting what it names.
         follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
@@ -209,9 +222,13 @@ def _add_revision(
     )
 
 
-def _free_ids(session: Session, name: str) -> Iterator[str]:
+def slug(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", search.fold(name)).lstrip("0123456789-")[:64].rstrip("-") or "agent"
+
+
+def free_ids(session: Session, name: str) -> Iterator[str]:
     """Ids that were free a moment ago. The unique index decides."""
-    stem = re.sub(r"[^a-z0-9]+", "-", search.fold(name)).lstrip("0123456789-")[:64].rstrip("-") or "agent"
+    stem = slug(name)
     similar = starts_with(col(AgentRow.id), stem[:56])
     taken = set(session.exec(select(AgentRow.id).where(similar, col(AgentRow.deleted_at).is_(None))))
     number, candidate = 1, stem

@@ -21,6 +21,7 @@ class AgentRow(SQLModel, table=True):
     id: str = Field(sa_type=OrderedText)
     position: str | None = Field(sa_type=OrderedText)  # Sorts the list. A tombstone has none.
     is_default: bool | None = None  # True or NULL.
+    managed: bool = False  # By files.
     revision: int
     schema_version: int
     document: Document = Field(sa_type=JsonColumn)  # Without workspace.files.

@@ -30,13 +30,14 @@ PERMISSIONS: dict[Role, frozenset[Permission]] = {
 
 @dataclass(frozen=True, slots=True)
 class Actor:
-    """Who is acting: a user, perhaps through a token that narrows what they may do."""
+    """Who is acting: a user, perhaps through a token that narrows what they may do, or an agent through its key."""
 
     user_id: str
     name: str
     role: Role
     permissions: frozenset[Permission]
     via: str | None = None
+    agent_key: int | None = None  # For an agent, which has no role's permissions, and a `user_id` of no user.
 
     @property
     def label(self) -> str:
@@ -47,4 +48,6 @@ class Actor:
 
     def require(self, permission: Permission) -> None:
         if not self.may(permission):
+            if self.agent_key:
+                raise refusal(Code.FORBIDDEN, f"An agent's key may not {permission}.")
             raise refusal(Code.FORBIDDEN, f"Your role ({self.role}) may not {permission}.")

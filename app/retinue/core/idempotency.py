@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 from retinue.core import clock
 from retinue.core.actor import Actor
-from retinue.core.canonical import Json, json_hash
+from retinue.core.canonical import Json, canonical
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.tables import IdempotencyKey
@@ -18,7 +18,7 @@ def once(
         return perform()
     if len(key) > MAX_KEY:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_KEY} characters.", "idempotency_key")
-    request_hash = json_hash(request)
+    request_hash = session.database.keyring.digest(canonical(request))
     session.insert_new(
         IdempotencyKey(
             user_id=actor.user_id, operation=operation, key=key, request_hash=request_hash, created_at=clock.now()

@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Refused, refusal
 
 Path = tuple[str | int, ...]
 
@@ -34,3 +36,16 @@ def parse_path(text: str) -> Path:
 
 def is_within(path: Path, outer: Path) -> bool:
     return path[: len(outer)] == outer
+
+
+@contextmanager
+def within_path(*outer: str | int) -> Iterator[None]:
+    """Puts the problems that are raised inside under this path."""
+    try:
+        yield
+    except Refused as refused:
+        refused.problems = [
+            replace(problem, path=format_path((*outer, *(parse_path(problem.path) if problem.path else ()))))
+            for problem in refused.problems
+        ]
+        raise

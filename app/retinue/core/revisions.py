@@ -3,14 +3,16 @@
 from typing import Any
 
 from sqlalchemy import inspect, update
-from sqlmodel import SQLModel
+from sqlmodel import Field, SQLModel
 
 from retinue.core.db import Session
+from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 
 
 class Revised(SQLModel):
     revision: int = 1
+    incarnation: str = Field(default_factory=lambda: new_id("row"))  # Tells it from a deleted namesake.
 
 
 def revise(session: Session, row: Revised, expected: int, **values: Any) -> None:

@@ -1,6 +1,7 @@
 """Sealing with the instance key: AES-256-GCM, bound to the place where the value is kept."""
 
 import base64
+import hmac
 import os
 
 from cryptography.exceptions import InvalidTag
@@ -20,6 +21,11 @@ class Keyring:
 
         self.id = derive(b"retinue key id", 6).hex()
         self._cipher = AESGCM(derive(b"retinue sealing", 32))
+        self._digest_key = derive(b"retinue digests", 32)
+
+    def digest(self, text: str) -> str:
+        """A hash against which nobody without the key can try guesses at a secret in the text."""
+        return hmac.new(self._digest_key, text.encode(errors="surrogatepass"), "sha256").hexdigest()
 
     def seal(self, text: str, place: str) -> str:
         nonce = os.urandom(_NONCE_BYTES)

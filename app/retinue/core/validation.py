@@ -14,6 +14,7 @@ from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
 
 MAX_DEPTH = 50
+RESERVED_KEYS = frozenset({"__proto__", "constructor", "prototype"})
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MESSAGES = {
     "missing": "This is required.",

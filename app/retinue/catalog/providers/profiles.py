@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from retinue.catalog.providers.model import ModelInfo, ProviderKind
+from retinue.core.problems import Code, refusal
 from retinue.core.validation import validate
 from retinue.spec.model import ThinkingEffort
 
@@ -38,6 +39,24 @@ def describe(kind: ProviderKind, model_id: str) -> ModelInfo:
         output_price=None if output_cost is None else output_cost * 1000,
         list_price=input_cost is not None,
     )
+
+
+def sendable_efforts(kind: ProviderKind, model_id: str) -> list[ThinkingEffort]:
+    """OpenAI's protocols take any effort as a word. For the others it has to be translated, model by model."""
+    if kind in (ProviderKind.OPENAI, ProviderKind.OPENAI_COMPATIBLE):
+        return list(ThinkingEffort)
+    return describe(kind, model_id).efforts
+
+
+def check_details(kind: ProviderKind, model: ModelInfo) -> None:
+    """For a model that an admin has described."""
+    if (model.input_price is None) != (model.output_price is None):
+        raise refusal(Code.INVALID, "Give both prices, or neither.", "output_price")
+    sendable = sendable_efforts(kind, model.id)
+    if unsent := [effort for effort in model.efforts if effort not in sendable]:
+        raise refusal(Code.INVALID, f"This model can't be asked for {', '.join(unsent)} effort.", "efforts")
+    if model.tools and kind is ProviderKind.LOCAL:
+        raise refusal(Code.INVALID, "Local models are not given tools.", "tools")
 
 
 def list_cost(kind: ProviderKind, model_id: str, **tokens: int) -> Decimal | None:

@@ -85,24 +85,15 @@ async def change_model(
     if old is None:
         raise refusal(Code.NOT_FOUND, f'The provider "{provider_id}" has no model "{model_id}".', "id")
     new = validate(ModelInfo, old.model_dump() | fields)
-    if (new.input_price is None) != (new.output_price is None):
-        raise refusal(Code.INVALID, "Give both prices, or neither.", "output_price")
     if (new.input_price, new.output_price) != (old.input_price, old.output_price):
         new = new.model_copy(update={"list_price": False})
-    sendable = await sendable_efforts(provider.kind, model_id)
-    if unsent := [effort for effort in new.efforts if effort not in sendable]:
-        raise refusal(Code.INVALID, f"This model can't be asked for {', '.join(unsent)} effort.", "efforts")
-    if new.tools and provider.kind is ProviderKind.LOCAL:
-        raise refusal(Code.INVALID, "Local models are not given tools.", "tools")
+    await asyncio.to_thread(profiles.check_details, provider.kind, new)
     models = list((provider.models | {model_id: new}).values())
     return await database.write(store.update_provider, actor, provider_id, expected_revision, None, models)
 
 
 async def sendable_efforts(kind: ProviderKind, model_id: str) -> list[ThinkingEffort]:
-    """OpenAI's protocols take any effort as a word. For the others it has to be translated, model by model."""
-    if kind in (ProviderKind.OPENAI, ProviderKind.OPENAI_COMPATIBLE):
-        return list(ThinkingEffort)
-    return (await asyncio.to_thread(profiles.describe, kind, model_id)).efforts
+    return await asyncio.to_thread(profiles.sendable_efforts, kind, model_id)
 
 
 async def check_connection(database: Database, actor: Actor, provider_id: str) -> ConnectionReport:

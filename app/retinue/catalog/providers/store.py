@@ -102,7 +102,7 @@ def delete_provider(session: Session, actor: Actor, provider_id: str, expected_r
 
 def owned_secret(session: Session, actor: Actor, provider_id: str) -> str | None:
     """The secret that was made for this provider's key, unless another provider uses it too."""
-    catalog, name = read_catalog(session, actor), _secret_name(provider_id)
+    catalog, name = read_catalog(session, actor), key_name(provider_id)
     is_only_user = catalog.providers[provider_id].secret == name and len(catalog.users_of_secret(name)) == 1
     return name if is_only_user and name in catalog.secrets else None
 
@@ -132,7 +132,7 @@ def _not_found(provider_id: str) -> Exception:
     return refusal(Code.NOT_FOUND, f'There is no provider "{provider_id}".', "id")
 
 
-def _secret_name(provider_id: str) -> str:
+def key_name(provider_id: str) -> str:
     return f"provider.{provider_id}"
 
 
@@ -152,7 +152,7 @@ def _connect(session: Session, actor: Actor, row: ProviderRow, new: Connection) 
     if new.api_key and new.secret:
         raise refusal(Code.INVALID, "Give a key or the name of a secret, not both.", "secret")
     if new.api_key:
-        name = _secret_name(row.id)
+        name = key_name(row.id)
         if others := [user for user in current_catalog(session).users_of_secret(name) if user != f"provider {row.id}"]:
             message = f'The new key would also go to {", ".join(others)}. Rotate "{name}" in Settings instead.'
             raise refusal(Code.IN_USE, message, "api_key")

@@ -1,0 +1,80 @@
+"""Agents as files that work on another installation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath, PureWindowsPath
+
+from retinue.agents.heads import SavedAgent, every_agent, get_agent
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.documents.envelope import write_document
+from retinue.documents.kinds import AGENT, PRESET, SKILL
+from retinue.documents.kinds.base import Kind, Switched
+from retinue.resolver.resolution import assess_agents
+from retinue.spec.access import AccessMode
+from retinue.spec.patch import Leaves, Patch
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    text: str
+
+
+def as_file(kind: Kind, name: str, fields: Document) -> File:
+    return File(f"{kind.folder}/{name}.yaml", write_document(kind, name, fields))
+
+
+def agent_yaml(agent: SavedAgent) -> str:
+    """The compact document: no defaults, and no file's text."""
+    return write_document(AGENT, agent.id, agent.stored.fields)
+
+
+def export_agents(
+    session: Session, actor: Actor, ids: Sequence[str] | None, files: bool = False, catalog: bool = False
+) -> list[File]:
+    """All agents unless `ids` names some. With `catalog`, the presets and skills that they select come too."""
+    agents = list(every_agent(session, actor)) if ids is None else [get_agent(session, actor, name) for name in ids]
+    exported = [as_file(AGENT, agent.id, _portable(session, agent, files, catalog)) for agent in agents]
+    for kind, name in dict.fromkeys(_selected(session, agents) if catalog else ()):
+        if saved := kind.read(session, actor, name):
+            fields = {key: value for key, value in saved.fields.items() if key not in Switched.model_fields}
+            exported.append(as_file(kind, name, fields))
+    return exported
+
+
+def _portable(session: Session, agent: SavedAgent, files: bool, catalog: bool) -> Document:
+    config = agent.stored.config
+    variables = agent.stored.fields.get("environment", {}).get("env", {})
+    edits: Leaves = {
+        ("workspace", "root"): None,
+        ("environment", "cwd"): None,
+        ("environment", "env"): {name: value for name, value in variables.items() if _travels(name, value)} or None,
+    }
+    if catalog:
+        edits["skills", "pins"] = None  # A skill arrives as version 1.
+    if files:
+        (assessment,) = assess_agents(session, [agent])
+        edits |= {("workspace", "files", path): text for path, text in assessment.files.items()}
+    return Patch(edits).apply(config.document())
+
+
+def _travels(name: str, value: object) -> bool:
+    """A reference to a secret does. Text doesn't if it may be a credential, or is a path of this machine."""
+    if not isinstance(value, str):
+        return True
+    return not (
+        looks_like_credential(name) or PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
+    )
+
+
+def looks_like_credential(name: str) -> bool:
+    return any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASSWORD"))
+
+
+def _selected(session: Session, agents: Sequence[SavedAgent]) -> Iterator[tuple[Kind, str]]:
+    for agent, assessment in zip(agents, assess_agents(session, agents), strict=True):
+        yield from ((PRESET, name) for name in agent.stored.config.tools.presets)
+        if agent.stored.config.skills.mode is AccessMode.SELECTED:
+            yield from ((SKILL, name) for name in assessment.access.offer.skills)

@@ -1,0 +1,92 @@
+from typing import Any
+
+from pydantic import Field, StrictBool
+
+from retinue.agents import heads, saving
+from retinue.agents.lifecycle import delete_agent
+from retinue.agents.managed import set_managed
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, Problem, Refused
+from retinue.core.validation import Value, validate
+from retinue.documents.kinds.base import Kind, Saved, Write, compact
+from retinue.runtime.records import run_footprint
+from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
+from retinue.spec.patch import Leaves, Patch, assemble, leaves
+
+
+class Management(Value):
+    managed: StrictBool = Field(default=False, description="Whether files manage it, so that the pages only show it.")
+
+
+class AgentKind(Kind):
+    name, noun, folder = "Agent", "agent", "agents"
+    model = NamedConfig
+
+    def ids(self, session: Session, actor: Actor) -> list[str]:
+        return [agent.id for agent in heads.every_agent(session, actor)]
+
+    def read(self, session: Session, actor: Actor, name: str) -> Saved | None:
+        if (agent := heads.find_agent(session, actor, name)) is None:
+            return None
+        fields = agent.stored.document(session) | compact(Management(managed=agent.managed))
+        return Saved(str(agent.key), agent.revision, fields)
+
+    def leaves(self, fields: Document) -> Leaves:
+        return leaves(fields)
+
+    def merge(self, fields: Document, edits: Leaves) -> Document:
+        # A null for an unknown key stays, so that it is refused.
+        unknown = {path: None for path in edits if not (field_of(path) or path in SECTIONS or path == ("managed",))}
+        return assemble(unknown | leaves(Patch(edits).apply(fields)))
+
+    def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
+        config, management = _apart(fields)
+        document = parse_config(NamedConfig, config).document()
+        if saved and (problems := file_problems(saved.fields, document)):
+            raise Refused(*problems)
+        return document | compact(management)
+
+    def shown(self, fields: Document) -> Document:
+        model: Any = fields.get("model")
+        is_short = isinstance(model, dict) and model.keys() == {"provider", "id"} and ":" not in model["provider"]
+        return fields | {"model": f"{model['provider']}:{model['id']}"} if is_short else fields
+
+    def write(self, session: Session, actor: Actor, change: Write) -> None:
+        document, management = _apart(change.fields)
+        if change.saved is None:
+            config = NamedConfig.model_validate(document)
+            saving.insert_agent(session, actor, config, change.id, message=change.message)
+        else:
+            patch = Patch(dict.fromkeys(leaves(_apart(change.saved.fields)[0])) | leaves(document))
+            saving.update_agent(session, actor, change.id, change.saved.revision, patch, message=change.message)
+        if management.managed or (change.saved and change.changes(["managed"])):
+            set_managed(session, actor, change.id, management.managed)
+
+    def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None:
+        delete_agent(session, actor, name, saved.revision, [run_footprint])
+
+
+def _apart(fields: Document) -> tuple[Document, Management]:
+    own = {name: value for name, value in fields.items() if name in Management.model_fields}
+    return {name: value for name, value in fields.items() if name not in own}, validate(Management, own)
+
+
+def file_problems(before: Document, after: Document) -> list[Problem]:
+    """What a document may not do to the files of a saved agent."""
+    old, new = before.get("workspace", {}), after.get("workspace", {})
+    old_files, new_files = old.get("files", {}), new.get("files", {})
+    if old.get("root") != new.get("root") and old_files != new_files:
+        return [Problem(Code.INVALID, "Change the root in one save, and the files in another.", "workspace.root")]
+    entry = next((file["path"] for file in after.get("instruction_files", ())), None)
+    if entry in old_files and entry not in new_files:
+        (files,) = KEYED_MAPS
+        message = "The entry file can't be deleted. First put another at the top of instruction_files."
+        return [Problem(Code.INVALID, message, format_path((*files, str(entry))))]
+    return []
+
+
+AGENT = AgentKind()

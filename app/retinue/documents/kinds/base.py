@@ -1,0 +1,100 @@
+"""What plan and apply need to know about a kind of document."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from pydantic import BaseModel, Field, StrictBool
+
+from retinue.catalog.current import current_catalog
+from retinue.catalog.entries import EntryKind
+from retinue.catalog.switches import set_switch
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.paths import Path
+from retinue.core.validation import Value, validate
+from retinue.spec.patch import Leaves
+
+
+@dataclass(frozen=True)
+class Saved:
+    identity: str  # One that is deleted and made again under the same id has another.
+    revision: int
+    fields: Document  # Without defaults, and with a mask for each credential.
+    sealed: dict[Path, str] = field(default_factory=dict)  # The secret behind each mask.
+
+
+@dataclass(frozen=True)
+class Write:
+    """A checked change. A credential in it is a mask, which keeps the stored one, or a new value."""
+
+    id: str
+    saved: Saved | None
+    fields: Document
+    message: str | None = None
+
+    def changes(self, names: Iterable[str]) -> bool:
+        return self.saved is None or any(self.fields.get(name) != self.saved.fields.get(name) for name in names)
+
+
+class Kind(ABC):
+    name: ClassVar[str]
+    noun: ClassVar[str]
+    folder: ClassVar[str]  # Where an export or a pull puts it.
+    model: ClassVar[type[BaseModel]]  # Its fields, apart from the id.
+    credentials: ClassVar[tuple[Path, ...]] = ()  # "*" stands for any key.
+
+    @abstractmethod
+    def ids(self, session: Session, actor: Actor) -> list[str]:
+        """Of those that it takes to describe the installation."""
+
+    @abstractmethod
+    def read(self, session: Session, actor: Actor, name: str) -> Saved | None: ...
+
+    @abstractmethod
+    def write(self, session: Session, actor: Actor, change: Write) -> None: ...
+
+    @abstractmethod
+    def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None: ...
+
+    def prepare(self, fields: Document) -> None:  # noqa: B027 (most kinds have nothing to do)
+        """Do what is slow before the transaction begins."""
+
+    def leaves(self, fields: Document) -> Leaves:
+        """The values that are replaced whole."""
+        return {(name,): value for name, value in fields.items()}
+
+    def merge(self, fields: Document, edits: Leaves) -> Document:
+        merged = fields | {str(path[0]): value for path, value in edits.items()}
+        # A null for an unknown key stays, so that it is refused.
+        return {name: v for name, v in merged.items() if v is not None or name not in self.model.model_fields}
+
+    def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
+        """The fields as they would be read back."""
+        return compact(validate(self.model, fields))
+
+    def shown(self, fields: Document) -> Document:
+        """The fields as people would write them."""
+        return fields
+
+
+def compact(value: BaseModel) -> Document:
+    return value.model_dump(mode="json", exclude_defaults=True)
+
+
+class Switched(Value):
+    enabled: StrictBool = Field(default=True, description="Whether any agent may use it.")
+    restricted: StrictBool = Field(default=False, description="Whether only agents with a grant may.")
+
+
+def switches(session: Session, kind: EntryKind, name: str) -> Document:
+    entry = current_catalog(session).entry(kind, name)
+    return {"enabled": entry.enabled, "restricted": entry.restricted}
+
+
+def set_switches(session: Session, actor: Actor, kind: EntryKind, name: str, enabled: bool, restricted: bool) -> None:
+    entry = current_catalog(session).entry(kind, name)
+    if (entry.enabled, entry.restricted) != (enabled, restricted):
+        set_switch(session, actor, kind, name, entry.switch_revision, enabled, restricted)
