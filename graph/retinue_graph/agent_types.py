@@ -7,7 +7,7 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
-from retinue.agents import drafts, lifecycle, revisions
+from retinue.agents import drafts, keys, lifecycle, revisions
 from retinue.agents.heads import SavedAgent
 from retinue.agents.revisions import Revision
 from retinue.agents.stored import documents
@@ -16,6 +16,7 @@ from retinue.core.canonical import Document, json_hash
 from retinue.core.db import Session
 from retinue.core.paging import Window
 from retinue.core.problems import Problem
+from retinue.documents.export import agent_yaml
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, assess_agents, resolve
@@ -26,6 +27,7 @@ from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
+from retinue_graph.keys import ApiKeyType
 
 
 def _document(parent: Parent[Any], info: Info) -> Document | Awaitable[Document]:
@@ -92,11 +94,22 @@ class Agent:
     description: str = doc("What it is for.")
     revision: int = doc("The newest revision. Pass it as `expectedRevision`.")
     is_default: bool = doc("Whether it runs when no agent is named.")
+    managed: bool = doc("Whether files manage it, so that the pages only show it.")
     created_at: datetime = doc("When it was created.")
     updated_at: datetime = doc("When the newest revision was saved.")
     updated_by: str = doc("Who saved that.")
     config: Any = doc("Every field, typed.", ConfigType, resolver=_config)
     document: JSON = doc(_DOCUMENT, JSON, resolver=_document)
+
+    @computed("The compact document of the Advanced tab, without the text of its files.")
+    @staticmethod
+    def yaml(agent: Parent[SavedAgent]) -> str:
+        return agent_yaml(agent)
+
+    @computed("Its keys, oldest first.", list[ApiKeyType])
+    @staticmethod
+    async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[keys.ApiKey]:
+        return await info.context.read(keys.list_keys, agent.id)
 
     @computed("Whether it could run now.", ReadinessType)
     @staticmethod

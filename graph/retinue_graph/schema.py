@@ -13,6 +13,8 @@ from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
+from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.keys import KeyMutation
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
@@ -32,6 +34,7 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
+    DocumentQuery,
     SkillQuery,
     McpQuery,
     ProgramQuery,
@@ -49,6 +52,8 @@ class Query(
 
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
 class Mutation(
+    DocumentMutation,
+    KeyMutation,
     SkillMutation,
     McpMutation,
     ProgramMutation,

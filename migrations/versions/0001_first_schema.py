@@ -54,6 +54,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_applications")),
     )
     op.create_table(
+        "applied_documents",
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("identity", sa.String(), nullable=False),
+        sa.Column("file_set", sa.String(), nullable=True),
+        sa.Column("declared", sa.JSON(), nullable=False),
+        sa.Column("hashes", sa.JSON(), nullable=False),
+        sa.Column("versions", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "id", name=op.f("pk_applied_documents")),
+    )
+    with op.batch_alter_table("applied_documents", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_applied_documents_file_set"), ["file_set"], unique=False)
+
+    op.create_table(
         "audit_entries",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -287,6 +301,9 @@ def upgrade() -> None:
         sa.Column("user_id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=True),
         sa.Column("role", sa.String(), nullable=True),
+        sa.Column("agent_key", sa.Integer(), nullable=True),
+        sa.Column("agent_id", sa.String(), nullable=True),
+        sa.Column("scope", sa.String(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_credentials_user_id")),
@@ -294,6 +311,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("hash", name=op.f("uq_credentials_hash")),
     )
     with op.batch_alter_table("credentials", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_credentials_agent_key"), ["agent_key"], unique=False)
         batch_op.create_index(batch_op.f("ix_credentials_user_id"), ["user_id"], unique=False)
 
     op.create_table(
@@ -502,6 +520,7 @@ def downgrade() -> None:
         "default_model",
         "catalog_switches",
         "audit_entries",
+        "applied_documents",
         "applications",
         "agents",
     ):

@@ -21,6 +21,7 @@ let timer;
 let held = 0;
 let failed = false;
 
+export const pending = (name) => unsent.get(name);
 export const isStuck = () => failed;
 export const hasChanges = () => unsent.size > 0 || document.getElementById("footer").dataset.changes !== "0";
 
@@ -41,6 +42,7 @@ function post(fields, keepalive) {
   body.set("tab", editor().dataset.tab);
   body.set("writer", writer);
   body.set("shown_at", overwrites ? Number.MAX_SAFE_INTEGER : editor().dataset.shownAt);
+  document.dispatchEvent(new CustomEvent("draft:send", { detail: { body } }));
   return fetch(`${editor().dataset.url}/draft`, { method: "POST", body, keepalive, headers: { "HX-Request": "true" } });
 }
 
@@ -56,6 +58,7 @@ async function send() {
   if (failed) hideNotice();
   failed = overwrites = false;
   await htmx.swap({ text, target: editor(), sourceElement: editor(), swap: "none" });
+  document.dispatchEvent(new CustomEvent("draft:sent", { detail: { fields: new Map(fields) } }));
   showState();
 }
 
@@ -87,7 +90,7 @@ function showFailure({ problems: [problem] = [] }) {
       overwrites = true;
       schedule(0);
     };
-    showNotice(`${problem.path}: ${problem.message}`, { "Keep this text": keep, "Use the other": () => dropUnsent([problem.path]) });
+    showNotice(`${problem.path}: ${problem.message}`, { "Keep this text": keep, "Use the other": () => dropUnsent([unsent.has(problem.path) ? problem.path : "yaml"]) });
   } else if (problem?.code) {
     showNotice(problem.message, { Retry: () => schedule(0), "Drop what I typed": () => dropUnsent([...unsent.keys()]) });
   } else {

@@ -55,7 +55,7 @@ dialog.addEventListener("close", () => {
   dialog.replaceChildren();
 });
 
-dialog.addEventListener("submit", (event) => event.preventDefault());
+dialog.addEventListener("submit", (event) => event.target.matches("[data-download]") || event.preventDefault());
 
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) {

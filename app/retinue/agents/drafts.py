@@ -9,6 +9,7 @@ from sqlmodel import col
 
 from retinue.agents.checks import check_change
 from retinue.agents.heads import Lock, SavedAgent, get_agent
+from retinue.agents.managed import editable_agent
 from retinue.agents.revisions import get_revision
 from retinue.agents.saving import compare_with_base, lock_head, update_agent
 from retinue.agents.tables import DraftRow
@@ -23,6 +24,8 @@ from retinue.spec.diff import Comparison
 from retinue.spec.fields import FIELDS, KEYED_MAPS
 from retinue.spec.patch import Leaves, Patch, leaves
 
+TEXT: Path = ("yaml",)  # Where the whole document's text is kept while it can't become edits.
+
 
 @dataclass(frozen=True)
 class Unparsed:
@@ -30,6 +33,7 @@ class Unparsed:
 
     text: str
     error: str
+    base: str = ""  # For the whole document: its text when it last became edits.
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,11 @@ class Draft:
     patch: Patch = field(default_factory=Patch)
     unparsed: dict[Path, Unparsed] = field(default_factory=dict)
     writers: dict[Path, Writer] = field(default_factory=dict)
+    commands: Document = field(default_factory=dict, repr=False)  # From the document's text. Done by the save.
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.patch.edits, *self.unparsed]
+        return [*self.patch.edits, *self.unparsed, *((name,) for name in self.commands)]
 
     def without(self, paths: Collection[Path]) -> "Draft":
         return replace(
@@ -61,14 +66,15 @@ class Draft:
 
 
 def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
-    """The actor's draft, which is empty if they have none."""
-    row = session.get(DraftRow, (agent.key, actor.user_id)) if actor.may(Permission.EDIT) else None
+    """The actor's draft, which is empty if they have none. While files manage the agent, it is put aside."""
+    may_edit = actor.may(Permission.EDIT) and not agent.managed
+    row = session.get(DraftRow, (agent.key, actor.user_id)) if may_edit else None
     if row is None:
         return Draft(agent.revision)
     data = json.loads(session.database.keyring.open(row.sealed, _place(actor, agent)))
     unparsed = {parse_path(path): Unparsed(*entry) for path, entry in data["unparsed"].items()}
     writers = {parse_path(path): Writer(*entry) for path, entry in data["writers"].items()}
-    return Draft(row.base_revision, Patch.from_json(data["edits"]), unparsed, writers)
+    return Draft(row.base_revision, Patch.from_json(data["edits"]), unparsed, writers, data["commands"])
 
 
 def edit_draft(
@@ -78,13 +84,14 @@ def edit_draft(
     seen_revision: int,
     edits: Mapping[Path, Json | Unparsed],
     writer: Writer | None = None,
+    commands: Document | None = None,
 ) -> None:
     """Add edits that were made while looking at `seen_revision`. One that restores what was seen is dropped."""
-    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    agent = editable_agent(session, actor, agent_id)
     seen = leaves(get_revision(session, agent, seen_revision).stored.document(session))
     current, now = get_draft(session, actor, agent), clock.now().timestamp()
     for path, value in edits.items():
-        if path in KEYED_MAPS or not (path in FIELDS or path[:-1] in KEYED_MAPS):
+        if path in KEYED_MAPS or not (path in FIELDS or path[:-1] in KEYED_MAPS or path == TEXT):
             raise refusal(Code.INVALID, "A draft changes single fields, and this is not one.", format_path(path))
         last = current.writers.get(path)
         is_unseen = writer and last and last.id != writer.id and last.at > writer.at
@@ -100,7 +107,8 @@ def edit_draft(
             kept[path] = value
             writers[path] = Writer(writer.id if writer else "", now)
     base = min(old.base_revision, seen_revision) if old.paths else seen_revision
-    _store(session, actor, agent, Draft(base, Patch(values), unparsed, writers))
+    commands = old.commands if commands is None else commands
+    _store(session, actor, agent, Draft(base, Patch(values), unparsed, writers, commands))
 
 
 def discard_draft(session: Session, actor: Actor, agent_id: str) -> None:
@@ -154,8 +162,8 @@ def rebase_draft(
 
 
 def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = False) -> SavedAgent:
-    """Without a draft nothing happens, so a second click is harmless."""
-    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    """For a draft with no commands. Without a draft nothing happens, so a second click is harmless."""
+    agent = editable_agent(session, actor, agent_id)
     draft = get_draft(session, actor, agent)
     if not draft.paths:
         return agent
@@ -175,9 +183,11 @@ def _store(session: Session, actor: Actor, agent: SavedAgent, draft: Draft) -> N
             delete(DraftRow).where(col(DraftRow.agent_key) == agent.key, col(DraftRow.user_id) == actor.user_id)
         )
         return
-    unparsed = {format_path(path): [entry.text, entry.error] for path, entry in draft.unparsed.items()}
+    unparsed = {format_path(path): [entry.text, entry.error, entry.base] for path, entry in draft.unparsed.items()}
     writers = {format_path(path): [entry.id, entry.at] for path, entry in draft.writers.items()}
-    text = json.dumps({"edits": draft.patch.to_json(), "unparsed": unparsed, "writers": writers})
+    text = json.dumps(
+        {"edits": draft.patch.to_json(), "unparsed": unparsed, "writers": writers, "commands": draft.commands}
+    )
     sealed = session.database.keyring.seal(text, _place(actor, agent))
     session.merge(
         DraftRow(agent_key=agent.key, user_id=actor.user_id, base_revision=draft.base_revision, sealed=sealed)

@@ -6,7 +6,7 @@ from datetime import timedelta
 from sqlalchemy import bindparam, delete, or_, select
 from sqlmodel import col
 
-from retinue.auth.tables import Credential, CredentialKind, User
+from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
 from retinue.core import clock
 from retinue.core.actor import PERMISSIONS, Actor, Role
 from retinue.core.canonical import text_hash
@@ -17,6 +17,7 @@ LIFETIMES = {CredentialKind.LINK: timedelta(hours=1), CredentialKind.COOKIE: tim
 
 _HOLDER = (
     select(col(User.id), col(User.name), col(User.role), col(Credential.name), col(Credential.role))
+    .add_columns(col(Credential.agent_key), col(Credential.agent_id), col(Credential.scope))
     .join(Credential)
     .where(
         col(Credential.hash) == bindparam("hash"),
@@ -57,7 +58,10 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
     row = session.run(_HOLDER, hash=text_hash(secret), kind=kind, now=clock.now()).first()
     if row is None:
         return None
-    user_id, name, user_role, token_name, token_role = row
+    user_id, name, user_role, token_name, token_role, agent_key, agent_id, scope = row
+    if agent_key:
+        itself = Actor(f"agent_{agent_key}", agent_id, Role.VIEWER, frozenset(), f"key {token_name}", agent_key)
+        return itself if scope == KeyScope.AGENT else None
     role = Role(token_role or user_role)
     permissions = PERMISSIONS[role] & PERMISSIONS[Role(user_role)]
     shown_role = role if permissions == PERMISSIONS[role] else Role(user_role)
@@ -66,6 +70,16 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
 
 def withdraw(session: Session, secret: str) -> bool:
     return bool(session.run(delete(Credential).where(col(Credential.hash) == text_hash(secret))).rowcount)
+
+
+def keys_of(session: Session, agent_key: int) -> list[Credential]:
+    query = select(Credential).where(col(Credential.agent_key) == agent_key).order_by(col(Credential.created_at))
+    return list(session.scalars(query))
+
+
+def withdraw_keys(session: Session, agent_key: int, only: str | None = None) -> None:
+    keys = delete(Credential).where(col(Credential.agent_key) == agent_key)
+    session.run(keys if only is None else keys.where(col(Credential.id) == only))
 
 
 def sign_out_everywhere(session: Session, user_id: str, except_secret: str = "") -> None:

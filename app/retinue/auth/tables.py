@@ -25,8 +25,15 @@ class CredentialKind(StrEnum):
     TOKEN = "token"
 
 
+class KeyScope(StrEnum):
+    """What an agent's API key reaches: only its public entries, or what the agent itself may."""
+
+    INVOKE = "invoke"
+    AGENT = "agent"
+
+
 class Credential(SQLModel, table=True):
-    """A sign-in link, a browser's cookie or an API token. Only its hash is kept."""
+    """A sign-in link, a browser's cookie, an API token or an agent's key. Only its hash is kept."""
 
     __tablename__ = "credentials"
 
@@ -36,5 +43,9 @@ class Credential(SQLModel, table=True):
     user_id: str = Field(foreign_key="users.id", index=True)
     name: str | None = None
     role: str | None = None
+    # An agent's key is a token with these three. Its user is who made it.
+    agent_key: int | None = Field(default=None, index=True)
+    agent_id: str | None = None
+    scope: str | None = None
     created_at: datetime
     expires_at: datetime | None = None

@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from retinue.cli import access, agents, models, run, server
+from retinue.cli import access, agents, documents, models, run, server
+from retinue.cli.output import print_problems
 from retinue.core.problems import Refused
 
 app = typer.Typer(help="A self-hosted home for AI agents.", add_completion=False, pretty_exceptions_enable=False)
@@ -12,6 +13,11 @@ app.command()(server.serve)
 app.command()(server.login_link)
 app.command()(server.reset_key)
 app.command()(run.run)
+app.command(cls=documents.PlanCommand)(documents.plan)
+app.command(cls=documents.PlanCommand)(documents.apply)
+app.command()(documents.pull)
+app.command()(documents.export)
+app.command()(documents.schema)
 app.add_typer(agents.app, name="agents")
 app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")
@@ -25,6 +31,5 @@ def main() -> None:
     try:
         app(arguments, prog_name="retinue")
     except Refused as refused:
-        for problem in refused.problems:
-            print(f"{problem.code}: {problem}", file=sys.stderr)
+        print_problems(refused.problems)
         sys.exit(1)

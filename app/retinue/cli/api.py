@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from retinue_graph.context import Context
 
 Url = Annotated[str | None, typer.Option(help="A server to talk to, with the token in RETINUE_TOKEN.")]
-PROBLEMS = "problems { code path message }"
+PROBLEMS = "problems { code path message source line column }"
 
 
 class ConnectionLost(Refused):

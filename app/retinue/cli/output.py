@@ -1,11 +1,13 @@
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
 
 from retinue.core.canonical import Json
+from retinue.core.problems import Problem
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -19,6 +21,13 @@ def plain(text: object) -> str:
 
 def print_json(value: Json) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_problems(problems: Iterable[Problem], label: str | None = None) -> None:
+    """With the file, line and column first, where editors and terminals look for them."""
+    for problem in problems:
+        place = "".join(f"{part}:" for part in (problem.source, problem.line, problem.column) if part)
+        print(plain(f"{place} {label or problem.code}: {problem}".lstrip()), file=sys.stderr)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -90,9 +90,27 @@ class Database:
         # A SQLite read never waits for a lock, and handing it to a thread halves the throughput.
         return unit() if self.is_sqlite else await asyncio.wrap_future(self._threads.submit(unit))
 
+    async def survey(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """A read that may take long, on a thread of its own."""
+
+        def unit() -> T:
+            with self.reading() as session:
+                return work(session, *args, **kwargs)
+
+        return await asyncio.to_thread(unit)
+
     async def write(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def unit() -> T:
             with self.writing() as session:
+                return work(session, *args, **kwargs)
+
+        return await asyncio.wrap_future(self._threads.submit(unit))
+
+    async def rehearse(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Do the work as `write` does, and roll it back."""
+
+        def unit() -> T:
+            with _storable(), Session(self, self.write_engine) as session:
                 return work(session, *args, **kwargs)
 
         return await asyncio.wrap_future(self._threads.submit(unit))

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -86,7 +86,7 @@ class _Reader:
             lines = _LINE_END.split(text[: found.start()])
             hint = " Save the file as UTF-8." if found[0] == "\0" else ""
             raise self._refusal(f"Text can't hold U+{ord(found[0]):04X}.{hint}", (len(lines), len(lines[-1]) + 1))
-        self._next = yaml.CBaseLoader(self._with_stand_ins(text)).get_event
+        self._next: Callable[[], Any] = yaml.CBaseLoader(self._with_stand_ins(text)).get_event
         try:
             return self._document()
         except yaml.MarkedYAMLError as error:
@@ -94,7 +94,7 @@ class _Reader:
 
     def _document(self) -> Document:
         self._next()
-        start: Any = self._next()
+        start = self._next()
         if isinstance(start, yaml.StreamEndEvent):
             raise self._refusal("The document is empty.", (1, 1))
         if start.version not in (None, (1, 2)) or start.tags:

@@ -27,11 +27,15 @@ class _Dumper(yaml.SafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, _style(text))
+
+
+def _style(text: str) -> str | None:
     if _NEEDS_ESCAPES.search(text):
-        style = '"'
-    else:
-        style = "|" if "\n" in text else None if is_plain_text(text) else "'"
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
+        return '"'
+    if "\n" in text:
+        return "|"
+    return None if is_plain_text(text) else "'"
 
 
 _Dumper.add_representer(str, _text)

@@ -13,11 +13,14 @@ from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paths import parse_path
 from retinue.core.problems import Code, Refused, refusal
+from retinue.documents import editing
+from retinue.documents.outcome import Outcome
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Selection, resolve
 from retinue.spec.base import Control, Tab
 from retinue.spec.fields import field_of
 from retinue.spec.patch import leaves
+from retinue.web.document import document_parts
 from retinue.web.editor_state import EditorState, field_at_fault, groups_on, load_state, tab_of
 from retinue.web.form_values import from_text
 from retinue.web.frame import show_view
@@ -41,7 +44,12 @@ def current_tab(visit: Visit) -> Tab:
 
 
 async def show_editor(visit: Visit, **context: Any) -> Response:
-    return await show_view(visit, await editor_state(visit), "configure", tab=current_tab(visit), **context)
+    return await _show_tab(visit, await editor_state(visit), current_tab(visit), **context)
+
+
+async def _show_tab(visit: Visit, state: EditorState, tab: Tab, status: int = 200, **context: Any) -> Response:
+    parts = await document_parts(visit, state) if tab is Tab.ADVANCED else {}
+    return await show_view(visit, state, "configure", status, tab=tab, **parts, **context)
 
 
 @pages.post("/draft")
@@ -49,9 +57,17 @@ async def keep_typing(visit: Visit) -> Response:
     """Takes the controls that were touched, by path, and answers with the parts of the page that follow."""
     texts = {name.removeprefix("field:"): visit.text(name) for name in visit.form if name.startswith("field:")}
     writer = drafts.Writer(visit.text("writer")[:64], visit.number("shown_at") / 1000) if visit.text("writer") else None
-    await visit.write(_edit, visit.path["id"], visit.expected_revision, texts, writer)
-    state = await editor_state(visit)
-    return visit.render("agents/draft_status.html", state=state, agent=state.agent, tab=current_tab(visit))
+    typed = texts.pop("yaml", None)
+
+    def edit(session: Session, actor: Actor, agent_id: str, revision: int) -> None:
+        if typed is not None:
+            editing.type_text(session, actor, agent_id, revision, typed, visit.text("yaml_base"), writer)
+        _edit(session, actor, agent_id, revision, texts, writer)
+
+    await visit.write(edit, visit.path["id"], visit.expected_revision)
+    state, tab = await editor_state(visit), current_tab(visit)
+    parts = await document_parts(visit, state, None if texts else typed) if tab is Tab.ADVANCED else {}
+    return visit.render("agents/draft_status.html", state=state, agent=state.agent, tab=tab, typed=typed, **parts)
 
 
 def _edit(
@@ -79,30 +95,32 @@ async def reset_field(visit: Visit) -> Response:
 @pages.post("/save")
 async def save(visit: Visit) -> Response:
     try:
-        await visit.write(_save, visit.path["id"], visit)
+        outcome = await visit.write(_save, visit.path["id"], visit)
     except Conflict:
         state = await editor_state(visit)
         rows = await visit.database.read(drafts.compare_draft, state.agent, state.draft)
         return visit.dialog("agents/dialogs/conflict.html", 409, state=state, agent=state.agent, rows=rows)
     except Refused:
         state = await editor_state(visit)
-        tab = next(filter(None, map(tab_of, state.errors)), None)
+        tab = next(filter(None, map(tab_of, state.errors)), Tab.ADVANCED if state.draft.commands else None)
         if tab is None:
             raise
-        response = await show_view(visit, state, "configure", 400, tab=tab, focus="invalid")
+        response = await _show_tab(visit, state, tab, 400, focus="invalid")
         response.headers["HX-Replace-Url"] = visit.url("agents", state.agent.id, tab)
         return response
+    if outcome.receipts:
+        return visit.dialog("agents/dialogs/receipts.html", receipts=outcome.receipts)
     response = await _go_on(visit)
     response.headers["HX-Trigger"] = json.dumps({"agents-changed": {"target": "body"}})
     return response
 
 
-def _save(session: Session, actor: Actor, agent_id: str, visit: Visit) -> None:
+def _save(session: Session, actor: Actor, agent_id: str, visit: Visit) -> Outcome:
     if visit.text("compared"):
         chosen = (name for name in visit.form if name.startswith("keep:"))
         keep_mine = {parse_path(name.removeprefix("keep:")): visit.text(name) == "mine" for name in chosen}
         drafts.rebase_draft(session, actor, agent_id, visit.number("compared"), keep_mine)
-    drafts.save_draft(session, actor, agent_id)
+    return editing.save_draft(session, actor, agent_id)
 
 
 @pages.post("/discard")
@@ -135,7 +153,8 @@ async def dialog(visit: Visit) -> Response:
     if visit.path["name"] not in ("review", "discard", "leave", "readiness"):
         raise refusal(Code.NOT_FOUND, "There is no such dialog.")
     state = await editor_state(visit)
-    return visit.dialog(f"agents/dialogs/{visit.path['name']}.html", state=state, agent=state.agent)
+    parts = await document_parts(visit, state) if state.draft.commands else {}
+    return visit.dialog(f"agents/dialogs/{visit.path['name']}.html", state=state, agent=state.agent, **parts)
 
 
 @pages.get()

@@ -1,21 +1,21 @@
 """An agent as one person sees it in the editor: the head, with their draft laid over it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from retinue.agents.drafts import Draft, draft_problems, get_draft
+from retinue.agents.drafts import TEXT, Draft, drafted_config, get_draft
 from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core import clock
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
-from retinue.core.problems import Code, Problem
+from retinue.core.problems import Code, Problem, Refused
+from retinue.documents.editing import shown_commands
 from retinue.resolver.resolution import Assessment, assess, assess_agents
 from retinue.spec.base import Tab
-from retinue.spec.config import NamedConfig
 from retinue.spec.diff import Change
 from retinue.spec.fields import FIELDS, FieldSpec, field_of
 from retinue.spec.patch import Leaves, leaves
@@ -32,6 +32,7 @@ class EditorState:
     head: Assessment
     drafted: Assessment | None  # None while the draft has errors.
     read_at: float
+    editable: bool
 
     @cached_property
     def document(self) -> Document:
@@ -46,7 +47,15 @@ class EditorState:
         """Also edits that someone else has saved alike since, which stay in the draft until it is saved."""
         saved = leaves(self.saved)
         edits = self.draft.patch.edits | {path: entry.text for path, entry in self.draft.unparsed.items()}
-        return [Change(path, saved.get(path), value) for path, value in edits.items()]
+        if self.held:
+            edits[TEXT] = "Text that has a problem"  # It may have a credential anywhere in it.
+        commands = [Change((name,), None, value) for name, value in shown_commands(self.draft).items()]
+        return [*(Change(path, saved.get(path), value) for path, value in edits.items()), *commands]
+
+    @property
+    def held(self) -> bool:
+        """Whether there is YAML that could not become edits."""
+        return TEXT in self.draft.unparsed
 
     @property
     def is_stale(self) -> bool:
@@ -101,20 +110,23 @@ def groups_on(tab: Tab) -> dict[str, list[FieldSpec]]:
 def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     now, agent = clock.now().timestamp(), get_agent(session, actor, agent_id)
     draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
-    (head,) = assess_agents(session, [agent])
+    (head,), editable = assess_agents(session, [agent]), actor.may(Permission.EDIT) and not agent.managed
+    state = EditorState(agent, draft, saved, catalog, [], head, head, now, editable)
     if not draft.paths:
-        return EditorState(agent, draft, saved, catalog, [], head, head, now)
-    if errors := draft_problems(session, actor, agent, draft, saved):
-        return EditorState(agent, draft, saved, catalog, errors, head, None, now)
-    config = NamedConfig.model_validate(draft.patch.apply(saved))
+        return state
+    try:
+        config = drafted_config(session, actor, agent, draft, saved)
+    except Refused as refused:
+        return replace(state, errors=refused.problems, drafted=None)
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
-    drafted = assess(session, catalog, config, config.workspace.files, grants)
-    return EditorState(agent, draft, saved, catalog, [], head, drafted, now)
+    return replace(state, drafted=assess(session, catalog, config, config.workspace.files, grants))
 
 
 def _tab_at(path: Path) -> Tab | None:
     field = field_of(path)
-    return field.editor.tab if field else None
+    if field is None:
+        return Tab.ADVANCED if path[0] in ("yaml", "secrets", "api_keys", "revisions") else None
+    return field.editor.tab
 
 
 def _within(problems: list[Problem], path: Path) -> list[Problem]:

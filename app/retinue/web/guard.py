@@ -83,7 +83,8 @@ class Guard:
                 return PlainTextResponse("This request came from another site, so it is refused.", 403)
             if cookie := connection.cookies.get(cookie_name(database)):
                 credential = (CredentialKind.COOKIE, cookie)
-        if credential and (actor := await database.read(authenticate, *credential)):
+        actor = await database.read(authenticate, *credential) if credential else None
+        if actor and (actor.agent_key is None or path == "/graphql"):
             state.actor, state.credential = actor, credential
             return None
         # A WebSocket may still send its token in its first message.

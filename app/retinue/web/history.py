@@ -1,6 +1,7 @@
 from starlette.responses import Response
 
 from retinue.agents import revisions, saving
+from retinue.agents.managed import editable_agent
 from retinue.web.editor import editor_state
 from retinue.web.frame import show_view
 from retinue.web.visit import Pages, Visit
@@ -20,5 +21,6 @@ async def history(visit: Visit) -> Response:
 
 @pages.post("/restore")
 async def restore(visit: Visit) -> Response:
+    await visit.write(editable_agent, visit.path["id"])
     await visit.write(saving.restore_revision, visit.path["id"], visit.expected_revision, visit.number("revision"))
     return visit.redirect("agents", visit.path["id"], "history")

@@ -8,6 +8,7 @@ from starlette.staticfiles import StaticFiles
 
 from retinue.core import resources
 from retinue.core.problems import Refused
+from retinue.documents.schema import document_schema
 from retinue.spec.config import NamedConfig
 from retinue.web import (
     activity,
@@ -15,6 +16,7 @@ from retinue.web import (
     call_rules,
     catalog,
     chat,
+    document,
     editor,
     files,
     history,
@@ -47,6 +49,11 @@ async def agent_schema(visit: Visit) -> Response:
     return JSONResponse(NamedConfig.model_json_schema())
 
 
+@pages.get("/schemas/document.json")
+async def documents_schema(visit: Visit) -> Response:
+    return JSONResponse(document_schema())
+
+
 @pages.get("/graphiql")
 async def graphiql(visit: Visit) -> Response:
     response = visit.render("graphiql.html")
@@ -74,6 +81,7 @@ _MODULES = (
     skills,
     agents,
     chat,
+    document,
     history,
     activity,
     files,

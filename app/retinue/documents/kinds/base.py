@@ -15,6 +15,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import Path
 from retinue.core.validation import Value, validate
+from retinue.documents.credentials import masked
 from retinue.spec.patch import Leaves
 
 
@@ -74,6 +75,9 @@ class Kind(ABC):
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
         """The fields as they would be read back."""
         return compact(validate(self.model, fields))
+
+    def masked(self, fields: Document) -> Document:
+        return dict(masked(fields, self.credentials))
 
     def shown(self, fields: Document) -> Document:
         """The fields as people would write them."""

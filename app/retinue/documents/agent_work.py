@@ -1,0 +1,123 @@
+"""A change to an agent with its commands, in the order in which each needs the one before."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from retinue.agents import keys, saving
+from retinue.agents.heads import every_agent
+from retinue.catalog.secrets import store as secrets
+from retinue.catalog.secrets.descriptions import describe_secret
+from retinue.core.canonical import Json, same
+from retinue.core.paths import format_path, within_path
+from retinue.core.problems import Code, Refused, refusal
+from retinue.documents.commands import Commands, KeyCommands, PresetCommand, SecretCommands
+from retinue.documents.kinds import AGENT, PRESET
+from retinue.documents.kinds.base import Write
+from retinue.documents.outcome import Action, Operation, Receipt
+from retinue.documents.work import Work, changed_paths
+from retinue.spec.patch import Leaves
+
+
+def write_agent(work: Work, change: Write, commands: Commands) -> None:
+    if commands.revisions.restore is not None:
+        _restore(work, change, commands, commands.revisions.restore)
+        return
+    for index, preset in enumerate(commands.tools.presets):
+        if preset:
+            with within_path("tools", "presets", index):
+                _define_preset(work, change.id, preset)
+    _change_secrets(work, change.id, commands.secrets)
+    work.write(AGENT, _with_bindings(change, commands.secrets))
+    _change_keys(work, change.id, commands.api_keys)
+
+
+def _note(work: Work, agent_id: str, path: str, summary: str, *details: Json) -> None:
+    work.note(Operation(AGENT.name, agent_id, Action.COMMAND, path, summary), *details)
+
+
+@contextmanager
+def _command(path: str) -> Iterator[None]:
+    """A service names its own arguments in a problem, and the document has other names for them."""
+    try:
+        yield
+    except Refused as refused:
+        raise Refused(*(replace(problem, path=path) for problem in refused.problems)) from None
+
+
+def _restore(work: Work, change: Write, commands: Commands, number: int) -> None:
+    with _command("revisions.restore"):
+        if change.saved is None:
+            raise refusal(Code.NOT_FOUND, "A new agent has no revisions.")
+        if commands != Commands(revisions=commands.revisions) or changed_paths(
+            AGENT, change.saved.fields, change.fields
+        ):
+            raise refusal(Code.INVALID, "A restore must be the only change of its save.")
+        agent = saving.restore_revision(work.session, work.actor, change.id, change.saved.revision, number)
+    if agent.revision != change.saved.revision:
+        _note(work, change.id, "revisions.restore", f"Restore revision {number}")
+
+
+def _define_preset(work: Work, agent_id: str, command: PresetCommand) -> None:
+    saved = PRESET.read(work.session, work.actor, command.id)
+    with within_path("definition"):
+        change = work.checked(PRESET, command.id, saved, PRESET.leaves(command.definition))
+    if saved and changed_paths(PRESET, saved.fields, change.fields) and not command.update_shared_definition:
+        others = [
+            agent.id
+            for agent in every_agent(work.session, work.actor)
+            if agent.id != agent_id and command.id in agent.stored.fields.get("tools", {}).get("presets", ())
+        ]
+        if others:
+            named = ", ".join(others[:5]) + (", …" if others[5:] else "")
+            message = f"Other agents use this preset ({named}). To change it for them too, set this to true."
+            raise refusal(Code.IN_USE, message, "update_shared_definition")
+    work.write(PRESET, change)
+
+
+def _change_secrets(work: Work, agent_id: str, commands: SecretCommands) -> None:
+    session, actor = work.session, work.actor
+    for index, creation in enumerate(commands.create):
+        new = creation.secret
+        with _command(path := f"secrets.create[{index}]"):
+            secrets.create_secret(session, actor, new.name, new.value, new.description)
+        _note(work, agent_id, path, f'Create the secret "{new.name}"', new.value)
+    for index, rotation in enumerate(commands.rotate):
+        with _command(path := f"secrets.rotate[{index}]"):
+            secret = secrets.get_secret(session, actor, rotation.id)
+            secrets.rotate_secret(session, actor, secret.name, secret.revision, rotation.input.value)
+        _note(work, agent_id, path, f'Rotate the secret "{secret.name}", for all that use it', rotation.input.value)
+    for index, update in enumerate(commands.update):
+        with _command(path := f"secrets.update[{index}]"):
+            secret = secrets.get_secret(session, actor, update.id)
+            if secret.description != update.input.description:
+                describe_secret(session, actor, secret.name, secret.revision, update.input.description)
+                _note(work, agent_id, path, f'Describe the secret "{secret.name}"', secret.description)
+
+
+def _with_bindings(change: Write, commands: SecretCommands) -> Write:
+    before, after = (
+        fields.get("environment", {}) for fields in (change.saved.fields if change.saved else {}, change.fields)
+    )
+    edits: Leaves = {}
+    for index, creation in enumerate(commands.create):
+        for target, field, names in (("env", "env", creation.bind.env), ("api", "secrets", creation.bind.api)):
+            for name in names:
+                if not same(before.get(field, {}).get(name), after.get(field, {}).get(name)):
+                    message = f"environment.{field}.{name} is edited in the same save. Do one or the other."
+                    raise refusal(Code.INVALID, message, format_path(("secrets", "create", index, "bind", target)))
+                bound = edits.setdefault(("environment", field), dict(after.get(field, {})))
+                bound[name] = {"secret": creation.secret.name}
+    return replace(change, fields=AGENT.merge(change.fields, edits)) if edits else change
+
+
+def _change_keys(work: Work, agent_id: str, commands: KeyCommands) -> None:
+    for index, name in enumerate(commands.revoke):
+        with _command(path := f"api_keys.revoke[{index}]"):
+            key = keys.revoke_key(work.session, work.actor, agent_id, name)
+        _note(work, agent_id, path, f'Revoke the API key "{key.name}"')
+    for index, new in enumerate(commands.create):
+        with _command(path := f"api_keys.create[{index}]"):
+            _, token = keys.create_key(work.session, work.actor, agent_id, new.name, new.scope)
+        _note(work, agent_id, path, f'Create the API key "{new.name}" with the scope {new.scope}')
+        work.outcome.receipts.append(Receipt(f'API key "{new.name}"', token=token))

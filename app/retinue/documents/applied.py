@@ -1,0 +1,83 @@
+"""The memory of what was last applied, from which resets and drift are found."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from sqlmodel import select
+
+from retinue.catalog.secrets.store import REDACTED
+from retinue.catalog.secrets.tables import Secret
+from retinue.core.canonical import Json, json_hash
+from retinue.core.db import Session
+from retinue.core.paths import Path, format_path, is_within, parse_path
+from retinue.documents.credentials import found_at
+from retinue.documents.kinds.base import Kind, Saved, Write
+from retinue.documents.tables import AppliedRow
+from retinue.documents.work import changed_paths
+
+
+def last_applied(session: Session, kind: Kind, name: str, saved: Saved | None) -> AppliedRow | None:
+    """None for a namesake of what was applied."""
+    row = session.get(AppliedRow, (kind.name, name))
+    return row if row and saved and row.identity == saved.identity else None
+
+
+def applied_in(session: Session, file_set: str) -> Sequence[AppliedRow]:
+    return session.exec(select(AppliedRow).where(AppliedRow.file_set == file_set)).all()
+
+
+def is_as_applied(row: AppliedRow, path: Path, value: Json) -> bool:
+    return row.hashes.get(format_path(path)) == (None if value is None else json_hash(value))
+
+
+def changed_here(kind: Kind, saved: Saved, row: AppliedRow) -> list[Path]:
+    now = kind.leaves(saved.fields)
+    paths = dict.fromkeys([*now, *map(parse_path, row.hashes)])
+    return [path for path in paths if not is_as_applied(row, path, now.get(path))]
+
+
+def drift(session: Session, kind: Kind, change: Write, row: AppliedRow) -> Iterator[Path]:
+    """What has been changed here since, and the files would now overwrite."""
+    assert change.saved
+    overwritten = changed_paths(kind, change.saved.fields, kind.masked(change.fields))
+    yield from (path for path in changed_here(kind, change.saved, row) if path in overwritten)
+    versions = _versions(session, change.saved)
+    for path, value in found_at(change.fields, kind.credentials).items():
+        name = format_path(path)
+        is_new = value != REDACTED and not any(is_within(path, outer) for outer in overwritten)
+        if is_new and versions.get(name) != row.versions.get(name):
+            yield path
+
+
+def remember(
+    session: Session,
+    kind: Kind,
+    name: str,
+    saved: Saved,
+    declared: Collection[Path],
+    file_set: str | None,
+    pending: Collection[Path] = (),
+) -> None:
+    """`pending` are paths at which the files and the installation still differ, whose memory stays as it is."""
+    old = last_applied(session, kind, name, saved)
+    hashes = {format_path(path): json_hash(value) for path, value in kind.leaves(saved.fields).items()}
+    paths, versions = set(map(format_path, declared)), _versions(session, saved)
+    if old:
+        kept = set(map(format_path, pending))
+        hashes = {p: h for p, h in hashes.items() if p not in kept} | {p: h for p, h in old.hashes.items() if p in kept}
+        if file_set is None:  # A pull neither resets a field nor reads a credential.
+            paths, versions, file_set = paths | set(old.declared), old.versions, old.file_set
+    row = AppliedRow(
+        kind=kind.name,
+        id=name,
+        identity=saved.identity,
+        file_set=file_set,
+        declared=sorted(paths),
+        hashes=hashes,
+        versions=versions,
+    )
+    session.merge(row)
+
+
+def _versions(session: Session, saved: Saved) -> dict[str, int]:
+    secrets = {format_path(path): session.get(Secret, name) for path, name in saved.sealed.items()}
+    return {path: secret.version for path, secret in secrets.items() if secret}

@@ -1,0 +1,90 @@
+"""Credentials in documents: a mask for one that is stored, a variable's name, or a new value."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from retinue.catalog.secrets.store import REDACTED, reveal
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document, Json
+from retinue.core.db import Session
+from retinue.core.paths import Path, format_path
+from retinue.core.problems import Code, Problem, Refused, refusal
+
+FROM_ENV = "from_env"
+
+
+def rewritten(value: Json, places: Iterable[Path], change: Callable[[Path, Json], Json], at: Path = ()) -> Json:
+    """The value with `change` applied at each of the places that it has. In a place, "*" is any key or index."""
+    places = [place for place in places if all(step in ("*", own) for step, own in zip(place, at, strict=False))]
+    if value is None or not places:
+        return value
+    if any(len(place) == len(at) for place in places):
+        return change(at, value)
+    if isinstance(value, dict):
+        return {key: rewritten(item, places, change, (*at, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [rewritten(item, places, change, (*at, index)) for index, item in enumerate(value)]
+    return value
+
+
+def found_at(value: Json, places: Iterable[Path]) -> dict[Path, Json]:
+    found: dict[Path, Json] = {}
+    rewritten(value, places, found.setdefault)
+    return found
+
+
+def masked(value: Json, places: Iterable[Path], at: Path = ()) -> Json:
+    return rewritten(value, places, lambda *_: REDACTED, at)
+
+
+def variable_of(value: Json) -> str | None:
+    is_variable = isinstance(value, dict) and value.keys() == {FROM_ENV} and isinstance(value[FROM_ENV], str)
+    return value[FROM_ENV] if is_variable else None
+
+
+def with_variables(fields: Document, places: Iterable[Path], variables: Mapping[str, str]) -> Document:
+    """The variables are the caller's. The server's own are never read."""
+
+    def fill(path: Path, value: Json) -> Json:
+        if (name := variable_of(value)) is None:
+            return value
+        if not variables.get(name):
+            message = f"The variable {name} is not set. `retinue apply` reads it from its own environment."
+            raise refusal(Code.INVALID, message, format_path(path))
+        return variables[name]
+
+    return dict(rewritten(fields, places, fill))
+
+
+def settled(
+    session: Session, actor: Actor, fields: Document, places: Iterable[Path], sealed: Mapping[Path, str]
+) -> Document:
+    """The fields with a mask for each credential that stays as it is stored, so that only new values are left."""
+
+    def settle(path: Path, value: Json) -> Json:
+        if isinstance(value, str) and value != REDACTED:
+            actor.require(Permission.ADMINISTER)  # Or a plan would tell anyone whether a guess is right.
+        is_stored = isinstance(value, str) and path in sealed and _holds(session, sealed[path], value)
+        return REDACTED if is_stored else value
+
+    if problems := list(misplaced_masks(fields, sealed)):
+        raise Refused(*problems)
+    return dict(rewritten(fields, places, settle))
+
+
+def misplaced_masks(value: Json, kept: Iterable[Path], path: Path = ()) -> Iterator[Problem]:
+    if isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from misplaced_masks(item, kept, (*path, step))
+    elif isinstance(value, str) and ("*REDACTED" in value or "REDACTED*" in value):
+        if value != REDACTED:
+            yield Problem(Code.INVALID, f"Leave {REDACTED} as it is, or give the whole new value.", format_path(path))
+        elif path not in kept:
+            message = f"No value is stored here for {REDACTED} to stand for. Give the value."
+            yield Problem(Code.INVALID, message, format_path(path))
+
+
+def _holds(session: Session, secret: str, value: str) -> bool:
+    try:
+        return value != REDACTED and reveal(session, secret) in (value, value.strip())
+    except Refused:
+        return False

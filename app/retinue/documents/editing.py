@@ -1,0 +1,188 @@
+"""A draft as YAML text. What is typed there becomes edits of the one draft, and the draft becomes the text."""
+
+from dataclasses import dataclass, replace
+
+from retinue.agents import drafts
+from retinue.agents.drafts import TEXT, Draft, Unparsed, Writer
+from retinue.agents.heads import SavedAgent, get_agent
+from retinue.agents.managed import editable_agent
+from retinue.agents.revisions import get_revision
+from retinue.agents.saving import lock_head
+from retinue.catalog.secrets.store import REDACTED
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document, Json, same
+from retinue.core.db import Session
+from retinue.core.paths import Path, is_within, parse_path
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.documents.agent_work import write_agent
+from retinue.documents.commands import CREDENTIALS, parse_commands, split_commands, with_commands
+from retinue.documents.credentials import found_at, masked, rewritten
+from retinue.documents.envelope import Declaration, read_document, write_document
+from retinue.documents.kinds import AGENT
+from retinue.documents.kinds.agent import file_problems
+from retinue.documents.kinds.base import Saved, Write
+from retinue.documents.outcome import Operation, Outcome
+from retinue.documents.work import Work, operations_of
+from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.fields import FIELDS, KEYED_MAPS, SECTIONS
+from retinue.spec.patch import Leaves, Patch, assemble, leaves
+
+
+@dataclass(frozen=True)
+class DraftText:
+    text: str
+    base: str  # The last text that became edits. What is typed is compared with it.
+    problems: list[Problem]
+    operations: list[Operation]
+
+
+def draft_text(session: Session, actor: Actor, agent_id: str, typed: str | None = None) -> DraftText:
+    """For `Database.rehearse` if the draft has commands. `typed` is what the page shows, if it was typed there."""
+    agent = get_agent(session, actor, agent_id)
+    draft, saved = drafts.get_draft(session, actor, agent), agent.stored.document(session)
+    if held := draft.unparsed.get(TEXT):
+        try:
+            _understand(agent, draft, saved, held.text, held.base)
+        except Refused as refused:
+            return DraftText(held.text, held.base, refused.problems, [])
+        return DraftText(held.text, held.base, [Problem(Code.INVALID, held.error)], [])
+    text = _as_text(agent, draft) if typed is None else typed
+    try:
+        return DraftText(text, text, [], _plan(session, actor, agent, draft, saved) if draft.paths else [])
+    except Refused as refused:
+        return DraftText(text, text, _located(text, refused.problems), [])
+
+
+def type_text(
+    session: Session, actor: Actor, agent_id: str, seen_revision: int, text: str, base: str, writer: Writer | None
+) -> None:
+    """Only what differs from `base` is edited, so that text which is behind the other tabs undoes nothing."""
+    agent = editable_agent(session, actor, agent_id)
+    seen = get_revision(session, agent, seen_revision).stored.document(session)
+    draft = drafts.get_draft(session, actor, agent)
+    try:
+        edits, commands = _understand(agent, draft, seen, text, base)
+    except Refused as refused:
+        held = Unparsed(text, f"The YAML has a problem. {refused.problems[0]}", base)
+        drafts.edit_draft(session, actor, agent_id, seen_revision, {TEXT: held}, writer)
+    else:
+        drafts.edit_draft(session, actor, agent_id, seen_revision, edits | {TEXT: None}, writer, commands)
+
+
+def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = False) -> Outcome:
+    """The edits and the commands, together. Without a draft nothing happens, so a retry is harmless."""
+    agent = editable_agent(session, actor, agent_id)
+    draft = drafts.get_draft(session, actor, agent)
+    if not draft.commands:
+        drafts.save_draft(session, actor, agent_id, merge)
+        return Outcome(agent_id=agent_id)
+    if merge and not any(row.overlaps for row in drafts.compare_draft(session, agent, draft)):
+        draft = replace(draft, base_revision=agent.revision)
+    work = Work(session, actor, outcome=Outcome(agent_id=agent_id))
+    change = _change(session, actor, agent, draft, agent.stored.document(session))
+    lock_head(session, actor, agent_id, draft.base_revision)
+    write_agent(work, change, parse_commands(draft.commands))
+    drafts.discard_draft(session, actor, agent_id)
+    return work.outcome
+
+
+def shown_commands(draft: Draft) -> Document:
+    return dict(masked(draft.commands, CREDENTIALS))
+
+
+def _as_text(agent: SavedAgent, draft: Draft) -> str:
+    """A reset stands as null, and only the files that the draft changes have their text."""
+    values = leaves(agent.stored.fields) | draft.patch.edits
+    order = {path: index for index, path in enumerate(FIELDS)}
+    fields = assemble(dict(sorted(values.items(), key=lambda item: order.get(item[0], order.get(item[0][:-1], 0)))))
+    return write_document(AGENT, agent.id, with_commands(AGENT.masked(fields), shown_commands(draft)))
+
+
+def _change(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> Write:
+    config = drafts.drafted_config(session, actor, agent, draft, saved)
+    return Write(agent.id, Saved(str(agent.key), agent.revision, saved), config.document())
+
+
+def _plan(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> list[Operation]:
+    change = _change(session, actor, agent, draft, saved)
+    if not draft.commands:
+        return list(operations_of(AGENT, change))
+    work = Work(session, actor)
+    write_agent(work, change, parse_commands(draft.commands))
+    return work.outcome.operations
+
+
+def _located(text: str, problems: list[Problem]) -> list[Problem]:
+    try:
+        return list(map(read_document(text).locate, problems))
+    except Refused:
+        return problems
+
+
+def _understand(agent: SavedAgent, draft: Draft, seen: Document, text: str, base: str) -> tuple[Leaves, Document]:
+    """The edits and commands of a text. It is refused if they would put something invalid in the draft."""
+    declaration = read_document(text)
+    with declaration.locating():
+        new, commands = _said(agent, declaration)
+        try:
+            old, _ = _said(agent, read_document(base))
+        except Refused:
+            old = {}
+        saved = leaves(seen)
+        edits = {path: saved.get(path) for path in old if path not in new}
+        edits |= {path: value for path, value in new.items() if path not in old or not same(value, old[path])}
+        commands = _with_drafted_values(commands, draft.commands)
+        problems = _problems(seen, Patch(draft.patch.edits | edits).apply(seen), edits)
+        try:
+            parse_commands(commands)
+        except Refused as refused:
+            problems += refused.problems
+        if problems:
+            raise Refused(*problems)
+    return edits, commands
+
+
+def _said(agent: SavedAgent, declaration: Declaration) -> tuple[Leaves, Document]:
+    if declaration.kind is not AGENT:
+        raise refusal(Code.INVALID, "This is not an agent's document. `retinue apply` takes the other kinds.")
+    if declaration.id not in (None, agent.id):
+        raise refusal(Code.INVALID, f"An id can't be changed. This agent's is \"{agent.id}\".", "id")
+    if "managed" in declaration.fields:
+        raise refusal(Code.INVALID, "This is set in the files that `retinue apply` reads.", "managed")
+    fields, commands = split_commands(declaration.fields)
+    said: Leaves = {}
+    for path, value in leaves(fields).items():
+        if value is None and (path in SECTIONS or path in KEYED_MAPS):
+            files: list[Path] = [(*keyed, name) for keyed in KEYED_MAPS for name in agent.stored.files]
+            said |= {inner: None for inner in [*FIELDS, *files] if is_within(inner, path) and inner not in KEYED_MAPS}
+        else:
+            said[path] = value
+    return said, commands
+
+
+def _problems(seen: Document, document: Document, edits: Leaves) -> list[Problem]:
+    """Those at the edited paths. The others are the draft's, and are shown at their fields."""
+    unknown = {
+        path: None
+        for path, value in edits.items()
+        if value is None and path not in FIELDS and path[:-1] not in KEYED_MAPS
+    }
+    try:
+        parse_config(NamedConfig, assemble(leaves(document) | unknown))
+    except Refused as refused:
+        return [p for p in refused.problems if p.path is None or Patch(edits).touches(parse_path(p.path))]
+    return file_problems(seen, document) if any(path[0] == "workspace" for path in edits) else []
+
+
+def _with_drafted_values(commands: Document, drafted: Document) -> Document:
+    """A mask keeps the value that was typed for the same secret."""
+
+    def owner(document: Document, path: Path) -> tuple[Path, str]:
+        entry = document["secrets"][path[1]][path[2]]
+        return path[:2], str(entry.get("id") or entry[path[3]].get("name"))
+
+    def keep(path: Path, value: Json) -> Json:
+        return typed.get(owner(commands, path), value) if value == REDACTED else value
+
+    typed = {owner(drafted, path): value for path, value in found_at(drafted, CREDENTIALS).items()}
+    return dict(rewritten(commands, CREDENTIALS, keep))

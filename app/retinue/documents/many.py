@@ -1,0 +1,158 @@
+"""Planning and applying many documents: all or nothing, on the condition of the plan's hash."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+
+from pydantic import Field
+
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.core.paths import Path, format_path, parse_path
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.validation import Identifier, Value, validate
+from retinue.documents import applied
+from retinue.documents.agent_work import write_agent
+from retinue.documents.commands import Commands, parse_commands, split_commands
+from retinue.documents.envelope import Declaration
+from retinue.documents.kinds import AGENT, KINDS
+from retinue.documents.kinds.base import Write
+from retinue.documents.outcome import Outcome
+from retinue.documents.tables import AppliedRow
+from retinue.documents.warnings import first_blockers, newly_blocked, readiness_warnings
+from retinue.documents.work import Work, changed_paths
+from retinue.spec.patch import Leaves
+
+DEFAULT_SET = "default"
+
+
+@dataclass(frozen=True)
+class DocumentsRequest:
+    declarations: Sequence[Declaration]
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    file_set: str = DEFAULT_SET
+    prune: bool = False
+    force: bool = False
+    message: str | None = None
+
+
+class _Labels(Value):
+    file_set: Identifier
+    message: str | None = Field(max_length=2_000)
+
+
+def plan_documents(session: Session, actor: Actor, request: DocumentsRequest) -> Outcome:
+    """For `Database.rehearse`. A plan with problems has operations too, and no hash."""
+    work = Work(session, actor, request.variables, request.message)
+    touches_catalog = request.prune or any(declaration.kind is not AGENT for declaration in request.declarations)
+    before = first_blockers(work) if touches_catalog else {}
+    outcome = _perform(work, request)
+    if not outcome.problems and any(operation.kind != AGENT.name for operation in outcome.operations):
+        declared = {declaration.id for declaration in request.declarations if declaration.kind is AGENT}
+        after = {name: blocker for name, blocker in first_blockers(work).items() if name not in declared}
+        outcome.warnings += newly_blocked(before, after)
+    return outcome
+
+
+def apply_documents(session: Session, actor: Actor, request: DocumentsRequest, expected_plan: str) -> Outcome:
+    outcome = _perform(Work(session, actor, request.variables, request.message), request)
+    if outcome.problems:
+        raise Refused(*outcome.problems)
+    if outcome.hash != expected_plan:
+        message = "This is not the plan that was reviewed: the files or the installation have changed. Plan again."
+        raise refusal(Code.CONFLICT, message, "expected_plan")
+    return outcome
+
+
+def _perform(work: Work, request: DocumentsRequest) -> Outcome:
+    validate(_Labels, {"file_set": request.file_set, "message": request.message})
+    outcome = work.outcome
+    for declaration in request.declarations:
+        with _step(work, declaration):
+            _declare(work, declaration, request)
+    if request.prune and not outcome.problems:
+        _prune(work, request)
+    if not outcome.problems:
+        agents = {str(d.id): d for d in request.declarations if d.kind is AGENT}
+        outcome.warnings += readiness_warnings(work, agents)
+        outcome.hash = work.hash()
+    return outcome
+
+
+@contextmanager
+def _step(work: Work, declaration: Declaration | None = None) -> Iterator[None]:
+    """One that is refused is undone, and the others go on, so that all problems are found at once."""
+    try:
+        with work.session.begin_nested(), declaration.locating() if declaration else nullcontext():
+            yield
+    except Refused as refused:
+        work.outcome.problems += refused.problems
+
+
+def _declare(work: Work, declaration: Declaration, request: DocumentsRequest) -> None:
+    session, kind, name = work.session, declaration.kind, str(declaration.id)
+    fields, commands = split_commands(declaration.fields) if kind is AGENT else (declaration.fields, {})
+    edits = kind.leaves(fields)
+    saved = kind.read(session, work.actor, name)
+    row = applied.last_applied(session, kind, name, saved)
+    change = work.checked(kind, name, saved, with_resets(edits, row))
+    if row and not request.force:
+        drifted = applied.drift(session, kind, change, row)
+        work.outcome.problems += (declaration.locate(_drifted(path)) for path in drifted)
+    work.outcome.warnings += map(declaration.locate, _remarks(declaration, change, row, edits))
+    if kind is AGENT:
+        write_agent(work, change, _repeatable(commands))
+    else:
+        work.write(kind, change)
+    written = kind.read(session, work.actor, name)
+    assert written
+    applied.remember(session, kind, name, written, edits, request.file_set)
+
+
+def with_resets(edits: Leaves, row: AppliedRow | None) -> Leaves:
+    """A field that was applied and is no longer in the files goes back to its default."""
+    return dict.fromkeys(map(parse_path, row.declared if row else ())) | edits
+
+
+def _drifted(path: Path) -> Problem:
+    message = (
+        "This has drifted: it was changed here since the files were last applied. "
+        "`retinue pull` writes it to the files, and --force overwrites it."
+    )
+    return Problem(Code.CONFLICT, message, format_path(path))
+
+
+def _remarks(declaration: Declaration, change: Write, row: AppliedRow | None, edits: Leaves) -> Iterator[Problem]:
+    kind = declaration.kind
+    if declaration.revision is not None:
+        yield Problem(Code.INVALID, "This is not checked: the plan's hash is the condition.", "revision")
+    if row and change.saved:
+        overwritten = changed_paths(kind, change.saved.fields, change.fields)
+        for path in applied.changed_here(kind, change.saved, row):
+            if path not in edits and path not in overwritten:
+                message = "This was changed here, and is kept, since the files don't have it. `retinue pull` adds it."
+                yield Problem(Code.CONFLICT, message, format_path(path))
+
+
+def _repeatable(document: dict[str, object]) -> Commands:
+    commands = parse_commands(document)
+    if repeated := commands.repeated():
+        message = "Each apply would do this again. Do it once in the agent's YAML editor, or with applyDocument."
+        raise Refused(*(Problem(Code.INVALID, message, path) for path in repeated))
+    return commands
+
+
+def _prune(work: Work, request: DocumentsRequest) -> None:
+    declared = {(declaration.kind.name, declaration.id) for declaration in request.declarations}
+    gone = [row for row in applied.applied_in(work.session, request.file_set) if (row.kind, row.id) not in declared]
+    order = list(KINDS)
+    for row in sorted(gone, key=lambda row: (-order.index(row.kind), row.id)):
+        kind = KINDS[row.kind]
+        saved = kind.read(work.session, work.actor, row.id)
+        if saved and saved.identity == row.identity:
+            with _step(work):
+                if applied.changed_here(kind, saved, row) and not request.force:
+                    message = f'The {kind.noun} "{row.id}" was changed here since it was applied. --force deletes it.'
+                    work.outcome.problems.append(Problem(Code.CONFLICT, message))
+                work.delete(kind, row.id, saved)
+        work.session.delete(row)

@@ -1,0 +1,87 @@
+"""Bringing files up to date with what has been changed here. The caller edits the files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Json, same
+from retinue.core.db import Session
+from retinue.core.paths import Path, format_path
+from retinue.core.problems import Code, Problem, Refused
+from retinue.documents import applied
+from retinue.documents.commands import split_commands
+from retinue.documents.credentials import found_at, rewritten
+from retinue.documents.envelope import Declaration
+from retinue.documents.export import File, as_file
+from retinue.documents.kinds import AGENT, KINDS
+from retinue.documents.kinds.base import Saved
+from retinue.documents.many import with_resets
+from retinue.documents.work import changed_paths
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    source: str
+    steps: Path  # From the top of the file.
+    value: Json
+    remove: bool = False
+
+
+@dataclass
+class Pull:
+    edits: list[FileEdit] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+
+
+def pull_documents(
+    session: Session, actor: Actor, declarations: Sequence[Declaration], everything: bool, force: bool
+) -> Pull:
+    """Also remembers where the files agree already, so call it again once they are edited."""
+    actor.require(Permission.EDIT)
+    pull, problems = Pull(), []
+    for declaration in declarations:
+        kind, name = declaration.kind, str(declaration.id)
+        try:
+            with declaration.locating():
+                if saved := kind.read(session, actor, name):
+                    pull.edits += _edits(session, actor, declaration, saved, force)
+                else:
+                    missing = Problem(Code.NOT_FOUND, f'There is no {kind.noun} "{name}" here.', "id")
+                    pull.warnings.append(declaration.locate(missing))
+        except Refused as refused:
+            problems += refused.problems
+    if problems:
+        raise Refused(*problems)
+    declared = {(declaration.kind.name, declaration.id) for declaration in declarations}
+    for kind in KINDS.values() if everything else ():
+        for name in kind.ids(session, actor):
+            if (kind.name, name) not in declared and (saved := kind.read(session, actor, name)):
+                pull.files.append(as_file(kind, name, saved.fields))
+    return pull
+
+
+def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Saved, force: bool) -> Iterator[FileEdit]:
+    kind, name = declaration.kind, str(declaration.id)
+    fields = split_commands(declaration.fields)[0] if kind is AGENT else declaration.fields
+    row, declared = applied.last_applied(session, kind, name, saved), kind.leaves(fields)
+    merged = kind.merge(saved.fields, with_resets(declared, row))
+    credentials = found_at(merged, kind.credentials)
+    theirs = kind.leaves(kind.check(session, actor, name, saved, kind.masked(merged)))
+    ours, shown = kind.leaves(saved.fields), kind.leaves(kind.shown(saved.fields))
+    differing = changed_paths(kind, saved.fields, kind.merge({}, theirs))
+    absent = [path for path in ours if path not in declared]
+    changed = applied.changed_here(kind, saved, row) if row else [*differing, *absent]
+    wanted = [path for path in dict.fromkeys(changed) if path in differing or path in absent]
+    both = [p for p in wanted if row and p in differing and not applied.is_as_applied(row, p, theirs.get(p))]
+    if both and not force:
+        message = "This was changed both here and in the file. Make them agree, or let --force overwrite the file's."
+        raise Refused(*(Problem(Code.CONFLICT, message, format_path(path)) for path in both))
+    for path in wanted:
+        if not same(shown.get(path), declared.get(path)):
+            # Where the file says how to get a credential, that stays.
+            value = rewritten(shown.get(path), kind.credentials, credentials.get, path)
+            origin = declaration.origin_of(path) if path in declared else declaration.origins[0]
+            remove = value is None and origin is declaration.origins[0]
+            yield FileEdit(str(origin.parsed.source), (*origin.within, *path), value, remove)
+    applied.remember(session, kind, name, saved, declared, None, pending=[*differing, *wanted])

@@ -1,0 +1,34 @@
+"""What a change leaves not ready."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+
+from retinue.agents.heads import every_agent, find_agent
+from retinue.core.paging import MAX_PAGE
+from retinue.core.problems import Problem
+from retinue.documents.envelope import Declaration
+from retinue.documents.work import Work
+from retinue.resolver.resolution import assess_agents
+
+
+def readiness_warnings(work: Work, declared: Mapping[str, Declaration]) -> Iterator[Problem]:
+    """A blocker stops no save, so here it is a warning too."""
+    agents = [agent for name in declared if (agent := find_agent(work.session, work.actor, name))]
+    for agent, assessment in zip(agents, assess_agents(work.session, agents), strict=True):
+        yield from map(declared[agent.id].locate, [*assessment.readiness.blockers, *assessment.readiness.warnings])
+
+
+def first_blockers(work: Work) -> dict[str, Problem | None]:
+    """For every agent, by its id."""
+    found, agents = {}, every_agent(work.session, work.actor)
+    while batch := list(islice(agents, MAX_PAGE)):
+        for agent, assessment in zip(batch, assess_agents(work.session, batch), strict=True):
+            found[agent.id] = next(iter(assessment.readiness.blockers), None)
+    return found
+
+
+def newly_blocked(before: Mapping[str, Problem | None], after: Mapping[str, Problem | None]) -> Iterator[Problem]:
+    for name, blocker in after.items():
+        if blocker and name in before and before[name] is None:
+            yield replace(blocker, path=None, message=f'The agent "{name}" would no longer be ready. {blocker.message}')

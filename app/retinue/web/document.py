@@ -1,0 +1,70 @@
+"""An agent as a document: its YAML in the Advanced tab, its keys, and its export."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from retinue.agents import keys, managed
+from retinue.agents.heads import get_agent
+from retinue.documents.archive import zipped
+from retinue.documents.editing import draft_text
+from retinue.documents.export import export_agents
+from retinue.web.editor_state import EditorState
+from retinue.web.visit import Pages, Visit
+
+pages = Pages("/agents/{id}")
+
+
+async def document_parts(visit: Visit, state: EditorState, typed: str | None = None) -> dict[str, Any]:
+    """What the Advanced tab shows besides the fields."""
+    database = visit.database
+    read = database.rehearse if state.draft.commands else database.survey
+    return {
+        "yaml": await read(draft_text, visit.actor, state.agent.id, typed),
+        "keys": await visit.read(keys.list_keys, state.agent.id),
+    }
+
+
+@pages.get("/export")
+async def ask_to_export(visit: Visit) -> Response:
+    return visit.dialog("agents/dialogs/export.html", agent=await visit.read(get_agent, visit.path["id"]))
+
+
+@pages.get("/export/download")
+async def download(visit: Visit) -> Response:
+    name, options = visit.path["id"], (bool(visit.text("files")), bool(visit.text("catalog")))
+    files = await visit.database.survey(export_agents, visit.actor, [name], *options)
+    if len(files) == 1:
+        content, suffix, media_type = files[0].text.encode(), "yaml", "application/yaml"
+    else:
+        content, suffix, media_type = zipped((file.path, file.text) for file in files), "zip", "application/zip"
+    return Response(content, 200, {"Content-Disposition": f'attachment; filename="{name}.{suffix}"'}, media_type)
+
+
+@pages.post("/unmanage")
+async def unmanage(visit: Visit) -> Response:
+    await visit.write(managed.set_managed, visit.path["id"], False)
+    return visit.redirect("agents", visit.path["id"])
+
+
+@pages.get("/keys/new")
+async def ask_for_key(visit: Visit) -> Response:
+    return visit.dialog("agents/dialogs/key.html", agent=await visit.read(get_agent, visit.path["id"]))
+
+
+@pages.post("/keys")
+async def create_key(visit: Visit) -> Response:
+    key, token = await visit.write(keys.create_key, visit.path["id"], visit.text("name").strip(), visit.text("scope"))
+    return visit.dialog("settings/dialogs/shown_once.html", title=key.name, label="Token", value=token)
+
+
+@pages.get("/keys/{key}/revoke")
+async def ask_to_revoke(visit: Visit) -> Response:
+    key = await visit.read(keys.get_key, visit.path["id"], visit.path["key"])
+    return visit.dialog("agents/dialogs/revoke_key.html", key=key)
+
+
+@pages.post("/keys/{key}/revoke")
+async def revoke_key(visit: Visit) -> Response:
+    await visit.write(keys.revoke_key, visit.path["id"], visit.path["key"])
+    return visit.redirect("agents", visit.path["id"], "advanced")

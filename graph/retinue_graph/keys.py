@@ -1,0 +1,77 @@
+"""Agents' API keys, and the secrets that an agent may fetch with one."""
+
+from datetime import datetime
+
+import strawberry
+
+from retinue.agents import keys
+from retinue.auth.tables import KeyScope
+from retinue_graph.common import DeletePayload, Payload, answering, doc, optional
+from retinue_graph.context import Info
+from retinue_graph.derive import enum_type
+
+enum_type(KeyScope)
+
+
+@strawberry.type(name="ApiKey", description="A key of one agent. Only its token's hash is kept.")
+class ApiKeyType:
+    id: strawberry.ID = doc("For revoking it.")
+    name: str = doc("What it is for.")
+    scope: KeyScope = doc("What it reaches.")
+    created_at: datetime = doc("When it was made.")
+
+
+@strawberry.type(name="Receipt", description="A new key, or how something outside the database went after the commit.")
+class ReceiptType:
+    summary: str = doc("For people.")
+    ok: bool = doc("Whether it went well. The save stands either way.")
+    token: str | None = doc("A new key's token, which can't be had again.")
+
+
+@strawberry.input(description="A new key.")
+class CreateApiKeyInput:
+    agent_id: strawberry.ID = doc("Its agent.")
+    name: str = doc("What it is for. No two keys of an agent have the same.")
+    scope: KeyScope = doc("Only an admin makes a key with AGENT.", default=KeyScope.INVOKE)
+
+
+@strawberry.input(description="Names a key.")
+class RevokeApiKeyInput:
+    agent_id: strawberry.ID = doc("Its agent.")
+    id: strawberry.ID = doc("Its id or its name.")
+
+
+@strawberry.type(description="The result of making a key.")
+class ApiKeyPayload(Payload):
+    api_key: keys.ApiKey | None = optional("The key.", ApiKeyType | None)
+    token: str | None = optional("Shown only now.")
+
+
+@strawberry.input(description="Names one of the calling agent's secrets.")
+class FetchSecretInput:
+    alias: str = doc("A key of `environment.secrets`.")
+
+
+@strawberry.type(description="The result of a fetch.")
+class FetchSecretPayload(Payload):
+    value: str | None = optional("The secret.")
+
+
+@strawberry.type
+class KeyMutation:
+    @answering
+    async def create_api_key(self, info: Info, input: CreateApiKeyInput) -> ApiKeyPayload:
+        """Make a key for an agent."""
+        key, token = await info.context.write(keys.create_key, input.agent_id, input.name, input.scope)
+        return ApiKeyPayload(api_key=key, token=token)
+
+    @answering
+    async def revoke_api_key(self, info: Info, input: RevokeApiKeyInput) -> DeletePayload:
+        """Make a key useless from now on."""
+        key = await info.context.write(keys.revoke_key, input.agent_id, input.id)
+        return DeletePayload(deleted_id=strawberry.ID(key.id))
+
+    @answering
+    async def fetch_secret(self, info: Info, input: FetchSecretInput) -> FetchSecretPayload:
+        """For a key with the scope AGENT: the value of a secret that is bound to its agent. Each fetch is audited."""
+        return FetchSecretPayload(value=await info.context.write(keys.fetch_secret, input.alias))
