@@ -1,10 +1,13 @@
+import gc
+import os
+from collections import Counter
 from contextlib import closing, contextmanager
 
 import psycopg
 import pytest
 from hypothesis import settings
 
-from tests.support import postgres
+from tests.support import fork_server, postgres
 from tests.support.installation import Installation, unique
 from tests.support.model_server import ModelServer
 from tests.support.shop import Shop
@@ -12,9 +15,52 @@ from tests.support.shop import Shop
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+MARKERS = {
+    "database": "uses a database; given to each test whose fixtures do",
+    "browser": "uses Chromium; given to each test whose fixtures do",
+    "heavy": "costs much and is not about the database, so it starts early, and CI does not repeat it on PostgreSQL",
+}
+USUAL_SECONDS = {"heavy": 20, "browser": 4, "installation": 2, "database": 0.3}
+
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="Run on a throwaway PostgreSQL cluster.")
+
+
+def pytest_configure(config):
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    fork_server.address()  # Before xdist starts its workers, so that they share it.
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, because tests also wait: for timeouts, downloads and the disk."""
+    return os.cpu_count() + 1
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported stays, so searching it for garbage is wasted time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark tests by their fixtures, and put the longest files first, so that no worker is left alone with one."""
+    seconds = Counter()
+    for item in items:
+        for fixture, marker in [("new_installation", "database"), ("browser", "browser")]:
+            if fixture in item.fixturenames:
+                item.add_marker(marker)
+        seconds[item.path] += sum(USUAL_SECONDS.get(marker.name, 0) for marker in item.iter_markers())
+        seconds[item.path] += USUAL_SECONDS["installation"] * ("installation" in item.fixturenames)
+    items.sort(key=lambda item: (-seconds[item.path], item.path))
 
 
 @pytest.hookimpl(wrapper=True)

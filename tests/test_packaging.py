@@ -13,6 +13,8 @@ from tests.support.model_server import ANSWER
 
 ROOT = Path(__file__).resolve().parents[1]
 
+pytestmark = pytest.mark.heavy
+
 
 def run(*command, cwd):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
@@ -34,17 +36,26 @@ def source(tmp_path):
     return source
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """Both ways use it, so that the dependencies are compiled once."""
+    folder = tmp_path_factory.mktemp("venv")
+    run(find_uv_bin(), "venv", "--python", sys.executable, ".", cwd=folder)
+    return folder
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_installed_retinue_does_the_main_job(installation, model_server, source, tmp_path, way):
+def test_an_installed_retinue_does_the_main_job(installation, model_server, source, venv, tmp_path, way):
     uv, package = find_uv_bin(), f"git+{source.as_uri()}"
     if way == "wheel":
         run(uv, "build", "--out-dir", tmp_path / "dist", cwd=source)
         (package,) = (tmp_path / "dist").glob("*.whl")
-    run(uv, "venv", "--python", sys.executable, "venv", cwd=tmp_path)
-    run(uv, "pip", "install", "--python", "venv", "--constraint", ROOT / "constraints.txt", package, cwd=tmp_path)
+    run(uv, "pip", "uninstall", "--python", venv, "retinue", cwd=tmp_path)
+    run(uv, "pip", "install", "--exact", "--python", venv, "-c", ROOT / "constraints.txt", package, cwd=tmp_path)
     shutil.rmtree(source)
-    installation.command, installation.forks = [tmp_path / "venv/bin/retinue"], False
+    installation.command, installation.forks = [venv / "bin/retinue"], False
+    installation.env.pop("PYTHONPATH", None)
 
     api = installation.serve().api
     api.add_provider(model_server, makeDefault=None)

@@ -10,8 +10,14 @@ SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 pytestmark = pytest.mark.skipif(not engine_installed(), reason="mistralrs has no wheel for this machine")
 
 
-def test_an_agent_with_only_a_name_answers_through_a_real_model(installation):
+def test_the_starter_model_becomes_the_default(installation):
     assert f"The default model is local:{SMALLEST}" in installation.cli("models", "starter", SMALLEST)
+    assert installation.serve().api.create("Helper")["readiness"]["ready"]
+
+
+@pytest.mark.heavy
+def test_an_agent_with_only_a_name_answers_through_a_real_model(installation):
+    installation.cli("models", "starter", SMALLEST)
     api = installation.serve().api
     agent = api.create("Helper")
 

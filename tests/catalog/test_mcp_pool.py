@@ -61,7 +61,7 @@ def anyio_backend():
     return "asyncio"
 
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.heavy]
 
 
 async def until(condition):
@@ -117,6 +117,7 @@ async def test_calls_errors_hangs_cancellation_and_notices_on_each_transport(ben
 
 
 async def test_a_child_that_dies_or_freezes_mid_call_is_replaced_and_the_call_is_not_repeated(bench, sample):
+    sample.change(fork_server=None)  # The pool's own child must be what freezes.
     async with bench.pool(sample.fields | {"timeout_seconds": 2, "env": {"API_KEY": "hunter2-died"}}) as pool:
         call = caller(pool, sample.id)
         died = await call("die")
@@ -189,6 +190,7 @@ async def test_a_child_gets_only_its_variables_and_edits_and_rotations_reach_it(
 
 
 async def test_an_idle_connection_is_closed_and_a_cancelled_caller_does_not_stop_the_next(bench, sample):
+    sample.change(fork_server=None)  # It must still be starting when the first caller gives up.
     async with bench.pool(sample.fields, idle_seconds=1) as pool:
         await until(lambda: not sample.is_running)
         first, second = (asyncio.create_task(caller(pool, sample.id)("echo", text=text)) for text in "ab")

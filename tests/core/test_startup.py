@@ -28,7 +28,7 @@ def test_the_migrations_make_the_declared_tables_and_can_be_undone(installation)
 
 
 def test_processes_that_start_together_migrate_and_seed_once(installation):
-    processes = [installation.spawn("login-link", stdout=subprocess.DEVNULL) for _ in range(3)]
+    processes = [installation.spawn("login-link", fork=True, stdout=subprocess.DEVNULL) for _ in range(3)]
     assert [process.wait() for process in processes] == [0, 0, 0]
     with installation.database() as database, database.reading() as session:
         assert count_agents(session, wiring.operator(session)) == 1

@@ -119,7 +119,7 @@ def test_a_commands_run_ends_with_the_command(shared, api, agent, model_server, 
     model_server.hold("Streamed early")
     # A shell's background job ignores SIGINT, and its children would inherit that.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    with shared.spawn("run", agent["id"], "Hi", stdout=subprocess.PIPE) as command:
+    with shared.spawn("run", agent["id"], "Hi", fork=sent == signal.SIGKILL, stdout=subprocess.PIPE) as command:
         signal.signal(signal.SIGINT, previous)
         assert command.stdout.read(8) == "Streamed"
         command.send_signal(sent)

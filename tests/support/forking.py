@@ -1,51 +1,72 @@
-"""Starts `retinue serve` as a fork of a process that has done the imports, which saves each start several seconds.
+"""Runs a Python module in a fork of `fork_server.py`, which has done the imports. That saves several seconds a start.
 
-It is still a process of its own that can be killed. The command and packaging tests start theirs from nothing.
+As a program, `forking.py ADDRESS MODULE [ARGUMENT...]` stands for such a fork where a child process is needed: it
+hands over its streams, variables, folder and signals, and ends as the fork does. So this file imports next to nothing.
 """
 
-import multiprocessing
+import json
 import os
+import select
+import signal
+import socket
 import sys
-
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    [
-        __name__,
-        "retinue.cli",
-        "retinue.main",
-        "retinue.runtime.durable",
-        "retinue.runtime.loop",
-        "pydantic_ai.models.openai",
-        "uvicorn",
-    ]
-)
-
-
-def _main(arguments, env, cwd, log):
-    from retinue.cli import main
-
-    os.environ.clear()
-    os.environ.update(env)
-    os.chdir(cwd)
-    for stream in (1, 2):
-        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
-    sys.argv = ["retinue", *arguments]
-    main()
+from contextlib import suppress
 
 
 class Fork:
-    """The part of Popen that the tests use."""
+    """The part of Popen that the tests use. The process is killed if this one ends first."""
 
-    def __init__(self, arguments, env, cwd, log):
-        self._process = _CONTEXT.Process(target=_main, args=(arguments, env, cwd, log))
-        self._process.start()
-        self.kill, self.terminate, self.wait = self._process.kill, self._process.terminate, self._process.join
+    def __init__(self, address, module, arguments, env, cwd, streams=(0, 1, 2)):
+        self.returncode = None
+        self._line = socket.socket(socket.AF_UNIX)
+        self._line.connect(address)
+        socket.send_fds(self._line, [b"."], streams)
+        request = {"module": module, "arguments": arguments, "env": dict(env), "cwd": cwd}
+        self._line.sendall(json.dumps(request, default=os.fspath).encode() + b"\n")
+        self.pid = self._number()
+
+    def _number(self):
+        data = self._line.recv(8, socket.MSG_WAITALL)
+        assert data, "The fork server has ended"
+        return int.from_bytes(data, signed=True)
+
+    def wait(self, timeout=None):
+        if self.returncode is None and select.select([self._line], [], [], timeout)[0]:
+            self.returncode = self._number()
+            self._line.close()
+        return self.returncode
 
     def poll(self):
-        return self._process.exitcode
+        return self.wait(0)
+
+    def send_signal(self, number):
+        with suppress(OSError):  # It has ended already.
+            self._line.send(bytes([number]))
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         self.wait()
+
+
+def relay(address, module, *arguments):
+    fork = Fork(address, module, arguments, os.environ, os.path.realpath("."))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda number, _: fork.send_signal(number))
+    status = fork.wait()
+    if status < 0:
+        with suppress(OSError):  # SIGKILL has no handler to reset.
+            signal.signal(-status, signal.SIG_DFL)
+        signal.raise_signal(-status)
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    relay(*sys.argv[1:])

@@ -8,14 +8,16 @@ import time
 import uuid
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 
 from retinue import wiring
 from retinue.auth.tokens import create_token
 from retinue.core.settings import Settings
+from tests.support import fork_server, forking
 from tests.support.client import Client
-from tests.support.forking import Fork
 
 _FOREIGN = re.compile(r"RETINUE_|OPENAI_|ANTHROPIC_|GOOGLE_|GEMINI_|OPENROUTER_")
+_READ_AT_START = re.compile(r"PYTHON|LANG$|LC_")
 
 
 def unique(stem):
@@ -44,25 +46,33 @@ class Installation:
         self.settings = Settings(data=self.data, database_url=database_url, workspace_roots=[self.outside])
         self.servers, self._processes = [], []
 
-    def spawn(self, *arguments, env=None, **options):
-        process = subprocess.Popen(
-            [*self.command, *arguments], env=self.env | (env or {}), cwd=self.folder, text=True, **options
-        )
+    def _can_fork(self, env):
+        changed = (name for name, value in env.items() if os.environ.get(name) != value)
+        return self.forks and not any(map(_READ_AT_START.match, changed))
+
+    def spawn(self, *arguments, env=None, fork=False, **options):
+        """A command that starts from nothing, which takes seconds. With `fork` it is as quick as `cli`."""
+        command, env = self.command, self.env | (env or {})
+        if fork and self._can_fork(env):
+            command = [sys.executable, "-IS", forking.__file__, fork_server.address(), "retinue"]
+        process = subprocess.Popen([*command, *arguments], env=env, cwd=self.folder, text=True, **options)
         self._processes.append(process)
         return process
 
     def cli(self, *arguments, env=None, input="", status=0):
-        process = self.spawn(*arguments, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = self.spawn(*arguments, env=env, fork=True, **pipes)
         out, err = process.communicate(input, timeout=280)
         assert process.returncode == status, out + err
         return err if status else out
 
     def start_server(self, port, env, log):
-        arguments = ["serve", "--port", str(port), "--no-open"]
-        with log.open("w") as output:
-            if not self.forks:
+        arguments, env = ["serve", "--port", str(port), "--no-open"], self.env | (env or {})
+        with log.open("a") as output, Path(os.devnull).open() as nothing:
+            if not self._can_fork(env):
                 return self.spawn(*arguments, env=env, stdout=output, stderr=output)
-        self._processes.append(Fork(arguments, self.env | (env or {}), self.folder, log))
+            streams = [nothing.fileno(), output.fileno(), output.fileno()]
+            self._processes.append(forking.Fork(fork_server.address(), "retinue", arguments, env, self.folder, streams))
         return self._processes[-1]
 
     def serve(self, port=0, env=None):

@@ -1,4 +1,4 @@
-"""A real MCP server on the official SDK: `python mcp_program.py FOLDER [PORT]`. `mcp_servers.py` steers it."""
+"""A real MCP server on the official SDK: its arguments are FOLDER [PORT]. `mcp_servers.py` steers it."""
 
 import fcntl
 import json
@@ -120,7 +120,7 @@ def main():
     if len(sys.argv) == 2:
         anyio.run(over_stdio, server)
     else:
-        from mcp_remote import serve
+        from tests.support.mcp_remote import serve
 
         serve(server, int(sys.argv[2]), FOLDER, plan, note)
 

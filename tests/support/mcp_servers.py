@@ -2,14 +2,16 @@
 
 import fcntl
 import json
-import subprocess
+import os
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support import fork_server
+from tests.support.forking import Fork
 from tests.support.installation import eventually, unique
 
-PROGRAM = str(Path(__file__).with_name("mcp_program.py"))
+PROGRAM = str(Path(__file__).with_name("mcp_launcher.py"))
 SERVER = "mcpServer { id revision toolCount problem transport env headers signedIn }"
 _PLAN = {
     "numbered": 0,  # This many tools, tool_0000 and on, in place of the standard ones.
@@ -33,7 +35,7 @@ class Sample:
         self.folder = parent / self.id
         self.folder.mkdir()
         self.fields = {"id": self.id, "command": sys.executable, "args": [PROGRAM, str(self.folder)]}
-        self._plan = _PLAN
+        self._plan = _PLAN | {"fork_server": fork_server.address()}  # With None, each start is a whole one.
         self.change(**plan)
 
     def tool(self, name):
@@ -76,7 +78,8 @@ class Sample:
         file = self.folder / "port"
         port = file.read_text() if file.exists() else "0"
         file.unlink(missing_ok=True)
-        with subprocess.Popen([sys.executable, PROGRAM, str(self.folder), port]) as process:
+        arguments = [self.folder, port]
+        with Fork(fork_server.address(), "tests.support.mcp_program", arguments, os.environ, self.folder) as process:
             try:
                 eventually(lambda: file.exists() or process.poll() is not None)
                 yield f"http://127.0.0.1:{file.read_text()}"

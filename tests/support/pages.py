@@ -11,6 +11,19 @@ _OVERFLOWING = """() => [...document.querySelectorAll("html, .panel, .page, .cha
 _VIOLATIONS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
     .map(({id, nodes}) => [id, nodes.map((node) => node.html)])"""
 
+# Keys are sent several at a time, so those that come after the element has the focus must do nothing.
+_STOP_TAB_AT = """(element) => {
+    window.tabbing?.abort();
+    if (element === document.activeElement) return true;
+    window.tabbing = new AbortController();
+    addEventListener("keydown", (event) => {
+        if (element !== document.activeElement) return;
+        event.preventDefault();
+        event.stopImmediatePropagation();
+    }, {capture: true, signal: window.tabbing.signal});
+    return false;
+}"""
+
 
 def check(page, name):
     """No axe violation and nothing sideways. With SCREENSHOTS set to a folder, a picture goes there."""
@@ -52,10 +65,10 @@ def save(page, revision):
 def tab_to(page, target):
     """Press Tab until the target has the focus."""
     expect(target).to_be_visible()
-    for _ in range(400):
-        if target.evaluate("(element) => element === document.activeElement"):
+    for _ in range(80):
+        if target.evaluate(_STOP_TAB_AT):
             return
-        page.keyboard.press("Tab")
+        page.keyboard.press("Tab+Tab+Tab+Tab+Tab")
     raise AssertionError(f"The keyboard never reaches {target}")
 
 

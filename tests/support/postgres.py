@@ -43,7 +43,7 @@ def cluster():
 
         port = free_port()
         run("initdb", "--username=retinue", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        options = f"-p {port} -k {folder} -h 127.0.0.1 -c fsync=off -c max_connections=300"
+        options = f"-p {port} -k {folder} -h 127.0.0.1 -c fsync=off -c full_page_writes=off -c max_connections=300"
         run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "-o", options)
         try:
             yield f"postgresql://retinue@127.0.0.1:{port}"
