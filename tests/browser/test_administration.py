@@ -78,10 +78,10 @@ def test_users_tokens_secrets_and_the_audit_log(open_page, server, size):
 
     page.get_by_role("link", name="Secrets").click()
     field(page, "Name").fill(name)
-    field(page, "Value").fill("first")
+    field(page, "Value").fill(unique("first"))
     button(page, "Add secret").click()
     button(page, f"Rotate {name}").click()
-    field(page, "New value").fill("second")
+    field(page, "New value").fill(unique("second"))  # A plain word would be redacted from later tests' results.
     button(dialog(page), "Rotate").click()
     expect(page.get_by_role("row", name=name).get_by_role("cell", name="2", exact=True)).to_be_visible()
     check(page, "secrets")

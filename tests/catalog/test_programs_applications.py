@@ -44,7 +44,7 @@ def test_a_command_gets_each_value_as_it_is(api, name, create):
         ({}, "required"),
     ]:
         output, is_error = run(api, name, **arguments)
-        assert (is_error, cause in output) == (True, True)
+        assert (is_error, cause in output) == (True, True), output
     api.ok("updateApplication", name=name, expectedRevision=1, command=[*ECHO, "--", "{text}"])
     assert json.loads(run(api, name, text="-x")[0])[0] == ["--", "-x"]
 
@@ -56,7 +56,7 @@ def test_a_command_gets_each_value_as_it_is(api, name, create):
 def test_a_command_that_fails_says_why(api, name, create, command, cause):
     assert create(command=command, timeout=1) == []
     output, is_error = run(api, name, text="x" * 200_000)
-    assert (is_error, cause in output) == (True, True)
+    assert (is_error, cause in output) == (True, True), output
 
 
 def test_a_faulty_definition_is_refused_at_its_field(create):
