@@ -41,6 +41,7 @@ def test_a_provider_is_tested_edited_and_deleted(open_page, server, api, model, 
     assert {"id": model["provider"]} not in api.query("{ providers { id } }")
 
 
+@pytest.mark.heavy
 @pytest.mark.skipif(not engine_installed(), reason="mistralrs has no wheel for this machine")
 def test_a_local_model_is_downloaded_with_progress_and_answers_in_the_chat(open_page, installation, tmp_path):
     page = open_page(installation.serve(env={"HF_HUB_CACHE": str(tmp_path)}))
@@ -77,10 +78,10 @@ def test_users_tokens_secrets_and_the_audit_log(open_page, server, size):
 
     page.get_by_role("link", name="Secrets").click()
     field(page, "Name").fill(name)
-    field(page, "Value").fill("first")
+    field(page, "Value").fill(unique("first"))
     button(page, "Add secret").click()
     button(page, f"Rotate {name}").click()
-    field(page, "New value").fill("second")
+    field(page, "New value").fill(unique("second"))  # A plain word would be redacted from later tests' results.
     button(dialog(page), "Rotate").click()
     expect(page.get_by_role("row", name=name).get_by_role("cell", name="2", exact=True)).to_be_visible()
     check(page, "secrets")
