@@ -1,28 +1,85 @@
 """What a config must pass beyond its schema, wherever it comes from: a save, a restore, a copy or a run."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
 
+from retinue.catalog.current import Catalog, current_catalog
+from retinue.catalog.programs.sandbox import Sandbox, narrowest
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.problems import Code, refusal
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.settings import Settings
 from retinue.spec.config import AgentConfig
+from retinue.spec.environment import Environment
+
+_Faults = Iterator[tuple[tuple[str, ...], str]]  # A path within `environment`, and a message.
 
 
 def check_change(session: Session, actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
     """Only what changed is checked, so a value that has become invalid doesn't block other edits."""
-    root = after.workspace.root
+    settings, root = session.database.settings, after.workspace.root
     if root and root != (before and before.workspace.root):
-        allowed_folder(session.database.settings, root)
-    cwd = after.environment.cwd
-    if cwd and cwd != (before and before.environment.cwd) and not actor.may(Permission.ADMINISTER):
-        allowed_folder(session.database.settings, cwd, "environment.cwd")
+        allowed_folder(settings, root)
+    old, new = before.environment if before else Environment(), after.environment
+    if old != new and not actor.may(Permission.ADMINISTER):
+        catalog = current_catalog(session)
+        faults = [*_folder(settings, catalog, old, new), *_confinement(catalog, old, new), *_variables(old, new)]
+        if faults:
+            raise Refused(*(Problem(Code.FORBIDDEN, text, format_path(("environment", *at))) for at, text in faults))
 
 
-def allowed_folder(settings: Settings, root: str, path: str = "workspace.root") -> Path:
+def allowed_folder(settings: Settings, root: str) -> Path:
     """The folder with its links resolved, if the operator allows it."""
-    folder = Path(root).resolve()
-    if not any(folder.is_relative_to(allowed) for allowed in settings.workspace_roots):
-        message = f"{root} is not under a folder that RETINUE_WORKSPACE_ROOTS allows."
-        raise refusal(Code.FORBIDDEN, message, path)
-    return folder
+    if not _is_within(root, *settings.workspace_roots):
+        raise refusal(Code.FORBIDDEN, _outside_roots(root), "workspace.root")
+    return Path(root).resolve()
+
+
+def _folder(settings: Settings, catalog: Catalog, old: Environment, new: Environment) -> _Faults:
+    if (old.project, old.cwd) == (new.project, new.cwd):
+        return
+    project, permitted = catalog.projects.get(new.project or ""), list(settings.workspace_roots)
+    if project and project.definition.open_to_editors:
+        permitted.append(project.folder)
+    if new.project and (new.project != old.project or not new.cwd):
+        if project is None:  # Whatever an admin later made under that name would be theirs.
+            yield ("project",), f'There is no project "{new.project}". Only an admin can name one ahead of time.'
+            return
+        if not _is_within(project.folder, *permitted):
+            yield (("project",), f'Only an admin can hand out the folder of "{project.id}": it is not open to editors.')
+            return
+    if project and new.project == old.project:
+        permitted.append(Path(os.path.realpath(old.cwd or project.folder)))
+    if new.cwd and not _is_within(new.cwd, *permitted):
+        yield ("cwd",), _outside_roots(new.cwd)
+
+
+def _confinement(catalog: Catalog, old: Environment, new: Environment) -> _Faults:
+    left = catalog.projects.get(old.project or "")
+    if left and left.has_limits and new.project != old.project:
+        yield ("project",), f'Only an admin can take an agent out of "{left.id}", which limits its tools.'
+    if old.profile and old.profile != new.profile:
+        was, will_be = catalog.environments.get(old.profile), catalog.environments.get(new.profile or "host")
+        # A missing profile may have been the strictest sandbox, and may turn out to be the host.
+        had, gets = was.sandbox if was else Sandbox(), will_be.sandbox if will_be else None
+        if narrowest(had, gets) != gets:
+            yield ("profile",), f'Only an admin can move an agent from "{old.profile}" to a profile that allows more.'
+
+
+def _variables(old: Environment, new: Environment) -> _Faults:
+    for name in sorted(old.env.keys() | new.env.keys()):
+        if old.env.get(name) != new.env.get(name):
+            yield ("env", name), "Only an admin can change variables, since they can make a command run other code."
+    for alias, ref in new.secrets.items():
+        if old.secrets.get(alias) != ref:
+            yield ("secrets", alias), "Only an admin can bind a secret to an agent."
+
+
+def _is_within(folder: str | Path, *outer: Path) -> bool:
+    return any(map(Path(os.path.realpath(folder)).is_relative_to, outer))
+
+
+def _outside_roots(folder: str) -> str:
+    return f"{folder} is not under a folder that RETINUE_WORKSPACE_ROOTS allows."

@@ -10,9 +10,11 @@ from sqlmodel import col, select
 
 from retinue.catalog.changes import GENERATION
 from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
+from retinue.catalog.environments import EnvironmentProfile, load_environments
 from retinue.catalog.mcp.reading import server_entries
 from retinue.catalog.presets import Preset, load_presets
 from retinue.catalog.programs.registry import program_entries
+from retinue.catalog.projects import Project, load_projects
 from retinue.catalog.providers.model import Provider
 from retinue.catalog.providers.tables import DefaultModel, ProviderRow
 from retinue.catalog.secrets.tables import Secret
@@ -35,13 +37,19 @@ _remembering = threading.Lock()
 class Catalog:
     providers: dict[str, Provider]
     default_model: ModelRef | None
-    secrets: frozenset[str]
+    secret_versions: dict[str, int]  # The newest of each. Versions count from 1, without gaps.
+    environments: dict[str, EnvironmentProfile]  # The built-in ones first.
     # Each of these is in the order of its names.
     programs: dict[str, Tool]
     skills: dict[str, SkillEntry]
     servers: dict[str, ServerEntry]
     presets: dict[str, Preset]
+    projects: dict[str, Project]
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        return frozenset(self.secret_versions)
 
     @cached_property
     def tools(self) -> dict[str, Tool]:
@@ -104,11 +112,13 @@ def _load(session: Session) -> Catalog:
     return Catalog(
         providers={row.id: row.provider() for row in providers},
         default_model=ModelRef(provider=default.provider, id=default.model) if default else None,
-        secrets=frozenset(session.exec(select(Secret.name))),
+        secret_versions=dict(session.exec(select(Secret.name, Secret.version)).all()),
+        environments=load_environments(session),
         programs=switched(EntryKind.PROGRAM, program_entries(session)),
         skills=switched(EntryKind.SKILL, skill_entries(session)),
         servers=switched(EntryKind.MCP_SERVER, server_entries(session)),
         presets=load_presets(session),
+        projects=load_projects(session),
     )
 
 

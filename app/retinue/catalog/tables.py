@@ -21,3 +21,17 @@ class PresetRow(Revised, table=True):
 
     id: str = Field(primary_key=True)
     definition: Document = Field(sa_type=JsonColumn)
+
+
+class ProjectRow(Revised, table=True):
+    __tablename__ = "projects"
+
+    id: str = Field(primary_key=True)
+    definition: Document = Field(sa_type=JsonColumn)
+
+
+class EnvironmentRow(Revised, table=True):
+    __tablename__ = "environment_profiles"
+
+    id: str = Field(primary_key=True)
+    definition: Document = Field(sa_type=JsonColumn)

@@ -1,10 +1,11 @@
 """The one policy on what an agent may use. The preview, the search and each call all ask it."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from retinue.agents.grants import Grants
 from retinue.catalog.current import Catalog
@@ -12,6 +13,7 @@ from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, T
 from retinue.catalog.presets import Preset
 from retinue.core.canonical import canonical, text_hash
 from retinue.core.globs import Globs
+from retinue.resolver.scope import UNBOUND, Scope
 from retinue.spec.access import AccessMode
 from retinue.spec.config import AgentConfig
 
@@ -26,6 +28,7 @@ class Exclusion(StrEnum):
     SWITCHED_OFF = "switched_off"
     NOT_GRANTED = "not_granted"
     SECRET_MISSING = "secret_missing"
+    PROJECT_LIMIT = "project_limit"
     ABOVE_CEILING = "above_ceiling"
     NO_WORKING_FOLDER = "no_working_folder"
     MODEL_CALLS_NO_TOOLS = "model_calls_no_tools"
@@ -41,6 +44,7 @@ _REASONS = {
     Exclusion.SWITCHED_OFF: "It is switched off for everyone.",
     Exclusion.NOT_GRANTED: "It is restricted, and needs an admin's grant.",
     Exclusion.SECRET_MISSING: "A secret that it needs is missing.",
+    Exclusion.PROJECT_LIMIT: "The project does not allow it.",
     Exclusion.ABOVE_CEILING: "The run that delegated this one may not use it.",
     Exclusion.NO_WORKING_FOLDER: "It needs a working folder, and the agent has none.",
     Exclusion.MODEL_CALLS_NO_TOOLS: "The agent's model calls no tools.",
@@ -54,10 +58,17 @@ class Offer:
     tools: frozenset[str]
     skills: dict[str, int]  # The version of each.
     servers: frozenset[str]
+    scope: Scope = UNBOUND
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        data = json.loads(text)
+        return cls(frozenset(data["tools"]), data["skills"], frozenset(data["servers"]), Scope(**data["scope"]))
 
     @cached_property
     def text(self) -> str:
-        return canonical({"tools": sorted(self.tools), "skills": self.skills, "servers": sorted(self.servers)})
+        lists = {"tools": sorted(self.tools), "skills": self.skills, "servers": sorted(self.servers)}
+        return canonical(lists | {"scope": self.scope.model_dump(mode="json", exclude_defaults=True)})
 
     @cached_property
     def hash(self) -> str:
@@ -81,6 +92,8 @@ class Access:
     ) -> None:
         self.catalog, self.config, self.grants = catalog, config, grants
         self.calls_tools, self.ceiling = calls_tools, ceiling
+        self.scope = Scope.of(catalog, config.environment, ceiling.scope if ceiling else None)
+        self._has_folder = bool(config.environment.cwd or self.scope.project_folder)
         self._globs: dict[int, Globs] = {}
         self._servers: dict[str, Exclusion | None] = {}
 
@@ -96,7 +109,9 @@ class Access:
             reason = self.server(self.catalog.servers[tool.server])
             if not reason and any(preset.narrows(tool) for preset in self.presets) and not self._in_selection(tool):
                 return Exclusion.NOT_SELECTED
-        if not reason and tool.needs_cwd and not self.config.environment.cwd:
+        if not reason and self.scope.projects and not self.scope.allows(self.catalog, tool.name):
+            return Exclusion.PROJECT_LIMIT
+        if not reason and tool.needs_cwd and not self._has_folder:
             return Exclusion.NO_WORKING_FOLDER
         return reason or self._reachable(self.ceiling is None or tool.name in self.ceiling.tools)
 
@@ -132,7 +147,7 @@ class Access:
         asked = config.model_dump_json(
             include={"tools": {"mode", "allowed", "presets", "disabled"}, "skills": True, "mcp": True}
         )
-        key = (asked, bool(config.environment.cwd), self.grants, self.calls_tools, self.ceiling and self.ceiling.hash)
+        key = (asked, self._has_folder, self.scope, self.grants, self.calls_tools, self.ceiling and self.ceiling.hash)
         return self.catalog.remember(key, self._list_offer)
 
     def _list_offer(self) -> Offer:
@@ -144,6 +159,7 @@ class Access:
             frozenset(available(catalog.tools, self.tool)),
             {name: pins.get(name, catalog.skills[name].version) for name in available(catalog.skills, self.skill)},
             frozenset(available(catalog.servers, self.server)),
+            self.scope,
         )
 
     def _judge_server(self, server: ServerEntry) -> Exclusion | None:

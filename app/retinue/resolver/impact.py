@@ -1,7 +1,7 @@
 """Which agents use something in the catalog, and what a change to it would do to them."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -11,7 +11,11 @@ from retinue.agents.heads import SavedAgent, list_agents
 from retinue.agents.stored import ManagedFiles
 from retinue.catalog.current import Catalog, read_catalog
 from retinue.catalog.entries import EntryKind
+from retinue.catalog.environments import edited_environment
+from retinue.catalog.programs.sandbox import narrowest
+from retinue.catalog.projects import edited_project
 from retinue.core.actor import Actor
+from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.paging import MAX_PAGE, Window
 from retinue.core.problems import Code, refusal
@@ -28,6 +32,8 @@ class CatalogKind(StrEnum):
     PROGRAM = "program"
     SKILL = "skill"
     MCP_SERVER = "mcp_server"
+    PROJECT = "project"
+    ENVIRONMENT_PROFILE = "environment_profile"
 
     @property
     def has_switch(self) -> bool:
@@ -53,11 +59,13 @@ class Impact:
 
 _COLLECTIONS = {
     CatalogKind.PROVIDER: "providers",
-    CatalogKind.SECRET: "secrets",
+    CatalogKind.SECRET: "secret_versions",
     CatalogKind.PRESET: "presets",
     CatalogKind.PROGRAM: "programs",
     CatalogKind.SKILL: "skills",
     CatalogKind.MCP_SERVER: "servers",
+    CatalogKind.PROJECT: "projects",
+    CatalogKind.ENVIRONMENT_PROFILE: "environments",
 }
 SWITCHES = {
     CatalogChange.DISABLE: {"enabled": False},
@@ -72,19 +80,74 @@ async def used_by(database: Database, actor: Actor, kind: CatalogKind, name: str
 
 
 async def impact_of(database: Database, actor: Actor, kind: CatalogKind, name: str, change: CatalogChange) -> Impact:
+    def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
+        had, has = _uses(before, kind, name), _uses(after, kind, name)
+        return had and not has, has and not had
+
+    return await _survey(database, actor, lambda catalog: _changed(catalog, kind, name, change), shift)
+
+
+async def impact_of_project_edit(database: Database, actor: Actor, project_id: str, fields: Document) -> Impact:
+    """Who would lose or gain tools. Moving the folder is losing one and gaining another."""
+    project = await database.read(edited_project, actor, project_id, fields)
+
+    def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
+        environment = before.access.config.environment
+        if environment.project != project_id:
+            return False, False
+        had, has = ({*a.access.offer.tools, a.access.scope.folder(environment)} for a in (before, after))
+        return bool(had - has), bool(has - had)
+
+    return await _survey(database, actor, lambda c: replace(c, projects=c.projects | {project_id: project}), shift)
+
+
+async def impact_of_environment_edit(database: Database, actor: Actor, profile_id: str, fields: Document) -> Impact:
+    """Whose commands could reach less, and whose more."""
+    edited = {profile_id: await database.read(edited_environment, actor, profile_id, fields)}
+
+    def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
+        had, has = before.access.scope.sandbox, after.access.scope.sandbox
+        return narrowest(had, has) != had, narrowest(had, has) != has
+
+    return await _survey(database, actor, lambda c: replace(c, environments=c.environments | edited), shift)
+
+
+async def agents_by_secret(database: Database, actor: Actor) -> dict[str, list[SavedAgent]]:
+    """The agents that each secret is bound to."""
+
+    def collect() -> dict[str, list[SavedAgent]]:
+        found: dict[str, list[SavedAgent]] = {}
+        with database.reading() as session:
+            for agent, _ in _every_agent(session, actor):
+                if "environment" in agent.stored.fields:
+                    for name in {ref.secret for ref in agent.stored.config.environment.bindings().values()}:
+                        found.setdefault(name, []).append(agent)
+        return found
+
+    return await asyncio.to_thread(collect)
+
+
+async def _survey(
+    database: Database,
+    actor: Actor,
+    change: Callable[[Catalog], Catalog],
+    shift: Callable[[Assessment, Assessment], tuple[bool, bool]],
+) -> Impact:
     """Resolves every agent against the catalog as it is and as it would be, so it runs off the event loop."""
 
     def survey() -> Impact:
         impact = Impact([], [], [])
         with database.reading() as session:
             catalog = read_catalog(session, actor)
-            changed = _changed(catalog, kind, name, change)
+            changed = change(catalog)
             for agent, grants in _every_agent(session, actor):
                 files = ManagedFiles(session, agent.stored)
                 before, after = (assess(session, c, agent.stored.config, files, grants) for c in (catalog, changed))
-                had, has = _uses(before, kind, name), _uses(after, kind, name)
-                if had != has:
-                    (impact.losing if had else impact.gaining).append(agent)
+                loses, gains = shift(before, after)
+                if loses:
+                    impact.losing.append(agent)
+                if gains:
+                    impact.gaining.append(agent)
                 if before.readiness.ready and not after.readiness.ready:
                     impact.no_longer_ready.append(agent)
         return impact
@@ -105,8 +168,6 @@ def _changed(catalog: Catalog, kind: CatalogKind, name: str, change: CatalogChan
         raise refusal(Code.NOT_FOUND, f'The catalog has no "{name}".', "name")
     if change is not CatalogChange.DELETE and not kind.has_switch:
         raise refusal(Code.INVALID, "Only Programs, skills and servers have switches.", "change")
-    if kind is CatalogKind.SECRET:
-        return replace(catalog, secrets=catalog.secrets - {name})
     if kind is CatalogKind.MODEL:
         provider_id, _, model_id = name.partition(":")
         provider = catalog.providers[provider_id]
@@ -122,7 +183,7 @@ def _changed(catalog: Catalog, kind: CatalogKind, name: str, change: CatalogChan
 
 def _uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
     access, model = assessment.access, assessment.model
-    catalog = access.catalog
+    catalog, environment = access.catalog, access.config.environment
     match kind:
         case CatalogKind.PROVIDER:
             return model is not None and model.provider == name
@@ -136,9 +197,14 @@ def _uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
             return name in catalog.skills and access.skill(catalog.skills[name]) is None
         case CatalogKind.MCP_SERVER:
             return name in catalog.servers and access.server(catalog.servers[name]) is None
+        case CatalogKind.PROJECT:
+            return name in catalog.projects and environment.project == name
+        case CatalogKind.ENVIRONMENT_PROFILE:
+            return name in catalog.environments and (environment.profile or "host") == name
         case CatalogKind.SECRET:
             return name in catalog.secrets and (
-                (model is not None and catalog.providers[model.provider].secret == name)
+                any(ref.secret == name for ref in environment.bindings().values())
+                or (model is not None and catalog.providers[model.provider].secret == name)
                 or any(name in tool.secrets and not access.tool(tool) for tool in catalog.programs.values())
                 or any(name in server.secrets and not access.server(server) for server in catalog.servers.values())
             )

@@ -1,15 +1,18 @@
 """What a run may use at this moment: what it was pinned to, less what has been revoked since."""
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from pathlib import Path
 
 from retinue.agents.grants import Grants, grants_of
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.catalog.entries import Entry, EntryKind, SkillEntry, Tool
+from retinue.catalog.programs.commands import Surroundings
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.resolver.access import Offer, revocation
+from retinue.resolver.access import Exclusion, Offer, revocation
 from retinue.resolver.snapshot import Snapshot
+from retinue.spec.environment import Environment
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,19 @@ class Reach:
     catalog: Catalog
     offer: Offer
     grants: Grants
+    environment: Environment
+
+    @cached_property
+    def folder(self) -> Path | None:
+        """Asked for just before a call. It is checked again, since a link may have changed."""
+        folder = self.offer.scope.folder(self.environment)
+        if obstacles := self.offer.scope.obstacles(self.catalog, self.environment):
+            raise refusal(Code.FORBIDDEN, obstacles[0].message)
+        return folder
+
+    @property
+    def surroundings(self) -> Surroundings:
+        return Surroundings(self.offer.scope.current_sandbox(self.catalog), self.environment.env)
 
     def has_tool(self, name: str) -> bool:
         return self._why_not_tool(name) is None
@@ -37,9 +53,17 @@ class Reach:
             raise refusal(Code.FORBIDDEN, reason)
         return self.catalog.skills[name]
 
+    @cached_property
+    def _obstacle(self) -> str | None:
+        return next((problem.message for problem in self.offer.scope.obstacles(self.catalog, self.environment)), None)
+
     def _why_not_tool(self, name: str) -> str | None:
         if name not in self.offer.tools:
             return "You have no tool of that name."  # The same whether or not it exists.
+        if self._obstacle:
+            return self._obstacle
+        if not self.offer.scope.allows(self.catalog, name):
+            return Exclusion.PROJECT_LIMIT.reason
         tool = self.catalog.tools.get(name)
         if tool and tool.server:
             return self._why_not(EntryKind.MCP_SERVER, self.catalog.servers[tool.server])
@@ -61,4 +85,6 @@ def current_reach(session: Session, snapshot: Snapshot, offer: Offer) -> Reach:
     """A child needs a grant of its own, and so does each run above it."""
     saved = grants_of(session, [a.agent_key for a in snapshot.authorities if a.agent_key])
     each = (frozenset(a.granted_for_run) | saved.get(a.agent_key or 0, frozenset()) for a in snapshot.authorities)
-    return Reach(current_catalog(session), offer, reduce(frozenset.intersection, each))
+    return Reach(
+        current_catalog(session), offer, reduce(frozenset.intersection, each), snapshot.agent_config.environment
+    )

@@ -1,18 +1,42 @@
 """Where an agent's Programs work, and with which variables and secrets."""
 
+import re
 from typing import Annotated
 
-from pydantic import Field, StrictInt
+from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
+from pydantic_core import PydanticCustomError
 
 from retinue.core.validation import Identifier, Value
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.units import MAX_ENTRIES
 from retinue.spec.workspace import AbsolutePath
 
+REDACTED = "***REDACTED***"
+MAX_VALUE = 32_000  # Linux takes 128 KiB for one variable.
 _GROUP = "Environment"
 
-SecretName = Annotated[str, Field(max_length=128, pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$")]
-VariableName = Annotated[str, Field(max_length=128, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if not re.fullmatch(pattern, name):
+            raise ValueError(advice)
+        return name
+
+    return AfterValidator(check)
+
+
+SecretName = Annotated[
+    str,
+    Field(max_length=128),
+    _matching(
+        r"[A-Za-z][A-Za-z0-9_.-]*", "A secret's name starts with a letter, then has letters, digits, _, . and -."
+    ),
+]
+VariableName = Annotated[
+    str,
+    Field(max_length=128),
+    _matching(r"[A-Za-z_][A-Za-z0-9_]*", "A name has letters, digits and _, and does not start with a digit."),
+]
 
 
 class SecretRef(Value):
@@ -22,30 +46,53 @@ class SecretRef(Value):
     version: StrictInt | None = Field(default=None, ge=1, description="By default the newest.")
 
 
+def _text_or_secret(value: object) -> str | SecretRef:
+    """Left to itself, Pydantic reports a fault once for each side of the union."""
+    if isinstance(value, dict | SecretRef):
+        return SecretRef.model_validate(value)
+    if not isinstance(value, str):
+        raise ValueError("Must be text, or {secret, version}. Put a number, true or false in quotes.")
+    if REDACTED in value:
+        raise ValueError(f"{REDACTED} stands where a value was taken out. Give the value, or name a secret.")
+    if len(value) > MAX_VALUE:
+        raise PydanticCustomError("over_limit", "{limit}", {"limit": f"{MAX_VALUE:,} characters"})
+    return value
+
+
+Variable = Annotated[str | SecretRef, BeforeValidator(_text_or_secret)]
+
+
 class Environment(Section):
     """Where an agent's Programs work."""
 
-    project: Annotated[Identifier | None, Editor(Tab.ADVANCED, Control.LINE, _GROUP, unset="None")] = Field(
+    project: Annotated[Identifier | None, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP, unset="None")] = Field(
         default=None, title="Project", description="Its folder is the working folder, and its tool limits apply."
     )
-    profile: Annotated[Identifier | None, Editor(Tab.ADVANCED, Control.LINE, _GROUP, unset="The host")] = Field(
+    profile: Annotated[Identifier | None, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP, unset="The host")] = Field(
         default=None, title="Environment profile", description="Where the shell and applications run."
     )
     cwd: Annotated[AbsolutePath | None, Editor(Tab.ADVANCED, Control.LINE, _GROUP, unset="None")] = Field(
         default=None,
         title="Working folder",
-        description="Where file and shell Programs work. It is no sandbox. "
+        description="Where file and shell Programs work. With a project, it lies within the project's folder. "
         "Only an admin can choose one that is not under RETINUE_WORKSPACE_ROOTS.",
     )
-    env: Annotated[dict[VariableName, str | SecretRef], Editor(Tab.ADVANCED, Control.JSON, _GROUP)] = Field(
+    env: Annotated[dict[VariableName, Variable], Editor(Tab.ADVANCED, Control.JSON, _GROUP, form="variable")] = Field(
         default={},
         max_length=MAX_ENTRIES,
         title="Variables",
-        description="For the shell and applications. Each is text, or `{secret, version}`.",
+        description="For the shell and applications. Each is text, or `{secret, version}`. Only an admin can change them.",
     )
-    secrets: Annotated[dict[VariableName, SecretRef], Editor(Tab.ADVANCED, Control.JSON, _GROUP)] = Field(
-        default={},
-        max_length=MAX_ENTRIES,
-        title="Secrets that it may fetch",
-        description="`{secret, version}` by alias. A key that acts as the agent can fetch these through the API.",
+    secrets: Annotated[dict[VariableName, SecretRef], Editor(Tab.ADVANCED, Control.JSON, _GROUP, form="secret")] = (
+        Field(
+            default={},
+            max_length=MAX_ENTRIES,
+            title="Secrets that it may fetch",
+            description="`{secret, version}` by alias. A key that acts as the agent can fetch these through the API.",
+        )
     )
+
+    def bindings(self) -> dict[tuple[str, str], SecretRef]:
+        """The secrets that it names, by field and key."""
+        variables = {("env", name): ref for name, ref in self.env.items() if isinstance(ref, SecretRef)}
+        return variables | {("secrets", alias): ref for alias, ref in self.secrets.items()}

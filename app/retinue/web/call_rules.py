@@ -1,17 +1,18 @@
-"""Dialogs that add a tool's settings, a policy or a pin to the draft, for people who would rather not write JSON."""
+"""Dialogs that add a tool's settings, a policy, a pin, a variable or a secret to the draft, without writing JSON."""
 
 from collections.abc import Callable
 
 from starlette.responses import Response
 
 from retinue.agents.drafts import Unparsed, edit_draft
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.paths import Path
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
+from retinue.core.validation import Value, validate
 from retinue.spec.calls import CallPolicy, Comparator, ToolResource
+from retinue.spec.environment import SecretRef, Variable, VariableName
 from retinue.web.editor import editor_state, show_editor
 from retinue.web.editor_state import load_state
 from retinue.web.form_values import parse_json
@@ -20,9 +21,14 @@ from retinue.web.visit import Pages, Visit
 pages = Pages("/agents/{id}/rules")
 
 
+class _Variable(Value):
+    name: VariableName
+    value: Variable
+
+
 @pages.get("/{form}")
 async def rule_dialog(visit: Visit) -> Response:
-    if visit.path["form"] not in ("resource", "policy", "pin"):
+    if visit.path["form"] not in ("resource", "policy", "pin", "variable", "secret"):
         raise refusal(Code.NOT_FOUND, "There is no such dialog.")
     state = await editor_state(visit)
     return visit.dialog(f"agents/dialogs/{visit.path['form']}.html", state=state, agent=state.agent)
@@ -62,6 +68,31 @@ async def add_policy(visit: Visit) -> Response:
 async def add_pin(visit: Visit) -> Response:
     pin = {visit.text("skill").strip(): visit.number("version")}
     return await _add(visit, ("skills", "pins"), lambda pins: pins | pin)
+
+
+@pages.post("/variable")
+async def add_variable(visit: Visit) -> Response:
+    if visit.text("secret") and visit.text("value"):
+        raise refusal(Code.INVALID, "Give text or choose a secret, not both.", "value")
+    if visit.text("version") and not visit.text("secret"):
+        raise refusal(Code.INVALID, "Only a secret has versions.", "version")
+    return await _bind(visit, "env", _secret(visit) if visit.text("secret") else visit.text("value"))
+
+
+@pages.post("/secret")
+async def add_secret(visit: Visit) -> Response:
+    return await _bind(visit, "secrets", _secret(visit))
+
+
+def _secret(visit: Visit) -> Document:
+    fields = {"secret": visit.text("secret"), "version": visit.number("version") if visit.text("version") else None}
+    return validate(SecretRef, fields).model_dump(exclude_defaults=True)
+
+
+async def _bind(visit: Visit, field: str, value: Json) -> Response:
+    visit.actor.require(Permission.ADMINISTER)
+    name = validate(_Variable, {"name": visit.text("name").strip(), "value": value}).name
+    return await _add(visit, ("environment", field), lambda entries: entries | {name: value})
 
 
 def _value(text: str) -> Json:

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 from urllib.parse import quote, urlencode
 
 from retinue.catalog.entries import ToolResult
+from retinue.catalog.programs.commands import run_in
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.placeholders import as_text, fill_command, fill_url, names_in
-from retinue.catalog.programs.processes import run_command
 from retinue.catalog.programs.registry import SavedApplication
 from retinue.catalog.secrets.store import MIN_SCRUBBED, reveal, scrub
 from retinue.core.canonical import Document
@@ -20,9 +20,9 @@ from retinue.core.problems import Code, refusal
 async def call_application(context: CallContext, saved: SavedApplication, arguments: Document) -> ToolResult:
     if not saved.application.command:
         return await _request(context, saved, arguments)
-    argv = fill_command(saved.application.command, arguments)
+    argv, stdin = fill_command(saved.application.command, arguments), json.dumps(arguments).encode()
     with nullcontext(context.cwd) if context.cwd else TemporaryDirectory(ignore_cleanup_errors=True) as cwd:
-        return (await run_command(argv, Path(cwd), saved.timeout, json.dumps(arguments).encode())).result()
+        return (await run_in(context.database, context.surroundings, argv, Path(cwd), saved.timeout, stdin)).result()
 
 
 async def _request(context: CallContext, saved: SavedApplication, arguments: Document) -> ToolResult:

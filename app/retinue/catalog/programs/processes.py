@@ -3,9 +3,9 @@
 import asyncio
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -14,6 +14,16 @@ from retinue.core.problems import Code, refusal
 
 MAX_OUTPUT_BYTES = 8 * 1024 * 1024
 _SHOWN_OF_STDERR = 10_000
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A process to start. Whoever starts it gives it a new session, and kills its group in the end."""
+
+    argv: Sequence[str]
+    cwd: Path
+    variables: Mapping[str, str] = field(repr=False)
+    descriptors: tuple[int, ...] = ()  # To pass on.
 
 
 @dataclass(frozen=True)
@@ -50,12 +60,22 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.drained.set()
 
 
+def basic_variables(cwd: Path) -> dict[str, str]:
+    """Of the server's own, a command gets only PATH."""
+    return {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(cwd), "LANG": "C.UTF-8"}
+
+
 async def run_command(argv: Sequence[str], cwd: Path, seconds: float, stdin: bytes = b"") -> Outcome:
-    """In a process group of its own, which ends with it. Of the server's variables it gets only PATH."""
-    environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(cwd), "LANG": "C.UTF-8"}
+    """One of the server's own, on the host."""
+    return await run_launch(Launch(argv, cwd, basic_variables(cwd)), seconds, stdin)
+
+
+async def run_launch(launch: Launch, seconds: float, stdin: bytes = b"") -> Outcome:
+    """In a process group of its own, which ends with it."""
+    argv = launch.argv
     try:
         transport, watcher = await asyncio.get_running_loop().subprocess_exec(
-            _Watcher, *argv, cwd=cwd, env=environment, start_new_session=True
+            _Watcher, *argv, cwd=launch.cwd, env=launch.variables, pass_fds=launch.descriptors, start_new_session=True
         )
     except OSError as error:
         raise refusal(Code.UNAVAILABLE, f"{argv[0]} could not be started: {error.strerror}.") from None

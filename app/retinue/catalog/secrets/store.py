@@ -16,13 +16,13 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import NOT_BLANK, Value, validate
+from retinue.spec.environment import REDACTED, SecretName
 
-REDACTED = "***REDACTED***"
 MIN_SCRUBBED = 6  # Removing a shorter value, such as "1" or "true", would garble unrelated text.
 
 
 class _NewSecret(Value):
-    name: str = Field(max_length=128, pattern=r"^[A-Za-z][A-Za-z0-9_.-]*$")
+    name: SecretName
     value: Annotated[str, NOT_BLANK] = Field(max_length=65_536)
     description: str = Field(default="", max_length=2_000)
 
@@ -73,12 +73,16 @@ def delete_all_secrets(session: Session, actor: Actor) -> int:
     return session.run(delete(Secret)).rowcount
 
 
-def reveal(session: Session, name: str) -> str:
-    """The newest value, for the code that is about to send it where it belongs."""
+def reveal(session: Session, name: str, version: int | None = None) -> str:
+    """By default the newest value, for the code that is about to send it where it belongs."""
     newest = select(SecretVersion).where(SecretVersion.name == name).order_by(col(SecretVersion.version).desc())
     row = session.exec(newest.limit(1)).first()
     if row is None:
         raise refusal(Code.MISSING_REFERENCE, f'The secret "{name}" does not exist.')
+    if version is not None:
+        row = session.get(SecretVersion, (name, version)) if version <= row.version else None
+        if row is None:
+            raise refusal(Code.MISSING_REFERENCE, f'The secret "{name}" has no version {version}.')
     return session.database.keyring.open(row.sealed, _place(name, row.version))
 
 

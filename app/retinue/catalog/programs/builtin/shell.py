@@ -4,8 +4,8 @@ from pydantic import Field
 
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.programs.builtin.confinement import working_folder
+from retinue.catalog.programs.commands import run_in
 from retinue.catalog.programs.context import CallContext
-from retinue.catalog.programs.processes import run_command
 
 
 async def shell(
@@ -17,5 +17,6 @@ async def shell(
         command: For /bin/sh.
         timeout_seconds: How long it may take.
     """
-    outcome = await run_command(["/bin/sh", "-c", command], working_folder(context), timeout_seconds)
+    argv = ["/bin/sh", "-c", command]
+    outcome = await run_in(context.database, context.surroundings, argv, working_folder(context), timeout_seconds)
     return outcome.result()

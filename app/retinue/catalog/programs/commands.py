@@ -1,0 +1,46 @@
+"""Running an agent's command: on the host or in its sandbox, with its variables."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from retinue.catalog.programs.processes import Launch, Outcome, basic_variables, run_launch
+from retinue.catalog.programs.sandbox import Sandbox, confined
+from retinue.catalog.secrets.store import reveal, scrub
+from retinue.core.db import Database, Session
+from retinue.spec.environment import SecretRef
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    sandbox: Sandbox | None = None
+    env: Mapping[str, str | SecretRef] = field(default_factory=dict)
+
+
+@asynccontextmanager
+async def prepared(
+    database: Database, surroundings: Surroundings, argv: Sequence[str], cwd: Path
+) -> AsyncIterator[tuple[Launch, list[str]]]:
+    """What to start, and the secrets to take out of what it prints. They are read now, so a rotation applies."""
+
+    def revealed(session: Session) -> dict[str, str]:
+        bound = ((name, ref) for name, ref in surroundings.env.items() if isinstance(ref, SecretRef))
+        return {name: reveal(session, ref.secret, ref.version) for name, ref in bound}
+
+    secrets = await database.read(revealed)
+    variables = {name: text for name, text in surroundings.env.items() if isinstance(text, str)} | secrets
+    values = [value.strip() for value in secrets.values()]
+    if surroundings.sandbox is None:
+        yield Launch(argv, cwd, basic_variables(cwd) | variables), values
+    else:
+        with confined(database, surroundings.sandbox, argv, cwd.resolve(), variables) as launch:  # noqa: ASYNC240
+            yield launch, values
+
+
+async def run_in(
+    database: Database, surroundings: Surroundings, argv: Sequence[str], cwd: Path, seconds: float, stdin: bytes = b""
+) -> Outcome:
+    async with prepared(database, surroundings, argv, cwd) as (launch, secrets):
+        outcome = await run_launch(launch, seconds, stdin)
+    return replace(outcome, stdout=scrub(outcome.stdout, secrets), stderr=scrub(outcome.stderr, secrets))
