@@ -18,6 +18,7 @@ from retinue.core.cache import bump
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.wording import counted
+from retinue.memory.spaces import close_own_space
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.patch import Patch
 
@@ -104,13 +105,19 @@ def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) ->
 
 
 def delete_agent(
-    session: Session, actor: Actor, agent_id: str, expected_revision: int, holders: Sequence[Holder]
+    session: Session,
+    actor: Actor,
+    agent_id: str,
+    expected_revision: int,
+    holders: Sequence[Holder],
+    keep_memory: bool = True,
 ) -> None:
     agent = lock_head(session, actor, agent_id, expected_revision)
     if blockers := footprint(session, agent, holders).blockers:
         raise Refused(*blockers)
     for table in (RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
+    close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)
     tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone))
     record(session, actor, "agent.delete", agent.id, revision=agent.revision)

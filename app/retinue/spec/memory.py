@@ -8,6 +8,8 @@ from pydantic import Field, StrictBool
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.units import EntryName, Names
 
+SELF = "self"
+
 
 class MemoryMode(StrEnum):
     """What an agent does with memory."""

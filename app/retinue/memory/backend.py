@@ -1,0 +1,73 @@
+"""What a store of entries must do. Permissions, rules and the audit log are not its concern."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from retinue.core.db import Session
+from retinue.core.paging import Page, Window
+from retinue.core.problems import Code, Problem, Refused
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NewEntry:
+    """A text, and where it came from: a run, a person or a document."""
+
+    text: str
+    run_id: str | None = None
+    author: str | None = None
+    document_id: str | None = None
+    passage: int | None = None  # Numbered from 1 in its document.
+    page: int | None = None
+    label: str | None = None  # How to cite a passage: "handbook.pdf, page 3".
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Entry(NewEntry):
+    id: str
+    space_key: str
+    revision: int
+    edited_by: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class MemoryFailure(Refused):
+    """The backend is down. The call changed nothing, and the transaction can go on."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(Problem(Code.UNAVAILABLE, f"Memory is unavailable: {cause}"))
+
+
+class MemoryBackend(Protocol):
+    """Each method may raise `MemoryFailure`. Whoever writes holds the lock on the space."""
+
+    @property
+    def enforces_spaces(self) -> bool:
+        """Whether a search can't return an entry of another space. A backend that doesn't is never used."""
+
+    def check(self, session: Session) -> None:
+        """Fail if a search would."""
+
+    def search(self, session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[Entry]:
+        """The best first. No spaces, no entries."""
+
+    def get(self, session: Session, entry_id: str) -> Entry | None: ...
+
+    def twin(self, session: Session, space_key: str, text: str) -> Entry | None:
+        """The entry, other than a passage, that has this text but for case and spacing."""
+
+    def add(self, session: Session, space_key: str, entries: Sequence[NewEntry]) -> list[Entry]: ...
+
+    def replace(self, session: Session, entry: Entry, expected_revision: int, text: str, editor: str) -> Entry: ...
+
+    def delete(self, session: Session, entry: Entry) -> None: ...
+
+    def clear(self, session: Session, space_key: str, document_id: str | None = None) -> None:
+        """Delete the entries of a space, or of one document in it."""
+
+    def count(self, session: Session, space_keys: Sequence[str]) -> dict[str, int]: ...
+
+    def list(self, session: Session, space_key: str, window: Window, document_id: str | None = None) -> Page[Entry]:
+        """The newest first; the passages of one document, in their order."""

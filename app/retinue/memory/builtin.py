@@ -1,0 +1,131 @@
+"""The backend that keeps entries in Retinue's own database."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, fields
+from typing import Any
+
+from sqlalchemy import Select, bindparam, delete, insert, select
+from sqlalchemy.exc import DatabaseError, DataError
+from sqlmodel import col
+
+from retinue.core import clock
+from retinue.core.canonical import text_hash
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.revisions import revise
+from retinue.memory import index
+from retinue.memory.backend import Entry, MemoryFailure, NewEntry
+from retinue.memory.ranking import best_keys
+from retinue.memory.tables import EntryRow
+
+_FIELDS = [field.name for field in fields(Entry)]
+_KEY = col(EntryRow.key)
+_ALL: Select[Any] = select(EntryRow)
+_BY_KEYS = _ALL.where(_KEY.in_(bindparam("keys", expanding=True)))
+
+
+def _entry(row: Any) -> Entry:
+    return Entry(**{name: getattr(row, name) for name in _FIELDS})
+
+
+def _fingerprint(text: str) -> str:
+    return text_hash(" ".join(text.casefold().split()))
+
+
+def _searchable(entry: NewEntry) -> str:
+    return f"{entry.label or ''}\n{entry.text}"
+
+
+@contextmanager
+def _guarded(session: Session) -> Iterator[None]:
+    """Under a savepoint, since on PostgreSQL a failed statement would end the caller's transaction."""
+    session.flush()
+    try:
+        with session.connection().begin_nested():
+            yield
+    except DataError:
+        raise
+    except DatabaseError as error:
+        raise MemoryFailure(str(error.orig).partition("\n")[0]) from error
+
+
+class BuiltinBackend:
+    enforces_spaces = True
+
+    def check(self, session: Session) -> None:
+        with _guarded(session):
+            index.probe(session)
+
+    def search(self, session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[Entry]:
+        with _guarded(session):
+            keys = best_keys(session, space_keys, query, limit)
+            rows = {row.key: row for row in session.run(_BY_KEYS, keys=keys) if row.space_key in space_keys}
+        return [_entry(rows[key]) for key in keys if key in rows]
+
+    def get(self, session: Session, entry_id: str) -> Entry | None:
+        return self._find(session, id=entry_id)
+
+    def twin(self, session: Session, space_key: str, text: str) -> Entry | None:
+        return self._find(session, space_key=space_key, fingerprint=_fingerprint(text))
+
+    def _find(self, session: Session, **values: str) -> Entry | None:
+        with _guarded(session):
+            row = session.run(_ALL.filter_by(**values)).first()
+        return _entry(row) if row else None
+
+    def add(self, session: Session, space_key: str, entries: Sequence[NewEntry]) -> list[Entry]:
+        now = clock.now()
+        common = {"space_key": space_key, "revision": 1, "edited_by": None, "created_at": now, "updated_at": now}
+        rows = [
+            {"id": new_id("mem"), "fingerprint": None if entry.document_id else _fingerprint(entry.text)}
+            | asdict(entry)
+            | common
+            for entry in entries
+        ]
+        with _guarded(session):
+            keys = dict(session.connection().execute(insert(EntryRow).returning(col(EntryRow.id), _KEY), rows).all())
+            added = [Entry(**{name: row[name] for name in _FIELDS}) for row in rows]
+            index.add(session, space_key, {keys[entry.id]: _searchable(entry) for entry in added})
+        return added
+
+    def replace(self, session: Session, entry: Entry, expected_revision: int, text: str, editor: str) -> Entry:
+        keys = select(_KEY).filter_by(id=entry.id)
+        fingerprint = None if entry.document_id else _fingerprint(text)
+        with _guarded(session):
+            row = session.get_one(EntryRow, session.run(keys).scalar_one())
+            values = {"text": text, "fingerprint": fingerprint, "edited_by": editor, "updated_at": clock.now()}
+            revise(session, row, expected_revision, **values)
+            index.remove(session, entry.space_key, keys)
+            index.add(session, entry.space_key, {row.key: _searchable(_entry(row))})
+        return _entry(row)
+
+    def delete(self, session: Session, entry: Entry) -> None:
+        with _guarded(session):
+            index.remove(session, entry.space_key, select(_KEY).filter_by(id=entry.id))
+            session.run(delete(EntryRow).filter_by(id=entry.id))
+
+    def clear(self, session: Session, space_key: str, document_id: str | None = None) -> None:
+        within = {"document_id": document_id} if document_id else {"space_key": space_key}
+        remove = index.remove if document_id else index.remove_space
+        with _guarded(session):
+            remove(session, space_key, select(_KEY).filter_by(**within))
+            session.run(delete(EntryRow).filter_by(**within))
+
+    def count(self, session: Session, space_keys: Sequence[str]) -> dict[str, int]:
+        with _guarded(session):
+            found = index.counts(session, space_keys, [index.EVERY_ENTRY])
+        return {key: found.get((key, index.EVERY_ENTRY), 0) for key in space_keys}
+
+    def list(self, session: Session, space_key: str, window: Window, document_id: str | None = None) -> Page[Entry]:
+        query = _ALL.filter_by(space_key=space_key).limit(window.limit)
+        if document_id:
+            position = col(EntryRow.passage)
+            query = query.filter_by(document_id=document_id).where(position > window.start(0)[0]).order_by(position)
+        else:
+            query = query.where(window.start(MAX_INT)[0] > _KEY).order_by(_KEY.desc())
+        with _guarded(session):
+            rows = session.run(query).all()
+        page = window.page(rows, lambda row: (row.passage if document_id else row.key,))
+        return Page([_entry(row) for row in page.items], page.has_next, page.end_cursor)

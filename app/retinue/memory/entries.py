@@ -1,0 +1,129 @@
+"""Entries: what runs recall and remember, and what people browse and correct."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import Field
+
+from retinue.audit.log import record
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.paging import MAX_PAGE, Page, Window
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import NOT_BLANK, Value, storable, validate
+from retinue.memory.backend import Entry as Entry
+from retinue.memory.backend import NewEntry
+from retinue.memory.current import backend
+from retinue.memory.spaces import Space, audit_name, hold, stored_spaces
+
+MAX_TEXT = 4_000
+MAX_RESULTS = MAX_PAGE
+
+
+class _Text(Value):
+    text: Annotated[str, Field(max_length=MAX_TEXT), NOT_BLANK]
+
+
+def _checked(text: str) -> str:
+    return validate(_Text, {"text": text.replace("\r\n", "\n").strip()}).text
+
+
+def check_backend(session: Session) -> None:
+    """Raises `MemoryFailure` if memory is down."""
+    backend().check(session)
+
+
+def recall(session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[Entry]:
+    """The entries that best match, from spaces that the caller has found readable."""
+    if not space_keys or limit < 1:
+        return []
+    return backend().search(session, space_keys, storable(query), min(limit, MAX_RESULTS))
+
+
+def remember(session: Session, space: Space, text: str, run_id: str) -> Entry:
+    """For a run whose caller has checked the policy. The same text twice is one entry."""
+    text = _checked(storable(text))
+    hold(session, space)
+    twin = backend().twin(session, space.key, text)
+    return twin or backend().add(session, space.key, [NewEntry(text=text, run_id=run_id)])[0]
+
+
+def forget(session: Session, space: Space, entry_id: str) -> None:
+    """For a run whose caller has checked the policy."""
+    hold(session, space)
+    entry = backend().get(session, entry_id)
+    if entry is None or entry.space_key != space.key:
+        raise refusal(Code.NOT_FOUND, f'There is no entry "{entry_id}" in {space.ref}.', "id")
+    if entry.document_id:
+        raise refusal(Code.FORBIDDEN, "This is a passage of a document, which only a person can delete.", "id")
+    backend().delete(session, entry)
+
+
+def count_entries(session: Session, actor: Actor, space_keys: Sequence[str]) -> dict[str, int]:
+    actor.require(Permission.READ)
+    return backend().count(session, space_keys)
+
+
+def get_entry(session: Session, actor: Actor, entry_id: str) -> Entry:
+    actor.require(Permission.READ)
+    if entry := backend().get(session, entry_id):
+        return entry
+    raise refusal(Code.NOT_FOUND, f'There is no entry "{entry_id}".', "id")
+
+
+def list_entries(
+    session: Session, actor: Actor, space: Space, window: Window, search: str = "", document_id: str | None = None
+) -> Page[Entry]:
+    """The newest first, or with `search` the best matches, as a run would recall them."""
+    actor.require(Permission.READ)
+    if not search.strip():
+        return backend().list(session, space.key, window, document_id)
+    if document_id:
+        raise refusal(Code.INVALID, "A search covers the whole space, so it takes no document.", "search")
+    (shown,) = window.start(0)
+    found = recall(session, [space.key], search, MAX_RESULTS)
+    return window.page(found[max(shown, 0) :], lambda entry: (found.index(entry) + 1,))
+
+
+def add_entry(session: Session, actor: Actor, space: Space, text: str) -> Entry:
+    actor.require(Permission.EDIT)
+    text = _checked(text)
+    hold(session, space)
+    _refuse_twin(session, space, text)
+    (entry,) = backend().add(session, space.key, [NewEntry(text=text, author=actor.label)])
+    record(session, actor, "memory.entry.create", entry.id, space=audit_name(space))
+    return entry
+
+
+def update_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int, text: str) -> Entry:
+    space, entry = _held_entry(session, actor, entry_id, expected_revision)
+    if (text := _checked(text)) == entry.text:
+        return entry
+    if not entry.document_id:
+        _refuse_twin(session, space, text, entry.id)
+    entry = backend().replace(session, entry, expected_revision, text, actor.label)
+    record(session, actor, "memory.entry.update", entry.id, space=audit_name(space), revision=entry.revision)
+    return entry
+
+
+def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> Entry:
+    space, entry = _held_entry(session, actor, entry_id, expected_revision)
+    backend().delete(session, entry)
+    record(session, actor, "memory.entry.delete", entry.id, space=audit_name(space))
+    return entry
+
+
+def _held_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> tuple[Space, Entry]:
+    actor.require(Permission.EDIT)
+    for space in stored_spaces(session, [get_entry(session, actor, entry_id).space_key]).values():
+        hold(session, space)
+    entry = get_entry(session, actor, entry_id)  # Again, now that nobody else can change it or its space.
+    if entry.revision != expected_revision:
+        message = f"This entry has changed since revision {expected_revision}. Load it again, then repeat your change."
+        raise refusal(Code.CONFLICT, message, "expected_revision")
+    return space, entry
+
+
+def _refuse_twin(session: Session, space: Space, text: str, own_id: str | None = None) -> None:
+    if (twin := backend().twin(session, space.key, text)) and twin.id != own_id:
+        raise refusal(Code.CONFLICT, "This space has an entry with that text already.", "text")

@@ -1,0 +1,260 @@
+"""Spaces: an agent's own, a project's and shared ones, with the rules on who may read and write them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Select, delete, select, update
+from sqlmodel import col
+
+from retinue.audit.log import record
+from retinue.core.actor import Actor, Permission
+from retinue.core.cache import Cached, bump
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, refusal
+from retinue.core.revisions import revise
+from retinue.core.validation import Identifier, Name, Value, validate
+from retinue.memory.current import backend
+from retinue.memory.tables import DocumentRow, SpaceRow
+from retinue.spec.memory import SELF
+
+GENERATION = "memory spaces"
+
+
+class SpaceKind(StrEnum):
+    """Whose a space is."""
+
+    OWN = "own"
+    PROJECT = "project"
+    SHARED = "shared"
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """The keys of the agents that may read, and write. None is any agent that names the space, or an inline config."""
+
+    readers: frozenset[int] | None = None
+    writers: frozenset[int] | None = None
+
+    def narrower_than(self, old: "Rules") -> bool:
+        pairs = (self.readers, old.readers), (self.writers, old.writers)
+        return any(now is not None and (before is None or not now >= before) for now, before in pairs)
+
+
+@dataclass(frozen=True, slots=True)
+class Space:
+    key: str  # Never that of another space, deleted ones included.
+    ref: str
+    title: str
+    rules: Rules
+    revision: int = 1
+    epoch: int = 1  # Rises whenever the rules narrow.
+    agent_key: int | None = None
+    kept: bool = False  # An agent's own space that outlived it.
+
+    @property
+    def kind(self) -> SpaceKind:
+        return SpaceKind.OWN if self.ref == SELF else SpaceKind(self.ref.partition(":")[0])
+
+    def readable_by(self, agent_key: int | None) -> bool:
+        return self.rules.readers is None or agent_key in self.rules.readers
+
+    def writable_by(self, agent_key: int | None) -> bool:
+        return self.readable_by(agent_key) and (self.rules.writers is None or agent_key in self.rules.writers)
+
+
+class _Titled(Value):
+    title: Name
+
+
+class _NewSpace(_Titled):
+    id: Identifier
+
+
+def own_space(agent_key: int) -> Space:
+    """It has no row until the first write."""
+    owner = frozenset({agent_key})
+    return Space(f"agent_{agent_key}", SELF, "Own memory", Rules(owner, owner), agent_key=agent_key)
+
+
+def space_of(row: Any) -> Space:
+    rules = Rules(*(None if keys is None else frozenset(keys) for keys in (row.readers, row.writers)))
+    return Space(row.key, row.ref or SELF, row.title, rules, row.revision, row.epoch, row.agent_key, row.kept)
+
+
+def _columns(rules: Rules) -> dict[str, list[int] | None]:
+    sets = {"readers": rules.readers, "writers": rules.writers}
+    return {name: None if keys is None else sorted(keys) for name, keys in sets.items()}
+
+
+_ALL: Select[Any] = select(SpaceRow)
+
+
+def _load(session: Session) -> dict[str, Space]:
+    rows = session.run(_ALL.where(col(SpaceRow.ref).is_not(None)).order_by(col(SpaceRow.ref)))
+    return {row.ref: space_of(row) for row in rows}
+
+
+_NAMED = Cached(GENERATION, _load)
+
+
+def named_spaces(session: Session) -> dict[str, Space]:
+    """The project and shared spaces, by ref. It costs one query in a transaction, however often it is called."""
+    if GENERATION in session.bumped or GENERATION not in session.info:
+        session.info[GENERATION] = _NAMED(session)
+    spaces: dict[str, Space] = session.info[GENERATION]
+    return spaces
+
+
+def find_space(session: Session, ref: str, agent_key: int | None) -> Space | None:
+    """What a config's reference means for this agent. An inline config, whose key is None, has no `self`."""
+    if ref == SELF:
+        return None if agent_key is None else own_space(agent_key)
+    return named_spaces(session).get(ref)
+
+
+def lock_space(session: Session, ref: str, agent_key: int | None) -> Space | None:
+    """Like `find_space`, but fresh, and its rules can't change until the transaction ends."""
+    if ref != SELF:
+        return _locked(session, ref=ref)
+    return None if agent_key is None else _locked(session, agent_key=agent_key) or own_space(agent_key)
+
+
+def _locked(session: Session, **values: object) -> Space | None:
+    row = session.run(_ALL.filter_by(**values).with_for_update()).first()
+    return space_of(row) if row else None
+
+
+def hold(session: Session, space: Space) -> Space:
+    """Comes first in every write to a space, so that writers take turns. Returns the space as it is now."""
+    if space.agent_key is not None and not space.kept:
+        own = own_space(space.agent_key)
+        session.insert_new(SpaceRow(key=own.key, agent_key=own.agent_key, title=own.title, **_columns(own.rules)))
+    if held := _locked(session, key=space.key):
+        return held
+    raise refusal(Code.NOT_FOUND, "This memory space has been deleted.")
+
+
+def stored_spaces(session: Session, keys: Sequence[str]) -> dict[str, Space]:
+    return {row.key: space_of(row) for row in session.run(_ALL.where(col(SpaceRow.key).in_(keys)))}
+
+
+def audit_name(space: Space) -> str:
+    return space.key if space.kind is SpaceKind.OWN else space.ref
+
+
+def create_space(session: Session, actor: Actor, space_id: str, title: str = "", rules: Rules | None = None) -> Space:
+    """A shared space, which configs name as `shared:<space_id>`."""
+    rules = rules or Rules()
+    actor.require(Permission.EDIT if rules == Rules() else Permission.ADMINISTER)
+    new = validate(_NewSpace, {"id": space_id, "title": title.strip() or space_id[:128] or "Untitled"})
+    if space := _insert(session, actor, f"shared:{new.id}", new.title, rules):
+        return space
+    raise refusal(Code.CONFLICT, f'There is a shared space "{space_id}" already.', "id")
+
+
+def _insert(session: Session, actor: Actor, ref: str, title: str, rules: Rules) -> Space | None:
+    _check(rules)
+    bump(session, GENERATION)
+    row = SpaceRow(key=new_id("space"), ref=ref, title=title, **_columns(rules))
+    if not session.insert_new(row):
+        return None
+    record(session, actor, "memory.space.create", ref)
+    return space_of(row)
+
+
+def _check(rules: Rules) -> None:
+    if rules.readers is not None and rules.writers is not None and not rules.writers <= rules.readers:
+        raise refusal(Code.INVALID, "An agent that may write must be allowed to read, too.", "writers")
+
+
+def update_space(
+    session: Session,
+    actor: Actor,
+    space: Space,
+    expected_revision: int,
+    title: str | None = None,
+    rules: Rules | None = None,
+) -> Space:
+    actor.require(Permission.EDIT)
+    if space.kind is SpaceKind.OWN:
+        raise refusal(Code.INVALID, "An agent's own space has no title or rules to change.")
+    bump(session, GENERATION)
+    space = hold(session, space)
+    changes: dict[str, Any] = {}
+    if title is not None and title.strip() != space.title:
+        changes["title"] = validate(_Titled, {"title": title.strip()}).title
+    if rules is not None and rules != space.rules:
+        actor.require(Permission.ADMINISTER)
+        _check(rules)
+        changes |= _columns(rules) | {"epoch": space.epoch + rules.narrower_than(space.rules)}
+    if not changes and space.revision == expected_revision:
+        return space
+    row = session.get_one(SpaceRow, space.key)
+    revise(session, row, expected_revision, **changes)
+    record(session, actor, "memory.space.update", space.ref, revision=row.revision, changed=sorted(changes))
+    return space_of(row)
+
+
+def delete_space(session: Session, actor: Actor, space: Space, expected_revision: int) -> None:
+    """A shared space, or the kept one of a deleted agent, with all that is in it."""
+    # Deleting a shared space and making it again would shed its rules.
+    actor.require(Permission.EDIT if space.kind is SpaceKind.OWN else Permission.ADMINISTER)
+    if space.kind is not SpaceKind.SHARED and not space.kept:
+        owner = "agent" if space.kind is SpaceKind.OWN else "project"
+        raise refusal(Code.IN_USE, f"This space is deleted with its {owner}. You can empty it instead.")
+    bump(session, GENERATION)
+    hold(session, space)
+    revise(session, session.get_one(SpaceRow, space.key), expected_revision)
+    _drop(session, actor, space)
+
+
+def empty_space(session: Session, actor: Actor, space: Space, expected_revision: int) -> Space:
+    """Delete every entry and document. The space and its rules stay."""
+    actor.require(Permission.EDIT if space.kind is SpaceKind.OWN else Permission.ADMINISTER)
+    bump(session, GENERATION)
+    hold(session, space)
+    row = session.get_one(SpaceRow, space.key)
+    revise(session, row, expected_revision)
+    record(session, actor, "memory.space.empty", audit_name(space), entries=_clear(session, space))
+    return space_of(row)
+
+
+def _clear(session: Session, space: Space) -> int:
+    entries = backend().count(session, [space.key])[space.key]
+    backend().clear(session, space.key)
+    session.run(delete(DocumentRow).filter_by(space_key=space.key))
+    return entries
+
+
+def _drop(session: Session, actor: Actor, space: Space) -> None:
+    record(session, actor, "memory.space.delete", audit_name(space), entries=_clear(session, space))
+    session.run(delete(SpaceRow).filter_by(key=space.key))
+
+
+def open_project_space(session: Session, actor: Actor, project_id: str) -> Space:
+    actor.require(Permission.EDIT)
+    ref = f"project:{project_id}"
+    return _insert(session, actor, ref, project_id, Rules()) or named_spaces(session)[ref]
+
+
+def close_project_space(session: Session, actor: Actor, project_id: str) -> None:
+    """Delete the project's space, with all that is in it."""
+    actor.require(Permission.ADMINISTER)
+    bump(session, GENERATION)
+    if space := _locked(session, ref=f"project:{project_id}"):
+        _drop(session, actor, space)
+
+
+def close_own_space(session: Session, actor: Actor, agent_key: int, title: str, *, keep: bool) -> None:
+    """For an agent that is being deleted. What is kept stays under `title`, where no agent can read it."""
+    actor.require(Permission.EDIT)
+    if not (space := _locked(session, agent_key=agent_key)):
+        return
+    if keep and backend().count(session, [space.key])[space.key]:
+        closed = {"readers": [], "writers": [], "epoch": space.epoch + 1, "revision": space.revision + 1}
+        session.run(update(SpaceRow).filter_by(key=space.key).values(kept=True, title=title, **closed))
+    else:
+        _drop(session, actor, space)

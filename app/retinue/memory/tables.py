@@ -1,0 +1,70 @@
+from datetime import datetime
+
+from sqlalchemy import Index, UniqueConstraint
+from sqlmodel import Field, SQLModel
+
+from retinue.core.columns import JsonColumn, OrderedText
+from retinue.core.revisions import Revised
+
+# The full-text index. Each database has its own kind, so a hand-written migration makes it.
+SEARCH_TABLE = "memory_search"
+
+
+class SpaceRow(Revised, table=True):
+    __tablename__ = "memory_spaces"
+
+    key: str = Field(primary_key=True, sa_type=OrderedText)
+    ref: str | None = Field(default=None, unique=True, sa_type=OrderedText)  # An agent's own space has none.
+    agent_key: int | None = Field(default=None, unique=True)
+    title: str = ""
+    readers: list[int] | None = Field(default=None, sa_type=JsonColumn)  # Agents' keys. NULL is any agent.
+    writers: list[int] | None = Field(default=None, sa_type=JsonColumn)
+    epoch: int = 1
+    kept: bool = False  # Its agent is deleted.
+
+
+class DocumentRow(Revised, table=True):
+    __tablename__ = "memory_documents"
+    __table_args__ = (UniqueConstraint("space_key", "folded_name"),)
+
+    id: str = Field(primary_key=True)
+    space_key: str = Field(foreign_key="memory_spaces.key", sa_type=OrderedText)
+    name: str
+    folded_name: str = Field(sa_type=OrderedText)
+    size: int
+    passages: int
+    uploaded_by: str
+    uploaded_at: datetime
+
+
+class EntryRow(Revised, table=True):
+    __tablename__ = "memory_entries"
+    __table_args__ = (
+        Index("ix_memory_entries_space", "space_key", "key"),
+        UniqueConstraint("space_key", "fingerprint"),
+    )
+
+    key: int = Field(default=None, primary_key=True)
+    id: str = Field(unique=True)
+    space_key: str = Field(foreign_key="memory_spaces.key", sa_type=OrderedText)
+    text: str
+    fingerprint: str | None  # A passage has none, since documents may repeat each other.
+    run_id: str | None  # Not a foreign key: an entry outlives its run.
+    author: str | None
+    document_id: str | None = Field(foreign_key="memory_documents.id", index=True)
+    passage: int | None
+    page: int | None
+    label: str | None
+    edited_by: str | None
+    created_at: datetime
+    updated_at: datetime
+
+
+class TermCount(SQLModel, table=True):
+    """How many entries of a space have a term. The empty term counts all of them."""
+
+    __tablename__ = "memory_terms"
+
+    space_key: str = Field(primary_key=True, foreign_key="memory_spaces.key", sa_type=OrderedText)
+    term: str = Field(primary_key=True, sa_type=OrderedText)
+    entries: int

@@ -1,0 +1,45 @@
+"""The words that a text is found by. They are made here, so that both databases find the same."""
+
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import re2
+import snowballstemmer
+
+MAX_WORD = 64
+
+# Scripts without spaces between words, and Korean, which joins particles to them.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_RUNS = re2.compile(rf"([{_UNSPACED}]+)|((?:[^\PL{_UNSPACED}]|[\pN\pM])+)")
+_HAN = re2.compile(r"\p{Han}")
+# Accents, Hebrew and Arabic vowel points, the soft hyphen and variation selectors.
+_MARKS = (*range(0x300, 0x370), *range(0x5B0, 0x5BE), *range(0x64B, 0x653), 0xAD, *range(0xFE00, 0xFE10))
+_PLAIN = dict.fromkeys(_MARKS, "") | str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
+_FILLERS = """
+    a about am an and any are as at be been but by can could d did do does for from had has have he her him his how i
+    if in into is it its ll m me my of on or our please re s she should so t than that the their them then there these
+    they this those to ve was we were what when where which who why with would you your
+"""
+_STOP_WORDS = frozenset(_FILLERS.split())
+
+
+def words(text: str) -> list[str]:
+    """Each once, in order, without case, accents or English endings."""
+    folded = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
+    return list(dict.fromkeys(_words(unicodedata.normalize("NFC", folded))))
+
+
+def _words(text: str) -> Iterator[str]:
+    for unspaced, word in _RUNS.findall(text):
+        if unspaced:
+            yield from (unspaced[start : start + 2] for start in range(max(len(unspaced) - 1, 1)))
+            yield from _HAN.findall(unspaced)
+        elif word not in _STOP_WORDS:
+            yield _stem(word[:MAX_WORD])
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    # A stemmer has state, so threads can't share one.
+    return str(snowballstemmer.stemmer("english").stemWord(word))
