@@ -61,7 +61,7 @@ def test_an_admin_sets_up_a_project_and_a_sandbox_and_gives_them_to_an_agent(pag
     button(page, "Edit…").click()
     page.get_by_label("allow no tools at all").check()
     button(page, "Show who is affected").click()
-    expect(dialog(page)).to_contain_text("1 agent would lose tools")
+    expect(page.get_by_text("1 agent would lose tools")).to_be_in_viewport()
     check(page, "project-edit")
     button(page, "Save").click()
     expect(page.locator(".facts")).not_to_contain_text("No limit")

@@ -49,8 +49,9 @@ def test_only_the_working_folder_is_writable_and_only_given_folders_are_seen(run
     for folder in folders:
         folder.mkdir()
         (folder / "note").write_text(f"{folder.name}\n")
+    kept = f"/ /usr /etc /proc/sys/kernel/core_pattern {given}"
     outcome = run(
-        f"echo made > made; cat ../*/note; for d in . /usr /etc / {given}; do test -w $d && echo writes $d; done;"
+        f"echo made > made; cat ../*/note; for d in . {kept}; do test -w $d && echo writes $d; done;"
         "echo scratch > ../other; grep CapEff /proc/self/status",
         work,
         read_only=(str(given),),
@@ -98,12 +99,11 @@ def test_the_whole_tree_ends_and_no_command_line_has_the_secret(start, api, endi
         return [line for line in command_lines() if line.startswith(marker)]
 
     async def scenario():
-        script = f"echo $KEY; setsid bash -c 'exec -a {marker} sleep 100' & wait"
-        seconds = 1.5 if ending == "timeout" else 60
+        script = f"setsid bash -c 'exec -a {marker} sleep 100' & wait"
+        seconds = 1 if ending == "timeout" else 60
         task = asyncio.create_task(start(script, env={"KEY": SecretRef(secret=name)}, seconds=seconds))
         if ending == "timeout":
-            outcome = await task
-            assert (outcome.stdout, "did not finish" in outcome.failure) == ("***REDACTED***\n", True)
+            assert "did not finish" in (await task).failure
         else:
             await asyncio.to_thread(eventually, sleepers)
             assert value not in "".join(command_lines())

@@ -2,8 +2,8 @@ import json
 import sys
 
 import pytest
-from retinue.memory.spaces import named_spaces
 
+from retinue.memory.spaces import named_spaces
 from tests.support.client import faults, results
 from tests.support.environments import add_profile, add_project, finish_after, shell, with_shell
 from tests.support.installation import eventually, unique
@@ -68,8 +68,8 @@ def test_a_project_gives_the_working_folder_and_a_cwd_stays_within_it(api, model
 
 
 def test_limits_narrow_programs_and_served_tools_and_stop_a_run_under_way(api, model, model_server, shop, tmp_path):
-    served = add_server(api)["name"]
-    project, _ = add_project(api, tmp_path, allowedTools=["look_up", "re*", f"{served}__e*"], deniedTools=["read_*"])
+    served = add_server(api, tmp_path).id
+    project, _ = add_project(api, tmp_path, allowedTools=["look_up", "re*", f"{served}__ec*"], deniedTools=["read_*"])
     agent = api.create(model=model, environment={"project": project})
     entries = api.agent(agent["id"], "capabilities { tools { entries { nodes { name exclusion } } } }")
     why = {entry["name"]: entry["exclusion"] for entry in entries["capabilities"]["tools"]["entries"]["nodes"]}

@@ -18,6 +18,7 @@ from retinue.core.globs import Globs
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import Identifier, Value, validate
+from retinue.memory.spaces import close_project_space, open_project_space
 from retinue.spec.units import MAX_ENTRIES, EntryName
 from retinue.spec.workspace import AbsolutePath
 
@@ -97,6 +98,7 @@ def create_project(session: Session, actor: Actor, project_id: str, fields: Docu
     row = ProjectRow(id=validate(_NewProject, {"id": project_id}).id, definition=_stored(_checked({}, fields)))
     if not session.insert_new(row):
         raise refusal(Code.CONFLICT, f'There is a project "{project_id}" already.', "id")
+    open_project_space(session, actor, project_id)
     record(session, actor, "project.create", project_id, folder=row.definition["folder"])
     return _project(row)
 
@@ -119,6 +121,7 @@ def delete_project(session: Session, actor: Actor, project_id: str, expected_rev
     row = _row(session, project_id)
     revise(session, row, expected_revision)
     session.delete(row)
+    close_project_space(session, actor, project_id)
     record(session, actor, "project.delete", project_id)
 
 

@@ -14,6 +14,9 @@ from retinue.spec.workspace import AbsolutePath
 REDACTED = "***REDACTED***"
 MAX_VALUE = 32_000  # Linux takes 128 KiB for one variable.
 _GROUP = "Environment"
+_FOLDER = Editor(Tab.ADVANCED, Control.LINE, _GROUP, unset="The project's, or none")
+_VARIABLES = Editor(Tab.ADVANCED, Control.JSON, _GROUP, rows=5, form="variable")
+_SECRETS = Editor(Tab.ADVANCED, Control.JSON, _GROUP, rows=5, form="secret")
 
 
 def _matching(pattern: str, advice: str) -> AfterValidator:
@@ -71,25 +74,23 @@ class Environment(Section):
     profile: Annotated[Identifier | None, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP, unset="The host")] = Field(
         default=None, title="Environment profile", description="Where the shell and applications run."
     )
-    cwd: Annotated[AbsolutePath | None, Editor(Tab.ADVANCED, Control.LINE, _GROUP, unset="None")] = Field(
+    cwd: Annotated[AbsolutePath | None, _FOLDER] = Field(
         default=None,
         title="Working folder",
-        description="Where file and shell Programs work. With a project, it lies within the project's folder. "
-        "Only an admin can choose one that is not under RETINUE_WORKSPACE_ROOTS.",
+        description="Where file and shell Programs work: within the project's folder, if there is a project. "
+        "Only an admin can choose one that is under neither that nor RETINUE_WORKSPACE_ROOTS.",
     )
-    env: Annotated[dict[VariableName, Variable], Editor(Tab.ADVANCED, Control.JSON, _GROUP, form="variable")] = Field(
+    env: Annotated[dict[VariableName, Variable], _VARIABLES] = Field(
         default={},
         max_length=MAX_ENTRIES,
         title="Variables",
-        description="For the shell and applications. Each is text, or `{secret, version}`. Only an admin can change them.",
+        description="For the shell and applications: text, or {secret, version}. Only an admin can change them.",
     )
-    secrets: Annotated[dict[VariableName, SecretRef], Editor(Tab.ADVANCED, Control.JSON, _GROUP, form="secret")] = (
-        Field(
-            default={},
-            max_length=MAX_ENTRIES,
-            title="Secrets that it may fetch",
-            description="`{secret, version}` by alias. A key that acts as the agent can fetch these through the API.",
-        )
+    secrets: Annotated[dict[VariableName, SecretRef], _SECRETS] = Field(
+        default={},
+        max_length=MAX_ENTRIES,
+        title="Secrets that it may fetch",
+        description="{secret, version} by alias. A key that acts as the agent can fetch these through the API.",
     )
 
     def bindings(self) -> dict[tuple[str, str], SecretRef]:

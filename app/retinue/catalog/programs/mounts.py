@@ -65,7 +65,9 @@ def mount_options(database: Database, cwd: Path, read_only: Sequence[Path]) -> l
                 mounts[parent] = ("--bind", parent)
     # A mount covers the earlier ones below it, so the outer ones come first.
     options = [item for path in sorted(mounts) for item in (*mounts[path], path)]
-    return [*map(str, options), *(item for path in (*masked, "/") for item in ("--remount-ro", str(path)))]
+    # Root needs no capability to write the kernel's settings under /proc.
+    options += [item for path in (*masked, "/proc", "/") for item in ("--remount-ro", path)]
+    return list(map(str, options))
 
 
 def _hidden(database: Database) -> set[Path]:
