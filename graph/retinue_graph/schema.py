@@ -18,6 +18,7 @@ from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
+from retinue_graph.projects import ProjectMutation, ProjectQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
@@ -37,6 +38,7 @@ class Query(
     ProgramQuery,
     CatalogQuery,
     PresetQuery,
+    ProjectQuery,
     AccessQuery,
     SecretQuery,
     ProviderQuery,
@@ -54,6 +56,7 @@ class Mutation(
     ProgramMutation,
     CatalogMutation,
     PresetMutation,
+    ProjectMutation,
     AccessMutation,
     SecretMutation,
     ProviderMutation,

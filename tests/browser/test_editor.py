@@ -42,6 +42,7 @@ def test_every_ordinary_field_can_be_set_in_the_form(page, api, model, shared):
     wanted = leaves(every_field(model, shared.outside) | {"system_prompt": "One\nTwo"})
     ordinary = [spec for spec in FIELDS.values() if spec.editor.control is not Control.FILES]
     agent = api.create()
+    api.ok("createProject", id="orchard", folder=str(shared.outside))
     page.goto(f"/agents/{agent['id']}")
     for spec in ordinary:
         open_tab(page, spec.editor.tab.label)

@@ -21,6 +21,7 @@ from retinue.resolver.instructions import InstructionPart, available_files, inst
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.readiness import Readiness
+from retinue.resolver.scope import check_environment
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
@@ -126,6 +127,7 @@ def assess(
     files = available_files(config, managed, session.database.settings, readiness)
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
     check_access(access, model, readiness)
+    check_environment(session.database, catalog, config.environment, access.scope, readiness)
     return Assessment(readiness, model, files, access)
 
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 
 from retinue.catalog.entries import Risk, Tool, ToolResult
 from retinue.catalog.programs.context import CallContext
@@ -54,13 +53,8 @@ async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: 
         await attempt.write(_start, f"{key}:counted", verdict)
     if tool.server:
         return await attempt.host.mcp.call(tool.server, name, arguments)
-    cwd = attempt.snapshot.agent_config.environment.cwd
-    context = CallContext(attempt.host.database, _folder(cwd), Delegation(attempt, key))
+    context = CallContext(attempt.host.database, reach.folder, Delegation(attempt, key), reach.surroundings)
     return await call_program(context, name, arguments)
-
-
-def _folder(cwd: str | None) -> Path | None:
-    return Path(cwd).resolve() if cwd else None
 
 
 def _check(tool: Tool, arguments: Document, bound: Document) -> None:

@@ -1,6 +1,5 @@
 """The large parts of snapshots. Many runs share them, so each is stored once, under its hash."""
 
-import json
 from collections.abc import Sequence
 from functools import partial
 
@@ -27,8 +26,7 @@ def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:
 
 def offers_of(session: Session, runs: Sequence[Run]) -> list[Offer]:
     def load(digest: str) -> Offer:
-        data = json.loads(_texts(session, [digest])[0])
-        return Offer(frozenset(data["tools"]), data["skills"], frozenset(data["servers"]))
+        return Offer.from_text(_texts(session, [digest])[0])
 
     catalog = current_catalog(session)
     return [catalog.remember(digest, partial(load, digest)) for digest in (run.snapshot["offer_hash"] for run in runs)]

@@ -25,6 +25,7 @@ from retinue.web import (
     presets,
     program_forms,
     programs,
+    projects,
     settings,
     sign_in,
     skills,
@@ -80,6 +81,7 @@ _MODULES = (
     mcp,
     models,
     programs,
+    projects,
     settings,
     editor,
 )
