@@ -27,6 +27,7 @@ from retinue.web import (
     presets,
     program_forms,
     programs,
+    projects,
     settings,
     sign_in,
     skills,
@@ -88,6 +89,7 @@ _MODULES = (
     mcp,
     models,
     programs,
+    projects,
     settings,
     editor,
 )
