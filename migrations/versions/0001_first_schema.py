@@ -95,6 +95,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("provider", name=op.f("pk_default_model")),
     )
     op.create_table(
+        "environment_profiles",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_environment_profiles")),
+    )
+    op.create_table(
         "generations",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("token", sa.String(), nullable=False),
@@ -130,6 +138,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_mcp_servers")),
     )
     op.create_table(
+        "memory_spaces",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("key", ORDERED_TEXT, nullable=False),
+        sa.Column("ref", ORDERED_TEXT, nullable=True),
+        sa.Column("agent_key", sa.Integer(), nullable=True),
+        sa.Column("title", sa.String(), nullable=False),
+        sa.Column("readers", sa.JSON(), nullable=True),
+        sa.Column("writers", sa.JSON(), nullable=True),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.Column("kept", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_memory_spaces")),
+        sa.UniqueConstraint("agent_key", name=op.f("uq_memory_spaces_agent_key")),
+        sa.UniqueConstraint("ref", name=op.f("uq_memory_spaces_ref")),
+    )
+    op.create_table(
         "model_downloads",
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("done_bytes", sa.BigInteger(), nullable=False),
@@ -163,6 +187,14 @@ def upgrade() -> None:
         sa.Column("line", sa.Integer(), nullable=True),
         sa.Column("clash", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("origin", name=op.f("pk_program_sources")),
+    )
+    op.create_table(
+        "projects",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_projects")),
     )
     op.create_table(
         "providers",
@@ -338,6 +370,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("server_id", name=op.f("pk_mcp_tool_lists")),
     )
     op.create_table(
+        "memory_documents",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("space_key", ORDERED_TEXT, nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("folded_name", ORDERED_TEXT, nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("passages", sa.Integer(), nullable=False),
+        sa.Column("uploaded_by", sa.String(), nullable=False),
+        sa.Column("uploaded_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["space_key"], ["memory_spaces.key"], name=op.f("fk_memory_documents_space_key")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_memory_documents")),
+        sa.UniqueConstraint("space_key", "folded_name", name=op.f("uq_memory_documents_space_key_folded_name")),
+    )
+    op.create_table(
+        "memory_terms",
+        sa.Column("space_key", ORDERED_TEXT, nullable=False),
+        sa.Column("term", ORDERED_TEXT, nullable=False),
+        sa.Column("entries", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["space_key"], ["memory_spaces.key"], name=op.f("fk_memory_terms_space_key")),
+        sa.PrimaryKeyConstraint("space_key", "term", name=op.f("pk_memory_terms")),
+    )
+    op.create_table(
         "program_favourites",
         sa.Column("user_id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
@@ -380,6 +436,34 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["name"], ["skills.name"], name=op.f("fk_skill_versions_name"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_skill_versions")),
     )
+    op.create_table(
+        "memory_entries",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("key", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("space_key", ORDERED_TEXT, nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("fingerprint", sa.String(), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("author", sa.String(), nullable=True),
+        sa.Column("document_id", sa.String(), nullable=True),
+        sa.Column("passage", sa.Integer(), nullable=True),
+        sa.Column("page", sa.Integer(), nullable=True),
+        sa.Column("label", sa.String(), nullable=True),
+        sa.Column("edited_by", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["document_id"], ["memory_documents.id"], name=op.f("fk_memory_entries_document_id")),
+        sa.ForeignKeyConstraint(["space_key"], ["memory_spaces.key"], name=op.f("fk_memory_entries_space_key")),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_memory_entries")),
+        sa.UniqueConstraint("id", name=op.f("uq_memory_entries_id")),
+        sa.UniqueConstraint("space_key", "fingerprint", name=op.f("uq_memory_entries_space_key_fingerprint")),
+    )
+    with op.batch_alter_table("memory_entries", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_memory_entries_document_id"), ["document_id"], unique=False)
+        batch_op.create_index("ix_memory_entries_space", ["space_key", "key"], unique=False)
+
     op.create_table(
         "runs",
         sa.Column("number", sa.Integer(), nullable=False),
@@ -490,10 +574,13 @@ def downgrade() -> None:
         "run_events",
         "pauses",
         "runs",
+        "memory_entries",
         "skill_versions",
         "skill_blobs",
         "secret_versions",
         "program_favourites",
+        "memory_terms",
+        "memory_documents",
         "mcp_tool_lists",
         "mcp_sign_ins",
         "credentials",
@@ -509,14 +596,17 @@ def downgrade() -> None:
         "run_texts",
         "rate_uses",
         "providers",
+        "projects",
         "program_sources",
         "processes",
         "presets",
         "model_downloads",
+        "memory_spaces",
         "mcp_servers",
         "instance_keys",
         "idempotency_keys",
         "generations",
+        "environment_profiles",
         "default_model",
         "catalog_switches",
         "audit_entries",

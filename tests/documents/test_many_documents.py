@@ -68,7 +68,7 @@ def test_a_folder_describes_an_installation_that_runs_and_applying_it_twice_chan
     assert done(plan(api, *pulled, fileSet=name)) == []
 
     assert api.ask({"id": name})["status"] == "SUCCEEDED"
-    assert model_server.received[-1].headers["authorization"] == f"Bearer {MARKER}-key"
+    assert model_server.requests[-1].headers["authorization"] == f"Bearer {MARKER}-key"
     pruned = done(apply(api, prune=True, fileSet=name))
     assert [line.split()[:2] for line in pruned] == [["DELETE", kind] for kind in reversed(created)]
 
@@ -257,7 +257,7 @@ def test_no_credential_comes_out_and_a_run_uses_the_current_one_after_rotate_and
 
     seen.append(apply_one(api, {"revisions": {"restore": 1}}, api.agent(name)))
     seen.append(api.ask({"id": name}))
-    assert model_server.received[-1].headers["authorization"] == f"Bearer {MARKER}-rotated"
+    assert model_server.requests[-1].headers["authorization"] == f"Bearer {MARKER}-rotated"
     seen.append(api.ok("duplicateAgent", "agent { document yaml }", id=name))
     seen.append(api.agent(name, "compare(before: 1, after: 2) { before after } revisions { nodes { document } }"))
     seen.append(api.query("{ exportAgents(files: true, catalog: true) { text } }"))

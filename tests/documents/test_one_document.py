@@ -3,7 +3,7 @@ import random
 
 import jsonschema
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from retinue.documents.yaml_reader import read_yaml
@@ -40,7 +40,7 @@ def test_any_valid_config_survives_yaml_out_and_in_and_so_do_comments_and_key_or
     # The sections of a flow refer to each other, so they come together.
     flow = {"tools", "scope", "state", "verifiers", "router", "routes", "finish", "publish"}
 
-    @settings(max_examples=25, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=25, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.sets(st.sampled_from(groups)), FREE, st.integers(0, 9))
     def survives(chosen, free, seed):
         chosen |= flow if chosen & flow else set()
