@@ -1,10 +1,12 @@
+import asyncio
 import base64
 import json
 
 import pytest
+from sqlalchemy import event
 
-from retinue.core.problems import Refused
 from retinue.documents import many
+from retinue.documents.kinds import KINDS
 from retinue.documents.sources import Source, read_sources
 from retinue.wiring import operator
 from tests.support.client import faults
@@ -25,6 +27,9 @@ def whole_installation(name, url, command):
         document(
             "Agent", id=name, name="Whole", model=f"{name}:scripted", tools={"mode": "selected", "presets": [name]}
         ),
+        document("Project", id=name, folder="/usr", allowed_tools=[]),
+        document("EnvironmentProfile", id=name, network=True),
+        document("MemorySpace", id=name, title="Ours"),
         document("Preset", id=name, include=[{"name": "calculator"}]),
         document(
             "Skill",
@@ -53,7 +58,7 @@ def test_a_folder_describes_an_installation_that_runs_and_applying_it_twice_chan
     options = {"variables": VARIABLES, "fileSet": name, "message": "From CI"}
     applied = apply(api, *texts, **options)
     created = [line.split()[1] for line in done(applied) if line.startswith("CREATE")]
-    assert created == ["Secret", "Provider", "Program", "McpServer", "Skill", "Preset", "Agent"]
+    assert created == list(KINDS)
     assert [(r["ok"], r["summary"].split(",")[0]) for r in applied["receipts"]] == [
         (True, f'Connected to the MCP server "{name}"')
     ]
@@ -74,16 +79,12 @@ def test_a_folder_describes_an_installation_that_runs_and_applying_it_twice_chan
 
 
 def test_a_failure_at_any_statement_of_an_apply_leaves_the_database_as_it_was(installation):
-    from sqlalchemy import event
-
     texts = whole_installation("whole", "http://127.0.0.1:9/v1", {"command": "never-run"})
     request = many.DocumentsRequest(read_sources([Source(**source) for source in sources(texts)]), VARIABLES)
     with installation.database() as database:
         with database.reading() as session:
             actor = operator(session)
-        with pytest.raises(Refused), database.writing() as session:  # noqa: PT012
-            expected = many.plan_documents(session, actor, request).hash
-            raise Refused
+        expected = asyncio.run(database.rehearse(many.plan_documents, actor, request)).hash
         before, writes = dump_database(database), {"left": 0}
 
         @event.listens_for(database.engine, "before_cursor_execute")

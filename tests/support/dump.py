@@ -1,18 +1,22 @@
 import base64
 import binascii
+from functools import lru_cache
 
 from sqlalchemy import MetaData
 
 
-def dump_database(database):
+@lru_cache(maxsize=1)
+def _tables(database):
     metadata = MetaData()
     metadata.reflect(database.engine)
     if not database.is_sqlite:
         metadata.reflect(database.engine, schema="dbos")
+    return list(metadata.tables.values())
+
+
+def dump_database(database):
     with database.engine.connect() as connection:
-        cells = [
-            cell for table in metadata.tables.values() for row in connection.execute(table.select()) for cell in row
-        ]
+        cells = [cell for table in _tables(database) for row in connection.execute(table.select()) for cell in row]
     return "\n".join(f"{cell} {_decoded(cell)}" for cell in cells)
 
 

@@ -69,7 +69,7 @@ def fetch_secret(session: Session, actor: Actor, alias: str) -> str:
     if bound is None:
         raise refusal(Code.NOT_FOUND, f'environment.secrets has no alias "{alias}".', "alias")
     record(session, actor, "secret.fetch", bound.secret, agent=agent.id, alias=alias)
-    return reveal(session, bound.secret)
+    return reveal(session, bound.secret, bound.version)
 
 
 def _describe(row: Credential) -> ApiKey:
