@@ -13,6 +13,7 @@ from retinue.documents.kinds import AGENT, PRESET, SKILL
 from retinue.documents.kinds.base import Kind, Switched
 from retinue.resolver.resolution import assess_agents
 from retinue.spec.access import AccessMode
+from retinue.spec.environment import looks_like_credential
 from retinue.spec.patch import Leaves, Patch
 
 
@@ -67,10 +68,6 @@ def _travels(name: str, value: object) -> bool:
     return not (
         looks_like_credential(name) or PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
     )
-
-
-def looks_like_credential(name: str) -> bool:
-    return any(word in name.upper() for word in ("KEY", "TOKEN", "SECRET", "PASSWORD"))
 
 
 def _selected(session: Session, agents: Sequence[SavedAgent]) -> Iterator[tuple[Kind, str]]:

@@ -1,7 +1,6 @@
 """The projects and environment profiles that bind a run: its own, and those of the runs that delegated to it."""
 
 import os
-import re
 from pathlib import Path
 from typing import Self
 
@@ -12,9 +11,7 @@ from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.core.validation import Value, did_you_mean
 from retinue.resolver.readiness import Readiness
-from retinue.spec.environment import Environment
-
-_CREDENTIAL = re.compile(r"(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|APIKEY|CREDENTIALS?|(^|_)(KEY|PASS|PAT))$")
+from retinue.spec.environment import Environment, looks_like_credential
 
 
 class Scope(Value):
@@ -99,7 +96,7 @@ def check_environment(
         elif ref.version and ref.version > catalog.secret_versions[ref.secret]:
             readiness.block(Code.MISSING_REFERENCE, f'The secret "{ref.secret}" has no version {ref.version}.', path)
     for name, value in environment.env.items():
-        if isinstance(value, str) and value and _CREDENTIAL.search(name):
+        if isinstance(value, str) and value and looks_like_credential(name):
             message = f"{name} looks like a credential, and whoever sees the agent can read it. Make it a secret."
             readiness.warn(Code.INVALID, message, format_path(("environment", "env", name)))
 

@@ -42,6 +42,12 @@ VariableName = Annotated[
 ]
 
 
+def looks_like_credential(name: str) -> bool:
+    return bool(
+        re.search(r"(?i)(PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|APIKEY|CREDENTIALS?|(^|_)(KEY|PASS|PAT))$", name)
+    )
+
+
 class SecretRef(Value):
     """A secret of the catalog."""
 
