@@ -11,7 +11,18 @@ from retinue.spec.calls import CallAction, ToolPermission, ToolResource
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.patch import Patch
 
-OVERRIDABLE = {"model", "thinking_effort", "system_prompt", "response_instructions", "tools", "skills", "mcp", "budget"}
+OVERRIDABLE = {
+    "model",
+    "thinking_effort",
+    "system_prompt",
+    "response_instructions",
+    "tools",
+    "skills",
+    "mcp",
+    "memory",
+    "context",
+    "budget",
+}
 
 
 def apply_overrides(config: AgentConfig, patch: Patch) -> AgentConfig:

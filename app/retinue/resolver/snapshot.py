@@ -12,6 +12,7 @@ from retinue.core.validation import Value
 from retinue.resolver.instructions import joined
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.resolution import Resolution, ValueSource
+from retinue.resolver.shapes import Shape
 from retinue.spec.access import ToolPolicy
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, upgrade
 
@@ -39,6 +40,7 @@ class Snapshot(Value):
     agent_id: str | None
     revision: int | None
     draft: bool
+    shape: Shape
     config: Document
     config_hash: str
     sources: dict[str, ValueSource]
@@ -52,7 +54,7 @@ class Snapshot(Value):
     warnings: list[Problem]
 
     @classmethod
-    def of(cls, resolution: Resolution, parent: "Snapshot | None" = None) -> Self:
+    def of(cls, resolution: Resolution, parent: "Snapshot | None" = None, shape: Shape = Shape.ORDINARY) -> Self:
         """Refuses a resolution that has blockers."""
         assessment = resolution.assessment
         assessment.readiness.require()
@@ -66,6 +68,7 @@ class Snapshot(Value):
             agent_id=agent.id if agent else None,
             revision=agent.revision if agent else None,
             draft=resolution.is_draft,
+            shape=shape,
             config=config,
             config_hash=json_hash(config),
             sources={format_path(v.path): v.source for v in resolution.values() if v.source is not ValueSource.DEFAULT},

@@ -1,7 +1,7 @@
 """Accepting and cancelling runs."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Annotated, Protocol
 
 from pydantic import Field
@@ -19,9 +19,12 @@ from retinue.core.schemas import ObjectSchema
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Resolution, Selection, resolve
+from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime import journal
-from retinue.runtime.events import UserMessage
+from retinue.runtime import history, journal
+from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
+from retinue.runtime.labels import strictest
+from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
 from retinue.runtime.tables import Conversation, Run, RunStatus
@@ -47,6 +50,7 @@ class RunRequest:
     conversation_id: str | None = None
     response_schema: Document | None = None
     idempotency_key: str | None = None
+    options: CallOptions = DEFAULT_OPTIONS
 
 
 class _Input(Value):
@@ -62,6 +66,7 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
     fingerprint = [
         [request.message, request.conversation_id, request.response_schema, selection.agent_id, selection.draft],
         [None if patch is None else patch.to_json() for patch in patches],
+        astuple(request.options),
     ]
     run_id = once(
         session,
@@ -104,9 +109,18 @@ def add_run(
     response_schema: Document | None = None,
     lease: str | None = None,
     parent: Run | None = None,
+    options: CallOptions = DEFAULT_OPTIONS,
 ) -> Run:
-    """Pin the resolution, and store a queued run with its first event."""
-    snapshot = Snapshot.of(resolution, Snapshot.model_validate(parent.snapshot) if parent else None)
+    """Pin the resolution, and store a queued run with its first events."""
+    if options.shape is not Shape.ORDINARY:
+        resolution = without_tools(session, resolution, options.web_search)
+    snapshot = Snapshot.of(resolution, Snapshot.model_validate(parent.snapshot) if parent else None, options.shape)
+    mode = options.history or resolution.config.context.history
+    shared = history.from_caller(session, actor, mode, options, parent)
+    label = None
+    if label and parent:
+        label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
+    earlier = history.latest_in_context(session, conversation) if label else None
     offer, now = resolution.assessment.access.offer, clock.now()
     pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
     conversation.agent_key = resolution.agent.key if resolution.agent else None
@@ -123,6 +137,7 @@ def add_run(
         response_schema=response_schema,
         snapshot=snapshot.model_dump(mode="json"),
         context_from=conversation.context_from,
+        label=label,
         lease=lease,
         created_at=now,
     )
@@ -132,10 +147,17 @@ def add_run(
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     conversation.last_run, conversation.updated_at = inserted[0], now
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
+    if label:
+        # Only now: the message itself is not made from what the model is about to be shown.
+        journal.restrict(session, run.id, *(source.label for source in [*shared, *([earlier] if earlier else [])]))
+    if shared:
+        event = HistoryShared(history=mode, nodes=[node.id for node in shared])
+        journal.append(session, journal.Claim(run.id), event, event.kind)
     return run
 
 
 def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> str:
+    options, switched = request.options, False
     if request.conversation_id is None:
         conversation = new_conversation(actor, request.message)
         conversation.overrides = request.selection.conversation_overrides.to_json()
@@ -143,13 +165,20 @@ def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launc
     else:
         conversation = get_conversation(session, actor, request.conversation_id, lock=True)
         resolution = _continue(session, actor, conversation, request.selection)
-    run = add_run(session, actor, conversation, resolution, request.message, request.response_schema, launcher.lease)
+        switched = conversation.agent_key != (resolution.agent.key if resolution.agent else None)
+    if switched and not options.keep_history:
+        conversation.context_from = conversation.last_run + 1
+    message, schema = request.message, request.response_schema
+    run = add_run(session, actor, conversation, resolution, message, schema, launcher.lease, options=options)
+    if switched:
+        event = AgentSwitched(agent_id=run.snapshot["agent_id"], disclosed=options.keep_history)
+        journal.append(session, journal.Claim(run.id), event)
     launcher.launch(session, run.id, run.stretch)
     return run.id
 
 
 def _continue(session: Session, actor: Actor, conversation: Conversation, selection: Selection) -> Resolution:
-    """Resolve the next run. Another agent than the last starts with a clean context, and without its overrides."""
+    """Resolve the next run. Another agent than the last starts without its overrides."""
     if conversation.user_id != actor.user_id or conversation.delegated:
         raise refusal(Code.FORBIDDEN, "Only the person who began a conversation can continue it.", "conversation_id")
     (current,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
@@ -162,8 +191,6 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
     stays = (
         selection.agent_id == current.id if current else conversation.agent_key is None and selection.agent_id is None
     )
-    if not stays:
-        conversation.context_from = conversation.last_run + 1
     kept = Patch.from_json(conversation.overrides).edits if stays else {}
     overrides = Patch(kept | selection.conversation_overrides.edits)
     conversation.overrides = overrides.to_json()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
 
 from sqlalchemy import bindparam
-from sqlmodel import col, select
+from sqlmodel import select
 
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
@@ -19,23 +19,14 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
+from retinue.runtime.history import Node, shown_before
 from retinue.runtime.pinned import instructions_of, offers_of
-from retinue.runtime.records import events_of
-from retinue.runtime.tables import Event, Run, RunStatus, Step
+from retinue.runtime.tables import Run, Step
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _STEPS = select(Step.key, Step.data).where(Step.run_id == bindparam("run"))
-_EARLIER = (
-    select(Run)
-    .where(
-        Run.conversation_id == bindparam("conversation"),
-        col(Run.number).between(bindparam("first"), bindparam("last")),
-        Run.status != RunStatus.FAILED,
-    )
-    .order_by(col(Run.number))
-)
 
 
 class Host(Protocol):
@@ -56,7 +47,7 @@ class Attempt:
     snapshot: Snapshot
     instructions: str
     offer: Offer
-    history: list[tuple[Run, list[Event]]]
+    history: list[Node]
     steps: dict[str, Json]  # What earlier attempts got done.
     tokens: int  # Used so far, by its children too.
 
@@ -94,11 +85,8 @@ class Attempt:
 
 
 def load_attempt(session: Session, host: Host, run: Run) -> Attempt:
-    span = {"conversation": run.conversation_id, "first": run.context_from, "last": run.number - 1}
-    earlier = session.exec(_EARLIER, params=span).all()
-    history = list(zip(earlier, events_of(session, earlier), strict=True)) if earlier else []
     steps = {row.key: row.data for row in session.run(_STEPS, run=run.id)}
     (instructions,), (offer,) = instructions_of(session, [run]), offers_of(session, [run])
     snapshot = Snapshot.model_validate(run.snapshot)
     tokens = run.input_tokens + run.output_tokens + run.child_tokens
-    return Attempt(host, run, snapshot, instructions, offer, history, steps, tokens)
+    return Attempt(host, run, snapshot, instructions, offer, shown_before(session, run), steps, tokens)

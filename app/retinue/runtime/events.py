@@ -8,6 +8,7 @@ from pydantic import Field
 from retinue.core.problems import Problem
 from retinue.core.validation import Value
 from retinue.runtime.tables import Event, PauseKind, RunStatus
+from retinue.spec.context import HistoryMode
 
 
 class Payload(Value):
@@ -19,6 +20,32 @@ class UserMessage(Payload):
 
     kind = "user_message"
     text: str = Field(description="The message.")
+
+
+class AgentSwitched(Payload):
+    """The conversation has changed its agent."""
+
+    kind = "agent_switched"
+    agent_id: str | None = Field(description="The new agent. Null for an inline config.")
+    disclosed: bool = Field(description="Whether it is shown what was said before. If not, its context is clean.")
+
+
+class HistoryShared(Payload):
+    """The model is shown some of its caller's history."""
+
+    kind = "history_shared"
+    history: HistoryMode = Field(description="How it was chosen.")
+    nodes: list[str] = Field(description="The ids of the events.")
+
+
+class Compacted(Payload):
+    """From here on the model is shown a summary in place of older messages, which stay stored."""
+
+    kind = "compacted"
+    text: str = Field(description="The summary.")
+    kept: list[str] = Field(description="The ids of the earlier events that are still shown whole.")
+    input_tokens: int = Field(description="Tokens sent to make it.")
+    output_tokens: int = Field(description="Tokens received.")
 
 
 class Started(Payload):

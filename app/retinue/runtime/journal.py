@@ -12,10 +12,11 @@ from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 from sqlmodel import col
 
 from retinue.core import clock
-from retinue.core.canonical import Json
+from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Problem
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
+from retinue.runtime.labels import strictest
 from retinue.runtime.tables import Event, Pause, Run, RunStatus, Step
 
 _ADD_EVENT, _ADD_STEP = insert(Event), insert(Step)
@@ -25,6 +26,8 @@ _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
 _DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
 _UNFINISHED = col(Run.finished_at).is_(None)
 _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
+_LABEL = select(col(Run.label), col(Run.parent_id)).where(col(Run.id) == bindparam("run"))
+_RELABEL = update(Run).where(col(Run.id) == bindparam("run"), _UNFINISHED)
 _CHILDREN = select(col(Run.id)).where(col(Run.parent_id) == bindparam("run"), _UNFINISHED)
 _CLOSE_PAUSES = update(Pause).where(col(Pause.run_id) == bindparam("run"), col(Pause.closed_at).is_(None))
 _ADVANCE = (
@@ -35,7 +38,7 @@ _ADVANCE = (
         or_(bindparam("outsider"), col(Run.attempt) == bindparam("writer")),
     )
     .values(last_sequence=Run.last_sequence + bindparam("events"))
-    .returning(col(Run.last_sequence))
+    .returning(col(Run.last_sequence), col(Run.label))
 )
 
 
@@ -50,7 +53,7 @@ class Claim:
 
 
 def append(session: Session, claim: Claim, /, payload: Payload, key: str | None = None, **run_values: Any) -> None:
-    sequence = _advance(session, claim, 1, **run_values)
+    sequence, label = _advance(session, claim, 1, **run_values)
     data = payload.model_dump(mode="json")
     session.run(
         _ADD_EVENT,
@@ -59,6 +62,7 @@ def append(session: Session, claim: Claim, /, payload: Payload, key: str | None 
         key=key,
         kind=payload.kind,
         data=data,
+        label=label,
         created_at=clock.now(),
     )
 
@@ -72,6 +76,17 @@ def store_step(
     else:
         _advance(session, claim, 0, **run_values)
     session.run(_ADD_STEP, run_id=claim.run_id, key=key, data=data)
+
+
+def restrict(session: Session, run_id: str, *labels: Document | None) -> None:
+    """The run is about to be shown text with these labels."""
+    if current := session.run(_LABEL.with_for_update(key_share=True), run=run_id).one().label:
+        session.run(_RELABEL, run=run_id, label=strictest(current, *labels))
+
+
+def label_of(session: Session, run_id: str) -> Document | None:
+    label: Document | None = session.run(_LABEL, run=run_id).one().label
+    return label
 
 
 def take_up(session: Session, run_id: str, stretch: int) -> Run:
@@ -118,6 +133,9 @@ def finish(
     output: str | None = None,
     result: Json = None,
 ) -> None:
+    run = session.run(_LABEL, run=claim.run_id).one()
+    if run.parent_id:
+        restrict(session, run.parent_id, run.label)
     if status is not RunStatus.SUCCEEDED:
         _wind_up(session, claim)
     values = {"problem": problem.to_json() if problem else None, "output": output, "result": result}
@@ -145,10 +163,10 @@ def _wind_up(session: Session, claim: Claim) -> None:
     session.run(_CLOSE_PAUSES, run=claim.run_id, closed_at=clock.now(), outcome="cancelled")
 
 
-def _advance(session: Session, claim: Claim, events: int, **values: Any) -> int:
+def _advance(session: Session, claim: Claim, events: int, **values: Any) -> tuple[int, Document | None]:
     statement = _ADVANCE.values(values) if values else _ADVANCE
     fence = {"run": claim.run_id, "outsider": claim.attempt is None, "writer": claim.attempt or 0}
-    sequence = session.run(statement, events=events, **fence).scalar()
-    if sequence is None:
+    row = session.run(statement, events=events, **fence).first()
+    if row is None:
         raise Superseded
-    return int(sequence)
+    return row.last_sequence, row.label

@@ -4,17 +4,7 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from pydantic_ai.messages import (
-    InstructionPart,
-    ModelMessage,
-    ModelRequest,
-    ModelRequestPart,
-    ModelResponse,
-    TextPart,
-    ToolCallPart,
-    ToolReturnPart,
-    UserPromptPart,
-)
+from pydantic_ai.messages import InstructionPart, ModelRequest, ModelRequestPart, UserPromptPart
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.output import OutputObjectDefinition
@@ -25,10 +15,11 @@ from retinue.core.canonical import Document, Json
 from retinue.core.problems import Code, refusal
 from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable
-from retinue.runtime import events
+from retinue.resolver.shapes import Shape
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.rounds import answer_round
 from retinue.runtime.toolbox import Toolbox
+from retinue.runtime.transcript import messages_of, reply, said
 
 CORRECTIONS = 2  # How often a model may try again after an empty answer, or one that breaks the schema.
 RESULT_TOOL = "final_result"
@@ -43,9 +34,10 @@ class Answer:
 async def converse(attempt: Attempt) -> Answer:
     schema, model = attempt.run.response_schema, attempt.snapshot.model
     rounds, corrections = attempt.snapshot.agent_config.budget.rounds, 0
+    single = attempt.snapshot.shape is Shape.SINGLE
     toolbox = await Toolbox.open(attempt)
     parameters = _parameters(attempt)
-    messages = [*_history(attempt), ModelRequest([UserPromptPart(attempt.run.message)])]
+    messages = [*messages_of(attempt, attempt.history), said(attempt.run.message)]
     for number in range(1, rounds + 1):
         tools = [
             ToolDefinition(name=n, description=d, parameters_json_schema=p, strict=False)
@@ -54,12 +46,12 @@ async def converse(attempt: Attempt) -> Answer:
         response = await answer_round(attempt, f"round:{number}", messages, replace(parameters, function_tools=tools))
         results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]
         fault = "Give the result once the other tools have answered."
-        if len(results) == len(response.tool_calls):
+        if single or len(results) == len(response.tool_calls):
             outcome = _answer(schema, results[0].args_as_json_str() if results else response.text or "")
             if isinstance(outcome, Answer):
                 return outcome
             fault, corrections = outcome, corrections + 1
-            if corrections > CORRECTIONS or response.finish_reason == "content_filter":
+            if single or corrections > CORRECTIONS or response.finish_reason == "content_filter":
                 wanted = "an answer that fits the schema" if schema else "an answer"
                 ending = (
                     f" It stopped for {response.finish_reason}."
@@ -77,7 +69,7 @@ async def converse(attempt: Attempt) -> Answer:
                 if call in results
                 else await toolbox.call(key, call.tool_name, call.args_as_json_str())
             )
-            replies.append(_reply(call, result))
+            replies.append(reply(call, result))
         messages += [
             *([response] if response.parts else []),
             ModelRequest(replies or [UserPromptPart(f"{fault} Try again.")]),
@@ -92,6 +84,9 @@ def _parameters(attempt: Attempt) -> ModelRequestParameters:
     )
     if not (schema := attempt.run.response_schema):
         return parameters
+    output = OutputObjectDefinition(schema, name=RESULT_TOOL)
+    if attempt.snapshot.shape is Shape.SINGLE:
+        return replace(parameters, output_mode="prompted", output_object=output)
     # pydantic-ai picks what the model can do: a tool call, the provider's own schema mode, or a request in words.
     tool = ToolDefinition(
         name=RESULT_TOOL,
@@ -100,12 +95,7 @@ def _parameters(attempt: Attempt) -> ModelRequestParameters:
         kind="output",
         strict=False,
     )
-    return replace(
-        parameters,
-        output_mode="auto",
-        output_tools=[tool],
-        output_object=OutputObjectDefinition(schema, name=RESULT_TOOL),
-    )
+    return replace(parameters, output_mode="auto", output_tools=[tool], output_object=output)
 
 
 def _answer(schema: Document | None, text: str) -> Answer | str:
@@ -117,34 +107,3 @@ def _answer(schema: Document | None, text: str) -> Answer | str:
     except (ValueError, RecursionError) as error:
         return f"The answer is not JSON: {error}."
     return " ".join(map(str, schema_problems(schema, value))) or Answer(json.dumps(value, ensure_ascii=False), value)
-
-
-def _reply(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
-    return ToolReturnPart(
-        call.tool_name, result.text, call.tool_call_id, outcome="failed" if result.is_error else "success"
-    )
-
-
-def _history(attempt: Attempt) -> list[ModelMessage]:
-    """Earlier turns, rebuilt from their events in a form that any provider takes."""
-    messages: list[ModelMessage] = []
-    for run, stored in attempt.history:
-        turn: list[ModelMessage] = []
-        calls: dict[str, events.ToolCall] = {}
-        said = ""
-        for payload in map(events.payload_of, stored):
-            if isinstance(payload, events.Message):
-                said = payload.text
-            elif isinstance(payload, events.ToolCall):
-                calls[payload.call_id] = payload
-            elif isinstance(payload, events.ToolResult) and attempt.snapshot.model.info.tools and not payload.refused:
-                made = calls[payload.call_id]
-                arguments = {name: value for name, value in made.arguments.items() if name not in made.bound}
-                call = ToolCallPart(made.name, arguments, f"call_{run.number}_{len(turn)}")
-                turn += [
-                    ModelResponse([call]),
-                    ModelRequest([_reply(call, ToolResult(payload.text, payload.is_error))]),
-                ]
-        if answer := run.output or said.strip() or (turn and "(Cancelled.)"):
-            messages += [ModelRequest([UserPromptPart(run.message)]), *turn, ModelResponse([TextPart(answer)])]
-    return messages

@@ -54,6 +54,8 @@ class Run(SQLModel, table=True):
     response_schema: Document | None = Field(default=None, sa_type=JsonColumn)
     snapshot: Document = Field(sa_type=JsonColumn)
     context_from: int
+    compacted: bool = False  # It has a summary, which stands for all that came before.
+    label: Document | None = Field(default=None, sa_type=JsonColumn)  # The strictest of all that it has been shown.
     output: str | None = None
     result: Json = Field(default=None, sa_type=JsonColumn, nullable=True)
     problem: Document | None = Field(default=None, sa_type=JsonColumn)
@@ -81,6 +83,7 @@ class Event(SQLModel, table=True):
     key: str | None = None  # What may happen only once has one.
     kind: str
     data: Document = Field(sa_type=JsonColumn)
+    label: Document | None = Field(default=None, sa_type=JsonColumn)  # Its run's, when it was stored.
     created_at: datetime
 
     @property

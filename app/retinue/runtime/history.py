@@ -1,0 +1,165 @@
+"""Which of the stored events a model is shown: its own conversation, what a caller shares, and summaries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from sqlalchemy import bindparam
+from sqlmodel import col, select
+
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.runtime import events
+from retinue.runtime.options import CallOptions
+from retinue.runtime.records import events_of
+from retinue.runtime.tables import Conversation, Event, Run, RunStatus
+from retinue.spec.context import HistoryMode
+
+MAX_NODES = 2_000
+
+_IN_CONTEXT = (
+    select(Run)
+    .where(
+        Run.conversation_id == bindparam("conversation"),
+        col(Run.number).between(bindparam("first"), bindparam("last")),
+        Run.status != RunStatus.FAILED,
+    )
+    .order_by(col(Run.number).desc())
+)
+
+
+@dataclass(frozen=True)
+class Node:
+    """An event that holds something for a model to read."""
+
+    id: str
+    conversation_id: str
+    label: Document | None
+    role: Literal["user", "assistant", "tool", "summary"]
+    text: str
+    tool: str = ""
+    arguments: Document = field(default_factory=dict)  # Without the bound ones, which no model sees.
+    is_error: bool = False
+
+
+def shown_before(session: Session, run: Run) -> list[Node]:
+    """All that comes before the run's own message."""
+    shown = _fold(session, _in_context(session, run.conversation_id, run.context_from, run.number - 1))
+    shared = session.exec(select(Event).where(Event.run_id == run.id, Event.key == events.HistoryShared.kind)).first()
+    return _joined(session, shown, shared.data["nodes"]) if shared else shown
+
+
+def latest_in_context(session: Session, conversation: Conversation) -> Run | None:
+    """Its label covers the runs before it too, since it was shown them."""
+    span = {"conversation": conversation.id, "first": conversation.context_from, "last": conversation.last_run}
+    return session.exec(_IN_CONTEXT.limit(1), params=span).first()
+
+
+def from_caller(
+    session: Session, actor: Actor, mode: HistoryMode, options: CallOptions, parent: Run | None
+) -> list[Node]:
+    """What a new run is shown of its caller's history, once the caller is known to be allowed to see it."""
+    if options.context_nodes and mode is not HistoryMode.SELECTED:
+        raise refusal(Code.INVALID, f"Nodes need the history to be selected, and it is {mode}.", "context_nodes")
+    if mode is HistoryMode.SELECTED:
+        return _selected(session, actor, options.context_nodes)
+    if mode is HistoryMode.INHERIT and parent:
+        return _fold(session, _in_context(session, parent.conversation_id, parent.context_from, parent.number))
+    if options.caller_conversation_id is None or parent:
+        return []
+    caller = session.get(Conversation, options.caller_conversation_id)
+    if caller is None or caller.user_id != actor.user_id:
+        cause = f'You have no conversation "{options.caller_conversation_id}".'
+        raise refusal(Code.NOT_FOUND, cause, "caller_conversation_id")
+    if mode is HistoryMode.CLEAN:
+        return []
+    return _fold(session, _in_context(session, caller.id, caller.context_from, caller.last_run))
+
+
+def _selected(session: Session, actor: Actor, ids: Sequence[str]) -> list[Node]:
+    if len(ids) > MAX_NODES:
+        raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_NODES:,} nodes.", "context_nodes")
+    # Whoever may read everyone's runs may still hand an agent only their own.
+    found = _look_up(session, [run for run in _runs_of(session, ids) if run.user_id == actor.user_id])
+    problems = [
+        Problem(Code.INVALID, f'"{id}" is not a message, a tool\'s result or a summary.', f"context_nodes[{index}]")
+        if id in found
+        else Problem(Code.NOT_FOUND, f'Your conversations have no node "{id}".', f"context_nodes[{index}]")
+        for index, id in enumerate(ids)
+        if not found.get(id)
+    ]
+    if problems:
+        raise Refused(*problems)
+    return list({node.id: node for id in ids if (node := found[id])}.values())
+
+
+def _in_context(session: Session, conversation_id: str, first: int, last: int) -> list[tuple[Run, list[Event]]]:
+    runs = session.exec(_IN_CONTEXT, params={"conversation": conversation_id, "first": first, "last": last}).all()
+    # What came before the latest summary is not read at all.
+    runs = runs[: next((index + 1 for index, run in enumerate(runs) if run.compacted), len(runs))][::-1]
+    return list(zip(runs, events_of(session, runs), strict=True)) if runs else []
+
+
+def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
+    shown: list[Node] = []
+    for run, stored in runs:
+        nodes, turn = _nodes(run, stored), []
+        answer = next((node for node in reversed(nodes.values()) if node.role == "assistant"), None)
+        for event in stored:
+            node = nodes.get(event.id)
+            if event.kind == events.HistoryShared.kind:
+                shown = _joined(session, shown, event.data["nodes"])
+            elif node and node.role == "summary":
+                shown, turn = _joined(session, [node], event.data["kept"]), turn[:1]
+            elif node and node.id == event.id and node.role != "assistant":
+                turn.append(node)
+        if run.finished_at is None:
+            shown += turn
+        elif answer or len(turn) > 1:
+            shown += [*turn, answer or replace(turn[0], id=stored[-1].id, role="assistant", text="(Cancelled.)")]
+    return shown
+
+
+def _joined(session: Session, shown: list[Node], ids: Sequence[str]) -> list[Node]:
+    found = _look_up(session, _runs_of(session, ids))
+    return list({node.id: node for node in [*shown, *map(found.get, ids)] if node}.values())
+
+
+def _runs_of(session: Session, ids: Sequence[str]) -> Sequence[Run]:
+    return session.exec(select(Run).where(col(Run.id).in_({id.rpartition(".")[0] for id in ids}))).all()
+
+
+def _look_up(session: Session, runs: Sequence[Run]) -> dict[str, Node | None]:
+    """Each event of these runs by its id. None for one that holds nothing to show."""
+    found: dict[str, Node | None] = {}
+    for run, stored in zip(runs, events_of(session, runs), strict=True):
+        found |= dict.fromkeys(event.id for event in stored) | _nodes(run, stored)
+    return found
+
+
+def _nodes(run: Run, stored: list[Event]) -> dict[str, Node]:
+    """By event id. A call and its result are one node."""
+    nodes: dict[str, Node] = {}
+    calls: dict[str, Event] = {}
+    last_message = next((event for event in reversed(stored) if event.kind == events.Message.kind), None)
+    for event in stored:
+        data = event.data
+        node = Node(event.id, run.conversation_id, event.label, "user", data.get("text", ""))
+        if event.kind == events.UserMessage.kind:
+            nodes[event.id] = node
+        elif event.kind == events.Compacted.kind:
+            nodes[event.id] = replace(node, role="summary")
+        elif event.kind == events.Message.kind:
+            # A result that was given through a tool is in the run's output, and not in its last message.
+            if text := (event is last_message and run.output) or node.text.strip():
+                nodes[event.id] = replace(node, role="assistant", text=text)
+        elif event.kind == events.ToolCall.kind:
+            calls[data["call_id"]] = event
+        elif event.kind == events.ToolResult.kind and not data["refused"]:
+            call = calls[data["call_id"]]
+            seen = {name: value for name, value in call.data["arguments"].items() if name not in call.data["bound"]}
+            node = replace(node, role="tool", tool=data["name"], arguments=seen, is_error=data["is_error"])
+            nodes[call.id] = nodes[event.id] = node
+    return nodes

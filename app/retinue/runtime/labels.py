@@ -1,0 +1,24 @@
+"""Where a piece of text may be remembered. With no label, nowhere."""
+
+from retinue.core.canonical import Document
+from retinue.core.validation import Value
+
+
+class Label(Value):
+    space: str  # As the agent names it.
+    space_key: str
+    epoch: int  # Of the space's rules.
+    revisions: dict[int, int]  # By key, each agent whose policy allowed it, and since which revision.
+
+
+def strictest(first: Document | None, *others: Document | None) -> Document | None:
+    """The label of something made from all of these."""
+    if first is None:
+        return None
+    label = Label.model_validate(first)
+    revisions = dict(label.revisions)
+    for other in (other and Label.model_validate(other) for other in others):
+        if not other or (other.space_key, other.epoch) != (label.space_key, label.epoch):
+            return None
+        revisions |= {key: min(number, revisions.get(key, number)) for key, number in other.revisions.items()}
+    return label.model_copy(update={"revisions": revisions}).model_dump(mode="json")

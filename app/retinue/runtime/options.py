@@ -1,0 +1,19 @@
+"""What a call may ask for, besides its config and its message."""
+
+from dataclasses import dataclass
+
+from retinue.resolver.shapes import Shape
+from retinue.spec.context import HistoryMode
+
+
+@dataclass(frozen=True)
+class CallOptions:
+    history: HistoryMode | None = None  # None is the agent's `context.history`.
+    context_nodes: tuple[str, ...] = ()  # Event ids, for `selected`.
+    caller_conversation_id: str | None = None  # What `inherit` shows to a run that has no parent.
+    keep_history: bool = False  # Show a conversation's new agent what was said to the last one.
+    shape: Shape = Shape.ORDINARY
+    web_search: bool = False  # Asks for the provider's search in a run that is otherwise tool-free.
+
+
+DEFAULT_OPTIONS = CallOptions()
