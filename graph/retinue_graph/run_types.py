@@ -14,7 +14,7 @@ from retinue.runtime import records
 from retinue.runtime.events import PAYLOADS, Payload, payload_of
 from retinue.runtime.pauses import pauses_of
 from retinue.runtime.pinned import instructions_of, offers_of
-from retinue.runtime.tables import Conversation, Event, Pause, PauseKind, Run, RunStatus
+from retinue.runtime.tables import Conversation, Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type, output_type
@@ -25,6 +25,36 @@ EventPayload: Any = Annotated[
     functools.reduce(operator.or_, (output_type(payload, "Event") for payload in PAYLOADS.values())),
     strawberry.union("RunEventPayload", description="An event's data, typed. Expect new members."),
 ]
+
+
+@strawberry.type(description="Where an event's text may be remembered: the strictest of all that it was made from.")
+class MemoryLabel:
+    writable: bool = doc("Whether it may be written to memory. The policy is checked again at the write.")
+    space: str | None = doc("The one space that it may be written to, as the run's agent names it.")
+    epoch: int | None = doc("The policy epoch of that space, which rises when its rules narrow.")
+
+
+@strawberry.type(name="Extraction", description="Taking facts from a run that has succeeded, for memory.")
+class ExtractionType:
+    facts: int = doc("How many were remembered.")
+    input_tokens: BigInt = doc("Tokens sent. They are not in the run's own count.")
+    output_tokens: BigInt = doc("Tokens received.")
+    finished_at: datetime | None = doc("When it ended.")
+
+    @computed("Where it stands.", enum_type(ExtractionStatus))
+    @staticmethod
+    def status(extraction: Parent[Extraction]) -> ExtractionStatus:
+        return ExtractionStatus(extraction.status)
+
+    @computed("Why nothing was written.", ProblemType | None)
+    @staticmethod
+    def problem(extraction: Parent[Extraction]) -> Problem | None:
+        return Problem.from_json(extraction.problem) if extraction.problem else None
+
+    @computed("US dollars. Null if the model has no price.")
+    @staticmethod
+    def cost(extraction: Parent[Extraction]) -> Decimal | None:
+        return records.cost_of(extraction)
 
 
 @strawberry.type(description="Something that happened in a run.")
@@ -39,6 +69,12 @@ class RunEvent:
     @staticmethod
     def payload(event: Parent[Event]) -> Payload:
         return payload_of(event)
+
+    @computed("Where its text may be remembered.")
+    @staticmethod
+    def memory(event: Parent[Event]) -> MemoryLabel:
+        label = event.label or {}
+        return MemoryLabel(writable=bool(label), space=label.get("space"), epoch=label.get("epoch"))
 
 
 @strawberry.type(name="Pause", description="A question for a person, on which a run waits.")
@@ -122,6 +158,11 @@ class RunType:
     @staticmethod
     async def pauses(run: Parent[Run], info: Info) -> list[Pause]:
         return await info.context.load(pauses_of, run)
+
+    @computed("Null unless it has succeeded, and may write to memory.", ExtractionType | None)
+    @staticmethod
+    async def extraction(run: Parent[Run], info: Info) -> Extraction | None:
+        return await info.context.load(records.extractions_of, run)
 
     @computed("The runs that it delegated, oldest first.")
     @staticmethod

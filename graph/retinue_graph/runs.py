@@ -11,10 +11,13 @@ from retinue.core.actor import Permission
 from retinue.core.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.runtime import accept, pauses, records
+from retinue.runtime.options import CallOptions
 from retinue.runtime.tables import Conversation, Event, Pause, Run
+from retinue.spec.context import HistoryMode
 from retinue_graph.common import IdInput, Listing, Payload, answering, computed, connection, doc, optional
 from retinue_graph.config import Changes, to_patch
 from retinue_graph.context import Info
+from retinue_graph.derive import enum_type
 from retinue_graph.preview import ResolveInput
 from retinue_graph.run_types import ConversationType, PauseType, RunConnection, RunEvent, RunType
 
@@ -34,6 +37,14 @@ class StartRunInput(ResolveInput):
     conversation_overrides: Any = optional(
         "Overrides that stay with the conversation until its agent changes.", Changes | None
     )
+    keep_history: bool = doc(
+        "When this changes the conversation's agent, show the new one what was said before.", default=False
+    )
+    history: HistoryMode | None = optional(
+        "What it sees of your history. Left out: the agent's `context.history`.", enum_type(HistoryMode) | None
+    )
+    context_nodes: list[strawberry.ID] | None = optional("For SELECTED: ids of events in conversations of yours.")
+    caller_conversation_id: strawberry.ID | None = optional("For INHERIT: the conversation of yours that it is shown.")
     target: RunTarget | None = optional("Left out: the live version if there is one, else the head.")
     response_schema: Any = optional("A JSON Schema of an object, which the result must fit.", JSON | None)
     idempotency_key: str | None = optional("A retry with the same key returns the same run.")
@@ -100,8 +111,10 @@ class RunMutation:
         if input.target is RunTarget.LIVE:
             raise refusal(Code.NOT_READY, "The agent has no live version.", "target")
         selection = replace(input.selection(), conversation_overrides=to_patch(input.conversation_overrides))
+        nodes = tuple(input.context_nodes or ())
+        options = CallOptions(input.history, nodes, input.caller_conversation_id, input.keep_history)
         request = accept.RunRequest(
-            input.message, selection, input.conversation_id, input.response_schema, input.idempotency_key
+            input.message, selection, input.conversation_id, input.response_schema, input.idempotency_key, options
         )
         context = info.context
         run = await context.write(accept.start_run, request, context.installation.launcher)

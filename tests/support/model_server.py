@@ -1,11 +1,13 @@
 """A scripted model on loopback that speaks each provider's protocol, and records what it is sent."""
 
 import json
+import re
 import threading
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from retinue.runtime.extraction import INSTRUCTIONS as EXTRACT
 from tests.support import wire_formats
 
 ANSWER = "Hello from the scripted model."
@@ -34,6 +36,10 @@ class Received:
         return [(message["role"], message["content"]) for message in self.body["messages"]]
 
     @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
     def tools(self):
         return {tool["function"]["name"]: tool["function"] for tool in self.body.get("tools", [])}
 
@@ -46,6 +52,9 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.listings = [], []
         self.replies = deque()
+        # Requests that take facts for memory come at any time, so they have a script and a record of their own.
+        self.extractions, self.facts = [], deque()
+        self.summaries = []
         self.models = [{"id": "scripted"}]
         self._gates = []
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -61,6 +70,25 @@ class ModelServer(ThreadingHTTPServer):
         self._gates.append(threading.Event())
         self.reply(text, gate=self._gates[-1], **options)
         return self._gates[-1]
+
+    def hold_facts(self, text):
+        self._gates.append(threading.Event())
+        self.facts.append(Reply(text, gate=self._gates[-1]))
+        return self._gates[-1]
+
+    def next_reply(self, received):
+        """Unless scripted, an extraction or a summary repeats each MARK-… that it is sent, as a leak would."""
+        marks = sorted(set(re.findall(r"MARK-\w+", received.text)))
+        if EXTRACT in received.text:
+            reply = self.facts.popleft() if self.facts else Reply("\n".join(f"- Fact {m}" for m in marks) or "NONE")
+            self.extractions.append(received)
+        elif "Summarise this conversation" in received.text:
+            reply = Reply(" ".join(["The summary.", *marks]))
+            self.summaries.append(received)
+        else:
+            reply = self.replies.popleft() if self.replies else Reply()
+            self.requests.append(received)
+        return reply
 
     def __exit__(self, *_):
         for gate in self._gates:
@@ -112,8 +140,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server = self.server
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        reply = server.replies.popleft() if server.replies else Reply()
-        server.requests.append(self._received(body))
+        reply = server.next_reply(self._received(body))
         if reply.raw is not None:
             return self._send(200, reply.raw, "text/event-stream")
         if reply.status != 200:

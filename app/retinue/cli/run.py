@@ -11,6 +11,7 @@ from retinue.cli.api import PROBLEMS, Api, ConnectionLost, Url, connect
 from retinue.cli.output import AsJson, plain, print_json
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.spec.context import HistoryMode
 
 RECONNECTS = 30
 
@@ -28,6 +29,19 @@ def run(
     agent_id: AgentId,
     message: Annotated[str, typer.Argument(help="What to say. - reads standard input.")],
     conversation: Annotated[str | None, typer.Option(help="The id of a conversation to continue.")] = None,
+    keep_history: Annotated[
+        bool, typer.Option("--keep-history", help="If the conversation had another agent, show this one what was said.")
+    ] = False,
+    history: Annotated[
+        HistoryMode | None,
+        typer.Option(case_sensitive=False, help="What it sees of your history. By default, what the agent is set to."),
+    ] = None,
+    node: Annotated[
+        list[str] | None, typer.Option(help="With selected history: the id of an event to show. Can be repeated.")
+    ] = None,
+    caller: Annotated[
+        str | None, typer.Option(help="With inherited history: the id of the conversation to show.")
+    ] = None,
     schema: Annotated[
         typer.FileText | None, typer.Option(encoding="utf-8-sig", help="A file with a JSON Schema for the result.")
     ] = None,
@@ -43,6 +57,10 @@ def run(
         "agentId": agent_id,
         "message": sys.stdin.read() if message == "-" else message,
         "conversationId": conversation,
+        "keepHistory": keep_history,
+        "history": history and history.name,
+        "contextNodes": node,
+        "callerConversationId": caller,
         "responseSchema": response_schema,
     }
     ended = asyncio.run(_run(url, fields, streams=not (as_json or schema)))
@@ -97,6 +115,8 @@ def _print_event(kind: str, data: Document, printed: str) -> str:
         print(plain(data["text"].removeprefix(printed)), flush=True)
     elif kind == "tool_call":
         print(plain(f"[{data['name']}]"), file=sys.stderr)
+    elif kind == "compacted":
+        print("[Older messages were summarised.]", file=sys.stderr)
     elif kind == "notice":
         print(plain(data["problem"]["message"]), file=sys.stderr)
     elif kind == "retry":

@@ -18,6 +18,7 @@ from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
+from retinue.resolver.memory import check_memory
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.readiness import Readiness
@@ -120,11 +121,13 @@ def assess(
     managed: Mapping[str, str],
     grants: Grants,
     ceiling: Offer | None = None,
+    agent_key: int | None = None,
 ) -> Assessment:
     readiness = Readiness()
     model = resolve_model(config, catalog, readiness)
     files = available_files(config, managed, session.database.settings, readiness)
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
+    check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)
     return Assessment(readiness, model, files, access)
 
@@ -132,7 +135,10 @@ def assess(
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
     """Two queries, however many agents there are."""
     catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
-    return [assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key]) for a in agents]
+    return [
+        assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], agent_key=a.key)
+        for a in agents
+    ]
 
 
 def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
@@ -154,7 +160,8 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     granted = implied_grants(session, actor, agent.stored.config if agent else None, config)
     grants = granted | (grants_of(session, [agent.key])[agent.key] if agent else frozenset())
     catalog = current_catalog(session)
-    assessment = assess(session, catalog, config, managed, grants, ceiling.offer if ceiling else None)
+    offer, agent_key = ceiling.offer if ceiling else None, agent.key if agent else None
+    assessment = assess(session, catalog, config, managed, grants, offer, agent_key)
     if config.model is None and catalog.default_model:
         config = config.model_copy(update={"model": catalog.default_model})
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))

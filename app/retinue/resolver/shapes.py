@@ -27,8 +27,8 @@ def without_tools(session: Session, resolution: Resolution, web_search: bool) ->
     edits: Leaves = {(section, "mode"): "none" for section in ("tools", "skills", "mcp")}
     patch = Patch(edits | {("mcp", "required"): [], ("tools", "web_search"): web_search})
     config, before = parse_config(AgentConfig, patch.apply(resolution.config.document())), resolution.assessment
-    access = before.access
-    assessment = assess(session, access.catalog, config, before.files, access.grants, access.ceiling)
+    access, agent_key = before.access, resolution.agent.key if resolution.agent else None
+    assessment = assess(session, access.catalog, config, before.files, access.grants, access.ceiling, agent_key)
     return replace(
         resolution,
         config=config,

@@ -10,6 +10,7 @@ from retinue.core.paths import format_path
 from retinue.core.problems import Problem
 from retinue.core.validation import Value
 from retinue.resolver.instructions import joined
+from retinue.resolver.memory import MemoryGrant
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.resolution import Resolution, ValueSource
 from retinue.resolver.shapes import Shape
@@ -50,11 +51,12 @@ class Snapshot(Value):
     offer_hash: str
     offer_size: dict[str, int]
     presets: dict[str, int]  # The revision of each.
+    memory: MemoryGrant
     authorities: list[Authority]  # The root's first, and its own last.
     warnings: list[Problem]
 
     @classmethod
-    def of(cls, resolution: Resolution, parent: "Snapshot | None" = None, shape: Shape = Shape.ORDINARY) -> Self:
+    def of(cls, resolution: Resolution, memory: MemoryGrant, shape: Shape, parent: "Snapshot | None") -> Self:
         """Refuses a resolution that has blockers."""
         assessment = resolution.assessment
         assessment.readiness.require()
@@ -78,6 +80,7 @@ class Snapshot(Value):
             offer_hash=offer.hash,
             offer_size={"tools": len(offer.tools), "skills": len(offer.skills), "servers": len(offer.servers)},
             presets={preset.id: preset.revision for preset in assessment.access.presets},
+            memory=memory,
             authorities=[*(parent.authorities if parent else ()), own],
             warnings=assessment.readiness.warnings,
         )

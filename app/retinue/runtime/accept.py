@@ -18,12 +18,14 @@ from retinue.core.problems import Code, refusal
 from retinue.core.schemas import ObjectSchema
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.resolver.instructions import joined
+from retinue.resolver.memory import memory_grant
+from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import history, journal
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
-from retinue.runtime.labels import strictest
+from retinue.runtime.labels import own_label, strictest
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
@@ -114,16 +116,20 @@ def add_run(
     """Pin the resolution, and store a queued run with its first events."""
     if options.shape is not Shape.ORDINARY:
         resolution = without_tools(session, resolution, options.web_search)
-    snapshot = Snapshot.of(resolution, Snapshot.model_validate(parent.snapshot) if parent else None, options.shape)
+    agent_key = resolution.agent.key if resolution.agent else None
+    memory = memory_grant(session, resolution.config.memory, agent_key, Readiness())
+    snapshot = Snapshot.of(
+        resolution, memory, options.shape, Snapshot.model_validate(parent.snapshot) if parent else None
+    )
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = None
+    label = own_label(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
     offer, now = resolution.assessment.access.offer, clock.now()
     pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
-    conversation.agent_key = resolution.agent.key if resolution.agent else None
+    conversation.agent_key = agent_key
     session.add(conversation)
     run = Run(
         id=new_id("run"),
@@ -138,6 +144,7 @@ def add_run(
         snapshot=snapshot.model_dump(mode="json"),
         context_from=conversation.context_from,
         label=label,
+        extracts=bool(label) and parent is None and options.shape is not Shape.SINGLE,
         lease=lease,
         created_at=now,
     )
@@ -149,7 +156,7 @@ def add_run(
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
     if label:
         # Only now: the message itself is not made from what the model is about to be shown.
-        journal.restrict(session, run.id, *(source.label for source in [*shared, *([earlier] if earlier else [])]))
+        journal.restrict(session, run.id, earlier.label if earlier else label, *(node.label for node in shared))
     if shared:
         event = HistoryShared(history=mode, nodes=[node.id for node in shared])
         journal.append(session, journal.Claim(run.id), event, event.kind)

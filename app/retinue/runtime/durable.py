@@ -42,7 +42,7 @@ class DurableLauncher:
     lease = None
 
     def __init__(self, runner: Runner, client: DBOSClient) -> None:
-        self._database, self._client = runner.database, client
+        self._database, self._client, self._extractor = runner.database, client, runner.extractor
 
     def launch(self, session: Session, run_id: str, stretch: int) -> None:
         self._client.enqueue_in_transaction(
@@ -60,6 +60,7 @@ class DurableLauncher:
 
     async def sweep(self) -> None:
         await asyncio.to_thread(self._sweep)
+        await self._extractor.sweep()
 
     def _sweep(self) -> None:
         """Expire pauses, take over from dead processes, restart what lost its workflow, and delete ended ones."""
@@ -110,7 +111,7 @@ async def durable(runner: Runner, url: str | None) -> AsyncIterator[DurableLaunc
         finally:
             executing.discard(task)
 
-    async with present(database, url) as process_id:
+    async with present(database, url) as process_id, runner.extractor.working(process_id):
         DBOS(
             config={
                 "name": APPLICATION,

@@ -44,8 +44,26 @@ class Compacted(Payload):
     kind = "compacted"
     text: str = Field(description="The summary.")
     kept: list[str] = Field(description="The ids of the earlier events that are still shown whole.")
+    covers_calls: bool = Field(description="Whether it also stands for this run's own tool calls so far.")
     input_tokens: int = Field(description="Tokens sent to make it.")
     output_tokens: int = Field(description="Tokens received.")
+
+
+class Passage(Value):
+    """An entry of memory, as it was when it was recalled."""
+
+    number: int = Field(description="The model is asked to cite it as `[number]`.")
+    entry_id: str = Field(description="The entry.")
+    space: str = Field(description="Its space, as the agent names it.")
+    source: str = Field(description="Its document and page, or else its space.")
+    text: str = Field(description="What it says.")
+
+
+class Recalled(Payload):
+    """Passages of memory were found for the model, before the run or by its search."""
+
+    kind = "recalled"
+    passages: list[Passage] = Field(description="The best first.")
 
 
 class Started(Payload):

@@ -51,6 +51,11 @@ def shown_before(session: Session, run: Run) -> list[Node]:
     return _joined(session, shown, shared.data["nodes"]) if shared else shown
 
 
+def said_in(session: Session, run: Run) -> list[Node]:
+    """The run's message, and then the model's."""
+    return [node for node in _look_up(session, [run]).values() if node and node.role in ("user", "assistant")]
+
+
 def latest_in_context(session: Session, conversation: Conversation) -> Run | None:
     """Its label covers the runs before it too, since it was shown them."""
     span = {"conversation": conversation.id, "first": conversation.context_from, "last": conversation.last_run}
@@ -105,14 +110,18 @@ def _in_context(session: Session, conversation_id: str, first: int, last: int) -
 def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
     shown: list[Node] = []
     for run, stored in runs:
-        nodes, turn = _nodes(run, stored), []
+        nodes = _nodes(run, stored)
+        turn: list[Node] = []
         answer = next((node for node in reversed(nodes.values()) if node.role == "assistant"), None)
         for event in stored:
             node = nodes.get(event.id)
             if event.kind == events.HistoryShared.kind:
                 shown = _joined(session, shown, event.data["nodes"])
             elif node and node.role == "summary":
-                shown, turn = _joined(session, [node], event.data["kept"]), turn[:1]
+                shown, turn = (
+                    _joined(session, [node], event.data["kept"]),
+                    turn[:1] if event.data["covers_calls"] else turn,
+                )
             elif node and node.id == event.id and node.role != "assistant":
                 turn.append(node)
         if run.finished_at is None:

@@ -17,7 +17,7 @@ from retinue.core.db import Session
 from retinue.core.problems import Problem
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.labels import strictest
-from retinue.runtime.tables import Event, Pause, Run, RunStatus, Step
+from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 
 _ADD_EVENT, _ADD_STEP = insert(Event), insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
@@ -26,7 +26,9 @@ _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
 _DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
 _UNFINISHED = col(Run.finished_at).is_(None)
 _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
-_LABEL = select(col(Run.label), col(Run.parent_id)).where(col(Run.id) == bindparam("run"))
+_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.lease)).where(
+    col(Run.id) == bindparam("run")
+)
 _RELABEL = update(Run).where(col(Run.id) == bindparam("run"), _UNFINISHED)
 _CHILDREN = select(col(Run.id)).where(col(Run.parent_id) == bindparam("run"), _UNFINISHED)
 _CLOSE_PAUSES = update(Pause).where(col(Pause.run_id) == bindparam("run"), col(Pause.closed_at).is_(None))
@@ -114,14 +116,19 @@ def note_retry(session: Session, claim: Claim, reason: str) -> None:
     session.run(_DROP_DELTAS, run=claim.run_id)
 
 
-def store_message(session: Session, claim: Claim, key: str, message: Message, response: Json) -> None:
-    charges: dict[str, Any] = {
-        "input_tokens": Run.input_tokens + message.input_tokens,
-        "output_tokens": Run.output_tokens + message.output_tokens,
+def charges(answer: Message, table: type[Run] | type[Extraction] = Run) -> dict[str, Any]:
+    """The values that add an answer's tokens and cost to a row."""
+    values: dict[str, Any] = {
+        "input_tokens": table.input_tokens + answer.input_tokens,
+        "output_tokens": table.output_tokens + answer.output_tokens,
     }
-    if message.cost is not None:
-        charges["micro_dollars"] = func.coalesce(Run.micro_dollars, 0) + int(message.cost * 10**6)
-    store_step(session, claim, key, response, message, **charges)
+    if answer.cost is not None:
+        values["micro_dollars"] = func.coalesce(table.micro_dollars, 0) + int(answer.cost * 10**6)
+    return values
+
+
+def store_message(session: Session, claim: Claim, key: str, message: Message, response: Json) -> None:
+    store_step(session, claim, key, response, message, **charges(message))
     session.run(_DROP_DELTAS, run=claim.run_id)
 
 
@@ -149,6 +156,8 @@ def finish(
         **values,
     )
     session.run(_DROP_STEPS, run=claim.run_id)
+    if run.extracts and status is RunStatus.SUCCEEDED:
+        session.insert_new(Extraction(run_id=claim.run_id, process_id=run.lease))
 
 
 def _wind_up(session: Session, claim: Claim) -> None:

@@ -2,6 +2,7 @@
 
 from retinue.core.canonical import Document
 from retinue.core.validation import Value
+from retinue.resolver.snapshot import Snapshot
 
 
 class Label(Value):
@@ -9,6 +10,15 @@ class Label(Value):
     space_key: str
     epoch: int  # Of the space's rules.
     revisions: dict[int, int]  # By key, each agent whose policy allowed it, and since which revision.
+
+
+def own_label(snapshot: Snapshot) -> Document | None:
+    """What the run's own policy allows."""
+    space, agent_key = snapshot.memory.write, snapshot.authorities[-1].agent_key
+    if space is None or snapshot.draft:
+        return None
+    revisions = {agent_key: snapshot.revision} if agent_key and snapshot.revision else {}
+    return Label(space=space.ref, space_key=space.key, epoch=space.epoch, revisions=revisions).model_dump(mode="json")
 
 
 def strictest(first: Document | None, *others: Document | None) -> Document | None:

@@ -17,9 +17,10 @@ from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable
 from retinue.resolver.shapes import Shape
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.rounds import answer_round
+from retinue.runtime.compaction import View
+from retinue.runtime.recall import Recall
 from retinue.runtime.toolbox import Toolbox
-from retinue.runtime.transcript import messages_of, reply, said
+from retinue.runtime.transcript import reply
 
 CORRECTIONS = 2  # How often a model may try again after an empty answer, or one that breaks the schema.
 RESULT_TOOL = "final_result"
@@ -35,15 +36,15 @@ async def converse(attempt: Attempt) -> Answer:
     schema, model = attempt.run.response_schema, attempt.snapshot.model
     rounds, corrections = attempt.snapshot.agent_config.budget.rounds, 0
     single = attempt.snapshot.shape is Shape.SINGLE
-    toolbox = await Toolbox.open(attempt)
+    recall = await Recall.open(attempt)
+    toolbox, view = await Toolbox.open(attempt, recall), View(attempt, recall)
     parameters = _parameters(attempt)
-    messages = [*messages_of(attempt, attempt.history), said(attempt.run.message)]
     for number in range(1, rounds + 1):
         tools = [
             ToolDefinition(name=n, description=d, parameters_json_schema=p, strict=False)
             for n, d, p in toolbox.definitions()
         ]
-        response = await answer_round(attempt, f"round:{number}", messages, replace(parameters, function_tools=tools))
+        response = await view.answer(f"round:{number}", replace(parameters, function_tools=tools))
         results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]
         fault = "Give the result once the other tools have answered."
         if single or len(results) == len(response.tool_calls):
@@ -70,7 +71,7 @@ async def converse(attempt: Attempt) -> Answer:
                 else await toolbox.call(key, call.tool_name, call.args_as_json_str())
             )
             replies.append(reply(call, result))
-        messages += [
+        view.work += [
             *([response] if response.parts else []),
             ModelRequest(replies or [UserPromptPart(f"{fault} Try again.")]),
         ]

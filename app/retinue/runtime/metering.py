@@ -8,7 +8,7 @@ from retinue.catalog.providers.profiles import list_cost
 from retinue.resolver.models import ResolvedModel
 from retinue.runtime.events import Message
 
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 _MICRO = Decimal("0.000001")
 
 
@@ -18,7 +18,7 @@ def metered(model: ResolvedModel, instructions: str, sent: list[ModelMessage], r
     estimated = not (input_tokens or output_tokens)
     if estimated:
         # A budget must also hold on a server that reports no usage.
-        input_tokens = _estimate(sent) + len(instructions) // _CHARACTERS_PER_TOKEN
+        input_tokens = _estimate(sent) + len(instructions) // CHARACTERS_PER_TOKEN
         output_tokens = _estimate([response])
     info, cost = model.info, None
     if info.list_price:
@@ -45,4 +45,4 @@ def metered(model: ResolvedModel, instructions: str, sent: list[ModelMessage], r
 def _estimate(messages: list[ModelMessage]) -> int:
     parts = (part for message in messages for part in message.parts)
     characters = sum(len(str(getattr(part, "content", None) or getattr(part, "args", ""))) for part in parts)
-    return characters // _CHARACTERS_PER_TOKEN + 1
+    return characters // CHARACTERS_PER_TOKEN + 1

@@ -13,10 +13,10 @@ from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, Problem, refusal
 from retinue.core.wording import counted
-from retinue.runtime.tables import Conversation, Event, Run
+from retinue.runtime.tables import Conversation, Event, Extraction, Run
 
 
-def cost_of(run: Run) -> Decimal | None:
+def cost_of(run: Run | Extraction) -> Decimal | None:
     return None if run.micro_dollars is None else Decimal(run.micro_dollars).scaleb(-6)
 
 
@@ -103,6 +103,13 @@ def children_of(session: Session, runs: Sequence[Run]) -> list[list[Run]]:
         select(Run).where(col(Run.parent_id).in_([run.id for run in runs])).order_by(col(Run.number))
     ).all()
     return [[child for child in found if child.parent_id == run.id] for run in runs]
+
+
+def extractions_of(session: Session, runs: Sequence[Run]) -> list[Extraction | None]:
+    ids = [run.id for run in runs if run.extracts]
+    rows = session.exec(select(Extraction).where(col(Extraction.run_id).in_(ids))) if ids else ()
+    found = {row.run_id: row for row in rows}
+    return [found.get(run.id) for run in runs]
 
 
 def run_footprint(session: Session, agent: SavedAgent) -> Footprint:

@@ -8,31 +8,46 @@ from pydantic import TypeAdapter
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.exceptions import (
     ModelAPIError,
+    ModelContextWindowExceededError,
     ModelHTTPError,
     ModelQuotaExceededError,
     ModelRequestRejectedError,
     UserError,
 )
-from pydantic_ai.messages import ModelMessage, ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelResponse,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+)
 from pydantic_ai.models import Model, ModelRequestParameters
 
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
 from retinue.catalog.secrets.store import scrub
 from retinue.core.db import Session
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import storable
 from retinue.resolver.models import ResolvedModel
+from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.attempt import Attempt
-from retinue.runtime.events import TextDelta
+from retinue.runtime.attempt import Attempt, Host
+from retinue.runtime.events import Message, TextDelta
 from retinue.runtime.metering import metered
+from retinue.runtime.transcript import said
 
 RETRY_WAITS = (0.5, 2.0)
 MAX_RETRY_AFTER = 30.0
 BATCH_SECONDS = 0.05
 
 _RESPONSE = TypeAdapter(ModelResponse)
+
+
+class Overflow(Refused):
+    """The provider says that the request doesn't fit the model's window."""
 
 
 async def answer_round(
@@ -42,12 +57,19 @@ async def answer_round(
         attempt.check_tokens(0)
         return _RESPONSE.validate_python(attempt.steps[key])
     attempt.check_tokens(1)
-    response = await _ask(attempt, messages, parameters)
+    response = await _ask(attempt.host, attempt.snapshot, messages, parameters, attempt)
     message = metered(attempt.snapshot.model, attempt.instructions, messages, response)
     attempt.tokens += message.input_tokens + message.output_tokens
     await attempt.write(journal.store_message, key, message, _RESPONSE.dump_python(response, mode="json"))
     attempt.check_tokens(0)
     return response
+
+
+async def ask_aside(host: Host, snapshot: Snapshot, instructions: str, text: str) -> Message:
+    """A request of Retinue's own to the run's model. The caller stores and charges the answer."""
+    messages: list[ModelMessage] = [said(text)]
+    parameters = ModelRequestParameters(instruction_parts=[InstructionPart(instructions)])
+    return metered(snapshot.model, instructions, messages, await _ask(host, snapshot, messages, parameters, None))
 
 
 def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
@@ -58,29 +80,43 @@ def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
     return endpoint_of(session, provider)
 
 
-async def _ask(attempt: Attempt, messages: list[ModelMessage], parameters: ModelRequestParameters) -> ModelResponse:
-    model, waits = attempt.snapshot.model, iter(RETRY_WAITS)
+async def _ask(
+    host: Host,
+    snapshot: Snapshot,
+    messages: list[ModelMessage],
+    parameters: ModelRequestParameters,
+    attempt: Attempt | None,
+) -> ModelResponse:
+    """With an attempt, the answer and the retries show in its run."""
+    model, waits = snapshot.model, iter(RETRY_WAITS)
     while True:
-        endpoint = await attempt.read(_current_endpoint, model)
-        client = await attempt.host.clients.model(endpoint, model.info)
+        endpoint = await host.database.read(_current_endpoint, model)
+        client = await host.clients.model(endpoint, model.info)
         try:
-            return await _stream(attempt, client, messages, parameters)
+            return await _stream(client, snapshot, messages, parameters, attempt)
         except (Refused, journal.Superseded):
             raise
         except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
             reason = storable(scrub(f"{model} failed: {_cause(error)}", [endpoint.key])[:1000])
+            if isinstance(error, ModelContextWindowExceededError):
+                raise Overflow(Problem(Code.LIMIT_EXCEEDED, reason)) from None
             wait = next(waits, None) if _may_pass(error) else None
             if wait is None:
                 raise refusal(Code.UNAVAILABLE, reason) from None
             asked = error.retry_after if isinstance(error, ModelAPIError) else None
-        await attempt.write(journal.note_retry, reason)
+        if attempt:
+            await attempt.write(journal.note_retry, reason)
         await asyncio.sleep(min(asked or wait, MAX_RETRY_AFTER))
 
 
 async def _stream(
-    attempt: Attempt, client: Model, messages: list[ModelMessage], parameters: ModelRequestParameters
+    client: Model,
+    snapshot: Snapshot,
+    messages: list[ModelMessage],
+    parameters: ModelRequestParameters,
+    attempt: Attempt | None,
 ) -> ModelResponse:
-    settings = effort_settings(attempt.snapshot.model.kind, attempt.snapshot.agent_config.thinking_effort)
+    settings = effort_settings(snapshot.model.kind, snapshot.agent_config.thinking_effort)
     request = model_request_stream(
         client, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
     )
@@ -89,7 +125,7 @@ async def _stream(
         async for event in stream:
             if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
                 pending.append(event.part.content)
-            elif isinstance(event, PartDeltaEvent):
+            elif attempt and isinstance(event, PartDeltaEvent):
                 # Usage comes only at the end, but each piece is at least one token.
                 pieces += 1
                 attempt.check_tokens(pieces)
@@ -105,7 +141,7 @@ async def _stream(
 
 
 @asynccontextmanager
-async def _deltas(attempt: Attempt) -> AsyncIterator[list[str]]:
+async def _deltas(attempt: Attempt | None) -> AsyncIterator[list[str]]:
     """A list whose text is written to the journal in batches."""
     pending: list[str] = []
     ended = asyncio.get_running_loop().create_future()
@@ -113,7 +149,7 @@ async def _deltas(attempt: Attempt) -> AsyncIterator[list[str]]:
     async def flush() -> None:
         while not (await asyncio.wait([ended], timeout=BATCH_SECONDS))[0]:
             text, pending[:] = "".join(pending), []
-            if text:
+            if text and attempt:
                 await attempt.write(journal.append, TextDelta(text=storable(text)))
 
     flusher = asyncio.create_task(flush())

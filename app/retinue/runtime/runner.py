@@ -12,6 +12,7 @@ from retinue.core.db import Database
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt, load_attempt
+from retinue.runtime.extraction import Extractor
 from retinue.runtime.feed import Feed
 from retinue.runtime.tables import RunStatus
 
@@ -29,6 +30,7 @@ class Runner:
         self.database, self.mcp = database, mcp
         self.feed = Feed(database)
         self.clients = ModelClients()
+        self.extractor = Extractor(self)
         self._loop_imported = False
 
     async def __aenter__(self) -> Self:
@@ -54,6 +56,8 @@ class Runner:
                 outcome, _ = await asyncio.gather(work, stopped, return_exceptions=True)
             if isinstance(outcome, Exception):
                 raise outcome
+            if run.extracts:
+                self.extractor.start(run_id)
 
     async def _conclude(self, attempt: Attempt) -> None:
         try:

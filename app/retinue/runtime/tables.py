@@ -55,6 +55,7 @@ class Run(SQLModel, table=True):
     snapshot: Document = Field(sa_type=JsonColumn)
     context_from: int
     compacted: bool = False  # It has a summary, which stands for all that came before.
+    extracts: bool = False  # Facts are taken from it once it has succeeded.
     label: Document | None = Field(default=None, sa_type=JsonColumn)  # The strictest of all that it has been shown.
     output: str | None = None
     result: Json = Field(default=None, sa_type=JsonColumn, nullable=True)
@@ -99,6 +100,33 @@ class Step(SQLModel, table=True):
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     key: str = Field(primary_key=True)
     data: Json = Field(sa_type=JsonColumn)
+
+
+class ExtractionStatus(StrEnum):
+    """Where an extraction stands. STOPPED is by a change of policy."""
+
+    QUEUED = "queued"
+    DONE = "done"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+
+class Extraction(SQLModel, table=True):
+    """The job of taking facts from a run, and then its outcome."""
+
+    __tablename__ = "run_extractions"
+    __table_args__ = (partial_index("ix_run_extractions_queued", "run_id", where="finished_at IS NULL"),)
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    status: str = ExtractionStatus.QUEUED
+    process_id: str | None = None
+    attempts: int = 0
+    facts: int = 0
+    problem: Document | None = Field(default=None, sa_type=JsonColumn)
+    input_tokens: int = Field(default=0, sa_type=BigInteger)
+    output_tokens: int = Field(default=0, sa_type=BigInteger)
+    micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
+    finished_at: datetime | None = None
 
 
 class PauseKind(StrEnum):

@@ -1,168 +1,103 @@
-"""The tools that one run shows its model: a few resident ones, and those that a search has loaded."""
+"""The tools that one run shows its model: the catalog's, and its own."""
 
 import asyncio
 import json
 from contextlib import suppress
-from dataclasses import replace
 from typing import Self
 
-from retinue.catalog.entries import Tool, ToolResult
+from retinue.catalog.entries import ToolResult
 from retinue.catalog.secrets.store import scrub_all
-from retinue.catalog.skills.reading import read_skill, read_skill_file
 from retinue.core.canonical import Document
 from retinue.core.globs import Globs
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable, unstorable
-from retinue.core.wording import counted
-from retinue.resolver.instructions import LISTED_SKILLS
 from retinue.runtime import events
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.calls import call_tool
+from retinue.runtime.memory_tools import memory_tools
+from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool
 from retinue.runtime.reach import Reach, current_reach
-from retinue.runtime.rules import visible_schema
-from retinue.runtime.tool_search import search
+from retinue.runtime.recall import Recall
+from retinue.runtime.shelf import Definition, Shelf
+from retinue.runtime.skill_tools import skill_tools
 
-ALL_RESIDENT = 16  # Up to this many tools need no search.
-RESIDENT = 8
-# With the resident ones, well under the 128 that OpenAI takes, which is the lowest of the providers' limits.
-LOADED = 48
-MAX_RESULT = 100_000
 PROBED_SERVERS = 8
 PROBE_SECONDS = 5
 
-Definition = tuple[str, str, Document]  # Name, description, schema.
-
-
-def _strings(**described: str) -> Document:
-    properties = {name: {"type": "string", "description": text} for name, text in described.items()}
-    return {"type": "object", "properties": properties, "required": list(described)}
-
-
-_OWN_SCHEMAS = {
-    "tool_search": _strings(query="Keywords, or exact names."),
-    "load_skill": _strings(name="The skill's name."),
-    "read_skill_file": _strings(name="The skill's name.", path="The file's path within the skill."),
-}
-
 
 class Toolbox:
-    def __init__(self, attempt: Attempt, reach: Reach) -> None:
-        self._attempt, self._reach = attempt, reach
-        self._loaded: list[str] = []
-        self._down: set[str] = set()
-        offer = attempt.offer
-        if len(offer.tools) <= ALL_RESIDENT:
-            self._resident = sorted(offer.tools)
-        else:
-            built_in = (tool.name for tool in reach.catalog.built_in)
-            wanted = dict.fromkeys([*attempt.snapshot.agent_config.tools.allowed, *built_in])
-            self._resident = [name for name in wanted if name in offer.tools][:RESIDENT]
+    def __init__(self, attempt: Attempt, reach: Reach, shelf: Shelf, own: list[OwnTool]) -> None:
+        self._attempt, self._reach, self._shelf = attempt, reach, shelf
+        self._own = {tool.name: tool for tool in own}
 
     @classmethod
-    async def open(cls, attempt: Attempt) -> Self:
-        toolbox = cls(attempt, await attempt.read(current_reach, attempt.snapshot, attempt.offer))
-        await toolbox._check_servers()
-        return toolbox
+    async def open(cls, attempt: Attempt, recall: Recall) -> Self:
+        reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
+        shelf = Shelf(attempt, reach, await _servers_down(attempt, reach))
+        return cls(attempt, reach, shelf, [*shelf.tools(), *skill_tools(attempt), *memory_tools(attempt, recall)])
 
     def definitions(self) -> list[Definition]:
-        names = dict.fromkeys([*self._resident, *self._loaded[-LOADED:]])
-        tools = [self._definition(self._reach.tool(name)) for name in names if self._can_show(name)]
-        return [*tools, *((name, text, _OWN_SCHEMAS[name]) for name, text in self._own_tools().items())]
+        own = ((tool.name, tool.description, tool.parameters) for tool in self._own.values())
+        return [*self._shelf.definitions(self._reach), *own]
 
     async def call(self, key: str, name: str, arguments_json: str) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Nothing is done twice."""
-        attempt, result_key = self._attempt, f"{key}:result"
-        if result_key not in attempt.steps:
-            name, refused = storable(name), False
-            arguments: Document = {}
-            found: list[str] = []
-            self._reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
-            try:
-                arguments = _parse(arguments_json)
-                if name in self._own_tools():
-                    result, found = await self._call_own(name, arguments)
-                else:
-                    result = await call_tool(attempt, self._reach, key, name, arguments)
-            except Refused as error:
-                result, refused = ToolResult(str(error), is_error=True), True
-            await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
-            result = replace(result, text=_bounded(storable(await attempt.read(scrub_all, result.text))))
-            payload = events.ToolResult(
-                call_id=key, name=name, text=result.text, is_error=result.is_error, refused=refused
-            )
-            await attempt.note(result_key, payload, {"text": result.text, "is_error": result.is_error, "found": found})
-        done = attempt.steps[result_key]
-        self._loaded = [*(name for name in self._loaded if name not in done["found"]), *done["found"]]
+        if f"{key}:result" not in self._attempt.steps:
+            await self._carry_out(key, storable(name), arguments_json)
+        done, own = self._attempt.steps[f"{key}:result"], self._own.get(name)
+        if own and own.absorb and not done["is_error"]:
+            return ToolResult(await own.absorb(Outcome(done["text"], done["kept"])))
         return ToolResult(done["text"], done["is_error"])
 
-    def _own_tools(self) -> dict[str, str]:
-        """Those of the run's own tools that it has a use for, with their descriptions."""
-        offer, own = self._attempt.offer, {}
-        deferred, unlisted = len(offer.tools) - len(self._resident), len(offer.skills) - LISTED_SKILLS
-        if deferred or unlisted > 0:
-            skills = f" and {counted(unlisted, 'more skill')}" if unlisted > 0 else ""
-            own["tool_search"] = (
-                f"Search your {counted(deferred, 'other tool')}{skills}. Tools that it finds can then be called."
-            )
-        if offer.skills:
-            own["load_skill"] = "Read a skill's instructions, and the list of its files."
-            own["read_skill_file"] = "Read one of a skill's files."
-        return own
+    async def _carry_out(self, key: str, name: str, arguments_json: str) -> None:
+        attempt, own, refused, kept = self._attempt, self._own.get(name), False, None
+        arguments: Document = {}
+        self._reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
+        try:
+            arguments = _parse(arguments_json)
+            if own is None:
+                result = await call_tool(attempt, self._reach, key, name, arguments)
+            elif problems := schema_problems(own.parameters, arguments):
+                raise Refused(*problems)
+            else:
+                await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
+                outcome = await own.run(OwnCall(key, arguments, self._reach))
+                result, kept = ToolResult(outcome.text), outcome.kept
+        except Refused as error:
+            result, refused = ToolResult(str(error), is_error=True), True
+        await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
+        text = _bounded(storable(await attempt.read(scrub_all, result.text)), own.max_result if own else MAX_RESULT)
+        payload = events.ToolResult(call_id=key, name=name, text=text, is_error=result.is_error, refused=refused)
+        await attempt.note(f"{key}:result", payload, {"text": text, "is_error": result.is_error, "kept": kept})
 
-    async def _call_own(self, name: str, arguments: Document) -> tuple[ToolResult, list[str]]:
-        if problems := schema_problems(_OWN_SCHEMAS[name], arguments):
-            raise Refused(*problems)
-        if name == "tool_search":
-            return self._search(arguments["query"])
-        skill = self._reach.skill(arguments["name"]).name
-        version = self._attempt.offer.skills[skill]
-        if name == "load_skill":
-            return ToolResult(await self._attempt.read(read_skill, skill, version)), []
-        return ToolResult(await self._attempt.read(read_skill_file, skill, version, arguments["path"])), []
 
-    def _search(self, query: str) -> tuple[ToolResult, list[str]]:
-        catalog = self._reach.catalog
-        tools = search(catalog, "tools", query, self._can_show)
-        skills = search(catalog, "skills", query, self._reach.has_skill)
-        definitions = (self._definition(catalog.tools[name]) for name in tools)
-        found = {
-            "tools": [{"name": name, "description": text, "parameters": schema} for name, text, schema in definitions],
-            "skills": [{"name": name, "description": catalog.skills[name].description} for name in skills],
-        }
-        return ToolResult(json.dumps(found, ensure_ascii=False)), tools
+async def _servers_down(attempt: Attempt, reach: Reach) -> set[str]:
+    """A required server must answer. With only a few servers the optional ones are tried too, briefly."""
+    required, servers = Globs(attempt.snapshot.agent_config.mcp.required), sorted(attempt.offer.servers)
 
-    def _can_show(self, name: str) -> bool:
-        return self._reach.has_tool(name) and self._reach.catalog.tools[name].server not in self._down
-
-    def _definition(self, tool: Tool) -> Definition:
-        return tool.name, tool.description, visible_schema(self._attempt.snapshot.authorities, tool)
-
-    async def _check_servers(self) -> None:
-        """A required server must answer. With only a few servers the optional ones are tried too, briefly."""
-        attempt, reach = self._attempt, self._reach
-        required, servers = Globs(attempt.snapshot.agent_config.mcp.required), sorted(attempt.offer.servers)
-
-        async def trouble(name: str) -> str | None:
-            if not reach.has_server(name):
-                return "It has been removed, switched off or restricted."
-            if name not in required and len(servers) > PROBED_SERVERS:
-                return None
-            try:
-                with suppress(TimeoutError):  # One that is only slow may be ready by the time that it is called.
-                    async with asyncio.timeout(None if name in required else PROBE_SECONDS):
-                        await attempt.host.mcp.ensure(name)
-            except Refused as refused:
-                return refused.problems[0].message
+    async def trouble(name: str) -> str | None:
+        if not reach.has_server(name):
+            return "It has been removed, switched off or restricted."
+        if name not in required and len(servers) > PROBED_SERVERS:
             return None
+        try:
+            with suppress(TimeoutError):  # One that is only slow may be ready by the time that it is called.
+                async with asyncio.timeout(None if name in required else PROBE_SECONDS):
+                    await attempt.host.mcp.ensure(name)
+        except Refused as refused:
+            return refused.problems[0].message
+        return None
 
-        for name, cause in zip(servers, await asyncio.gather(*map(trouble, servers)), strict=True):
-            if cause and name in required:
-                raise refusal(Code.UNAVAILABLE, f'The required server "{name}" is down. {cause}', "mcp.required")
-            if cause:
-                self._down.add(name)
-                problem = Problem(Code.UNAVAILABLE, f'The run goes on without the server "{name}". {cause}')
-                await attempt.note(f"down:{name}", events.Notice(problem=problem))
+    down = set()
+    for name, cause in zip(servers, await asyncio.gather(*map(trouble, servers)), strict=True):
+        if cause and name in required:
+            raise refusal(Code.UNAVAILABLE, f'The required server "{name}" is down. {cause}', "mcp.required")
+        if cause:
+            down.add(name)
+            problem = Problem(Code.UNAVAILABLE, f'The run goes on without the server "{name}". {cause}')
+            await attempt.note(f"down:{name}", events.Notice(problem=problem))
+    return down
 
 
 def _parse(text: str) -> Document:
@@ -177,9 +112,7 @@ def _parse(text: str) -> Document:
     return arguments
 
 
-def _bounded(text: str) -> str:
-    return (
-        text
-        if len(text) <= MAX_RESULT
-        else f"{text[:MAX_RESULT]}\n[Cut at {MAX_RESULT:,} of {len(text):,} characters.]"
-    )
+def _bounded(text: str, limit: int | None) -> str:
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[Cut at {limit:,} of {len(text):,} characters.]"

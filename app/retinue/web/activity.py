@@ -34,4 +34,13 @@ async def one_run(visit: Visit) -> Response:
     events = await visit.database.read(records.events_after, run.id)
     (instructions,) = await visit.database.read(instructions_of, [run])
     (offer,), (pauses,) = await visit.database.read(offers_of, [run]), await visit.database.read(pauses_of, [run])
-    return visit.render("runs/run.html", run=run, events=events, instructions=instructions, offer=offer, pauses=pauses)
+    (extraction,) = await visit.database.read(records.extractions_of, [run])
+    shown = {"events": events, "instructions": instructions, "offer": offer, "pauses": pauses, "extraction": extraction}
+    return visit.render("runs/run.html", run=run, **shown)
+
+
+@pages.get("/runs/{id}/extraction")
+async def extraction_status(visit: Visit) -> Response:
+    run = await visit.read(records.get_run, visit.path["id"])
+    (extraction,) = await visit.database.read(records.extractions_of, [run])
+    return visit.render("runs/extraction.html", extraction=extraction) if extraction else Response(status_code=204)

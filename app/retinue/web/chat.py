@@ -1,5 +1,6 @@
 """The chat beside the editor."""
 
+import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,22 +8,26 @@ from typing import Any
 from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
-from retinue.agents.heads import get_agent
+from retinue.agents.heads import agents_by_key, get_agent, list_agents
 from retinue.auth.credentials import authenticate
 from retinue.core.actor import Actor
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.paging import MAX_PAGE, Window
 from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import accept, records
-from retinue.runtime.events import TextDelta
+from retinue.runtime.events import Message, Recalled, TextDelta
+from retinue.runtime.options import CallOptions
 from retinue.runtime.pauses import pauses_of
-from retinue.runtime.tables import Event, Pause, Run
+from retinue.runtime.tables import Event, Extraction, Pause, Run
 from retinue.spec.patch import Patch
 from retinue.web.visit import Pages, Visit
 
 pages = Pages()
+
+_CITATION = re.compile(r"\[(\d+(?:, *\d+)*)\]")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Turn:
     run: Run
     events: list[Event]
     pauses: list[Pause]
+    extraction: Extraction | None
 
     def following(self, call: Event, kind: str) -> Event | None:
         """The event of that kind that belongs to a tool call."""
@@ -40,10 +46,23 @@ class Turn:
         """The answer that is under way."""
         return "".join(event.data["text"] for event in self.events if event.kind == TextDelta.kind)
 
+    @property
+    def sources(self) -> list[Document]:
+        """The recalled passages that the answers cite."""
+        answers = " ".join(event.data["text"] for event in self.events if event.kind == Message.kind)
+        cited = {number.strip() for numbers in _CITATION.findall(answers) for number in numbers.split(",")}
+        recalled = (event.data["passages"] for event in self.events if event.kind == Recalled.kind)
+        passages = {passage["number"]: passage for found in recalled for passage in found}
+        return [passage for number, passage in sorted(passages.items()) if str(number) in cited]
+
+
+def _turns(session: Session, runs: list[Run]) -> list[Turn]:
+    loads = records.events_of(session, runs), pauses_of(session, runs), records.extractions_of(session, runs)
+    return list(map(Turn, runs, *loads))
+
 
 def _turn(session: Session, actor: Actor, run_id: str) -> Turn:
-    run = records.get_run(session, actor, run_id)
-    return Turn(run, records.events_after(session, run_id), pauses_of(session, [run])[0])
+    return _turns(session, [records.get_run(session, actor, run_id)])[0]
 
 
 def _switched_off(session: Session, actor: Actor, selection: Selection, conversation_id: str, off: list[str]) -> Patch:
@@ -56,18 +75,23 @@ def _switched_off(session: Session, actor: Actor, selection: Selection, conversa
 
 def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, window: Window) -> dict[str, Any]:
     agent = get_agent(session, actor, agent_id)
-    page = records.list_runs(session, actor, window, agent, conversation_id) if conversation_id else None
-    runs = page.items[::-1] if page else []
-    overrides = records.get_conversation(session, actor, conversation_id).overrides if runs else {}
+    # The conversation may have gone on to other agents, but this one must have had a part in it.
+    known = conversation_id and records.list_runs(session, actor, Window(1), agent, conversation_id).items
+    conversation = records.get_conversation(session, actor, conversation_id) if known else None
+    page = records.list_runs(session, actor, window, None, conversation_id) if known else None
+    latest = (
+        agents_by_key(session, actor, [conversation.agent_key])[0] if conversation and conversation.agent_key else None
+    )
+    answering, overrides = latest or agent, conversation.overrides if conversation else {}
+    denied = answering.stored.config.tools.disabled
     return {
-        "off": [
-            name for name in overrides.get("tools.disabled") or () if name not in agent.stored.config.tools.disabled
-        ],
+        "off": [name for name in overrides.get("tools.disabled") or () if name not in denied],
         "agent": agent,
-        "conversation_id": conversation_id if runs else "",
+        "answering": answering,
+        "conversation_id": conversation_id if known else "",
         "conversations": records.list_conversations(session, actor, Window(), agent).items,
         "page": page,
-        "turns": list(map(Turn, runs, records.events_of(session, runs), pauses_of(session, runs))),
+        "turns": _turns(session, page.items[::-1] if page else []),
     }
 
 
@@ -84,15 +108,17 @@ async def open_chat(visit: Visit) -> Response:
 
 @pages.post("/agents/{id}/chat")
 async def send(visit: Visit) -> Response:
-    selection = Selection(visit.path["id"], draft=bool(visit.text("draft")))
-    off = await visit.read(
-        _switched_off, selection, visit.text("conversation"), list(map(str, visit.form.getlist("off")))
-    )
+    answering = visit.text("answering") or visit.path["id"]
+    chosen, conversation_id = visit.text("agent").strip() or answering, visit.text("conversation")
+    selection, off = Selection(chosen, draft=bool(visit.text("draft")) and chosen == visit.path["id"]), Patch()
+    if chosen == answering:  # The tool menu was about that agent's tools.
+        off = await visit.read(_switched_off, selection, conversation_id, list(map(str, visit.form.getlist("off"))))
     request = accept.RunRequest(
         visit.text("message"),
         replace(selection, conversation_overrides=off),
-        visit.text("conversation") or None,
+        conversation_id or None,
         idempotency_key=visit.text("idempotency_key"),
+        options=CallOptions(keep_history=bool(visit.text("keep_history"))),
     )
     run = await visit.write(accept.start_run, request, visit.installation.launcher)
     return await _show(visit, run.conversation_id)
@@ -103,6 +129,13 @@ async def tool_menu(visit: Visit) -> Response:
     resolution = await visit.read(resolve, Selection(visit.path["id"], draft=bool(visit.text("draft"))))
     page = resolution.assessment.capabilities.tools.page(Window(MAX_PAGE), CapabilityStatus.AVAILABLE)
     return visit.render("chat/tools.html", page=page, off=visit.query.getlist("off"))
+
+
+@pages.get("/agents/{id}/chat/agents")
+async def agent_menu(visit: Visit) -> Response:
+    page = await visit.read(list_agents, Window(MAX_PAGE))
+    choices = [(agent.id, agent.name) for agent in page.items]
+    return visit.render("chat/agents.html", page=page, choices=choices, current=visit.path["id"])
 
 
 @pages.post("/runs/{id}/cancel")

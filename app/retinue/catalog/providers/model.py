@@ -31,6 +31,9 @@ class ModelInfo(Value):
     id: ModelId = Field(description="The model's id at its provider.")
     efforts: list[ThinkingEffort] = Field(default=[], description="The reasoning efforts that it accepts.")
     tools: StrictBool = Field(default=True, description="Whether it can call tools.")
+    context_window: int | None = Field(
+        default=None, ge=1_000, le=100_000_000, description="The most tokens in a request and its answer, if known."
+    )
     input_price: Price | None = Field(default=None, description="US dollars for a million input tokens.")
     output_price: Price | None = Field(default=None, description="US dollars for a million output tokens.")
     list_price: StrictBool = Field(

@@ -1,0 +1,66 @@
+"""Which spaces a config's memory means, and whether its agent may use them."""
+
+import os
+from pathlib import Path
+
+from retinue.core.db import Session
+from retinue.core.problems import Code
+from retinue.core.validation import Value
+from retinue.memory.spaces import find_space
+from retinue.resolver.access import Access
+from retinue.resolver.readiness import Readiness
+from retinue.spec.memory import SELF, MemoryMode, MemoryPolicy
+
+
+class PinnedSpace(Value):
+    ref: str
+    key: str  # A space that is deleted and made again has another.
+    epoch: int
+
+
+class MemoryGrant(Value):
+    reads: tuple[PinnedSpace, ...] = ()
+    write: PinnedSpace | None = None
+
+
+def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, readiness: Readiness) -> MemoryGrant:
+    if policy.mode is MemoryMode.OFF:
+        return MemoryGrant()
+    who = "An inline config" if agent_key is None else "This agent"
+
+    def pinned(ref: str, path: str, writing: bool) -> PinnedSpace | None:
+        space = find_space(session, ref, agent_key)
+        if space is None and ref == SELF:
+            readiness.block(Code.INVALID, "An inline config has no self. Name a project or shared space.", path)
+        elif space is None:
+            readiness.block(Code.MISSING_REFERENCE, f'There is no memory space "{ref}".', path)
+        elif not (space.writable_by(agent_key) if writing else space.readable_by(agent_key)):
+            readiness.block(Code.FORBIDDEN, f'{who} may not {"write to" if writing else "read"} "{ref}".', path)
+        else:
+            return PinnedSpace(ref=ref, key=space.key, epoch=space.epoch)
+        return None
+
+    reads = [space for ref in dict.fromkeys(policy.read_spaces) if (space := pinned(ref, "memory.read_spaces", False))]
+    # A write space that can't be read has been reported above.
+    writes = policy.mode is MemoryMode.READ_WRITE and any(space.ref == policy.write_space for space in reads)
+    return MemoryGrant(
+        reads=tuple(reads), write=pinned(policy.write_space, "memory.write_space", True) if writes else None
+    )
+
+
+def check_memory(session: Session, access: Access, agent_key: int | None, readiness: Readiness) -> None:
+    memory_grant(session, access.config.memory, agent_key, readiness)
+    if tools := _reaching(access, session.database.settings.data):
+        message = f"{', '.join(tools)} could reach the data folder, and so any agent's memory, whatever is set here."
+        readiness.warn(Code.FORBIDDEN, message, "memory.mode")
+
+
+def _reaching(access: Access, data: Path) -> list[str]:
+    """File Programs stay within the working folder. The shell stays nowhere."""
+    cwd = access.config.environment.cwd
+    if not cwd:
+        return []
+    folder, data = Path(os.path.realpath(cwd)), Path(os.path.realpath(data))
+    overlaps = data.is_relative_to(folder) or folder.is_relative_to(data)
+    candidates = (tool for tool in access.catalog.built_in if tool.needs_cwd and (overlaps or tool.name == "shell"))
+    return [tool.name for tool in candidates if access.tool(tool) is None]

@@ -1,0 +1,74 @@
+"""The tools that an agent's memory mode gives it."""
+
+from collections.abc import Callable
+
+from retinue.catalog.secrets.store import scrub_all
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem
+from retinue.memory import entries
+from retinue.memory.backend import MemoryFailure
+from retinue.resolver.shapes import Shape
+from retinue.runtime import journal
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.events import Notice
+from retinue.runtime.memory_policy import writable
+from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.recall import Recall
+from retinue.runtime.tables import Event
+
+
+def memory_tools(attempt: Attempt, recall: Recall) -> list[OwnTool]:
+    snapshot, run = attempt.snapshot, attempt.run
+
+    async def search(call: OwnCall) -> Outcome:
+        key = f"{call.key}:recall"
+        await recall.search(key, call.arguments["query"])
+        return Outcome(await show(Outcome("", key)), key)
+
+    async def show(found: Outcome) -> str:
+        return await recall.text(found.kept) or "Nothing was found."
+
+    async def remember(call: OwnCall) -> Outcome:
+        def change(session: Session) -> str:
+            space = writable(session, run.agent_key, journal.label_of(session, run.id))
+            entry = entries.remember(session, space, scrub_all(session, call.arguments["text"]), run.id)
+            return f"Remembered as {entry.id}."
+
+        return await _write(attempt, call, change)
+
+    async def forget(call: OwnCall) -> Outcome:
+        def change(session: Session) -> str:
+            # No text goes to memory, so what the run has been shown since its message doesn't matter.
+            space = writable(session, run.agent_key, session.get_one(Event, (run.id, 1)).label)
+            entries.forget(session, space, call.arguments["id"])
+            return "Forgotten."
+
+        return await _write(attempt, call, change)
+
+    if not snapshot.memory.reads or snapshot.shape is not Shape.ORDINARY or not snapshot.model.info.tools:
+        return []
+    tools = [OwnTool("memory_search", "Search your memory.", strings(query="Keywords."), search, show)]
+    if snapshot.memory.write:
+        fact, entry = strings(text="One fact, complete in itself."), strings(id="The id of a recalled passage.")
+        tools += [
+            OwnTool("memory_remember", "Keep a fact for later conversations.", fact, remember),
+            OwnTool("memory_forget", "Delete a fact that is wrong, or that you are asked to forget.", entry, forget),
+        ]
+    return tools
+
+
+async def _write(attempt: Attempt, call: OwnCall, change: Callable[[Session], str]) -> Outcome:
+    """The change commits with its step, so a replay doesn't make it again."""
+    key = f"{call.key}:written"
+
+    def commit(session: Session, claim: journal.Claim) -> str:
+        text = change(session)
+        journal.store_step(session, claim, key, text)
+        return text
+
+    try:
+        return Outcome(attempt.steps.get(key) or await attempt.write(commit))
+    except MemoryFailure as failure:
+        problem = Problem(Code.UNAVAILABLE, f"Memory was not changed. {failure.problems[0].message}", "memory")
+        await attempt.note(f"{call.key}:unwritten", Notice(problem=problem))
+        raise

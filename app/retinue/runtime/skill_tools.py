@@ -1,0 +1,29 @@
+"""Reading a run's skills, at the versions that it is pinned to."""
+
+from retinue.catalog.skills.reading import read_skill, read_skill_file
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
+
+_NAME = "The skill's name."
+
+
+def skill_tools(attempt: Attempt) -> list[OwnTool]:
+    def pinned(call: OwnCall) -> tuple[str, int]:
+        name = call.reach.skill(call.arguments["name"]).name
+        return name, attempt.offer.skills[name]
+
+    async def load(call: OwnCall) -> Outcome:
+        return Outcome(await attempt.read(read_skill, *pinned(call)))
+
+    async def read_file(call: OwnCall) -> Outcome:
+        return Outcome(await attempt.read(read_skill_file, *pinned(call), call.arguments["path"]))
+
+    if not attempt.offer.skills:
+        return []
+    about = "Read a skill's instructions, and the list of its files."
+    file = strings(name=_NAME, path="The file's path within the skill.")
+    # Skills have limits of their own.
+    return [
+        OwnTool("load_skill", about, strings(name=_NAME), load, max_result=None),
+        OwnTool("read_skill_file", "Read one of a skill's files.", file, read_file, max_result=None),
+    ]

@@ -1,0 +1,62 @@
+from playwright.sync_api import expect
+
+from tests.browser.test_chat import say
+from tests.runtime.test_history import NO_TOOLS
+from tests.runtime.test_memory import WRITES, Store
+from tests.support.model_server import Reply
+from tests.support.pages import button, check, field
+
+
+def test_a_citation_a_summary_a_failed_write_and_switching_agents(
+    open_page, shared, server, api, model, model_server, size
+):
+    api.set_window(model, 1000)
+    first, second = api.create(model=model, memory=WRITES, **NO_TOOLS), api.create(model=model, **NO_TOOLS)
+    with shared.database() as database:
+        Store(database).add(first, "Refunds take <b>five</b> days.")
+    page = open_page(server, size)
+    page.goto(f"/agents/{first['id']}")
+    button(page, "Chat").click()
+    turn = page.locator(".turn").last
+
+    def ask(message):
+        say(page, message)
+        expect(turn.get_by_role("link", name="Revision")).to_be_visible()
+        return model_server.requests[-1].text
+
+    def switch(agent, keep):
+        field(page, "Switch agent").click()
+        field(page, "Next message goes to").select_option(agent["id"])
+        field(page, "Show it the conversation so far").set_checked(keep)
+
+    model_server.reply("Five days [1], not [7]. " + "filler " * 450)
+    gate = model_server.hold_facts("Asks about refunds")
+    ask("MARK-first: how long do refunds take?")
+    expect(turn).to_contain_text("Updating memory")
+    gate.set()
+    expect(turn).to_contain_text("Remembered 1 fact.")
+    sources = turn.get_by_role("group", name="Sources")
+    sources.locator("summary").click()
+    expect(sources).to_contain_text("Refunds take <b>five</b> days.")
+
+    model_server.facts.append(Reply("Over quota", status=400))
+    ask("Thanks")
+    turn.get_by_text("Older messages were summarised").click()
+    expect(turn.get_by_text("The summary. MARK-first")).to_be_visible()
+    expect(turn).to_contain_text("This was not saved to memory.")
+    run_page = turn.get_by_role("link", name="Revision").get_attribute("href")
+    switch(second, keep=True)
+    check(page, "context-chat")
+
+    assert "MARK-first" in ask("And you?")
+    expect(turn).to_contain_text("disclosed")
+    expect(page.get_by_role("heading", name=f"Chat with {second['name']}")).to_be_visible()
+    switch(first, keep=False)
+    assert "And you?" not in ask("Back again")
+    expect(turn).to_contain_text("It does not see the messages above.")
+    check(page, "context-switched")
+
+    page.goto(run_page)
+    expect(page.get_by_role("main")).to_contain_text("This was not saved to memory.")
+    expect(page.get_by_role("row").filter(has_text="compacted")).to_contain_text("The summary.")
+    check(page, "context-run")
