@@ -49,6 +49,12 @@ class OnConflict(Enum):
     MERGE = "merge"
 
 
+@strawberry.enum(description="What becomes of a deleted agent's own memory. Shared memory is never touched.")
+class OwnMemory(Enum):
+    KEEP = "keep"
+    DELETE = "delete"
+
+
 @strawberry.input(description="A new agent. A name is enough.")
 class CreateAgentInput:
     id: strawberry.ID | None = optional("By default made from the name.")
@@ -147,7 +153,7 @@ class AgentMutation:
 
     @answering
     async def duplicate_agent(self, info: Info, input: DuplicateAgentInput) -> AgentPayload:
-        """Create an agent with the same config, and no history."""
+        """Create an agent with the same config, no history, and an empty memory of its own."""
         return AgentPayload(
             agent=await info.context.write(lifecycle.duplicate_agent, input.id, input.name, input.copy_files)
         )
@@ -160,9 +166,13 @@ class AgentMutation:
         )
 
     @answering
-    async def delete_agent(self, info: Info, input: AgentAtRevisionInput) -> DeletePayload:
+    async def delete_agent(
+        self, info: Info, input: AgentAtRevisionInput, memory: OwnMemory = OwnMemory.KEEP
+    ) -> DeletePayload:
         """Delete an agent with its revisions. `Agent.deletion` tells what that would do."""
-        await info.context.write(lifecycle.delete_agent, input.id, input.expected_revision, AGENT_HOLDERS)
+        await info.context.write(
+            lifecycle.delete_agent, input.id, input.expected_revision, AGENT_HOLDERS, memory is OwnMemory.KEEP
+        )
         return DeletePayload(deleted_id=input.id)
 
     @answering

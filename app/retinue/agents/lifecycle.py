@@ -20,6 +20,7 @@ from retinue.core.problems import Code, Problem, Refused
 from retinue.core.wording import counted
 from retinue.memory.spaces import close_own_space
 from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.memory import SELF
 from retinue.spec.patch import Patch
 
 
@@ -49,6 +50,7 @@ def shared_references(agent: SavedAgent) -> list[str]:
         "Presets": config.tools.presets,
         "Skills": config.skills.allowed,
         "MCP servers": config.mcp.allowed,
+        "Memory spaces": [ref for ref in config.memory.named if ref != SELF],
     }
     if config.environment.cwd:
         references.append(f"The working folder {config.environment.cwd}")

@@ -104,6 +104,9 @@ def default(agent_id: AgentId, url: Url = None) -> None:
 def delete(
     agent_id: AgentId,
     yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False,
+    delete_memory: Annotated[
+        bool, typer.Option("--delete-memory", help="Delete its own memory too. Shared memory always stays.")
+    ] = False,
     expect: Expected = None,
     url: Url = None,
 ) -> None:
@@ -111,11 +114,17 @@ def delete(
     if not yes:
         query = "query($id: ID!) { agent(id: $id) { revision deletion { owned referenced } } }"
         agent = _found(call(url, query, id=agent_id), agent_id)
+        memory = call(url, "query($id: ID!) { memorySpace(id: $id) { entryCount } }", id=f"agent:{agent_id}")
         print(plain(f"Deleted with it: {'; '.join(agent['deletion']['owned'])}"))
         print(plain(f"Kept: {'; '.join(agent['deletion']['referenced'])}"))
+        if memory and memory["entryCount"]:
+            fate = "is deleted too" if delete_memory else "is kept, unless you pass --delete-memory"
+            print(f"Its own memory (entries: {memory['entryCount']:,}) {fate}.")
         typer.confirm(f"Delete {agent_id}?", abort=True)
         expect = expect or agent["revision"]
-    asyncio.run(_at_revision(url, _mutation("deleteAgent", "AgentAtRevisionInput", "deletedId"), agent_id, expect))
+    mutation = f"""mutation($input: AgentAtRevisionInput!) {{
+        deleteAgent(input: $input, memory: {"DELETE" if delete_memory else "KEEP"}) {{ deletedId {PROBLEMS} }} }}"""
+    asyncio.run(_at_revision(url, mutation, agent_id, expect))
     print(f"Deleted {agent_id}.")
 
 

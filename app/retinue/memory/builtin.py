@@ -78,7 +78,7 @@ class BuiltinBackend:
     def add(self, session: Session, space_key: str, entries: Sequence[NewEntry]) -> list[Entry]:
         now = clock.now()
         common = {"space_key": space_key, "revision": 1, "edited_by": None, "created_at": now, "updated_at": now}
-        rows = [
+        rows: list[dict[str, Any]] = [
             {"id": new_id("mem"), "fingerprint": None if entry.document_id else _fingerprint(entry.text)}
             | asdict(entry)
             | common

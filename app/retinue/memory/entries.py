@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
+from sqlalchemy import update
 
 from retinue.audit.log import record
 from retinue.core.actor import Actor, Permission
@@ -15,6 +16,7 @@ from retinue.memory.backend import Entry as Entry
 from retinue.memory.backend import NewEntry
 from retinue.memory.current import backend
 from retinue.memory.spaces import Space, audit_name, hold, stored_spaces
+from retinue.memory.tables import DocumentRow
 
 MAX_TEXT = 4_000
 MAX_RESULTS = MAX_PAGE
@@ -109,6 +111,8 @@ def update_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
 def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> Entry:
     space, entry = _held_entry(session, actor, entry_id, expected_revision)
     backend().delete(session, entry)
+    if entry.document_id:
+        session.run(update(DocumentRow).filter_by(id=entry.document_id).values(passages=DocumentRow.passages - 1))
     record(session, actor, "memory.entry.delete", entry.id, space=audit_name(space))
     return entry
 

@@ -1,11 +1,9 @@
 """Spaces: an agent's own, a project's and shared ones, with the rules on who may read and write them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Select, delete, select, update
+from sqlalchemy import Select, delete, func, select, tuple_, update
 from sqlmodel import col
 
 from retinue.audit.log import record
@@ -13,56 +11,19 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.cache import Cached, bump
 from retinue.core.db import Session
 from retinue.core.ids import new_id
+from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import Identifier, Name, Value, validate
 from retinue.memory.current import backend
+from retinue.memory.model import Rules as Rules
+from retinue.memory.model import Space as Space
+from retinue.memory.model import SpaceKind as SpaceKind
+from retinue.memory.model import own_space as own_space
 from retinue.memory.tables import DocumentRow, SpaceRow
 from retinue.spec.memory import SELF
 
 GENERATION = "memory spaces"
-
-
-class SpaceKind(StrEnum):
-    """Whose a space is."""
-
-    OWN = "own"
-    PROJECT = "project"
-    SHARED = "shared"
-
-
-@dataclass(frozen=True, slots=True)
-class Rules:
-    """The keys of the agents that may read, and write. None is any agent that names the space, or an inline config."""
-
-    readers: frozenset[int] | None = None
-    writers: frozenset[int] | None = None
-
-    def narrower_than(self, old: "Rules") -> bool:
-        pairs = (self.readers, old.readers), (self.writers, old.writers)
-        return any(now is not None and (before is None or not now >= before) for now, before in pairs)
-
-
-@dataclass(frozen=True, slots=True)
-class Space:
-    key: str  # Never that of another space, deleted ones included.
-    ref: str
-    title: str
-    rules: Rules
-    revision: int = 1
-    epoch: int = 1  # Rises whenever the rules narrow.
-    agent_key: int | None = None
-    kept: bool = False  # An agent's own space that outlived it.
-
-    @property
-    def kind(self) -> SpaceKind:
-        return SpaceKind.OWN if self.ref == SELF else SpaceKind(self.ref.partition(":")[0])
-
-    def readable_by(self, agent_key: int | None) -> bool:
-        return self.rules.readers is None or agent_key in self.rules.readers
-
-    def writable_by(self, agent_key: int | None) -> bool:
-        return self.readable_by(agent_key) and (self.rules.writers is None or agent_key in self.rules.writers)
 
 
 class _Titled(Value):
@@ -73,23 +34,17 @@ class _NewSpace(_Titled):
     id: Identifier
 
 
-def own_space(agent_key: int) -> Space:
-    """It has no row until the first write."""
-    owner = frozenset({agent_key})
-    return Space(f"agent_{agent_key}", SELF, "Own memory", Rules(owner, owner), agent_key=agent_key)
-
-
 def space_of(row: Any) -> Space:
     rules = Rules(*(None if keys is None else frozenset(keys) for keys in (row.readers, row.writers)))
     return Space(row.key, row.ref or SELF, row.title, rules, row.revision, row.epoch, row.agent_key, row.kept)
 
 
-def _columns(rules: Rules) -> dict[str, list[int] | None]:
+def _columns(rules: Rules) -> dict[str, Any]:
     sets = {"readers": rules.readers, "writers": rules.writers}
     return {name: None if keys is None else sorted(keys) for name, keys in sets.items()}
 
 
-_ALL: Select[Any] = select(SpaceRow)
+_ALL: Select[Any] = select(SpaceRow).filter_by(gone=False)
 
 
 def _load(session: Session) -> dict[str, Space]:
@@ -119,7 +74,10 @@ def lock_space(session: Session, ref: str, agent_key: int | None) -> Space | Non
     """Like `find_space`, but fresh, and its rules can't change until the transaction ends."""
     if ref != SELF:
         return _locked(session, ref=ref)
-    return None if agent_key is None else _locked(session, agent_key=agent_key) or own_space(agent_key)
+    if agent_key is None:
+        return None
+    row = session.run(select(SpaceRow).filter_by(agent_key=agent_key).with_for_update()).first()
+    return own_space(agent_key) if row is None else None if row.gone else space_of(row)
 
 
 def _locked(session: Session, **values: object) -> Space | None:
@@ -129,7 +87,7 @@ def _locked(session: Session, **values: object) -> Space | None:
 
 def hold(session: Session, space: Space) -> Space:
     """Comes first in every write to a space, so that writers take turns. Returns the space as it is now."""
-    if space.agent_key is not None and not space.kept:
+    if space.agent_key is not None:
         own = own_space(space.agent_key)
         session.insert_new(SpaceRow(key=own.key, agent_key=own.agent_key, title=own.title, **_columns(own.rules)))
     if held := _locked(session, key=space.key):
@@ -139,6 +97,19 @@ def hold(session: Session, space: Space) -> Space:
 
 def stored_spaces(session: Session, keys: Sequence[str]) -> dict[str, Space]:
     return {row.key: space_of(row) for row in session.run(_ALL.where(col(SpaceRow.key).in_(keys)))}
+
+
+def kept_space(session: Session, agent_key: str) -> Space | None:
+    row = session.run(_ALL.filter_by(key=f"agent_{agent_key}", kept=True)).first()
+    return space_of(row) if row else None
+
+
+def list_spaces(session: Session, actor: Actor, window: Window) -> Page[Space]:
+    """Project and shared spaces by ref, then the agents' own that have been written to."""
+    actor.require(Permission.READ)
+    order = func.coalesce(SpaceRow.agent_key, 0), func.coalesce(SpaceRow.ref, SELF)
+    query = _ALL.where(tuple_(*order) > window.start(0, "")).order_by(*order).limit(window.limit)
+    return window.page([space_of(row) for row in session.run(query)], lambda space: (space.agent_key or 0, space.ref))
 
 
 def audit_name(space: Space) -> str:
@@ -231,7 +202,10 @@ def _clear(session: Session, space: Space) -> int:
 
 def _drop(session: Session, actor: Actor, space: Space) -> None:
     record(session, actor, "memory.space.delete", audit_name(space), entries=_clear(session, space))
-    session.run(delete(SpaceRow).filter_by(key=space.key))
+    if space.kind is SpaceKind.OWN:
+        session.run(update(SpaceRow).filter_by(key=space.key).values(gone=True, title=""))
+    else:
+        session.run(delete(SpaceRow).filter_by(key=space.key))
 
 
 def open_project_space(session: Session, actor: Actor, project_id: str) -> Space:
@@ -251,8 +225,9 @@ def close_project_space(session: Session, actor: Actor, project_id: str) -> None
 def close_own_space(session: Session, actor: Actor, agent_key: int, title: str, *, keep: bool) -> None:
     """For an agent that is being deleted. What is kept stays under `title`, where no agent can read it."""
     actor.require(Permission.EDIT)
-    if not (space := _locked(session, agent_key=agent_key)):
+    if session.insert_new(SpaceRow(key=own_space(agent_key).key, agent_key=agent_key, gone=True)):
         return
+    space = hold(session, own_space(agent_key))
     if keep and backend().count(session, [space.key])[space.key]:
         closed = {"readers": [], "writers": [], "epoch": space.epoch + 1, "revision": space.revision + 1}
         session.run(update(SpaceRow).filter_by(key=space.key).values(kept=True, title=title, **closed))

@@ -21,6 +21,7 @@ class SpaceRow(Revised, table=True):
     writers: list[int] | None = Field(default=None, sa_type=JsonColumn)
     epoch: int = 1
     kept: bool = False  # Its agent is deleted.
+    gone: bool = False  # A deleted agent's space leaves a tombstone, so that no late write makes it again.
 
 
 class DocumentRow(Revised, table=True):
@@ -33,6 +34,7 @@ class DocumentRow(Revised, table=True):
     folded_name: str = Field(sa_type=OrderedText)
     size: int
     passages: int
+    pages_without_text: int
     uploaded_by: str
     uploaded_at: datetime
 

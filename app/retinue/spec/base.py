@@ -58,6 +58,9 @@ class Editor:
     picker: str = ""  # The part of the catalog that Browse opens.
     only_selected: bool = False  # Dormant, and so hidden, in any other mode than `selected`.
     form: str = ""  # A dialog that adds an entry, for people who would rather not write JSON.
+    meanings: tuple[str, ...] = ()  # For the cards of a MODE control: what each choice means, in their order.
+    dormant_in: tuple[str, ...] = ()  # The modes of its section in which it is kept and shown, but does nothing.
+    among: str = ""  # A list in its section, whose entries are suggested.
 
 
 class MergesByKey:

@@ -16,10 +16,13 @@ class HistoryMode(StrEnum):
     SELECTED = "selected"
 
 
+_MEANINGS = "Only the request that it is given", "The caller’s conversation so far", "The parts that the caller names"
+
+
 class ContextPolicy(Section):
     """What an agent is shown besides its own conversation."""
 
-    history: Annotated[HistoryMode, Editor(Tab.CONTEXT, Control.CHOICE)] = Field(
+    history: Annotated[HistoryMode, Editor(Tab.CONTEXT, Control.MODE, meanings=_MEANINGS)] = Field(
         default=HistoryMode.CLEAN,
         title="Caller’s history",
         description="What it sees of the conversation of whoever calls it. Its own conversation it always sees.",

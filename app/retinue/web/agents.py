@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from retinue.agents import heads, lifecycle, saving
+from retinue.agents import heads, lifecycle, memories, saving
 from retinue.core.actor import Permission
 from retinue.core.ids import new_id
 from retinue.web.frame import agent_list
@@ -67,10 +67,12 @@ async def make_default(visit: Visit) -> Response:
 async def delete_dialog(visit: Visit) -> Response:
     agent = await visit.read(heads.get_agent, visit.path["id"])
     footprint = await visit.database.read(lifecycle.footprint, agent, AGENT_HOLDERS)
-    return visit.dialog("agents/dialogs/delete.html", agent=agent, footprint=footprint)
+    memory = await visit.read(memories.get_memory, memories.own_id(agent))
+    return visit.dialog("agents/dialogs/delete.html", agent=agent, footprint=footprint, memory=memory)
 
 
 @pages.post("/agents/{id}/delete")
 async def delete(visit: Visit) -> Response:
-    await visit.write(lifecycle.delete_agent, visit.path["id"], visit.expected_revision, AGENT_HOLDERS)
+    keep_memory = visit.text("memory") != "delete"
+    await visit.write(lifecycle.delete_agent, visit.path["id"], visit.expected_revision, AGENT_HOLDERS, keep_memory)
     return visit.redirect("agents")

@@ -16,6 +16,8 @@ _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 
 
 def to_text(field: FieldSpec, value: Json) -> str:
+    if value is None and field.editor.control is Control.NAMES:
+        value = field.default
     if value is None:
         return ""
     if field.editor.control is Control.NAMES and isinstance(value, list):
@@ -28,6 +30,8 @@ def from_text(field: FieldSpec, text: str, saved: Json) -> Json | Unparsed:
     match field.editor.control:
         case Control.TEXT | Control.FILES:
             return keep_line_ends(text, saved or "")
+        case Control.NAMES if field.default and not text.strip():
+            return []  # The control shows the default, so emptying it means none.
         case _ if not text.strip():
             return None
         case Control.NAMES:

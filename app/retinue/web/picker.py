@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from starlette.responses import Response
 
 from retinue.catalog.entries import Tool
+from retinue.core.db import Session
 from retinue.core.paths import parse_path
 from retinue.core.problems import Code, refusal
+from retinue.memory.spaces import Space, named_spaces, own_space
 from retinue.resolver.capabilities import Capability, CapabilitySet, CapabilityStatus
 from retinue.spec.fields import FIELDS
 from retinue.web.editor import editor_state
@@ -25,6 +27,7 @@ class Row:
     description: str
     capability: Capability | None = None
     risk: str | None = None
+    warning: str = ""
 
 
 @pages.get()
@@ -33,12 +36,27 @@ async def picker(visit: Visit) -> Response:
     if field is None or not field.editor.picker:
         raise refusal(Code.NOT_FOUND, "This field has no picker.")
     state, kind = await editor_state(visit), field.editor.picker
-    rows, cursor = _groupings(visit, state, kind) if kind in ("presets", "categories") else _entries(visit, state, kind)
+    if kind == "spaces":
+        rows, cursor = await visit.database.read(_spaces, state, visit.text("search")), None
+    else:
+        rows, cursor = (_groupings if kind in ("presets", "categories") else _entries)(visit, state, kind)
     sources = {key: label for key, label in SOURCES.items() if kind == "tools" or (kind == "programs" and key != "mcp")}
     context = {"state": state, "agent": state.agent, "field": field, "rows": rows, "cursor": cursor, "sources": sources}
     if visit.text("rows"):
         return visit.render("agents/picker_rows.html", **context)
     return visit.dialog("agents/dialogs/picker.html", **context)
+
+
+def _spaces(session: Session, state: EditorState, search: str) -> list[Row]:
+    def row(space: Space) -> Row:
+        key = state.agent.key
+        warning = "" if space.writable_by(key) else "Read only" if space.readable_by(key) else "No access"
+        return Row(space.ref, space.kind.capitalize(), space.title, warning=warning)
+
+    spaces = [own_space(state.agent.key), *named_spaces(session).values()]
+    named = set(state.value(("memory", "read_spaces"))) - {space.ref for space in spaces}
+    rows = [*map(row, spaces), *(Row(ref, "Missing", "", warning="Missing") for ref in sorted(named))]
+    return [row for row in rows if search.casefold() in f"{row.name} {row.description}".casefold()]
 
 
 def _groupings(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], None]:
