@@ -69,6 +69,12 @@ chat.addEventListener("click", ({ target }) => {
   document.getElementById("open-chat").focus();
 });
 
+// The menu closes, so the box says who will get the message.
+chat.addEventListener("change", ({ target }) => {
+  if (target.name !== "agent") return;
+  target.form.elements.message.placeholder = `Write to ${target.selectedOptions?.[0].text ?? target.value}`;
+});
+
 chat.addEventListener("keydown", (event) => {
   if (event.target.id !== "chat-message" || event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();

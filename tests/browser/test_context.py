@@ -7,14 +7,11 @@ from tests.support.model_server import Reply
 from tests.support.pages import button, check, field
 
 
-def test_a_citation_a_summary_a_failed_write_and_switching_agents(
-    open_page, shared, server, api, model, model_server, size
-):
+def test_a_citation_a_summary_a_failed_write_and_switching_agents(page, shared, api, model, model_server):
     api.set_window(model, 1000)
     first, second = api.create(model=model, memory=WRITES, **NO_TOOLS), api.create(model=model, **NO_TOOLS)
     with shared.database() as database:
         Store(database).add(first, "Refunds take <b>five</b> days.")
-    page = open_page(server, size)
     page.goto(f"/agents/{first['id']}")
     button(page, "Chat").click()
     turn = page.locator(".turn").last
@@ -27,6 +24,9 @@ def test_a_citation_a_summary_a_failed_write_and_switching_agents(
     def switch(agent, keep):
         field(page, "Switch agent").click()
         field(page, "Next message goes to").select_option(agent["id"])
+        expect(field(page, "Message")).to_have_attribute("placeholder", f"Write to {agent['name']}")
+        if keep:
+            check(page, "context-menu")
         field(page, "Show it the conversation so far").set_checked(keep)
 
     model_server.reply("Five days [1], not [7]. " + "filler " * 450)
@@ -46,7 +46,6 @@ def test_a_citation_a_summary_a_failed_write_and_switching_agents(
     expect(turn).to_contain_text("This was not saved to memory.")
     run_page = turn.get_by_role("link", name="Revision").get_attribute("href")
     switch(second, keep=True)
-    check(page, "context-chat")
 
     assert "MARK-first" in ask("And you?")
     expect(turn).to_contain_text("disclosed")
@@ -54,6 +53,9 @@ def test_a_citation_a_summary_a_failed_write_and_switching_agents(
     switch(first, keep=False)
     assert "And you?" not in ask("Back again")
     expect(turn).to_contain_text("It does not see the messages above.")
+    page.set_viewport_size({"width": 390, "height": 844})
+    field(page, "Switch agent").click()
+    expect(field(page, "Next message goes to")).to_have_value(first["id"])
     check(page, "context-switched")
 
     page.goto(run_page)

@@ -2,8 +2,8 @@ import json
 import sys
 
 import pytest
-from retinue.memory.spaces import named_spaces
 
+from retinue.memory.spaces import named_spaces
 from tests.support.client import faults, results
 from tests.support.environments import add_profile, add_project, finish_after, shell, with_shell
 from tests.support.installation import eventually, unique

@@ -10,12 +10,13 @@ from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
 from retinue.runtime import accept
 from retinue.runtime.options import CallOptions
+from tests.catalog.test_skills import MANIFEST, at, upload, zipped
 from tests.runtime.test_runs import CITY
 from tests.support.client import data_of, faults, kinds, results
+from tests.support.installation import unique
 from tests.support.model_server import ANSWER
 
 NO_TOOLS = {"tools": {"mode": "NONE"}, "skills": {"mode": "NONE"}, "mcp": {"mode": "NONE"}}
-ONLY_CALCULATOR = NO_TOOLS | {"tools": {"mode": "SELECTED", "allowed": ["calculator"]}}
 
 
 def node(run, kind):
@@ -178,3 +179,15 @@ def test_with_no_known_window_the_providers_refusal_brings_a_summary(api, model,
 
     model_server.reply(too_long, status=400)
     assert api.ask(agent, "filler " * 1000)["problem"]["code"] == "LIMIT_EXCEEDED"
+
+
+def test_a_skill_is_not_cut_like_other_results(api, agent, model_server):
+    name = unique("long")
+    files = {"jam/SKILL.md": MANIFEST + "b" * 250_000, "jam/a.txt": "f" * 150_000}
+    skill = upload(api, zipped(files), id=name)["skill"]
+    model_server.reply("", calls=[("load_skill", {"name": name}), ("read_skill_file", {"name": name, "path": "a.txt"})])
+    try:
+        body, file = results(api.ask(agent))
+    finally:
+        api.ok("deleteSkill", **at(skill))  # Other tests expect a catalog with no skills.
+    assert (body.count("b"), file) == (250_000, "f" * 150_000)

@@ -15,6 +15,8 @@ from tests.support.client import data_of, faults, results
 from tests.support.installation import eventually, unique
 from tests.support.model_server import ANSWER, Reply
 
+pytestmark = pytest.mark.own_catalog
+
 WRITES, READS, OFF = ({"mode": mode} for mode in ("READ_WRITE", "READ_ONLY", "OFF"))
 EXTRACTION = "extraction { status facts inputTokens problem { code message } }"
 
@@ -299,3 +301,12 @@ def test_readiness_and_overrides_keep_to_the_spaces_that_the_rules_allow(api, mo
     ref = store.shared()
     extracted(api, api.ask(None, "MARK-inline", config={"model": model, "memory": using(ref)}))
     assert store.texts(ref) == ["Fact MARK-inline"]
+
+
+def test_readiness_warns_of_a_shell_but_not_of_file_programs_which_refuse_the_data_folder(shared, api, model):
+    def warnings(name):
+        api.switch("PROGRAM", name, enabled=True)
+        tools, environment = {"mode": "SELECTED", "allowed": [name]}, {"cwd": str(shared.outside)}
+        return faults(api.create(model=model, tools=tools, environment=environment)["readiness"]["warnings"])
+
+    assert (warnings("read_file"), warnings("shell")) == ([], [("FORBIDDEN", "memory.mode")])

@@ -1,8 +1,5 @@
 """Which spaces a config's memory means, and whether its agent may use them."""
 
-import os
-from pathlib import Path
-
 from retinue.core.db import Session
 from retinue.core.problems import Code
 from retinue.core.validation import Value
@@ -50,17 +47,8 @@ def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, 
 
 def check_memory(session: Session, access: Access, agent_key: int | None, readiness: Readiness) -> None:
     memory_grant(session, access.config.memory, agent_key, readiness)
-    if tools := _reaching(access, session.database.settings.data):
-        message = f"{', '.join(tools)} could reach the data folder, and so any agent's memory, whatever is set here."
+    # File Programs refuse the data folder, and no sandbox sees it.
+    shell = access.catalog.tools.get("shell")
+    if shell and shell.enabled and access.scope.sandbox is None and access.tool(shell) is None:
+        message = "Its shell can reach the data folder, and so any agent's memory. Choose a sandbox to stop that."
         readiness.warn(Code.FORBIDDEN, message, "memory.mode")
-
-
-def _reaching(access: Access, data: Path) -> list[str]:
-    """File Programs stay within the working folder. The shell stays nowhere."""
-    cwd = access.config.environment.cwd
-    if not cwd:
-        return []
-    folder, data = Path(os.path.realpath(cwd)), Path(os.path.realpath(data))
-    overlaps = data.is_relative_to(folder) or folder.is_relative_to(data)
-    candidates = (tool for tool in access.catalog.built_in if tool.needs_cwd and (overlaps or tool.name == "shell"))
-    return [tool.name for tool in candidates if access.tool(tool) is None]

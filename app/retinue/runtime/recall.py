@@ -77,7 +77,8 @@ class Recall:
                 break
             number = numbers.setdefault(entry.id, max(numbers.values(), default=0) + 1)
             ref, text = refs[entry.space_key], scrub_all(session, entry.text)
-            found.append(Passage(number=number, entry_id=entry.id, space=ref, source=entry.label or ref, text=text))
+            source = entry.label or ("Own memory" if ref == SELF else ref)
+            found.append(Passage(number=number, entry_id=entry.id, space=ref, source=source, text=text))
         return found
 
     def _store(self, session: Session, claim: journal.Claim, key: str, found: list[Passage]) -> dict[str, object]:
