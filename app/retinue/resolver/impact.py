@@ -142,7 +142,10 @@ async def _survey(
             changed = change(catalog)
             for agent, grants in _every_agent(session, actor):
                 files = ManagedFiles(session, agent.stored)
-                before, after = (assess(session, c, agent.stored.config, files, grants) for c in (catalog, changed))
+                before, after = (
+                    assess(session, c, agent.stored.config, files, grants, agent_key=agent.key)
+                    for c in (catalog, changed)
+                )
                 loses, gains = shift(before, after)
                 if loses:
                     impact.losing.append(agent)

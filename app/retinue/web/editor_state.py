@@ -108,7 +108,7 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
         return EditorState(agent, draft, saved, catalog, errors, head, None, now)
     config = NamedConfig.model_validate(draft.patch.apply(saved))
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
-    drafted = assess(session, catalog, config, config.workspace.files, grants)
+    drafted = assess(session, catalog, config, config.workspace.files, grants, agent_key=agent.key)
     return EditorState(agent, draft, saved, catalog, [], head, drafted, now)
 
 

@@ -143,6 +143,7 @@ async def add_or_remove_model(visit: Visit) -> Response:
 async def change_model(visit: Visit) -> Response:
     prices = {name: visit.text(name).strip().removeprefix("$") or None for name in ("input_price", "output_price")}
     fields = {"efforts": visit.form.getlist("efforts"), "tools": bool(visit.text("tools")), **prices}
+    fields["context_window"] = visit.text("context_window").replace(",", "").strip() or None
     await setup.change_model(
         visit.database, visit.actor, visit.path["id"], visit.expected_revision, visit.text("model"), fields
     )

@@ -58,6 +58,8 @@ def _describe(kind: ProviderKind, model_id: str, extra: dict[str, Any]) -> Model
     if isinstance(parameters := extra.get("supported_parameters"), list):
         efforts = ["low", "medium", "high"] if "reasoning_effort" in parameters else []
         info = validate(ModelInfo, info.model_dump() | {"tools": "tools" in parameters, "efforts": efforts})
+    with suppress(KeyError, Refused):
+        info = validate(ModelInfo, info.model_dump() | {"context_window": extra["context_length"]})
     with suppress(KeyError, TypeError, ArithmeticError, Refused):
         prompt, completion = (Decimal(str(extra["pricing"][side])) * 10**6 for side in ("prompt", "completion"))
         info = validate(ModelInfo, info.model_dump() | {"input_price": prompt, "output_price": completion})

@@ -34,6 +34,7 @@ def describe(kind: ProviderKind, model_id: str) -> ModelInfo:
         id=model_id,
         efforts=[effort for effort in ThinkingEffort if effort in efforts],
         tools=profile.get("supports_tools", True),
+        context_window=profile.get("context_window"),
         input_price=None if input_cost is None else input_cost * 1000,
         output_price=None if output_cost is None else output_cost * 1000,
         list_price=input_cost is not None,
