@@ -12,11 +12,12 @@ from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 from sqlmodel import col
 
 from retinue.core import clock
-from retinue.core.canonical import Json
+from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Problem
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
-from retinue.runtime.tables import Event, Pause, Run, RunStatus, Step
+from retinue.runtime.labels import strictest
+from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 
 _ADD_EVENT, _ADD_STEP = insert(Event), insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
@@ -25,6 +26,10 @@ _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
 _DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
 _UNFINISHED = col(Run.finished_at).is_(None)
 _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
+_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.lease)).where(
+    col(Run.id) == bindparam("run")
+)
+_RELABEL = update(Run).where(col(Run.id) == bindparam("run"), _UNFINISHED)
 _CHILDREN = select(col(Run.id)).where(col(Run.parent_id) == bindparam("run"), _UNFINISHED)
 _CLOSE_PAUSES = update(Pause).where(col(Pause.run_id) == bindparam("run"), col(Pause.closed_at).is_(None))
 _ADVANCE = (
@@ -35,7 +40,7 @@ _ADVANCE = (
         or_(bindparam("outsider"), col(Run.attempt) == bindparam("writer")),
     )
     .values(last_sequence=Run.last_sequence + bindparam("events"))
-    .returning(col(Run.last_sequence))
+    .returning(col(Run.last_sequence), col(Run.label))
 )
 
 
@@ -50,7 +55,7 @@ class Claim:
 
 
 def append(session: Session, claim: Claim, /, payload: Payload, key: str | None = None, **run_values: Any) -> None:
-    sequence = _advance(session, claim, 1, **run_values)
+    sequence, label = _advance(session, claim, 1, **run_values)
     data = payload.model_dump(mode="json")
     session.run(
         _ADD_EVENT,
@@ -59,6 +64,7 @@ def append(session: Session, claim: Claim, /, payload: Payload, key: str | None 
         key=key,
         kind=payload.kind,
         data=data,
+        label=label,
         created_at=clock.now(),
     )
 
@@ -72,6 +78,17 @@ def store_step(
     else:
         _advance(session, claim, 0, **run_values)
     session.run(_ADD_STEP, run_id=claim.run_id, key=key, data=data)
+
+
+def restrict(session: Session, run_id: str, *labels: Document | None) -> None:
+    """The run is about to be shown text with these labels."""
+    if current := session.run(_LABEL.with_for_update(key_share=True), run=run_id).one().label:
+        session.run(_RELABEL, run=run_id, label=strictest(current, *labels))
+
+
+def label_of(session: Session, run_id: str) -> Document | None:
+    label: Document | None = session.run(_LABEL, run=run_id).one().label
+    return label
 
 
 def take_up(session: Session, run_id: str, stretch: int) -> Run:
@@ -99,14 +116,19 @@ def note_retry(session: Session, claim: Claim, reason: str) -> None:
     session.run(_DROP_DELTAS, run=claim.run_id)
 
 
-def store_message(session: Session, claim: Claim, key: str, message: Message, response: Json) -> None:
-    charges: dict[str, Any] = {
-        "input_tokens": Run.input_tokens + message.input_tokens,
-        "output_tokens": Run.output_tokens + message.output_tokens,
+def charges(answer: Message, table: type[Run] | type[Extraction] = Run) -> dict[str, Any]:
+    """The values that add an answer's tokens and cost to a row."""
+    values: dict[str, Any] = {
+        "input_tokens": table.input_tokens + answer.input_tokens,
+        "output_tokens": table.output_tokens + answer.output_tokens,
     }
-    if message.cost is not None:
-        charges["micro_dollars"] = func.coalesce(Run.micro_dollars, 0) + int(message.cost * 10**6)
-    store_step(session, claim, key, response, message, **charges)
+    if answer.cost is not None:
+        values["micro_dollars"] = func.coalesce(table.micro_dollars, 0) + int(answer.cost * 10**6)
+    return values
+
+
+def store_message(session: Session, claim: Claim, key: str, message: Message, response: Json) -> None:
+    store_step(session, claim, key, response, message, **charges(message))
     session.run(_DROP_DELTAS, run=claim.run_id)
 
 
@@ -118,6 +140,9 @@ def finish(
     output: str | None = None,
     result: Json = None,
 ) -> None:
+    run = session.run(_LABEL, run=claim.run_id).one()
+    if run.parent_id:
+        restrict(session, run.parent_id, run.label)
     if status is not RunStatus.SUCCEEDED:
         _wind_up(session, claim)
     values = {"problem": problem.to_json() if problem else None, "output": output, "result": result}
@@ -131,6 +156,8 @@ def finish(
         **values,
     )
     session.run(_DROP_STEPS, run=claim.run_id)
+    if run.extracts and status is RunStatus.SUCCEEDED:
+        session.insert_new(Extraction(run_id=claim.run_id, process_id=run.lease))
 
 
 def _wind_up(session: Session, claim: Claim) -> None:
@@ -145,10 +172,10 @@ def _wind_up(session: Session, claim: Claim) -> None:
     session.run(_CLOSE_PAUSES, run=claim.run_id, closed_at=clock.now(), outcome="cancelled")
 
 
-def _advance(session: Session, claim: Claim, events: int, **values: Any) -> int:
+def _advance(session: Session, claim: Claim, events: int, **values: Any) -> tuple[int, Document | None]:
     statement = _ADVANCE.values(values) if values else _ADVANCE
     fence = {"run": claim.run_id, "outsider": claim.attempt is None, "writer": claim.attempt or 0}
-    sequence = session.run(statement, events=events, **fence).scalar()
-    if sequence is None:
+    row = session.run(statement, events=events, **fence).first()
+    if row is None:
         raise Superseded
-    return int(sequence)
+    return row.last_sequence, row.label

@@ -54,6 +54,9 @@ class Run(SQLModel, table=True):
     response_schema: Document | None = Field(default=None, sa_type=JsonColumn)
     snapshot: Document = Field(sa_type=JsonColumn)
     context_from: int
+    compacted: bool = False  # It has a summary, which stands for all that came before.
+    extracts: bool = False  # Facts are taken from it once it has succeeded.
+    label: Document | None = Field(default=None, sa_type=JsonColumn)  # The strictest of all that it has been shown.
     output: str | None = None
     result: Json = Field(default=None, sa_type=JsonColumn, nullable=True)
     problem: Document | None = Field(default=None, sa_type=JsonColumn)
@@ -81,6 +84,7 @@ class Event(SQLModel, table=True):
     key: str | None = None  # What may happen only once has one.
     kind: str
     data: Document = Field(sa_type=JsonColumn)
+    label: Document | None = Field(default=None, sa_type=JsonColumn)  # Its run's, when it was stored.
     created_at: datetime
 
     @property
@@ -96,6 +100,33 @@ class Step(SQLModel, table=True):
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     key: str = Field(primary_key=True)
     data: Json = Field(sa_type=JsonColumn)
+
+
+class ExtractionStatus(StrEnum):
+    """Where an extraction stands. STOPPED is by a change of policy."""
+
+    QUEUED = "queued"
+    DONE = "done"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+
+class Extraction(SQLModel, table=True):
+    """The job of taking facts from a run, and then its outcome."""
+
+    __tablename__ = "run_extractions"
+    __table_args__ = (partial_index("ix_run_extractions_queued", "run_id", where="finished_at IS NULL"),)
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    status: str = ExtractionStatus.QUEUED
+    process_id: str | None = None
+    attempts: int = 0
+    facts: int = 0
+    problem: Document | None = Field(default=None, sa_type=JsonColumn)
+    input_tokens: int = Field(default=0, sa_type=BigInteger)
+    output_tokens: int = Field(default=0, sa_type=BigInteger)
+    micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
+    finished_at: datetime | None = None
 
 
 class PauseKind(StrEnum):

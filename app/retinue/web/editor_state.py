@@ -119,7 +119,7 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     except Refused as refused:
         return replace(state, errors=refused.problems, drafted=None)
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
-    return replace(state, drafted=assess(session, catalog, config, config.workspace.files, grants))
+    return replace(state, drafted=assess(session, catalog, config, config.workspace.files, grants, agent_key=agent.key))
 
 
 def _tab_at(path: Path) -> Tab | None:

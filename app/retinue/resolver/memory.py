@@ -1,0 +1,54 @@
+"""Which spaces a config's memory means, and whether its agent may use them."""
+
+from retinue.core.db import Session
+from retinue.core.problems import Code
+from retinue.core.validation import Value
+from retinue.memory.spaces import find_space
+from retinue.resolver.access import Access
+from retinue.resolver.readiness import Readiness
+from retinue.spec.memory import SELF, MemoryMode, MemoryPolicy
+
+
+class PinnedSpace(Value):
+    ref: str
+    key: str  # A space that is deleted and made again has another.
+    epoch: int
+
+
+class MemoryGrant(Value):
+    reads: tuple[PinnedSpace, ...] = ()
+    write: PinnedSpace | None = None
+
+
+def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, readiness: Readiness) -> MemoryGrant:
+    if policy.mode is MemoryMode.OFF:
+        return MemoryGrant()
+    who = "An inline config" if agent_key is None else "This agent"
+
+    def pinned(ref: str, path: str, writing: bool) -> PinnedSpace | None:
+        space = find_space(session, ref, agent_key)
+        if space is None and ref == SELF:
+            readiness.block(Code.INVALID, "An inline config has no self. Name a project or shared space.", path)
+        elif space is None:
+            readiness.block(Code.MISSING_REFERENCE, f'There is no memory space "{ref}".', path)
+        elif not (space.writable_by(agent_key) if writing else space.readable_by(agent_key)):
+            readiness.block(Code.FORBIDDEN, f'{who} may not {"write to" if writing else "read"} "{ref}".', path)
+        else:
+            return PinnedSpace(ref=ref, key=space.key, epoch=space.epoch)
+        return None
+
+    reads = [space for ref in dict.fromkeys(policy.read_spaces) if (space := pinned(ref, "memory.read_spaces", False))]
+    # A write space that can't be read has been reported above.
+    writes = policy.mode is MemoryMode.READ_WRITE and any(space.ref == policy.write_space for space in reads)
+    return MemoryGrant(
+        reads=tuple(reads), write=pinned(policy.write_space, "memory.write_space", True) if writes else None
+    )
+
+
+def check_memory(session: Session, access: Access, agent_key: int | None, readiness: Readiness) -> None:
+    memory_grant(session, access.config.memory, agent_key, readiness)
+    # File Programs refuse the data folder, and no sandbox sees it.
+    shell = access.catalog.tools.get("shell")
+    if shell and shell.enabled and access.scope.sandbox is None and access.tool(shell) is None:
+        message = "Its shell can reach the data folder, and so any agent's memory. Choose a sandbox to stop that."
+        readiness.warn(Code.FORBIDDEN, message, "memory.mode")
