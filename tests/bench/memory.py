@@ -23,7 +23,7 @@ def sentence(chance, length):
 
 
 def prepare(installation, model_server, size):
-    connection, chance, start = Connection(installation.serve()), random.Random(5), time.perf_counter()
+    chance, start = random.Random(5), time.perf_counter()
     with installation.database() as database:
         with database.writing() as session:
             space = create_space(session, wiring.operator(session), "large")
@@ -32,6 +32,7 @@ def prepare(installation, model_server, size):
             with database.writing() as session:
                 backend().add(session, space.key, [NewEntry(text=text, author="bench") for text in texts])
     print(f"Adding {size:,} entries took {time.perf_counter() - start:.1f} s.")
+    connection = Connection(installation.serve())
 
     def recalling(query):
         # In process, since the cost of a request would hide how that of the search grows.

@@ -49,7 +49,7 @@ def test_an_editor_keeps_entries_and_titles_and_only_an_admin_rules(server, api)
     ):
         assert faults(refused) == [("FORBIDDEN", None)]
     for fields, fault in [
-        ({"readers": {"agentIds": ["nobody"]}}, ("NOT_FOUND", "readers")),
+        ({"readers": {"agentIds": ["nobody"]}}, ("INVALID", "readers")),
         (rules | {"writers": {"agentIds": [outsider["id"]]}}, ("INVALID", "writers")),
         ({"writers": {"anyAgent": True, "agentIds": [writer["id"]]}}, ("INVALID", "writers")),
         ({"title": " "}, ("INVALID", "title")),

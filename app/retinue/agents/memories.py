@@ -104,7 +104,7 @@ def _rules(session: Session, actor: Actor, old: Rules, readers: Allowed | None, 
             raise refusal(Code.INVALID, "Allow any agent, or list agents, but not both.", path)
         agents = {agent_id: find_agent(session, actor, agent_id) for agent_id in allowed.agent_ids}
         if unknown := [agent_id for agent_id, agent in agents.items() if agent is None]:
-            raise refusal(Code.NOT_FOUND, f'There is no agent "{unknown[0]}".', path)
+            raise refusal(Code.INVALID, f'There is no agent "{unknown[0]}".', path)
         return None if allowed.any_agent else frozenset(agent.key for agent in agents.values() if agent)
 
     if readers is None and writers is None:

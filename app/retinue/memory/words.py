@@ -1,18 +1,20 @@
 """The words that a text is found by. They are made here, so that both databases find the same."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
 
-import re2
 import snowballstemmer
 
 MAX_WORD = 64
 
-# Scripts without spaces between words, and Korean, which joins particles to them.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_RUNS = re2.compile(rf"([{_UNSPACED}]+)|((?:[^\PL{_UNSPACED}]|[\pN\pM])+)")
-_HAN = re2.compile(r"\p{Han}")
+_IDEOGRAPHS = r"\u3005\u3400-\u9fff\U00020000-\U0003ffff"
+# Han, kana, Thai, Lao, Myanmar and Khmer have no spaces between words, and Hangul joins particles to them.
+_UNSPACED = rf"{_IDEOGRAPHS}\u3041-\u30fa\u30fc\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\uac00-\ud7af"
+_INDIC = r"\u0900-\u0963\u0966-\u0dff"  # \w leaves out their vowel signs.
+_RUNS = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
+_HAN = re.compile(f"[{_IDEOGRAPHS}]")
 # Accents, Hebrew and Arabic vowel points, the soft hyphen and variation selectors.
 _MARKS = (*range(0x300, 0x370), *range(0x5B0, 0x5BE), *range(0x64B, 0x653), 0xAD, *range(0xFE00, 0xFE10))
 _PLAIN = dict.fromkeys(_MARKS, "") | str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})

@@ -28,7 +28,9 @@ def _allowed(visit: Visit, name: str) -> Allowed | None:
     rule, agent_ids = visit.text(f"{name}_rule"), re.findall(r"[^\s,;]+", visit.text(name).lower())
     if rule == "listed" and not agent_ids:
         raise refusal(Code.INVALID, "List at least one agent.", name)
-    return Allowed(rule == "any", agent_ids if rule == "listed" else ()) if rule else None
+    if rule != "listed" and agent_ids:
+        raise refusal(Code.INVALID, "Choose “Only the agents listed”, or empty this list.", name)
+    return Allowed(rule == "any", agent_ids) if rule else None
 
 
 def _back(visit: Visit) -> Response:
