@@ -17,6 +17,7 @@ from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.keys import KeyMutation
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
+from retinue_graph.memory import MemoryMutation, MemoryQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
@@ -38,6 +39,7 @@ class Query(
     DocumentQuery,
     SkillQuery,
     McpQuery,
+    MemoryQuery,
     ProgramQuery,
     CatalogQuery,
     PresetQuery,
@@ -58,6 +60,7 @@ class Mutation(
     KeyMutation,
     SkillMutation,
     McpMutation,
+    MemoryMutation,
     ProgramMutation,
     CatalogMutation,
     PresetMutation,
