@@ -46,7 +46,7 @@ class ApplicationType:
 class ProgramType:
     name = _at("entry.name", "What agents and models call it.", str)
     description = _at("entry.description", "What the model is told about it.", str)
-    kind = _at("entry.source", "`builtin`, `function` or `application`.", str)
+    kind = _at("entry.source", "`builtin`, `function`, `agentic` or `application`.", str)
     category = _at("entry.category", "Its group in the picker.", str)
     risk = _at("entry.risk", "What it can do.", Risk)
     parameters = _at("entry.parameters", "The JSON Schema of its arguments.", JSON)

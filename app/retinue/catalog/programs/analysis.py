@@ -44,6 +44,7 @@ def calls_of(function: Callable[..., Any]) -> list[str]:
 def _full_name(name: str, value: object, module: str) -> str:
     if inspect.ismodule(value):
         return value.__name__
-    if (inspect.isfunction(value) or inspect.isclass(value)) and value.__module__ != module:
-        return f"{value.__module__}.{value.__name__}"
+    if (inspect.isfunction(value) or inspect.isclass(value)) and value.__module__ not in (module, None):
+        home = "retinue" if value.__module__.startswith("retinue.sdk.") else value.__module__
+        return f"{home}.{value.__name__}"
     return name

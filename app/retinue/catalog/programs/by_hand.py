@@ -7,7 +7,8 @@ from retinue.audit.log import record
 from retinue.catalog.entries import Risk, Tool, ToolResult
 from retinue.catalog.programs.browsing import get_program
 from retinue.catalog.programs.context import CallContext
-from retinue.catalog.programs.executor import call_program
+from retinue.catalog.programs.executor import call_program, presentable
+from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Database, Session
@@ -35,9 +36,12 @@ def blank_arguments(entry: Tool) -> Document:
     return {name: _PLACEHOLDERS.get(str(r.get("type"))) if isinstance(r, dict) else None for name, r in rules.items()}
 
 
-async def run_by_hand(database: Database, actor: Actor, name: str, arguments: Json, cwd: str | None) -> ToolResult:
+async def run_by_hand(
+    database: Database, actor: Actor, name: str, arguments: Json, cwd: str | None, stopwatch: Stopwatch
+) -> ToolResult:
     folder = await database.write(_admit, actor, name, arguments, cwd)
-    return await call_program(CallContext(database, folder), name, arguments)
+    context = CallContext(database, folder, stopwatch=stopwatch)
+    return await presentable(database, await call_program(context, name, arguments))
 
 
 def _admit(session: Session, actor: Actor, name: str, arguments: Json, cwd: str | None) -> Path | None:

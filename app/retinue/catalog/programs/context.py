@@ -1,7 +1,8 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
+from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.core.db import Database
 
 
@@ -22,3 +23,4 @@ class CallContext:
     database: Database
     cwd: Path | None = None  # The agent's environment.cwd, checked and with its links resolved.
     agents: Agents | None = None  # None when a Program is run by hand.
+    stopwatch: Stopwatch = field(default_factory=Stopwatch, kw_only=True)

@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MethodType
 from typing import Any, TypeVar, overload
 
 from retinue.catalog.entries import Risk
@@ -21,6 +22,7 @@ class Declaration:
     risk: Risk
     description: str | None
     timeout: float
+    agentic: bool = False  # A method of an Agent.
 
 
 @overload
@@ -64,7 +66,16 @@ def program(
     return mark if function is None else mark(function)
 
 
+def agentic_program(method: F, **options: Any) -> F:
+    """`@program`, for a method of an Agent. It is a Program once it is bound."""
+    program(**options)(method)
+    setattr(method, _MARK, replace(getattr(method, _MARK), agentic=True))
+    return method
+
+
 def declaration_of(value: object) -> Declaration | None:
+    if type(value) is MethodType:
+        value = value.__func__
     # Looked up statically, since a module may hold proxies that act on any attribute.
     found = inspect.getattr_static(value, _MARK, None)
     return found if isinstance(found, Declaration) else None

@@ -1,6 +1,5 @@
 """The one way to call a Program, of whatever kind. Whether the caller may is decided before."""
 
-import asyncio
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from retinue.catalog.programs.signatures import Signature
 from retinue.catalog.programs.threads import in_thread
 from retinue.catalog.secrets.store import scrub_all
 from retinue.core.canonical import Document
+from retinue.core.db import Database
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.schemas import schema_problems, with_defaults
 from retinue.core.validation import storable
@@ -27,15 +27,21 @@ _KEPT_OF_END = 10_000
 
 
 async def call_program(context: CallContext, name: str, arguments: Document) -> ToolResult:
-    """A failure is a result. Cancellation, and whatever else is no `Exception`, passes through."""
+    """A failure is a result. Cancellation, and whatever else is no `Exception`, passes through.
+
+    The text is as the Program gave it. Whoever shows or stores it removes the secrets, as `presentable` does.
+    """
     try:
-        result = await _call(context, name, arguments)
+        return await _call(context, name, arguments)
     except Refused as refused:
-        result = ToolResult(str(refused), is_error=True)
+        return ToolResult(str(refused), is_error=True)
     except (Exception, SystemExit) as error:
-        result = ToolResult(f"{name} failed with {type(error).__name__}: {error}".removesuffix(": "), is_error=True)
+        return ToolResult(f"{name} failed with {type(error).__name__}: {error}".removesuffix(": "), is_error=True)
+
+
+async def presentable(database: Database, result: ToolResult) -> ToolResult:
     # Secrets go first, since half of one would not be recognised.
-    text = await context.database.read(scrub_all, result.text)
+    text = await database.read(scrub_all, result.text)
     return ToolResult(storable(_bounded(text)), result.is_error)
 
 
@@ -55,7 +61,7 @@ async def _call(context: CallContext, name: str, arguments: Document) -> ToolRes
         call = partial(signature.function, **signature.keywords(context, arguments))
     is_async = inspect.iscoroutinefunction(signature.function)
     try:
-        async with asyncio.timeout(definition.timeout) as deadline:
+        async with context.stopwatch.limit(definition.timeout) as deadline:
             value = call() if is_async else await in_thread(call)
             return _as_result(await value if inspect.isawaitable(value) else value)
     except TimeoutError:

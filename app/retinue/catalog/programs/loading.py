@@ -8,6 +8,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -27,6 +28,8 @@ from retinue.core.validation import storable, unstorable
 GROUP = "retinue.programs"
 LOAD_SECONDS = 30
 MAX_FILE_BYTES = 1024 * 1024
+
+IS_LOADING = ContextVar("is_loading", default=False)  # True for the code at the top of a source.
 
 
 @dataclass(frozen=True)
@@ -98,12 +101,13 @@ async def load(source: Source) -> Loaded:
 
 
 def _load(source: Source) -> Loaded:
+    IS_LOADING.set(True)
     try:
         found = _run_file(source.place, source.content) if isinstance(source.place, Path) else source.place.load()
         if isinstance(found, ModuleType):
             return _describe(list(vars(found).values()))
         if declaration_of(found) is None:
-            raise TypeError("An entry point names a module, or a function that has @program.")
+            raise TypeError("An entry point names a module, a function that has @program, or an Agent's bound method.")
         return _describe([found])
     except BaseException as error:  # Also SystemExit. Nothing cancels this thread.
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(source.place)]
@@ -127,18 +131,18 @@ def _run_file(path: Path, content: bytes) -> ModuleType:
 
 def _describe(values: Iterable[Any]) -> Loaded:
     loaded = Loaded()
-    for value in {id(value): value for value in values}.values():
-        if declaration := declaration_of(value):
-            if declaration.name in loaded.signatures:
-                raise ValueError(f'Two functions have the name "{declaration.name}".')
-            signature = loaded.signatures[declaration.name] = Signature(value)
-            loaded.functions.append(_document(declaration, signature))
+    for value, declaration in {value: found for value in values if (found := declaration_of(value))}.items():
+        if declaration.name in loaded.signatures:
+            raise ValueError(f'Two functions have the name "{declaration.name}".')
+        signature = loaded.signatures[declaration.name] = Signature(value, needs_types=not declaration.agentic)
+        loaded.functions.append(_document(declaration, signature))
     return loaded
 
 
 def _document(declaration: Declaration, signature: Signature) -> Document:
     document = {
         "name": declaration.name,
+        "kind": "agentic" if declaration.agentic else "function",
         "description": str(declaration.description or signature.description),
         "parameters": signature.parameters,
         "risk": declaration.risk.value,

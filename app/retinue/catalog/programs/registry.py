@@ -47,7 +47,7 @@ def _functions(row: ProgramSource) -> Iterator[Function]:
             description=stored["description"],
             parameters=stored["parameters"],
             risk=Risk(stored["risk"]),
-            source="function",
+            source=stored["kind"],
             category=category,
         )
         yield Function(tool, stored["timeout"], row.origin, row.is_file, stored["source"], stored["calls"])

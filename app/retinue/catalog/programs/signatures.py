@@ -20,8 +20,15 @@ class _Untitled(GenerateJsonSchema):
         return False
 
 
+def _type_of(parameter: inspect.Parameter) -> Any:
+    if parameter.default is None:
+        return str | None
+    return str if parameter.default is parameter.empty else type(parameter.default)
+
+
 class Signature:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], needs_types: bool = True) -> None:
+        """Unless it `needs_types`, a parameter with none has that of its default, and else is text."""
         self.function = function
         inner, docstring = inspect.unwrap(function), inspect.getdoc(function) or ""
         if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
@@ -33,7 +40,9 @@ class Signature:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise TypeError(f'The parameter "{name}" of {function.__name__} must be a plain named one.')
             if name not in hints:
-                raise TypeError(f'The parameter "{name}" of {function.__name__} needs a type.')
+                if needs_types:
+                    raise TypeError(f'The parameter "{name}" of {function.__name__} needs a type.')
+                hints[name] = _type_of(parameter)
             if name not in self._context:
                 default = ... if parameter.default is parameter.empty else parameter.default
                 # The prefix keeps names such as "json" and "copy" clear of BaseModel's own.
