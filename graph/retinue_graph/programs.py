@@ -5,9 +5,9 @@ from strawberry.scalars import JSON
 from retinue.catalog.entries import Risk
 from retinue.catalog.programs import application_store, browsing, files
 from retinue.catalog.programs.browsing import Program
-from retinue.catalog.programs.by_hand import run_by_hand
 from retinue.catalog.programs.tables import ProgramSource
 from retinue.core.paging import Window
+from retinue.runtime import direct
 from retinue_graph.common import DeletePayload, Listing, Payload, answering, computed, doc, given, optional
 from retinue_graph.context import Info
 from retinue_graph.program_types import ProgramConnection, ProgramFileType, ProgramType
@@ -145,7 +145,10 @@ class ProgramMutation:
     async def run_program(self, info: Info, input: RunProgramInput) -> RunProgramPayload:
         """Call a Program that is on. One that is restricted, or whose risk is not READ, takes an admin."""
         arguments: object = {} if input.arguments is None else input.arguments
-        result = await run_by_hand(info.context.database, info.context.actor, input.name, arguments, input.cwd)
+        here = info.context.installation
+        result = await direct.run_program(
+            here.database, here.feed, here.launcher, info.context.actor, input.name, arguments, input.cwd
+        )
         return RunProgramPayload(output=result.text, is_error=result.is_error)
 
     @answering

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from retinue.runtime.delegation import MAX_CHILDREN, MAX_DEPTH
+from retinue.runtime.children import MAX_DEPTH
+from retinue.runtime.delegation import MAX_CHILDREN
 from tests.support.client import data_of, faults, results
 
 pytestmark = pytest.mark.own_catalog

@@ -1,12 +1,13 @@
 """One call of a Program or an MCP tool: its rules, its approval, and never doing it twice."""
 
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from pathlib import Path
 
 from retinue.catalog.entries import Risk, Tool, ToolResult
 from retinue.catalog.programs.context import CallContext
-from retinue.catalog.programs.executor import call_program
+from retinue.catalog.programs.executor import MAX_RESULT, call_program, presentable
 from retinue.core.canonical import Document, same
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
@@ -15,16 +16,32 @@ from retinue.runtime import journal, rules
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.delegation import Delegation
 from retinue.runtime.events import ToolCall
+from retinue.runtime.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
 from retinue.runtime.pauses import Question, open_pause
 from retinue.runtime.rates import use_rates
 from retinue.runtime.reach import Reach
 from retinue.runtime.tables import PauseKind
 
 _UNKNOWN = "The run was interrupted during this call, so it is not known whether it took effect."
+_AGAIN = "Making it again repeats what its own code did, but not the runs that it has finished."
 
 
 async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: Document) -> ToolResult:
     """Raises `Refused` if the tool is not called."""
+    try:
+        result = await _call(attempt, reach, key, name, given)
+    except Refused:
+        await cancel_leftovers(attempt, key)
+        raise
+    await cancel_leftovers(attempt, key)
+    return result
+
+
+async def _call(attempt: Attempt, reach: Reach, key: str, name: str, given: Document) -> ToolResult:
+    if nest := waiting_nest(attempt, key):
+        if reach.has_tool(name):
+            return await _fitted(attempt, await nest.result(attempt))
+        await nest.close()
     # Each start of a tool that isn't read-only is stored first. One with no result may or may not have worked.
     starts = next(number for number in count() if f"{key}:start:{number}" not in attempt.steps)
     if starts and not reach.has_tool(name):
@@ -36,7 +53,8 @@ async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: 
     await attempt.note(key, ToolCall(call_id=key, name=name, arguments=arguments, bound=list(bound)), arguments)
     verdict = rules.judge(authorities, tool, arguments)
     if starts:
-        question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, _UNKNOWN, verdict.timeout)
+        reason = f"{_UNKNOWN} {_AGAIN}" if children_of_call(attempt, key) else _UNKNOWN
+        question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, reason, verdict.timeout)
         if refused := await _ask(attempt, f"{key}:unknown:{starts}", question):
             return ToolResult(f"{_UNKNOWN} It was not made again. {refused}", is_error=True)
     if not same(attempt.steps[key], arguments):
@@ -56,7 +74,15 @@ async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: 
         return await attempt.host.mcp.call(tool.server, name, arguments)
     cwd = attempt.snapshot.agent_config.environment.cwd
     context = CallContext(attempt.host.database, _folder(cwd), Delegation(attempt, key))
-    return await call_program(context, name, arguments)
+    call = partial(call_program, context, name, arguments)
+    if tool.source in ("function", "agentic"):
+        return await _fitted(attempt, await Nest(attempt, key, context.stopwatch, call).result(attempt))
+    return await _fitted(attempt, await call())
+
+
+async def _fitted(attempt: Attempt, result: ToolResult) -> ToolResult:
+    """The toolbox removes secrets from every result. One that is cut must lose them before that."""
+    return await presentable(attempt.host.database, result) if len(result.text) > MAX_RESULT else result
 
 
 def _folder(cwd: str | None) -> Path | None:

@@ -1,32 +1,25 @@
 """Child runs that a model asks for. A child runs in its parent's task, within its ceiling and its budget."""
 
 import json
-import math
 from dataclasses import dataclass
 
-from sqlalchemy import func
 from sqlmodel import select
 
 from retinue.agents.heads import Lock, list_agents
-from retinue.auth.users import actor_of
-from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paging import Window
 from retinue.core.problems import Code, refusal
-from retinue.resolver.access import Access
-from retinue.resolver.resolution import Ceiling, Selection, resolve
+from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
 from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.attempt import Attempt
+from retinue.runtime.children import acting_for, ceiling_of, charge, withheld_from
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
 from retinue.runtime.tables import Run
-from retinue.spec.budget import Budget
 
-MAX_DEPTH = 3
-MAX_CHILDREN = 10
-_NAMED = 20
+MAX_CHILDREN = 10  # Those that code asks for don't count.
 
 
 @dataclass(frozen=True)
@@ -35,7 +28,10 @@ class Delegation:
     key: str  # Of the tool call.
 
     async def list(self, search: str) -> str:
-        page = await self.attempt.read(lambda session: list_agents(session, self._actor(session), Window(), search))
+        attempt = self.attempt
+        page = await attempt.read(
+            lambda session: list_agents(session, acting_for(session, attempt.run), Window(), search)
+        )
         agents = [{"id": agent.id, "name": agent.name, "description": agent.description[:300]} for agent in page.items]
         return json.dumps({"agents": agents, "more": page.has_next}, ensure_ascii=False)
 
@@ -51,28 +47,25 @@ class Delegation:
 
     async def _run(self, agent_id: str, message: str, earlier: Run | None) -> str:
         attempt, key = self.attempt, f"{self.key}:child"
-        started = attempt.steps.get(key) or await attempt.write(self._start, key, agent_id, message, earlier)
+        started = attempt.steps[key] = attempt.steps.get(key) or await attempt.write(
+            self._start, key, agent_id, message, earlier
+        )
         await attempt.host.execute(started["run_id"], 1)
         child = await attempt.read(run_by_id, started["run_id"])
         if child.finished_at is None:
             await attempt.suspend()
-        if f"{key}:charged" not in attempt.steps:
-            tokens = child.input_tokens + child.output_tokens + child.child_tokens
-            await attempt.write(journal.store_step, f"{key}:charged", True, child_tokens=Run.child_tokens + tokens)
-            attempt.tokens += tokens
+        await charge(attempt, key, child)
         return _report(child, started["withheld"])
 
     def _start(
         self, session: Session, claim: journal.Claim, key: str, agent_id: str, message: str, earlier: Run | None
     ) -> Document:
-        attempt, actor = self.attempt, self._actor(session)
+        attempt, actor = self.attempt, acting_for(session, self.attempt.run)
         check_message(message)
-        if len(attempt.snapshot.authorities) > MAX_DEPTH:
-            raise refusal(Code.LIMIT_EXCEEDED, f"Delegation goes at most {MAX_DEPTH} deep.")
-        if session.exec(select(func.count()).where(Run.parent_id == claim.run_id)).one() >= MAX_CHILDREN:
+        ceiling = ceiling_of(session, claim.run_id)
+        if sum(step.endswith(":child") for step in attempt.steps) >= MAX_CHILDREN:
             raise refusal(Code.LIMIT_EXCEEDED, f"A run has at most {MAX_CHILDREN} children.")
-        attempt.check_tokens(1)
-        resolution = resolve(session, actor, Selection(agent_id, ceiling=self._ceiling()), Lock.KEEP)
+        resolution = resolve(session, actor, Selection(agent_id, ceiling=ceiling), Lock.KEEP)
         if earlier is None:
             conversation = new_conversation(actor, message)
             conversation.delegated = True
@@ -81,31 +74,11 @@ class Delegation:
         else:
             raise refusal(Code.NOT_FOUND, "That run's agent has been deleted.")
         child = add_run(session, actor, conversation, resolution, message, parent=attempt.run)
-        access = resolution.assessment.access
-        alone = Access(access.catalog, access.config, access.grants, access.calls_tools).offer
-        withheld = sorted((alone.tools - access.offer.tools) | (alone.skills.keys() - access.offer.skills.keys()))[
-            :_NAMED
-        ]
+        withheld = withheld_from(resolution)
         event = Delegated(call_id=self.key, run_id=child.id, agent_id=agent_id, withheld=withheld)
         started = {"run_id": child.id, "withheld": withheld}
         journal.store_step(session, claim, key, started, event)
         return started
-
-    def _ceiling(self) -> Ceiling:
-        attempt = self.attempt
-        config, seconds = attempt.snapshot.agent_config, attempt.seconds_left
-        left = Budget(
-            rounds=config.budget.rounds,
-            seconds=None if seconds is None else max(math.ceil(seconds), 1),
-            tokens=config.budget.tokens and config.budget.tokens - attempt.tokens,
-        )
-        return Ceiling(attempt.offer, config.tools.web_search, left)
-
-    def _actor(self, session: Session) -> Actor:
-        """Whoever began the run, with the role that they have now."""
-        actor = actor_of(session, self.attempt.run.user_id)
-        actor.require(Permission.EDIT)
-        return actor
 
     def _child(self, session: Session, run_id: str) -> Run:
         """A child of this run, or of an earlier run of its conversation."""

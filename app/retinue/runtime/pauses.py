@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from pydantic import Field
 from sqlalchemy import func, or_
@@ -21,7 +21,7 @@ from retinue.runtime import journal
 from retinue.runtime.accept import Launcher
 from retinue.runtime.events import Paused, Resumed
 from retinue.runtime.records import lineage
-from retinue.runtime.tables import Pause, PauseKind, Run, RunStatus
+from retinue.runtime.tables import Conversation, Pause, PauseKind, Run, RunStatus
 
 _OPEN = col(Pause.closed_at).is_(None)
 
@@ -41,7 +41,7 @@ class _Answer(Value):
 
 
 def open_pause(session: Session, claim: journal.Claim, key: str, question: Question) -> None:
-    *above, run = runs = lineage(session, claim.run_id)
+    *above, run = runs = _waiting_for(session, claim.run_id)
     now = clock.now()
     pause = Pause(
         id=new_id("pause"),
@@ -117,6 +117,28 @@ def pauses_of(session: Session, runs: Sequence[Run]) -> list[list[Pause]]:
     return [[pause for pause in found if run.id in (pause.run_id, pause.root_id)] for run in runs]
 
 
+def open_pause_of(session: Session, run: Run) -> Pause | None:
+    """The oldest question that a paused run waits for."""
+    if run.status != RunStatus.PAUSED:
+        return None
+    return next((pause for pause in _open_in_tree(session, run.id) if run.id in _above(session, pause)), None)
+
+
+def _waiting_for(session: Session, run_id: str) -> list[Run]:
+    """The run's lineage, less a method's run at its top, which is not ours to pause and take up again."""
+    runs = lineage(session, run_id)
+    return runs[1:] if len(runs) > 1 and session.get_one(Conversation, runs[0].conversation_id).delegated else runs
+
+
+def _open_in_tree(session: Session, run_id: str) -> Sequence[Pause]:
+    root = _waiting_for(session, run_id)[0]
+    return session.exec(select(Pause).where(_OPEN, Pause.root_id == root.id).order_by(col(Pause.number))).all()
+
+
+def _above(session: Session, pause: Pause) -> set[str]:
+    return {run.id for run in lineage(session, pause.run_id)}
+
+
 def _locked(session: Session, pause_id: str) -> Pause:
     """Whatever changes a tree of runs locks its root first."""
     pause = session.exec(select(Pause).where(Pause.id == pause_id)).first()
@@ -127,12 +149,27 @@ def _locked(session: Session, pause_id: str) -> Pause:
     return pause
 
 
+def _paused_since(session: Session, run: Run, last: Pause) -> datetime:
+    """When the first of the questions that overlap with the last one was asked."""
+    since = last.created_at
+    query = select(Pause).where(Pause.root_id == last.root_id, Pause.number != last.number, ~_OPEN)
+    for pause in session.exec(query.order_by(col(Pause.closed_at).desc())).all():
+        if pause.closed_at and pause.closed_at > since and run.id in _above(session, pause):
+            since = min(since, pause.created_at)
+    return since
+
+
 def _resume(session: Session, pause: Pause, outcome: str, note: str, explanation: str, launcher: Launcher) -> None:
     pause.closed_at, pause.outcome = clock.now(), outcome
-    waited = (pause.closed_at - pause.created_at).total_seconds()
     event = Resumed(pause_id=pause.id, outcome=outcome, by=pause.answered_by, note=note)
-    root, *_ = runs = lineage(session, pause.run_id)
+    root, *_ = runs = _waiting_for(session, pause.run_id)
+    # Children that run side by side may each ask. A run goes on once nothing below it is open.
+    held = {run_id for other in _open_in_tree(session, root.id) for run_id in _above(session, other)}
     for run in runs:
+        if run.id in held:
+            journal.append(session, journal.Claim(run.id), event)
+            continue
+        waited = (pause.closed_at - _paused_since(session, run, pause)).total_seconds()
         own: Document = {"stretch": root.stretch + 1, "lease": launcher.lease} if run is root else {}
         journal.append(
             session,
@@ -145,4 +182,5 @@ def _resume(session: Session, pause: Pause, outcome: str, note: str, explanation
     journal.store_step(
         session, journal.Claim(pause.run_id), pause.key, {"approved": outcome == "approved", "explanation": explanation}
     )
-    launcher.launch(session, root.id, root.stretch + 1)
+    if root.id not in held:
+        launcher.launch(session, root.id, root.stretch + 1)

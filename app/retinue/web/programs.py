@@ -8,6 +8,7 @@ from retinue.catalog.programs import browsing, by_hand, files
 from retinue.catalog.programs.git import git_status
 from retinue.core.canonical import Json
 from retinue.core.problems import Code, refusal
+from retinue.runtime import direct
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/programs")
@@ -44,7 +45,8 @@ async def program_page(visit: Visit) -> Response:
 @pages.post("/{name}/run")
 async def run_program(visit: Visit) -> Response:
     arguments, cwd = json_field(visit, "arguments"), visit.text("cwd").strip() or None
-    result = await by_hand.run_by_hand(visit.database, visit.actor, visit.path["name"], arguments, cwd)
+    feed, launcher = visit.installation.feed, visit.installation.launcher
+    result = await direct.run_program(visit.database, feed, launcher, visit.actor, visit.path["name"], arguments, cwd)
     return visit.render("programs/result.html", result=result)
 
 

@@ -1,0 +1,79 @@
+"""What holds for every child run, whether a model or code asks for it."""
+
+import math
+from contextlib import suppress
+
+from sqlmodel import select
+
+from retinue.auth.users import actor_of
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.resolver.access import Access
+from retinue.resolver.resolution import Ceiling, Resolution
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime import journal
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.pinned import offers_of
+from retinue.runtime.records import run_by_id
+from retinue.runtime.tables import Run, RunStatus
+from retinue.spec.budget import Budget
+
+MAX_DEPTH = 3
+_NAMED = 20
+
+
+def acting_for(session: Session, run: Run) -> Actor:
+    """Whoever began the run, with the role that they have now."""
+    actor = actor_of(session, run.user_id)
+    actor.require(Permission.EDIT)
+    return actor
+
+
+def tokens_of(run: Run) -> int:
+    return run.input_tokens + run.output_tokens + run.child_tokens
+
+
+def ceiling_of(session: Session, run_id: str) -> Ceiling:
+    """The most that the run may pass on now. Refuses if it may have no further child."""
+    run = run_by_id(session, run_id)
+    snapshot = Snapshot.model_validate(run.snapshot)
+    budget, now = snapshot.agent_config.budget, clock.now()
+    if len(snapshot.authorities) > MAX_DEPTH:
+        raise refusal(Code.LIMIT_EXCEEDED, f"Delegation goes at most {MAX_DEPTH} deep.")
+    left = {"rounds": budget.rounds}
+    spent = {"tokens": tokens_of(run), "seconds": (now - (run.started_at or now)).total_seconds() - run.paused_seconds}
+    for unit, used in spent.items():
+        if limit := getattr(budget, unit):
+            if used >= limit:
+                raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more {unit} than its {limit:,}.", f"budget.{unit}")
+            left[unit] = math.ceil(limit - used)
+    return Ceiling(offers_of(session, [run])[0], snapshot.agent_config.tools.web_search, Budget(**left))
+
+
+def withheld_from(resolution: Resolution) -> list[str]:
+    """Some of the tools and skills that the child would have had without a parent."""
+    access = resolution.assessment.access
+    alone = Access(access.catalog, access.config, access.grants, access.calls_tools).offer
+    return sorted((alone.tools - access.offer.tools) | (alone.skills.keys() - access.offer.skills.keys()))[:_NAMED]
+
+
+async def charge(attempt: Attempt, key: str, child: Run) -> None:
+    """Count an ended child's tokens against its parent, once."""
+    if f"{key}:charged" not in attempt.steps:
+        tokens = tokens_of(child)
+        await attempt.write(journal.store_step, f"{key}:charged", True, child_tokens=Run.child_tokens + tokens)
+        attempt.steps[f"{key}:charged"] = True
+        attempt.tokens += tokens
+
+
+def lock_run(session: Session, run_id: str) -> None:
+    """A parent is locked before its child, so that a cancellation from above can't deadlock with it."""
+    session.exec(select(Run.id).where(Run.id == run_id).with_for_update(key_share=True))
+
+
+def cancel_child(session: Session, run_id: str) -> None:
+    """Ends it and the runs below it. Its parent goes on."""
+    with suppress(journal.Superseded):
+        journal.finish(session, journal.Claim(run_id), RunStatus.CANCELLED)

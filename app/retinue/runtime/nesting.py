@@ -1,0 +1,222 @@
+"""The child runs of one call of a function that a model made.
+
+When a child pauses, the attempt ends but the function does not: it waits in memory, and the next attempt in this
+process takes it up where it is. In any other process the function begins again, and each call that it made
+before is answered from the journal.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import astuple, replace
+from typing import Any, TypeVar
+
+from retinue.catalog.entries import ToolResult
+from retinue.catalog.programs.stopwatch import Stopwatch
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document, json_hash
+from retinue.core.db import Session
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, refusal
+from retinue.resolver.resolution import Selection, ValueSource
+from retinue.resolver.shapes import Shape
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime import journal
+from retinue.runtime.accept import RunRequest, accept_run
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.children import acting_for, cancel_child, ceiling_of, charge, withheld_from
+from retinue.runtime.events import Delegated
+from retinue.runtime.records import get_conversation, run_by_id
+from retinue.runtime.scope import Scope, within
+from retinue.runtime.tables import Run
+from retinue.spec.patch import Patch, leaves
+
+T = TypeVar("T")
+
+WATCH_SECONDS = 2
+_ENDED = "The call of the Program that this belongs to has ended."
+
+_waiting: dict[tuple[str, str], "Nest"] = {}
+
+
+def waiting_nest(attempt: Attempt, key: str) -> "Nest | None":
+    nest = _waiting.get((attempt.run.id, key))
+    return nest if nest and nest.loop is asyncio.get_running_loop() else None
+
+
+def children_of_call(attempt: Attempt, key: str) -> list[str]:
+    prefix = f"{key}:nested:"
+    return [step["run_id"] for name, step in attempt.steps.items() if name.startswith(prefix) and step is not True]
+
+
+async def cancel_leftovers(attempt: Attempt, key: str) -> None:
+    """A child doesn't outlive the call that began it."""
+    if children := children_of_call(attempt, key):
+        await attempt.write(_cancel, children)
+
+
+class Nest:
+    def __init__(
+        self, attempt: Attempt, key: str, stopwatch: Stopwatch, call: Callable[[], Coroutine[Any, Any, ToolResult]]
+    ) -> None:
+        self.loop, self.database, self.feed = asyncio.get_running_loop(), attempt.host.database, attempt.host.feed
+        self._attempt, self._key, self._stopwatch = attempt, key, stopwatch
+        self._attached, self._closed, self._changed = True, False, asyncio.Event()
+        self._asked: Counter[str] = Counter()
+        self._children: dict[str, asyncio.Task[Run]] = {}
+        self._watcher: asyncio.Task[None] | None = None
+        with within(Scope(self, _ambient(attempt.snapshot))):
+            self._function = asyncio.create_task(call())
+
+    async def result(self, attempt: Attempt) -> ToolResult:
+        """The function's result. Each attempt asks anew."""
+        if self._watcher:
+            self._watcher.cancel()
+        _waiting[attempt.run.id, self._key] = self
+        self._attempt, self._attached = attempt, True
+        self._wake()
+        outlives = False
+        try:
+            return await asyncio.shield(self._function)
+        except asyncio.CancelledError:
+            if self._attempt is attempt:
+                self._attached = False
+            run = await attempt.read(run_by_id, attempt.run.id)
+            # A pause counts as an attempt, and so does a takeover.
+            outlives = bool(self._children) and run.finished_at is None and run.attempt != attempt.run.attempt
+            raise
+        finally:
+            if self._attempt is attempt:
+                if outlives:
+                    self._watcher = asyncio.create_task(self._watch())
+                else:
+                    await self.close()
+
+    def actor(self, session: Session) -> Actor:
+        return acting_for(session, self._attempt.run)
+
+    async def start(self, request: RunRequest, continued: bool) -> Run:
+        # Known by what it asks and not by its turn, since parallel calls come in any order.
+        digest = _digest(request)
+        self._asked[digest] += 1
+        key = f"{self._key}:nested:{digest}:{self._asked[digest]}"
+
+        async def begin(attempt: Attempt) -> Run:
+            if key not in attempt.steps:
+                attempt.steps[key] = await attempt.write(self._add, key, request, continued)
+            return await attempt.read(run_by_id, attempt.steps[key]["run_id"])
+
+        with self._stopwatch.stopped():
+            child = await self._persist(begin)
+        if self._closed:
+            raise refusal(Code.CONFLICT, _ENDED)
+        self._children[child.id] = asyncio.create_task(self._carry_out(key, child.id))
+        return child
+
+    async def settle(self, run_id: str) -> Run:
+        if run_id not in self._children:
+            run = await self.database.read(run_by_id, run_id)
+            if run.finished_at is None:
+                raise refusal(Code.CONFLICT, "A Program can wait only for the runs that it began.")
+            return run
+        await asyncio.wait([self._children[run_id]])
+        if self._children[run_id].cancelled():
+            raise refusal(Code.CONFLICT, _ENDED)
+        return self._children[run_id].result()
+
+    async def cancel(self, run_id: str) -> None:
+        if run_id not in self._children:
+            raise refusal(Code.FORBIDDEN, "A Program can cancel only the runs that it began.")
+        # With no attempt the run is paused, or its process is stopping. The child must then stay as it is.
+        if self._attached:
+            with suppress(journal.Superseded):
+                await self._attempt.write(_cancel, [run_id])
+
+    async def answer(self, pause_id: str, approve: bool, note: str) -> None:
+        raise refusal(Code.FORBIDDEN, "A Program that a model called can't answer in a person's place.")
+
+    async def _carry_out(self, key: str, run_id: str) -> Run:
+        async def finish(attempt: Attempt) -> Run:
+            await attempt.host.execute(run_id, 1)
+            child = await attempt.read(run_by_id, run_id)
+            if child.finished_at is None:
+                raise journal.Superseded
+            await charge(attempt, key, child)
+            return child
+
+        with self._stopwatch.stopped():
+            return await self._persist(finish)
+
+    async def _persist(self, step: Callable[[Attempt], Awaitable[T]]) -> T:
+        """Try with each attempt in turn, until one lasts long enough."""
+        while not self._closed:
+            attempt = self._attempt
+            with suppress(journal.Superseded):
+                return await step(attempt)
+            self.feed.wake()
+            while self._attempt is attempt and not self._closed:
+                await self._changed.wait()
+        raise refusal(Code.CONFLICT, _ENDED)
+
+    def _add(self, session: Session, claim: journal.Claim, key: str, request: RunRequest, continued: bool) -> Document:
+        journal.hold(session, claim)
+        child, event = add_child(session, self.actor(session), self._attempt.run, request, continued, self._key)
+        journal.store_step(session, claim, key, {"run_id": child.id}, event)
+        return {"run_id": child.id}
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _watch(self) -> None:
+        """Let go of the function if the run ends without coming back here."""
+        while (await self.database.read(run_by_id, self._attempt.run.id)).finished_at is None:  # noqa: ASYNC110
+            await asyncio.sleep(WATCH_SECONDS)
+        await self.close()
+
+    async def close(self) -> None:
+        self._closed, self._attached = True, False
+        _waiting.pop((self._attempt.run.id, self._key), None)
+        self._wake()
+        tasks = [self._function, *self._children.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def add_child(
+    session: Session, actor: Actor, parent: Run, request: RunRequest, continued: bool, call_id: str
+) -> tuple[Run, Delegated]:
+    """A queued child that code has asked for, and the event that tells its parent."""
+    selection = replace(request.selection, ceiling=ceiling_of(session, parent.id))
+    child, resolution = accept_run(session, actor, replace(request, selection=selection), None, parent)
+    if not continued:
+        get_conversation(session, actor, child.conversation_id).delegated = True
+    withheld = withheld_from(resolution) if request.options.shape is Shape.ORDINARY else []
+    return child, Delegated(call_id=call_id, run_id=child.id, agent_id=child.snapshot["agent_id"], withheld=withheld)
+
+
+def _cancel(session: Session, claim: journal.Claim, children: list[str]) -> None:
+    journal.hold(session, claim)
+    for child in children:
+        cancel_child(session, child)
+
+
+def _digest(request: RunRequest) -> str:
+    selection = request.selection
+    patches = [None if patch is None else patch.to_json() for patch in (selection.config, selection.overrides)]
+    asked = [request.message, request.conversation_id, request.response_schema, selection.agent_id]
+    return json_hash([asked, patches, astuple(request.options)])[:24]
+
+
+def _ambient(snapshot: Snapshot) -> Selection:
+    """The run's own agent, with the overrides that it runs under."""
+    if snapshot.agent_id is None:
+        return Selection(config=Patch(leaves(snapshot.config)))
+    overridden = {
+        path: value
+        for path, value in leaves(snapshot.agent_config.model_dump(mode="json")).items()
+        if snapshot.sources.get(format_path(path)) in (ValueSource.CONVERSATION, ValueSource.OVERRIDE)
+    }
+    return Selection(snapshot.agent_id, draft=snapshot.draft, conversation_overrides=Patch(overridden))

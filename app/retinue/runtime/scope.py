@@ -1,0 +1,57 @@
+"""Through what Python code starts runs, and which agent it means when it names none. Both are context-local."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Protocol
+
+from retinue.core.actor import Actor
+from retinue.core.db import Database, Session
+from retinue.resolver.resolution import Selection
+from retinue.runtime.accept import RunRequest
+from retinue.runtime.feed import Feed
+from retinue.runtime.tables import Run
+
+
+class Caller(Protocol):
+    """Its coroutines run on `loop`."""
+
+    loop: asyncio.AbstractEventLoop
+    database: Database
+    feed: Feed
+
+    def actor(self, session: Session) -> Actor: ...
+
+    async def start(self, request: RunRequest, continued: bool) -> Run:
+        """`continued` says that the caller keeps the conversation, to go on with it."""
+
+    async def settle(self, run_id: str) -> Run:
+        """The run, once it has ended or waits for an answer that the caller has to give."""
+
+    async def cancel(self, run_id: str) -> None: ...
+
+    async def answer(self, pause_id: str, approve: bool, note: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Scope:
+    caller: Caller | None = None  # None in a plain script.
+    ambient: Selection | None = None  # None is the default agent.
+
+
+_SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+
+
+def current_scope() -> Scope:
+    return _SCOPE.get() or Scope()
+
+
+@contextmanager
+def within(scope: Scope) -> Iterator[None]:
+    token = _SCOPE.set(scope)
+    try:
+        yield
+    finally:
+        _SCOPE.reset(token)

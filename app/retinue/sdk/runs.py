@@ -1,0 +1,198 @@
+"""Runs and conversations, as Python code holds them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Generic, Self, TypeVar, cast, overload
+
+from pydantic import BaseModel, ValidationError
+
+from retinue.core.db import Session
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, Problem
+from retinue.resolver.resolution import Selection
+from retinue.runtime import events, records, tables
+from retinue.runtime.pauses import open_pause_of
+from retinue.runtime.scope import Caller
+from retinue.sdk.bridge import do, do_async
+from retinue.sdk.engine import current_caller
+from retinue.sdk.errors import RetinueError, public_errors
+
+T = TypeVar("T")
+R = TypeVar("R")
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Event:
+    """One step of a run. `id` is what `context_nodes` takes, and `delta` the answer's text that is new with it."""
+
+    id: str
+    kind: str
+    data: dict[str, Any]
+    delta: str = ""
+
+
+class Conversation:
+    """Calls that are given the same one see what was said in it. With an `id`, it goes on with an earlier one."""
+
+    def __init__(self, id: str | None = None) -> None:
+        self.id = id
+        self.runs: list[Run[Any]] = []  # Those that were made through this object, in order.
+        self._base: Selection | None = None
+
+    def __repr__(self) -> str:
+        return f"Conversation({self.id!r})"
+
+
+class Run(Generic[T]):
+    """A run, whichever process began it. Iterating over it gives its events as they happen."""
+
+    @overload
+    def __init__(self: "Run[str]", id: str) -> None: ...
+
+    @overload
+    def __init__(self: "Run[M]", id: str, *, response_format: type[M] | None) -> None: ...
+
+    def __init__(self, id: str, *, response_format: type[BaseModel] | None = None) -> None:
+        self.id, self._format = id, response_format
+
+    def __repr__(self) -> str:
+        return f"Run({self.id!r})"
+
+    @property
+    def status(self) -> str:
+        """`queued`, `running`, `paused`, `succeeded`, `failed` or `cancelled`."""
+        return self._read(lambda session, run: run.status)
+
+    @property
+    def conversation_id(self) -> str:
+        return self._read(lambda session, run: run.conversation_id)
+
+    def events(self) -> list[Event]:
+        """Those that it has so far."""
+        return _Deltas().add(self._read(lambda session, run: records.events_after(session, run.id)))
+
+    def result(self) -> T:
+        """Wait for the answer. Raises RunPaused if the run waits for a person, and RetinueError if it failed."""
+        return do(self._result)
+
+    async def result_async(self) -> T:
+        return await do_async(self._result)
+
+    def answer(self, approve: bool, note: str = "") -> T:
+        """Answer what the run waits for, and go on as `result` does."""
+        return do(partial(self._answer, None, approve, note))
+
+    async def answer_async(self, approve: bool, note: str = "") -> T:
+        return await do_async(partial(self._answer, None, approve, note))
+
+    def cancel(self) -> None:
+        do(lambda caller: caller.cancel(self.id))
+
+    async def cancel_async(self) -> None:
+        await do_async(lambda caller: caller.cancel(self.id))
+
+    def __iter__(self) -> Iterator[Event]:
+        deltas = _Deltas()
+        while batch := do(partial(self._next, deltas)):
+            yield from batch
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        deltas = _Deltas()
+        while batch := await do_async(partial(self._next, deltas)):
+            for event in batch:
+                yield event
+
+    def _read(self, work: Callable[[Session, tables.Run], R]) -> R:
+        caller = current_caller()
+        with public_errors(), caller.database.reading() as session:
+            return work(session, records.get_run(session, caller.actor(session), self.id))
+
+    async def _next(self, deltas: "_Deltas", caller: Caller) -> list[Event]:
+        """Empty once the run has succeeded and all its events have been given."""
+        await caller.database.read(lambda session: records.get_run(session, caller.actor(session), self.id))
+        while True:
+            now = await caller.feed.until(
+                self.id, lambda now: now.finished or now.paused or now.sequence > deltas.sequence
+            )
+            if batch := deltas.add(await caller.database.read(records.events_after, self.id, deltas.sequence)):
+                return batch
+            if now.finished or now.paused:
+                await self._result(caller)
+            if now.finished:
+                return []
+
+    async def _answer(self, pause_id: str | None, approve: bool, note: str, caller: Caller) -> T:
+        def waiting(session: Session) -> tables.Pause | None:
+            return open_pause_of(session, records.get_run(session, caller.actor(session), self.id))
+
+        if pause_id is None:
+            if (pause := await caller.database.read(waiting)) is None:
+                raise RetinueError(Problem(Code.CONFLICT, "This run is not waiting for an answer."), run_id=self.id)
+            pause_id = pause.id
+        await caller.answer(pause_id, approve, note)
+        return await self._own_result(caller)
+
+    async def _own_result(self, caller: Caller) -> T:
+        """For a run that goes on because of this call, and so ends with it."""
+        try:
+            return await self._result(caller)
+        except asyncio.CancelledError:
+            await caller.cancel(self.id)
+            raise
+
+    async def _result(self, caller: Caller) -> T:
+        while (run := await caller.settle(self.id)).finished_at is None:
+            if pause := await caller.database.read(open_pause_of, run):
+                raise RunPaused(self, pause)
+        if run.status != tables.RunStatus.SUCCEEDED:
+            cancelled = Problem(Code.CONFLICT, "The run was cancelled.")
+            raise RetinueError(Problem.from_json(run.problem) if run.problem else cancelled, run_id=self.id)
+        try:
+            return cast(T, self._format.model_validate_json(run.output or "") if self._format else run.output)
+        except ValidationError as error:
+            problems = (Problem(Code.INVALID, f"{e['msg']}.", format_path(e["loc"]) or None) for e in error.errors())
+            raise RetinueError(*problems, run_id=self.id) from None
+
+
+class RunPaused(RetinueError):
+    """The run waits for a person to approve a call of `tool` with `arguments`. Nothing is lost by exiting."""
+
+    run_id: str
+
+    def __init__(self, run: Run[Any], pause: tables.Pause) -> None:
+        message = f"{run.id} waits for an answer about {pause.tool}. {pause.reason}"
+        super().__init__(Problem(Code.NOT_READY, message), run_id=run.id)
+        self.kind, self.tool, self.arguments, self.reason = pause.kind, pause.tool, pause.arguments, pause.reason
+        self._run, self._pause = run, pause
+
+    def answer(self, approve: bool, note: str = "") -> Any:
+        """Answer this question, and return the run's result. Raises RunPaused if it asks another."""
+        return do(partial(self._run._answer, self._pause.id, approve, note))
+
+    async def answer_async(self, approve: bool, note: str = "") -> Any:
+        return await do_async(partial(self._run._answer, self._pause.id, approve, note))
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Run[Any], tables.Pause]]:
+        return type(self), (self._run, self._pause)
+
+
+class _Deltas:
+    """A stored message replaces its deltas, so a reader may have seen any number of them."""
+
+    def __init__(self) -> None:
+        self.sequence, self._written = 0, ""
+
+    def add(self, stored: list[tables.Event]) -> list[Event]:
+        return [Event(event.id, event.kind, event.data, self._delta(event)) for event in stored]
+
+    def _delta(self, event: tables.Event) -> str:
+        self.sequence, written = event.sequence, self._written
+        if event.kind == events.TextDelta.kind:
+            self._written += event.data["text"]
+            return str(event.data["text"])
+        if event.kind in (events.Message.kind, events.Retry.kind):
+            self._written = ""
+        return str(event.data["text"]).removeprefix(written) if event.kind == events.Message.kind else ""
