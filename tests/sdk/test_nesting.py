@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -282,8 +283,9 @@ def test_fifty_parallel_nested_calls_leak_nothing_into_each_other(api, agent, wa
         assert run["snapshot"]["config"].get("memory", {}).get("mode", "off") == modes[number % 2]
     for index, server in enumerate(servers):
         assert {request.body["model"] for request in server.requests} == {f"model-{index}"}
-        assert sorted(request.messages for request in server.requests) == sorted(
-            [("system", f"<{number}>"), ("user", f"<{number}>")] for number in range(index, 50, 5)
+        sent = [str(request.messages) for request in server.requests]
+        assert sorted((re.findall(r"<(\d+)>", text), "your memory" in text) for text in sent) == sorted(
+            ([str(number)] * 2, modes[number % 2] != "off") for number in range(index, 50, 5)
         )
     (parent,) = parents
     assert (api.run({"id": parent})["status"], current_scope()) == ("SUCCEEDED", Scope())
