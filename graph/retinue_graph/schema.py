@@ -13,11 +13,14 @@ from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
+from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.keys import KeyMutation
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
+from retinue_graph.projects import ProjectMutation, ProjectQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
@@ -32,11 +35,13 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
+    DocumentQuery,
     SkillQuery,
     McpQuery,
     ProgramQuery,
     CatalogQuery,
     PresetQuery,
+    ProjectQuery,
     AccessQuery,
     SecretQuery,
     ProviderQuery,
@@ -49,11 +54,14 @@ class Query(
 
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
 class Mutation(
+    DocumentMutation,
+    KeyMutation,
     SkillMutation,
     McpMutation,
     ProgramMutation,
     CatalogMutation,
     PresetMutation,
+    ProjectMutation,
     AccessMutation,
     SecretMutation,
     ProviderMutation,

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from functools import partial
 from itertools import count
-from pathlib import Path
 
 from retinue.catalog.entries import Risk, Tool, ToolResult
 from retinue.catalog.programs.context import CallContext
@@ -72,8 +71,7 @@ async def _call(attempt: Attempt, reach: Reach, key: str, name: str, given: Docu
         await attempt.write(_start, f"{key}:counted", verdict)
     if tool.server:
         return await attempt.host.mcp.call(tool.server, name, arguments)
-    cwd = attempt.snapshot.agent_config.environment.cwd
-    context = CallContext(attempt.host.database, _folder(cwd), Delegation(attempt, key))
+    context = CallContext(attempt.host.database, reach.folder, Delegation(attempt, key), reach.surroundings)
     call = partial(call_program, context, name, arguments)
     if tool.source in ("function", "agentic"):
         return await _fitted(attempt, await Nest(attempt, key, context.stopwatch, call).result(attempt))
@@ -83,10 +81,6 @@ async def _call(attempt: Attempt, reach: Reach, key: str, name: str, given: Docu
 async def _fitted(attempt: Attempt, result: ToolResult) -> ToolResult:
     """The toolbox removes secrets from every result. One that is cut must lose them before that."""
     return await presentable(attempt.host.database, result) if len(result.text) > MAX_RESULT else result
-
-
-def _folder(cwd: str | None) -> Path | None:
-    return Path(cwd).resolve() if cwd else None
 
 
 def _check(tool: Tool, arguments: Document, bound: Document) -> None:

@@ -8,6 +8,7 @@ from starlette.staticfiles import StaticFiles
 
 from retinue.core import resources
 from retinue.core.problems import Refused
+from retinue.documents.schema import document_schema
 from retinue.spec.config import NamedConfig
 from retinue.web import (
     activity,
@@ -15,6 +16,7 @@ from retinue.web import (
     call_rules,
     catalog,
     chat,
+    document,
     editor,
     files,
     history,
@@ -25,6 +27,7 @@ from retinue.web import (
     presets,
     program_forms,
     programs,
+    projects,
     settings,
     sign_in,
     skills,
@@ -45,6 +48,11 @@ async def health(visit: Visit) -> Response:
 @pages.get("/schemas/agent.json")
 async def agent_schema(visit: Visit) -> Response:
     return JSONResponse(NamedConfig.model_json_schema())
+
+
+@pages.get("/schemas/document.json")
+async def documents_schema(visit: Visit) -> Response:
+    return JSONResponse(document_schema())
 
 
 @pages.get("/graphiql")
@@ -74,12 +82,14 @@ _MODULES = (
     skills,
     agents,
     chat,
+    document,
     history,
     activity,
     files,
     mcp,
     models,
     programs,
+    projects,
     settings,
     editor,
 )
