@@ -43,7 +43,9 @@ class Delegation:
         return await self._run(earlier.snapshot["agent_id"], message, earlier)
 
     async def read_output(self, run_id: str) -> str:
-        return _report(await self.attempt.read(self._child, run_id), [])
+        child = await self.attempt.read(self._child, run_id)
+        await self.attempt.host.database.write(journal.restrict, self.attempt.run.id, child.label)
+        return _report(child, [])
 
     async def _run(self, agent_id: str, message: str, earlier: Run | None) -> str:
         attempt, key = self.attempt, f"{self.key}:child"

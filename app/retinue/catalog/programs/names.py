@@ -1,6 +1,16 @@
 import re
 
-RESERVED = frozenset({"tool_search", "load_skill", "read_skill_file", "final_result"})
+RESERVED = frozenset(
+    {
+        "tool_search",
+        "load_skill",
+        "read_skill_file",
+        "final_result",
+        "memory_search",
+        "memory_remember",
+        "memory_forget",
+    }
+)
 MAX_NAME = 64
 
 
