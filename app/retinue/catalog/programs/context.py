@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Protocol
 
 from retinue.catalog.programs.commands import Surroundings
+from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.core.db import Database
 
 
@@ -24,3 +25,4 @@ class CallContext:
     cwd: Path | None = None  # The agent's environment.cwd, checked and with its links resolved.
     agents: Agents | None = None  # None when a Program is run by hand.
     surroundings: Surroundings = field(default_factory=Surroundings)  # Of the commands that it runs.
+    stopwatch: Stopwatch = field(default_factory=Stopwatch, kw_only=True)
