@@ -149,6 +149,7 @@ def upgrade() -> None:
         sa.Column("writers", sa.JSON(), nullable=True),
         sa.Column("epoch", sa.Integer(), nullable=False),
         sa.Column("kept", sa.Boolean(), nullable=False),
+        sa.Column("gone", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("key", name=op.f("pk_memory_spaces")),
         sa.UniqueConstraint("agent_key", name=op.f("uq_memory_spaces_agent_key")),
         sa.UniqueConstraint("ref", name=op.f("uq_memory_spaces_ref")),
@@ -379,6 +380,7 @@ def upgrade() -> None:
         sa.Column("folded_name", ORDERED_TEXT, nullable=False),
         sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("passages", sa.Integer(), nullable=False),
+        sa.Column("pages_without_text", sa.Integer(), nullable=False),
         sa.Column("uploaded_by", sa.String(), nullable=False),
         sa.Column("uploaded_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["space_key"], ["memory_spaces.key"], name=op.f("fk_memory_documents_space_key")),
@@ -478,6 +480,9 @@ def upgrade() -> None:
         sa.Column("response_schema", sa.JSON(), nullable=True),
         sa.Column("snapshot", sa.JSON(), nullable=False),
         sa.Column("context_from", sa.Integer(), nullable=False),
+        sa.Column("compacted", sa.Boolean(), nullable=False),
+        sa.Column("extracts", sa.Boolean(), nullable=False),
+        sa.Column("label", sa.JSON(), nullable=True),
         sa.Column("output", sa.String(), nullable=True),
         sa.Column("result", sa.JSON(), nullable=True),
         sa.Column("problem", sa.JSON(), nullable=True),
@@ -553,11 +558,36 @@ def upgrade() -> None:
         sa.Column("key", sa.String(), nullable=True),
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("data", sa.JSON(), nullable=False),
+        sa.Column("label", sa.JSON(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_run_events_run_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "sequence", name=op.f("pk_run_events")),
         sa.UniqueConstraint("run_id", "key", name=op.f("uq_run_events_run_id_key")),
     )
+    op.create_table(
+        "run_extractions",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("process_id", sa.String(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("facts", sa.Integer(), nullable=False),
+        sa.Column("problem", sa.JSON(), nullable=True),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("micro_dollars", sa.BigInteger(), nullable=True),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_run_extractions_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", name=op.f("pk_run_extractions")),
+    )
+    with op.batch_alter_table("run_extractions", schema=None) as batch_op:
+        batch_op.create_index(
+            "ix_run_extractions_queued",
+            [sa.literal_column("run_id")],
+            unique=False,
+            sqlite_where=sa.text("finished_at IS NULL"),
+            postgresql_where=sa.text("finished_at IS NULL"),
+        )
+
     op.create_table(
         "run_steps",
         sa.Column("run_id", sa.String(), nullable=False),
@@ -571,6 +601,7 @@ def upgrade() -> None:
 def downgrade() -> None:
     for table in (
         "run_steps",
+        "run_extractions",
         "run_events",
         "pauses",
         "runs",

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.bench import agents, memory, tools
+from tests.bench import agents, memory, start_up, tools
 from tests.bench.timing import compare
 from tests.support import postgres
 from tests.support.installation import Installation, unique
@@ -35,7 +35,10 @@ def main():
 
         database = "PostgreSQL" if cluster else "SQLite"
         print(f"{database}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
-        for suite in [suite for suite in SUITES if suite.NOUN in sys.argv] or SUITES:
+        chosen = [suite for suite in SUITES if suite.NOUN in sys.argv]
+        if not chosen:
+            start_up.report()
+        for suite in chosen or SUITES:
             with ExitStack() as scope:
                 sides = [suite.prepare(new_installation(scope), model_server, size) for size in suite.SIZES]
                 compare([f"{size:,} {suite.NOUN}" for size in suite.SIZES], sides)

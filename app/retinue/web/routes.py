@@ -32,6 +32,7 @@ from retinue.web import (
     settings,
     sign_in,
     skills,
+    specialists,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -81,6 +82,7 @@ _MODULES = (
     program_forms,
     sign_in,
     skills,
+    specialists,
     agents,
     chat,
     document,
