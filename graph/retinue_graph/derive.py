@@ -14,6 +14,7 @@ from strawberry.scalars import JSON
 
 from retinue.core.canonical import Json
 from retinue.core.problems import Problem
+from retinue.core.validation import fields_of
 from retinue.spec.base import Section
 from retinue.spec.units import DurationText
 from retinue_graph.common import ProblemType, doc
@@ -67,14 +68,14 @@ def _json_resolver(name: str) -> Any:
 @cache
 def output_type(model: type[BaseModel], suffix: str = "") -> Any:
     """Its resolvers read the Pydantic object itself."""
-    annotations = {name: _translate(info.annotation, output_type) for name, info in model.model_fields.items()}
+    annotations = {name: _translate(info.annotation, output_type) for name, info in fields_of(model).items()}
     fields = {
         name: doc(
             str(info.description),
             annotations[name],
-            resolver=_json_resolver(name) if annotations[name] is JSON else None,
+            resolver=_json_resolver(attribute) if annotations[name] is JSON or info.alias else None,
         )
-        for name, info in model.model_fields.items()
+        for attribute, (name, info) in zip(model.model_fields, fields_of(model).items(), strict=True)
     }
     namespace = {"__annotations__": annotations, "is_type_of": staticmethod(lambda value, _: isinstance(value, model))}
     return strawberry.type(type(model.__name__ + suffix, (), namespace | fields), description=summary(model))
@@ -88,7 +89,7 @@ def input_type(model: type[BaseModel]) -> Any:
     """
     merges = issubclass(model, Section)
     annotations, fields = {}, {}
-    for name, info in sorted(model.model_fields.items(), key=lambda item: not item[1].is_required()):
+    for name, info in sorted(fields_of(model).items(), key=lambda item: not item[1].is_required()):
         annotation = _translate(info.annotation, input_type)
         required = info.is_required() and not merges
         annotations[name] = annotation if required else annotation | None

@@ -55,7 +55,96 @@ def every_field(model, folder):
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
         "budget": {"rounds": 3, "seconds": 90, "tokens": 5000},
+        **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},
+    }
+
+
+def every_flow_field(model):
+    return {
+        "scope": {"topics": ["orders", "refunds"], "refusal": AWKWARD, "strict": True, "classifier_model": model},
+        "state": {
+            "email": {"type": "email", "max_length": 200, "description": AWKWARD, "order": 1},
+            "order_no": {"type": "string", "min_length": 2, "max_length": 12, "pattern": "^A-[0-9]+$"},
+            "issue": {"type": "enum", "values": ["refund", "late, or lost"], "set_by": ["llm", "host"]},
+            "amount": {"type": "number", "minimum": 0, "maximum": 99.5},
+            "customer": {
+                "type": "subject",
+                "set_by": ["host", "verifier:code", "verifier:order"],
+                "schema": {"type": "object", "properties": {"id": {"type": "string"}}, "required": ["id"]},
+            },
+        },
+        "verifiers": {
+            "code": {
+                "kind": "mcp_code",
+                "assurance": "Reads that mailbox",
+                "connector": "orders",
+                "send_tool": "mail_code",
+                "check_tool": "try_code",
+                "input": "digits",
+                "email_slot": "email",
+                "writes": {"customer": "result.customer"},
+                "max_attempts": 3,
+                "code_ttl": "5m",
+                "send_limits": {name: {"max": 2, "per": "1h"} for name in ("email", "ip", "session")},
+            },
+            "order": {
+                "kind": "lookup",
+                "tool": "orders__match",
+                "inputs": {"number": "state.order_no", "shop": {"const": None}},
+                "writes": {"customer": "result"},
+                "max_attempts": 10,
+            },
+            "site": {
+                "kind": "host_jwt",
+                "algorithm": "ES256",
+                "jwks_url": "https://shop.example/keys",
+                "issuer": "shop",
+                "audience": "support",
+                "max_lifetime": "24h",
+                "claims": {"customer": {"id": "sub"}, "issue": "topic"},
+            },
+        },
+        "router": {"kind": "classifier", "model": model, "order": ["staff", "refunds"]},
+        "routes": {
+            "refunds": {
+                "description": "Money back",
+                "when": {
+                    "all": [
+                        {"slot": "customer", "provenance": "verifier:code", "max_age": "15m"},
+                        {"any": [{"slot": "issue", "in": ["refund"]}, {"not": {"slot": "amount", "eq": None}}]},
+                    ]
+                },
+                "task": "Refund {order_no} for {customer.id}.",
+                "bind": {"customer_id": "state.customer.id", "note": {"const": None}, "shop": "route.shop"},
+                "agent": "billing",
+            },
+            "staff": {
+                "when": {"slot": "customer", "set": False},
+                "human": {"notify": ["push", "slack"], "inbox": "Support", "timeout": "2h", "transcript": True},
+            },
+            "carrier": {
+                "a2a": {
+                    "card_url": "https://carrier.example/card.json",
+                    "auth": {"kind": "oauth_client_credentials", "scheme": "m2m", "client_id": "c", "scopes": ["a"]},
+                    "finish": {"schema": {"type": ["object", "null"]}},
+                    "budget": {"seconds": 900},
+                }
+            },
+            "letter": {
+                "loop": {
+                    "worker": "writer",
+                    "critic": "judge",
+                    "max_iterations": 10,
+                    "budget": {"seconds": 60, "tokens": 9000},
+                }
+            },
+        },
+        "finish": {"schema": {"type": "object", "properties": {"done": {"enum": [True, None], "default": None}}}},
+        "publish": {
+            "output_filter": {"patterns": {"order": r"A-\d+"}, "action": "redact"},
+            "require_passing_tests": True,
+        },
     }
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails, InitErrorDetails
 
 from retinue.core.canonical import Json
 from retinue.core.paths import Path, format_path
@@ -18,6 +19,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _MESSAGES = {
     "missing": "This is required.",
     "string_too_short": "Must be at least {min_length} characters.",
+    "too_short": "Must not be empty.",
     "string_type": "Must be text.",
     "int_type": "Must be a whole number.",
     "int_parsing": "Must be a whole number.",
@@ -38,12 +40,13 @@ _LIMITS = {
 }
 
 M = TypeVar("M", bound=BaseModel)
+Fault = tuple[Path, str]
 
 
 class Value(BaseModel):
     """Immutable data that refuses unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", serialize_by_alias=True)
 
 
 def _not_blank(text: str) -> str:
@@ -63,13 +66,23 @@ Identifier = Annotated[str, Field(max_length=64), AfterValidator(_identifier)]
 Name = Annotated[str, Field(max_length=128), NOT_BLANK]
 
 
-def validate(kind: type[M], data: Json) -> M:
+def validate(kind: type[M], data: Json, context: object = None) -> M:
     if problems := list(unstorable(data)):
         raise Refused(*problems)
     try:
-        return kind.model_validate(data)
+        return kind.model_validate(data, context=context)
     except ValidationError as error:
         raise Refused(*(_problem(kind, details) for details in error.errors())) from None
+
+
+def raise_faults(faults: Iterable[Fault]) -> None:
+    """For a validator with several faults to report, or with one below the value that it checks."""
+    errors = [
+        InitErrorDetails(type="value_error", loc=path, input=None, ctx={"error": ValueError(message)})
+        for path, message in faults
+    ]
+    if errors:
+        raise ValidationError.from_exception_data("faults", errors)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -104,7 +117,7 @@ def _problem(kind: type[BaseModel], details: ErrorDetails) -> Problem:
     steps = tuple(step for step in details["loc"] if step != "[key]")
     path, error, context = format_path(steps) or None, details["type"], details.get("ctx", {})
     if error == "extra_forbidden":
-        hint = did_you_mean(str(steps[-1]), _fields_at(kind, steps[:-1]))
+        hint = did_you_mean(str(steps[-1]), _fields_at(kind, steps[:-1]) - {steps[-1]})
         return Problem(Code.INVALID, f"There is no such field.{hint}", path)
     if error in _LIMITS:
         return Problem(Code.LIMIT_EXCEEDED, _LIMITS[error].format(**context), path)
@@ -112,15 +125,21 @@ def _problem(kind: type[BaseModel], details: ErrorDetails) -> Problem:
     return Problem(Code.INVALID, message, path)
 
 
-def class_within(annotation: Any) -> type[BaseModel] | None:
-    """The Pydantic class inside an optional, list or map annotation."""
+def _classes_within(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(class_within, get_args(annotation))), None)
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _classes_within(argument)
 
 
-def _fields_at(kind: type[BaseModel], path: Path) -> Iterable[str]:
+def fields_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
+    """By the names that documents use, of which some are reserved in Python."""
+    return {info.alias or name: info for name, info in kind.model_fields.items()}
+
+
+def _fields_at(kind: type[BaseModel], path: Path) -> set[str]:
+    kinds = {kind}
     for step in path:
-        if isinstance(step, str) and step in kind.model_fields:
-            kind = class_within(kind.model_fields[step].annotation) or kind
-    return kind.model_fields
+        infos = [info for outer in kinds for name, info in fields_of(outer).items() if name == step]
+        kinds = {inner for info in infos for inner in _classes_within(info.annotation)} or kinds
+    return {name for inner in kinds for name in fields_of(inner)}

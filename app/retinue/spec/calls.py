@@ -1,14 +1,17 @@
 """What an agent says about calls to its tools."""
 
+import re
 from enum import StrEnum
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
 
+from retinue.core.canonical import same
 from retinue.core.paths import parse_path
 from retinue.core.patterns import compiled
 from retinue.core.problems import Refused
 from retinue.core.validation import Value
+from retinue.spec.flows.names import SLOT_PATH, declared
 from retinue.spec.units import Duration, DurationText, EntryName, Names, Rate
 
 
@@ -23,8 +26,35 @@ class Constant(Value):
     const: JsonValue = Field(description="The argument's value.")
 
 
+def _bind(value: object, info: ValidationInfo) -> object:
+    if isinstance(value, dict | Constant):
+        return Constant.model_validate(value)
+    if not (isinstance(value, str) and len(value) <= 512 and re.fullmatch(rf"state\.{SLOT_PATH}|route\..+", value)):
+        raise ValueError("Must be state.<slot>, state.<slot>.<field>, route.<name> or {const: value}.")
+    if (names := declared(info)) and (path := state_path(value)):
+        names.check_path(path)
+    return value
+
+
+Bind = Annotated[Constant | str, BeforeValidator(_bind)]
+
+
+def state_path(bind: Constant | str) -> str | None:
+    """`customer.id` of `state.customer.id`."""
+    return bind.removeprefix("state.") if isinstance(bind, str) and bind.startswith("state.") else None
+
+
+def route_name(bind: Constant | str) -> str | None:
+    """`customer_id` of `route.customer_id`, which the route that dispatched the agent must bind."""
+    return bind.removeprefix("route.") if isinstance(bind, str) and bind.startswith("route.") else None
+
+
+def same_bind(a: Bind, b: Bind) -> bool:
+    return same(a.const, b.const) if isinstance(a, Constant) and isinstance(b, Constant) else a == b
+
+
 class ToolResource(Value):
-    bind: dict[EntryName, Constant] = Field(default={}, description="Arguments that the model neither sees nor sets.")
+    bind: dict[EntryName, Bind] = Field(default={}, description="Arguments that the model neither sees nor sets.")
     permission: ToolPermission | None = Field(default=None, description="By default only destructive tools ask.")
     approval_timeout: Duration = Field(default=DurationText("1h"), description="When a question expires as a no.")
 

@@ -3,16 +3,22 @@ from typing import Annotated, TypeVar
 from pydantic import AfterValidator, Field, JsonValue
 
 from retinue.core.canonical import Document, canonical
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import Name, validate
 from retinue.spec.access import McpPolicy, SkillPolicy, ToolPolicy
 from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
 from retinue.spec.context import ContextPolicy
 from retinue.spec.environment import Environment
+from retinue.spec.flows.names import MAX_DECLARED, Declared, FlowName
+from retinue.spec.flows.routes import Route
+from retinue.spec.flows.sections import Finish, PublishPolicy, RouterPolicy, ScopePolicy
+from retinue.spec.flows.slots import Slot
+from retinue.spec.flows.verifiers import Verifier, forbidden_writes
 from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
 from retinue.spec.units import MAX_ENTRIES
+from retinue.spec.views import View
 from retinue.spec.workspace import FILES_EDITOR, InstructionFile, Workspace, distinct_paths
 
 SCHEMA_VERSION = 2
@@ -62,6 +68,28 @@ class AgentConfig(Section):
     workspace: Workspace = section_field(Workspace, "Where the instruction files are kept.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
     budget: Budget = section_field(Budget, "What one run may use.")
+    scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
+    state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
+        default={},
+        max_length=MAX_DECLARED,
+        title="Slots",
+        description="What a conversation holds, by name. Each write records its writer and time.",
+    )
+    verifiers: Annotated[dict[FlowName, Verifier], Editor(View.FLOW, Control.JSON, "Verifiers")] = Field(
+        default={},
+        max_length=MAX_DECLARED,
+        title="Verifiers",
+        description="The ways in which code finds out who a visitor is, by id.",
+    )
+    router: RouterPolicy = section_field(RouterPolicy, "How one of its open routes is chosen.")
+    routes: Annotated[dict[FlowName, Route], Editor(View.FLOW, Control.JSON, "Routes")] = Field(
+        default={},
+        max_length=MAX_DECLARED,
+        title="Routes",
+        description="Where a request may go, by name. Each has a gate and one target.",
+    )
+    finish: Finish = section_field(Finish, "What it returns as a sub-agent.")
+    publish: PublishPolicy = section_field(PublishPolicy, "Its output filter, and what publishing needs.")
     metadata: Annotated[dict[str, JsonValue], Editor(Tab.ADVANCED, Control.JSON, "Your own data")] = Field(
         default={}, title="Metadata", description="A JSON object that Retinue keeps and never interprets."
     )
@@ -81,7 +109,15 @@ C = TypeVar("C", bound=AgentConfig)
 
 
 def parse_config(kind: type[C], document: Document) -> C:
-    config = validate(kind, document)
+    """Checks the shape, and the references of a flow to its own parts."""
+    names = Declared.of(document)
+    problems = list(forbidden_writes(names))
+    try:
+        config = validate(kind, document, names)
+    except Refused as refused:
+        raise Refused(*refused.problems, *problems) from None
+    if problems:
+        raise Refused(*problems)
     if len(canonical(document).encode()) > MAX_DOCUMENT_BYTES:
         raise refusal(Code.LIMIT_EXCEEDED, "The limit is 8 MiB for an agent with all its files.")
     return config

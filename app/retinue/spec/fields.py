@@ -10,6 +10,7 @@ from pydantic.fields import FieldInfo
 
 from retinue.core.canonical import Json
 from retinue.core.paths import Path, format_path
+from retinue.core.validation import fields_of
 from retinue.spec.base import Editor, MergesByKey, Section
 from retinue.spec.config import AgentConfig
 
@@ -39,7 +40,7 @@ class FieldSpec:
 
 
 def _walk(section: type[Section], prefix: Path) -> Iterator[FieldSpec]:
-    for name, info in section.model_fields.items():
+    for name, info in fields_of(section).items():
         if isinstance(info.annotation, type) and issubclass(info.annotation, Section):
             yield from _walk(info.annotation, (*prefix, name))
         else:

@@ -1,0 +1,1 @@
+"""The fields of a flow, and the rules that follow from them alone."""

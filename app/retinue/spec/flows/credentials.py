@@ -1,0 +1,50 @@
+"""Where a flow holds credentials, and how they are kept from view."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from retinue.core.canonical import Json
+from retinue.core.paths import Path
+from retinue.spec.config import AgentConfig
+from retinue.spec.environment import SecretRef
+from retinue.spec.flows.texts import REDACTED
+from retinue.spec.flows.verifiers import JwtVerifier
+
+_PLACES = (
+    ("verifiers", "*", "secret"),
+    ("routes", "*", "a2a", "auth", "token"),
+    ("routes", "*", "a2a", "auth", "client_secret"),
+)
+
+
+@dataclass(frozen=True)
+class HeldCredential:
+    path: Path
+    value: SecretRef | str = field(repr=False)
+    destination: tuple[str | None, ...]  # All that decides where it is sent. A verifier's secret is sent nowhere.
+
+
+def credentials(config: AgentConfig) -> Iterator[HeldCredential]:
+    for name, verifier in sorted(config.verifiers.items()):
+        if isinstance(verifier, JwtVerifier) and verifier.secret:
+            yield HeldCredential(("verifiers", name, "secret"), verifier.secret, ())
+    for name, route in sorted(config.routes.items()):
+        if route.a2a and (auth := route.a2a.auth):
+            for key in ("token", "client_secret"):
+                if value := getattr(auth, key):
+                    destination = route.a2a.card_url, auth.kind.value, auth.scheme
+                    yield HeldCredential(("routes", name, "a2a", "auth", key), value, destination)
+
+
+def masked(value: Json, path: Path = ()) -> Json:
+    """A document, or the value at a path of one, without plain credentials. It need not be valid. References stay."""
+    places = [place for place in _PLACES if _leads_to(path, place)]
+    if not places or value is None:
+        return value
+    if any(len(place) == len(path) for place in places):
+        return value if isinstance(value, dict) and value.keys() <= SecretRef.model_fields.keys() else REDACTED
+    return {key: masked(item, (*path, key)) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _leads_to(path: Path, place: Path) -> bool:
+    return len(path) <= len(place) and all(want in ("*", step) for step, want in zip(path, place, strict=False))

@@ -1,0 +1,96 @@
+"""Keeps identifiers that no trusted source gave out of an answer."""
+
+import json
+import string
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from retinue.core.canonical import Json, canonical
+from retinue.core.patterns import compiled
+from retinue.core.validation import storable
+from retinue.spec.flows.sections import FilterAction, OutputFilter
+
+WITHHELD = "This answer was withheld, because it held details that could not be confirmed."
+REDACTION = "[redacted]"
+
+
+class FilterOutcome(StrEnum):
+    """What the output filter did to an answer."""
+
+    PASSED = "passed"
+    WITHHELD = "withheld"
+    REDACTED = "redacted"
+
+
+@dataclass(frozen=True)
+class Trusted:
+    """A slot's value that the model didn't write, a successful tool result or a staff answer: text, or any JSON."""
+
+    value: Json
+    arguments: Json = None  # For a tool result: what the model itself passed. Their echo vouches for nothing.
+
+
+@dataclass(frozen=True)
+class Filtered:
+    outcome: FilterOutcome
+    text: str  # What the visitor gets.
+    patterns: list[str] = field(default_factory=list)  # The names of those with an untrusted match.
+
+
+def filter_answer(rules: OutputFilter, answer: str, sources: Iterable[Trusted]) -> Filtered:
+    texts = [(list(_texts(source.value)), list(_texts(source.arguments))) for source in sources]
+    untrusted: dict[str, list[tuple[int, int]]] = {}
+    for name, pattern in sorted(rules.patterns.items()):
+        if spans := list(_spans(pattern, answer)):
+            known = {found for given, echoed in texts for found in _matches(pattern, given) - _matches(pattern, echoed)}
+            if unknown := [(start, end) for start, end in spans if answer[start:end] not in known]:
+                untrusted[name] = unknown
+    if not untrusted:
+        return Filtered(FilterOutcome.PASSED, answer)
+    if rules.action is FilterAction.WITHHOLD:
+        return Filtered(FilterOutcome.WITHHELD, WITHHELD, list(untrusted))
+    pieces, done = [], 0
+    for start, end in sorted(span for spans in untrusted.values() for span in spans):
+        if start >= done:
+            pieces += [answer[done:start], REDACTION]
+        done = max(done, end)
+    return Filtered(FilterOutcome.REDACTED, "".join(pieces) + answer[done:], list(untrusted))
+
+
+def _matches(pattern: str, texts: list[str]) -> set[str]:
+    return {text[start:end] for text in texts for start, end in _spans(pattern, text)}
+
+
+def _spans(pattern: str, text: str) -> Iterator[tuple[int, int]]:
+    """A match that cuts a run of digits or letters takes in the rest: `\\d{4}` must not find 1234 in 12345."""
+    done = 0
+    for found in compiled(pattern).finditer(storable(text)):
+        start, end = found.span()
+        if start == end or end <= done:
+            continue
+        while start > done and _same_run(text[start - 1], text[start]):
+            start -= 1
+        while end < len(text) and _same_run(text[end - 1], text[end]):
+            end += 1
+        done = end
+        yield start, end
+
+
+def _same_run(a: str, b: str) -> bool:
+    return any(a in kind and b in kind for kind in (string.digits, string.ascii_letters))
+
+
+def _texts(value: Json) -> Iterator[str]:
+    """Tools often answer with JSON as text, whose escapes would hide or lengthen a match."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value, parse_float=str, parse_int=str)
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif value is not None:
+        yield canonical(value)
