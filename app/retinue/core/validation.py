@@ -126,6 +126,11 @@ def _problem(kind: type[BaseModel], details: ErrorDetails) -> Problem:
     return Problem(Code.INVALID, message, path)
 
 
+def class_within(annotation: Any) -> type[BaseModel] | None:
+    """The Pydantic class inside an optional, list or map annotation."""
+    return next(_classes_within(annotation), None)
+
+
 def _classes_within(annotation: Any) -> Iterator[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from retinue.core.canonical import Document, Json, same
 from retinue.core.paths import Path, format_path
 from retinue.spec.fields import FIELDS, field_of
+from retinue.spec.flows.credentials import masked
 from retinue.spec.patch import Leaves, Patch, leaves
 
 _ORDER = {path: index for index, path in enumerate(FIELDS)}
@@ -12,9 +13,14 @@ _ORDER = {path: index for index, path in enumerate(FIELDS)}
 
 @dataclass(frozen=True)
 class Change:
+    """For showing: it never holds a plain credential. `changed_leaves` has the values themselves."""
+
     path: Path
     before: Json
     after: Json
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "after", masked(self.after, self.path))
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,9 @@ class Comparison:
     saved: Json
     submitted: Json
     is_submitted: bool
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "submitted", masked(self.submitted, self.path))
 
     @property
     def overlaps(self) -> bool:
@@ -40,10 +49,15 @@ def _paths(*sides: Leaves) -> list[Path]:
     return sorted({path for side in sides for path in side}, key=position)
 
 
-def diff(before: Document, after: Document) -> list[Change]:
+def changed_leaves(before: Document, after: Document) -> Leaves:
+    """The edits of the patch that turns one into the other."""
     old, new = leaves(before), leaves(after)
-    changes = (Change(path, old.get(path), new.get(path)) for path in _paths(old, new))
-    return [change for change in changes if not same(change.before, change.after)]
+    return {path: new.get(path) for path in _paths(old, new) if not same(old.get(path), new.get(path))}
+
+
+def diff(before: Document, after: Document) -> list[Change]:
+    old = leaves(before)
+    return [Change(path, old.get(path), value) for path, value in changed_leaves(before, after).items()]
 
 
 def compare(base: Document, saved: Document, submitted: Document, patch: Patch) -> list[Comparison]:

@@ -86,7 +86,3 @@ class Slot(Value):
             least, most = getattr(self, low), getattr(self, high)
             if least is not None and most is not None and least > most:
                 yield (high,), f"Must be at least {low}, which is {least}."
-
-
-def in_display_order(slots: dict[str, Slot]) -> list[str]:
-    return sorted(slots, key=lambda name: (slots[name].order is None, slots[name].order or 0, name))

@@ -1,0 +1,74 @@
+"""A flow's credentials on their way in: who may bind them, and how plain ones become sealed secrets."""
+
+import hmac
+from itertools import chain, count
+
+from retinue.catalog.changes import begin_change
+from retinue.catalog.secrets.store import create_secret, list_secrets, reveal
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, Problem, Refused
+from retinue.spec.config import AgentConfig, NamedConfig
+from retinue.spec.environment import SecretRef
+from retinue.spec.flows.credentials import HeldCredential, credentials
+
+
+def plain_credentials(config: AgentConfig) -> list[HeldCredential]:
+    return [held for held in credentials(config) if isinstance(held.value, str)]
+
+
+def check_credentials(actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
+    """Anyone who edits may keep or drop a secret. Giving one, or sending one elsewhere, takes an admin."""
+    if actor.may(Permission.ADMINISTER):
+        return
+    old, problems = list(credentials(before)) if before else [], []
+    for held in credentials(after):
+        alike = [was for was in old if was.value == held.value]
+        if not any(was.destination == held.destination for was in alike):
+            what = "change where a secret is sent" if alike else "bind a secret to an agent"
+            problems.append(Problem(Code.FORBIDDEN, f"Only an admin can {what}.", format_path(held.path)))
+    if problems:
+        raise Refused(*problems)
+
+
+def require_sealed(config: AgentConfig) -> None:
+    """For a draft or an inline config that is about to be previewed or run, and so written to a snapshot."""
+    message = "This is a plain secret. Save first, which seals it."
+    if plain := plain_credentials(config):
+        raise Refused(*(Problem(Code.INVALID, message, format_path(held.path)) for held in plain))
+
+
+def seal_credentials(
+    session: Session, actor: Actor, owner: str, before: AgentConfig | None, config: NamedConfig
+) -> NamedConfig:
+    """The config with a reference for each plain credential. `owner` starts the names of the new secrets.
+
+    A changed value becomes a new secret, since older revisions, a live version and copies refer to the old one.
+    """
+    plain = plain_credentials(config)
+    if not plain:
+        return config
+    check_credentials(actor, before, config)
+    begin_change(session, actor)
+    taken = {secret.name for secret in list_secrets(session, actor)}
+    bound = {held.path: held.value for held in credentials(before)} if before else {}
+    document = config.document()
+    for held in plain:
+        ref, value = bound.get(held.path), str(held.value)
+        if not (isinstance(ref, SecretRef) and ref.secret in taken and _holds(session, ref, value)):
+            stem = f"{owner}.{held.path[1]}.{held.path[-1]}"[:120]
+            name = next(free for free in chain([stem], (f"{stem}-{n}" for n in count(2))) if free not in taken)
+            create_secret(session, actor, name, value, f"From {format_path(held.path)} of the agent {config.name}.")
+            taken.add(name)
+            ref = SecretRef(secret=name)
+        holder = document
+        for step in held.path[:-1]:
+            holder = holder[str(step)]
+        holder[str(held.path[-1])] = ref.model_dump(exclude_defaults=True)
+    return NamedConfig.model_validate(document)
+
+
+def _holds(session: Session, ref: SecretRef, value: str) -> bool:
+    """So that sending the same file again changes nothing."""
+    return ref.version is None and hmac.compare_digest(reveal(session, ref.secret).encode(), value.encode())

@@ -1,0 +1,201 @@
+"""What typing and the buttons of the Flow view do to the draft. Its maps are replaced whole, as any other."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from itertools import pairwise
+
+from retinue.agents.drafts import Writer, edit_draft, get_draft
+from retinue.agents.heads import Lock, get_agent
+from retinue.agents.revisions import get_revision
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document, Json
+from retinue.core.db import Session
+from retinue.core.paths import Path, is_within, parse_path
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.validation import Value, validate
+from retinue.spec.diff import changed_leaves
+from retinue.spec.flows.names import Declared, FlowName, as_map
+from retinue.spec.flows.renaming import renamed
+from retinue.spec.flows.routes import TARGETS
+from retinue.spec.units import EntryName
+from retinue.web.flow_groups import Action, Group, value_at
+from retinue.web.flow_inputs import ABSENT, Input
+from retinue.web.flow_route_forms import new_target, route_names, routes_section
+from retinue.web.flow_state_forms import PATTERNS, patterns_section, slot_names, slots_section, verifiers_section
+
+_MAPS: tuple[Path, ...] = (("state",), ("verifiers",), ("routes",), PATTERNS)
+_GONE = "This is no longer in your draft, which was changed elsewhere. Reload the page."
+
+
+class _FlowKey(Value):
+    name: FlowName
+
+
+class _AnyKey(Value):
+    name: EntryName
+
+
+def form_of(document: Document) -> Group:
+    names = Declared.of(document)
+    parts = [
+        slots_section(names),
+        verifiers_section(names),
+        routes_section(document, names),
+        patterns_section(document),
+    ]
+    return Group("section", (), "Flow", parts)
+
+
+def change_draft(
+    session: Session,
+    actor: Actor,
+    agent_id: str,
+    revision: int,
+    change: Callable[[Document, Document], Path],
+    writer: Writer | None = None,
+) -> Path:
+    """`change` edits the drafted document in place, is also given the revision's, and says where it worked.
+
+    It starts from the revision that the page showed, so what was saved since is a conflict and is not overwritten.
+    """
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    seen = get_revision(session, agent, revision).stored.fields
+    before = get_draft(session, actor, agent).patch.apply(seen)
+    after = deepcopy(before)
+    place = change(after, seen)
+    edit_draft(session, actor, agent_id, revision, changed_leaves(before, after), writer)
+    return place
+
+
+def keep_flow_typing(
+    session: Session, actor: Actor, agent_id: str, revision: int, texts: dict[str, str], writer: Writer | None
+) -> dict[str, str]:
+    """Takes the texts of the controls inside a flow's maps, and returns the others."""
+    paths = {name: parse_path(name) for name in texts}
+    inner = [name for name, path in paths.items() if any(is_within(path[:-1], outer) for outer in _MAPS)]
+
+    def type_in(document: Document, seen: Document) -> Path:
+        for name in inner:
+            inputs = (node for node in form_of(document).walk() if isinstance(node, Input))
+            control = next((control for control in inputs if control.address == paths[name]), None)
+            if control is None:
+                raise refusal(Code.NOT_FOUND, _GONE, name)
+            _put(document, control.path, control.read(texts[name], value_at(seen, control.path)), control.owner)
+        return ()
+
+    try:
+        if inner:
+            change_draft(session, actor, agent_id, revision, type_in, writer)
+    except Refused as refused:  # The page offers to drop the text of the control that a conflict names.
+        problem = refused.problems[0]
+        control = next((name for name in inner if name.startswith(problem.path or "")), problem.path)
+        raise Refused(replace(problem, path=control)) from None
+    return {name: text for name, text in texts.items() if name not in inner}
+
+
+def _put(document: Document, path: Path, value: Json, keep: Path) -> None:
+    """ABSENT takes the value out, and with it each map below `keep` that this leaves empty."""
+    holder: Json = document
+    for step, inner in pairwise(path):
+        if not isinstance(value_at(holder, (step,)), list if isinstance(inner, int) else dict):
+            holder[step] = {}
+        holder = holder[step]
+    if value is not ABSENT:
+        holder[path[-1]] = value
+        return
+    if value_at(holder, path[-1:]) is not ABSENT:
+        del holder[path[-1]]
+    if not holder and len(path) - 1 > len(keep):
+        _put(document, path[:-1], ABSENT, keep)
+
+
+def group_at(document: Document, path: Path, offers: Callable[[Group], object]) -> Group:
+    """Only what the form offers can be done."""
+    for node in form_of(document).walk():
+        if isinstance(node, Group) and node.path == path and offers(node):
+            return node
+    raise refusal(Code.NOT_FOUND, _GONE)
+
+
+def _free_key(document: Document, path: Path, name: str) -> str:
+    validate(_FlowKey if path in _MAPS else _AnyKey, {"name": name})
+    if name in as_map(value_at(document, path)):
+        raise refusal(Code.CONFLICT, f'"{name}" is there already.', "name")
+    return name
+
+
+def add_entry(document: Document, path: Path, name: str, kind: str) -> Path:
+    adding = group_at(document, path, lambda group: group.adding).adding
+    assert adding
+    if adding.kinds and kind not in dict(adding.kinds):
+        raise refusal(Code.INVALID, f"Must be one of {', '.join(dict(adding.kinds))}.", "kind")
+    place = (*path, _free_key(document, path, name))
+    _put(document, place, adding.make(kind), path)
+    return place
+
+
+def rename_entry(document: Document, path: Path, name: str) -> Path:
+    group_at(document, path, lambda group: group.style == "entry")
+    if name != path[1]:
+        document.update(renamed(document, str(path[0]), str(path[1]), _free_key(document, path[:1], name)))
+    return path[0], name
+
+
+def act(document: Document, path: Path, op: str, kind: str) -> Path:
+    def offers(group: Group) -> bool:
+        offered: list[Action] = [*group.actions, *group.additions]
+        return any((action.op, action.kind) == (op, kind) for action in offered)
+
+    group_at(document, path, offers)
+    node = value_at(document, path)
+    match op:
+        case "insert":
+            return _insert(document, path, kind)
+        case "remove":
+            return _remove(document, path)
+        case "raise":
+            order = route_names(document)
+            place = order.index(str(path[1]))
+            order[place - 1 : place + 1] = order[place], order[place - 1]
+            _put(document, ("router", "order"), order, ())
+            return path
+        case "retarget":
+            target = {kind: node[kind]} if kind in as_map(node) else new_target(kind)
+            _put(document, path, {key: v for key, v in as_map(node).items() if key not in TARGETS} | target, path)
+            return (*path, kind)
+        case "wrap":
+            node = _wrapped(kind, node)
+        case "unwrap":
+            node = node["not"]
+        case "switch":
+            node = {kind: node["any" if kind == "all" else "all"]}
+    _put(document, path, node, path)
+    return path
+
+
+def _wrapped(kind: str, node: Json) -> Json:
+    return {kind: node if kind == "not" else [node]}
+
+
+def _insert(document: Document, path: Path, kind: str) -> Path:
+    leaf = {"slot": next(iter(slot_names(Declared.of(document))), ""), "set": True}
+    new, node = leaf if kind == "leaf" else _wrapped(kind, leaf), value_at(document, path)
+    if node is ABSENT or node is None:
+        _put(document, path, new, path)
+        return path
+    key = next((key for key in ("all", "any") if isinstance(as_map(node).get(key), list)), None)
+    parts = [*node[key], new] if key else [node, new]
+    _put(document, path, {key or "all": parts}, path)
+    return (*path, key or "all", len(parts) - 1)
+
+
+def _remove(document: Document, path: Path) -> Path:
+    """A group that loses its last condition stays, and is refused: no gate opens as a side effect."""
+    while path[0] == "routes" and path[2:3] == ("when",) and path[-1] == "not":
+        path = path[:-1]
+    _put(document, path, ABSENT, path[:-1] if isinstance(path[-1], int) else path[:2])
+    order = value_at(document, ("router", "order"))
+    if path[:-1] == ("routes",) and isinstance(order, list):
+        _put(document, ("router", "order"), [name for name in order if name != path[1]], ())
+    return path[:-1]
