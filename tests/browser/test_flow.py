@@ -71,7 +71,7 @@ def test_a_flow_with_a_nested_condition_is_built_through_the_forms(page, api):
     expect(field(amount, "Maximum")).to_be_focused()
     expect(field(amount, "Maximum")).to_have_value("lots")
     field(amount, "Maximum").fill("100")
-    expect(page.locator("#flow-in-words")).to_contain_text("customer is set and (amount is set, 5 or not (amount")
+    expect(page.locator("#flow-in-words")).to_contain_text("customer is set and (amount is 5 or not (amount")
 
     choose(amount, "Actions", "Rename…")
     field(dialog(page), "Name").fill("total")

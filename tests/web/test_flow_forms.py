@@ -102,6 +102,14 @@ def test_typing_over_another_save_or_another_tab_is_a_conflict(api):
     assert (conflict.status_code, "theirs" in conflict.text, "Mine" in conflict.text) == (409, True, True)
 
 
+def test_what_a_check_compares_follows_the_type_of_its_slot(api):
+    state, when = {"n": {"type": "integer"}, "s": {"type": "string"}}, {"slot": "n", "eq": 5, "in": [5, 6]}
+    agent = api.create(state=state, routes={"r": {"human": {}, "when": when}})
+    type_in(api, agent, {"routes.r.when.slot": "s"})
+    saved = api.ok("saveDraft", "agent { document }", id=agent["id"])["agent"]["document"]
+    assert saved["routes"]["r"]["when"] == {"slot": "s", "eq": "5", "in": ["5", "6"]}
+
+
 def test_a_draft_of_any_shape_is_shown_with_its_faults(api):
     agent = api.create()
     odd = {"a": 5, "b c": {"when": {"all": 1}, "bind": [], "a2a": {"auth": "x"}, "kind": [], "type": {}, "set_by": 3}}

@@ -11,7 +11,7 @@ from retinue.agents.revisions import get_revision
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
-from retinue.core.paths import Path, is_within, parse_path
+from retinue.core.paths import Path, format_path, is_within, parse_path
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import Value, validate
 from retinue.spec.diff import changed_leaves
@@ -77,11 +77,7 @@ def keep_flow_typing(
 
     def type_in(document: Document, seen: Document) -> Path:
         for name in inner:
-            inputs = (node for node in form_of(document).walk() if isinstance(node, Input))
-            control = next((control for control in inputs if control.address == paths[name]), None)
-            if control is None:
-                raise refusal(Code.NOT_FOUND, _GONE, name)
-            _put(document, control.path, control.read(texts[name], value_at(seen, control.path)), control.owner)
+            _type(document, seen, paths[name], texts[name])
         return ()
 
     try:
@@ -92,6 +88,21 @@ def keep_flow_typing(
         control = next((name for name in inner if name.startswith(problem.path or "")), problem.path)
         raise Refused(replace(problem, path=control)) from None
     return {name: text for name, text in texts.items() if name not in inner}
+
+
+def _inputs(document: Document) -> dict[Path, Input]:
+    return {node.address: node for node in form_of(document).walk() if isinstance(node, Input)}
+
+
+def _type(document: Document, seen: Document, address: Path, text: str) -> None:
+    inputs = _inputs(document)
+    if (control := inputs.get(address)) is None:
+        raise refusal(Code.NOT_FOUND, _GONE, format_path(address))
+    _put(document, control.path, control.read(text, value_at(seen, control.path)), control.owner)
+    if address[-1] == "slot":  # Whether 5 is a number or text depends on the slot, so it is read again.
+        for compared in (inputs.get((*address[:-1], check)) for check in ("eq", "in")):
+            if compared and compared.text and compared.kind is not _inputs(document)[compared.address].kind:
+                _type(document, seen, compared.address, compared.text)
 
 
 def _put(document: Document, path: Path, value: Json, keep: Path) -> None:

@@ -18,7 +18,7 @@ COMBINATORS = {"all": "All of", "any": "Any of", "not": "Not"}
 _CONDITION: TypeAdapter[Condition | None] = TypeAdapter(Condition | None)
 _ADDITIONS = [Action("Check of a slot", "insert", "leaf"), *(Action(t, "insert", k) for k, t in COMBINATORS.items())]
 _WRAPS = [Action(f"Put inside “{title}”", "wrap", kind) for kind, title in COMBINATORS.items()]
-_PRESENCE = (("", "Either"), ("true", "Set"), ("false", "Not set"))
+_PRESENCE = (("", "No check"), ("true", "Set"), ("false", "Not set"))
 _AUTH_KINDS = (("", "None"), ("bearer", "Bearer token"), ("api_key", "API key"), ("oauth_client_credentials", "OAuth"))
 
 
@@ -74,7 +74,7 @@ def _route(name: str, names: Declared, is_first: bool) -> Group:
         REMOVE,
     ]
     gate = "always" if route.get("when") is None else f"when {gate_words(route)}"
-    summary = f"{' '.join(filter(None, target_words(route)))}, {gate}"
+    summary = f"{': '.join(filter(None, target_words(route)))} · {gate}"
     return Group("entry", fields.path, name, items, summary, actions=actions)
 
 

@@ -89,7 +89,8 @@ def describe(condition: Condition | None) -> str:
     if condition is None:
         return "always"
     if isinstance(condition, Leaf):
-        return f"{condition.slot} is {', '.join(check.words for check in _checks(condition, None, _ANY_TIME))}"
+        words = [check.words for check in _checks(condition, None, _ANY_TIME)]
+        return f"{condition.slot} is {', '.join(words[1:] if condition.set and words[1:] else words)}"
     if isinstance(condition, Not):
         return f"not ({describe(condition.not_)})"
     parts = (f"({describe(p)})" if isinstance(p, AllOf | AnyOf) else describe(p) for p in parts_of(condition))
