@@ -60,7 +60,8 @@ def test_a_draft_hides_its_plain_secret_and_does_not_run_before_it_is_saved(api,
     api.ok("editDraft", id=agent["id"], expectedRevision=1, changes={"routes": routes})
     draft = api.agent(agent["id"], "draft { changes { after } problems { path } }")["draft"]
     assert draft == {"changes": [{"after": remote("***REDACTED***")}], "problems": []}
-    review, view = (api.http.get(f"/agents/{agent['id']}/{page}").text for page in ("dialogs/review", "flow"))
+    pages = ("dialogs/review", "flow", "advanced")
+    review, view, yaml = (api.http.get(f"/agents/{agent['id']}/{page}").text for page in pages)
     assert "***REDACTED***" in review
     assert "Saving seals it" in view
 
@@ -71,4 +72,15 @@ def test_a_draft_hides_its_plain_secret_and_does_not_run_before_it_is_saved(api,
 
     api.ok("saveDraft", id=agent["id"])
     assert token_of(api, agent) == {"secret": f"{agent['id']}.carrier.token"}
-    assert "plain-value" not in review + view + json.dumps(refused) + shared.dump()
+    assert "plain-value" not in review + view + yaml + json.dumps(refused) + shared.dump()
+
+
+def test_a_document_with_a_plain_secret_is_planned_and_applied_without_showing_it(api, shared):
+    agent = api.create()
+    text = json.dumps({"routes": remote(unique("plain-value"))})
+    request = {"text": text, "agentId": agent["id"], "expectedRevision": 1}
+    plan = api.ok("planDocument", "operations { summary after }", **request)
+    applied = api.ok("applyDocument", "operations { summary after }", **request, idempotencyKey=unique("key"))
+    assert [operation["after"] for operation in plan["operations"]] == [remote("***REDACTED***")]
+    assert token_of(api, agent) == {"secret": f"{agent['id']}.carrier.token"}
+    assert "plain-value" not in json.dumps([plan, applied]) + shared.dump()
