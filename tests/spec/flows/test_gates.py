@@ -90,7 +90,7 @@ def test_generated_gates_agree_with_a_plain_evaluator_and_hide_trusted_values(tr
 
 
 @settings(max_examples=150)
-@given(trees)
+@given(trees | trees.map(lambda tree: {"all": [{"slot": "a", "set": True}, {"not": tree}]}))
 def test_the_publish_check_never_accepts_a_gate_that_opens_without_trusted_provenance(tree):
     config = config_of(tree, bind={name: f"state.{name}" for name in SLOTS})
     accepted = SLOTS.keys() - {problem.path.rpartition(".")[2] for problem in untrusted_binds(config)}
