@@ -22,6 +22,7 @@ from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, assess_agents, resolve
 from retinue.spec.config import AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
+from retinue.spec.flows.credentials import masked
 from retinue.wiring import AGENT_HOLDERS
 from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
@@ -144,11 +145,12 @@ class Agent:
             saved = agent.stored.document(session)
             problems = drafts.draft_problems(session, actor, agent, draft, saved)
             conflicts = [] if problems else [row for row in drafts.compare_draft(session, agent, draft) if row.overlaps]
+            drafted = draft.patch.apply(saved)
             old, new = (
                 resolve(session, actor, Selection(agent.id, draft=d)).assessment.capabilities
-                for d in (False, not problems)
+                for d in (False, not problems and masked(drafted) == drafted)
             )
-            changes = diff(saved, draft.patch.apply(saved))
+            changes = diff(saved, drafted)
             return DraftReview(
                 draft.base_revision, changes, problems, conflicts, new.gained_over(old), old.gained_over(new)
             )

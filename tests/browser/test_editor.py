@@ -40,7 +40,9 @@ def test_with_every_field_set_a_rename_changes_one_path_and_an_idle_tab_writes_n
 
 def test_every_ordinary_field_can_be_set_in_the_form(page, api, model, shared):
     wanted = leaves(every_field(model, shared.outside) | {"system_prompt": "One\nTwo"})
-    ordinary = [spec for spec in FIELDS.values() if spec.editor.control is not Control.FILES]
+    ordinary = [
+        spec for spec in FIELDS.values() if spec.editor.control is not Control.FILES and spec.editor.tab in list(Tab)
+    ]
     agent = api.create()
     page.goto(f"/agents/{agent['id']}")
     for spec in ordinary:

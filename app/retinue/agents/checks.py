@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from retinue.agents.credentials import check_credentials
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -11,6 +12,7 @@ from retinue.spec.config import AgentConfig
 
 def check_change(session: Session, actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
     """Only what changed is checked, so a value that has become invalid doesn't block other edits."""
+    check_credentials(actor, before, after)
     root = after.workspace.root
     if root and root != (before and before.workspace.root):
         allowed_folder(session.database.settings, root)

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from retinue.agents import search
 from retinue.agents.checks import check_change
+from retinue.agents.credentials import seal_credentials
 from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.revisions import get_revision
@@ -26,6 +27,7 @@ from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import Identifier, Value, validate
 from retinue.spec.config import SCHEMA_VERSION, NamedConfig, parse_config
 from retinue.spec.diff import Comparison, compare, diff
+from retinue.spec.flows.credentials import masked
 from retinue.spec.patch import Patch
 
 _ADVANCE = update(AgentRow).where(
@@ -71,7 +73,7 @@ def create_agent(
     if document.get("name") != name:
         raise refusal(Code.INVALID, "The changes give the agent another name than the one beside them.", "name")
     config = parse_config(NamedConfig, document)
-    request = [agent_id, config.document()]
+    request = [agent_id, masked(config.document())]
     key = once(
         session,
         actor,
@@ -96,6 +98,7 @@ def insert_agent(
 ) -> int:
     """`note` says where a config that the actor didn't write is from. `message` is their own label for it."""
     check_change(session, actor, None, config)
+    config = seal_credentials(session, actor, slug(agent_id or config.name), None, config)
     fields, texts = split(config.document())
     files, now = hashes(texts), clock.now()
     candidates = free_ids(session, config.name) if agent_id is None else [validate(_ChosenId, {"id": agent_id}).id]
@@ -168,7 +171,7 @@ def _save(
     note: str | None = None,
     message: str | None = None,
 ) -> SavedAgent:
-    config = parse_config(NamedConfig, document)
+    config = seal_credentials(session, actor, head.id, head.stored.config, parse_config(NamedConfig, document))
     document = config.document()
     changes = diff(saved, document)
     if not changes:

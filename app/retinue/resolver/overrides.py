@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from retinue.core.canonical import same
 from retinue.core.globs import Globs
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.spec.access import ToolPolicy
-from retinue.spec.calls import CallAction, ToolPermission, ToolResource
+from retinue.spec.calls import CallAction, ToolPermission, ToolResource, same_bind
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.patch import Patch
 
@@ -52,7 +51,7 @@ def _lifted_rules(before: ToolPolicy, after: ToolPolicy) -> Iterator[tuple[Path,
     for name in sorted(before.resources.keys() | after.resources.keys()):
         old, new = (policy.resources.get(name, ToolResource()) for policy in (before, after))
         for argument, bound in old.bind.items():
-            if argument not in new.bind or not same(bound.const, new.bind[argument].const):
+            if argument not in new.bind or not same_bind(bound, new.bind[argument]):
                 yield ("tools", "resources", name, "bind", argument), "change a bound argument"
         if strictness(new.permission) < strictness(old.permission):
             yield ("tools", "resources", name, "permission"), "lift an approval"

@@ -5,6 +5,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from retinue.agents.checks import check_change
+from retinue.agents.credentials import require_sealed
 from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
@@ -140,6 +141,7 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     adjusts = selection.config is not None or selection.draft or selection.overrides
     actor.require(Permission.EDIT if adjusts else Permission.READ)
     agent, config, managed, layers = _base(session, actor, selection, lock)
+    require_sealed(config)
     for source, patch in (
         (ValueSource.CONVERSATION, selection.conversation_overrides),
         (ValueSource.OVERRIDE, selection.overrides),

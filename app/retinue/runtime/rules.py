@@ -17,6 +17,7 @@ from retinue.spec.calls import (
     CallAction,
     CallPolicy,
     Comparator,
+    Constant,
     ToolPermission,
     ToolResource,
     is_number,
@@ -43,7 +44,8 @@ class Verdict:
 def bound_arguments(authorities: Sequence[Authority], name: str) -> Document:
     """Where a child and its parent bind the same argument, the parent's value holds."""
     resources = (authority.policy.resources.get(name) for authority in reversed(authorities))
-    return {argument: bound.const for resource in resources if resource for argument, bound in resource.bind.items()}
+    binds = {argument: bound for resource in resources if resource for argument, bound in resource.bind.items()}
+    return {argument: bound.const if isinstance(bound, Constant) else None for argument, bound in binds.items()}
 
 
 def visible_schema(authorities: Sequence[Authority], tool: Tool) -> Document:

@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from retinue.core.validation import Value
+from retinue.spec.views import View
 
 
 class Section(Value):
@@ -50,7 +51,7 @@ class Control(StrEnum):
 class Editor:
     """Where and how the editor shows a field."""
 
-    tab: Tab
+    tab: Tab | View
     control: Control
     group: str = ""
     rows: int = 3

@@ -20,8 +20,10 @@ from retinue.resolver.resolution import Selection, resolve
 from retinue.spec.base import Control, Tab
 from retinue.spec.fields import field_of
 from retinue.spec.patch import leaves
+from retinue.spec.views import View
 from retinue.web.document import document_parts
 from retinue.web.editor_state import EditorState, field_at_fault, groups_on, load_state, tab_of
+from retinue.web.flow_edits import keep_flow_typing
 from retinue.web.form_values import from_text
 from retinue.web.frame import show_view
 from retinue.web.rendering import TEMPLATES
@@ -36,9 +38,10 @@ async def editor_state(visit: Visit) -> EditorState:
     return await visit.read(load_state, visit.path["id"])
 
 
-def current_tab(visit: Visit) -> Tab:
+def current_tab(visit: Visit) -> Tab | View:
+    name = visit.path.get("tab") or visit.text("tab") or Tab.GENERAL
     try:
-        return Tab(visit.path.get("tab") or visit.text("tab") or Tab.GENERAL)
+        return View.FLOW if name == View.FLOW else Tab(name)
     except ValueError:
         raise refusal(Code.NOT_FOUND, "There is no such tab.") from None
 
@@ -47,7 +50,7 @@ async def show_editor(visit: Visit, **context: Any) -> Response:
     return await _show_tab(visit, await editor_state(visit), current_tab(visit), **context)
 
 
-async def _show_tab(visit: Visit, state: EditorState, tab: Tab, status: int = 200, **context: Any) -> Response:
+async def _show_tab(visit: Visit, state: EditorState, tab: Tab | View, status: int = 200, **context: Any) -> Response:
     parts = await document_parts(visit, state) if tab is Tab.ADVANCED else {}
     return await show_view(visit, state, "configure", status, tab=tab, **parts, **context)
 
@@ -74,6 +77,7 @@ def _edit(
     session: Session, actor: Actor, agent_id: str, revision: int, texts: dict[str, str], writer: drafts.Writer | None
 ) -> None:
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    texts = keep_flow_typing(session, actor, agent_id, revision, texts, writer)
     seen = leaves(get_revision(session, agent, revision).stored.document(session))
     edits = {}
     for name, text in texts.items():
@@ -132,7 +136,7 @@ async def discard(visit: Visit) -> Response:
 async def _go_on(visit: Visit) -> Response:
     if visit.text("to"):
         return visit.redirect("agents", visit.text("to"))
-    if visit.text("view") not in ("", "configure"):
+    if visit.text("view") not in ("", "configure", "flow"):
         return visit.redirect("agents", visit.path["id"], visit.text("view"))
     return await show_editor(visit)
 

@@ -19,6 +19,7 @@ from retinue.spec.base import Tab
 from retinue.spec.diff import Change
 from retinue.spec.fields import FIELDS, FieldSpec, field_of
 from retinue.spec.patch import Leaves, leaves
+from retinue.spec.views import View
 from retinue.web.form_values import to_text
 
 
@@ -95,11 +96,11 @@ def field_at_fault(problem: Problem) -> FieldSpec | None:
     return field_of(parse_path(problem.path)) if problem.path else None
 
 
-def tab_of(problem: Problem) -> Tab | None:
+def tab_of(problem: Problem) -> Tab | View | None:
     return _tab_at(parse_path(problem.path)) if problem.path else None
 
 
-def groups_on(tab: Tab) -> dict[str, list[FieldSpec]]:
+def groups_on(tab: Tab | View) -> dict[str, list[FieldSpec]]:
     groups: dict[str, list[FieldSpec]] = {}
     for field in FIELDS.values():
         if field.editor.tab is tab:
@@ -122,7 +123,7 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     return replace(state, drafted=assess(session, catalog, config, config.workspace.files, grants))
 
 
-def _tab_at(path: Path) -> Tab | None:
+def _tab_at(path: Path) -> Tab | View | None:
     field = field_of(path)
     if field is None:
         return Tab.ADVANCED if path[0] in ("yaml", "secrets", "api_keys", "revisions") else None

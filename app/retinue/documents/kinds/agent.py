@@ -15,6 +15,7 @@ from retinue.documents.kinds.base import Kind, Saved, Write, compact
 from retinue.runtime.records import run_footprint
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
+from retinue.spec.flows.credentials import masked
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
 
 
@@ -49,6 +50,9 @@ class AgentKind(Kind):
         if saved and (problems := file_problems(saved.fields, document)):
             raise Refused(*problems)
         return document | compact(management)
+
+    def masked(self, fields: Document) -> Document:
+        return dict(masked(fields))
 
     def shown(self, fields: Document) -> Document:
         model: Any = fields.get("model")
