@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from retinue.agents.credentials import check_credentials
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.catalog.programs.sandbox import Sandbox, narrowest
 from retinue.core.actor import Actor, Permission
@@ -20,6 +21,7 @@ _Faults = Iterator[tuple[tuple[str, ...], str]]  # A path within `environment`, 
 def check_change(session: Session, actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
     """Only what changed is checked, so a value that has become invalid doesn't block other edits."""
     settings, root = session.database.settings, after.workspace.root
+    check_credentials(actor, before, after)
     if root and root != (before and before.workspace.root):
         allowed_folder(settings, root)
     old, new = before.environment if before else Environment(), after.environment

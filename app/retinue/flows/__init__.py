@@ -1,0 +1,1 @@
+"""Slots, verifiers, routes and their targets, as a run uses them."""
