@@ -1,0 +1,106 @@
+"""The `host_jwt` check: the site that hosts the chat vouches for its visitor with a signed token."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import delete
+from sqlmodel import col
+
+from retinue.core import clock
+from retinue.core.canonical import Document, Json, json_hash
+from retinue.core.db import Database, Session
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.validation import unstorable
+from retinue.flows.identity_tables import SpentToken
+from retinue.spec.flows.verifiers import JwtVerifier
+from retinue.spec.units import length_of
+
+LEEWAY = timedelta(seconds=30)  # For a host whose clock differs from ours.
+MAX_TOKEN = 16_000
+_KEPT = timedelta(hours=1)  # Past expiry, so that a server whose clock is ahead doesn't sweep a row that others need.
+
+
+@dataclass(frozen=True)
+class Identity:
+    values: dict[str, Json] = field(repr=False)  # By slot. Whoever writes them checks them against the slots.
+    issuer: str
+    jti: str | None
+    expires_at: datetime
+
+
+async def check_token(database: Database, verifier: JwtVerifier, token: str) -> Identity:
+    """Raises FORBIDDEN for a fault of the token, and another code for one of the verifier. It spends nothing."""
+    from retinue.flows.identity_signatures import signed_claims  # The JOSE library is slow to import.
+
+    if not (verifier.algorithm and verifier.issuer and verifier.audience):
+        raise refusal(Code.NOT_READY, "The verifier needs an algorithm, an issuer and an audience.")
+    if len(token) > MAX_TOKEN:
+        raise _refused(f"is longer than {MAX_TOKEN:,} characters")
+    claims = await signed_claims(database, verifier, verifier.algorithm, token.strip())
+    if any(unstorable(claims)):
+        raise _refused("holds a value that can't be stored")
+    if _claim(claims, "iss") != verifier.issuer:
+        raise _refused("is from another issuer")
+    audience = _claim(claims, "aud")
+    if verifier.audience not in (audience if isinstance(audience, list) else [audience]):
+        raise _refused("is for another audience")
+    expires_at = _check_times(claims, verifier.max_lifetime)
+    jti = claims.get("jti")
+    if not isinstance(jti, str | None):
+        raise _refused('has a "jti" that is not text')
+    values = {
+        slot: _claim(claims, source)
+        if isinstance(source, str)
+        else {part: _claim(claims, name) for part, name in source.items()}
+        for slot, source in verifier.claims.items()
+    }
+    return Identity(values, verifier.issuer, jti, expires_at)
+
+
+def spend_token(session: Session, identity: Identity) -> None:
+    """Call in the transaction that writes its values. A token without a `jti` is good until it expires."""
+    now = clock.now()
+    _check_expiry(identity.expires_at, now)
+    if identity.jti is None:
+        return
+    if not session.insert_new(
+        SpentToken(hash=json_hash([identity.issuer, identity.jti]), expires_at=identity.expires_at)
+    ):
+        raise _refused("has been used already")
+    session.run(delete(SpentToken).where(col(SpentToken.expires_at) < now - _KEPT))
+
+
+def _refused(cause: str) -> Refused:
+    return refusal(Code.FORBIDDEN, f"The token {cause}.")
+
+
+def _claim(claims: Document, name: str) -> Json:
+    if claims.get(name) is None:
+        raise _refused(f'has no "{name}" claim')
+    return claims[name]
+
+
+def _time(claims: Document, name: str) -> datetime:
+    value = _claim(claims, name)
+    if type(value) not in (int, float) or not 0 <= value < 10**11:
+        raise _refused(f'has an "{name}" that is not a time in seconds since 1970')
+    return datetime.fromtimestamp(value, UTC)
+
+
+def _check_expiry(expires_at: datetime, now: datetime) -> None:
+    if expires_at + LEEWAY <= now:
+        raise _refused("has expired")
+
+
+def _check_times(claims: Document, max_lifetime: str) -> datetime:
+    now, issued_at, expires_at = clock.now(), _time(claims, "iat"), _time(claims, "exp")
+    _check_expiry(expires_at, now)
+    if issued_at > now + LEEWAY:
+        raise _refused("was issued in the future")
+    if claims.get("nbf") is not None and _time(claims, "nbf") > now + LEEWAY:
+        raise _refused("is not valid yet")
+    if expires_at <= issued_at:
+        raise _refused("expires before it was issued")
+    if expires_at - issued_at > length_of(max_lifetime):
+        raise _refused(f"lives longer than {max_lifetime}, the verifier's max_lifetime")
+    return expires_at
