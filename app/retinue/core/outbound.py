@@ -103,8 +103,8 @@ async def fetch(
                 if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
                     return answer
                 target = parse_url(str(url.join(answer.headers["location"])))
-                if stays and _origin(target) != _origin(url):
-                    message = f"{url.host} redirects to another origin, {_origin(target)}. That is not followed."
+                if stays and origin(target) != origin(url):
+                    message = f"{url.host} redirects to another origin, {origin(target)}. That is not followed."
                     raise refusal(Code.FORBIDDEN, message)
                 if answer.status == 303 or (answer.status < 303 and method == "POST"):
                     method, content = "GET", None
@@ -121,7 +121,7 @@ def _port(url: httpx2.URL) -> int:
     return _PORTS[url.scheme] if url.port is None else url.port
 
 
-def _origin(url: httpx2.URL) -> str:
+def origin(url: httpx2.URL) -> str:
     return f"{url.scheme}://{url.host}:{_port(url)}"
 
 
