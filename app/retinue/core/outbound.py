@@ -69,13 +69,16 @@ def parse_url(text: str) -> httpx2.URL:
     return url
 
 
+def is_listed(settings: Settings, url: httpx2.URL) -> bool:
+    host = url.host.rstrip(".")
+    bracketed = f"[{host}]" if ":" in host else host
+    return not {host, bracketed, f"{bracketed}:{_port(url)}"}.isdisjoint(settings.outbound_allow)
+
+
 async def allowed_addresses(settings: Settings, url: httpx2.URL) -> list[str]:
     """What the host resolves to, if all of that is allowed. Connect to these, since a second look-up may differ."""
     addresses = await _resolve(url)
-    host = url.host.rstrip(".")
-    bracketed = f"[{host}]" if ":" in host else host
-    is_listed = not {host, bracketed, f"{bracketed}:{_port(url)}"}.isdisjoint(settings.outbound_allow)
-    if not is_listed and not all(map(is_public, addresses)):
+    if not is_listed(settings, url) and not all(map(is_public, addresses)):
         message = f"{url.host} is not a public address. An operator can list it in RETINUE_OUTBOUND_ALLOW."
         raise refusal(Code.FORBIDDEN, message)
     return addresses
@@ -91,6 +94,7 @@ async def fetch(
     seconds: float = 30,
     max_bytes: int = MAX_BYTES,
     set_by_admin: bool = False,
+    follows: bool = True,
 ) -> Answer:
     """An origin that was `set_by_admin` may be private. Neither it, nor headers or content, is redirected elsewhere."""
     url = parse_url(address)
@@ -100,7 +104,7 @@ async def fetch(
             for _ in range(MAX_REDIRECTS + 1):
                 addresses = await (_resolve(url) if set_by_admin else allowed_addresses(settings, url))
                 answer = await _request(url, addresses, method, headers or {}, content, max_bytes)
-                if answer.status not in (301, 302, 303, 307, 308) or "location" not in answer.headers:
+                if not (follows and answer.status in (301, 302, 303, 307, 308) and "location" in answer.headers):
                     return answer
                 target = parse_url(str(url.join(answer.headers["location"])))
                 if stays and origin(target) != origin(url):

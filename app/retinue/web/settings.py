@@ -9,6 +9,7 @@ from retinue.catalog.current import read_catalog
 from retinue.catalog.secrets import store as secrets
 from retinue.core.actor import Role
 from retinue.core.problems import Code, refusal
+from retinue.flows.notices.webhooks import secret_users
 from retinue.resolver.impact import agents_by_secret
 from retinue.web.guard import cookie_name
 from retinue.web.visit import Pages, Visit
@@ -107,6 +108,7 @@ async def list_secrets(visit: Visit) -> Response:
         secrets=await visit.read(secrets.list_secrets),
         catalog=await visit.read(read_catalog),
         bound=await agents_by_secret(visit.database, visit.actor),
+        webhooks=await visit.read(secret_users),
     )
 
 
