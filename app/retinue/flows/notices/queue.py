@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import delete
 from sqlmodel import col, select
@@ -28,14 +29,13 @@ def queue_notices(
     text = " ".join(f"{agent_name} is waiting for a person{place}.".split())
     for channel in dict.fromkeys(map(NoticeChannel, channels)):
         recipients = _recipients(session, channel, inbox_label)
-        shared = {"pause_id": pause_id, "channel": channel.value, "text": text, "created_at": now}
+        notice = partial(Notice, pause_id=pause_id, channel=channel.value, text=text, created_at=now)
         for recipient_id, recipient in recipients.items():
-            session.insert_new(Notice(**shared, recipient_id=recipient_id, recipient=recipient, due_at=now))
+            session.insert_new(notice(recipient_id=recipient_id, recipient=recipient, due_at=now))
         if not recipients:
             is_push = channel is NoticeChannel.PUSH
             cause = "Nobody has turned push on." if is_push else f"No {channel.capitalize()} webhook is set."
-            failed = Notice(**shared, recipient_id="", recipient="Nobody", state=NoticeState.FAILED, cause=cause)
-            session.insert_new(failed)
+            session.insert_new(notice(recipient_id="", recipient="Nobody", state=NoticeState.FAILED, cause=cause))
     session.run(delete(Notice).where(col(Notice.created_at) < now - KEPT))
     session.after_commit.append(lambda: wake(session.database))
 
