@@ -15,6 +15,7 @@ from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
+from retinue_graph.memory import MemoryMutation, MemoryQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
@@ -34,6 +35,7 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 class Query(
     SkillQuery,
     McpQuery,
+    MemoryQuery,
     ProgramQuery,
     CatalogQuery,
     PresetQuery,
@@ -51,6 +53,7 @@ class Query(
 class Mutation(
     SkillMutation,
     McpMutation,
+    MemoryMutation,
     ProgramMutation,
     CatalogMutation,
     PresetMutation,

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import psycopg
 
-from tests.bench import agents, tools
+from tests.bench import agents, memory, tools
 from tests.bench.timing import compare
 from tests.support import postgres
 from tests.support.installation import Installation, unique
 from tests.support.model_server import ModelServer
 
-SUITES = (agents, tools)
+SUITES = (agents, tools, memory)
 
 
 def main():

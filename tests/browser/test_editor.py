@@ -50,7 +50,7 @@ def test_every_ordinary_field_can_be_set_in_the_form(page, api, model, shared):
             case Control.MODEL | Control.CHOICE:
                 control.select_option(text)
             case Control.MODE:
-                page.get_by_role("radio", name=re.compile(f"^{text.title()}")).check()
+                page.get_by_role("radio", name=re.compile(f"^{text.replace('_', ' ').capitalize()}")).check()
             case Control.FLAG:
                 control.check()
             case _:

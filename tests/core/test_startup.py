@@ -13,12 +13,14 @@ from retinue.catalog.secrets.store import create_secret, list_secrets, reveal
 from retinue.core.problems import Refused
 from retinue.core.sealing import Keyring
 from retinue.core.startup import alembic_config, migrate
+from retinue.memory.tables import SEARCH_TABLE
 
 
 def test_the_migrations_make_the_declared_tables_and_can_be_undone(installation):
     with installation.database() as database:
         with database.write_engine.begin() as connection:
-            assert compare_metadata(MigrationContext.configure(connection), SQLModel.metadata) == []
+            declared = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith(SEARCH_TABLE)}
+            assert compare_metadata(MigrationContext.configure(connection, opts=declared), SQLModel.metadata) == []
             config = alembic_config()
             config.attributes["connection"] = connection
             command.downgrade(config, "base")

@@ -22,6 +22,11 @@ class AccessMode(StrEnum):
     NONE = "none"
 
 
+def _mode(tab: Tab, picker: str, nouns: str) -> Editor:
+    meanings = "All that are enabled and granted, now and later", "Only those that you select", f"No {nouns}"
+    return Editor(tab, Control.MODE, picker=picker, meanings=meanings)
+
+
 def _selected(tab: Tab, picker: str) -> Editor:
     return Editor(tab, Control.NAMES, picker=picker, only_selected=True)
 
@@ -29,7 +34,7 @@ def _selected(tab: Tab, picker: str) -> Editor:
 class ToolPolicy(Section):
     """The Programs that an agent may use, and the rules for calling them and MCP tools."""
 
-    mode: Annotated[AccessMode, Editor(Tab.PROGRAMS, Control.MODE, picker="tools")] = Field(
+    mode: Annotated[AccessMode, _mode(Tab.PROGRAMS, "tools", "Programs")] = Field(
         default=AccessMode.ALL, title="Programs", description=_MODE
     )
     allowed: Annotated[Names, _selected(Tab.PROGRAMS, "programs")] = Field(
@@ -63,7 +68,7 @@ class ToolPolicy(Section):
 class SkillPolicy(Section):
     """The skills that an agent may load. A skill authorises no tool."""
 
-    mode: Annotated[AccessMode, Editor(Tab.SKILLS, Control.MODE, picker="skills")] = Field(
+    mode: Annotated[AccessMode, _mode(Tab.SKILLS, "skills", "skills")] = Field(
         default=AccessMode.ALL, title="Skills", description=_MODE
     )
     allowed: Annotated[Names, _selected(Tab.SKILLS, "skills")] = Field(
@@ -88,7 +93,7 @@ class SkillPolicy(Section):
 class McpPolicy(Section):
     """The MCP servers whose tools an agent is offered."""
 
-    mode: Annotated[AccessMode, Editor(Tab.MCP, Control.MODE, picker="mcp")] = Field(
+    mode: Annotated[AccessMode, _mode(Tab.MCP, "mcp", "servers")] = Field(
         default=AccessMode.ALL, title="MCP servers", description=_MODE
     )
     allowed: Annotated[Names, _selected(Tab.MCP, "mcp")] = Field(
