@@ -26,6 +26,7 @@ from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
+from retinue_graph.specialists import SpecialistMutation
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,7 @@ class Query(
 class Mutation(
     DocumentMutation,
     KeyMutation,
+    SpecialistMutation,
     SkillMutation,
     McpMutation,
     ProgramMutation,

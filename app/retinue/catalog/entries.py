@@ -43,7 +43,7 @@ class Tool(Entry):
 
     parameters: Document  # A JSON Schema of an object.
     risk: Risk
-    source: str  # "builtin", "function", "application" or "mcp".
+    source: str  # "builtin", "function", "agentic", "application" or "mcp".
     category: str  # Groups the picker. For an MCP tool, its server.
     server: str | None = None
     needs_cwd: bool = False

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from retinue.cli import access, agents, documents, models, run, server
+from retinue.cli import access, agents, documents, models, run, server, specialists
 from retinue.cli.output import print_problems
 from retinue.core.problems import Refused
 
@@ -18,6 +18,7 @@ app.command(cls=documents.PlanCommand)(documents.apply)
 app.command()(documents.pull)
 app.command()(documents.export)
 app.command()(documents.schema)
+app.command()(specialists.install_specialists)
 app.add_typer(agents.app, name="agents")
 app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")

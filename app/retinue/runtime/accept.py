@@ -62,7 +62,6 @@ class _Input(Value):
 
 def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> Run:
     actor.require(Permission.EDIT)
-    validate(_Input, {"message": request.message, "response_schema": request.response_schema})
     selection = request.selection
     patches = (selection.config, selection.conversation_overrides, selection.overrides)
     fingerprint = [
@@ -87,7 +86,11 @@ def cancel_run(session: Session, actor: Actor, run_id: str) -> Run:
     run = get_run(session, actor, run_id)
     if run.finished_at is None:
         with suppress(journal.Superseded):
-            journal.finish(session, journal.Claim(lineage(session, run_id)[0].id), RunStatus.CANCELLED)
+            journal.finish(
+                session,
+                journal.Claim(next(r.id for r in lineage(session, run_id) if r.finished_at is None)),
+                RunStatus.CANCELLED,
+            )
             record(session, actor, "run.cancel", run_id)
     session.refresh(run)
     return run
@@ -164,6 +167,15 @@ def add_run(
 
 
 def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> str:
+    run, _ = accept_run(session, actor, request, launcher.lease)
+    launcher.launch(session, run.id, run.stretch)
+    return run.id
+
+
+def accept_run(
+    session: Session, actor: Actor, request: RunRequest, lease: str | None, parent: Run | None = None
+) -> tuple[Run, Resolution]:
+    validate(_Input, {"message": request.message, "response_schema": request.response_schema})
     options, switched = request.options, False
     if request.conversation_id is None:
         conversation = new_conversation(actor, request.message)
@@ -176,12 +188,11 @@ def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launc
     if switched and not options.keep_history:
         conversation.context_from = conversation.last_run + 1
     message, schema = request.message, request.response_schema
-    run = add_run(session, actor, conversation, resolution, message, schema, launcher.lease, options=options)
+    run = add_run(session, actor, conversation, resolution, message, schema, lease, parent, options)
     if switched:
         event = AgentSwitched(agent_id=run.snapshot["agent_id"], disclosed=options.keep_history)
         journal.append(session, journal.Claim(run.id), event)
-    launcher.launch(session, run.id, run.stretch)
-    return run.id
+    return run, resolution
 
 
 def _continue(session: Session, actor: Actor, conversation: Conversation, selection: Selection) -> Resolution:

@@ -126,7 +126,7 @@ class Delegated(Payload):
     kind = "delegated"
     call_id: str = Field(description="The call that began it.")
     run_id: str = Field(description="The child.")
-    agent_id: str = Field(description="The child's agent.")
+    agent_id: str | None = Field(description="The child's agent. Null for an inline config.")
     withheld: list[str] = Field(description="Tools and skills of the child's that this run may not pass on, up to 20.")
 
 

@@ -70,9 +70,9 @@ def from_caller(
         raise refusal(Code.INVALID, f"Nodes need the history to be selected, and it is {mode}.", "context_nodes")
     if mode is HistoryMode.SELECTED:
         return _selected(session, actor, options.context_nodes)
-    if mode is HistoryMode.INHERIT and parent:
+    if mode is HistoryMode.INHERIT and parent and options.caller_conversation_id is None:
         return _fold(session, _in_context(session, parent.conversation_id, parent.context_from, parent.number))
-    if options.caller_conversation_id is None or parent:
+    if options.caller_conversation_id is None:
         return []
     caller = session.get(Conversation, options.caller_conversation_id)
     if caller is None or caller.user_id != actor.user_id:

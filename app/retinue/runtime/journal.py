@@ -91,6 +91,11 @@ def label_of(session: Session, run_id: str) -> Document | None:
     return label
 
 
+def hold(session: Session, claim: Claim) -> None:
+    """Lock the run for this transaction, if the claim still holds."""
+    _advance(session, claim, 0)
+
+
 def take_up(session: Session, run_id: str, stretch: int) -> Run:
     """Begin a new attempt, which shuts out any earlier one."""
     run = session.scalars(_RUN, {"run": run_id}).one()

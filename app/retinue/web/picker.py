@@ -17,7 +17,13 @@ from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/picker")
 
-SOURCES = {"builtin": "Built in", "function": "Functions", "application": "Applications", "mcp": "MCP tools"}
+SOURCES = {
+    "builtin": "Built in",
+    "function": "Functions",
+    "agentic": "Agentic",
+    "application": "Applications",
+    "mcp": "MCP tools",
+}
 
 
 @dataclass(frozen=True)

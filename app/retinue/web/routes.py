@@ -31,6 +31,7 @@ from retinue.web import (
     settings,
     sign_in,
     skills,
+    specialists,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -80,6 +81,7 @@ _MODULES = (
     program_forms,
     sign_in,
     skills,
+    specialists,
     agents,
     chat,
     document,
