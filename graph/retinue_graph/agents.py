@@ -9,6 +9,8 @@ from retinue.agents.heads import SavedAgent
 from retinue.core.paging import Window
 from retinue.core.paths import parse_path
 from retinue.core.problems import Refused
+from retinue.documents import editing
+from retinue.documents.outcome import Receipt
 from retinue.spec.config import NamedConfig
 from retinue.spec.diff import Comparison
 from retinue.wiring import AGENT_HOLDERS
@@ -27,6 +29,7 @@ from retinue_graph.common import (
 )
 from retinue_graph.config import Changes, FieldConflict, to_patch
 from retinue_graph.context import Info
+from retinue_graph.keys import ReceiptType
 
 
 @strawberry.type(description="The result of a change to an agent.")
@@ -99,6 +102,11 @@ class SaveDraftInput(IdInput):
 class RebaseDraftInput(AgentAtRevisionInput):
     keep_mine: list[str] | None = optional("Paths that keep the draft's value.")
     keep_saved: list[str] | None = optional("Paths that keep the saved value.")
+
+
+@strawberry.type(description="The result of saving a draft.")
+class SaveDraftPayload(AgentPayload):
+    receipts: list[Receipt] = doc("The keys that its YAML asked for.", list[ReceiptType], default_factory=list)
 
 
 @strawberry.type
@@ -193,11 +201,10 @@ class AgentMutation:
         return AgentPayload(agent=await info.context.read(heads.get_agent, input.id))
 
     @answering
-    async def save_draft(self, info: Info, input: SaveDraftInput) -> AgentPayload:
-        """Save your draft as a new revision. It expects the revision that the draft began from."""
-        return AgentPayload(
-            agent=await info.context.write(drafts.save_draft, input.id, input.on_conflict is OnConflict.MERGE)
-        )
+    async def save_draft(self, info: Info, input: SaveDraftInput) -> SaveDraftPayload:
+        """Save your draft, with the commands of its YAML. It expects the revision that the draft began from."""
+        outcome = await info.context.write(editing.save_draft, input.id, input.on_conflict is OnConflict.MERGE)
+        return SaveDraftPayload(agent=await info.context.read(heads.get_agent, input.id), receipts=outcome.receipts)
 
     @answering
     async def discard_draft(self, info: Info, input: IdInput) -> AgentPayload:

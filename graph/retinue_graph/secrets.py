@@ -41,6 +41,11 @@ class RotateSecretInput(AtRevisionInput):
     value: str = doc("It is sealed, and never shown again.")
 
 
+@strawberry.input(description="A change to what is said about a secret.")
+class UpdateSecretInput(AtRevisionInput):
+    description: str = doc("What it is for.")
+
+
 @strawberry.type
 class SecretQuery:
     @computed("All secrets, by name.", list[SecretType])
@@ -62,6 +67,13 @@ class SecretMutation:
         """Add a version. The next request uses it, also in runs that are under way."""
         return SecretPayload(
             secret=await info.context.write(store.rotate_secret, input.id, input.expected_revision, input.value)
+        )
+
+    @answering
+    async def update_secret(self, info: Info, input: UpdateSecretInput) -> SecretPayload:
+        """Describe a secret. Its value stays."""
+        return SecretPayload(
+            secret=await info.context.write(store.describe_secret, input.id, input.expected_revision, input.description)
         )
 
     @answering

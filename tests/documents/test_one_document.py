@@ -56,6 +56,24 @@ def test_any_valid_config_survives_yaml_out_and_in_and_so_do_comments_and_key_or
     survives()
 
 
+def test_what_yaml_could_not_hold_is_not_a_valid_config_either(api):
+    def nested(levels):
+        return {"a": nested(levels - 1)} if levels else 1
+
+    agent = api.create(metadata=nested(48))
+    assert done(plan_one(api, api.agent(agent["id"], "yaml")["yaml"])) == []
+    assert [code for code, _ in faults(api.try_update(agent, {"metadata": nested(49)}))] == ["LIMIT_EXCEEDED"]
+    assert faults(api.try_update(agent, {"metadata": {"constructor": 1}})) == [("INVALID", "metadata.constructor")]
+
+
+def test_a_key_ends_with_its_agent_and_does_not_reach_a_namesake(api):
+    agent = api.create()
+    token = api.ok("createApiKey", "token", agentId=agent["id"], name="k", scope="AGENT")["token"]
+    api.ok("deleteAgent", id=agent["id"], expectedRevision=1)
+    api.create(agent["name"])
+    assert Client(api.url, token).http.post("/graphql", json={"query": "{ __typename }"}).status_code == 401
+
+
 def test_the_compact_document_has_no_defaults_and_no_file_text(api):
     agent = api.create(
         "Compact", model={"provider": "p", "id": "m:1"}, tools={"mode": "ALL"}, workspace={"files": {"a.md": "Text"}}

@@ -12,6 +12,7 @@ from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent,
 from retinue.agents.saving import insert_agent, lock_head, position
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm
 from retinue.audit.log import record
+from retinue.auth.credentials import keys_of, withdraw_keys
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import bump
@@ -51,6 +52,9 @@ def shared_references(agent: SavedAgent) -> list[str]:
         "Skills": config.skills.allowed,
         "MCP servers": config.mcp.allowed,
         "Memory spaces": [ref for ref in config.memory.named if ref != SELF],
+        "Project": list(filter(None, [config.environment.project])),
+        "Environment profile": list(filter(None, [config.environment.profile])),
+        "Secrets": sorted({ref.secret for _, ref in config.environment.bindings()}),
     }
     if config.environment.cwd:
         references.append(f"The working folder {config.environment.cwd}")
@@ -94,7 +98,7 @@ def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) ->
     counts = (agent.revision, "revision"), (files, "managed file"), (drafts, "unsaved draft"), (grants, "grant")
     default = Problem(Code.IN_USE, "This is the default agent. Make another one the default first.")
     own = Footprint(
-        [counted(count, noun) for count, noun in counts if count],
+        [counted(count, noun) for count, noun in (*counts, (len(keys_of(session, agent.key)), "API key")) if count],
         shared_references(agent),
         [default] if agent.is_default else [],
     )
@@ -119,6 +123,7 @@ def delete_agent(
         raise Refused(*blockers)
     for table in (RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
+    withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)
     tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone))

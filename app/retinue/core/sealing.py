@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from retinue.core.problems import Code, refusal
 
+REDACTED = "***REDACTED***"  # What stands for a sealed value wherever one would be shown.
 _NONCE_BYTES = 12
 
 

@@ -78,6 +78,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f' Did you mean "{near[0]}"?' if near else ""
 
 
+def reserved_key(key: str) -> str:
+    return f'"{key}" is not allowed as a key, since JavaScript gives it a meaning.'
+
+
 def storable(text: str) -> str:
     """For text from outside, which can't be sent back to be corrected."""
     return _UNSTORABLE.sub("\ufffd", text)

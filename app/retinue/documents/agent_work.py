@@ -7,7 +7,6 @@ from dataclasses import replace
 from retinue.agents import keys, saving
 from retinue.agents.heads import every_agent
 from retinue.catalog.secrets import store as secrets
-from retinue.catalog.secrets.descriptions import describe_secret
 from retinue.core.canonical import Json, same
 from retinue.core.paths import format_path, within_path
 from retinue.core.problems import Code, Refused, refusal
@@ -91,7 +90,7 @@ def _change_secrets(work: Work, agent_id: str, commands: SecretCommands) -> None
         with _command(path := f"secrets.update[{index}]"):
             secret = secrets.get_secret(session, actor, update.id)
             if secret.description != update.input.description:
-                describe_secret(session, actor, secret.name, secret.revision, update.input.description)
+                secrets.describe_secret(session, actor, secret.name, secret.revision, update.input.description)
                 _note(work, agent_id, path, f'Describe the secret "{secret.name}"', secret.description)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 from sqlmodel import select
 
-from retinue.catalog.secrets.store import REDACTED
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.canonical import Json, json_hash
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path, is_within, parse_path
+from retinue.core.sealing import REDACTED
 from retinue.documents.credentials import found_at
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.documents.tables import AppliedRow

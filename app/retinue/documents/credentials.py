@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from retinue.catalog.secrets.store import REDACTED, reveal
+from retinue.catalog.secrets.store import reveal
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.sealing import REDACTED
 
 FROM_ENV = "from_env"
 

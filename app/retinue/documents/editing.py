@@ -8,12 +8,12 @@ from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.managed import editable_agent
 from retinue.agents.revisions import get_revision
 from retinue.agents.saving import lock_head
-from retinue.catalog.secrets.store import REDACTED
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.sealing import REDACTED
 from retinue.documents.agent_work import write_agent
 from retinue.documents.commands import CREDENTIALS, parse_commands, split_commands, with_commands
 from retinue.documents.credentials import found_at, masked, rewritten

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from retinue.catalog.secrets.store import REDACTED
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json, canonical, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
+from retinue.core.sealing import REDACTED
 from retinue.documents.credentials import found_at, settled, with_variables
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.documents.outcome import Action, Operation, Outcome

@@ -12,7 +12,7 @@ import yaml
 from retinue.core.canonical import Document, Json
 from retinue.core.paths import Path, format_path, parse_path
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS
+from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, reserved_key
 from retinue.spec.config import MAX_DOCUMENT_BYTES
 
 MAX_VALUES = 500_000  # Keys count too. Size alone would allow four million, which take too long.
@@ -144,7 +144,7 @@ class _Reader:
             if key in entries:
                 raise self._at(event, f"This duplicate key is on line {marks[key].line + 1} already.")
             if key in RESERVED_KEYS:
-                raise self._at(event, f'"{key}" is not allowed as a key, since JavaScript gives it a meaning.')
+                raise self._at(event, reserved_key(key))
             if key == "<<" and not event.style:
                 raise self._at(event, "A merge key (<<) is not allowed. Write the values out.")
             marks[key] = event.start_mark

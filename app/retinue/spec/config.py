@@ -1,10 +1,12 @@
+from collections.abc import Iterator
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from retinue.core.canonical import Document, canonical
-from retinue.core.problems import Code, refusal
-from retinue.core.validation import Name, validate
+from retinue.core.canonical import Document, Json, canonical
+from retinue.core.paths import Path, format_path
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, Name, reserved_key, validate
 from retinue.spec.access import McpPolicy, SkillPolicy, ToolPolicy
 from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
@@ -84,7 +86,20 @@ def parse_config(kind: type[C], document: Document) -> C:
     config = validate(kind, document)
     if len(canonical(document).encode()) > MAX_DOCUMENT_BYTES:
         raise refusal(Code.LIMIT_EXCEEDED, "The limit is 8 MiB for an agent with all its files.")
+    if problems := list(_unwritable(document)):
+        raise Refused(*problems)
     return config
+
+
+def _unwritable(value: Json, path: Path = ()) -> Iterator[Problem]:
+    """What the agent's own YAML could not hold. That has one more level around the fields."""
+    if isinstance(value, dict | list) and len(path) >= MAX_DEPTH - 1:
+        yield Problem(Code.LIMIT_EXCEEDED, f"The limit is {MAX_DEPTH} levels.", format_path(path))
+    elif isinstance(value, dict | list):
+        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if step in RESERVED_KEYS:
+                yield Problem(Code.INVALID, reserved_key(str(step)), format_path((*path, step)))
+            yield from _unwritable(item, (*path, step))
 
 
 def upgrade(document: Document, schema_version: int) -> Document:

@@ -6,12 +6,12 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 from pydantic_core import PydanticCustomError
 
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import Identifier, Value
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.units import MAX_ENTRIES
 from retinue.spec.workspace import AbsolutePath
 
-REDACTED = "***REDACTED***"
 MAX_VALUE = 32_000  # Linux takes 128 KiB for one variable.
 _GROUP = "Environment"
 _FOLDER = Editor(Tab.ADVANCED, Control.LINE, _GROUP, unset="The project's, or none")

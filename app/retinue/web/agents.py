@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from retinue.agents import heads, lifecycle, memories, saving
+from retinue.agents.managed import editable_agent
 from retinue.core.actor import Permission
 from retinue.core.ids import new_id
 from retinue.web.frame import agent_list
@@ -73,6 +74,7 @@ async def delete_dialog(visit: Visit) -> Response:
 
 @pages.post("/agents/{id}/delete")
 async def delete(visit: Visit) -> Response:
+    await visit.write(editable_agent, visit.path["id"])
     keep_memory = visit.text("memory") != "delete"
     await visit.write(lifecycle.delete_agent, visit.path["id"], visit.expected_revision, AGENT_HOLDERS, keep_memory)
     return visit.redirect("agents")

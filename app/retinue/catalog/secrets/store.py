@@ -15,16 +15,20 @@ from retinue.core.cache import Cached
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import NOT_BLANK, Value, validate
-from retinue.spec.environment import REDACTED, SecretName
+from retinue.spec.environment import SecretName
 
 MIN_SCRUBBED = 6  # Removing a shorter value, such as "1" or "true", would garble unrelated text.
 
 
-class _NewSecret(Value):
+class _Described(Value):
+    description: str = Field(default="", max_length=2_000)
+
+
+class _NewSecret(_Described):
     name: SecretName
     value: Annotated[str, NOT_BLANK] = Field(max_length=65_536)
-    description: str = Field(default="", max_length=2_000)
 
 
 def list_secrets(session: Session, actor: Actor) -> list[Secret]:
@@ -57,6 +61,14 @@ def rotate_secret(session: Session, actor: Actor, name: str, expected_revision: 
     revise(session, secret, expected_revision, version=secret.version + 1, updated_at=clock.now())
     _add_version(session, actor, secret, value)
     record(session, actor, "secret.rotate", name, version=secret.version)
+    return secret
+
+
+def describe_secret(session: Session, actor: Actor, name: str, expected_revision: int, description: str) -> Secret:
+    begin_change(session, actor)
+    secret = get_secret(session, actor, name)
+    revise(session, secret, expected_revision, **dict(validate(_Described, {"description": description})))
+    record(session, actor, "secret.update", name)
     return secret
 
 

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from itertools import accumulate
 
 import yaml
 
 from retinue.catalog.skills.rules import MANIFEST, MAX_BODY_BYTES, MAX_DESCRIPTION
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import storable
+from retinue.core.validation import MAX_DEPTH, storable
 
 MAX_FRONT_MATTER = 65_536
 SPECIFIED_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")
@@ -18,6 +19,7 @@ _USUAL_KEYS = (
     *("model", "tags", "tools", "user-invocable", "version", "when_to_use"),
 )
 _KEY = re.compile(rf"^(Name|Description|{'|'.join(_USUAL_KEYS)})[ \t]*:", re.MULTILINE)
+_NESTING = {yaml.MappingStartEvent: 1, yaml.SequenceStartEvent: 1, yaml.MappingEndEvent: -1, yaml.SequenceEndEvent: -1}
 _OPENING = re.compile(r"\s*---[ \t]*(?:\r\n?|\n)")
 _CLOSING = re.compile(r"(?<![^\r\n])(?:---|\.\.\.)[ \t]*(?![^\r\n])")
 _BLANK_LINES = re.compile(r"\A\s*[\r\n]")
@@ -97,6 +99,10 @@ def _split(text: str) -> tuple[str, str]:
 def _as_yaml(header: str) -> list[tuple[str, str]] | None:
     """Each key with its text. Nodes are never built into values, so an alias can't multiply a structure."""
     try:
+        # The scanner takes quadratic time in the depth of brackets, and the C one a hundredth of that.
+        steps = (_NESTING.get(type(event), 0) for event in yaml.parse(header, yaml.CBaseLoader))
+        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+            return None
         root = yaml.compose(header, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
         return None

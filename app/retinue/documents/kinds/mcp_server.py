@@ -3,12 +3,12 @@ from retinue.catalog.entries import EntryKind
 from retinue.catalog.mcp import store
 from retinue.catalog.mcp.model import ServerChanges, ServerSettings, Transport
 from retinue.catalog.mcp.tables import ServerRow
-from retinue.catalog.secrets.store import REDACTED
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, refusal
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import validate
 from retinue.documents.kinds.base import Kind, Saved, Switched, Write, compact, set_switches, switches
 

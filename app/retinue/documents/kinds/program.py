@@ -6,12 +6,12 @@ from retinue.catalog.programs import application_store
 from retinue.catalog.programs.application import Application, checked_application
 from retinue.catalog.programs.registry import program_entries
 from retinue.catalog.programs.tables import ApplicationRow
-from retinue.catalog.secrets.store import REDACTED
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import Path, within_path
 from retinue.core.problems import Code, refusal
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import Value, validate
 from retinue.documents.kinds.base import Kind, Saved, Write, compact, set_switches
 

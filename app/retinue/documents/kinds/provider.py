@@ -8,12 +8,12 @@ from retinue.catalog.providers import model, profiles, store
 from retinue.catalog.providers.model import ModelInfo
 from retinue.catalog.providers.presets import official_url
 from retinue.catalog.providers.tables import ProviderRow
-from retinue.catalog.secrets.store import REDACTED
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import within_path
 from retinue.core.problems import Code, refusal
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import validate
 from retinue.documents.kinds.base import Kind, Saved, Write, compact
 

@@ -2,10 +2,10 @@ from pydantic import Field
 
 from retinue.catalog.current import read_catalog
 from retinue.catalog.secrets import store
-from retinue.catalog.secrets.descriptions import describe_secret
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import Value
 from retinue.documents.kinds.base import Kind, Saved, Write, compact
 
@@ -32,7 +32,7 @@ class SecretKind(Kind):
     def read(self, session: Session, actor: Actor, name: str) -> Saved | None:
         actor.require(Permission.READ)
         if row := session.get(Secret, name):
-            fields = compact(SecretFields(description=row.description, value=store.REDACTED))
+            fields = compact(SecretFields(description=row.description, value=REDACTED))
             return Saved(row.incarnation, row.revision, fields, {("value",): name})
         return None
 
@@ -45,7 +45,7 @@ class SecretKind(Kind):
         if change.changes(["value"]):
             revision = store.rotate_secret(session, actor, change.id, revision, new.value).revision
         if change.changes(["description"]):
-            describe_secret(session, actor, change.id, revision, new.description)
+            store.describe_secret(session, actor, change.id, revision, new.description)
 
     def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None:
         store.delete_secret(session, actor, name, saved.revision)
