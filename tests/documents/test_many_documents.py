@@ -168,6 +168,19 @@ def test_a_secret_that_was_rotated_here_is_not_rotated_back(api):
     assert paths(apply(api, text, variables={"V": "third-value"})) == ["value"]
 
 
+def test_a_flow_credential_comes_from_a_variable_and_is_sealed_once(api):
+    name = unique("hosted")
+    text = document("Agent", id=name, name="A", verifiers={"host": {"kind": "host_jwt", "secret": {"from_env": "V"}}})
+    first, second = ({"V": unique("value") * 3} for _ in range(2))
+    assert plan(api, text, variables=first)["plan"] != plan(api, text, variables=second)["plan"]
+    assert first["V"] not in str(applied := apply(api, text, variables=first))
+    assert "verifiers.host.secret" in paths(applied)
+    assert done(apply(api, text, variables=first)) == []
+    assert api.ok("pullDocuments", "edits { steps }", sources=sources([text]))["edits"] == []
+    assert paths(apply(api, text, variables=second))[-1] == "verifiers.host.secret"
+    assert api.agent(name)["document"]["verifiers"]["host"]["secret"] == {"secret": f"{name}.host.secret-2"}
+
+
 def test_prune_deletes_only_what_its_set_applied_and_never_a_namesake(api):
     kept, gone, remade, theirs, mine = (unique(stem) for stem in ("kept", "gone", "remade", "theirs", "set"))
     texts = [document("Agent", id=name, name=name) for name in (kept, gone)] + [document("Preset", id=remade)]

@@ -8,8 +8,7 @@ from retinue.catalog.secrets.tables import Secret
 from retinue.core.canonical import Json, json_hash
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path, is_within, parse_path
-from retinue.core.sealing import REDACTED
-from retinue.documents.credentials import found_at
+from retinue.documents.credentials import found_at, is_new
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.documents.tables import AppliedRow
 from retinue.documents.work import changed_paths
@@ -39,12 +38,15 @@ def drift(session: Session, kind: Kind, change: Write, row: AppliedRow) -> Itera
     """What has been changed here since, and the files would now overwrite."""
     assert change.saved
     overwritten = changed_paths(kind, change.saved.fields, kind.masked(change.fields))
-    yield from (path for path in changed_here(kind, change.saved, row) if path in overwritten)
+    yield from (drifted := [path for path in changed_here(kind, change.saved, row) if path in overwritten])
     versions = _versions(session, change.saved)
     for path, value in found_at(change.fields, kind.credentials).items():
         name = format_path(path)
-        is_new = value != REDACTED and not any(is_within(path, outer) for outer in overwritten)
-        if is_new and versions.get(name) != row.versions.get(name):
+        if (
+            is_new(value)
+            and versions.get(name) != row.versions.get(name)
+            and not any(is_within(path, p) for p in drifted)
+        ):
             yield path
 
 

@@ -56,19 +56,32 @@ def with_variables(fields: Document, places: Iterable[Path], variables: Mapping[
     return dict(rewritten(fields, places, fill))
 
 
+def is_new(value: Json) -> bool:
+    """Whether a credential is a value, and not what stands for one."""
+    return isinstance(value, str) and value != REDACTED
+
+
 def settled(
-    session: Session, actor: Actor, fields: Document, places: Iterable[Path], sealed: Mapping[Path, str]
+    session: Session,
+    actor: Actor,
+    fields: Document,
+    places: Iterable[Path],
+    saved: Document,
+    sealed: Mapping[Path, str],
 ) -> Document:
-    """The fields with a mask for each credential that stays as it is stored, so that only new values are left."""
+    """The fields with each credential that stays as it is stored replaced by what stands for it in `saved`."""
 
     def settle(path: Path, value: Json) -> Json:
-        if isinstance(value, str) and value != REDACTED:
+        if is_new(value):
             actor.require(Permission.ADMINISTER)  # Or a plan would tell anyone whether a guess is right.
-        is_stored = isinstance(value, str) and path in sealed and _holds(session, sealed[path], value)
-        return REDACTED if is_stored else value
+        if problems := list(misplaced_masks(value, sealed, path)):
+            raise Refused(*problems)
+        stays = (
+            isinstance(value, str) and path in sealed and (value == REDACTED or _holds(session, sealed[path], value))
+        )
+        return stored[path] if stays else value
 
-    if problems := list(misplaced_masks(fields, sealed)):
-        raise Refused(*problems)
+    stored = found_at(saved, places)
     return dict(rewritten(fields, places, settle))
 
 
@@ -86,6 +99,6 @@ def misplaced_masks(value: Json, kept: Iterable[Path], path: Path = ()) -> Itera
 
 def _holds(session: Session, secret: str, value: str) -> bool:
     try:
-        return value != REDACTED and reveal(session, secret) in (value, value.strip())
+        return reveal(session, secret) in (value, value.strip())
     except Refused:
         return False

@@ -10,7 +10,7 @@ from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents import applied
 from retinue.documents.commands import split_commands
-from retinue.documents.credentials import found_at, rewritten
+from retinue.documents.credentials import found_at, rewritten, variable_of
 from retinue.documents.envelope import Declaration
 from retinue.documents.export import File, as_file
 from retinue.documents.kinds import AGENT, KINDS
@@ -66,8 +66,12 @@ def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Save
     fields = split_commands(declaration.fields)[0] if kind is AGENT else declaration.fields
     row, declared = applied.last_applied(session, kind, name, saved), kind.leaves(fields)
     merged = kind.merge(saved.fields, with_resets(declared, row))
-    credentials = found_at(merged, kind.credentials)
-    theirs = kind.leaves(kind.check(session, actor, name, saved, kind.masked(merged)))
+    stored = found_at(saved.fields, kind.credentials)
+    found = found_at(fields, kind.credentials)
+    credentials = {path: value for path, value in found.items() if isinstance(value, str) or variable_of(value)}
+    # A pull reads no credential, and takes each that the files give for the stored one.
+    unread = rewritten(merged, credentials, lambda path, _: stored.get(path, "unread"))
+    theirs = kind.leaves(kind.check(session, actor, name, saved, unread))
     ours, shown = kind.leaves(saved.fields), kind.leaves(kind.shown(saved.fields))
     differing = changed_paths(kind, saved.fields, kind.merge({}, theirs))
     absent = [path for path in ours if path not in declared]

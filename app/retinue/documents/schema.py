@@ -32,6 +32,8 @@ def document_schema() -> Document:
         "anyOf": [{"type": "string"}, _ref(PresetCommand.__name__)]
     }
     shared["Workspace"]["properties"]["files"]["additionalProperties"] = {"type": ["string", "null"]}
+    for holder, name in (("JwtVerifier", "secret"), ("RemoteAuth", "token"), ("RemoteAuth", "client_secret")):
+        shared[holder]["properties"][name]["anyOf"].append(_VARIABLE)
     sections = (kind.__name__ for kind in Section.__subclasses__() if kind is not AgentConfig)
     for name in filter(shared.__contains__, sections):
         shared[name] = _sparse(shared[name])

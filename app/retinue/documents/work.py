@@ -7,8 +7,9 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json, canonical, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
+from retinue.core.problems import Refused
 from retinue.core.sealing import REDACTED
-from retinue.documents.credentials import found_at, settled, with_variables
+from retinue.documents.credentials import found_at, is_new, misplaced_masks, settled, with_variables
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.documents.outcome import Action, Operation, Outcome
 from retinue.spec.patch import Leaves
@@ -30,9 +31,11 @@ class Work:
 
     def checked(self, kind: Kind, name: str, saved: Saved | None, edits: Leaves) -> Write:
         """The edits merged with what is saved. Nothing is written."""
-        fields = with_variables(kind.merge(saved.fields if saved else {}, edits), kind.credentials, self.variables)
-        if kind.credentials:
-            fields = settled(self.session, self.actor, fields, kind.credentials, saved.sealed if saved else {})
+        before, sealed = (saved.fields, saved.sealed) if saved else ({}, {})
+        fields = with_variables(kind.merge(before, edits), kind.credentials, self.variables)
+        if kind.shows_masks and (problems := list(misplaced_masks(fields, sealed))):
+            raise Refused(*problems)
+        fields = settled(self.session, self.actor, fields, kind.credentials, before, sealed)
         return Write(name, saved, kind.check(self.session, self.actor, name, saved, fields), self.message)
 
     def write(self, kind: Kind, change: Write) -> None:
@@ -75,7 +78,7 @@ def operations_of(kind: Kind, change: Write) -> Iterator[Operation]:
         elif not same(was, becomes) and becomes != REDACTED:
             yield Operation(kind.name, change.id, Action.SET, name, _setting(name, was, becomes), was, becomes)
     for path, value in found_at(change.fields, kind.credentials).items():
-        if isinstance(value, str) and value != REDACTED:
+        if is_new(value):
             name = format_path(path)
             yield Operation(kind.name, change.id, Action.SET, name, f"Seal a new value for {name}")
 

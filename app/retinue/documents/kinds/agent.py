@@ -11,11 +11,12 @@ from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import Value, validate
+from retinue.documents.credentials import found_at
 from retinue.documents.kinds.base import Kind, Saved, Write, compact
 from retinue.runtime.records import run_footprint
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
-from retinue.spec.flows.credentials import masked
+from retinue.spec.flows.credentials import PLACES, masked
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
 
 
@@ -26,6 +27,8 @@ class Management(Value):
 class AgentKind(Kind):
     name, noun, folder = "Agent", "agent", "agents"
     model = NamedConfig
+    credentials = PLACES
+    shows_masks = False  # A stored credential shows as its reference.
 
     def ids(self, session: Session, actor: Actor) -> list[str]:
         return [agent.id for agent in heads.every_agent(session, actor)]
@@ -34,7 +37,8 @@ class AgentKind(Kind):
         if (agent := heads.find_agent(session, actor, name)) is None:
             return None
         fields = agent.stored.document(session) | compact(Management(managed=agent.managed))
-        return Saved(str(agent.key), agent.revision, fields)
+        sealed = {path: ref["secret"] for path, ref in found_at(fields, PLACES).items() if "version" not in ref}
+        return Saved(str(agent.key), agent.revision, fields, sealed)
 
     def leaves(self, fields: Document) -> Leaves:
         return leaves(fields)

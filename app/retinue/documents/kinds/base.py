@@ -76,6 +76,11 @@ class Kind(ABC):
         """The fields as they would be read back."""
         return compact(validate(self.model, fields))
 
+    @property
+    def shows_masks(self) -> bool:
+        """If so, a mask anywhere else in its document has been moved there."""
+        return bool(self.credentials)
+
     def masked(self, fields: Document) -> Document:
         return dict(masked(fields, self.credentials))
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from retinue.core.canonical import Json
 from retinue.core.paths import Path
+from retinue.core.sealing import REDACTED
 from retinue.spec.config import AgentConfig
 from retinue.spec.environment import SecretRef
-from retinue.spec.flows.texts import REDACTED
 from retinue.spec.flows.verifiers import JwtVerifier
 
-_PLACES = (
+PLACES: tuple[Path, ...] = (
     ("verifiers", "*", "secret"),
     ("routes", "*", "a2a", "auth", "token"),
     ("routes", "*", "a2a", "auth", "client_secret"),
@@ -38,7 +38,7 @@ def credentials(config: AgentConfig) -> Iterator[HeldCredential]:
 
 def masked(value: Json, path: Path = ()) -> Json:
     """A document, or the value at a path of one, without plain credentials. It need not be valid. References stay."""
-    places = [place for place in _PLACES if _leads_to(path, place)]
+    places = [place for place in PLACES if _leads_to(path, place)]
     if not places or value is None:
         return value
     if any(len(place) == len(path) for place in places):

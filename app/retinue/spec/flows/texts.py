@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from retinue.core.patterns import compiled
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import NOT_BLANK, raise_faults
 from retinue.spec.environment import SecretRef
 from retinue.spec.flows.names import SLOT_PATH, declared
 
-REDACTED = "***REDACTED***"
 MAX_CREDENTIAL = 16_000
 # `{{slot}}` stands for the text `{slot}`. Other braces, as in JSON, are text too.
 PLACEHOLDER = re.compile(rf"\{{(\{{{SLOT_PATH}\}})\}}|\{{({SLOT_PATH})\}}")
