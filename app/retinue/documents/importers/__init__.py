@@ -1,1 +1,1 @@
-"""A reader for each format that people already have."""
+"""One reader for each format. None of them looks at the catalog."""

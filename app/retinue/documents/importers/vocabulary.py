@@ -1,0 +1,7 @@
+"""What formats' own tools translate to: Programs, and three things that here are not tools."""
+
+WEB_SEARCH, MEMORY, SKILLS = "@web_search", "@memory", "@skills"
+
+FIND = ("list_files", "glob_files", "grep_files")
+EDIT = ("write_file", "edit_file")
+DELEGATE = ("list_agents", "delegate", "send_message", "read_run_output")

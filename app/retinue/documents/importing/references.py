@@ -1,0 +1,101 @@
+"""Rewrites the names in fields that a file gives in our own terms, and takes the credentials out of them."""
+
+import re
+from collections.abc import Iterator
+
+from retinue.core.canonical import Document, Json
+from retinue.core.paths import format_path
+from retinue.documents.importers.reading import AgentReading
+from retinue.documents.importing.credentials import is_credential
+from retinue.documents.importing.plan import MappingOutcome
+from retinue.documents.importing.scope import Scope
+
+# "*" stands for every key or item.
+_AGENTS = ("routes.*.agent", "routes.*.loop.worker", "routes.*.loop.critic", "profile.reports_to")
+_SKILLS = ("skills.allowed.*", "skills.disabled.*")
+_SERVERS = ("mcp.allowed.*", "mcp.disabled.*", "mcp.required.*", "verifiers.*.connector")
+_MODELS = ("scope.classifier_model", "router.model")
+_CREDENTIALS = ("verifiers.*.secret", "routes.*.a2a.auth.token", "routes.*.a2a.auth.client_secret")
+_VARIABLES = ("environment.env.*", "environment.secrets.*")
+
+Place = tuple[Json, str | int, tuple[str | int, ...]]  # What holds a value, its key there, and its path.
+
+
+def _places(holder: Json, pattern: str, path: tuple[str | int, ...] = ()) -> Iterator[Place]:
+    step, _, rest = pattern.partition(".")
+    keys = list(holder) if isinstance(holder, dict) else range(len(holder)) if isinstance(holder, list) else ()
+    for key in keys:
+        if step in ("*", key):
+            yield from _places(holder[key], rest, (*path, key)) if rest else [(holder, key, (*path, key))]
+
+
+def _all(document: Document, patterns: tuple[str, ...], kind: type = object) -> list[Place]:
+    places = (place for pattern in patterns for place in _places(document, pattern))
+    return [(holder, key, path) for holder, key, path in places if isinstance(holder[key], kind)]
+
+
+def rewrite_names(scope: Scope, agent: AgentReading, document: Document) -> None:
+    source = agent.source
+
+    def tools(name: str) -> list[str]:
+        return [ours for ours in scope.tools.map(agent, name) if not ours.startswith("@")]
+
+    for patterns, rename in (
+        (_AGENTS, lambda name: scope.agent_id(name, source)),
+        (_SKILLS, lambda name: scope.skills.find(name, source) or name),
+        (_SERVERS, lambda name: scope.tools.server(name, source)),
+        (("tools.presets.*",), lambda name: scope.presets.find(name, source) or name),
+        (("verifiers.*.tool",), lambda name: next(iter(tools(name)), name)),
+    ):
+        for holder, key, _ in _all(document, patterns, str):
+            holder[key] = rename(holder[key])
+    for holder, key, _ in _all(document, _MODELS):
+        model = holder.pop(key)
+        written = f"{model.get('provider')}:{model.get('id')}" if isinstance(model, dict) else model
+        if written and (target := scope.models.map(str(written))):
+            holder[key] = target
+    for holder, key, _ in _all(document, ("tools.allowed",), list):
+        holder[key] = list(dict.fromkeys(ours for name in holder[key] for ours in tools(name)))
+    for holder, key, _ in _all(document, ("tools.disabled", "tools.policies.*.tools"), list):
+        holder[key] = list(dict.fromkeys(ours for name in holder[key] for ours in scope.tools.denial(agent, name)))
+    for holder, key, _ in _all(document, ("tools.resources",), dict):
+        holder[key] = {ours: value for name, value in holder[key].items() for ours in tools(name)}
+    for holder, key, _ in _all(document, ("skills.pins",), dict):  # An imported skill starts at version 1.
+        holder[key] = {name: version for name, version in holder[key].items() if not scope.skills.find(name, source)}
+    for holder, key, path in _all(document, ("tools.policies.*.when.*.value",), list):
+        if holder.get("argument") == "agent" and "delegate" in document["tools"]["policies"][path[2]]["tools"]:
+            holder[key] = [scope.agents.find(str(name), source) or name for name in holder[key]]
+
+
+def seal(scope: Scope, agent_id: str, document: Document, dropped: list[str]) -> dict[str, str]:
+    """Leaves references in the document, and returns the new secrets by name."""
+    new: dict[str, str] = {}
+    for holder, key, path in _all(document, tuple(f"{pattern}_sealed" for pattern in _CREDENTIALS)):
+        del holder[key]  # Only the other installation can open it.
+        dropped.append(format_path(path))
+        plain = str(key).removesuffix("_sealed")
+        holder[plain] = holder.get(plain) or {"secret": _name(agent_id, (*path[:-1], plain))}
+    for holder, key, path in _all(document, (*_VARIABLES, *_CREDENTIALS)):
+        value, is_variable = holder[key], path[0] == "environment"
+        is_reference = isinstance(value, dict)
+        if not value:
+            continue
+        if not scope.is_admin:
+            del holder[key]
+            dropped.append(f"{format_path(path)}, which takes an admin")
+        elif is_reference or not is_variable or is_credential(str(key), str(value)):
+            written = str(value.get("secret")) if is_reference else _name(agent_id, path)
+            chosen = scope.secrets.chosen(written, MappingOutcome.MISSING if is_reference else MappingOutcome.SEALED)
+            if is_reference and is_variable and not chosen:
+                del holder[key]
+                dropped.append(f"{format_path(path)}, since no secret is chosen for it")
+                continue
+            holder[key] = {"secret": chosen or scope.secrets.names.fresh(written)}
+            if not (chosen or is_reference):
+                new[holder[key]["secret"]] = str(value)
+    return new
+
+
+def _name(agent_id: str, path: tuple[str | int, ...]) -> str:
+    steps = path[2:] if path[0] == "environment" else (path[1], path[-1])
+    return re.sub(r"[^A-Za-z0-9_.-]", "_", ".".join(map(str, ("agent", agent_id, *steps))))[:128]
