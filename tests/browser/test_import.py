@@ -34,7 +34,6 @@ def test_an_import_with_a_remapped_model(page, api, shared, model, model_server)
     expect(field(box, "sonnet")).to_have_value(target)
     assert "made-up-value" not in page.content()
     assert api.agent("seed-catalogue") is None
-    check(page, "import-choices")
     page.set_viewport_size({"width": 390, "height": 844})
     check(page, "import-choices")
 

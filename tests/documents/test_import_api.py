@@ -88,11 +88,11 @@ def test_an_address_gets_its_sealed_values(api, model_server):
     api.ok("importFiles", files=as_input([servers(remote={"url": url})]))
     assert model_server.requests == []
     model_server.reply("No", status=400)
-    api.ok("refreshMcpServer", id="remote")
+    refused = api.send("refreshMcpServer", id="remote")
     request = model_server.requests[0]
     assert request.path == "/mcp?api_key=in-the-query&plain=1"
     assert request.headers["authorization"] == f"Basic {b64encode(b'me:hidden').decode()}"
-    assert "in-the-query" not in json.dumps(read_server(api, "remote", "url problem"))
+    assert "in-the-query" not in json.dumps([refused, read_server(api, "remote", "url problem")])
 
 
 def test_no_credential_is_shown_back_or_stored_in_the_clear(api, shared, server):

@@ -139,6 +139,10 @@ def test_a_file_that_cannot_be_read_is_skipped_with_its_cause(path, content, cau
     assert ([agent.name for agent in reading.agents], reading.servers) == (["fine"], [])
 
 
+def test_text_may_be_pasted_with_its_code_fence():
+    assert read_one('```json\n{"a": {"command": "b"}}\n```\n').servers[0].command == "b"
+
+
 def test_a_yaml_tag_constructs_nothing():
     (agent,) = read_one("a: {role: !!python/name:os.getcwd r, goal: g, backstory: b}").agents
     assert agent.system_prompt.startswith("Role: r\n")

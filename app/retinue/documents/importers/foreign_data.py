@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-import jsonc
+import jsonc  # type: ignore[import-untyped]
 import yaml
 
 from retinue.core.canonical import Document, Json
@@ -74,8 +74,9 @@ def _storable(value: Json) -> Json:
 def _distinct(pairs: list[tuple[str, Json]]) -> Document:
     found: Document = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise refusal(Code.INVALID, f'The key "{key[:64]}" is there twice, with different values.')
+        found[key] = value
     return found
 
 

@@ -34,6 +34,7 @@ MAX_OF_A_KIND = 2_000
 MAX_SERVERS = 200
 _DATA = (paperclip_agent, dify, letta, cagent, main_spec, crewai)
 _JSON = re.compile(r"""\s*(?:[{\[]|"\s*\{|//|/\*)""")
+_FENCED = re.compile(r"```\w*[ \t]*\n(.*\n)```", re.DOTALL)
 _KEYED = re.compile(r"""^["']?[\w.-]+["']?:(?:\s|$)""", re.MULTILINE)
 _NO_FORMAT = "This is no agent, skill or list of MCP servers in a format that Retinue reads."
 _NO_FRONT_MATTER = "This has no front matter, so it is not an agent."
@@ -78,6 +79,8 @@ class _Folder:
 
     def read(self, path: str) -> Reading:
         text, name = self._text(path), path.lower()
+        if fenced := _FENCED.fullmatch(text.strip()):  # As it is copied from a README.
+            text = fenced[1]
         if not text.strip():
             raise refusal(Code.INVALID, "The file is empty.")
         if name.endswith((".yaml", ".yml")):

@@ -15,7 +15,9 @@ _SCOPES = {"per-account-channel-peer": "per-channel-peer"}
 
 
 def recognises(source: str, root: Fields) -> bool:
-    if "name" not in root or not any(key in root for key in ("model", "tools", "system_prompt", "skills", "identity")):
+    if not ("name" in root or "id" in root) or not any(
+        key in root for key in ("model", "tools", "system_prompt", "skills", "identity")
+    ):
         return False
     tools = root.peek("tools")
     return (
@@ -27,7 +29,7 @@ def recognises(source: str, root: Fields) -> bool:
 
 
 def read(source: str, root: Fields) -> Reading:
-    version = root.text("schema_version") or "1"
+    version = root.text("schema_version").removesuffix(".0") or "1"
     if version not in ("1", "2"):
         raise refusal(Code.INVALID, "Only 1 and 2 are known.", "schema_version")
     agent = AgentReading(

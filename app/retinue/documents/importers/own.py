@@ -60,7 +60,7 @@ def _agent(source: str, name: str, fields: Document) -> AgentReading:
         name=config.name,
         id_hint=name,
         aliases=[name],
-        model=config.model and str(config.model),
+        model=str(config.model) if config.model else None,
         offered=[Offered(key, (key,), value) for key, value in config.document().items() if key != "model"],
         dropped=["managed"] * bool(fields.get("managed")),
     )

@@ -17,7 +17,7 @@ def recognises(root: Fields) -> bool:
 
 
 def read(source: str, root: Fields) -> Reading:
-    if (root.text("apiVersion"), root.text("kind")) != (API_VERSION, "Agent"):
+    if (root.text("apiVersion"), root.text("kind").lower()) != (API_VERSION, "agent"):
         raise refusal(Code.INVALID, f"Of Paperclip's documents, only an Agent of {API_VERSION} is known.")
     spec = root.section("spec")
     config, instructions = spec.section("adapterConfig"), spec.section("instructions")

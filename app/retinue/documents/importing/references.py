@@ -1,7 +1,7 @@
 """Rewrites the names in fields that a file gives in our own terms, and takes the credentials out of them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from retinue.core.canonical import Document, Json
 from retinue.core.paths import format_path
@@ -40,13 +40,14 @@ def rewrite_names(scope: Scope, agent: AgentReading, document: Document) -> None
     def tools(name: str) -> list[str]:
         return [ours for ours in scope.tools.map(agent, name) if not ours.startswith("@")]
 
-    for patterns, rename in (
+    renamings: tuple[tuple[tuple[str, ...], Callable[[str], str]], ...] = (
         (_AGENTS, lambda name: scope.agent_id(name, source)),
         (_SKILLS, lambda name: scope.skills.find(name, source) or name),
         (_SERVERS, lambda name: scope.tools.server(name, source)),
         (("tools.presets.*",), lambda name: scope.presets.find(name, source) or name),
         (("verifiers.*.tool",), lambda name: next(iter(tools(name)), name)),
-    ):
+    )
+    for patterns, rename in renamings:
         for holder, key, _ in _all(document, patterns, str):
             holder[key] = rename(holder[key])
     for holder, key, _ in _all(document, _MODELS):

@@ -64,8 +64,8 @@ class Tools:
         server, separator, tool = written.rpartition("/") if agent.tool_sets else ("", "", "")
         if server.lower() in agent.tool_sets:
             return agent.vocabulary.get((server if tool == "*" else tool).lower(), (written,))
-        if not separator and (written.startswith("mcp__") or "__" in written):
-            server, _, tool = written.removeprefix("mcp__").partition("__")
+        if not separator and "__" in written:
+            server, _, tool = (written.removeprefix("mcp__") if agent.tools_mode else written).partition("__")
         elif not separator and agent.tool_sets and self._servers.find(written, agent.source):
             server = written
         if not server or arguments:
