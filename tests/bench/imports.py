@@ -4,7 +4,7 @@ from tests.bench.timing import Connection
 from tests.support.imports import subagent
 
 SIZES, NOUN = (100, 1_000), "imported"
-WARM_UP, SAMPLES = 1, 5
+ROUNDS = (1, 3)  # To warm up, and to measure.
 
 PREVIEW = """query($input: PreviewImportInput!) { previewImport(input: $input) {
     plan { agents { id readiness { ready } } } problems { message } } }"""

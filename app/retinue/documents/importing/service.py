@@ -48,13 +48,7 @@ def fingerprint(files: Files) -> str:
 
 async def preview_import(database: Database, actor: Actor, files: Files, choices: Choices) -> Plan:
     actor.require(Permission.EDIT)
-
-    def preview() -> Plan:
-        reading = read_files(files)
-        with database.reading() as session:
-            return plan_import(session, actor, reading, choices)
-
-    return await asyncio.to_thread(preview)  # Not `database.read`, which on SQLite would hold up other requests.
+    return await database.survey(plan_import, actor, await asyncio.to_thread(read_files, files), choices)
 
 
 async def import_files(
