@@ -58,7 +58,7 @@ def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent
         notes=list(agent.notes),
         config=config,
         permissions=_permissions(config),
-        memories=list(dict.fromkeys(memories)),
+        memories=list({" ".join(text.casefold().split()): text for text in memories}.values()),  # A space has no twins.
         secrets=secrets,
     )
 

@@ -91,7 +91,8 @@ def seal(scope: Scope, agent_id: str, document: Document, dropped: list[str]) ->
                 del holder[key]
                 dropped.append(f"{format_path(path)}, since no secret is chosen for it")
                 continue
-            holder[key] = {"secret": chosen or scope.secrets.names.fresh(written)}
+            # Not the file's name, even if that is free now: whatever an admin later stored under it would be bound.
+            holder[key] = {"secret": chosen or scope.secrets.names.fresh(_name(agent_id, path))}
             if not (chosen or is_reference):
                 new[holder[key]["secret"]] = str(value)
     return new
