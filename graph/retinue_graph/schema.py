@@ -17,14 +17,17 @@ from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.keys import KeyMutation
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
+from retinue_graph.memory import MemoryMutation, MemoryQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
+from retinue_graph.projects import ProjectMutation, ProjectQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
+from retinue_graph.specialists import SpecialistMutation
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +40,11 @@ class Query(
     DocumentQuery,
     SkillQuery,
     McpQuery,
+    MemoryQuery,
     ProgramQuery,
     CatalogQuery,
     PresetQuery,
+    ProjectQuery,
     AccessQuery,
     SecretQuery,
     ProviderQuery,
@@ -54,11 +59,14 @@ class Query(
 class Mutation(
     DocumentMutation,
     KeyMutation,
+    SpecialistMutation,
     SkillMutation,
     McpMutation,
+    MemoryMutation,
     ProgramMutation,
     CatalogMutation,
     PresetMutation,
+    ProjectMutation,
     AccessMutation,
     SecretMutation,
     ProviderMutation,

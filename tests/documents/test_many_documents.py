@@ -1,10 +1,12 @@
+import asyncio
 import base64
 import json
 
 import pytest
+from sqlalchemy import event
 
-from retinue.core.problems import Refused
 from retinue.documents import many
+from retinue.documents.kinds import KINDS
 from retinue.documents.sources import Source, read_sources
 from retinue.wiring import operator
 from tests.support.client import faults
@@ -25,6 +27,9 @@ def whole_installation(name, url, command):
         document(
             "Agent", id=name, name="Whole", model=f"{name}:scripted", tools={"mode": "selected", "presets": [name]}
         ),
+        document("Project", id=name, folder="/usr", allowed_tools=[]),
+        document("EnvironmentProfile", id=name, network=True),
+        document("MemorySpace", id=name, title="Ours"),
         document("Preset", id=name, include=[{"name": "calculator"}]),
         document(
             "Skill",
@@ -53,7 +58,7 @@ def test_a_folder_describes_an_installation_that_runs_and_applying_it_twice_chan
     options = {"variables": VARIABLES, "fileSet": name, "message": "From CI"}
     applied = apply(api, *texts, **options)
     created = [line.split()[1] for line in done(applied) if line.startswith("CREATE")]
-    assert created == ["Secret", "Provider", "Program", "McpServer", "Skill", "Preset", "Agent"]
+    assert created == list(KINDS)
     assert [(r["ok"], r["summary"].split(",")[0]) for r in applied["receipts"]] == [
         (True, f'Connected to the MCP server "{name}"')
     ]
@@ -68,22 +73,18 @@ def test_a_folder_describes_an_installation_that_runs_and_applying_it_twice_chan
     assert done(plan(api, *pulled, fileSet=name)) == []
 
     assert api.ask({"id": name})["status"] == "SUCCEEDED"
-    assert model_server.received[-1].headers["authorization"] == f"Bearer {MARKER}-key"
+    assert model_server.requests[-1].headers["authorization"] == f"Bearer {MARKER}-key"
     pruned = done(apply(api, prune=True, fileSet=name))
     assert [line.split()[:2] for line in pruned] == [["DELETE", kind] for kind in reversed(created)]
 
 
 def test_a_failure_at_any_statement_of_an_apply_leaves_the_database_as_it_was(installation):
-    from sqlalchemy import event
-
     texts = whole_installation("whole", "http://127.0.0.1:9/v1", {"command": "never-run"})
     request = many.DocumentsRequest(read_sources([Source(**source) for source in sources(texts)]), VARIABLES)
     with installation.database() as database:
         with database.reading() as session:
             actor = operator(session)
-        with pytest.raises(Refused), database.writing() as session:  # noqa: PT012
-            expected = many.plan_documents(session, actor, request).hash
-            raise Refused
+        expected = asyncio.run(database.rehearse(many.plan_documents, actor, request)).hash
         before, writes = dump_database(database), {"left": 0}
 
         @event.listens_for(database.engine, "before_cursor_execute")
@@ -257,7 +258,7 @@ def test_no_credential_comes_out_and_a_run_uses_the_current_one_after_rotate_and
 
     seen.append(apply_one(api, {"revisions": {"restore": 1}}, api.agent(name)))
     seen.append(api.ask({"id": name}))
-    assert model_server.received[-1].headers["authorization"] == f"Bearer {MARKER}-rotated"
+    assert model_server.requests[-1].headers["authorization"] == f"Bearer {MARKER}-rotated"
     seen.append(api.ok("duplicateAgent", "agent { document yaml }", id=name))
     seen.append(api.agent(name, "compare(before: 1, after: 2) { before after } revisions { nodes { document } }"))
     seen.append(api.query("{ exportAgents(files: true, catalog: true) { text } }"))

@@ -10,8 +10,10 @@ from retinue.core.paths import format_path
 from retinue.core.problems import Problem
 from retinue.core.validation import Value
 from retinue.resolver.instructions import joined
+from retinue.resolver.memory import MemoryGrant
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.resolution import Resolution, ValueSource
+from retinue.resolver.shapes import Shape
 from retinue.spec.access import ToolPolicy
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, upgrade
 
@@ -39,6 +41,7 @@ class Snapshot(Value):
     agent_id: str | None
     revision: int | None
     draft: bool
+    shape: Shape
     config: Document
     config_hash: str
     sources: dict[str, ValueSource]
@@ -48,11 +51,12 @@ class Snapshot(Value):
     offer_hash: str
     offer_size: dict[str, int]
     presets: dict[str, int]  # The revision of each.
+    memory: MemoryGrant
     authorities: list[Authority]  # The root's first, and its own last.
     warnings: list[Problem]
 
     @classmethod
-    def of(cls, resolution: Resolution, parent: "Snapshot | None" = None) -> Self:
+    def of(cls, resolution: Resolution, memory: MemoryGrant, shape: Shape, parent: "Snapshot | None") -> Self:
         """Refuses a resolution that has blockers."""
         assessment = resolution.assessment
         assessment.readiness.require()
@@ -66,6 +70,7 @@ class Snapshot(Value):
             agent_id=agent.id if agent else None,
             revision=agent.revision if agent else None,
             draft=resolution.is_draft,
+            shape=shape,
             config=config,
             config_hash=json_hash(config),
             sources={format_path(v.path): v.source for v in resolution.values() if v.source is not ValueSource.DEFAULT},
@@ -75,6 +80,7 @@ class Snapshot(Value):
             offer_hash=offer.hash,
             offer_size={"tools": len(offer.tools), "skills": len(offer.skills), "servers": len(offer.servers)},
             presets={preset.id: preset.revision for preset in assessment.access.presets},
+            memory=memory,
             authorities=[*(parent.authorities if parent else ()), own],
             warnings=assessment.readiness.warnings,
         )

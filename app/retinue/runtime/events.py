@@ -8,6 +8,7 @@ from pydantic import Field
 from retinue.core.problems import Problem
 from retinue.core.validation import Value
 from retinue.runtime.tables import Event, PauseKind, RunStatus
+from retinue.spec.context import HistoryMode
 
 
 class Payload(Value):
@@ -19,6 +20,50 @@ class UserMessage(Payload):
 
     kind = "user_message"
     text: str = Field(description="The message.")
+
+
+class AgentSwitched(Payload):
+    """The conversation has changed its agent."""
+
+    kind = "agent_switched"
+    agent_id: str | None = Field(description="The new agent. Null for an inline config.")
+    disclosed: bool = Field(description="Whether it is shown what was said before. If not, its context is clean.")
+
+
+class HistoryShared(Payload):
+    """The model is shown some of its caller's history."""
+
+    kind = "history_shared"
+    history: HistoryMode = Field(description="How it was chosen.")
+    nodes: list[str] = Field(description="The ids of the events.")
+
+
+class Compacted(Payload):
+    """From here on the model is shown a summary in place of older messages, which stay stored."""
+
+    kind = "compacted"
+    text: str = Field(description="The summary.")
+    kept: list[str] = Field(description="The ids of the earlier events that are still shown whole.")
+    covers_calls: bool = Field(description="Whether it also stands for this run's own tool calls so far.")
+    input_tokens: int = Field(description="Tokens sent to make it.")
+    output_tokens: int = Field(description="Tokens received.")
+
+
+class Passage(Value):
+    """An entry of memory, as it was when it was recalled."""
+
+    number: int = Field(description="The model is asked to cite it as `[number]`.")
+    entry_id: str = Field(description="The entry.")
+    space: str = Field(description="Its space, as the agent names it.")
+    source: str = Field(description="Its document and page, or else its space.")
+    text: str = Field(description="What it says.")
+
+
+class Recalled(Payload):
+    """Passages of memory were found for the model, before the run or by its search."""
+
+    kind = "recalled"
+    passages: list[Passage] = Field(description="The best first.")
 
 
 class Started(Payload):
@@ -81,7 +126,7 @@ class Delegated(Payload):
     kind = "delegated"
     call_id: str = Field(description="The call that began it.")
     run_id: str = Field(description="The child.")
-    agent_id: str = Field(description="The child's agent.")
+    agent_id: str | None = Field(description="The child's agent. Null for an inline config.")
     withheld: list[str] = Field(description="Tools and skills of the child's that this run may not pass on, up to 20.")
 
 

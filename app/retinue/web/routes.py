@@ -22,14 +22,17 @@ from retinue.web import (
     history,
     inbox,
     mcp,
+    memory,
     models,
     picker,
     presets,
     program_forms,
     programs,
+    projects,
     settings,
     sign_in,
     skills,
+    specialists,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -79,6 +82,7 @@ _MODULES = (
     program_forms,
     sign_in,
     skills,
+    specialists,
     agents,
     chat,
     document,
@@ -86,8 +90,10 @@ _MODULES = (
     activity,
     files,
     mcp,
+    memory,
     models,
     programs,
+    projects,
     settings,
     editor,
 )

@@ -1,0 +1,34 @@
+"""Where a piece of text may be remembered. With no label, nowhere."""
+
+from retinue.core.canonical import Document
+from retinue.core.validation import Value
+from retinue.resolver.snapshot import Snapshot
+
+
+class Label(Value):
+    space: str  # As the agent names it.
+    space_key: str
+    epoch: int  # Of the space's rules.
+    revisions: dict[int, int]  # By key, each agent whose policy allowed it, and since which revision.
+
+
+def own_label(snapshot: Snapshot) -> Document | None:
+    """What the run's own policy allows."""
+    space, agent_key = snapshot.memory.write, snapshot.authorities[-1].agent_key
+    if space is None or snapshot.draft:
+        return None
+    revisions = {agent_key: snapshot.revision} if agent_key and snapshot.revision else {}
+    return Label(space=space.ref, space_key=space.key, epoch=space.epoch, revisions=revisions).model_dump(mode="json")
+
+
+def strictest(first: Document | None, *others: Document | None) -> Document | None:
+    """The label of something made from all of these."""
+    if first is None:
+        return None
+    label = Label.model_validate(first)
+    revisions = dict(label.revisions)
+    for other in (other and Label.model_validate(other) for other in others):
+        if not other or (other.space_key, other.epoch) != (label.space_key, label.epoch):
+            return None
+        revisions |= {key: min(number, revisions.get(key, number)) for key, number in other.revisions.items()}
+    return label.model_copy(update={"revisions": revisions}).model_dump(mode="json")
