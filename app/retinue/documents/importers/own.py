@@ -49,7 +49,7 @@ def read(source: str, text: str) -> Reading:
             return Reading(presets=[PresetReading(source=source, name=name, definition=definition)])
         if kind is KINDS["McpServer"]:
             return Reading(servers=[_server(source, name, validate(ServerFields, fields))])
-    raise refusal(Code.INVALID, f"A {kind.noun} belongs to one installation. Use `retinue apply` for it.")
+    raise refusal(Code.INVALID, f"The kind {kind.name} belongs to one installation. Use `retinue apply` for it.")
 
 
 def _agent(source: str, name: str, fields: Document) -> AgentReading:

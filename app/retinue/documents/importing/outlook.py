@@ -71,5 +71,5 @@ def _with_entries(catalog: Catalog, plan: Plan) -> Catalog:
         skills=catalog.skills | skills,
         servers=catalog.servers | servers,
         presets=catalog.presets | presets,
-        secrets=catalog.secrets.union(*(agent.secrets for agent in plan.agents)),
+        secret_versions=catalog.secret_versions | {name: 1 for agent in plan.agents for name in agent.secrets},
     )
