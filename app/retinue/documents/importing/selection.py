@@ -10,7 +10,7 @@ from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importers.vocabulary import DELEGATE, MEMORY, SKILLS, WEB_SEARCH
 from retinue.documents.importing.scope import Scope
 from retinue.documents.importing.tools import arguments_of
-from retinue.runtime.delegation import MAX_DEPTH
+from retinue.runtime.children import MAX_DEPTH
 from retinue.spec.access import AccessMode
 from retinue.spec.patch import Leaves
 
