@@ -232,7 +232,9 @@ def test_a_file_grants_itself_nothing(home, tmp_path):
 def test_memory_blocks_become_the_agents_own_memory_unless_declined(home):
     files = files_at(SAMPLES, "d01-double-encoded.af")
     assert "its memory blocks" in home.preview(files, memory=False).agents[0].dropped
-    agent = home.do(get_agent, *home.perform(files).agents)
+    done = home.perform(files)
+    agent = home.do(get_agent, *done.agents)
+    assert done.plan.agents[0].readiness == home.resolved(agent.id)[3]
     entries = home.do(list_entries, own_space(agent.key), Window()).items
     assert [entry.text for entry in entries] == ["orchard: Twelve rows of trees."]
     assert agent.stored.config.memory.mode == "read_only"

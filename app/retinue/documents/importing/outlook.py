@@ -14,6 +14,7 @@ from retinue.resolver.access import Access, Exclusion
 from retinue.resolver.resolution import assess
 from retinue.spec.access import AccessMode
 
+_UNSAVED = -1  # Like a new agent's key: it has a memory of its own, and no space lists it.
 _NOT_ASKED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
 
 
@@ -39,7 +40,8 @@ def look_ahead(scope: Scope, plan: Plan, readings: dict[str, AgentReading]) -> N
             agent.config = config = config.model_copy(update={"environment": environment})
         agent.grants = [tool.name for tool in tools if tool.restricted and tool.name in allowed]
         grants = frozenset((EntryKind.PROGRAM, name) for name in agent.grants)
-        agent.readiness = assess(scope.session, catalog, config, config.workspace.files, grants).readiness
+        assessment = assess(scope.session, catalog, config, config.workspace.files, grants, agent_key=_UNSAVED)
+        agent.readiness = assessment.readiness
         beyond = {tool.name for member in scope.team[agent.id] for tool in wants.get(member, ())}
         if beyond := beyond - {tool.name for tool in tools}:
             names = ", ".join(sorted(beyond))
