@@ -14,6 +14,7 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
@@ -38,6 +39,7 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
     DocumentQuery,
+    ImportQuery,
     SkillQuery,
     McpQuery,
     MemoryQuery,
@@ -60,6 +62,7 @@ class Mutation(
     DocumentMutation,
     KeyMutation,
     SpecialistMutation,
+    ImportMutation,
     SkillMutation,
     McpMutation,
     MemoryMutation,

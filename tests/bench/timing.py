@@ -33,15 +33,15 @@ class Connection:
         return value
 
 
-def compare(headings, sides):
+def compare(headings, sides, warm_up=WARM_UP, samples=SAMPLES):
     """Each side maps a name to a function of the sample's number. Sides take turns, so noise falls on both."""
     print(f"\n| Median, ms | {' | '.join(headings)} | Ratio |\n| --- | --- | --- | --- |")
     for name in sides[0]:
         times = [[] for _ in sides]
-        for number in range(WARM_UP + SAMPLES):
+        for number in range(warm_up + samples):
             for side, taken in zip(sides, times, strict=True):
                 start = time.perf_counter()
                 side[name](number)
                 taken.append((time.perf_counter() - start) * 1000)
-        small, large = (statistics.median(taken[WARM_UP:]) for taken in times)
+        small, large = (statistics.median(taken[warm_up:]) for taken in times)
         print(f"| {name} | {small:.2f} | {large:.2f} | {large / small:.2f} |", flush=True)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from retinue.cli import access, agents, documents, models, run, server, specialists
+from retinue.cli import access, agents, documents, imports, models, run, server, specialists
 from retinue.cli.output import print_problems
 from retinue.core.problems import Refused
 
@@ -19,6 +19,7 @@ app.command()(documents.pull)
 app.command()(documents.export)
 app.command()(documents.schema)
 app.command()(specialists.install_specialists)
+app.command("import")(imports.import_files)
 app.add_typer(agents.app, name="agents")
 app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")

@@ -20,6 +20,7 @@ from retinue.web import (
     editor,
     files,
     history,
+    imports,
     inbox,
     mcp,
     memory,
@@ -76,6 +77,7 @@ class _Static(StaticFiles):
 _MODULES = (
     call_rules,
     catalog,
+    imports,
     inbox,
     picker,
     presets,

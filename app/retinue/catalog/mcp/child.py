@@ -14,6 +14,7 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from retinue.catalog.mcp.failures import Failure
+from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.target import Target
 
 MAX_MESSAGE = 32 * 2**20
@@ -53,8 +54,9 @@ class Child:
         if command is None:
             raise Failure(f'The command "{settings.command}" was not found, or is not executable.')
         env = {name: os.environ[name] for name in settings.pass_env if name in os.environ} | self._target.env
+        args = [filled(argument, self._target.sealed) for argument in settings.args]
         try:
-            return await anyio.open_process([command, *settings.args], env=env, start_new_session=True)
+            return await anyio.open_process([command, *args], env=env, start_new_session=True)
         except OSError as error:
             raise Failure(f'The command "{settings.command}" could not be started: {error.strerror}.') from None
 

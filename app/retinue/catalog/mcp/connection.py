@@ -25,6 +25,7 @@ from retinue.catalog.mcp.failures import Failure
 from retinue.catalog.mcp.grants import Signer
 from retinue.catalog.mcp.model import Transport
 from retinue.catalog.mcp.oauth import Credentials
+from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
 from retinue.catalog.mcp.tools import catalog_name, risk_of, well_formed
@@ -135,6 +136,7 @@ class Connection:
     def _secrets(self) -> set[str]:
         grant, headers = self._credentials.grant, self.target.headers.values()
         values = {*self.target.env.values(), *headers, *(grant.secret_parts().values() if grant else ())}
+        values |= {*self.target.sealed.values()}
         values |= {value.rpartition(" ")[2] for value in headers}  # The token of "Bearer token".
         return {form for value in values if len(value) >= MIN_SCRUBBED for form in (value, json.dumps(value)[1:-1])}
 
@@ -155,7 +157,7 @@ class Connection:
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
-        url = str(self.target.settings.url)
+        url = filled(str(self.target.settings.url), self.target.sealed)
         if self._child:
             async with self._child.streams(on_end=self.close) as piped:
                 yield piped

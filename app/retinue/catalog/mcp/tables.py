@@ -2,6 +2,7 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
+from retinue.catalog.mcp import placeholders
 from retinue.catalog.mcp.model import McpServer, secret_name
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
@@ -23,6 +24,7 @@ class ServerRow(Revised, table=True):
 
     def secrets(self) -> tuple[str, ...]:
         names = {kind: self.settings.get(kind, ()) for kind in ("env", "headers")}
+        names[placeholders.KIND] = placeholders.names_in(self.settings)
         names["oauth"] = self.oauth["sealed"] if self.oauth else ()
         return tuple(secret_name(self.id, kind, name) for kind in names for name in names[kind])
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from retinue.catalog.changes import GENERATION
+from retinue.catalog.mcp import placeholders
 from retinue.catalog.mcp.grants import Grant, read_grant
 from retinue.catalog.mcp.model import ServerSettings, secret_name
 from retinue.catalog.mcp.tables import ServerRow, ToolList
@@ -22,9 +23,10 @@ class Target:
     headers: dict[str, str] = field(repr=False)
     grant: Grant | None = field(repr=False)
     missing: str | None  # Why a secret could not be read.
+    sealed: dict[str, str] = field(default_factory=dict, repr=False)  # For its placeholders.
 
     def reaches_like(self, other: "Target") -> bool:
-        return (self.settings, self.env, self.headers) == (other.settings, other.env, other.headers)
+        return all(getattr(self, part) == getattr(other, part) for part in ("settings", "env", "headers", "sealed"))
 
 
 def read_target(session: Session, server_id: str) -> Target:
@@ -35,9 +37,11 @@ def read_target(session: Session, server_id: str) -> Target:
     try:
         env = {name: reveal(session, secret_name(row.id, "env", name)) for name in settings.env}
         headers = {name: reveal(session, secret_name(row.id, "headers", name)).strip() for name in settings.headers}
+        held = placeholders.names_in(row.settings)
+        sealed = {name: reveal(session, secret_name(row.id, placeholders.KIND, name)) for name in held}
     except Refused as refused:
         return Target(row.id, settings, row.problem, {}, {}, None, str(refused))
-    return Target(row.id, settings, row.problem, env, headers, read_grant(session, row), None)
+    return Target(row.id, settings, row.problem, env, headers, read_grant(session, row), None, sealed)
 
 
 def save_tools(session: Session, target: Target, tools: list[Document]) -> None:
