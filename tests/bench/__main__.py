@@ -9,13 +9,13 @@ from pathlib import Path
 
 import psycopg
 
-from tests.bench import agents, memory, start_up, tools
+from tests.bench import agents, imports, large_documents, memory, start_up, tools
 from tests.bench.timing import compare
 from tests.support import postgres
 from tests.support.installation import Installation, unique
 from tests.support.model_server import ModelServer
 
-SUITES = (agents, tools, memory)
+SUITES = (agents, tools, memory, imports)
 
 
 def main():
@@ -35,13 +35,16 @@ def main():
 
         database = "PostgreSQL" if cluster else "SQLite"
         print(f"{database}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
-        chosen = [suite for suite in SUITES if suite.NOUN in sys.argv]
-        if not chosen:
+        named = {*sys.argv[1:]} - {"--postgres"}
+        if not named or start_up.NOUN in named:
             start_up.report()
-        for suite in chosen or SUITES:
+        if not named or large_documents.NOUN in named:
+            with ExitStack() as scope:
+                large_documents.report(new_installation(scope).serve())
+        for suite in (suite for suite in SUITES if not named or suite.NOUN in named):
             with ExitStack() as scope:
                 sides = [suite.prepare(new_installation(scope), model_server, size) for size in suite.SIZES]
-                compare([f"{size:,} {suite.NOUN}" for size in suite.SIZES], sides)
+                compare([f"{size:,} {suite.NOUN}" for size in suite.SIZES], sides, *getattr(suite, "ROUNDS", ()))
 
 
 main()

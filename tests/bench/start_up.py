@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 
+NOUN = "start"
 STATEMENTS = ("import retinue", "from retinue import program", "from retinue import agent")
 SAMPLES = 7
 
@@ -17,7 +18,3 @@ def report():
     print("\n| In a new process | Median, ms |\n| --- | --- |")
     for statement in STATEMENTS:
         print(f"| `{statement}` | {statistics.median(milliseconds(statement) for _ in range(SAMPLES)):.1f} |")
-
-
-if __name__ == "__main__":
-    report()

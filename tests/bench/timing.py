@@ -26,7 +26,10 @@ class Connection:
         return self._request("GET", path)
 
     def query(self, query, **variables):
-        result = json.loads(self._request("POST", "/graphql", json.dumps({"query": query, "variables": variables})))
+        return self.post(json.dumps({"query": query, "variables": variables}))
+
+    def post(self, body):
+        result = json.loads(self._request("POST", "/graphql", body))
         assert "errors" not in result, result
         (value,) = result["data"].values()
         assert not value.get("problems"), value
