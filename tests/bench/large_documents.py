@@ -19,12 +19,13 @@ def _filled(head, part, tail=""):
 
 def shapes():
     text = "      " + "A line of instructions. " * 3 + "\n"
+    value = "x" * 68
     return {
         "Nine long files": "name: A\nworkspace:\n  files:\n"
         + "".join(f"    {n}.md: |\n" + text * (SIZE // 9 // len(text) - 1) for n in range(9)),
-        "210,000 keys": _filled("name: A\nmetadata:\n", lambda n: f"  key_{n:07}: a value of some length..\n"),
+        "95,000 keys": _filled("name: A\nmetadata:\n", lambda n: f"  key_{n:07}: {value}    \n"),
         "The same as JSON": _filled(
-            '{"name": "A", "metadata": {', lambda n: f'"key_{n:07}": "a value of some length",', '"end": 1}}'
+            '{"name": "A", "metadata": {', lambda n: f'"key_{n:07}": "{value}", ', '"end": 1}}'
         ),
         "Four million numbers": _filled("name: A\nmetadata: {a: [", lambda _: "1,", "]}"),
         "Only opening brackets": _filled("a: ", lambda _: "["),

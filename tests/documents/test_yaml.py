@@ -9,8 +9,9 @@ from retinue.core.canonical import same
 from retinue.core.problems import Refused
 from retinue.core.validation import RESERVED_KEYS
 from retinue.documents.envelope import read_document
-from retinue.documents.yaml_reader import MAX_VALUES, read_yaml
+from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml
+from retinue.spec.config import MAX_VALUES
 
 _TRICKY = [
     "no",
@@ -125,5 +126,6 @@ def test_the_limits_are_exact_and_named():
     assert "8 MiB" in refusal(full + "x")
     assert read_yaml("a: " + "[" * 49 + "]" * 49).value
     assert "50 levels" in refusal("a: " + "[" * 50 + "]" * 50)
-    assert "500,000" in refusal("a: [" + "x," * MAX_VALUES + "]")
+    assert "50 levels" in refusal("a: " + "[" * 100_000)
+    assert "200,000" in refusal("a: [" + "x," * MAX_VALUES + "]")
     assert "digits" in refusal("a: " + "9" * 5000)

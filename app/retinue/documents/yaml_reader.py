@@ -13,11 +13,11 @@ from retinue.core.canonical import Document, Json
 from retinue.core.paths import Path, format_path, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, reserved_key
-from retinue.spec.config import MAX_DOCUMENT_BYTES
+from retinue.spec.config import MAX_DOCUMENT_BYTES, MAX_VALUES
 
-MAX_VALUES = 500_000  # Keys count too. Size alone would allow four million, which take too long.
 MAX_DIGITS = 1_000
 
+_TOO_DEEP = f"The limit is {MAX_DEPTH} levels."
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -120,7 +120,7 @@ class _Reader:
         if type(event) is yaml.ScalarEvent:
             return self._scalar(event)
         if len(self._path) >= MAX_DEPTH:
-            raise self._at(event, f"The limit is {MAX_DEPTH} levels.", Code.LIMIT_EXCEEDED)
+            raise self._at(event, _TOO_DEEP, Code.LIMIT_EXCEEDED)
         return self._map() if type(event) is yaml.MappingStartEvent else self._list()
 
     def _list(self) -> list[Json]:
@@ -191,6 +191,8 @@ class _Reader:
 
     def _syntax(self, error: yaml.MarkedYAMLError) -> Refused:
         mark: Any = error.problem_mark or error.context_mark
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has a far higher limit of its own.
+            return self._refusal(_TOO_DEEP, (mark.line + 1, mark.column + 1), Code.LIMIT_EXCEEDED)
         line = [*_LINE_END.split(self._text, mark.line + 1), ""][mark.line]
         if line[mark.column : mark.column + 1] == "\t":
             cause = "indent with spaces, not tabs"

@@ -20,6 +20,7 @@ from retinue.spec.workspace import FILES_EDITOR, InstructionFile, Workspace, dis
 SCHEMA_VERSION = 2
 MAX_PROMPT = 200_000
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
+MAX_VALUES = 200_000  # Keys count too. Size alone would allow four million, which take too long to read.
 
 
 class AgentConfig(Section):
@@ -91,15 +92,23 @@ def parse_config(kind: type[C], document: Document) -> C:
     return config
 
 
-def _unwritable(value: Json, path: Path = ()) -> Iterator[Problem]:
-    """What the agent's own YAML could not hold. That has one more level around the fields."""
-    if isinstance(value, dict | list) and len(path) >= MAX_DEPTH - 1:
-        yield Problem(Code.LIMIT_EXCEEDED, f"The limit is {MAX_DEPTH} levels.", format_path(path))
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if step in RESERVED_KEYS:
-                yield Problem(Code.INVALID, reserved_key(str(step)), format_path((*path, step)))
-            yield from _unwritable(item, (*path, step))
+def _unwritable(document: Document) -> Iterator[Problem]:
+    """What the agent's own YAML could not hold. That has one more level, and a few more keys, around the fields."""
+    count = 10
+    pending: list[tuple[Path, Json]] = [((), document)]
+    while pending:
+        path, value = pending.pop()
+        if len(path) >= MAX_DEPTH - 1:
+            yield Problem(Code.LIMIT_EXCEEDED, f"The limit is {MAX_DEPTH} levels.", format_path(path))
+            continue
+        is_map = isinstance(value, dict)
+        count += len(value) * (2 if is_map else 1)
+        for key in sorted(RESERVED_KEYS & value.keys()) if is_map else ():
+            yield Problem(Code.INVALID, reserved_key(key), format_path((*path, key)))
+        entries = value.items() if is_map else enumerate(value)
+        pending += (((*path, step), item) for step, item in entries if isinstance(item, dict | list))
+    if count > MAX_VALUES:
+        yield Problem(Code.LIMIT_EXCEEDED, f"The limit for an agent is {MAX_VALUES:,} keys and values.")
 
 
 def upgrade(document: Document, schema_version: int) -> Document:

@@ -11,12 +11,12 @@ from retinue.catalog.secrets.store import reveal
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
+from retinue.core.sealing import REDACTED
 from retinue.core.validation import validate
 from retinue.documents.importers.reading import ServerReading
 from retinue.documents.importing.credentials import REFERENCE, is_credential, is_telling, referred, spans
 from retinue.documents.importing.plan import MappingOutcome, PlannedServer
 from retinue.documents.importing.secrets import Secrets
-from retinue.spec.environment import REDACTED
 
 _LOGIN = re.compile(r"(?<=://)([^/?#]*)@")
 _MAX_TEXT = 8_192
