@@ -32,6 +32,12 @@ _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 # surrogate pairs of JSON. So it is given private-use characters in their place, which are swapped back.
 _MISREAD = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w")
 _LINE_END = re.compile(r"\r\n?|\n")
+_SLIPS = {
+    r"^ *\t *[^\s\"{}\[\]]": "Indent with spaces, not tabs.",
+    r"^\s*```": "Leave out the ``` lines around the document.",
+    r"^\s*(//|/\*)": "A comment begins with #, not with // or /*.",
+    "^ *\xa0|:\xa0": "This line has a no-break space where an ordinary one belongs.",
+}
 
 Position = tuple[int, int]
 
@@ -74,6 +80,7 @@ class _Reader:
         self._text, self._source = text, source
         self._path: list[str | int] = []
         self._values = 0
+        self._is_json = bool(re.match(r'\s*\{\s*"', text))
         self._stand_ins: dict[str, str] = {}
         self._as_written: dict[int, str] = {}
         self._in_double_quotes: dict[int, str] = {}
@@ -101,7 +108,7 @@ class _Reader:
             raise self._at(start, "Only YAML 1.2 is read, and without tags. Remove the % directive.")
         first = self._next()
         if not isinstance(first, yaml.MappingStartEvent):
-            raise self._at(first, "A document is one map of keys to values.")
+            raise self._at(first, self._slip(first.start_mark) or "A document is one map of keys to values.")
         value: Document = self._node(first)
         self._next()
         if not isinstance(more := self._next(), yaml.StreamEndEvent):
@@ -145,6 +152,8 @@ class _Reader:
                 raise self._at(event, f"This duplicate key is on line {marks[key].line + 1} already.")
             if key in RESERVED_KEYS:
                 raise self._at(event, reserved_key(key))
+            if key.startswith(("\xa0", "//")) and not event.style and (slip := self._slip(event.start_mark)):
+                raise self._at(event, slip)
             if key == "<<" and not event.style:
                 raise self._at(event, "A merge key (<<) is not allowed. Write the values out.")
             marks[key] = event.start_mark
@@ -158,6 +167,8 @@ class _Reader:
             text = text.translate(self._in_double_quotes if event.style == '"' else self._as_written)
         if event.style:
             return text
+        if self._is_json and text in ("NaN", "Infinity", "-Infinity"):
+            raise self._at(event, "A number must be finite.")
         if not (number := _NUMBER.fullmatch(text)):
             return _WORDS.get(text, text)
         if len(text) > MAX_DIGITS:
@@ -193,16 +204,20 @@ class _Reader:
         mark: Any = error.problem_mark or error.context_mark
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and has a far higher limit of its own.
             return self._refusal(_TOO_DEEP, (mark.line + 1, mark.column + 1), Code.LIMIT_EXCEEDED)
-        line = [*_LINE_END.split(self._text, mark.line + 1), ""][mark.line]
-        if line[mark.column : mark.column + 1] == "\t":
-            cause = "indent with spaces, not tabs"
-        elif "mapping values are not allowed" in str(error.problem):
+        if slip := self._slip(mark) or (error.context_mark and self._slip(error.context_mark)):
+            return self._refusal(slip, (mark.line + 1, mark.column + 1))
+        if "mapping values are not allowed" in str(error.problem):
             cause = "a colon can't stand here. Check the indentation, or put the text in quotes"
         elif error.context_mark and error.context_mark.line != mark.line:
             cause = f"{error.problem}, {error.context} that begins on line {error.context_mark.line + 1}"
         else:
             cause = str(error.problem)
         return self._refusal(f"This is not valid YAML: {cause}.", (mark.line + 1, mark.column + 1))
+
+    def _slip(self, mark: Any) -> str | None:
+        """What people often paste or type by mistake, if the line has it."""
+        line = [*_LINE_END.split(self._text, mark.line + 1), ""][mark.line]
+        return next((message for pattern, message in _SLIPS.items() if re.search(pattern, line)), None)
 
     def _at(self, event: Any, message: str, code: Code = Code.INVALID) -> Refused:
         return self._refusal(message, (event.start_mark.line + 1, event.start_mark.column + 1), code)
