@@ -11,6 +11,7 @@ from retinue.agents import drafts, keys, lifecycle, revisions
 from retinue.agents.heads import SavedAgent
 from retinue.agents.revisions import Revision
 from retinue.agents.stored import documents
+from retinue.agents.versions import RunTarget
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, json_hash
 from retinue.core.db import Session
@@ -94,6 +95,7 @@ class Agent:
     name: str = doc("What people call it.")
     description: str = doc("What it is for.")
     revision: int = doc("The newest revision. Pass it as `expectedRevision`.")
+    live_version: int | None = doc("The version that runs use. Null until it is first published.")
     is_default: bool = doc("Whether it runs when no agent is named.")
     managed: bool = doc("Whether files manage it, so that the pages only show it.")
     created_at: datetime = doc("When it was created.")
@@ -147,7 +149,7 @@ class Agent:
             conflicts = [] if problems else [row for row in drafts.compare_draft(session, agent, draft) if row.overlaps]
             drafted = draft.patch.apply(saved)
             old, new = (
-                resolve(session, actor, Selection(agent.id, draft=d)).assessment.capabilities
+                resolve(session, actor, Selection(agent.id, draft=d, target=RunTarget.HEAD)).assessment.capabilities
                 for d in (False, not problems and masked(drafted) == drafted)
             )
             changes = diff(saved, drafted)

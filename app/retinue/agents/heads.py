@@ -31,6 +31,7 @@ class SavedAgent:
     updated_by: str
     stored: Stored
     managed: bool = False
+    live_version: int | None = None
 
     @property
     def name(self) -> str:
@@ -76,6 +77,7 @@ def _saved(row: Any) -> SavedAgent:
         row.updated_by,
         stored,
         row.managed,
+        row.live_version,
     )
 
 

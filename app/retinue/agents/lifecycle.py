@@ -10,7 +10,8 @@ from sqlmodel import col, select
 from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
 from retinue.agents.saving import insert_agent, lock_head, position
-from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm
+from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm, VersionRow
+from retinue.agents.versions import count_versions
 from retinue.audit.log import record
 from retinue.auth.credentials import keys_of, withdraw_keys
 from retinue.core import clock
@@ -95,10 +96,17 @@ def create_general(session: Session, actor: Actor) -> None:
 def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) -> Footprint:
     drafts = session.exec(select(func.count()).where(DraftRow.agent_key == agent.key)).one()
     files, grants = len(agent.stored.files), len(grants_of(session, [agent.key])[agent.key])
-    counts = (agent.revision, "revision"), (files, "managed file"), (drafts, "unsaved draft"), (grants, "grant")
+    counts = (
+        (agent.revision, "revision"),
+        (count_versions(session, agent), "published version"),
+        (files, "managed file"),
+        (drafts, "unsaved draft"),
+        (grants, "grant"),
+        (len(keys_of(session, agent.key)), "API key"),
+    )
     default = Problem(Code.IN_USE, "This is the default agent. Make another one the default first.")
     own = Footprint(
-        [counted(count, noun) for count, noun in (*counts, (len(keys_of(session, agent.key)), "API key")) if count],
+        [counted(count, noun) for count, noun in counts if count],
         shared_references(agent),
         [default] if agent.is_default else [],
     )
@@ -121,12 +129,12 @@ def delete_agent(
     agent = lock_head(session, actor, agent_id, expected_revision)
     if blockers := footprint(session, agent, holders).blockers:
         raise Refused(*blockers)
-    for table in (RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
+    for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)
     tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
-    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone))
+    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone | {"live_version": None}))
     record(session, actor, "agent.delete", agent.id, revision=agent.revision)
 
 

@@ -23,6 +23,7 @@ class AgentRow(SQLModel, table=True):
     is_default: bool | None = None  # True or NULL.
     managed: bool = False  # By files.
     revision: int
+    live_version: int | None = None
     schema_version: int
     document: Document = Field(sa_type=JsonColumn)  # Without workspace.files.
     files: dict[str, str] = Field(sa_type=JsonColumn)  # The hash of each managed file's text, by path.
@@ -45,8 +46,21 @@ class RevisionRow(SQLModel, table=True):
     created_at: datetime
 
 
+class VersionRow(SQLModel, table=True):
+    __tablename__ = "agent_versions"
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    number: int = Field(primary_key=True)
+    revision: int
+    pins: Document = Field(sa_type=JsonColumn)
+    config_hash: str
+    author: str
+    created_at: datetime
+    withdrawn_at: datetime | None = None  # By a rollback. Nothing else of a version ever changes.
+
+
 class FileText(SQLModel, table=True):
-    """A managed file's text, stored once however many revisions have it."""
+    """A managed or pinned file's text, stored once however many revisions and versions have it."""
 
     __tablename__ = "agent_files"
 

@@ -10,6 +10,7 @@ from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
 from retinue.agents.stored import ManagedFiles
+from retinue.agents.versions import RunTarget, Target, Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Json
@@ -22,11 +23,13 @@ from retinue.resolver.instructions import InstructionPart, available_files, inst
 from retinue.resolver.memory import check_memory
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
+from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
+from retinue.spec.memory import MemoryMode, MemoryPolicy
 from retinue.spec.patch import Leaves, Patch, leaves
 
 
@@ -72,6 +75,7 @@ class Selection:
     conversation_overrides: Patch = field(default_factory=Patch)
     overrides: Patch = field(default_factory=Patch)
     ceiling: Ceiling | None = None
+    target: Target = None  # A draft always lies over the head.
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,12 @@ class Resolution:
     instructions: list[InstructionPart]
     layers: list[tuple[ValueSource, Patch]]  # A later one wins.
     granted: Grants  # For this run only, by an admin's naming them.
+    base: AgentConfig  # The draft, the head, the version or the inline config, with nothing laid over it.
+    version: Version | None
+
+    @property
+    def revision(self) -> int | None:
+        return self.version.revision if self.version else self.agent.revision if self.agent else None
 
     def values(self) -> list[EffectiveValue]:
         effective = leaves(self.config.model_dump(mode="json"))
@@ -127,7 +137,8 @@ def assess(
 ) -> Assessment:
     readiness = Readiness()
     model = resolve_model(config, catalog, readiness)
-    files = available_files(config, managed, session.database.settings, readiness)
+    pinned = isinstance(managed, PinnedFiles)
+    files = managed if pinned else available_files(config, managed, session.database.settings, readiness)
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
     check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)
@@ -144,12 +155,22 @@ def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assess
     ]
 
 
+def assess_version(session: Session, catalog: Catalog, version: Version, grants: Grants) -> Assessment:
+    config, files = version.stored.config, PinnedFiles(session, version)
+    pinned = pinned_catalog(session, catalog, version, config)
+    return assess(session, pinned, config, files, grants, agent_key=version.stored.agent_key)
+
+
 def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
     """Starts nothing, writes nothing and calls no model."""
     adjusts = selection.config is not None or selection.draft or selection.overrides
     actor.require(Permission.EDIT if adjusts else Permission.READ)
-    agent, config, managed, layers = _base(session, actor, selection, lock)
-    require_sealed(config)
+    agent, version, base, managed, layers = _base(session, actor, selection, lock)
+    require_sealed(base)
+    config = base
+    if agent and version and (revoked := _revoked_memory(base.memory, agent.stored.config.memory)):
+        config = parse_config(type(base), revoked.apply(base.document()))
+        layers.append((ValueSource.AGENT, revoked))
     for source, patch in (
         (ValueSource.CONVERSATION, selection.conversation_overrides),
         (ValueSource.OVERRIDE, selection.overrides),
@@ -161,34 +182,54 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     if ceiling and (lowered := ceiling.lowering(config)):
         config = parse_config(AgentConfig, lowered.apply(config.document()))
         layers.append((ValueSource.PARENT, lowered))
-    granted = implied_grants(session, actor, agent.stored.config if agent else None, config)
+    saved = version or agent
+    granted = implied_grants(session, actor, saved.stored.config if saved else None, config)
     grants = granted | (grants_of(session, [agent.key])[agent.key] if agent else frozenset())
     catalog = current_catalog(session)
+    if version:
+        catalog = pinned_catalog(session, catalog, version, config)
     offer, agent_key = ceiling.offer if ceiling else None, agent.key if agent else None
     assessment = assess(session, catalog, config, managed, grants, offer, agent_key)
     if config.model is None and catalog.default_model:
         config = config.model_copy(update={"model": catalog.default_model})
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))
     parts = instruction_parts(config, assessment.files, assessment.access)
-    return Resolution(agent, selection.draft, config, assessment, parts, layers, granted)
+    return Resolution(agent, selection.draft, config, assessment, parts, layers, granted, base, version)
+
+
+def _revoked_memory(published: MemoryPolicy, head: MemoryPolicy) -> Patch:
+    """What the head has taken away is taken from every version too. What it has added is not added."""
+    if published.mode is MemoryMode.OFF or published == head:
+        return Patch()
+    reads = [ref for ref in published.read_spaces if ref in head.read_spaces]
+    writes = published.mode is head.mode is MemoryMode.READ_WRITE and published.write_space == head.write_space
+    if head.mode is MemoryMode.OFF or not (reads or writes):
+        return Patch({("memory", "mode"): MemoryMode.OFF.value})
+    mode = MemoryMode.READ_WRITE if writes else MemoryMode.READ_ONLY
+    return Patch({("memory", "mode"): mode.value, ("memory", "read_spaces"): reads})
 
 
 def _base(
     session: Session, actor: Actor, selection: Selection, lock: Lock
-) -> tuple[SavedAgent | None, AgentConfig, Mapping[str, str], list[tuple[ValueSource, Patch]]]:
+) -> tuple[SavedAgent | None, Version | None, AgentConfig, Mapping[str, str], list[tuple[ValueSource, Patch]]]:
+    if selection.target not in (None, RunTarget.HEAD) and (selection.config is not None or selection.draft):
+        raise refusal(Code.INVALID, "A draft or an inline config has no version.", "target")
     if selection.config is not None:
         if selection.agent_id is not None or selection.draft:
             raise refusal(Code.INVALID, "Give an agent or an inline config, not both.", "config")
         inline = parse_config(AgentConfig, selection.config.apply({}))
         check_change(session, actor, None, inline)
-        return None, inline, inline.workspace.files, [(ValueSource.INLINE, selection.config)]
+        return None, None, inline, inline.workspace.files, [(ValueSource.INLINE, selection.config)]
     if selection.agent_id is None:
         agent = default_agent(session, actor, lock)
     else:
         agent = get_agent(session, actor, selection.agent_id, lock)
-    layers = [(ValueSource.AGENT, Patch(leaves(agent.stored.fields)))]
+    version = None if selection.draft else targeted_version(session, agent, selection.target)
+    layers = [(ValueSource.AGENT, Patch(leaves((version or agent).stored.fields)))]
+    if version:
+        return agent, version, version.stored.config, PinnedFiles(session, version), layers
     if not selection.draft:
-        return agent, agent.stored.config, ManagedFiles(session, agent.stored), layers
+        return agent, None, agent.stored.config, ManagedFiles(session, agent.stored), layers
     draft = get_draft(session, actor, agent)
     drafted = drafted_config(session, actor, agent, draft, agent.stored.document(session))
-    return agent, drafted, drafted.workspace.files, [*layers, (ValueSource.DRAFT, draft.patch)]
+    return agent, None, drafted, drafted.workspace.files, [*layers, (ValueSource.DRAFT, draft.patch)]

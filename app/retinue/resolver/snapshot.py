@@ -39,7 +39,9 @@ class Authority(Value):
 class Snapshot(Value):
     schema_version: int
     agent_id: str | None
-    revision: int | None
+    revision: int | None  # The version's, if it ran one.
+    version: int | None
+    head_revision: int | None  # When the run was accepted. Later revisions can revoke its memory.
     draft: bool
     shape: Shape
     config: Document
@@ -68,7 +70,9 @@ class Snapshot(Value):
         return cls(
             schema_version=SCHEMA_VERSION,
             agent_id=agent.id if agent else None,
-            revision=agent.revision if agent else None,
+            revision=resolution.revision,
+            version=resolution.version.number if resolution.version else None,
+            head_revision=agent.revision if agent else None,
             draft=resolution.is_draft,
             shape=shape,
             config=config,

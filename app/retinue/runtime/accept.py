@@ -68,6 +68,7 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
         [request.message, request.conversation_id, request.response_schema, selection.agent_id, selection.draft],
         [None if patch is None else patch.to_json() for patch in patches],
         astuple(request.options),
+        selection.target,
     ]
     run_id = once(
         session,

@@ -17,7 +17,7 @@ from retinue.spec.memory import MemoryMode, MemoryPolicy
 
 def readable(session: Session, snapshot: Snapshot) -> list[PinnedSpace]:
     agent_key = snapshot.authorities[-1].agent_key
-    edits = _edits(session, agent_key, snapshot.revision) if agent_key and snapshot.revision else []
+    edits = _edits(session, agent_key, snapshot.head_revision) if agent_key and snapshot.head_revision else []
     return [
         pinned
         for pinned in snapshot.memory.reads

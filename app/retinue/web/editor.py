@@ -9,6 +9,7 @@ from retinue.agents import drafts
 from retinue.agents.heads import Lock, get_agent
 from retinue.agents.revisions import get_revision
 from retinue.agents.saving import Conflict
+from retinue.agents.versions import RunTarget
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paths import parse_path
@@ -144,7 +145,7 @@ async def _go_on(visit: Visit) -> Response:
 @pages.get("/dialogs/preview")
 async def preview(visit: Visit) -> Response:
     state = await editor_state(visit)
-    selection = Selection(state.agent.id, draft=bool(state.changes and not state.errors))
+    selection = Selection(state.agent.id, draft=bool(state.changes and not state.errors), target=RunTarget.HEAD)
     resolution = await visit.read(resolve, selection)
     instructions = joined(resolution.instructions)
     return visit.dialog(

@@ -1,0 +1,162 @@
+"""Versions: published revisions, each with what it pins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Select, bindparam, func, select, update
+from sqlmodel import col
+
+from retinue.agents.heads import SavedAgent
+from retinue.agents.stored import Stored, keep_texts
+from retinue.agents.tables import AgentRow, RevisionRow, VersionRow
+from retinue.catalog.presets import ToolSelector
+from retinue.core import clock
+from retinue.core.actor import Actor
+from retinue.core.canonical import json_hash
+from retinue.core.db import Session
+from retinue.core.paging import Page, Window
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import Value
+from retinue.spec.config import upgrade
+
+
+class RunTarget(StrEnum):
+    """Which state of an agent to use: its newest revision, or its live version."""
+
+    HEAD = "head"
+    LIVE = "live"
+
+
+Target = RunTarget | int | None  # A number is a version's. None is the live version if there is one, else the head.
+
+
+class PinnedSkill(Value):
+    incarnation: str  # A later skill of the same name is another one.
+    version: int
+    description: str
+    categories: tuple[str, ...]
+
+
+class PinnedPreset(Value):
+    revision: int
+    include: list[ToolSelector]
+    exclude: list[ToolSelector]
+
+
+class Pins(Value):
+    skills: dict[str, PinnedSkill]
+    presets: dict[str, PinnedPreset]
+    outside: dict[str, str]  # The hash of each instruction file that is read from a folder, by path.
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that a version holds, or would hold."""
+
+    stored: Stored
+    pins: Pins
+
+    @property
+    def hash(self) -> str:
+        """Leaves out what no run would notice: a preset's revision and a skill's categories."""
+        unnoticed = {"skills": {"__all__": {"categories"}}, "presets": {"__all__": {"revision"}}}
+        pins = self.pins.model_dump(mode="json", exclude=unnoticed)
+        return json_hash([self.stored.config.document(), self.stored.files, pins])
+
+
+@dataclass(frozen=True)
+class Version(Contents):
+    number: int
+    revision: int
+    config_hash: str
+    author: str
+    created_at: datetime
+    withdrawn_at: datetime | None
+
+
+_ALL: Select[Any] = select(
+    VersionRow, col(RevisionRow.schema_version), col(RevisionRow.document), col(RevisionRow.files)
+).join(
+    RevisionRow, (col(RevisionRow.agent_key) == VersionRow.agent_key) & (col(RevisionRow.number) == VersionRow.revision)
+)
+_OF_AGENT = _ALL.where(col(VersionRow.agent_key) == bindparam("key"))
+_ONE = _OF_AGENT.where(col(VersionRow.number) == bindparam("number"))
+_LIVE = _ALL.join(
+    AgentRow, (col(AgentRow.key) == VersionRow.agent_key) & (col(AgentRow.live_version) == VersionRow.number)
+).where(col(AgentRow.key).in_(bindparam("keys", expanding=True)))
+_LAST_NUMBER = 2**31 - 1
+
+
+def _version(row: Any) -> Version:
+    stored, pins = Stored(row.agent_key, upgrade(row.document, row.schema_version), row.files), Pins(**row.pins)
+    return Version(
+        stored, pins, row.number, row.revision, row.config_hash, row.author, row.created_at, row.withdrawn_at
+    )
+
+
+def get_version(session: Session, agent: SavedAgent, number: int) -> Version:
+    if 1 <= number <= _LAST_NUMBER and (row := session.run(_ONE, key=agent.key, number=number).first()):
+        return _version(row)
+    raise refusal(Code.NOT_FOUND, f'"{agent.id}" has no version {number}.', "version")
+
+
+def targeted_version(session: Session, agent: SavedAgent, target: Target = None) -> Version | None:
+    """None stands for the head."""
+    if target is RunTarget.LIVE and agent.live_version is None:
+        raise refusal(Code.NOT_READY, f'"{agent.id}" has no live version. Publish it first.', "target")
+    number = target if isinstance(target, int) else None if target is RunTarget.HEAD else agent.live_version
+    return None if number is None else get_version(session, agent, number)
+
+
+def live_versions(session: Session, agents: Sequence[SavedAgent]) -> list[Version | None]:
+    """One query at most, however many agents there are."""
+    keys = [agent.key for agent in agents if agent.live_version]
+    found = {row.agent_key: _version(row) for row in session.run(_LIVE, keys=keys)} if keys else {}
+    return [found.get(agent.key) for agent in agents]
+
+
+def list_versions(session: Session, agent: SavedAgent, window: Window) -> Page[Version]:
+    """Newest first."""
+    before = min(window.start(_LAST_NUMBER)[0], _LAST_NUMBER)
+    query = _OF_AGENT.where(col(VersionRow.number) < before).order_by(col(VersionRow.number).desc())
+    rows = session.run(query.limit(window.limit), key=agent.key)
+    return window.page([_version(row) for row in rows], lambda version: (version.number,))
+
+
+def count_versions(session: Session, agent: SavedAgent) -> int:
+    return int(session.run(select(func.count()).where(col(VersionRow.agent_key) == agent.key)).scalar_one())
+
+
+def add_version(session: Session, actor: Actor, head: SavedAgent, pins: Pins, outside: dict[str, str]) -> int:
+    """Makes the head live. The caller holds its lock and has run the checks. `outside` is text by path."""
+    number = count_versions(session, head) + 1
+    keep_texts(session, Stored(head.key, {}, pins.outside), outside, {})
+    row = VersionRow(
+        agent_key=head.key,
+        number=number,
+        revision=head.revision,
+        pins=pins.model_dump(mode="json"),
+        config_hash=Contents(head.stored, pins).hash,
+        author=actor.label,
+        created_at=clock.now(),
+    )
+    session.add(row)
+    session.flush()
+    _point_at(session, head, number)
+    return number
+
+
+def move_live(session: Session, agent: SavedAgent, number: int) -> None:
+    """The versions that it goes back over are withdrawn, until one is made live again."""
+    own, numbered = update(VersionRow).where(col(VersionRow.agent_key) == agent.key), col(VersionRow.number)
+    passed = (numbered > number, numbered <= (agent.live_version or 0), col(VersionRow.withdrawn_at).is_(None))
+    session.run(own.where(*passed).values(withdrawn_at=clock.now()))
+    session.run(own.where(numbered == number).values(withdrawn_at=None))
+    _point_at(session, agent, number)
+
+
+def _point_at(session: Session, agent: SavedAgent, number: int) -> None:
+    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(live_version=number))
