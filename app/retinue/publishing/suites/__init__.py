@@ -1,0 +1,1 @@
+"""Test suites: scripted conversations with an agent, and what is expected of them."""

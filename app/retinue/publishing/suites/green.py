@@ -1,0 +1,56 @@
+"""Whether a config has passed its agent's tests. Publishing asks this."""
+
+from sqlalchemy import ColumnElement, or_
+from sqlmodel import col, select
+
+from retinue.core.db import Session
+from retinue.core.wording import counted
+from retinue.publishing.suites.store import suite_of
+from retinue.publishing.suites.tables import SuiteRun, SuiteRunStatus
+
+# A run that was cut short says nothing, unless a case had failed by then: cancelling must not hide a failure.
+_DECIDED = (
+    col(SuiteRun.finished_at).is_not(None),
+    or_(col(SuiteRun.status) == SuiteRunStatus.PASSED, col(SuiteRun.failed) > 0),
+)
+
+
+def green_run(session: Session, agent_key: int, config_hash: str) -> SuiteRun | None:
+    """The latest finished run of the whole current suite on that config, if it is green."""
+    run = _latest(
+        session, agent_key, *_DECIDED, *_current(session, agent_key, config_hash), col(SuiteRun.whole).is_(True)
+    )
+    return run if run and run.total and run.status == SuiteRunStatus.PASSED else None
+
+
+def why_not_green(session: Session, agent_key: int, config_hash: str) -> str | None:
+    """A sentence for people, or None if there is a green run."""
+    if green_run(session, agent_key, config_hash):
+        return None
+    if not suite_of(session, agent_key).suite.cases:
+        return "The agent has no test cases. Add one, and run the tests."
+    same_config, same_suite = _current(session, agent_key, config_hash)
+    whole = col(SuiteRun.whole).is_(True)
+    if run := _latest(session, agent_key, same_config, same_suite, whole):
+        if run.finished_at is None:
+            return "The tests are still running."
+        if failed := _latest(session, agent_key, same_config, same_suite, whole, *_DECIDED):
+            return f"The latest test run failed {failed.failed:,} of {counted(failed.total, 'case')}."
+        return f"The latest test run was {run.status}. Run the tests again."
+    if _latest(session, agent_key, same_config, same_suite):
+        return "Only some of the cases have been run on this. Run them all."
+    if _latest(session, agent_key, same_config):
+        return "The tests have changed since they were run. Run them again."
+    if _latest(session, agent_key):
+        return "The agent, or something that it pins, has changed since the tests were run. Run them again."
+    return "The tests have not been run yet."
+
+
+def _current(session: Session, agent_key: int, config_hash: str) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
+    return col(SuiteRun.config_hash) == config_hash, col(SuiteRun.suite_hash) == suite_of(session, agent_key).hash
+
+
+def _latest(session: Session, agent_key: int, *conditions: ColumnElement[bool]) -> SuiteRun | None:
+    query = select(SuiteRun).where(SuiteRun.agent_key == agent_key, *conditions)
+    order = col(SuiteRun.finished_at).desc().nulls_first(), col(SuiteRun.number).desc()
+    return session.exec(query.order_by(*order).limit(1)).first()

@@ -1,0 +1,95 @@
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import BigInteger, Index
+from sqlmodel import Field, SQLModel
+
+from retinue.core.canonical import Document
+from retinue.core.columns import JsonColumn, partial_index
+
+
+class SuiteRow(SQLModel, table=True):
+    __tablename__ = "suites"
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    revision: int
+    document: Document = Field(sa_type=JsonColumn)
+    hash: str
+    updated_at: datetime
+    updated_by: str
+
+
+class SuiteRunStatus(StrEnum):
+    """Where a suite run stands. INTERRUPTED means that its process stopped."""
+
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"
+
+
+class SuiteRun(SQLModel, table=True):
+    __tablename__ = "suite_runs"
+    __table_args__ = (
+        Index("ix_suite_runs_agent", "agent_key", "number"),
+        partial_index("ix_suite_runs_unfinished", "number", where="finished_at IS NULL"),
+    )
+
+    number: int = Field(default=None, primary_key=True)
+    id: str = Field(unique=True)
+    agent_key: int = Field(foreign_key="agents.key")
+    agent_id: str
+    draft: bool
+    revision: int  # The agent's. For a draft, that of the head under it.
+    version: int | None = None
+    config_hash: str
+    suite_revision: int
+    suite_hash: str
+    whole: bool  # It has every case of the suite.
+    status: str = SuiteRunStatus.RUNNING
+    total: int
+    passed: int = 0
+    failed: int = 0
+    tokens: int = Field(default=0, sa_type=BigInteger)
+    micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
+    process_id: str
+    started_by: str
+    created_at: datetime
+    finished_at: datetime | None = None
+
+    @property
+    def target(self) -> str:
+        if self.version:
+            return f"version {self.version}"
+        return f"a draft on revision {self.revision}" if self.draft else f"revision {self.revision}"
+
+    @property
+    def seconds(self) -> float | None:
+        return (self.finished_at - self.created_at).total_seconds() if self.finished_at else None
+
+
+class CaseStatus(StrEnum):
+    """Where a case stands in a suite run. It is SKIPPED if that ended before the case did."""
+
+    WAITING = "waiting"
+    RUNNING = "running"
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+
+
+class CaseResult(SQLModel, table=True):
+    __tablename__ = "suite_results"
+
+    suite_run_id: str = Field(primary_key=True, foreign_key="suite_runs.id", ondelete="CASCADE")
+    position: int = Field(primary_key=True)
+    name: str
+    case_hash: str
+    status: str = CaseStatus.WAITING
+    conversation_id: str | None = None
+    checks: list[Document] = Field(default=[], sa_type=JsonColumn)
+    judgement: Document | None = Field(default=None, sa_type=JsonColumn)
+    tokens: int = Field(default=0, sa_type=BigInteger)
+    micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
+    seconds: float | None = None
