@@ -11,13 +11,14 @@ from retinue.agents import drafts, keys, lifecycle, revisions
 from retinue.agents.heads import SavedAgent
 from retinue.agents.revisions import Revision
 from retinue.agents.stored import documents
-from retinue.agents.versions import RunTarget
+from retinue.agents.versions import RunTarget, Version, count_versions, list_versions, live_versions
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, json_hash
 from retinue.core.db import Session
 from retinue.core.paging import Window
 from retinue.core.problems import Problem
 from retinue.documents.export import agent_yaml
+from retinue.publishing.review import Review, review
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, assess_agents, resolve
@@ -30,6 +31,7 @@ from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
 from retinue_graph.keys import ApiKeyType
+from retinue_graph.version_types import ReviewType, VersionType
 
 
 def _document(parent: Parent[Any], info: Info) -> Document | Awaitable[Document]:
@@ -114,7 +116,7 @@ class Agent:
     async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[keys.ApiKey]:
         return await info.context.read(keys.list_keys, agent.id)
 
-    @computed("Whether it could run now.", ReadinessType)
+    @computed("Whether the head could run now.", ReadinessType)
     @staticmethod
     async def readiness(agent: Parent[SavedAgent], info: Info) -> Readiness:
         return (await info.context.load(assess_agents, agent)).readiness
@@ -137,10 +139,28 @@ class Agent:
     async def compare(agent: Parent[SavedAgent], info: Info, before: int, after: int) -> list[Change]:
         return await info.context.database.read(revisions.compare_revisions, agent, before, after)
 
+    @computed("The live version.", VersionType | None)
+    @staticmethod
+    async def live(agent: Parent[SavedAgent], info: Info) -> Version | None:
+        return await info.context.load(live_versions, agent)
+
+    @computed("Newest first.", connection("Version", VersionType, True))
+    @staticmethod
+    async def versions(
+        agent: Parent[SavedAgent], info: Info, first: int = 50, after: str | None = None
+    ) -> Listing[Version]:
+        read = info.context.database.read
+        return Listing(await read(list_versions, agent, Window(first, after)), lambda: read(count_versions, agent))
+
+    @computed("The publish checks, and the diff against the live version: of the head, or of your draft.", ReviewType)
+    @staticmethod
+    async def publish_review(agent: Parent[SavedAgent], info: Info, draft: bool = False) -> Review:
+        return await info.context.read(review, agent.id, draft)
+
     @computed("Your unsaved edits, if you have any.", DraftType | None)
     @staticmethod
     async def draft(agent: Parent[SavedAgent], info: Info) -> DraftReview | None:
-        def review(session: Session, actor: Actor) -> DraftReview | None:
+        def look(session: Session, actor: Actor) -> DraftReview | None:
             draft = drafts.get_draft(session, actor, agent)
             if not draft.paths:
                 return None
@@ -157,7 +177,7 @@ class Agent:
                 draft.base_revision, changes, problems, conflicts, new.gained_over(old), old.gained_over(new)
             )
 
-        return await info.context.read(review)
+        return await info.context.read(look)
 
     @computed("What it may use now, and why not the rest.", CapabilitiesType)
     @staticmethod

@@ -177,7 +177,7 @@ class AgentMutation:
     async def delete_agent(
         self, info: Info, input: AgentAtRevisionInput, memory: OwnMemory = OwnMemory.KEEP
     ) -> DeletePayload:
-        """Delete an agent with its revisions. `Agent.deletion` tells what that would do."""
+        """Delete an agent with its revisions and versions. `Agent.deletion` tells what that would do."""
         await info.context.write(
             lifecycle.delete_agent, input.id, input.expected_revision, AGENT_HOLDERS, memory is OwnMemory.KEEP
         )

@@ -11,7 +11,7 @@ from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
 from retinue.agents.saving import insert_agent, lock_head, position
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm, VersionRow
-from retinue.agents.versions import count_versions
+from retinue.agents.versions import count_versions, live_callers
 from retinue.audit.log import record
 from retinue.auth.credentials import keys_of, withdraw_keys
 from retinue.core import clock
@@ -22,6 +22,7 @@ from retinue.core.problems import Code, Problem, Refused
 from retinue.core.wording import counted
 from retinue.memory.spaces import close_own_space
 from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.memory import SELF
 from retinue.spec.patch import Patch
 
@@ -107,7 +108,7 @@ def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) ->
     default = Problem(Code.IN_USE, "This is the default agent. Make another one the default first.")
     own = Footprint(
         [counted(count, noun) for count, noun in counts if count],
-        shared_references(agent),
+        [*shared_references(agent), *_callers(session, agent)],
         [default] if agent.is_default else [],
     )
     parts = [own, *(holder(session, agent) for holder in holders)]
@@ -136,6 +137,14 @@ def delete_agent(
     tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone | {"live_version": None}))
     record(session, actor, "agent.delete", agent.id, revision=agent.revision)
+
+
+def _callers(session: Session, agent: SavedAgent) -> list[str]:
+    return [
+        f"The live version of {name}, which will lose it as a sub-agent"
+        for name, version in live_callers(session).items()
+        if any(call.name == agent.id for call in references(version.stored.config, ReferenceKind.AGENT))
+    ]
 
 
 def _mark_default(session: Session, agent: SavedAgent, is_default: bool) -> None:

@@ -54,6 +54,7 @@ class VersionRow(SQLModel, table=True):
     revision: int
     pins: Document = Field(sa_type=JsonColumn)
     config_hash: str
+    has_sub_agents: bool
     author: str
     created_at: datetime
     withdrawn_at: datetime | None = None  # By a rollback. Nothing else of a version ever changes.

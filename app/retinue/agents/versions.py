@@ -21,6 +21,7 @@ from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value
 from retinue.spec.config import upgrade
+from retinue.spec.flows.references import ReferenceKind, references
 
 
 class RunTarget(StrEnum):
@@ -86,7 +87,9 @@ _OF_AGENT = _ALL.where(col(VersionRow.agent_key) == bindparam("key"))
 _ONE = _OF_AGENT.where(col(VersionRow.number) == bindparam("number"))
 _LIVE = _ALL.join(
     AgentRow, (col(AgentRow.key) == VersionRow.agent_key) & (col(AgentRow.live_version) == VersionRow.number)
-).where(col(AgentRow.key).in_(bindparam("keys", expanding=True)))
+)
+_LIVE_OF = _LIVE.where(col(AgentRow.key).in_(bindparam("keys", expanding=True)))
+_CALLERS = _LIVE.add_columns(col(AgentRow.id)).where(col(VersionRow.has_sub_agents)).order_by(col(AgentRow.id))
 _LAST_NUMBER = 2**31 - 1
 
 
@@ -114,15 +117,20 @@ def targeted_version(session: Session, agent: SavedAgent, target: Target = None)
 def live_versions(session: Session, agents: Sequence[SavedAgent]) -> list[Version | None]:
     """One query at most, however many agents there are."""
     keys = [agent.key for agent in agents if agent.live_version]
-    found = {row.agent_key: _version(row) for row in session.run(_LIVE, keys=keys)} if keys else {}
+    found = {row.agent_key: _version(row) for row in session.run(_LIVE_OF, keys=keys)} if keys else {}
     return [found.get(agent.key) for agent in agents]
+
+
+def live_callers(session: Session) -> dict[str, Version]:
+    """The live versions that have sub-agents, by agent id."""
+    return {row.id: _version(row) for row in session.run(_CALLERS)}
 
 
 def list_versions(session: Session, agent: SavedAgent, window: Window) -> Page[Version]:
     """Newest first."""
     before = min(window.start(_LAST_NUMBER)[0], _LAST_NUMBER)
     query = _OF_AGENT.where(col(VersionRow.number) < before).order_by(col(VersionRow.number).desc())
-    rows = session.run(query.limit(window.limit), key=agent.key)
+    rows = session.run(query.limit(window.limit), key=agent.key) if agent.live_version else ()
     return window.page([_version(row) for row in rows], lambda version: (version.number,))
 
 
@@ -140,6 +148,7 @@ def add_version(session: Session, actor: Actor, head: SavedAgent, pins: Pins, ou
         revision=head.revision,
         pins=pins.model_dump(mode="json"),
         config_hash=Contents(head.stored, pins).hash,
+        has_sub_agents=bool(references(head.stored.config, ReferenceKind.AGENT)),
         author=actor.label,
         created_at=clock.now(),
     )

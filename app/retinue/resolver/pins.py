@@ -26,10 +26,10 @@ class PinnedFiles(ManagedFiles):
 
 def current_pins(session: Session, catalog: Catalog, config: AgentConfig, files: Mapping[str, str]) -> Pins:
     """All that the config selects, even what is switched off for now: revocations are judged at each run."""
-    access, incarnations = Access(catalog, config, frozenset(), True), _incarnations(session, catalog)
+    access, existing = Access(catalog, config, frozenset(), True), incarnations(session, catalog)
     skills = {
         name: PinnedSkill(
-            incarnation=incarnations.get(name, ""),
+            incarnation=existing.get(name, ""),
             version=config.skills.pins.get(name, skill.version),
             description=skill.description,
             categories=skill.categories,
@@ -50,7 +50,7 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
     def derive() -> Catalog:
         skills = dict(catalog.skills) if more_skills else {}
         for name, pin in pins.skills.items():
-            if name in catalog.skills and _incarnations(session, catalog).get(name) == pin.incarnation:
+            if name in catalog.skills and incarnations(session, catalog).get(name) == pin.incarnation:
                 skills[name] = replace(
                     catalog.skills[name], version=pin.version, description=pin.description, categories=pin.categories
                 )
@@ -65,5 +65,5 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
     return catalog.remember(("pins", pins.model_dump_json(exclude={"outside"}), more_skills, more_presets), derive)
 
 
-def _incarnations(session: Session, catalog: Catalog) -> dict[str, str]:
+def incarnations(session: Session, catalog: Catalog) -> dict[str, str]:
     return catalog.remember("incarnations", lambda: dict(session.exec(select(Skill.name, Skill.incarnation)).all()))

@@ -155,6 +155,14 @@ def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assess
     ]
 
 
+def assess_head_and_live(
+    session: Session, catalog: Catalog, agent: SavedAgent, live: Version | None, grants: Grants
+) -> list[Assessment]:
+    files = ManagedFiles(session, agent.stored)
+    head = assess(session, catalog, agent.stored.config, files, grants, agent_key=agent.key)
+    return [head, assess_version(session, catalog, live, grants)] if live else [head]
+
+
 def assess_version(session: Session, catalog: Catalog, version: Version, grants: Grants) -> Assessment:
     config, files = version.stored.config, PinnedFiles(session, version)
     pinned = pinned_catalog(session, catalog, version, config)

@@ -1,0 +1,105 @@
+"""Publishing and rolling back. Every entry comes through here, so none can skip a check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from graphlib import TopologicalSorter
+
+from retinue.agents.checks import check_change
+from retinue.agents.heads import Lock, SavedAgent, get_agent
+from retinue.agents.saving import lock_head
+from retinue.agents.versions import RunTarget, Version, add_version, get_version, move_live, targeted_version
+from retinue.audit.log import record
+from retinue.core.actor import Actor, Permission
+from retinue.core.cache import bump
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.publishing.checks import run_checks
+from retinue.publishing.sub_agents import AgentGraph, calls_of
+from retinue.resolver.contents import contents_of
+from retinue.resolver.resolution import Selection, resolve
+
+MAX_AGENTS = 1_000
+
+
+@dataclass(frozen=True)
+class Published:
+    agent: SavedAgent
+    version: Version
+    created: bool  # False if the same was live already.
+
+
+def publish_agent(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> Published:
+    return publish_agents(session, actor, {agent_id: expected_revision})[0]
+
+
+def publish_agents(session: Session, actor: Actor, revisions: Mapping[str, int]) -> list[Published]:
+    """The heads, each at its expected revision: sub-agents first, and all or none."""
+    _take_turn(session, actor)
+    if not revisions:
+        raise refusal(Code.INVALID, "Name at least one agent.", "agents")
+    if len(revisions) > MAX_AGENTS:
+        raise refusal(Code.LIMIT_EXCEEDED, f"At most {MAX_AGENTS:,} agents are published at once.", "agents")
+
+    def about(agent_id: str, problems: list[Problem]) -> list[Problem]:
+        return [replace(problem, source=agent_id) for problem in problems] if len(revisions) > 1 else problems
+
+    heads = {}
+    for agent_id in sorted(revisions):
+        try:
+            heads[agent_id] = lock_head(session, actor, agent_id, revisions[agent_id])
+        except Refused as refused:
+            raise Refused(*about(agent_id, refused.problems)) from None
+    resolutions = {name: resolve(session, actor, Selection(name, target=RunTarget.HEAD)) for name in heads}
+    contents = {name: contents_of(session, resolution) for name, resolution in resolutions.items()}
+    live = {name: targeted_version(session, head) for name, head in heads.items()}
+    changed = [name for name, version in live.items() if not version or version.config_hash != contents[name].hash]
+    graph = AgentGraph(session, actor, {name: heads[name].stored.config for name in changed})
+    problems = [
+        problem
+        for name in changed
+        for check in run_checks(session, resolutions[name], contents[name].hash, graph)
+        for problem in about(name, check.problems)
+    ]
+    if problems:
+        raise Refused(*problems)
+
+    below = {
+        name: [call.name for call in calls_of(heads[name].stored.config) if call.name in changed] for name in changed
+    }
+    order = [*(name for name in heads if name not in changed), *TopologicalSorter(below).static_order()]
+    published = []
+    for name in order:
+        head, pins, files = heads[name], contents[name].pins, resolutions[name].assessment.files
+        if name in changed:
+            number = add_version(session, actor, head, pins, {path: files[path] for path in pins.outside})
+            record(session, actor, "agent.publish", name, version=number, revision=head.revision)
+            head = replace(head, live_version=number)
+        published.append(Published(head, get_version(session, head, head.live_version or 0), name in changed))
+    return published
+
+
+def roll_back(session: Session, actor: Actor, agent_id: str, expected_version: int, number: int) -> SavedAgent:
+    """Makes a version live again. The head, the drafts and the runs that have begun stay as they are."""
+    _take_turn(session, actor)
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    wanted = get_version(session, agent, number)
+    if agent.live_version != expected_version:
+        message = f"Version {agent.live_version} is live, and this change expected version {expected_version}."
+        raise refusal(Code.CONFLICT, message, "expected_version")
+    if number != expected_version:
+        try:
+            check_change(
+                session, actor, get_version(session, agent, expected_version).stored.config, wanted.stored.config
+            )
+        except Refused:
+            # What only an admin may set, an editor may bring back while the head has it.
+            check_change(session, actor, agent.stored.config, wanted.stored.config)
+        move_live(session, agent, number)
+        record(session, actor, "agent.rollback", agent.id, version=number, was=expected_version)
+    return replace(agent, live_version=number)
+
+
+def _take_turn(session: Session, actor: Actor) -> None:
+    """Two publishes that each pass alone could together close a circle of sub-agents."""
+    actor.require(Permission.EDIT)
+    bump(session, "live versions")

@@ -1,0 +1,142 @@
+"""Whether agents that send requests to one another fit together, once some of them are published."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+
+from retinue.agents.heads import find_agent
+from retinue.agents.versions import live_callers, targeted_version
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, Problem
+from retinue.runtime.children import MAX_DEPTH
+from retinue.spec.calls import route_name
+from retinue.spec.config import AgentConfig
+from retinue.spec.flows.references import Reference, ReferenceKind, references
+
+_BOOLEAN = ("boolean", ["boolean"])
+
+
+def calls_of(config: AgentConfig) -> list[Reference]:
+    """Its sub-agents, and its loops' workers and critics."""
+    return references(config, ReferenceKind.AGENT)
+
+
+class AgentGraph:
+    """The live versions as they would be. `becoming` has the configs that are being published, by agent id."""
+
+    def __init__(self, session: Session, actor: Actor, becoming: Mapping[str, AgentConfig]) -> None:
+        self._session, self._actor, self._becoming = session, actor, becoming
+        self._live: dict[str, AgentConfig | None] = dict(becoming)
+        self._absent: set[str] = set()
+
+    def is_becoming(self, agent_id: str) -> bool:
+        return agent_id in self._becoming
+
+    def unpublished(self, agent_id: str) -> list[str]:
+        """Its sub-agents that exist, and have no live version."""
+        names = dict.fromkeys(call.name for call in calls_of(self._becoming[agent_id]))
+        return [name for name in names if self._config(name) is None and name not in self._absent]
+
+    def problems_below(self, agent_id: str) -> Iterator[Problem]:
+        config = self._becoming[agent_id]
+        for call in calls_of(config):
+            sub = self._config(call.name)
+            misfits = [fault for fault, _ in _misfits(config, call, sub)] if sub else []
+            faults = [*misfits, self._first_fault((agent_id, call.name), set())]
+            yield from (Problem(Code.NOT_READY, fault, format_path(call.path)) for fault in faults if fault)
+
+    def problems_above(self, agent_id: str) -> Iterator[Problem]:
+        """What it would break for live agents. Those that are published with it find that for themselves."""
+        config = self._becoming[agent_id]
+        for caller, its_config in self._callers.items():
+            for call in calls_of(its_config):
+                if call.name == agent_id:
+                    for fault, path in _misfits(its_config, call, config):
+                        message = f'The live version of "{caller}" calls it at {format_path(call.path)}. {fault}'
+                        yield Problem(Code.NOT_READY, message, path)
+        above, below = self._longest(agent_id, self._parents), self._longest(agent_id, self._children)
+        if len(below) - 1 <= MAX_DEPTH < len(above) + len(below) - 2 and not {*above[1:]} & {*below}:
+            yield Problem(Code.NOT_READY, _too_deep((*reversed(above), *below[1:])), "routes")
+
+    def _config(self, agent_id: str) -> AgentConfig | None:
+        if agent_id not in self._live:
+            agent = find_agent(self._session, self._actor, agent_id)
+            version = targeted_version(self._session, agent) if agent else None
+            self._live[agent_id] = version.stored.config if version else None
+            if agent is None:
+                self._absent.add(agent_id)
+        return self._live[agent_id]
+
+    @cached_property
+    def _callers(self) -> dict[str, AgentConfig]:
+        found = live_callers(self._session).items()
+        return {name: version.stored.config for name, version in found if name not in self._becoming}
+
+    @cached_property
+    def _callers_by_callee(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name, config in (self._callers | dict(self._becoming)).items():
+            for callee in {call.name for call in calls_of(config)}:
+                found.setdefault(callee, []).append(name)
+        return found
+
+    def _parents(self, agent_id: str) -> list[str]:
+        return self._callers_by_callee.get(agent_id, [])
+
+    def _children(self, agent_id: str) -> list[str]:
+        config = self._config(agent_id)
+        return sorted({call.name for call in calls_of(config)}) if config else []
+
+    def _first_fault(self, chain: tuple[str, ...], sound: set[tuple[str, int]]) -> str | None:
+        """Of the chain's last agent or of one below it. `sound` spares walking through an agent twice."""
+        *above, last = chain
+        way = f" It is reached by {_arrows(chain)}." if len(above) > 1 else ""
+        if last in above:
+            return f"Sub-agents can't form a circle: {_arrows(chain)}."
+        if self._config(last) is None:
+            lacks = f'There is no agent "{last}".' if last in self._absent else f'"{last}" has no live version.'
+            return lacks + way
+        if len(above) > MAX_DEPTH:
+            return _too_deep(chain)
+        for child in self._children(last):
+            if (child, len(chain)) not in sound and (fault := self._first_fault((*chain, child), sound)):
+                return fault
+        sound.add((last, len(above)))
+        return None
+
+    @staticmethod
+    def _longest(agent_id: str, neighbours: Callable[[str], list[str]]) -> tuple[str, ...]:
+        """A longest chain from the agent, followed only until it is too long."""
+        chains: dict[str, tuple[str, ...]] = {agent_id: (agent_id,)}
+        for _ in range(MAX_DEPTH + 1):
+            chains = {name: (*chain, name) for last, chain in chains.items() for name in neighbours(last)} or chains
+        return next(iter(chains.values()))
+
+
+def _misfits(caller: AgentConfig, call: Reference, sub: AgentConfig) -> Iterator[tuple[str, str]]:
+    """Each with the path, in the sub-agent, that it is about."""
+    schema: Document | None = sub.finish.schema_
+    if schema is None:
+        yield f'"{call.name}" needs a finish schema to be a sub-agent.', "finish.schema"
+    elif call.path[-1] == "critic" and schema.get("properties", {}).get("accepted", {}).get("type") not in _BOOLEAN:
+        yield f'"{call.name}" is a critic, so its finish schema needs a boolean "accepted".', "finish.schema"
+    given = caller.routes[str(call.path[1])].bind
+    binders = [
+        *((("tools", "resources", tool), resource.bind) for tool, resource in sub.tools.resources.items()),
+        *((("routes", name), route.bind) for name, route in sub.routes.items()),
+    ]
+    for path, binds in binders:
+        for argument, bind in binds.items():
+            if (name := route_name(bind)) and name not in given:
+                message = f'"{call.name}" uses route.{name}, and the route does not bind "{name}".'
+                yield message, format_path((*path, "bind", argument))
+
+
+def _arrows(chain: tuple[str, ...]) -> str:
+    return " → ".join(chain)
+
+
+def _too_deep(chain: tuple[str, ...]) -> str:
+    return f"Sub-agents go at most {MAX_DEPTH} deep: {_arrows(chain)}."

@@ -1,0 +1,69 @@
+"""Versions, and the review of what would become one."""
+
+from datetime import datetime
+
+import strawberry
+from strawberry import Parent
+from strawberry.scalars import JSON
+
+from retinue.agents.stored import documents
+from retinue.agents.versions import Version
+from retinue.publishing.checks import CheckId
+from retinue.publishing.fixes import Fix
+from retinue.spec.patch import assemble
+from retinue_graph.common import ProblemType, computed, doc
+from retinue_graph.config import FieldChange
+from retinue_graph.context import Info
+from retinue_graph.derive import enum_type
+
+
+@strawberry.type(name="Version", description="A published revision, with what it pins. It never changes.")
+class VersionType:
+    number: int = doc("From 1.")
+    revision: int = doc("The revision that was published.")
+    config_hash: str = doc("Over its config and all that it pins.")
+    author: str = doc("Who published it.")
+    created_at: datetime = doc("When it was published.")
+    withdrawn_at: datetime | None = doc("When a rollback went back over it. Null once it is live again.")
+
+    @computed("The config as one snake_case value, with defaults left out.", JSON)
+    @staticmethod
+    async def document(version: Parent[Version], info: Info) -> object:
+        return await info.context.load(documents, version.stored)
+
+    @computed("Its skills' versions, its presets' definitions and the hashes of its outside files.", JSON)
+    @staticmethod
+    def pins(version: Parent[Version]) -> object:
+        return version.pins.model_dump(mode="json", exclude={"skills": {"__all__": {"incarnation"}}}, exclude_none=True)
+
+
+@strawberry.type(name="PublishFix", description="A way to pass a check.")
+class FixType:
+    label: str = doc("For people.")
+    agent_id: strawberry.ID | None = doc("An agent to publish first.")
+
+    @computed("Edits to this agent, as a snake_case document for `applyDocument`. Null resets a field.", JSON | None)
+    @staticmethod
+    def patch(fix: Parent[Fix]) -> object:
+        return assemble(fix.patch.edits) if fix.patch else None
+
+
+@strawberry.type(name="PublishCheck", description="One thing that publishing needs.")
+class CheckType:
+    id: CheckId = doc("Which check it is. TESTS is there only if the agent requires passing tests.", enum_type(CheckId))
+    title: str = doc("What it asks, for people.")
+    passed: bool = doc("Whether it has no problems.")
+    problems: list[ProblemType] = doc("Each is NOT_READY.")
+    fixes: list[FixType] = doc("Empty if it has passed, or if there is no fix to offer.")
+
+
+@strawberry.type(name="PublishReview", description="What publishing would do now.")
+class ReviewType:
+    config_hash: str = doc("Over the config and all that a version would pin.")
+    live: VersionType | None = doc("The live version.")
+    is_live: bool = doc("Whether the same is live already, so that publishing would do nothing.")
+    passes: bool = doc("Whether every check passes.")
+    checks: list[CheckType] = doc("In a fixed order.")
+    changes: list[FieldChange] = doc(
+        "How it differs from the live version. `pinned.skills`, `pinned.presets` and `pinned.files` follow the fields."
+    )
