@@ -18,6 +18,7 @@ from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
+from retinue.flows import state_tables  # noqa: F401
 from retinue.runtime.accept import Launcher
 from retinue.runtime.feed import Feed
 from retinue.runtime.leased import leased

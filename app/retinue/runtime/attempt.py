@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
 
 from sqlalchemy import bindparam
@@ -15,13 +15,16 @@ from retinue.core.canonical import Json
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Offer
+from retinue.resolver.flow import verifiers_tools
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
 from retinue.runtime.history import Node, shown_before
 from retinue.runtime.pinned import instructions_of, offers_of
+from retinue.runtime.rules import Sources
 from retinue.runtime.tables import Run, Step
+from retinue.runtime.terms import Terms, terms_in
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,6 +53,8 @@ class Attempt:
     history: list[Node]
     steps: dict[str, Json]  # What earlier attempts got done.
     tokens: int  # Used so far, by its children too.
+    terms: Terms
+    sources: list[Sources]  # One for each authority. A flow keeps them current.
 
     async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.host.database.read(work, *args, **kwargs)
@@ -89,4 +94,7 @@ def load_attempt(session: Session, host: Host, run: Run) -> Attempt:
     (instructions,), (offer,) = instructions_of(session, [run]), offers_of(session, [run])
     snapshot = Snapshot.model_validate(run.snapshot)
     tokens = run.input_tokens + run.output_tokens + run.child_tokens
-    return Attempt(host, run, snapshot, instructions, offer, shown_before(session, run), steps, tokens)
+    terms, sources = terms_in(steps), [Sources() for _ in snapshot.authorities]
+    if withheld := terms.withheld | verifiers_tools(snapshot.agent_config):
+        offer = replace(offer, tools=offer.tools - withheld)
+    return Attempt(host, run, snapshot, instructions, offer, shown_before(session, run), steps, tokens, terms, sources)

@@ -1,34 +1,48 @@
 """One call of a Program or an MCP tool: its rules, its approval, and never doing it twice."""
 
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import count
 
 from retinue.catalog.entries import Risk, Tool, ToolResult
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.executor import MAX_RESULT, call_program, presentable
+from retinue.catalog.secrets.store import scrub_all
 from retinue.core.canonical import Document, same
 from retinue.core.db import Session
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.paths import parse_path
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.schemas import schema_problems, with_defaults
-from retinue.runtime import journal, rules
+from retinue.core.validation import storable
+from retinue.runtime import events, journal, rules
 from retinue.runtime.attempt import Attempt
+from retinue.runtime.children import delegator_of
 from retinue.runtime.delegation import Delegation
-from retinue.runtime.events import ToolCall
 from retinue.runtime.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
 from retinue.runtime.pauses import Question, open_pause
+from retinue.runtime.pinned import offers_of
 from retinue.runtime.rates import use_rates
-from retinue.runtime.reach import Reach
+from retinue.runtime.reach import Reach, current_reach
 from retinue.runtime.tables import PauseKind
 
 _UNKNOWN = "The run was interrupted during this call, so it is not known whether it took effect."
 _AGAIN = "Making it again repeats what its own code did, but not the runs that it has finished."
 
 
-async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: Document) -> ToolResult:
+async def call_tool(
+    attempt: Attempt,
+    reach: Reach,
+    key: str,
+    name: str,
+    given: Document,
+    by_code: bool = False,
+    hidden: Collection[str] = (),
+) -> ToolResult:
     """Raises `Refused` if the tool is not called."""
     try:
-        result = await _call(attempt, reach, key, name, given)
+        result = await _call(attempt, reach, key, name, given, by_code, hidden)
     except Refused:
         await cancel_leftovers(attempt, key)
         raise
@@ -36,39 +50,75 @@ async def call_tool(attempt: Attempt, reach: Reach, key: str, name: str, given: 
     return result
 
 
-async def _call(attempt: Attempt, reach: Reach, key: str, name: str, given: Document) -> ToolResult:
+async def call_by_code(
+    attempt: Attempt, key: str, name: str, given: Document, hidden: Collection[str] = ()
+) -> ToolResult:
+    """A call that no model sees, of a tool that need not be on offer. Raises `Refused` if the tool is not called.
+
+    The `hidden` arguments are stored nowhere, and nor is the result then, which may echo them. So a replay can't
+    give that result again: the caller stores what it makes of it.
+    """
+    if done := attempt.steps.get(f"{key}:result"):
+        return ToolResult(**done)
+    result = await call_tool(attempt, await attempt.read(_reach_of_code, attempt, name), key, name, given, True, hidden)
+    result = ToolResult(storable(await attempt.read(scrub_all, result.text)), result.is_error)
+    event = events.ToolResult(
+        call_id=key, name=name, text="" if hidden else result.text, is_error=result.is_error, refused=False
+    )
+    stored = ToolResult(_UNKNOWN, True) if hidden else result
+    await attempt.note(f"{key}:result", event, {"text": stored.text, "is_error": stored.is_error})
+    return result
+
+
+def _reach_of_code(session: Session, attempt: Attempt, name: str) -> Reach:
+    delegator = delegator_of(session, attempt.run)
+    if delegator and name not in offers_of(session, [delegator])[0].tools:
+        raise refusal(Code.FORBIDDEN, f'The run that delegated this one may not use "{name}".')
+    return current_reach(session, attempt.snapshot, replace(attempt.offer, tools=frozenset([name])))
+
+
+async def _call(
+    attempt: Attempt, reach: Reach, key: str, name: str, given: Document, by_code: bool, hidden: Collection[str]
+) -> ToolResult:
     if nest := waiting_nest(attempt, key):
         if reach.has_tool(name):
             return await _fitted(attempt, await nest.result(attempt))
         await nest.close()
     # Each start of a tool that isn't read-only is stored first. One with no result may or may not have worked.
     starts = next(number for number in count() if f"{key}:start:{number}" not in attempt.steps)
-    if starts and not reach.has_tool(name):
+    if starts and (hidden or not reach.has_tool(name)):
         return ToolResult(f"{_UNKNOWN} It can't be made again.", is_error=True)
     tool, authorities = reach.tool(name), attempt.snapshot.authorities
-    bound = rules.bound_arguments(authorities, name)
+    bound = rules.bound_arguments(authorities, attempt.sources, tool)
     # With defaults filled in, policies and approvers judge what the tool will really use.
     arguments = with_defaults(tool.parameters, given) | bound
-    await attempt.note(key, ToolCall(call_id=key, name=name, arguments=arguments, bound=list(bound)), arguments)
-    verdict = rules.judge(authorities, tool, arguments)
+    shown = {argument: value for argument, value in arguments.items() if argument not in hidden}
+    event = events.ToolCall(call_id=key, name=name, arguments=shown, bound=list(bound), by_verifier=by_code)
+    await attempt.note(key, event, shown)
+    verdict = rules.judge(authorities, tool, arguments, by_code)
     if starts:
         reason = f"{_UNKNOWN} {_AGAIN}" if children_of_call(attempt, key) else _UNKNOWN
         question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, reason, verdict.timeout)
         if refused := await _ask(attempt, f"{key}:unknown:{starts}", question):
             return ToolResult(f"{_UNKNOWN} It was not made again. {refused}", is_error=True)
-    if not same(attempt.steps[key], arguments):
+    if not same(attempt.steps[key], shown):
         raise refusal(Code.CONFLICT, "The tool has changed since this call was made.")
-    _check(tool, arguments, bound)
+    _check(tool, arguments, bound, [*bound, *(arguments if by_code else ())])
     if verdict.block:
         raise refusal(Code.FORBIDDEN, verdict.block)
+    if verdict.question and hidden:
+        raise refusal(Code.FORBIDDEN, f'"{name}" needs approval, and a secure input is not kept while a run waits.')
     if verdict.question:
         question = Question(PauseKind.APPROVAL, name, arguments, verdict.question, verdict.timeout)
         if refused := await _ask(attempt, f"{key}:approval", question):
             raise refusal(Code.FORBIDDEN, f"The call was not made. {refused}")
-    if tool.risk is not Risk.READ:
+    scripted = attempt.terms.script and attempt.terms.script.result_of(tool, arguments)
+    if tool.risk is not Risk.READ and not scripted:
         await attempt.write(_start, f"{key}:start:{starts}", verdict)
     elif verdict.rates and f"{key}:counted" not in attempt.steps:
         await attempt.write(_start, f"{key}:counted", verdict)
+    if scripted:
+        return scripted
     if tool.server:
         return await attempt.host.mcp.call(tool.server, name, arguments)
     context = CallContext(attempt.host.database, reach.folder, Delegation(attempt, key), reach.surroundings)
@@ -83,14 +133,26 @@ async def _fitted(attempt: Attempt, result: ToolResult) -> ToolResult:
     return await presentable(attempt.host.database, result) if len(result.text) > MAX_RESULT else result
 
 
-def _check(tool: Tool, arguments: Document, bound: Document) -> None:
+def _check(tool: Tool, arguments: Document, bound: Document, unseen: list[str]) -> None:
     if lost := bound.keys() - tool.parameters.get("properties", {}).keys():
         raise refusal(Code.INVALID, f"The tool no longer has the bound argument {', '.join(sorted(lost))}.")
     problems = []
     with suppress(Exception):  # A server's schema may be one that we can't use. The server checks it then.
         problems = schema_problems(tool.parameters, arguments)
     if problems:
-        raise Refused(*problems)
+        raise Refused(*(_without_value(problem, unseen) for problem in problems))
+
+
+def _without_value(problem: Problem, unseen: list[str]) -> Problem:
+    """A schema's message quotes the value at fault, and one about all of the arguments may quote them all."""
+    if not problem.path:
+        return (
+            replace(problem, message="The arguments don't fit the tool.")
+            if unseen and "{" in problem.message
+            else problem
+        )
+    name = str(parse_path(problem.path)[0])
+    return Problem(problem.code, "The bound value doesn't fit the tool.", name) if name in unseen else problem
 
 
 async def _ask(attempt: Attempt, key: str, question: Question) -> str | None:

@@ -16,7 +16,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.pinned import offers_of
-from retinue.runtime.records import run_by_id
+from retinue.runtime.records import lineage, run_by_id
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.budget import Budget
 
@@ -29,6 +29,16 @@ def acting_for(session: Session, run: Run) -> Actor:
     actor = actor_of(session, run.user_id)
     actor.require(Permission.EDIT)
     return actor
+
+
+def authority_runs(session: Session, run: Run) -> list[Run]:
+    """The run behind each of its authorities. A route's sub-agent takes the place of the run that routed to it."""
+    return list({len(above.snapshot["authorities"]): above for above in lineage(session, run.id)}.values())
+
+
+def delegator_of(session: Session, run: Run) -> Run | None:
+    """The run whose ceiling this one is under."""
+    return authority_runs(session, run)[-2] if len(run.snapshot["authorities"]) > 1 else None
 
 
 def tokens_of(run: Run) -> int:

@@ -1,14 +1,17 @@
 """The payload of each kind of event. GraphQL's types and the reference are made from these."""
 
+from datetime import datetime
 from decimal import Decimal
+from enum import StrEnum
 from typing import Any, ClassVar
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from retinue.core.problems import Problem
 from retinue.core.validation import Value
 from retinue.runtime.tables import Event, PauseKind, RunStatus
 from retinue.spec.context import HistoryMode
+from retinue.spec.flows.output_filter import FilterOutcome
 
 
 class Payload(Value):
@@ -100,13 +103,14 @@ class Message(Payload):
 
 
 class ToolCall(Payload):
-    """The model has asked for a tool."""
+    """The model, or a verifier, has asked for a tool."""
 
     kind = "tool_call"
     call_id: str = Field(description="Unique within the run.")
     name: str = Field(description="The tool.")
     arguments: dict[str, Any] = Field(description="With defaults and bound values filled in.")
     bound: list[str] = Field(default=[], description="The arguments that the model neither saw nor set.")
+    by_verifier: bool = Field(default=False, description="If so, no model sees the call or its result.")
 
 
 class ToolResult(Payload):
@@ -150,6 +154,98 @@ class Resumed(Payload):
     outcome: str = Field(description="`approved`, `rejected` or `expired`.")
     by: str | None = Field(description="Who answered.")
     note: str = Field(description="What they wrote.")
+
+
+class StateWritten(Payload):
+    """Slots were written, together. A write from outside a run shows at the start of the next one."""
+
+    kind = "state_written"
+    values: dict[str, Any] = Field(description="By slot.")
+    writer: str = Field(description="`llm`, `host` or `verifier:<id>`.")
+    at: datetime = Field(description="When.")
+
+
+class ScopeVerdict(StrEnum):
+    """What the guard made of a message. FAILED is no usable answer, and counts as out of scope."""
+
+    IN_SCOPE = "in_scope"
+    OUT_OF_SCOPE = "out_of_scope"
+    FAILED = "failed"
+
+
+class ScopeJudged(Payload):
+    """A strict scope's guard has judged the message, before the agent's model sees it."""
+
+    kind = "scope_judged"
+    verdict: ScopeVerdict = Field(description="Only a message that is in scope reaches the model.")
+    reason: str = Field(default="", description="Why the guard failed.")
+
+
+class GateCheck(Value):
+    """One node of a gate's condition."""
+
+    depth: int = Field(description="0 for the whole condition. A node's parts follow it, one deeper.")
+    holds: bool = Field(description="Whether it held.")
+    text: str = Field(description="`all of`, `any of`, `not`, `always`, or a slot's checks in words.")
+    reason: str = Field(description="For a slot: what it held, and which checks failed.")
+
+
+class GateState(Value):
+    """A route's gate at some moment."""
+
+    route: str = Field(description="The route.")
+    open: bool = Field(description="Whether it could be taken.")
+    unmet: list[str] = Field(description="What kept it closed, as a model is told.")
+    checks: list[GateCheck] = Field(description="Why, with values. No model is shown these.")
+
+
+class GatesEvaluated(Payload):
+    """The gates were evaluated: for a call that asks for a route, and when the turn ends."""
+
+    kind = "gates_evaluated"
+    call_id: str | None = Field(description="That of the call. Null at the end of the turn.")
+    gates: list[GateState] = Field(description="Every route's, in the router's order.")
+
+
+class RouteTaken(Payload):
+    """The request goes to a route's target."""
+
+    kind = "route_taken"
+    call_id: str = Field(description="That of `forward_request` or `request_human`.")
+    route: str = Field(description="The route.")
+    target: str = Field(description="`agent`, `human`, `a2a` or `loop`.")
+    by_classifier: bool = Field(description="Whether a model chose it among several open ones.")
+    task: str = Field(description="What the target is asked.")
+    inputs: dict[str, Any] = Field(description="The route's bound values.")
+
+
+class TargetStatus(StrEnum):
+    """How a route's target ended. EXHAUSTED is a loop out of iterations or budget, TIMED_OUT a handoff."""
+
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    EXHAUSTED = "exhausted"
+    TIMED_OUT = "timed_out"
+
+
+class TargetReturned(Payload):
+    """A route's target has ended."""
+
+    kind = "target_returned"
+    call_id: str = Field(description="That of the call that took the route.")
+    route: str = Field(description="The route.")
+    status: TargetStatus = Field(description="How it ended.")
+    result: JsonValue = Field(default=None, description="What it gave. For a loop, the worker's last result.")
+    reason: str = Field(default="", description="Why it did not succeed.")
+    iterations: int | None = Field(default=None, description="For a loop, how often the worker tried.")
+
+
+class AnswerFiltered(Payload):
+    """The output filter has read the answer."""
+
+    kind = "answer_filtered"
+    outcome: FilterOutcome = Field(description="What it did.")
+    patterns: list[str] = Field(description="The names of those with a match from no trusted source.")
 
 
 class Notice(Payload):

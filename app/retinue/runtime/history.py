@@ -110,6 +110,8 @@ def _in_context(session: Session, conversation_id: str, first: int, last: int) -
 def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
     shown: list[Node] = []
     for run, stored in runs:
+        if any(e.kind == events.ScopeJudged.kind and e.data["verdict"] != events.ScopeVerdict.IN_SCOPE for e in stored):
+            continue  # What the guard kept from the model must not reach it a turn later.
         nodes = _nodes(run, stored)
         turn: list[Node] = []
         answer = next((node for node in reversed(nodes.values()) if node.role == "assistant"), None)
@@ -168,6 +170,8 @@ def _nodes(run: Run, stored: list[Event]) -> dict[str, Node]:
             calls[data["call_id"]] = event
         elif event.kind == events.ToolResult.kind and not data["refused"]:
             call = calls[data["call_id"]]
+            if call.data.get("by_verifier"):
+                continue
             seen = {name: value for name, value in call.data["arguments"].items() if name not in call.data["bound"]}
             node = replace(node, role="tool", tool=data["name"], arguments=seen, is_error=data["is_error"])
             nodes[call.id] = nodes[event.id] = node

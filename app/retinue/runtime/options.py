@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from retinue.core.canonical import Document
 from retinue.resolver.shapes import Shape
+from retinue.runtime.script import Script
 from retinue.spec.context import HistoryMode
 
 
@@ -14,6 +16,8 @@ class CallOptions:
     keep_history: bool = False  # Show a conversation's new agent what was said to the last one.
     shape: Shape = Shape.ORDINARY
     web_search: bool = False  # Asks for the provider's search in a run that is otherwise tool-free.
+    script: Script | None = None  # Makes it a test run, with all the runs below it.
+    routed: Document | None = None  # Makes it a route's sub-agent, with these bound inputs.
 
 
 DEFAULT_OPTIONS = CallOptions()

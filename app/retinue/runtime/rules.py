@@ -14,14 +14,16 @@ from retinue.core.patterns import compiled
 from retinue.resolver.snapshot import Authority
 from retinue.spec.calls import (
     ArgumentCondition,
+    Bind,
     CallAction,
     CallPolicy,
     Comparator,
-    Constant,
     ToolPermission,
     ToolResource,
     is_number,
 )
+from retinue.spec.flows.filling import resolve_bind
+from retinue.spec.flows.state import State
 from retinue.spec.units import Rate, length_of
 
 _ORDERINGS = {
@@ -41,23 +43,40 @@ class Verdict:
     rates: dict[str, Rate] = field(default_factory=dict)  # By the name of the counter.
 
 
-def bound_arguments(authorities: Sequence[Authority], name: str) -> Document:
-    """Where a child and its parent bind the same argument, the parent's value holds."""
-    resources = (authority.policy.resources.get(name) for authority in reversed(authorities))
-    binds = {argument: bound for resource in resources if resource for argument, bound in resource.bind.items()}
-    return {argument: bound.const if isinstance(bound, Constant) else None for argument, bound in binds.items()}
+@dataclass(frozen=True)
+class Sources:
+    """What one authority's binds draw on."""
+
+    state: State = field(default_factory=lambda: State.of({}))
+    routed: Document = field(default_factory=dict)
 
 
-def visible_schema(authorities: Sequence[Authority], tool: Tool) -> Document:
-    schema, bound = tool.parameters, bound_arguments(authorities, tool.name)
+def _binds(authorities: Sequence[Authority], sources: Sequence[Sources], tool: Tool) -> dict[str, tuple[Bind, Sources]]:
+    """A route's input binds each argument of its name. Where two bind the same argument, the one above holds."""
+    binds: dict[str, tuple[Bind, Sources]] = {}
+    for authority, source in reversed(list(zip(authorities, sources, strict=True))):
+        resource = authority.policy.resources.get(tool.name)
+        routed = {name: f"route.{name}" for name in source.routed if name in tool.parameters.get("properties", {})}
+        binds |= {name: (bind, source) for name, bind in {**(resource.bind if resource else {}), **routed}.items()}
+    return binds
+
+
+def bound_arguments(authorities: Sequence[Authority], sources: Sequence[Sources], tool: Tool) -> Document:
+    """Refuses if one of them has no value."""
+    binds = _binds(authorities, sources, tool)
+    return {name: resolve_bind(bind, source.state, source.routed) for name, (bind, source) in binds.items()}
+
+
+def visible_schema(authorities: Sequence[Authority], sources: Sequence[Sources], tool: Tool) -> Document:
+    schema, bound = tool.parameters, _binds(authorities, sources, tool)
     if not bound:
         return schema
     properties = {name: value for name, value in schema.get("properties", {}).items() if name not in bound}
     return schema | {"properties": properties, "required": [n for n in schema.get("required", []) if n not in bound]}
 
 
-def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document) -> Verdict:
-    """Each authority is asked by itself, and the strictest answer holds."""
+def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document, by_code: bool = False) -> Verdict:
+    """Each authority is asked by itself, and the strictest answer holds. A verifier's call needs no `allow`."""
     verdict = Verdict()
     for authority in authorities:
         resource = authority.policy.resources.get(tool.name)
@@ -75,7 +94,7 @@ def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document) -> 
             verdict.question = asking[0].reason or "A policy requires approval."
         elif permission is ToolPermission.ALWAYS_ASK:
             verdict.question = "The agent always asks before using this tool."
-        elif tool.risk is Risk.DESTRUCTIVE and not (permission or rules[CallAction.ALLOW]):
+        elif tool.risk is Risk.DESTRUCTIVE and not (by_code or permission or rules[CallAction.ALLOW]):
             verdict.question = "This tool is destructive."
         if resource:
             verdict.timeout = min(verdict.timeout, length_of(resource.approval_timeout))

@@ -64,4 +64,4 @@ class Shelf:
 
     def _definition(self, reach: Reach, name: str) -> Definition:
         tool = reach.tool(name)
-        return name, tool.description, visible_schema(self._attempt.snapshot.authorities, tool)
+        return name, tool.description, visible_schema(self._attempt.snapshot.authorities, self._attempt.sources, tool)

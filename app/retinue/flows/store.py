@@ -1,0 +1,73 @@
+"""The slots of each conversation."""
+
+from collections.abc import Mapping
+
+from pydantic import TypeAdapter
+from sqlmodel import col, select
+
+from retinue.agents.heads import SavedAgent
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document, Json
+from retinue.core.db import Session
+from retinue.flows.state_tables import ConversationState
+from retinue.runtime.accept import new_conversation
+from retinue.runtime.records import get_conversation
+from retinue.runtime.tables import Conversation, Run
+from retinue.spec.config import AgentConfig
+from retinue.spec.flows.state import SlotWrite, State
+
+WRITES = TypeAdapter(dict[str, SlotWrite])
+
+
+def open_conversation(session: Session, actor: Actor, agent: SavedAgent | None, title: str) -> Conversation:
+    """One with no run yet, so that its slots can be written first. With no agent it is for an inline config."""
+    actor.require(Permission.EDIT)
+    conversation = new_conversation(actor, title)
+    conversation.agent_key = agent.key if agent else None
+    session.add(conversation)
+    session.flush()
+    return conversation
+
+
+def write_state(
+    session: Session, actor: Actor, conversation_id: str, config: AgentConfig, values: Mapping[str, Json], writer: str
+) -> State:
+    """From outside a run, all or none. The conversation's next run is the first to see it, and has its event."""
+    actor.require(Permission.EDIT)
+    row = locked_state(session, get_conversation(session, actor, conversation_id))
+    state = State.of(config.state, WRITES.validate_python(row.writes)).written(values, writer, clock.now())
+    row.writes = row.writes | dumped({name: state.writes[name] for name in values})
+    row.unannounced = list(dict.fromkeys([*row.unannounced, *values]))
+    record(session, actor, "conversation.write", conversation_id, slots=sorted(values), writer=writer)
+    return state
+
+
+def read_state(session: Session, conversation: Conversation, config: AgentConfig) -> State:
+    row = session.get(ConversationState, conversation.id)
+    stored = row.writes if row and not _is_void(session, row, conversation) else {}
+    return State.of(config.state, WRITES.validate_python(stored))
+
+
+def locked_state(session: Session, conversation: Conversation) -> ConversationState:
+    session.insert_new(ConversationState(conversation_id=conversation.id, agent_key=conversation.agent_key, last_run=0))
+    row = session.get_one(ConversationState, conversation.id, with_for_update=True, populate_existing=True)
+    if _is_void(session, row, conversation):
+        row.writes, row.unannounced = {}, []
+    row.agent_key, row.last_run = conversation.agent_key, conversation.last_run
+    return row
+
+
+def dumped(writes: Mapping[str, SlotWrite]) -> Document:
+    return {name: write.model_dump(mode="json") for name, write in writes.items()}
+
+
+def _is_void(session: Session, row: ConversationState, conversation: Conversation) -> bool:
+    """Whether the conversation has switched its agent since, even if it has switched back."""
+    switched = select(Run.number).where(
+        Run.conversation_id == conversation.id,
+        Run.number > row.last_run,
+        col(Run.agent_key).is_distinct_from(row.agent_key),
+    )
+    return row.agent_key != conversation.agent_key or session.exec(switched.limit(1)).first() is not None

@@ -1,0 +1,46 @@
+"""What a run is handed besides its config and its message, by a test, a route or the runs above it."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+from sqlmodel import select
+
+from retinue.core.canonical import Document, Json
+from retinue.core.db import Session
+from retinue.resolver.flow import verifiers_tools
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime import journal
+from retinue.runtime.options import CallOptions
+from retinue.runtime.script import Script
+from retinue.runtime.tables import Run, Step
+
+KEY = "terms"
+
+
+@dataclass(frozen=True)
+class Terms:
+    script: Script | None = None
+    routed: Document | None = None  # What the route that dispatched the run has bound.
+    withheld: frozenset[str] = frozenset()  # The tools of the verifiers above it.
+
+
+_TERMS = TypeAdapter(Terms)
+
+
+def terms_in(steps: dict[str, Json]) -> Terms:
+    return _TERMS.validate_python(steps[KEY]) if KEY in steps else Terms()
+
+
+def keep_terms(session: Session, run_id: str, options: CallOptions, parent: Run | None) -> None:
+    """Stores nothing for a run that has no test, route or state above it."""
+    terms = Terms(options.script, options.routed)
+    if parent:
+        stored = session.exec(select(Step.data).where(Step.run_id == parent.id, Step.key == KEY)).first()
+        if stored is None and terms == Terms() and "state" not in parent.snapshot["config"]:
+            return
+        above = _TERMS.validate_python(stored or {})
+        withheld = above.withheld | verifiers_tools(Snapshot.model_validate(parent.snapshot).agent_config)
+        terms = Terms(above.script or options.script, options.routed, withheld)
+    elif terms == Terms():
+        return
+    journal.store_step(session, journal.Claim(run_id), KEY, _TERMS.dump_python(terms, mode="json"))
