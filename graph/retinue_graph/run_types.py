@@ -77,24 +77,44 @@ class RunEvent:
         return MemoryLabel(writable=bool(label), space=label.get("space"), epoch=label.get("epoch"))
 
 
+@strawberry.type(description="A turn of a conversation, as its visitor saw it.")
+class TranscriptTurn:
+    message: str = doc("What the visitor said.")
+    output: str | None = doc("The answer, if there was one.")
+
+
 @strawberry.type(name="Pause", description="A question for a person, on which a run waits.")
 class PauseType:
     id: strawberry.ID = doc("Pass it to `answerPause`.")
     run_id: strawberry.ID = doc("The run that asks.")
     agent_id: strawberry.ID | None = doc("That run's agent.")
-    message: str = doc("The start of what the root run was asked.")
-    tool: str = doc("The tool.")
-    arguments: JSON = doc("What it would really be called with.")
-    reason: str = doc("Why a person is asked.")
-    outcome: str | None = doc("`approved`, `rejected`, `expired` or `cancelled`.")
+    message: str = doc("The start of what the root run was asked. Empty for a handoff without a transcript.")
+    reason: str = doc("Why a person is asked. For a handoff or a secure input, what they are asked.")
+    label: str | None = doc("A handoff's label in the Inbox.")
+    outcome: str | None = doc("`approved`, `rejected`, `answered`, `declined`, `expired` or `cancelled`.")
     answered_by: str | None = doc("Who answered.")
     created_at: datetime = doc("When it was asked.")
-    expires_at: datetime = doc("When it counts as a no.")
+    expires_at: datetime = doc("When the run goes on without an answer.")
 
     @computed("What is asked.", enum_type(PauseKind))
     @staticmethod
     def kind(pause: Parent[Pause]) -> PauseKind:
         return PauseKind(pause.kind)
+
+    @computed("The tool, if it is about a call.", str | None)
+    @staticmethod
+    def tool(pause: Parent[Pause]) -> object:
+        return pause.details.get("tool")
+
+    @computed("What the tool would really be called with.", JSON | None)
+    @staticmethod
+    def arguments(pause: Parent[Pause]) -> object:
+        return pause.details.get("arguments")
+
+    @computed("The conversation, oldest first, for a handoff whose route shows it.")
+    @staticmethod
+    def transcript(pause: Parent[Pause]) -> list[TranscriptTurn] | None:
+        return [TranscriptTurn(**turn) for turn in pause.details.get("transcript", ())] or None
 
     @computed("Whether it can still be answered.")
     @staticmethod

@@ -11,6 +11,7 @@ from retinue.core.actor import Permission
 from retinue.core.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.runtime import accept, pauses, records
+from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
 from retinue.runtime.options import CallOptions
 from retinue.runtime.tables import Conversation, Event, Pause, Run
 from retinue.spec.context import HistoryMode
@@ -53,8 +54,8 @@ class StartRunInput(ResolveInput):
 
 @strawberry.input(description="The answer to a pause. Each is answered once.")
 class AnswerPauseInput(IdInput):
-    approve: bool | None = optional("Whether the call may be made.")
-    answer: str | None = optional("A note. With a no, the model is told it.")
+    approve: bool | None = optional("Whether the call may be made. False also declines a secure input.")
+    answer: str | None = optional("The answer to a handoff, or the secure input. Else a note, which a no passes on.")
     wait: bool = doc("Answer only when the run has ended or paused again.", default=False)
 
 
@@ -76,10 +77,19 @@ async def _payload(info: Info, run_id: str, wait: bool) -> RunPayload:
 
 @strawberry.type
 class RunQuery:
-    @computed("The open pauses, oldest first.", connection("Pause", PauseType, counted=True))
-    async def inbox(self, info: Info, first: int = 50, after: str | None = None) -> Listing[Pause]:
-        page = await info.context.read(pauses.inbox, Window(first, after))
-        return Listing(page, lambda: info.context.read(pauses.inbox_size))
+    @computed(
+        "The open pauses, oldest first, less secure inputs and those of tests.",
+        connection("Pause", PauseType, counted=True),
+    )
+    async def inbox(
+        self, info: Info, first: int = 50, after: str | None = None, label: str | None = None
+    ) -> Listing[Pause]:
+        page = await info.context.read(inbox, Window(first, after), label)
+        return Listing(page, lambda: info.context.read(inbox_size, label))
+
+    @computed("The labels of the handoffs that are in the Inbox.")
+    async def inbox_labels(self, info: Info) -> list[str]:
+        return await info.context.read(inbox_labels)
 
     @computed("One run, or null.", RunType | None)
     async def run(self, info: Info, id: strawberry.ID) -> Run | None:

@@ -112,6 +112,10 @@ class Client:
             "answerPause", f"run {{ {RUN} }}", id=run["pauses"][-1]["id"], approve=approve, wait=True, **fields
         )["run"]
 
+    def reply(self, run, text):
+        """Answer the run's latest pause with text, and wait."""
+        return self.answer(run, None, answer=text)
+
     def set_window(self, model, tokens):
         """For a model whose provider has not been changed since it was added."""
         self.ok("updateModel", id=model["provider"], expectedRevision=1, model=model["id"], contextWindow=tokens)

@@ -2,6 +2,7 @@ import asyncio
 import json
 import sys
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -17,12 +18,10 @@ RECONNECTS = 30
 
 _START = f"mutation($input: StartRunInput!) {{ startRun(input: $input) {{ run {{ id }} {PROBLEMS} }} }}"
 _CANCEL = f"mutation($id: ID!) {{ cancelRun(input: {{id: $id}}) {{ {PROBLEMS} }} }}"
-_ANSWER = (
-    f"mutation($id: ID!, $approve: Boolean) {{ answerPause(input: {{id: $id, approve: $approve}}) {{ {PROBLEMS} }} }}"
-)
+_ANSWER = f"mutation($input: AnswerPauseInput!) {{ answerPause(input: $input) {{ {PROBLEMS} }} }}"
 _EVENTS = "subscription($id: ID!, $after: Int) { runEvents(runId: $id, after: $after) { sequence kind data } }"
 _RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision output result
-    inputTokens outputTokens cost problem { code path message } } }"""
+    inputTokens outputTokens cost problem { code path message } pauses { id kind open reason } } }"""
 
 
 def run(
@@ -71,10 +70,7 @@ def run(
     if ended["problem"]:
         raise Refused(Problem.from_json(ended["problem"]))
     if ended["status"] != "SUCCEEDED":
-        print(
-            "The run is paused, and waits in the Inbox." if ended["status"] == "PAUSED" else "The run was cancelled.",
-            file=sys.stderr,
-        )
+        print(_why_unfinished(ended), file=sys.stderr)
         raise typer.Exit(1)
 
 
@@ -94,16 +90,33 @@ async def _run(url: str | None, fields: Document, streams: bool) -> Any:
         return await api.execute(_RUN, id=run_id)
 
 
+def _why_unfinished(run: Document) -> str:
+    if run["status"] != "PAUSED":
+        return "The run was cancelled."
+    if any(pause["open"] and pause["kind"] == "SECURE_INPUT" for pause in run["pauses"]):
+        return "The run is paused for a secure input. Give it in the chat, or with answerPause."
+    return "The run is paused, and waits in the Inbox."
+
+
 async def _ask(api: Api, pause: Document) -> bool:
-    """Whether someone at a terminal has answered. Otherwise the run waits in the Inbox."""
-    if not sys.stdin.isatty():
-        return False
-    print(
-        plain(f"{pause['reason']}\n{pause['tool']} {json.dumps(pause['arguments'], ensure_ascii=False)}"),
-        file=sys.stderr,
-    )
-    await api.execute(_ANSWER, id=pause["pause_id"], approve=typer.confirm("Make this call?", err=True))
-    return True
+    """Whether someone at a terminal has answered. Otherwise the run waits."""
+    answer = _prompt(pause) if sys.stdin.isatty() else None
+    if answer:
+        await api.execute(_ANSWER, input={"id": pause["pause_id"], **answer})
+    return bool(answer)
+
+
+def _prompt(pause: Document) -> Document | None:
+    print(plain(pause["reason"]), file=sys.stderr)
+    line = partial(typer.prompt, default="", show_default=False, err=True)
+    if pause["pause_kind"] == "secure_input":
+        value = line("It is hidden as you type. Nothing skips it", hide_input=True).strip()
+        return {"answer": value} if value else {"approve": False}
+    if pause["pause_kind"] == "handoff":
+        text = line("Answer as staff. Nothing leaves it in the Inbox").strip()
+        return {"answer": text} if text else None
+    print(plain(f"{pause['tool']} {json.dumps(pause['arguments'], ensure_ascii=False)}"), file=sys.stderr)
+    return {"approve": typer.confirm("Make this call?", err=True)}
 
 
 def _print_event(kind: str, data: Document, printed: str) -> str:

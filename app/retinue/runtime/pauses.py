@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import ClassVar
 
-from pydantic import Field
-from sqlalchemy import func, or_
+from sqlalchemy import or_
 from sqlmodel import col, select
 
 from retinue.audit.log import record
@@ -14,13 +14,12 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.ids import new_id
-from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value, validate
 from retinue.runtime import journal
 from retinue.runtime.accept import Launcher
+from retinue.runtime.answers import Answer, no_answer, read_answer
 from retinue.runtime.events import Paused, Resumed
-from retinue.runtime.records import lineage
+from retinue.runtime.records import lineage, transcript_of
 from retinue.runtime.tables import Conversation, Pause, PauseKind, Run, RunStatus
 
 _OPEN = col(Pause.closed_at).is_(None)
@@ -28,6 +27,8 @@ _OPEN = col(Pause.closed_at).is_(None)
 
 @dataclass(frozen=True)
 class Question:
+    """Whether a call may be made."""
+
     kind: PauseKind
     tool: str
     arguments: Document
@@ -35,56 +36,91 @@ class Question:
     timeout: timedelta
 
 
-class _Answer(Value):
-    approve: bool
-    answer: str = Field(max_length=8_000)
+@dataclass(frozen=True)
+class Handoff:
+    """A question that staff answer in words."""
+
+    kind: ClassVar = PauseKind.HANDOFF
+    reason: str
+    timeout: timedelta
+    label: str | None
+    transcript: bool
 
 
-def open_pause(session: Session, claim: journal.Claim, key: str, question: Question) -> None:
+@dataclass(frozen=True)
+class SecureInput:
+    """A value that only the person whose conversation it is may give, and nobody may see."""
+
+    kind: ClassVar = PauseKind.SECURE_INPUT
+    reason: str
+    timeout: timedelta
+
+
+def open_pause(session: Session, claim: journal.Claim, key: str, question: Question | Handoff | SecureInput) -> Pause:
     *above, run = runs = _waiting_for(session, claim.run_id)
-    now = clock.now()
+    now, root = clock.now(), runs[0]
     pause = Pause(
         id=new_id("pause"),
         run_id=run.id,
-        root_id=runs[0].id,
+        root_id=root.id,
         key=key,
         kind=question.kind,
         agent_id=run.snapshot["agent_id"],
         started_by=run.started_by,
-        message=runs[0].message[:500],
-        tool=question.tool,
-        arguments=question.arguments,
+        only_for=None,
+        in_inbox=True,
+        label=None,
+        message=root.message[:500],
         reason=question.reason,
+        details={},
         created_at=now,
         expires_at=now + question.timeout,
     )
+    match question:
+        case Question():
+            pause.details = {"tool": question.tool, "arguments": question.arguments}
+        case Handoff(transcript=True):
+            pause.label, pause.details = question.label, {"transcript": transcript_of(session, root)}
+        case Handoff():
+            pause.label, pause.message = question.label, ""
+        case SecureInput():
+            pause.only_for, pause.in_inbox = root.user_id, False
     event = Paused(
         pause_id=pause.id,
         run_id=run.id,
         pause_kind=question.kind,
-        tool=pause.tool,
-        arguments=pause.arguments,
+        tool=pause.details.get("tool"),
+        arguments=pause.details.get("arguments"),
         reason=pause.reason,
     )
     for paused in [*(journal.Claim(parent.id) for parent in above), claim]:
         # A new attempt number ends the attempt. With no lease, the run outlives a command that began it.
         journal.append(session, paused, event, status=RunStatus.PAUSED, attempt=Run.attempt + 1, lease=None)
     session.add(pause)
+    return pause
 
 
 def answer_pause(
     session: Session, actor: Actor, pause_id: str, approve: bool | None, answer: str, launcher: Launcher
 ) -> Pause:
     actor.require(Permission.RESPOND)
-    given = validate(_Answer, {"answer": answer.strip()} | ({} if approve is None else {"approve": approve}))
     pause = _locked(session, pause_id)
+    if not may_answer(actor, pause):
+        raise refusal(Code.FORBIDDEN, "Only the person whose conversation this is can answer.", "id")
+    given = read_answer(session, pause, approve, answer)
     if pause.closed_at or pause.expires_at <= clock.now():
         raise refusal(Code.CONFLICT, f"This is no longer open: {pause.outcome or 'expired'}.", "id")
     pause.answered_by = actor.label
-    explanation = f"A person said no{f': {given.answer}' if given.answer else '.'}"
-    _resume(session, pause, "approved" if given.approve else "rejected", given.answer, explanation, launcher)
-    record(session, actor, "pause.answer", pause.id, tool=pause.tool, approved=given.approve)
+    _resume(session, pause, given, launcher)
+    call = {"tool": pause.details["tool"], "approved": given.outcome == "approved"} if "tool" in pause.details else None
+    record(session, actor, "pause.answer", pause.id, **call or {"kind": pause.kind, "outcome": given.outcome})
     return pause
+
+
+def may_answer(actor: Actor, pause: Pause) -> bool:
+    if pause.only_for:
+        return pause.only_for == actor.user_id and actor.may(Permission.EDIT)
+    return actor.may(Permission.RESPOND)
 
 
 def overdue_pauses(session: Session) -> Sequence[str]:
@@ -94,19 +130,7 @@ def overdue_pauses(session: Session) -> Sequence[str]:
 def expire_pause(session: Session, pause_id: str, launcher: Launcher) -> None:
     pause = _locked(session, pause_id)
     if not pause.closed_at:
-        _resume(session, pause, "expired", "", "Nobody answered in time.", launcher)
-
-
-def inbox(session: Session, actor: Actor, window: Window) -> Page[Pause]:
-    """The open pauses, oldest first."""
-    actor.require(Permission.RESPOND)
-    query = select(Pause).where(_OPEN, Pause.number > window.start(0)[0]).order_by(col(Pause.number))
-    return window.page(session.exec(query.limit(window.limit)).all(), lambda pause: (pause.number,))
-
-
-def inbox_size(session: Session, actor: Actor) -> int:
-    actor.require(Permission.RESPOND)
-    return session.exec(select(func.count()).select_from(Pause).where(_OPEN)).one()
+        _resume(session, pause, no_answer(pause), launcher)
 
 
 def pauses_of(session: Session, runs: Sequence[Run]) -> list[list[Pause]]:
@@ -159,9 +183,9 @@ def _paused_since(session: Session, run: Run, last: Pause) -> datetime:
     return since
 
 
-def _resume(session: Session, pause: Pause, outcome: str, note: str, explanation: str, launcher: Launcher) -> None:
-    pause.closed_at, pause.outcome = clock.now(), outcome
-    event = Resumed(pause_id=pause.id, outcome=outcome, by=pause.answered_by, note=note)
+def _resume(session: Session, pause: Pause, answer: Answer, launcher: Launcher) -> None:
+    pause.closed_at, pause.outcome = clock.now(), answer.outcome
+    event = Resumed(pause_id=pause.id, outcome=answer.outcome, by=pause.answered_by, note=answer.note)
     root, *_ = runs = _waiting_for(session, pause.run_id)
     # Children that run side by side may each ask. A run goes on once nothing below it is open.
     held = {run_id for other in _open_in_tree(session, root.id) for run_id in _above(session, other)}
@@ -179,8 +203,6 @@ def _resume(session: Session, pause: Pause, outcome: str, note: str, explanation
             paused_seconds=Run.paused_seconds + waited,
             **own,
         )
-    journal.store_step(
-        session, journal.Claim(pause.run_id), pause.key, {"approved": outcome == "approved", "explanation": explanation}
-    )
+    journal.store_step(session, journal.Claim(pause.run_id), pause.key, answer.step)
     if root.id not in held:
         launcher.launch(session, root.id, root.stretch + 1)

@@ -9,11 +9,14 @@ from sqlmodel import col, select
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
 from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, Problem, refusal
 from retinue.core.wording import counted
 from retinue.runtime.tables import Conversation, Event, Extraction, Run
+
+TRANSCRIPT_TURNS = 50
 
 
 def cost_of(run: Run | Extraction) -> Decimal | None:
@@ -96,6 +99,15 @@ def lineage(session: Session, run_id: str) -> list[Run]:
     """The root, each run down from it, and last this one."""
     run = run_by_id(session, run_id)
     return [*(lineage(session, run.parent_id) if run.parent_id else ()), run]
+
+
+def transcript_of(session: Session, run: Run) -> list[Document]:
+    """The latest turns of the run's conversation, as its visitor saw them: no tool calls."""
+    query = select(Run.message, Run.output).where(
+        Run.conversation_id == run.conversation_id, col(Run.number).between(run.context_from, run.number)
+    )
+    turns = session.exec(query.order_by(col(Run.number).desc()).limit(TRANSCRIPT_TURNS)).all()
+    return [{"message": message, "output": output} for message, output in reversed(turns)]
 
 
 def children_of(session: Session, runs: Sequence[Run]) -> list[list[Run]]:

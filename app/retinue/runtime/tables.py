@@ -134,6 +134,13 @@ class PauseKind(StrEnum):
 
     APPROVAL = "approval"
     OUTCOME_UNKNOWN = "outcome_unknown"
+    HANDOFF = "handoff"
+    SECURE_INPUT = "secure_input"
+
+    @property
+    def takes_text(self) -> bool:
+        """Otherwise its answer is a yes or a no."""
+        return self in (PauseKind.HANDOFF, PauseKind.SECURE_INPUT)
 
 
 class Pause(SQLModel, table=True):
@@ -150,10 +157,12 @@ class Pause(SQLModel, table=True):
     kind: str
     agent_id: str | None
     started_by: str
+    only_for: str | None  # The one user who may answer.
+    in_inbox: bool
+    label: str | None
     message: str
-    tool: str
-    arguments: Document = Field(sa_type=JsonColumn)
     reason: str
+    details: Document = Field(sa_type=JsonColumn)  # What only its kind has.
     outcome: str | None = None
     answered_by: str | None = None
     created_at: datetime

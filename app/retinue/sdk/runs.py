@@ -88,6 +88,13 @@ class Run(Generic[T]):
     async def answer_async(self, approve: bool, note: str = "") -> T:
         return await do_async(partial(self._answer, None, approve, note))
 
+    def reply(self, text: str) -> T:
+        """Answer a handoff or give a secure input, and go on as `result` does."""
+        return do(partial(self._answer, None, None, text))
+
+    async def reply_async(self, text: str) -> T:
+        return await do_async(partial(self._answer, None, None, text))
+
     def cancel(self) -> None:
         do(lambda caller: caller.cancel(self.id))
 
@@ -124,15 +131,15 @@ class Run(Generic[T]):
             if now.finished:
                 return []
 
-    async def _answer(self, pause_id: str | None, approve: bool, note: str, caller: Caller) -> T:
+    async def _answer(self, pause: tables.Pause | None, approve: bool | None, note: str, caller: Caller) -> T:
         def waiting(session: Session) -> tables.Pause | None:
             return open_pause_of(session, records.get_run(session, caller.actor(session), self.id))
 
-        if pause_id is None:
-            if (pause := await caller.database.read(waiting)) is None:
-                raise RetinueError(Problem(Code.CONFLICT, "This run is not waiting for an answer."), run_id=self.id)
-            pause_id = pause.id
-        await caller.answer(pause_id, approve, note)
+        if (pause := pause or await caller.database.read(waiting)) is None:
+            raise RetinueError(Problem(Code.CONFLICT, "This run is not waiting for an answer."), run_id=self.id)
+        if approve is None and not tables.PauseKind(pause.kind).takes_text:
+            raise RetinueError(Problem(Code.INVALID, "This takes a yes or a no. Use `answer`."), run_id=self.id)
+        await caller.answer(pause.id, approve is None or approve, note)
         return await self._own_result(caller)
 
     async def _own_result(self, caller: Caller) -> T:
@@ -158,22 +165,34 @@ class Run(Generic[T]):
 
 
 class RunPaused(RetinueError):
-    """The run waits for a person to approve a call of `tool` with `arguments`. Nothing is lost by exiting."""
+    """The run waits for a person. Nothing is lost by exiting.
+
+    For a call of `tool` with `arguments`, use `answer`. For the kinds `handoff` and `secure_input`, use `reply`.
+    """
 
     run_id: str
 
     def __init__(self, run: Run[Any], pause: tables.Pause) -> None:
-        message = f"{run.id} waits for an answer about {pause.tool}. {pause.reason}"
+        self.kind, self.reason = pause.kind, pause.reason
+        self.tool: str | None = pause.details.get("tool")
+        self.arguments: dict[str, Any] | None = pause.details.get("arguments")
+        message = f"{run.id} waits for an answer{f' about {self.tool}' if self.tool else ''}. {pause.reason}"
         super().__init__(Problem(Code.NOT_READY, message), run_id=run.id)
-        self.kind, self.tool, self.arguments, self.reason = pause.kind, pause.tool, pause.arguments, pause.reason
         self._run, self._pause = run, pause
 
     def answer(self, approve: bool, note: str = "") -> Any:
         """Answer this question, and return the run's result. Raises RunPaused if it asks another."""
-        return do(partial(self._run._answer, self._pause.id, approve, note))
+        return do(partial(self._run._answer, self._pause, approve, note))
 
     async def answer_async(self, approve: bool, note: str = "") -> Any:
-        return await do_async(partial(self._run._answer, self._pause.id, approve, note))
+        return await do_async(partial(self._run._answer, self._pause, approve, note))
+
+    def reply(self, text: str) -> Any:
+        """As `answer`, for a question that takes text."""
+        return do(partial(self._run._answer, self._pause, None, text))
+
+    async def reply_async(self, text: str) -> Any:
+        return await do_async(partial(self._run._answer, self._pause, None, text))
 
     def __reduce__(self) -> tuple[type[Self], tuple[Run[Any], tables.Pause]]:
         return type(self), (self._run, self._pause)
