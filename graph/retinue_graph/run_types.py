@@ -154,6 +154,11 @@ class RunType:
     def agent_revision(run: Parent[Run]) -> object:
         return run.snapshot["revision"]
 
+    @computed("The version that it runs. Null for the head, a draft or an inline config.", int | None)
+    @staticmethod
+    def agent_version(run: Parent[Run]) -> object:
+        return run.snapshot["version"]
+
     @computed("Why it failed.", ProblemType | None)
     @staticmethod
     def problem(run: Parent[Run]) -> Problem | None:

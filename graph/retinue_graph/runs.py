@@ -1,6 +1,5 @@
 from collections.abc import AsyncGenerator
 from dataclasses import replace
-from enum import Enum
 from typing import Any
 
 import strawberry
@@ -9,7 +8,7 @@ from strawberry.scalars import JSON
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.core.actor import Permission
 from retinue.core.paging import Window
-from retinue.core.problems import Code, refusal
+from retinue.flows.visitor import Visitor, start_for
 from retinue.runtime import accept, pauses, records
 from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
 from retinue.runtime.options import CallOptions
@@ -21,12 +20,6 @@ from retinue_graph.context import Info
 from retinue_graph.derive import enum_type
 from retinue_graph.preview import ResolveInput
 from retinue_graph.run_types import ConversationType, PauseType, RunConnection, RunEvent, RunType
-
-
-@strawberry.enum(description="Which state of an agent runs.")
-class RunTarget(Enum):
-    HEAD = "head"
-    LIVE = "live"
 
 
 @strawberry.input(
@@ -46,8 +39,9 @@ class StartRunInput(ResolveInput):
     )
     context_nodes: list[strawberry.ID] | None = optional("For SELECTED: ids of events in conversations of yours.")
     caller_conversation_id: strawberry.ID | None = optional("For INHERIT: the conversation of yours that it is shown.")
-    target: RunTarget | None = optional("Left out: the live version if there is one, else the head.")
     response_schema: Any = optional("A JSON Schema of an object, which the result must fit.", JSON | None)
+    identity_token: str | None = optional("A JWT for the agent's `host_jwt` verifier. It is not stored.")
+    visitor_ip: str | None = optional("The IP address of whoever you ask for, to which `send_limits.ip` then applies.")
     idempotency_key: str | None = optional("A retry with the same key returns the same run.")
     wait: bool = doc("Answer only when the run has ended or paused.", default=False)
 
@@ -118,16 +112,14 @@ class RunMutation:
     @answering
     async def start_run(self, info: Info, input: StartRunInput) -> RunPayload:
         """Pin a snapshot and queue the run. With a blocker, nothing is stored and no model is asked."""
-        if input.target is RunTarget.LIVE:
-            raise refusal(Code.NOT_READY, "The agent has no live version.", "target")
         selection = replace(input.selection(), conversation_overrides=to_patch(input.conversation_overrides))
         nodes = tuple(input.context_nodes or ())
         options = CallOptions(input.history, nodes, input.caller_conversation_id, input.keep_history)
         request = accept.RunRequest(
             input.message, selection, input.conversation_id, input.response_schema, input.idempotency_key, options
         )
-        context = info.context
-        run = await context.write(accept.start_run, request, context.installation.launcher)
+        context, visitor = info.context, Visitor(input.identity_token, input.visitor_ip)
+        run = await start_for(context.database, context.actor, request, visitor, context.installation.launcher)
         return await _payload(info, run.id, input.wait)
 
     @answering

@@ -10,8 +10,8 @@ from retinue_graph.schema import schema
 PROBLEMS = "problems { code path message }"
 READINESS = "readiness { ready blockers { code path message } warnings { code path message } }"
 AGENT = f"id name revision isDefault document {READINESS}"
-RUN = """id conversationId status agentId agentRevision output result snapshot instructions inputTokens outputTokens
-    childTokens childIds pauses { id open kind tool arguments outcome }
+RUN = """id conversationId status agentId agentRevision agentVersion output result snapshot instructions inputTokens
+    outputTokens childTokens childIds pauses { id open kind reason tool arguments outcome }
     cost problem { code path message } events { nodes { id sequence kind data } }"""
 
 

@@ -20,7 +20,7 @@ _START = f"mutation($input: StartRunInput!) {{ startRun(input: $input) {{ run {{
 _CANCEL = f"mutation($id: ID!) {{ cancelRun(input: {{id: $id}}) {{ {PROBLEMS} }} }}"
 _ANSWER = f"mutation($input: AnswerPauseInput!) {{ answerPause(input: $input) {{ {PROBLEMS} }} }}"
 _EVENTS = "subscription($id: ID!, $after: Int) { runEvents(runId: $id, after: $after) { sequence kind data } }"
-_RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision output result
+_RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision agentVersion output result
     inputTokens outputTokens cost problem { code path message } pauses { id kind open reason } } }"""
 
 
@@ -44,6 +44,10 @@ def run(
     schema: Annotated[
         typer.FileText | None, typer.Option(encoding="utf-8-sig", help="A file with a JSON Schema for the result.")
     ] = None,
+    head: Annotated[bool, typer.Option("--head", help="Run the newest revision, even if a version is live.")] = False,
+    identity_token: Annotated[
+        str | None, typer.Option(envvar="RETINUE_IDENTITY_TOKEN", help="A JWT for the agent's host_jwt verifier.")
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -61,6 +65,8 @@ def run(
         "contextNodes": node,
         "callerConversationId": caller,
         "responseSchema": response_schema,
+        "target": "HEAD" if head else None,
+        "identityToken": identity_token,
     }
     ended = asyncio.run(_run(url, fields, streams=not (as_json or schema)))
     if as_json:
@@ -126,7 +132,7 @@ def _print_event(kind: str, data: Document, printed: str) -> str:
         return printed + str(data["text"])
     if kind == "message" and data["text"]:
         print(plain(data["text"].removeprefix(printed)), flush=True)
-    elif kind == "tool_call":
+    elif kind == "tool_call" and not data["by_verifier"]:
         print(plain(f"[{data['name']}]"), file=sys.stderr)
     elif kind == "compacted":
         print("[Older messages were summarised.]", file=sys.stderr)

@@ -15,12 +15,12 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
-from retinue.runtime import journal
+from retinue.runtime import journal, terms
 from retinue.runtime.accept import Launcher
 from retinue.runtime.answers import Answer, no_answer, read_answer
 from retinue.runtime.events import Paused, Resumed
 from retinue.runtime.records import lineage, transcript_of
-from retinue.runtime.tables import Conversation, Pause, PauseKind, Run, RunStatus
+from retinue.runtime.tables import Conversation, Pause, PauseKind, Run, RunStatus, Step
 
 _OPEN = col(Pause.closed_at).is_(None)
 
@@ -68,7 +68,7 @@ def open_pause(session: Session, claim: journal.Claim, key: str, question: Quest
         agent_id=run.snapshot["agent_id"],
         started_by=run.started_by,
         only_for=None,
-        in_inbox=True,
+        in_inbox=not _is_test(session, run),
         label=None,
         message=root.message[:500],
         reason=question.reason,
@@ -146,6 +146,11 @@ def open_pause_of(session: Session, run: Run) -> Pause | None:
     if run.status != RunStatus.PAUSED:
         return None
     return next((pause for pause in _open_in_tree(session, run.id) if run.id in _above(session, pause)), None)
+
+
+def _is_test(session: Session, run: Run) -> bool:
+    stored = session.get(Step, (run.id, terms.KEY))
+    return bool(stored and terms.terms_in({stored.key: stored.data}).script)
 
 
 def _waiting_for(session: Session, run_id: str) -> list[Run]:

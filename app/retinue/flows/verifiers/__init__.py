@@ -1,0 +1,15 @@
+"""The ways in which a run finds out who its visitor is. The model asks for one, and code decides."""
+
+from retinue.flows.turn import Turn
+from retinue.flows.verifiers.code import code_tool
+from retinue.flows.verifiers.lookup import lookup_tool
+from retinue.runtime.own_tools import OwnTool
+from retinue.spec.flows.verifiers import CodeVerifier, JwtVerifier
+
+
+def verifier_tools(turn: Turn) -> list[OwnTool]:
+    return [
+        code_tool(turn, name, verifier) if isinstance(verifier, CodeVerifier) else lookup_tool(turn, name, verifier)
+        for name, verifier in turn.config.verifiers.items()
+        if not isinstance(verifier, JwtVerifier)
+    ]

@@ -1,0 +1,31 @@
+"""`lookup`: a tool says whether details belong together."""
+
+from functools import partial
+
+from retinue.core.problems import Code, refusal
+from retinue.core.wording import counted
+from retinue.flows.turn import Turn
+from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
+from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
+from retinue.spec.calls import state_path
+from retinue.spec.flows.filling import resolve_binds
+from retinue.spec.flows.verifiers import LookupVerifier
+
+
+def lookup_tool(turn: Turn, name: str, verifier: LookupVerifier) -> OwnTool:
+    slots = ", ".join(filter(None, map(state_path, verifier.inputs.values())))
+    description = "Check the user's details against the records." + (f" Set these first: {slots}." if slots else "")
+    return OwnTool(f"verify_{name}", description, NO_ARGUMENTS, partial(_verify, Tries(turn, name, verifier), verifier))
+
+
+async def _verify(tries: Tries, verifier: LookupVerifier, call: OwnCall) -> Outcome:
+    attempt, left, verdict = tries.turn.attempt, f"{call.key}:left", f"{call.key}:verdict"
+    if not (verifier.tool and verifier.inputs and verifier.writes):
+        raise refusal(Code.NOT_READY, "This verifier is not set up: it needs a tool, inputs and writes.")
+    inputs = resolve_binds(verifier.inputs, tries.turn.state, {})
+    if left not in attempt.steps:
+        attempt.steps[left] = await attempt.write(tries.use_one, left)
+    if verdict not in attempt.steps:
+        await tries.judge(verdict, await tries.call(f"{call.key}:check", verifier.tool, inputs), inputs)
+    more = f"{counted(attempt.steps[left], 'attempt')} left." if attempt.steps[left] else NO_TRIES_LEFT
+    return await tries.success(verdict) or Outcome(f"Not verified: no record has these details. {more}")

@@ -1,0 +1,94 @@
+"""One try at a verifier. It counts as wrong before its tool is asked, so that no crash gives a free guess."""
+
+import logging
+from dataclasses import dataclass
+
+from retinue.catalog.entries import ToolResult
+from retinue.catalog.secrets.store import scrub_all
+from retinue.core import clock
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.flows.turn import Turn
+from retinue.flows.verifier_tables import WrongTries
+from retinue.flows.verifiers.results import success_in, without_echo
+from retinue.runtime import journal
+from retinue.runtime.events import Notice
+from retinue.runtime.own_tools import Outcome
+from retinue.runtime.records import lineage
+from retinue.spec.flows.names import verifier_writer
+from retinue.spec.flows.state import verifier_values
+from retinue.spec.flows.verifiers import CodeVerifier, LookupVerifier
+
+NO_ARGUMENTS: Document = {"type": "object", "properties": {}, "additionalProperties": False}
+NO_TRIES_LEFT = "There have been too many wrong tries, so this can't be tried again in this conversation."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Tries:
+    turn: Turn
+    name: str
+    verifier: CodeVerifier | LookupVerifier
+
+    def require_one(self, session: Session) -> None:
+        if self._row(session).wrong >= self.verifier.max_attempts:
+            raise refusal(Code.LIMIT_EXCEEDED, NO_TRIES_LEFT)
+
+    def use_one(self, session: Session, claim: journal.Claim, key: str) -> int:
+        """Returns how many are left, which is also the step's data."""
+        self.require_one(session)
+        row = self._row(session)
+        row.wrong += 1
+        left = self.verifier.max_attempts - row.wrong
+        journal.store_step(session, claim, key, left)
+        return left
+
+    async def call(self, key: str, tool: str, arguments: Document) -> ToolResult:
+        """Nothing of the result is stored. Even a failure could tell a known customer from an unknown one."""
+        result = await self.turn.call(key, tool, arguments, hidden=list(arguments))
+        if result.is_error:
+            log.warning("Run %s: %s gave the verifier %s an error", self.turn.attempt.run.id, tool, self.name)
+        return result
+
+    async def judge(self, key: str, result: ToolResult | None, inputs: Document, code: str | None = None) -> None:
+        """Store the verdict: the values to write, the slots that the result doesn't fit, or neither for a no."""
+        attempt, found, verdict = self.turn.attempt, None, Document()
+        if result and not result.is_error:
+            found = success_in(await attempt.read(scrub_all, result.structured or ""), result.text)
+        if found:
+            try:
+                values = verifier_values(self.verifier.writes, without_echo(found, code) if code else found, inputs)
+                self.turn.state.written(values, verifier_writer(self.name), clock.now())
+                verdict = {"values": values}
+            except Refused as refused:
+                # Only the paths: a message may quote the result.
+                verdict = {"unfit": sorted({str(problem.path) for problem in refused.problems})}
+        await attempt.write(self._store, key, verdict)
+        attempt.steps[key] = verdict
+
+    async def success(self, key: str) -> Outcome | None:
+        """Act on a stored verdict. None if the try was wrong."""
+        verdict = self.turn.attempt.steps[key]
+        if "unfit" in verdict:
+            cause = f'The verifier "{self.name}" wrote nothing: its result doesn\'t fit {", ".join(verdict["unfit"])}.'
+            await self.turn.attempt.note(f"{key}:unfit", Notice(problem=Problem(Code.INVALID, cause)))
+            raise refusal(
+                Code.UNAVAILABLE, "Not verified, through no fault of the user's: the verifier is set up wrong."
+            )
+        if "values" not in verdict:
+            return None
+        await self.turn.write(key, verdict["values"], verifier_writer(self.name))
+        return Outcome(f"Verified. This has set: {', '.join(verdict['values'])}.")
+
+    def _store(self, session: Session, claim: journal.Claim, key: str, verdict: Document) -> None:
+        journal.store_step(session, claim, key, verdict)
+        if verdict:
+            self._row(session).wrong -= 1
+
+    def _row(self, session: Session) -> WrongTries:
+        run = self.turn.attempt.run
+        key = lineage(session, run.id)[0].conversation_id, f"{run.agent_key}:{self.name}"
+        session.insert_new(WrongTries(conversation_id=key[0], verifier=key[1]))
+        return session.get_one(WrongTries, key, with_for_update=True, populate_existing=True)
