@@ -10,8 +10,8 @@ from retinue_graph.schema import schema
 PROBLEMS = "problems { code path message }"
 READINESS = "readiness { ready blockers { code path message } warnings { code path message } }"
 AGENT = f"id name revision isDefault document {READINESS}"
-RUN = """id conversationId status agentId agentRevision output result snapshot instructions inputTokens outputTokens
-    childTokens childIds pauses { id open kind tool arguments outcome }
+RUN = """id conversationId status agentId agentRevision agentVersion output result snapshot instructions inputTokens
+    outputTokens childTokens childIds pauses { id open kind reason tool arguments outcome }
     cost problem { code path message } events { nodes { id sequence kind data } }"""
 
 
@@ -111,6 +111,10 @@ class Client:
         return self.ok(
             "answerPause", f"run {{ {RUN} }}", id=run["pauses"][-1]["id"], approve=approve, wait=True, **fields
         )["run"]
+
+    def reply(self, run, text):
+        """Answer the run's latest pause with text, and wait."""
+        return self.answer(run, None, answer=text)
 
     def set_window(self, model, tokens):
         """For a model whose provider has not been changed since it was added."""
