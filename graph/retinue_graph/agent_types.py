@@ -108,8 +108,8 @@ class Agent:
 
     @computed("The compact document of the Advanced tab, without the text of its files.")
     @staticmethod
-    def yaml(agent: Parent[SavedAgent]) -> str:
-        return agent_yaml(agent)
+    async def yaml(agent: Parent[SavedAgent], info: Info) -> str:
+        return await info.context.database.survey(agent_yaml, agent)
 
     @computed("Its keys, oldest first.", list[ApiKeyType])
     @staticmethod

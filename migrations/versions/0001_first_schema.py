@@ -18,6 +18,7 @@ def upgrade() -> None:
         sa.Column("is_default", sa.Boolean(), nullable=True),
         sa.Column("managed", sa.Boolean(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("live_version", sa.Integer(), nullable=True),
         sa.Column("schema_version", sa.Integer(), nullable=False),
         sa.Column("document", sa.JSON(), nullable=False),
         sa.Column("files", sa.JSON(), nullable=False),
@@ -246,6 +247,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_skills")),
     )
     op.create_table(
+        "spent_tokens",
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("hash", name=op.f("pk_spent_tokens")),
+    )
+    with op.batch_alter_table("spent_tokens", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_spent_tokens_expires_at"), ["expires_at"], unique=False)
+
+    op.create_table(
         "users",
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("incarnation", sa.String(), nullable=False),
@@ -308,6 +318,20 @@ def upgrade() -> None:
     with op.batch_alter_table("agent_terms", schema=None) as batch_op:
         batch_op.create_index("ix_agent_terms_term", ["term", "agent_key"], unique=False)
 
+    op.create_table(
+        "agent_versions",
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("pins", sa.JSON(), nullable=False),
+        sa.Column("config_hash", sa.String(), nullable=False),
+        sa.Column("has_sub_agents", sa.Boolean(), nullable=False),
+        sa.Column("author", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("withdrawn_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_agent_versions_agent_key")),
+        sa.PrimaryKeyConstraint("agent_key", "number", name=op.f("pk_agent_versions")),
+    )
     op.create_table(
         "conversations",
         sa.Column("id", sa.String(), nullable=False),
@@ -439,6 +463,69 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_skill_versions")),
     )
     op.create_table(
+        "suite_runs",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("draft", sa.Boolean(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("config_hash", sa.String(), nullable=False),
+        sa.Column("suite_revision", sa.Integer(), nullable=False),
+        sa.Column("suite_hash", sa.String(), nullable=False),
+        sa.Column("whole", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("total", sa.Integer(), nullable=False),
+        sa.Column("passed", sa.Integer(), nullable=False),
+        sa.Column("failed", sa.Integer(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("micro_dollars", sa.BigInteger(), nullable=True),
+        sa.Column("process_id", sa.String(), nullable=False),
+        sa.Column("started_by", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_suite_runs_agent_key")),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_suite_runs")),
+        sa.UniqueConstraint("id", name=op.f("uq_suite_runs_id")),
+    )
+    with op.batch_alter_table("suite_runs", schema=None) as batch_op:
+        batch_op.create_index("ix_suite_runs_agent", ["agent_key", "number"], unique=False)
+        batch_op.create_index(
+            "ix_suite_runs_unfinished",
+            [sa.literal_column("number")],
+            unique=False,
+            sqlite_where=sa.text("finished_at IS NULL"),
+            postgresql_where=sa.text("finished_at IS NULL"),
+        )
+
+    op.create_table(
+        "suites",
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("document", sa.JSON(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("updated_by", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_suites_agent_key")),
+        sa.PrimaryKeyConstraint("agent_key", name=op.f("pk_suites")),
+    )
+    op.create_table(
+        "conversation_states",
+        sa.Column("conversation_id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=True),
+        sa.Column("last_run", sa.Integer(), nullable=False),
+        sa.Column("writes", sa.JSON(), nullable=False),
+        sa.Column("unannounced", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["conversation_id"],
+            ["conversations.id"],
+            name=op.f("fk_conversation_states_conversation_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("conversation_id", name=op.f("pk_conversation_states")),
+    )
+    op.create_table(
         "memory_entries",
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("incarnation", sa.String(), nullable=False),
@@ -518,6 +605,24 @@ def upgrade() -> None:
         )
 
     op.create_table(
+        "suite_results",
+        sa.Column("suite_run_id", sa.String(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("case_hash", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("conversation_id", sa.String(), nullable=True),
+        sa.Column("checks", sa.JSON(), nullable=False),
+        sa.Column("judgement", sa.JSON(), nullable=True),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("micro_dollars", sa.BigInteger(), nullable=True),
+        sa.Column("seconds", sa.Float(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["suite_run_id"], ["suite_runs.id"], name=op.f("fk_suite_results_suite_run_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("suite_run_id", "position", name=op.f("pk_suite_results")),
+    )
+    op.create_table(
         "pauses",
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
@@ -527,10 +632,12 @@ def upgrade() -> None:
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("agent_id", sa.String(), nullable=True),
         sa.Column("started_by", sa.String(), nullable=False),
+        sa.Column("only_for", sa.String(), nullable=True),
+        sa.Column("in_inbox", sa.Boolean(), nullable=False),
+        sa.Column("label", sa.String(), nullable=True),
         sa.Column("message", sa.String(), nullable=False),
-        sa.Column("tool", sa.String(), nullable=False),
-        sa.Column("arguments", sa.JSON(), nullable=False),
         sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
         sa.Column("outcome", sa.String(), nullable=True),
         sa.Column("answered_by", sa.String(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
@@ -604,8 +711,12 @@ def downgrade() -> None:
         "run_extractions",
         "run_events",
         "pauses",
+        "suite_results",
         "runs",
         "memory_entries",
+        "conversation_states",
+        "suites",
+        "suite_runs",
         "skill_versions",
         "skill_blobs",
         "secret_versions",
@@ -616,12 +727,14 @@ def downgrade() -> None:
         "mcp_sign_ins",
         "credentials",
         "conversations",
+        "agent_versions",
         "agent_terms",
         "agent_revisions",
         "agent_grants",
         "agent_files",
         "agent_drafts",
         "users",
+        "spent_tokens",
         "skills",
         "secrets",
         "run_texts",

@@ -152,6 +152,36 @@ def test_files_change_one_at_a_time_but_not_the_entry_file_nor_with_the_root(api
     assert saved["operations"][-1]["summary"] == "Delete the file a.md"
 
 
+def test_the_suite_is_part_of_the_document_and_a_stale_copy_cannot_undo_it(api):
+    def suite(text):
+        return {"cases": [{"name": "Greets", "steps": [{"say": text, "expect": {"finished": True}}]}]}
+
+    def typed(text):
+        form = {"field:yaml": text, "yaml_base": first["yaml"], "expected_revision": 1, "tab": "advanced"}
+        return api.http.post(f"/agents/{agent['id']}/draft", data=form).text
+
+    agent = api.create()
+    assert faults(apply_one(api, {"tests": {"cases": [{"name": "A", "steps": [{"say": "Hi"}]}]}}, agent)) == [
+        ("INVALID", "tests.cases[0].steps")
+    ]
+    first = apply_one(api, {"tests": suite("One")}, agent)["agent"]
+    assert (first["revision"], read_yaml(first["yaml"]).value["spec"]["tests"]) == (1, {"revision": 1, **suite("One")})
+    assert done(apply_one(api, first["yaml"], agent)) == []
+
+    assert "Set tests to" in typed(first["yaml"].replace("One", "Two"))
+    api.ok("saveDraft", id=agent["id"])
+    assert faults(apply_one(api, first["yaml"], agent)) == [("CONFLICT", "tests.revision")]
+    assert "No configuration changes" in typed("# Only a comment\n" + first["yaml"])
+    assert "saved since, as revision 2" in typed(first["yaml"].replace("One", "Three"))
+    assert faults(api.send("saveDraft", id=agent["id"])) == [("CONFLICT", "tests.revision")]
+
+    (exported,) = api.query("query($ids: [ID!]) { exportAgents(ids: $ids) { path text } }", ids=[agent["id"]])
+    assert read_yaml(exported["text"]).value["spec"]["tests"] == suite("Two")
+    (copy,) = api.ok("importFiles", "agentIds", files=[exported])["agentIds"]
+    assert read_yaml(shown(api, "Agent", copy)).value["spec"]["tests"] == suite("Two")
+    assert paths(apply_one(api, {"tests": None}, agent)) == ["tests"]
+
+
 def test_a_restore_stands_alone(api):
     agent = api.update(api.create(systemPrompt="First"), systemPrompt="Second")
     for more in ({"description": "Too"}, {"api_keys": {"create": [{"name": "k"}]}}):

@@ -11,6 +11,7 @@ from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import Identifier, Name, Value, validate
 from retinue.documents.credentials import misplaced_masks
+from retinue.documents.kinds.agent_tests import TESTS
 from retinue.spec.environment import SecretName, VariableName
 
 MAX_COMMANDS = 200
@@ -129,7 +130,8 @@ def with_commands(fields: Document, commands: Document) -> Document:
 
 
 def parse_commands(document: Document) -> Commands:
-    commands = validate(Commands, document)
+    """A draft keeps changed tests with its commands. They are a field, and are passed over here."""
+    commands = validate(Commands, {name: value for name, value in document.items() if name != TESTS})
     problems = [*misplaced_masks(document.get("secrets"), (), ("secrets",)), *_repeats(commands)]
     if problems:
         raise Refused(*problems)

@@ -20,9 +20,11 @@ from retinue.documents.credentials import found_at, masked, rewritten
 from retinue.documents.envelope import Declaration, read_document, write_document
 from retinue.documents.kinds import AGENT
 from retinue.documents.kinds.agent import file_problems
+from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section, with_revision
 from retinue.documents.kinds.base import Saved, Write
 from retinue.documents.outcome import Operation, Outcome
 from retinue.documents.work import Work, operations_of
+from retinue.publishing.suites.store import suite_of
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS, SECTIONS
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
@@ -42,11 +44,11 @@ def draft_text(session: Session, actor: Actor, agent_id: str, typed: str | None 
     draft, saved = drafts.get_draft(session, actor, agent), agent.stored.document(session)
     if held := draft.unparsed.get(TEXT):
         try:
-            _understand(agent, draft, saved, held.text, held.base)
+            _understand(session, agent, draft, saved, held.text, held.base)
         except Refused as refused:
             return DraftText(held.text, held.base, refused.problems, [])
         return DraftText(held.text, held.base, [Problem(Code.INVALID, held.error)], [])
-    text = _as_text(agent, draft) if typed is None else typed
+    text = _as_text(session, agent, draft) if typed is None else typed
     try:
         return DraftText(text, text, [], _plan(session, actor, agent, draft, saved) if draft.paths else [])
     except Refused as refused:
@@ -61,7 +63,7 @@ def type_text(
     seen = get_revision(session, agent, seen_revision).stored.document(session)
     draft = drafts.get_draft(session, actor, agent)
     try:
-        edits, commands = _understand(agent, draft, seen, text, base)
+        edits, commands = _understand(session, agent, draft, seen, text, base)
     except Refused as refused:
         held = Unparsed(text, f"The YAML has a problem. {refused.problems[0]}", base)
         drafts.edit_draft(session, actor, agent_id, seen_revision, {TEXT: held}, writer)
@@ -90,17 +92,21 @@ def shown_commands(draft: Draft) -> Document:
     return dict(masked(draft.commands, CREDENTIALS))
 
 
-def _as_text(agent: SavedAgent, draft: Draft) -> str:
+def _as_text(session: Session, agent: SavedAgent, draft: Draft) -> str:
     """A reset stands as null, and only the files that the draft changes have their text."""
     values = leaves(agent.stored.fields) | draft.patch.edits
     order = {path: index for index, path in enumerate(FIELDS)}
     fields = assemble(dict(sorted(values.items(), key=lambda item: order.get(item[0], order.get(item[0][:-1], 0)))))
-    return write_document(AGENT, agent.id, with_commands(AGENT.masked(fields), shown_commands(draft)))
+    tests = {TESTS: draft.commands[TESTS]} if TESTS in draft.commands else with_revision(session, agent.key)
+    return write_document(AGENT, agent.id, with_commands(AGENT.masked(fields), shown_commands(draft)) | tests)
 
 
 def _change(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> Write:
     config = drafts.drafted_config(session, actor, agent, draft, saved)
-    return Write(agent.id, Saved(str(agent.key), agent.revision, saved), config.document())
+    suite = suite_of(session, agent.key)
+    tests = checked_section(draft.commands[TESTS], suite) if TESTS in draft.commands else as_section(suite)
+    before = Saved(str(agent.key), agent.revision, saved | as_section(suite), suite=suite)
+    return Write(agent.id, before, config.document() | tests)
 
 
 def _plan(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> list[Operation]:
@@ -119,7 +125,9 @@ def _located(text: str, problems: list[Problem]) -> list[Problem]:
         return problems
 
 
-def _understand(agent: SavedAgent, draft: Draft, seen: Document, text: str, base: str) -> tuple[Leaves, Document]:
+def _understand(
+    session: Session, agent: SavedAgent, draft: Draft, seen: Document, text: str, base: str
+) -> tuple[Leaves, Document]:
     """The edits and commands of a text. It is refused if they would put something invalid in the draft."""
     declaration = read_document(text)
     with declaration.locating():
@@ -128,7 +136,9 @@ def _understand(agent: SavedAgent, draft: Draft, seen: Document, text: str, base
             old, _ = _said(agent, read_document(base))
         except Refused:
             old = {}
-        saved = leaves(seen)
+        saved, earlier = leaves(seen), old.pop((TESTS,), {})
+        if (TESTS,) in new:
+            commands |= _changed_tests(session, agent, draft, new.pop((TESTS,)), earlier)
         edits = {path: saved.get(path) for path in old if path not in new}
         edits |= {path: value for path, value in new.items() if path not in old or not same(value, old[path])}
         commands = _with_drafted_values(commands, draft.commands)
@@ -140,6 +150,15 @@ def _understand(agent: SavedAgent, draft: Draft, seen: Document, text: str, base
         if problems:
             raise Refused(*problems)
     return edits, commands
+
+
+def _changed_tests(session: Session, agent: SavedAgent, draft: Draft, given: Json, earlier: Json) -> Document:
+    """With the revision that they were edited from, which the save expects."""
+    suite, section = suite_of(session, agent.key), checked_section(given, None)
+    if section == as_section(suite) or (TESTS not in draft.commands and same(given, earlier)):
+        return {}
+    revision = (given or {}).get("revision", draft.commands.get(TESTS, {}).get("revision", suite.revision))
+    return {TESTS: {"revision": revision, **section.get(TESTS, {"cases": []})}}
 
 
 def _said(agent: SavedAgent, declaration: Declaration) -> tuple[Leaves, Document]:

@@ -10,7 +10,9 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.documents.envelope import write_document
 from retinue.documents.kinds import AGENT, PRESET, SKILL
+from retinue.documents.kinds.agent_tests import as_section, with_revision
 from retinue.documents.kinds.base import Kind, Switched
+from retinue.publishing.suites.store import suite_of
 from retinue.resolver.resolution import assess_agents
 from retinue.spec.access import AccessMode
 from retinue.spec.environment import looks_like_credential
@@ -27,9 +29,9 @@ def as_file(kind: Kind, name: str, fields: Document) -> File:
     return File(f"{kind.folder}/{name}.yaml", write_document(kind, name, fields))
 
 
-def agent_yaml(agent: SavedAgent) -> str:
+def agent_yaml(session: Session, agent: SavedAgent) -> str:
     """The compact document: no defaults, and no file's text."""
-    return write_document(AGENT, agent.id, agent.stored.fields)
+    return write_document(AGENT, agent.id, agent.stored.fields | with_revision(session, agent.key))
 
 
 def export_agents(
@@ -58,7 +60,7 @@ def _portable(session: Session, agent: SavedAgent, files: bool, catalog: bool) -
     if files:
         (assessment,) = assess_agents(session, [agent])
         edits |= {("workspace", "files", path): text for path, text in assessment.files.items()}
-    return Patch(edits).apply(config.document())
+    return Patch(edits).apply(config.document()) | as_section(suite_of(session, agent.key))
 
 
 def _travels(name: str, value: object) -> bool:

@@ -11,6 +11,8 @@ from retinue.documents.credentials import FROM_ENV
 from retinue.documents.envelope import API_VERSION
 from retinue.documents.kinds import AGENT, KINDS
 from retinue.documents.kinds.agent import Management
+from retinue.documents.kinds.agent_tests import TESTS
+from retinue.publishing.suites.model import Suite
 from retinue.spec.base import Section
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig
 
@@ -26,12 +28,19 @@ _VARIABLE = {
 @cache
 def document_schema() -> Document:
     """No field is required, since a document may be sparse, and null resets one."""
-    models: list[type[BaseModel]] = [*(kind.model for kind in KINDS.values()), Commands, PresetCommand, Management]
+    models: list[type[BaseModel]] = [
+        *(kind.model for kind in KINDS.values()),
+        Commands,
+        PresetCommand,
+        Management,
+        Suite,
+    ]
     shared: Document = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
     shared["ToolPolicy"]["properties"]["presets"]["items"] = {
         "anyOf": [{"type": "string"}, _ref(PresetCommand.__name__)]
     }
     shared["Workspace"]["properties"]["files"]["additionalProperties"] = {"type": ["string", "null"]}
+    shared[Suite.__name__]["properties"]["revision"] = {"type": "integer", "description": "The one that is expected."}
     for holder, name in (("JwtVerifier", "secret"), ("RemoteAuth", "token"), ("RemoteAuth", "client_secret")):
         shared[holder]["properties"][name]["anyOf"].append(_VARIABLE)
     sections = (kind.__name__ for kind in Section.__subclasses__() if kind is not AgentConfig)
@@ -45,6 +54,7 @@ def document_schema() -> Document:
         if kind is AGENT:
             fields["properties"] |= shared[Management.__name__]["properties"]
             fields["properties"] |= {name: shared[Commands.__name__]["properties"][name] for name in SECTIONS}
+            fields["properties"][TESTS] = _ref(Suite.__name__)
             fields["properties"] |= {"schema_version": {"const": SCHEMA_VERSION}, "revision": {"type": "integer"}}
         fields = shared[kind.model.__name__] = _sparse(fields)
         fields["properties"]["id"] = {"type": "string", "description": f"Names the {kind.noun}. It never changes."}

@@ -13,6 +13,7 @@ from retinue.documents.commands import CREDENTIALS, parse_commands, split_comman
 from retinue.documents.credentials import with_variables
 from retinue.documents.envelope import Declaration
 from retinue.documents.kinds import AGENT
+from retinue.documents.kinds.agent import BESIDE_CONFIG
 from retinue.documents.kinds.base import Saved
 from retinue.documents.outcome import Action, Operation, Outcome, Receipt
 from retinue.documents.warnings import readiness_warnings
@@ -97,7 +98,7 @@ def _refuse_as_stale(
 ) -> None:
     if request.declaration.kind is AGENT:
         # It refuses a stale revision, and says what differs.
-        config = {path: value for path, value in edits.items() if path != ("managed",)}
+        config = {path: value for path, value in edits.items() if path not in BESIDE_CONFIG}
         saving.update_agent(work.session, work.actor, name, expected, Patch(config))
     message = f"This is at revision {saved.revision}, and the change expected revision {expected}."
     raise refusal(Code.CONFLICT, message, "expected_revision")

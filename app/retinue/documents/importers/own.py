@@ -16,12 +16,13 @@ from retinue.documents.importers.reading import (
     SkillReading,
 )
 from retinue.documents.kinds import AGENT, KINDS, PRESET, SKILL
+from retinue.documents.kinds.agent_tests import TESTS, checked_section
 from retinue.documents.kinds.base import compact
 from retinue.documents.kinds.mcp_server import ServerFields
 from retinue.documents.kinds.skill import SkillFields
 from retinue.spec.config import AgentConfig, NamedConfig, parse_config
 
-_FLAT_KEYS = {*AgentConfig.model_fields, "id", "schema_version", "$schema"}
+_FLAT_KEYS = {*AgentConfig.model_fields, "id", "schema_version", "$schema", TESTS}
 _TELLTALES = {"system_prompt", "response_instructions", "thinking_effort", "instruction_files"}
 
 
@@ -53,7 +54,7 @@ def read(source: str, text: str) -> Reading:
 
 
 def _agent(source: str, name: str, fields: Document) -> AgentReading:
-    config = parse_config(NamedConfig, AGENT.merge({}, AGENT.leaves(fields | {"managed": None})))
+    config = parse_config(NamedConfig, AGENT.merge({}, AGENT.leaves(fields | {"managed": None, TESTS: None})))
     return AgentReading(
         source=source,
         format="Retinue",
@@ -62,6 +63,7 @@ def _agent(source: str, name: str, fields: Document) -> AgentReading:
         aliases=[name],
         model=str(config.model) if config.model else None,
         offered=[Offered(key, (key,), value) for key, value in config.document().items() if key != "model"],
+        tests=checked_section(fields.get(TESTS), None),
         dropped=["managed"] * bool(fields.get("managed")),
     )
 

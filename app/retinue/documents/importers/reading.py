@@ -49,6 +49,7 @@ class AgentReading(Item):
     memories: list[str] = field(default_factory=list)
     env: Document = field(default_factory=dict, repr=False)  # Text, or {secret}.
     offered: list[Offered] = field(default_factory=list)
+    tests: Document = field(default_factory=dict)  # The section of our own documents, under its key.
 
     def offer(self, written: str, path: str, value: Json) -> None:
         if value not in (None, "", [], {}):

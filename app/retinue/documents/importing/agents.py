@@ -30,8 +30,9 @@ _HAVE_WEB_SEARCH = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GO
 
 def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent:
     dropped = list(agent.dropped)
-    document = assemble(_carried(agent, dropped))
+    document = assemble(_carried(agent, dropped)) | deepcopy(agent.tests)
     rewrite_names(scope, agent, document)
+    tests = {name: document.pop(name) for name in agent.tests}
     secrets = seal(scope, agent_id, document, dropped)
 
     model = scope.models.map(agent.model) if agent.model else None
@@ -60,6 +61,7 @@ def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent
         permissions=_permissions(config),
         memories=list({" ".join(text.casefold().split()): text for text in memories}.values()),  # A space has no twins.
         secrets=secrets,
+        tests=tests,
     )
 
 

@@ -72,12 +72,13 @@ class PlannedAgent(Planned):
     permissions: list[str]
     memories: list[str]
     secrets: dict[str, str] = field(repr=False)  # New ones, by name.
+    tests: Document  # The document's section, under its key.
     grants: list[str] = field(default_factory=list)
     readiness: Readiness = field(default_factory=Readiness)
 
     @property
     def document(self) -> Document:
-        spec = {"id": self.id, **AGENT.shown(self.config.document())}
+        spec = {"id": self.id, **AGENT.shown(self.config.document()), **self.tests}
         return {"apiVersion": API_VERSION, "kind": AGENT.name, "spec": spec}
 
 

@@ -11,7 +11,8 @@ from retinue.documents.importing.plan import MappingOutcome
 from retinue.documents.importing.scope import Scope
 
 # "*" stands for every key or item.
-_AGENTS = ("routes.*.agent", "routes.*.loop.worker", "routes.*.loop.critic", "profile.reports_to")
+_EXPECTED = tuple(f"tests.cases.*.steps.*.expect.{name}.*" for name in ("agents_called", "agents_not_called"))
+_AGENTS = ("routes.*.agent", "routes.*.loop.worker", "routes.*.loop.critic", "profile.reports_to", *_EXPECTED)
 _SKILLS = ("skills.allowed.*", "skills.disabled.*")
 _SERVERS = ("mcp.allowed.*", "mcp.disabled.*", "mcp.required.*", "verifiers.*.connector")
 _MODELS = ("scope.classifier_model", "router.model")

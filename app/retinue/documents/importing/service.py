@@ -26,9 +26,11 @@ from retinue.documents.importers.formats import read_files
 from retinue.documents.importers.reading import Reading
 from retinue.documents.importing.plan import Choices, Plan
 from retinue.documents.importing.planning import plan_import
+from retinue.documents.kinds.agent_tests import TESTS
 from retinue.documents.kinds.base import set_switches
 from retinue.memory.entries import add_entry
 from retinue.memory.spaces import own_space
+from retinue.publishing.suites.store import save_suite
 
 Files = Sequence[tuple[str, bytes]]
 
@@ -85,6 +87,8 @@ def _save(session: Session, actor: Actor, plan: Plan) -> None:
     # The agents come before the catalog's changes, after which each look at the catalog loads it anew.
     for agent in plan.agents:
         key = insert_agent(session, actor, agent.config, agent.id, f"Imported from {agent.source}")
+        if agent.tests:
+            save_suite(session, actor, agent.id, 0, agent.tests[TESTS])
         for name in agent.grants:
             set_grant(session, actor, agent.id, EntryKind.PROGRAM, name, True)
         for text in agent.memories:

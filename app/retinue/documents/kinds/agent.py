@@ -12,12 +12,16 @@ from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import Value, validate
 from retinue.documents.credentials import found_at
+from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section
 from retinue.documents.kinds.base import Kind, Saved, Write, compact
+from retinue.publishing.suites.store import save_suite, suite_of
 from retinue.runtime.records import run_footprint
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
 from retinue.spec.flows.credentials import PLACES, masked
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
+
+BESIDE_CONFIG = (("managed",), (TESTS,))  # In an agent's document, but not in its revisions.
 
 
 class Management(Value):
@@ -36,16 +40,17 @@ class AgentKind(Kind):
     def read(self, session: Session, actor: Actor, name: str) -> Saved | None:
         if (agent := heads.find_agent(session, actor, name)) is None:
             return None
-        fields = agent.stored.document(session) | compact(Management(managed=agent.managed))
+        suite = suite_of(session, agent.key)
+        fields = agent.stored.document(session) | compact(Management(managed=agent.managed)) | as_section(suite)
         sealed = {path: ref["secret"] for path, ref in found_at(fields, PLACES).items() if "version" not in ref}
-        return Saved(str(agent.key), agent.revision, fields, sealed)
+        return Saved(str(agent.key), agent.revision, fields, sealed, suite)
 
     def leaves(self, fields: Document) -> Leaves:
         return leaves(fields)
 
     def merge(self, fields: Document, edits: Leaves) -> Document:
         # A null for an unknown key stays, so that it is refused.
-        unknown = {path: None for path in edits if not (field_of(path) or path in SECTIONS or path == ("managed",))}
+        unknown = {path: None for path in edits if not (field_of(path) or path in SECTIONS or path in BESIDE_CONFIG)}
         return assemble(unknown | leaves(Patch(edits).apply(fields)))
 
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
@@ -53,7 +58,7 @@ class AgentKind(Kind):
         document = parse_config(NamedConfig, config).document()
         if saved and (problems := file_problems(saved.fields, document)):
             raise Refused(*problems)
-        return document | compact(management)
+        return document | compact(management) | checked_section(fields.get(TESTS), saved.suite if saved else None)
 
     def masked(self, fields: Document) -> Document:
         return dict(masked(fields))
@@ -71,6 +76,9 @@ class AgentKind(Kind):
         else:
             patch = Patch(dict.fromkeys(leaves(_apart(change.saved.fields)[0])) | leaves(document))
             saving.update_agent(session, actor, change.id, change.saved.revision, patch, message=change.message)
+        if change.changes([TESTS]):
+            revision = change.saved.suite.revision if change.saved and change.saved.suite else 0
+            save_suite(session, actor, change.id, revision, change.fields.get(TESTS))
         if management.managed or (change.saved and change.changes(["managed"])):
             set_managed(session, actor, change.id, management.managed)
 
@@ -80,7 +88,7 @@ class AgentKind(Kind):
 
 def _apart(fields: Document) -> tuple[Document, Management]:
     own = {name: value for name, value in fields.items() if name in Management.model_fields}
-    return {name: value for name, value in fields.items() if name not in own}, validate(Management, own)
+    return {name: value for name, value in fields.items() if (name,) not in BESIDE_CONFIG}, validate(Management, own)
 
 
 def file_problems(before: Document, after: Document) -> list[Problem]:

@@ -16,6 +16,7 @@ from retinue.core.db import Session
 from retinue.core.paths import Path
 from retinue.core.validation import Value, validate
 from retinue.documents.credentials import masked
+from retinue.publishing.suites.store import SavedSuite
 from retinue.spec.patch import Leaves
 
 
@@ -25,6 +26,7 @@ class Saved:
     revision: int
     fields: Document  # Without defaults, and with a mask for each credential.
     sealed: dict[Path, str] = field(default_factory=dict)  # The secret behind each mask.
+    suite: SavedSuite | None = None  # Of an agent.
 
 
 @dataclass(frozen=True)
