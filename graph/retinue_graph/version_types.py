@@ -22,6 +22,7 @@ class VersionType:
     number: int = doc("From 1.")
     revision: int = doc("The revision that was published.")
     config_hash: str = doc("Over its config and all that it pins.")
+    is_live: bool = doc("Whether runs use it.")
     author: str = doc("Who published it.")
     created_at: datetime = doc("When it was published.")
     withdrawn_at: datetime | None = doc("When a rollback went back over it. Null once it is live again.")

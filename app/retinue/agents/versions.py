@@ -76,27 +76,29 @@ class Version(Contents):
     author: str
     created_at: datetime
     withdrawn_at: datetime | None
+    is_live: bool
 
 
-_ALL: Select[Any] = select(
-    VersionRow, col(RevisionRow.schema_version), col(RevisionRow.document), col(RevisionRow.files)
-).join(
-    RevisionRow, (col(RevisionRow.agent_key) == VersionRow.agent_key) & (col(RevisionRow.number) == VersionRow.revision)
+_ITS_REVISION = (col(RevisionRow.agent_key) == VersionRow.agent_key) & (col(RevisionRow.number) == VersionRow.revision)
+_ALL: Select[Any] = (
+    select(VersionRow, col(RevisionRow.schema_version), col(RevisionRow.document), col(RevisionRow.files))
+    .add_columns(col(AgentRow.id), col(AgentRow.live_version))
+    .join(RevisionRow, _ITS_REVISION)
+    .join(AgentRow, col(AgentRow.key) == VersionRow.agent_key)
 )
 _OF_AGENT = _ALL.where(col(VersionRow.agent_key) == bindparam("key"))
 _ONE = _OF_AGENT.where(col(VersionRow.number) == bindparam("number"))
-_LIVE = _ALL.join(
-    AgentRow, (col(AgentRow.key) == VersionRow.agent_key) & (col(AgentRow.live_version) == VersionRow.number)
-)
+_LIVE = _ALL.where(col(AgentRow.live_version) == VersionRow.number)
 _LIVE_OF = _LIVE.where(col(AgentRow.key).in_(bindparam("keys", expanding=True)))
-_CALLERS = _LIVE.add_columns(col(AgentRow.id)).where(col(VersionRow.has_sub_agents)).order_by(col(AgentRow.id))
+_CALLERS = _LIVE.where(col(VersionRow.has_sub_agents)).order_by(col(AgentRow.id))
 _LAST_NUMBER = 2**31 - 1
 
 
 def _version(row: Any) -> Version:
     stored, pins = Stored(row.agent_key, upgrade(row.document, row.schema_version), row.files), Pins(**row.pins)
+    is_live = row.number == row.live_version
     return Version(
-        stored, pins, row.number, row.revision, row.config_hash, row.author, row.created_at, row.withdrawn_at
+        stored, pins, row.number, row.revision, row.config_hash, row.author, row.created_at, row.withdrawn_at, is_live
     )
 
 

@@ -13,7 +13,8 @@ app = typer.Typer(help="See and manage agents.", no_args_is_help=True)
 AgentId = Annotated[str, typer.Argument(metavar="AGENT", help="The agent's id.")]
 Expected = Annotated[int | None, typer.Option(help="Refuse unless this is its revision. By default the newest.")]
 
-_SUMMARY = "id name description revision isDefault updatedAt readiness { ready blockers { code path message } }"
+_SUMMARY = """id name description revision liveVersion isDefault updatedAt
+    readiness { ready blockers { code path message } }"""
 
 
 @app.command("list")
@@ -94,6 +95,52 @@ def restore(agent_id: AgentId, revision: int, expect: Expected = None, url: Url 
 
 
 @app.command()
+def versions(agent_id: AgentId, url: Url = None, as_json: AsJson = False) -> None:
+    """List an agent's published versions."""
+    query = """query($id: ID!, $after: String) { agent(id: $id) { versions(first: 200, after: $after) {
+        nodes { number revision isLive withdrawnAt createdAt author configHash }
+        pageInfo { hasNextPage endCursor } } } }"""
+    found = asyncio.run(_all_pages(url, query, ("versions",), id=agent_id))
+    if as_json:
+        print_json(found)
+        return
+    states = ("live" if v["isLive"] else "withdrawn" if v["withdrawnAt"] else "" for v in found)
+    print_table(
+        ("VERSION", "REVISION", "PUBLISHED", "BY", "STATE"),
+        ((v["number"], v["revision"], v["createdAt"], v["author"], s) for v, s in zip(found, states, strict=True)),
+    )
+
+
+@app.command()
+def rollback(
+    agent_id: AgentId,
+    version: Annotated[
+        int | None, typer.Argument(help="By default the newest before the live one that was not withdrawn.")
+    ] = None,
+    expect: Annotated[int | None, typer.Option(help="Refuse unless this is the live version.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make another version live."""
+    query = """query($id: ID!, $after: String) { agent(id: $id) { versions(first: 200, after: $after) {
+        nodes { number isLive withdrawnAt } pageInfo { hasNextPage endCursor } } } }"""
+    found = asyncio.run(_all_pages(url, query, ("versions",), id=agent_id))
+    live = next((v["number"] for v in found if v["isLive"]), None)
+    if live is None:
+        raise refusal(Code.NOT_READY, f'"{agent_id}" has no live version.')
+    if version is None:
+        version = next((v["number"] for v in found if v["number"] < live and not v["withdrawnAt"]), None)
+    if version is None:
+        raise refusal(Code.NOT_FOUND, f"There is no version to go back to from version {live}. Name one.")
+    fields = {"id": agent_id, "version": version, "expectedVersion": live if expect is None else expect}
+    agent = call(url, _mutation("rollbackAgent", "RollbackAgentInput"), input=fields)["agent"]
+    if as_json:
+        print_json(agent)
+    else:
+        print(f"Version {agent['liveVersion']} of {agent['id']} is live.")
+
+
+@app.command()
 def default(agent_id: AgentId, url: Url = None) -> None:
     """Make an agent the default one."""
     asyncio.run(_at_revision(url, _mutation("setDefaultAgent", "AgentAtRevisionInput"), agent_id, None))
@@ -110,7 +157,7 @@ def delete(
     expect: Expected = None,
     url: Url = None,
 ) -> None:
-    """Delete an agent with its revisions."""
+    """Delete an agent with its revisions and versions."""
     if not yes:
         query = "query($id: ID!) { agent(id: $id) { revision deletion { owned referenced } } }"
         agent = _found(call(url, query, id=agent_id), agent_id)
@@ -133,7 +180,8 @@ def _mutation(name: str, input_type: str, selection: str = f"agent {{ {_SUMMARY}
 
 
 def _state(agent: Json) -> str:
-    return "ready" if agent["readiness"]["ready"] else "not ready"
+    live = f", version {agent['liveVersion']} is live" if agent["liveVersion"] else ""
+    return ("ready" if agent["readiness"]["ready"] else "not ready") + live
 
 
 def _found(agent: Json, agent_id: str) -> Any:
@@ -151,11 +199,11 @@ def _print_agent(payload: Json, as_json: bool) -> None:
 
 async def _at_revision(url: str | None, mutation: str, agent_id: str, expected: int | None, **fields: Json) -> Any:
     async with connect(url) as api:
-        expected = await _head(api, agent_id) if expected is None else expected
+        expected = await head_of(api, agent_id) if expected is None else expected
         return await api.execute(mutation, input={"id": agent_id, "expectedRevision": expected, **fields})
 
 
-async def _head(api: Api, agent_id: str) -> int:
+async def head_of(api: Api, agent_id: str) -> int:
     agent = await api.execute("query($id: ID!) { agent(id: $id) { revision } }", id=agent_id)
     return int(_found(agent, agent_id)["revision"])
 

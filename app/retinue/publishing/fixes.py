@@ -28,13 +28,16 @@ def selecting_available(access: Access) -> Iterator[Fix]:
         "mcp": {*offer.servers, *config.mcp.required},
     }
     # These lie dormant under `all`, and would change the selection.
-    dormant: dict[str, Leaves] = {"tools": {("tools", "presets"): None}, "skills": {("skills", "categories"): None}}
+    dormant = {"tools": "presets", "skills": "categories"}
     edits: Leaves = {}
     for section, names in available.items():
-        if getattr(config, section).mode is AccessMode.ALL and len(names) <= MAX_ENTRIES:
+        policy = getattr(config, section)
+        if policy.mode is AccessMode.ALL and len(names) <= MAX_ENTRIES:
             edits[section, "mode"] = (AccessMode.SELECTED if names else AccessMode.NONE).value
             if names:
-                edits |= {(section, "allowed"): sorted(names), **dormant.get(section, {})}
+                edits[section, "allowed"] = sorted(names)
+                if section in dormant and getattr(policy, dormant[section]):
+                    edits[section, dormant[section]] = None
     if edits:
         yield Fix("Select what is available now", Patch(edits))
 

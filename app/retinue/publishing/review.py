@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from retinue.agents.drafts import edit_draft
 from retinue.agents.heads import SavedAgent
+from retinue.agents.managed import editable_agent
 from retinue.agents.versions import Contents, PinnedSkill, Pins, RunTarget, Version, targeted_version
 from retinue.catalog.skills.tables import SkillVersion
 from retinue.core.actor import Actor
 from retinue.core.canonical import Json
 from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
 from retinue.publishing.checks import Check, run_checks
 from retinue.publishing.sub_agents import AgentGraph
 from retinue.resolver.contents import contents_of
@@ -48,6 +51,17 @@ def review(session: Session, actor: Actor, agent_id: str, draft: bool = False) -
         *_pin_changes(session, live, contents, resolution),
     ]
     return Review(agent, contents.hash, live, checks, changes)
+
+
+def apply_fix(session: Session, actor: Actor, agent_id: str, seen_revision: int, check_id: str) -> None:
+    """Adds the edits that fix a check to the actor's draft."""
+    editable_agent(session, actor, agent_id)
+    checks = review(session, actor, agent_id, draft=True).checks
+    patches = [fix.patch for check in checks if check.id == check_id for fix in check.fixes if fix.patch]
+    if not patches:
+        raise refusal(Code.CONFLICT, "That check has no such fix now. Load the checks again.", "check")
+    for patch in patches:
+        edit_draft(session, actor, agent_id, seen_revision, patch.edits)
 
 
 def _pin_changes(

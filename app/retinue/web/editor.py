@@ -27,6 +27,7 @@ from retinue.web.editor_state import EditorState, field_at_fault, groups_on, loa
 from retinue.web.flow_edits import keep_flow_typing
 from retinue.web.form_values import from_text
 from retinue.web.frame import show_view
+from retinue.web.publish_view import publish_view
 from retinue.web.rendering import TEMPLATES
 from retinue.web.visit import Pages, Visit
 
@@ -42,18 +43,23 @@ async def editor_state(visit: Visit) -> EditorState:
 def current_tab(visit: Visit) -> Tab | View:
     name = visit.path.get("tab") or visit.text("tab") or Tab.GENERAL
     try:
-        return View.FLOW if name == View.FLOW else Tab(name)
+        return View(name) if name in list(View) else Tab(name)
     except ValueError:
         raise refusal(Code.NOT_FOUND, "There is no such tab.") from None
 
 
 async def show_editor(visit: Visit, **context: Any) -> Response:
-    return await _show_tab(visit, await editor_state(visit), current_tab(visit), **context)
+    return await show_tab(visit, await editor_state(visit), current_tab(visit), **context)
 
 
-async def _show_tab(visit: Visit, state: EditorState, tab: Tab | View, status: int = 200, **context: Any) -> Response:
-    parts = await document_parts(visit, state) if tab is Tab.ADVANCED else {}
-    return await show_view(visit, state, "configure", status, tab=tab, **parts, **context)
+async def show_tab(visit: Visit, state: EditorState, tab: Tab | View, status: int = 200, **context: Any) -> Response:
+    return await show_view(visit, state, "configure", status, tab=tab, **await _parts(visit, state, tab), **context)
+
+
+async def _parts(visit: Visit, state: EditorState, tab: Tab | View, typed: str | None = None) -> dict[str, Any]:
+    if tab is View.PUBLISH:
+        return {"publishing": await visit.read(publish_view, state, visit.window)}
+    return await document_parts(visit, state, typed) if tab is Tab.ADVANCED else {}
 
 
 @pages.post("/draft")
@@ -70,7 +76,7 @@ async def keep_typing(visit: Visit) -> Response:
 
     await visit.write(edit, visit.path["id"], visit.expected_revision)
     state, tab = await editor_state(visit), current_tab(visit)
-    parts = await document_parts(visit, state, None if texts else typed) if tab is Tab.ADVANCED else {}
+    parts = await _parts(visit, state, tab, None if texts else typed)
     return visit.render("agents/draft_status.html", state=state, agent=state.agent, tab=tab, typed=typed, **parts)
 
 
@@ -100,17 +106,15 @@ async def reset_field(visit: Visit) -> Response:
 @pages.post("/save")
 async def save(visit: Visit) -> Response:
     try:
-        outcome = await visit.write(_save, visit.path["id"], visit)
+        outcome, _ = await visit.write(save_draft, visit.path["id"], visit)
     except Conflict:
-        state = await editor_state(visit)
-        rows = await visit.database.read(drafts.compare_draft, state.agent, state.draft)
-        return visit.dialog("agents/dialogs/conflict.html", 409, state=state, agent=state.agent, rows=rows)
+        return await show_conflict(visit)
     except Refused:
         state = await editor_state(visit)
         tab = next(filter(None, map(tab_of, state.errors)), Tab.ADVANCED if state.draft.commands else None)
         if tab is None:
             raise
-        response = await _show_tab(visit, state, tab, 400, focus="invalid")
+        response = await show_tab(visit, state, tab, 400, focus="invalid")
         response.headers["HX-Replace-Url"] = visit.url("agents", state.agent.id, tab)
         return response
     if outcome.receipts:
@@ -120,12 +124,19 @@ async def save(visit: Visit) -> Response:
     return response
 
 
-def _save(session: Session, actor: Actor, agent_id: str, visit: Visit) -> Outcome:
+async def show_conflict(visit: Visit) -> Response:
+    state = await editor_state(visit)
+    rows = await visit.database.read(drafts.compare_draft, state.agent, state.draft)
+    return visit.dialog("agents/dialogs/conflict.html", 409, state=state, agent=state.agent, rows=rows)
+
+
+def save_draft(session: Session, actor: Actor, agent_id: str, visit: Visit) -> tuple[Outcome, int]:
+    """With the revision that it leaves."""
     if visit.text("compared"):
         chosen = (name for name in visit.form if name.startswith("keep:"))
         keep_mine = {parse_path(name.removeprefix("keep:")): visit.text(name) == "mine" for name in chosen}
         drafts.rebase_draft(session, actor, agent_id, visit.number("compared"), keep_mine)
-    return editing.save_draft(session, actor, agent_id)
+    return editing.save_draft(session, actor, agent_id), get_agent(session, actor, agent_id).revision
 
 
 @pages.post("/discard")
@@ -137,7 +148,7 @@ async def discard(visit: Visit) -> Response:
 async def _go_on(visit: Visit) -> Response:
     if visit.text("to"):
         return visit.redirect("agents", visit.text("to"))
-    if visit.text("view") not in ("", "configure", "flow"):
+    if visit.text("view") not in ("", "configure", *View):
         return visit.redirect("agents", visit.path["id"], visit.text("view"))
     return await show_editor(visit)
 

@@ -6,6 +6,7 @@ from functools import cached_property
 from retinue.agents.drafts import TEXT, Draft, drafted_config, get_draft
 from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
+from retinue.agents.versions import Contents, Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -14,6 +15,7 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents.editing import shown_commands
+from retinue.resolver.pins import current_pins
 from retinue.resolver.resolution import Assessment, assess, assess_agents
 from retinue.spec.base import Tab
 from retinue.spec.diff import Change
@@ -34,6 +36,8 @@ class EditorState:
     drafted: Assessment | None  # None while the draft has errors.
     read_at: float
     editable: bool
+    live: Version | None
+    unpublished: bool  # The head, or something that it would pin, differs from the live version.
 
     @cached_property
     def document(self) -> Document:
@@ -112,7 +116,11 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     now, agent = clock.now().timestamp(), get_agent(session, actor, agent_id)
     draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
     (head,), editable = assess_agents(session, [agent]), actor.may(Permission.EDIT) and not agent.managed
-    state = EditorState(agent, draft, saved, catalog, [], head, head, now, editable)
+    live, unpublished = targeted_version(session, agent), False
+    if live:
+        pins = current_pins(session, catalog, agent.stored.config, head.files)
+        unpublished = Contents(agent.stored, pins).hash != live.config_hash
+    state = EditorState(agent, draft, saved, catalog, [], head, head, now, editable, live, unpublished)
     if not draft.paths:
         return state
     try:

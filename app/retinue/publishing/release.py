@@ -1,0 +1,30 @@
+"""Publishing with the tests run on the way, even for an agent that doesn't require them."""
+
+from retinue.agents.saving import lock_head
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.core.problems import Code, Refused, refusal
+from retinue.publishing.checks import CheckId
+from retinue.publishing.publish import Published, publish_agent
+from retinue.publishing.review import review
+from retinue.publishing.suites.green import green_run, why_not_green
+from retinue.publishing.suites.store import suite_of
+
+
+def needs_test_run(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> bool:
+    """Refuses a head that would fail another check, so that no tokens are spent on it."""
+    head = lock_head(session, actor, agent_id, expected_revision)
+    found = review(session, actor, agent_id)
+    if found.is_live:
+        return False
+    if problems := [problem for check in found.checks if check.id is not CheckId.TESTS for problem in check.problems]:
+        raise Refused(*problems)
+    return bool(suite_of(session, head.key).suite.cases) and not green_run(session, head.key, found.config_hash)
+
+
+def publish_tested(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> Published:
+    """The tests are judged on the version itself, which a refusal takes back with the transaction."""
+    published = publish_agent(session, actor, agent_id, expected_revision)
+    if published.created and (cause := why_not_green(session, published.agent.key, published.version.config_hash)):
+        raise refusal(Code.NOT_READY, cause)
+    return published

@@ -1,0 +1,76 @@
+"""What the Publish view does: fixes, the steps of its one button, and rollback."""
+
+from typing import Any
+
+from starlette.responses import Response
+
+from retinue.agents.saving import Conflict
+from retinue.core.actor import Permission
+from retinue.core.problems import Refused
+from retinue.publishing import publish, release
+from retinue.publishing.review import apply_fix
+from retinue.publishing.suites.progress import SuiteRequest
+from retinue.publishing.suites.results import get_suite_run
+from retinue.publishing.suites.tables import SuiteRunStatus
+from retinue.spec.views import View
+from retinue.web.editor import editor_state, save_draft, show_conflict, show_tab
+from retinue.web.errors import STATUS
+from retinue.web.visit import Pages, Visit
+
+pages = Pages("/agents/{id}/publish")
+
+
+async def _show(visit: Visit, status: int = 200, **context: Any) -> Response:
+    response = await show_tab(visit, await editor_state(visit), View.PUBLISH, status, **context)
+    response.headers["HX-Trigger"] = '{"agents-changed": {"target": "body"}}'
+    return response
+
+
+async def _stop(visit: Visit, step: str, refused: Refused) -> Response:
+    return await _show(visit, STATUS[refused.problems[0].code], stopped=step, causes=refused.problems)
+
+
+@pages.post("/fix")
+async def fix(visit: Visit) -> Response:
+    await visit.write(apply_fix, visit.path["id"], visit.expected_revision, visit.text("check"))
+    return await _show(visit, fixed=True)
+
+
+@pages.post()
+async def begin(visit: Visit) -> Response:
+    agent_id, revision = visit.path["id"], visit.expected_revision
+    visit.actor.require(Permission.EDIT)
+    if (await editor_state(visit)).changes:
+        try:
+            outcome, revision = await visit.write(save_draft, agent_id, visit)
+        except Conflict:
+            return await show_conflict(visit)
+        except Refused as refused:
+            return await _stop(visit, "save", refused)
+        if outcome.receipts:  # A new key is shown only now.
+            return visit.dialog("agents/dialogs/receipts.html", receipts=outcome.receipts)
+    try:
+        if not visit.text("untested") and await visit.write(release.needs_test_run, agent_id, revision):
+            run = await visit.installation.tester.start(visit.actor, SuiteRequest(agent_id))
+            return await _show(visit, testing=run, revision=revision)
+        return await _show(visit, published=await visit.write(publish.publish_agent, agent_id, revision))
+    except Refused as refused:
+        return await _stop(visit, "checks", refused)
+
+
+@pages.post("/tested")
+async def go_on(visit: Visit) -> Response:
+    """The page asks until the tests have ended."""
+    run, revision = await visit.read(get_suite_run, visit.text("run")), visit.number("revision")
+    if run.finished_at is None:
+        return visit.render("publish/progress.html", testing=run, revision=revision)
+    try:
+        return await _show(visit, published=await visit.write(release.publish_tested, visit.path["id"], revision))
+    except Refused as refused:
+        return await _stop(visit, "checks" if run.status == SuiteRunStatus.PASSED else "tests", refused)
+
+
+@pages.post("/rollback")
+async def roll_back(visit: Visit) -> Response:
+    await visit.write(publish.roll_back, visit.path["id"], visit.number("expected_version"), visit.number("version"))
+    return await _show(visit, moved=True)

@@ -1,0 +1,49 @@
+"""What the Publish view shows."""
+
+from dataclasses import dataclass
+
+from retinue.agents.versions import Version, list_versions
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.core.paging import Page, Window
+from retinue.core.problems import Problem, Refused
+from retinue.documents.yaml_writer import write_yaml
+from retinue.publishing.fixes import Fix
+from retinue.publishing.review import Review, review
+from retinue.publishing.suites.green import why_not_green
+from retinue.publishing.suites.store import suite_of
+from retinue.spec.patch import assemble
+from retinue.web.editor_state import EditorState
+
+
+@dataclass(frozen=True)
+class PublishView:
+    drafted: bool
+    review: Review | None  # None while the draft can't be judged.
+    obstacles: list[Problem]  # Why not.
+    cases: int
+    not_green: str | None
+    versions: Page[Version]
+
+    @property
+    def will_test(self) -> bool:
+        return bool(self.cases and (self.not_green or self.review is None))
+
+    @property
+    def button(self) -> str:
+        *first, last = [*(["save"] if self.drafted else ()), *(["test"] if self.will_test else ()), "publish"]
+        return (f"{', '.join(first)} and {last}" if first else last).capitalize()
+
+    @staticmethod
+    def as_yaml(fix: Fix) -> str:
+        return write_yaml(assemble(fix.patch.edits)).rstrip()
+
+
+def publish_view(session: Session, actor: Actor, state: EditorState, window: Window) -> PublishView:
+    agent, drafted = state.agent, bool(state.changes)
+    cases, versions = len(suite_of(session, agent.key).suite.cases), list_versions(session, agent, window)
+    try:
+        found = review(session, actor, agent.id, drafted)
+    except Refused as refused:
+        return PublishView(drafted, None, refused.problems, cases, None, versions)
+    return PublishView(drafted, found, [], cases, why_not_green(session, agent.key, found.config_hash), versions)
