@@ -18,14 +18,17 @@ from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
-from retinue.flows import state_tables  # noqa: F401
+from retinue.flows import identity, state_tables  # noqa: F401  # For their tables.
+from retinue.flows.users import route_footprint
 from retinue.runtime.accept import Launcher
+from retinue.runtime.attempt import Attempt
 from retinue.runtime.feed import Feed
 from retinue.runtime.leased import leased
 from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
+from retinue.runtime.steering import Flow
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint,)
+AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint)
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,12 @@ def reset_key(settings: Settings) -> tuple[int, int]:
     return secrets, drafts
 
 
+async def _open_flow(attempt: Attempt) -> Flow:
+    from retinue.flows.steering import open_flow  # It imports pydantic-ai, which is slow.
+
+    return await open_flow(attempt)
+
+
 @asynccontextmanager
 async def as_server(database: Database, url: str | None) -> AsyncIterator[Installation]:
     from retinue.runtime.durable import durable  # DBOS is slow to import, and commands don't need it.
@@ -93,7 +102,7 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
     async with (
         watching_programs(database),
         McpPool(database) as mcp,
-        Runner(database, mcp) as runner,
+        Runner(database, mcp, _open_flow) as runner,
         durable(runner, url) as launcher,
     ):
         yield Installation(database, runner.feed, launcher, mcp)
@@ -102,5 +111,5 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
     await sync_programs(database)
-    async with McpPool(database) as mcp, Runner(database, mcp) as runner, leased(runner) as launcher:
+    async with McpPool(database) as mcp, Runner(database, mcp, _open_flow) as runner, leased(runner) as launcher:
         yield Installation(database, runner.feed, launcher, mcp)

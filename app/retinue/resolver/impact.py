@@ -19,7 +19,9 @@ from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.paging import MAX_PAGE, Window
 from retinue.core.problems import Code, refusal
+from retinue.resolver.flow import obstacle, references_in_use
 from retinue.resolver.resolution import Assessment, assess
+from retinue.spec.flows.references import Reference, ReferenceKind
 
 
 class CatalogKind(StrEnum):
@@ -81,7 +83,7 @@ async def used_by(database: Database, actor: Actor, kind: CatalogKind, name: str
 
 async def impact_of(database: Database, actor: Actor, kind: CatalogKind, name: str, change: CatalogChange) -> Impact:
     def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
-        had, has = _uses(before, kind, name), _uses(after, kind, name)
+        had, has = (_uses(a, kind, name) or _flow_uses(a, kind, name) for a in (before, after))
         return had and not has, has and not had
 
     return await _survey(database, actor, lambda catalog: _changed(catalog, kind, name, change), shift)
@@ -182,6 +184,33 @@ def _changed(catalog: Catalog, kind: CatalogKind, name: str, change: CatalogChan
     else:
         entries[name] = replace(entries[name], **SWITCHES[change])
     return replace(catalog, **{_COLLECTIONS[kind]: entries})
+
+
+def _flow_uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
+    access = assessment.access
+    usable = (found for found in references_in_use(access.config) if obstacle(access, found) is None)
+    return any((kind, name) in _behind(access.catalog, found) for found in usable)
+
+
+def _behind(catalog: Catalog, found: Reference) -> list[tuple[CatalogKind, str | None]]:
+    """The entries that something which a flow names depends on."""
+    if found.kind is ReferenceKind.MODEL:
+        provider = catalog.providers[found.name.partition(":")[0]]
+        return [
+            (CatalogKind.MODEL, found.name),
+            (CatalogKind.PROVIDER, provider.id),
+            (CatalogKind.SECRET, provider.secret),
+        ]
+    if found.kind is ReferenceKind.SECRET:
+        return [(CatalogKind.SECRET, found.name)]
+    if found.kind is ReferenceKind.TOOL and found.name in catalog.programs:
+        kind, name, secrets = CatalogKind.PROGRAM, found.name, catalog.programs[found.name].secrets
+    elif found.kind is ReferenceKind.MCP_SERVER or found.path[-1] == "tool":
+        name = found.name.partition("__")[0]
+        kind, secrets = CatalogKind.MCP_SERVER, catalog.servers[name].secrets
+    else:
+        return []
+    return [(kind, name), *((CatalogKind.SECRET, secret) for secret in secrets)]
 
 
 def _uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:

@@ -10,6 +10,7 @@ from retinue.agents.checks import allowed_folder
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.settings import Settings
 from retinue.resolver.access import Access
+from retinue.resolver.flow import scope_text, slots_text
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
 from retinue.spec.memory import MemoryMode
@@ -58,6 +59,8 @@ def instruction_parts(config: AgentConfig, files: Mapping[str, str], access: Acc
         *(InstructionPart(f"file:{f.path}", files[f.path]) for f in config.instruction_files if f.path in files),
         InstructionPart("skills", _skill_list(access)),
         InstructionPart("memory", "" if config.memory.mode is MemoryMode.OFF else _ON_RECALL),
+        InstructionPart("scope", scope_text(config.scope)),
+        InstructionPart("state", slots_text(config)),
         InstructionPart("response_instructions", config.response_instructions),
     ]
     return [part for part in parts if part.text.strip()]

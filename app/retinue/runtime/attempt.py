@@ -55,6 +55,7 @@ class Attempt:
     tokens: int  # Used so far, by its children too.
     terms: Terms
     sources: list[Sources]  # One for each authority. A flow keeps them current.
+    screen: Callable[[str], str] | None = None  # An output filter. With one, no text is stored before it has passed.
 
     async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.host.database.read(work, *args, **kwargs)

@@ -99,7 +99,7 @@ async def _call(
     if starts:
         reason = f"{_UNKNOWN} {_AGAIN}" if children_of_call(attempt, key) else _UNKNOWN
         question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, reason, verdict.timeout)
-        if refused := await _ask(attempt, f"{key}:unknown:{starts}", question):
+        if refused := await ask_person(attempt, f"{key}:unknown:{starts}", question):
             return ToolResult(f"{_UNKNOWN} It was not made again. {refused}", is_error=True)
     if not same(attempt.steps[key], shown):
         raise refusal(Code.CONFLICT, "The tool has changed since this call was made.")
@@ -110,7 +110,7 @@ async def _call(
         raise refusal(Code.FORBIDDEN, f'"{name}" needs approval, and a secure input is not kept while a run waits.')
     if verdict.question:
         question = Question(PauseKind.APPROVAL, name, arguments, verdict.question, verdict.timeout)
-        if refused := await _ask(attempt, f"{key}:approval", question):
+        if refused := await ask_person(attempt, f"{key}:approval", question):
             raise refusal(Code.FORBIDDEN, f"The call was not made. {refused}")
     scripted = attempt.terms.script and attempt.terms.script.result_of(tool, arguments)
     if tool.risk is not Risk.READ and not scripted:
@@ -155,7 +155,7 @@ def _without_value(problem: Problem, unseen: list[str]) -> Problem:
     return Problem(problem.code, "The bound value doesn't fit the tool.", name) if name in unseen else problem
 
 
-async def _ask(attempt: Attempt, key: str, question: Question) -> str | None:
+async def ask_person(attempt: Attempt, key: str, question: Question) -> str | None:
     """Pauses the run, unless the question has been answered. Returns why the answer was no."""
     if key not in attempt.steps:
         await attempt.write(open_pause, key, question)

@@ -3,11 +3,13 @@
 import math
 from contextlib import suppress
 
+from sqlalchemy import func
 from sqlmodel import select
 
 from retinue.auth.users import actor_of
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Access
@@ -69,11 +71,24 @@ def withheld_from(resolution: Resolution) -> list[str]:
     return sorted((alone.tools - access.offer.tools) | (alone.skills.keys() - access.offer.skills.keys()))[:_NAMED]
 
 
+async def carry_out(attempt: Attempt, key: str, run_id: str) -> Run:
+    """The child, once it has ended and is paid for. If it pauses, so does this attempt."""
+    await attempt.host.execute(run_id, 1)
+    child = await attempt.read(run_by_id, run_id)
+    if child.finished_at is None:
+        await attempt.suspend()
+    await charge(attempt, key, child)
+    return child
+
+
 async def charge(attempt: Attempt, key: str, child: Run) -> None:
-    """Count an ended child's tokens against its parent, once."""
+    """Count an ended child's tokens and cost against its parent, once."""
     if f"{key}:charged" not in attempt.steps:
         tokens = tokens_of(child)
-        await attempt.write(journal.store_step, f"{key}:charged", True, child_tokens=Run.child_tokens + tokens)
+        values: Document = {"child_tokens": Run.child_tokens + tokens}
+        if child.micro_dollars is not None:
+            values["micro_dollars"] = func.coalesce(Run.micro_dollars, 0) + child.micro_dollars
+        await attempt.write(journal.store_step, f"{key}:charged", True, **values)
         attempt.steps[f"{key}:charged"] = True
         attempt.tokens += tokens
 

@@ -14,7 +14,7 @@ from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
 from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import acting_for, ceiling_of, charge, withheld_from
+from retinue.runtime.children import acting_for, carry_out, ceiling_of, withheld_from
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
 from retinue.runtime.tables import Run
@@ -52,11 +52,7 @@ class Delegation:
         started = attempt.steps[key] = attempt.steps.get(key) or await attempt.write(
             self._start, key, agent_id, message, earlier
         )
-        await attempt.host.execute(started["run_id"], 1)
-        child = await attempt.read(run_by_id, started["run_id"])
-        if child.finished_at is None:
-            await attempt.suspend()
-        await charge(attempt, key, child)
+        child = await carry_out(attempt, key, started["run_id"])
         return _report(child, started["withheld"])
 
     def _start(

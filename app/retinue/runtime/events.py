@@ -141,9 +141,9 @@ class Paused(Payload):
     pause_id: str = Field(description="What to answer.")
     run_id: str = Field(description="The run that asks.")
     pause_kind: PauseKind = Field(description="What is asked.")
-    tool: str = Field(description="The tool.")
-    arguments: dict[str, Any] = Field(description="What it would be called with.")
-    reason: str = Field(description="Why a person is asked.")
+    tool: str | None = Field(description="The tool, if it is about a call.")
+    arguments: dict[str, Any] | None = Field(description="What it would be called with.")
+    reason: str = Field(description="Why a person is asked, or what.")
 
 
 class Resumed(Payload):
@@ -151,9 +151,9 @@ class Resumed(Payload):
 
     kind = "resumed"
     pause_id: str = Field(description="The pause.")
-    outcome: str = Field(description="`approved`, `rejected` or `expired`.")
+    outcome: str = Field(description="`approved`, `rejected`, `answered`, `declined` or `expired`.")
     by: str | None = Field(description="Who answered.")
-    note: str = Field(description="What they wrote.")
+    note: str = Field(description="What they wrote. Never a secure input.")
 
 
 class StateWritten(Payload):

@@ -2,23 +2,25 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from pydantic_ai.messages import InstructionPart, ModelRequest, ModelRequestPart, UserPromptPart
+from pydantic_ai.messages import InstructionPart, ModelRequest, ModelRequestPart, ToolCallPart, UserPromptPart
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.native_tools import WebSearchTool
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from retinue.catalog.entries import ToolResult
-from retinue.core.canonical import Document, Json
+from retinue.core.canonical import Document
 from retinue.core.problems import Code, refusal
 from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable
 from retinue.resolver.shapes import Shape
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.compaction import View
+from retinue.runtime.own_tools import Phase
 from retinue.runtime.recall import Recall
+from retinue.runtime.steering import Answer, Ended, Flow, OpenFlow, has_flow
 from retinue.runtime.toolbox import Toolbox
 from retinue.runtime.transcript import reply
 
@@ -26,29 +28,38 @@ CORRECTIONS = 2  # How often a model may try again after an empty answer, or one
 RESULT_TOOL = "final_result"
 
 
-@dataclass(frozen=True)
-class Answer:
-    output: str
-    result: Json = None
+async def converse(attempt: Attempt, open_flow: OpenFlow) -> Answer:
+    if not has_flow(attempt):
+        return await _rounds(attempt, None)
+    flow = await open_flow(attempt)
+    try:
+        await flow.guard()
+        answer = await _rounds(attempt, flow)
+    except Ended as ended:
+        answer = ended.answer
+    return await flow.conclude(answer)
 
 
-async def converse(attempt: Attempt) -> Answer:
+async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
     schema, model = attempt.run.response_schema, attempt.snapshot.model
     rounds, corrections = attempt.snapshot.agent_config.budget.rounds, 0
     single = attempt.snapshot.shape is Shape.SINGLE
     recall = await Recall.open(attempt)
-    toolbox, view = await Toolbox.open(attempt, recall), View(attempt, recall)
+    toolbox, view = await Toolbox.open(attempt, recall, flow.tools() if flow else []), View(attempt, recall)
     parameters = _parameters(attempt)
     for number in range(1, rounds + 1):
         tools = [
             ToolDefinition(name=n, description=d, parameters_json_schema=p, strict=False)
             for n, d, p in toolbox.definitions()
         ]
-        response = await view.answer(f"round:{number}", replace(parameters, function_tools=tools))
+        told = "\n\n".join(filter(None, [attempt.instructions, flow and flow.status()]))
+        asked = replace(parameters, function_tools=tools, instruction_parts=[InstructionPart(told)] if told else None)
+        response = await view.answer(f"round:{number}", asked)
         results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]
-        fault = "Give the result once the other tools have answered."
         if single or len(results) == len(response.tool_calls):
             outcome = _answer(schema, results[0].args_as_json_str() if results else response.text or "")
+            if flow and flow.wants_finish:
+                outcome = "The result must be given by a call of finish."
             if isinstance(outcome, Answer):
                 return outcome
             fault, corrections = outcome, corrections + 1
@@ -60,28 +71,33 @@ async def converse(attempt: Attempt) -> Answer:
                     else ""
                 )
                 raise refusal(Code.UNAVAILABLE, storable(f"{model} did not give {wanted}. {fault}{ending}"))
-        if number == rounds:
+            replies: list[ModelRequestPart] = [reply(call, ToolResult(fault, True)) for call in results]
+            replies = replies or [UserPromptPart(f"{fault} Try again.")]
+        elif number == rounds and any(toolbox.phase(call.tool_name) < Phase.FINISH for call in response.tool_calls):
             break  # The model would never learn what its calls did.
-        replies: list[ModelRequestPart] = []
-        for index, call in enumerate(response.tool_calls):
-            key = f"call:{number}:{index}"
-            result = (
-                ToolResult(fault, True)
-                if call in results
-                else await toolbox.call(key, call.tool_name, call.args_as_json_str())
-            )
-            replies.append(reply(call, result))
-        view.work += [
-            *([response] if response.parts else []),
-            ModelRequest(replies or [UserPromptPart(f"{fault} Try again.")]),
-        ]
+        else:
+            replies = await _carry_out(toolbox, flow, number, response.tool_calls, results)
+        view.work += [*([response] if response.parts else []), ModelRequest(replies)]
     raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more rounds than its {rounds:,}.", "budget.rounds")
+
+
+async def _carry_out(
+    toolbox: Toolbox, flow: Flow | None, number: int, calls: list[ToolCallPart], results: list[ToolCallPart]
+) -> list[ModelRequestPart]:
+    phases = [Phase.FINISH if call in results else toolbox.phase(call.tool_name) for call in calls]
+    done = [ToolResult("Give the result once the other tools have answered.", True)] * len(calls)
+    for index in sorted(range(len(calls)), key=phases.__getitem__):
+        if phases[index] < Phase.FINISH or min(phases) is Phase.FINISH:
+            key, call = f"call:{number}:{index}", calls[index]
+            done[index] = await toolbox.call(key, call.tool_name, call.args_as_json_str())
+            if flow:
+                flow.called(key, call.tool_name, done[index])
+    return list(map(reply, calls, done))
 
 
 def _parameters(attempt: Attempt) -> ModelRequestParameters:
     parameters = ModelRequestParameters(
-        instruction_parts=[InstructionPart(attempt.instructions)] if attempt.instructions else None,
-        native_tools=[WebSearchTool()] if attempt.snapshot.agent_config.tools.web_search else [],
+        native_tools=[WebSearchTool()] if attempt.snapshot.agent_config.tools.web_search else []
     )
     if not (schema := attempt.run.response_schema):
         return parameters

@@ -2,11 +2,21 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from enum import IntEnum, auto
 
 from retinue.core.canonical import Document, Json
 from retinue.runtime.reach import Reach
 
 MAX_RESULT = 100_000
+
+
+class Phase(IntEnum):
+    """The order of a round's calls, whatever order the model gave them in."""
+
+    STATE = auto()
+    TOOL = auto()
+    ROUTING = auto()
+    FINISH = auto()
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,8 @@ class OwnTool:
     # Follows each success, in a replay too, where `run` is skipped. Returns what the model reads.
     absorb: Callable[[Outcome], Awaitable[str]] | None = None
     max_result: int | None = MAX_RESULT
+    phase: Phase = Phase.TOOL
+    is_shown: Callable[[], bool] | None = None  # Asked before each request. `run` must check for itself.
 
 
 def strings(**described: str) -> Document:

@@ -24,6 +24,7 @@ from pydantic_ai.messages import (
     TextPartDelta,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
 
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
@@ -57,19 +58,24 @@ async def answer_round(
         attempt.check_tokens(0)
         return _RESPONSE.validate_python(attempt.steps[key])
     attempt.check_tokens(1)
-    response = await _ask(attempt.host, attempt.snapshot, messages, parameters, attempt)
+    response = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
     message = metered(attempt.snapshot.model, attempt.instructions, messages, response)
+    if attempt.screen and (screened := attempt.screen(message.text)) != message.text:
+        message = message.model_copy(update={"text": "" if response.tool_calls else screened})
     attempt.tokens += message.input_tokens + message.output_tokens
     await attempt.write(journal.store_message, key, message, _RESPONSE.dump_python(response, mode="json"))
     attempt.check_tokens(0)
     return response
 
 
-async def ask_aside(host: Host, snapshot: Snapshot, instructions: str, text: str) -> Message:
-    """A request of Retinue's own to the run's model. The caller stores and charges the answer."""
+async def ask_aside(
+    host: Host, snapshot: Snapshot, instructions: str, text: str, model: ResolvedModel | None = None
+) -> Message:
+    """A request of Retinue's own, by default to the run's model. The caller stores and charges the answer."""
     messages: list[ModelMessage] = [said(text)]
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(instructions)])
-    return metered(snapshot.model, instructions, messages, await _ask(host, snapshot, messages, parameters, None))
+    response = await _ask(host, snapshot, model, messages, parameters, None)
+    return metered(model or snapshot.model, instructions, messages, response)
 
 
 def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
@@ -83,17 +89,19 @@ def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
 async def _ask(
     host: Host,
     snapshot: Snapshot,
+    other: ResolvedModel | None,
     messages: list[ModelMessage],
     parameters: ModelRequestParameters,
     attempt: Attempt | None,
 ) -> ModelResponse:
     """With an attempt, the answer and the retries show in its run."""
-    model, waits = snapshot.model, iter(RETRY_WAITS)
+    model, waits = other or snapshot.model, iter(RETRY_WAITS)
+    settings = effort_settings(model.kind, None if other else snapshot.agent_config.thinking_effort)
     while True:
         endpoint = await host.database.read(_current_endpoint, model)
         client = await host.clients.model(endpoint, model.info)
         try:
-            return await _stream(client, snapshot, messages, parameters, attempt)
+            return await _stream(client, settings, messages, parameters, attempt)
         except (Refused, journal.Superseded):
             raise
         except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
@@ -111,12 +119,11 @@ async def _ask(
 
 async def _stream(
     client: Model,
-    snapshot: Snapshot,
+    settings: ModelSettings | None,
     messages: list[ModelMessage],
     parameters: ModelRequestParameters,
     attempt: Attempt | None,
 ) -> ModelResponse:
-    settings = effort_settings(snapshot.model.kind, snapshot.agent_config.thinking_effort)
     request = model_request_stream(
         client, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
     )
@@ -149,7 +156,7 @@ async def _deltas(attempt: Attempt | None) -> AsyncIterator[list[str]]:
     async def flush() -> None:
         while not (await asyncio.wait([ended], timeout=BATCH_SECONDS))[0]:
             text, pending[:] = "".join(pending), []
-            if text and attempt:
+            if text and attempt and not attempt.screen:
                 await attempt.write(journal.append, TextDelta(text=storable(text)))
 
     flusher = asyncio.create_task(flush())

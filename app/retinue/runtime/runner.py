@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import logging
 from contextlib import suppress
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
@@ -14,10 +14,8 @@ from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt, load_attempt
 from retinue.runtime.extraction import Extractor
 from retinue.runtime.feed import Feed
+from retinue.runtime.steering import Answer, OpenFlow
 from retinue.runtime.tables import RunStatus
-
-if TYPE_CHECKING:
-    from retinue.runtime.loop import Answer
 
 # A run that brings its process down must not do so for ever.
 MAX_INTERRUPTIONS = 10
@@ -26,8 +24,8 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, database: Database, mcp: McpPool) -> None:
-        self.database, self.mcp = database, mcp
+    def __init__(self, database: Database, mcp: McpPool, open_flow: OpenFlow) -> None:
+        self.database, self.mcp, self._open_flow = database, mcp, open_flow
         self.feed = Feed(database)
         self.clients = ModelClients()
         self.extractor = Extractor(self)
@@ -73,7 +71,7 @@ class Runner:
         else:
             await attempt.write(journal.finish, RunStatus.SUCCEEDED, output=answer.output, result=answer.result)
 
-    async def _answer(self, attempt: Attempt) -> "Answer":
+    async def _answer(self, attempt: Attempt) -> Answer:
         seconds = attempt.snapshot.agent_config.budget.seconds
         if attempt.run.interruptions >= MAX_INTERRUPTIONS:
             raise refusal(Code.UNAVAILABLE, f"The run was interrupted {MAX_INTERRUPTIONS} times, and is given up.")
@@ -85,7 +83,7 @@ class Runner:
 
         try:
             async with asyncio.timeout(attempt.seconds_left):
-                return await converse(attempt)
+                return await converse(attempt, self._open_flow)
         except TimeoutError:
             raise refusal(
                 Code.LIMIT_EXCEEDED, f"The run needs more seconds than its {seconds:,}.", "budget.seconds"

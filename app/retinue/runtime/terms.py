@@ -31,6 +31,14 @@ def terms_in(steps: dict[str, Json]) -> Terms:
     return _TERMS.validate_python(steps[KEY]) if KEY in steps else Terms()
 
 
+def inherited(parent: Run | None, options: CallOptions) -> Snapshot | None:
+    """What binds a new run from above. A route's sub-agent is not under the grants and rules of its router."""
+    above = Snapshot.model_validate(parent.snapshot) if parent else None
+    if above and options.routed is not None:
+        return above.model_copy(update={"authorities": above.authorities[:-1]})
+    return above
+
+
 def keep_terms(session: Session, run_id: str, options: CallOptions, parent: Run | None) -> None:
     """Stores nothing for a run that has no test, route or state above it."""
     terms = Terms(options.script, options.routed)

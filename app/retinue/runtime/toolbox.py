@@ -3,6 +3,7 @@
 import asyncio
 import json
 from contextlib import suppress
+from dataclasses import replace
 from typing import Self
 
 from retinue.catalog.entries import ToolResult
@@ -16,7 +17,7 @@ from retinue.runtime import events
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.calls import call_tool
 from retinue.runtime.memory_tools import memory_tools
-from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool
+from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
 from retinue.runtime.reach import Reach, current_reach
 from retinue.runtime.recall import Recall
 from retinue.runtime.shelf import Definition, Shelf
@@ -32,14 +33,22 @@ class Toolbox:
         self._own = {tool.name: tool for tool in own}
 
     @classmethod
-    async def open(cls, attempt: Attempt, recall: Recall) -> Self:
+    async def open(cls, attempt: Attempt, recall: Recall, flow_tools: list[OwnTool]) -> Self:
+        if flow_tools:  # A Program called set_email must not pass for the flow's.
+            attempt.offer = replace(attempt.offer, tools=attempt.offer.tools - {tool.name for tool in flow_tools})
         reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
         shelf = Shelf(attempt, reach, await _servers_down(attempt, reach))
-        return cls(attempt, reach, shelf, [*shelf.tools(), *skill_tools(attempt), *memory_tools(attempt, recall)])
+        return cls(
+            attempt, reach, shelf, [*shelf.tools(), *skill_tools(attempt), *memory_tools(attempt, recall), *flow_tools]
+        )
 
     def definitions(self) -> list[Definition]:
-        own = ((tool.name, tool.description, tool.parameters) for tool in self._own.values())
+        shown = (tool for tool in self._own.values() if tool.is_shown is None or tool.is_shown())
+        own = ((tool.name, tool.description, tool.parameters) for tool in shown)
         return [*self._shelf.definitions(self._reach), *own]
+
+    def phase(self, name: str) -> Phase:
+        return self._own[name].phase if name in self._own else Phase.TOOL
 
     async def call(self, key: str, name: str, arguments_json: str) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Nothing is done twice."""
@@ -61,7 +70,7 @@ class Toolbox:
             elif problems := schema_problems(own.parameters, arguments):
                 raise Refused(*problems)
             else:
-                await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
+                await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments), arguments)
                 outcome = await own.run(OwnCall(key, arguments, self._reach))
                 result, kept = ToolResult(outcome.text), outcome.kept
         except Refused as error:

@@ -9,6 +9,9 @@ RESERVED = frozenset(
         "memory_search",
         "memory_remember",
         "memory_forget",
+        "forward_request",
+        "request_human",
+        "finish",
     }
 )
 MAX_NAME = 64

@@ -1,0 +1,147 @@
+"""The `agent` and `loop` targets. Each sub-agent begins a conversation of its own, with its task and nothing else."""
+
+import math
+from dataclasses import dataclass, replace
+
+from retinue.agents.heads import Lock
+from retinue.core.canonical import Document, Json, canonical
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, refusal
+from retinue.flows.turn import Turn
+from retinue.resolver.resolution import Resolution, Selection, ValueSource, resolve
+from retinue.runtime import journal
+from retinue.runtime.accept import add_run, check_message, new_conversation
+from retinue.runtime.children import MAX_DEPTH, acting_for, carry_out, ceiling_of, delegator_of, tokens_of
+from retinue.runtime.events import Delegated, RouteTaken, TargetStatus
+from retinue.runtime.options import CallOptions
+from retinue.runtime.records import lineage
+from retinue.runtime.tables import Run, RunStatus
+from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.context import HistoryMode
+from retinue.spec.flows.routes import LoopTarget
+from retinue.spec.patch import Leaves, Patch
+
+NO_ANSWER = "Sorry, nobody from our team could answer in time. Please try again later."
+
+_VERDICT = {
+    "type": "object",
+    "properties": {"accepted": {"type": "boolean"}, "feedback": {"type": "string"}},
+    "required": ["accepted"],
+}
+_TO_CRITIC = (
+    "Judge whether this result fulfils its task. Set `accepted`, and say what must change.\n\nTask:\n{}\n\nResult:\n{}"
+)
+_TO_WORKER = "{}\n\nYour last result was not accepted:\n{}\n\nThe critic said:\n{}"
+
+
+@dataclass(frozen=True)
+class Returned:
+    status: TargetStatus
+    result: Json = None
+    reason: str = ""
+    iterations: int | None = None
+
+
+async def ask_agent(turn: Turn, taken: RouteTaken, agent_id: str) -> Returned:
+    return _returned(await _child(turn, taken.call_id, taken, agent_id, taken.task, {}))
+
+
+async def run_loop(turn: Turn, taken: RouteTaken, loop: LoopTarget) -> Returned:
+    """Time and tokens are read from the runs that have ended, so a replay decides the same."""
+    runs: list[Run] = []
+    work: Json = None
+    message = taken.task
+    for iteration in range(1, loop.max_iterations + 1):
+        for role, agent_id in (("worker", loop.worker), ("critic", loop.critic)):
+            if spent := _spent(loop, runs):
+                return Returned(TargetStatus.EXHAUSTED, work, spent, (len(runs) + 1) // 2)
+            key, judges = f"{taken.call_id}:{role}:{iteration}", role == "critic"
+            runs.append(await _child(turn, key, taken, agent_id, message, _left(loop, runs), judges))
+            last = _returned(runs[-1])
+            if last.status is not TargetStatus.SUCCEEDED:
+                if spent := _stopped_by(loop, runs[-1]):
+                    return Returned(TargetStatus.EXHAUSTED, work, spent, iteration)
+                return replace(last, iterations=iteration)
+            if not judges:
+                work, message = last.result, _TO_CRITIC.format(taken.task, _text(last.result))
+            elif isinstance(last.result, dict) and last.result.get("accepted") is True:
+                return Returned(TargetStatus.SUCCEEDED, work, iterations=iteration)
+            else:
+                message = _TO_WORKER.format(taken.task, _text(work), _text(last.result))
+    return Returned(TargetStatus.EXHAUSTED, work, "The critic accepted no result.", loop.max_iterations)
+
+
+def _left(loop: LoopTarget, runs: list[Run]) -> dict[str, int]:
+    """Waiting for a person doesn't count."""
+    elapsed = (runs[-1].finished_at - runs[0].created_at).total_seconds() if runs and runs[-1].finished_at else 0
+    used = {"tokens": sum(map(tokens_of, runs)), "seconds": elapsed - sum(run.paused_seconds for run in runs)}
+    return {unit: math.ceil(limit - used[unit]) for unit, limit in loop.budget if limit}
+
+
+def _spent(loop: LoopTarget, runs: list[Run]) -> str | None:
+    return next((_out_of(loop, unit) for unit, left in _left(loop, runs).items() if left <= 0), None)
+
+
+def _stopped_by(loop: LoopTarget, run: Run) -> str | None:
+    """Whether it failed on a limit that was the loop's, and not its own."""
+    path = Problem.from_json(run.problem).path if run.problem else None
+    lowered = (unit for unit, limit in loop.budget if limit and run.snapshot["sources"].get(path) == ValueSource.PARENT)
+    return next((_out_of(loop, unit) for unit in lowered if path == f"budget.{unit}"), None)
+
+
+def _out_of(loop: LoopTarget, unit: str) -> str:
+    return f"The loop has used up its {getattr(loop.budget, unit):,} {unit}."
+
+
+def _text(result: Json) -> str:
+    return result if isinstance(result, str) else canonical(result)
+
+
+def _returned(child: Run) -> Returned:
+    if child.status == RunStatus.SUCCEEDED:
+        return Returned(TargetStatus.SUCCEEDED, child.output if child.result is None else child.result)
+    reason = child.problem["message"] if child.problem else "It was cancelled."
+    return Returned(TargetStatus.TIMED_OUT if reason == NO_ANSWER else TargetStatus.FAILED, reason=reason)
+
+
+async def _child(
+    turn: Turn, key: str, taken: RouteTaken, agent_id: str, task: str, limits: dict[str, int], judges: bool = False
+) -> Run:
+    attempt, key = turn.attempt, f"{key}:subagent"
+
+    def start(session: Session, claim: journal.Claim) -> Document:
+        journal.hold(session, claim)
+        check_message(task)
+        run, actor = attempt.run, acting_for(session, attempt.run)
+        if len(lineage(session, run.id)) - len(attempt.snapshot.authorities) >= MAX_DEPTH:
+            raise refusal(Code.LIMIT_EXCEEDED, f"Routes go at most {MAX_DEPTH} deep.")
+        # A route is no way out of the ceiling that a delegating model has put this run under.
+        delegator = delegator_of(session, run)
+        selection = Selection(agent_id, ceiling=ceiling_of(session, delegator.id) if delegator else None)
+        resolution = _adjusted(resolve(session, actor, selection, Lock.KEEP), limits, judges)
+        if (model := resolution.assessment.model) and not model.info.tools and judges:
+            raise refusal(Code.NOT_READY, f"{model} calls no tools, so it can't be a critic.")
+        conversation = new_conversation(actor, task)
+        conversation.delegated = True
+        options = CallOptions(HistoryMode.CLEAN, routed=taken.inputs)
+        child = add_run(session, actor, conversation, resolution, task, parent=run, options=options)
+        event = Delegated(call_id=taken.call_id, run_id=child.id, agent_id=agent_id, withheld=[])
+        journal.store_step(session, claim, key, {"run_id": child.id}, event)
+        return {"run_id": child.id}
+
+    if key not in attempt.steps:
+        attempt.check_tokens(1)
+        attempt.steps[key] = await attempt.write(start)
+    return await carry_out(attempt, key, attempt.steps[key]["run_id"])
+
+
+def _adjusted(resolution: Resolution, limits: dict[str, int], judges: bool) -> Resolution:
+    config = resolution.config
+    lower = {unit: left for unit, left in limits.items() if left < (getattr(config.budget, unit) or math.inf)}
+    edits: Leaves = {("budget", unit): left for unit, left in lower.items()}
+    if judges and config.finish.schema_ is None:
+        edits["finish", "schema"] = _VERDICT
+    if not edits:
+        return resolution
+    config = parse_config(AgentConfig, Patch(edits).apply(config.document()))
+    return replace(resolution, config=config, layers=[*resolution.layers, (ValueSource.PARENT, Patch(edits))])

@@ -1,0 +1,67 @@
+"""Sending a request to its route's target, once."""
+
+from dataclasses import asdict
+from itertools import count
+
+from retinue.core.problems import Code, Refused, refusal
+from retinue.flows.handoff import hand_off
+from retinue.flows.remote import ask_remote
+from retinue.flows.subagents import Returned, ask_agent, run_loop
+from retinue.flows.turn import Turn
+from retinue.runtime import journal
+from retinue.runtime.calls import ask_person
+from retinue.runtime.events import RouteTaken, TargetReturned, TargetStatus
+from retinue.runtime.pauses import Question
+from retinue.runtime.tables import PauseKind
+from retinue.spec.calls import ToolResource
+from retinue.spec.flows.routes import HumanTarget, LoopTarget, RemoteTarget
+from retinue.spec.flows.shapes import shape_problems
+from retinue.spec.units import length_of
+
+_UNKNOWN = "The run was interrupted while it asked the remote agent, so it is not known what that agent did."
+
+
+async def reach_target(turn: Turn, taken: RouteTaken) -> TargetReturned:
+    attempt, key = turn.attempt, f"{taken.call_id}:returned"
+    if key not in attempt.steps:
+        try:
+            returned = await _send(turn, taken)
+        except Refused as refused:
+            returned = Returned(TargetStatus.FAILED, reason=str(refused))
+        event = TargetReturned(call_id=taken.call_id, route=taken.route, **asdict(returned))
+        await attempt.note(key, event, event.model_dump(mode="json"))
+    return TargetReturned.model_validate(attempt.steps[key])
+
+
+async def _send(turn: Turn, taken: RouteTaken) -> Returned:
+    match target := turn.config.routes[taken.route].target:
+        case str():
+            return await ask_agent(turn, taken, target)
+        case LoopTarget():
+            return await run_loop(turn, taken, target)
+        case RemoteTarget():
+            return await _remote(turn, taken, target)
+        case HumanTarget():
+            answer = await hand_off(turn, taken.call_id, taken.route, taken.task)
+            if answer is None:
+                return Returned(TargetStatus.TIMED_OUT, reason=f"Nobody answered within {target.timeout}.")
+            return Returned(TargetStatus.SUCCEEDED, answer)
+
+
+async def _remote(turn: Turn, taken: RouteTaken, target: RemoteTarget) -> Returned:
+    attempt, key = turn.attempt, taken.call_id
+    if script := attempt.terms.script:
+        if taken.route in script.remote:
+            if problems := shape_problems(target.finish.schema_ or {}, script.remote[taken.route]):
+                raise refusal(Code.INVALID, f"The scripted result is not as expected. {' '.join(map(str, problems))}")
+            return Returned(TargetStatus.SUCCEEDED, script.remote[taken.route])
+        script.require_real_effects(f'the remote agent of "{taken.route}"')
+    sent = next(number for number in count() if f"{key}:sent:{number}" not in attempt.steps)
+    if sent:
+        asked, timeout = {"task": taken.task, "inputs": taken.inputs}, length_of(ToolResource().approval_timeout)
+        question = Question(PauseKind.OUTCOME_UNKNOWN, f"route {taken.route}", asked, _UNKNOWN, timeout)
+        if refused := await ask_person(attempt, f"{key}:unknown:{sent}", question):
+            raise refusal(Code.UNAVAILABLE, f"{_UNKNOWN} It was not asked again. {refused}")
+    await attempt.write(journal.store_step, f"{key}:sent:{sent}", True)
+    answer = await ask_remote(attempt.host.database, target, taken.task, taken.inputs, f"{attempt.run.id}:{key}")
+    return Returned(TargetStatus.SUCCEEDED, answer.text if answer.result is None else answer.result)
