@@ -9,8 +9,9 @@ from retinue.core.canonical import same
 from retinue.core.problems import Refused
 from retinue.core.validation import RESERVED_KEYS
 from retinue.documents.envelope import read_document
-from retinue.documents.yaml_reader import MAX_VALUES, read_yaml
+from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml
+from retinue.spec.config import MAX_VALUES
 
 _TRICKY = [
     "no",
@@ -93,6 +94,11 @@ REFUSED = {
     "a tab": (HEAD + "\tdescription: a\n", "name", 5, 1, "spaces, not tabs"),
     "a colon": (HEAD + "  description: Note: this\n", "spec", 5, 20, "put the text in quotes"),
     "open quote": (HEAD + '  description: "a\n', "description", 6, 1, "begins on line 5"),
+    "a fence": ("```yaml\nname: A\n```\n", None, 1, 1, "``` lines"),
+    "no-break space": ("name:\xa0A\n", None, 1, 1, "no-break space"),
+    "no-break indent": ("budget:\n\xa0\xa0rounds: 1\n", '["\xa0\xa0rounds"]', 2, 1, "no-break space"),
+    "a comment in JSON": ('// Ours\n{"name": "A"}', None, 1, 1, "begins with #"),
+    "NaN in JSON": ('{"metadata": {"a": NaN}}', "metadata.a", 1, 20, "finite"),
     "UTF-16": ("n\0a\0", None, 1, 2, "UTF-8"),
     "YAML 1.1": ("%YAML 1.1\n---\nname: no\n", None, 1, 1, "1.2"),
     "another product": ("apiVersion: paperclip/v1\nkind: Agent\nspec: {}\n", "apiVersion", 1, 1, "retinue import"),
@@ -125,5 +131,6 @@ def test_the_limits_are_exact_and_named():
     assert "8 MiB" in refusal(full + "x")
     assert read_yaml("a: " + "[" * 49 + "]" * 49).value
     assert "50 levels" in refusal("a: " + "[" * 50 + "]" * 50)
-    assert "500,000" in refusal("a: [" + "x," * MAX_VALUES + "]")
+    assert "50 levels" in refusal("a: " + "[" * 100_000)
+    assert "200,000" in refusal("a: [" + "x," * MAX_VALUES + "]")
     assert "digits" in refusal("a: " + "9" * 5000)
