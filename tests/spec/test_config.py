@@ -64,7 +64,7 @@ def test_all_faults_are_reported_at_once_with_paths_and_hints():
         (lambda size: {"system_prompt": "x" * size}, 200_000, "200,000"),
         (lambda size: {"workspace": {"files": {"a": "é" * size}}}, 2**19, "1 MiB"),
         (lambda size: {"instruction_files": [{"path": f"f{n}"} for n in range(size)]}, 2_000, "2,000"),
-        (lambda size: {"metadata": nested(size)}, 49, "50 levels"),
+        (lambda size: {"metadata": nested(size)}, 48, "50 levels"),
         (lambda size: {"workspace": {"files": {f"f{n}": "x" * 2**20 for n in range(size)}}}, 7, "8 MiB"),
     ],
 )
