@@ -56,6 +56,24 @@ def test_any_valid_config_survives_yaml_out_and_in_and_so_do_comments_and_key_or
     survives()
 
 
+def test_what_yaml_could_not_hold_is_not_a_valid_config_either(api):
+    def nested(levels):
+        return {"a": nested(levels - 1)} if levels else 1
+
+    agent = api.create(metadata=nested(48))
+    assert done(plan_one(api, api.agent(agent["id"], "yaml")["yaml"])) == []
+    assert [code for code, _ in faults(api.try_update(agent, {"metadata": nested(49)}))] == ["LIMIT_EXCEEDED"]
+    assert faults(api.try_update(agent, {"metadata": {"constructor": 1}})) == [("INVALID", "metadata.constructor")]
+
+
+def test_a_key_ends_with_its_agent_and_does_not_reach_a_namesake(api):
+    agent = api.create()
+    token = api.ok("createApiKey", "token", agentId=agent["id"], name="k", scope="AGENT")["token"]
+    api.ok("deleteAgent", id=agent["id"], expectedRevision=1)
+    api.create(agent["name"])
+    assert Client(api.url, token).http.post("/graphql", json={"query": "{ __typename }"}).status_code == 401
+
+
 def test_the_compact_document_has_no_defaults_and_no_file_text(api):
     agent = api.create(
         "Compact", model={"provider": "p", "id": "m:1"}, tools={"mode": "ALL"}, workspace={"files": {"a.md": "Text"}}
@@ -132,6 +150,36 @@ def test_files_change_one_at_a_time_but_not_the_entry_file_nor_with_the_root(api
     saved = apply_one(api, {"workspace": {"files": {"a.md": None, "c.md": "C"}}}, agent)
     assert saved["agent"]["document"]["workspace"]["files"] == {"AGENTS.md": "Entry", "b.md": "B", "c.md": "C"}
     assert saved["operations"][-1]["summary"] == "Delete the file a.md"
+
+
+def test_the_suite_is_part_of_the_document_and_a_stale_copy_cannot_undo_it(api):
+    def suite(text):
+        return {"cases": [{"name": "Greets", "steps": [{"say": text, "expect": {"finished": True}}]}]}
+
+    def typed(text):
+        form = {"field:yaml": text, "yaml_base": first["yaml"], "expected_revision": 1, "tab": "advanced"}
+        return api.http.post(f"/agents/{agent['id']}/draft", data=form).text
+
+    agent = api.create()
+    assert faults(apply_one(api, {"tests": {"cases": [{"name": "A", "steps": [{"say": "Hi"}]}]}}, agent)) == [
+        ("INVALID", "tests.cases[0].steps")
+    ]
+    first = apply_one(api, {"tests": suite("One")}, agent)["agent"]
+    assert (first["revision"], read_yaml(first["yaml"]).value["spec"]["tests"]) == (1, {"revision": 1, **suite("One")})
+    assert done(apply_one(api, first["yaml"], agent)) == []
+
+    assert "Set tests to" in typed(first["yaml"].replace("One", "Two"))
+    api.ok("saveDraft", id=agent["id"])
+    assert faults(apply_one(api, first["yaml"], agent)) == [("CONFLICT", "tests.revision")]
+    assert "No configuration changes" in typed("# Only a comment\n" + first["yaml"])
+    assert "saved since, as revision 2" in typed(first["yaml"].replace("One", "Three"))
+    assert faults(api.send("saveDraft", id=agent["id"])) == [("CONFLICT", "tests.revision")]
+
+    (exported,) = api.query("query($ids: [ID!]) { exportAgents(ids: $ids) { path text } }", ids=[agent["id"]])
+    assert read_yaml(exported["text"]).value["spec"]["tests"] == suite("Two")
+    (copy,) = api.ok("importFiles", "agentIds", files=[exported])["agentIds"]
+    assert read_yaml(shown(api, "Agent", copy)).value["spec"]["tests"] == suite("Two")
+    assert paths(apply_one(api, {"tests": None}, agent)) == ["tests"]
 
 
 def test_a_restore_stands_alone(api):

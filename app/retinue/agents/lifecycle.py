@@ -10,8 +10,10 @@ from sqlmodel import col, select
 from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
 from retinue.agents.saving import insert_agent, lock_head, position
-from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm
+from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm, VersionRow
+from retinue.agents.versions import count_versions, live_callers
 from retinue.audit.log import record
+from retinue.auth.credentials import keys_of, withdraw_keys
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import bump
@@ -20,6 +22,7 @@ from retinue.core.problems import Code, Problem, Refused
 from retinue.core.wording import counted
 from retinue.memory.spaces import close_own_space
 from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.memory import SELF
 from retinue.spec.patch import Patch
 
@@ -51,6 +54,9 @@ def shared_references(agent: SavedAgent) -> list[str]:
         "Skills": config.skills.allowed,
         "MCP servers": config.mcp.allowed,
         "Memory spaces": [ref for ref in config.memory.named if ref != SELF],
+        "Project": list(filter(None, [config.environment.project])),
+        "Environment profile": list(filter(None, [config.environment.profile])),
+        "Secrets": sorted({ref.secret for _, ref in config.environment.bindings()}),
     }
     if config.environment.cwd:
         references.append(f"The working folder {config.environment.cwd}")
@@ -91,11 +97,18 @@ def create_general(session: Session, actor: Actor) -> None:
 def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) -> Footprint:
     drafts = session.exec(select(func.count()).where(DraftRow.agent_key == agent.key)).one()
     files, grants = len(agent.stored.files), len(grants_of(session, [agent.key])[agent.key])
-    counts = (agent.revision, "revision"), (files, "managed file"), (drafts, "unsaved draft"), (grants, "grant")
+    counts = (
+        (agent.revision, "revision"),
+        (count_versions(session, agent), "published version"),
+        (files, "managed file"),
+        (drafts, "unsaved draft"),
+        (grants, "grant"),
+        (len(keys_of(session, agent.key)), "API key"),
+    )
     default = Problem(Code.IN_USE, "This is the default agent. Make another one the default first.")
     own = Footprint(
         [counted(count, noun) for count, noun in counts if count],
-        shared_references(agent),
+        [*shared_references(agent), *_callers(session, agent)],
         [default] if agent.is_default else [],
     )
     parts = [own, *(holder(session, agent) for holder in holders)]
@@ -117,12 +130,21 @@ def delete_agent(
     agent = lock_head(session, actor, agent_id, expected_revision)
     if blockers := footprint(session, agent, holders).blockers:
         raise Refused(*blockers)
-    for table in (RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
+    for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
+    withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)
     tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
-    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone))
+    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone | {"live_version": None}))
     record(session, actor, "agent.delete", agent.id, revision=agent.revision)
+
+
+def _callers(session: Session, agent: SavedAgent) -> list[str]:
+    return [
+        f"The live version of {name}, which will lose it as a sub-agent"
+        for name, version in live_callers(session).items()
+        if any(call.name == agent.id for call in references(version.stored.config, ReferenceKind.AGENT))
+    ]
 
 
 def _mark_default(session: Session, agent: SavedAgent, is_default: bool) -> None:

@@ -2,6 +2,7 @@ import asyncio
 import json
 import sys
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -17,12 +18,10 @@ RECONNECTS = 30
 
 _START = f"mutation($input: StartRunInput!) {{ startRun(input: $input) {{ run {{ id }} {PROBLEMS} }} }}"
 _CANCEL = f"mutation($id: ID!) {{ cancelRun(input: {{id: $id}}) {{ {PROBLEMS} }} }}"
-_ANSWER = (
-    f"mutation($id: ID!, $approve: Boolean) {{ answerPause(input: {{id: $id, approve: $approve}}) {{ {PROBLEMS} }} }}"
-)
+_ANSWER = f"mutation($input: AnswerPauseInput!) {{ answerPause(input: $input) {{ {PROBLEMS} }} }}"
 _EVENTS = "subscription($id: ID!, $after: Int) { runEvents(runId: $id, after: $after) { sequence kind data } }"
-_RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision output result
-    inputTokens outputTokens cost problem { code path message } } }"""
+_RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision agentVersion output result
+    inputTokens outputTokens cost problem { code path message } pauses { id kind open reason } } }"""
 
 
 def run(
@@ -45,6 +44,10 @@ def run(
     schema: Annotated[
         typer.FileText | None, typer.Option(encoding="utf-8-sig", help="A file with a JSON Schema for the result.")
     ] = None,
+    head: Annotated[bool, typer.Option("--head", help="Run the newest revision, even if a version is live.")] = False,
+    identity_token: Annotated[
+        str | None, typer.Option(envvar="RETINUE_IDENTITY_TOKEN", help="A JWT for the agent's host_jwt verifier.")
+    ] = None,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
@@ -62,6 +65,8 @@ def run(
         "contextNodes": node,
         "callerConversationId": caller,
         "responseSchema": response_schema,
+        "target": "HEAD" if head else None,
+        "identityToken": identity_token,
     }
     ended = asyncio.run(_run(url, fields, streams=not (as_json or schema)))
     if as_json:
@@ -71,10 +76,7 @@ def run(
     if ended["problem"]:
         raise Refused(Problem.from_json(ended["problem"]))
     if ended["status"] != "SUCCEEDED":
-        print(
-            "The run is paused, and waits in the Inbox." if ended["status"] == "PAUSED" else "The run was cancelled.",
-            file=sys.stderr,
-        )
+        print(_why_unfinished(ended), file=sys.stderr)
         raise typer.Exit(1)
 
 
@@ -94,16 +96,33 @@ async def _run(url: str | None, fields: Document, streams: bool) -> Any:
         return await api.execute(_RUN, id=run_id)
 
 
+def _why_unfinished(run: Document) -> str:
+    if run["status"] != "PAUSED":
+        return "The run was cancelled."
+    if any(pause["open"] and pause["kind"] == "SECURE_INPUT" for pause in run["pauses"]):
+        return "The run is paused for a secure input. Give it in the chat, or with answerPause."
+    return "The run is paused, and waits in the Inbox."
+
+
 async def _ask(api: Api, pause: Document) -> bool:
-    """Whether someone at a terminal has answered. Otherwise the run waits in the Inbox."""
-    if not sys.stdin.isatty():
-        return False
-    print(
-        plain(f"{pause['reason']}\n{pause['tool']} {json.dumps(pause['arguments'], ensure_ascii=False)}"),
-        file=sys.stderr,
-    )
-    await api.execute(_ANSWER, id=pause["pause_id"], approve=typer.confirm("Make this call?", err=True))
-    return True
+    """Whether someone at a terminal has answered. Otherwise the run waits."""
+    answer = _prompt(pause) if sys.stdin.isatty() else None
+    if answer:
+        await api.execute(_ANSWER, input={"id": pause["pause_id"], **answer})
+    return bool(answer)
+
+
+def _prompt(pause: Document) -> Document | None:
+    print(plain(pause["reason"]), file=sys.stderr)
+    line = partial(typer.prompt, default="", show_default=False, err=True)
+    if pause["pause_kind"] == "secure_input":
+        value = line("It is hidden as you type. Nothing skips it", hide_input=True).strip()
+        return {"answer": value} if value else {"approve": False}
+    if pause["pause_kind"] == "handoff":
+        text = line("Answer as staff. Nothing leaves it in the Inbox").strip()
+        return {"answer": text} if text else None
+    print(plain(f"{pause['tool']} {json.dumps(pause['arguments'], ensure_ascii=False)}"), file=sys.stderr)
+    return {"approve": typer.confirm("Make this call?", err=True)}
 
 
 def _print_event(kind: str, data: Document, printed: str) -> str:
@@ -113,7 +132,7 @@ def _print_event(kind: str, data: Document, printed: str) -> str:
         return printed + str(data["text"])
     if kind == "message" and data["text"]:
         print(plain(data["text"].removeprefix(printed)), flush=True)
-    elif kind == "tool_call":
+    elif kind == "tool_call" and not data["by_verifier"]:
         print(plain(f"[{data['name']}]"), file=sys.stderr)
     elif kind == "compacted":
         print("[Older messages were summarised.]", file=sys.stderr)

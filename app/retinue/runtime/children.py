@@ -3,11 +3,13 @@
 import math
 from contextlib import suppress
 
+from sqlalchemy import func
 from sqlmodel import select
 
 from retinue.auth.users import actor_of
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Access
@@ -16,7 +18,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.pinned import offers_of
-from retinue.runtime.records import run_by_id
+from retinue.runtime.records import lineage, run_by_id
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.budget import Budget
 
@@ -29,6 +31,16 @@ def acting_for(session: Session, run: Run) -> Actor:
     actor = actor_of(session, run.user_id)
     actor.require(Permission.EDIT)
     return actor
+
+
+def authority_runs(session: Session, run: Run) -> list[Run]:
+    """The run behind each of its authorities. A route's sub-agent takes the place of the run that routed to it."""
+    return list({len(above.snapshot["authorities"]): above for above in lineage(session, run.id)}.values())
+
+
+def delegator_of(session: Session, run: Run) -> Run | None:
+    """The run whose ceiling this one is under."""
+    return authority_runs(session, run)[-2] if len(run.snapshot["authorities"]) > 1 else None
 
 
 def tokens_of(run: Run) -> int:
@@ -59,11 +71,24 @@ def withheld_from(resolution: Resolution) -> list[str]:
     return sorted((alone.tools - access.offer.tools) | (alone.skills.keys() - access.offer.skills.keys()))[:_NAMED]
 
 
+async def carry_out(attempt: Attempt, key: str, run_id: str) -> Run:
+    """The child, once it has ended and is paid for. If it pauses, so does this attempt."""
+    await attempt.host.execute(run_id, 1)
+    child = await attempt.read(run_by_id, run_id)
+    if child.finished_at is None:
+        await attempt.suspend()
+    await charge(attempt, key, child)
+    return child
+
+
 async def charge(attempt: Attempt, key: str, child: Run) -> None:
-    """Count an ended child's tokens against its parent, once."""
+    """Count an ended child's tokens and cost against its parent, once."""
     if f"{key}:charged" not in attempt.steps:
         tokens = tokens_of(child)
-        await attempt.write(journal.store_step, f"{key}:charged", True, child_tokens=Run.child_tokens + tokens)
+        values: Document = {"child_tokens": Run.child_tokens + tokens}
+        if child.micro_dollars is not None:
+            values["micro_dollars"] = func.coalesce(Run.micro_dollars, 0) + child.micro_dollars
+        await attempt.write(journal.store_step, f"{key}:charged", True, **values)
         attempt.steps[f"{key}:charged"] = True
         attempt.tokens += tokens
 

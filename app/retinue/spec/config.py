@@ -1,10 +1,12 @@
+from collections.abc import Iterator
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from retinue.core.canonical import Document, canonical
-from retinue.core.problems import Code, Refused, refusal
-from retinue.core.validation import Name, validate
+from retinue.core.canonical import Document, Json, canonical
+from retinue.core.paths import Path, format_path
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, Name, reserved_key, validate
 from retinue.spec.access import McpPolicy, SkillPolicy, ToolPolicy
 from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
@@ -24,6 +26,7 @@ from retinue.spec.workspace import FILES_EDITOR, InstructionFile, Workspace, dis
 SCHEMA_VERSION = 2
 MAX_PROMPT = 200_000
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
+MAX_VALUES = 200_000  # Keys count too. Size alone would allow four million, which take too long to read.
 
 
 class AgentConfig(Section):
@@ -120,7 +123,28 @@ def parse_config(kind: type[C], document: Document) -> C:
         raise Refused(*problems)
     if len(canonical(document).encode()) > MAX_DOCUMENT_BYTES:
         raise refusal(Code.LIMIT_EXCEEDED, "The limit is 8 MiB for an agent with all its files.")
+    if problems := list(_unwritable(document)):
+        raise Refused(*problems)
     return config
+
+
+def _unwritable(document: Document) -> Iterator[Problem]:
+    """What the agent's own YAML could not hold. That has one more level, and a few more keys, around the fields."""
+    count = 10
+    pending: list[tuple[Path, Json]] = [((), document)]
+    while pending:
+        path, value = pending.pop()
+        if len(path) >= MAX_DEPTH - 1:
+            yield Problem(Code.LIMIT_EXCEEDED, f"The limit is {MAX_DEPTH} levels.", format_path(path))
+            continue
+        is_map = isinstance(value, dict)
+        count += len(value) * (2 if is_map else 1)
+        for key in sorted(RESERVED_KEYS & value.keys()) if is_map else ():
+            yield Problem(Code.INVALID, reserved_key(key), format_path((*path, key)))
+        entries = value.items() if is_map else enumerate(value)
+        pending += (((*path, step), item) for step, item in entries if isinstance(item, dict | list))
+    if count > MAX_VALUES:
+        yield Problem(Code.LIMIT_EXCEEDED, f"The limit for an agent is {MAX_VALUES:,} keys and values.")
 
 
 def upgrade(document: Document, schema_version: int) -> Document:

@@ -21,6 +21,7 @@ from retinue.web import (
     files,
     flow,
     history,
+    imports,
     inbox,
     mcp,
     memory,
@@ -77,6 +78,7 @@ class _Static(StaticFiles):
 _MODULES = (
     call_rules,
     catalog,
+    imports,
     inbox,
     picker,
     presets,

@@ -16,6 +16,7 @@ from retinue.core.db import Session
 from retinue.core.paths import Path
 from retinue.core.validation import Value, validate
 from retinue.documents.credentials import masked
+from retinue.publishing.suites.store import SavedSuite
 from retinue.spec.patch import Leaves
 
 
@@ -25,6 +26,7 @@ class Saved:
     revision: int
     fields: Document  # Without defaults, and with a mask for each credential.
     sealed: dict[Path, str] = field(default_factory=dict)  # The secret behind each mask.
+    suite: SavedSuite | None = None  # Of an agent.
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,11 @@ class Kind(ABC):
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
         """The fields as they would be read back."""
         return compact(validate(self.model, fields))
+
+    @property
+    def shows_masks(self) -> bool:
+        """If so, a mask anywhere else in its document has been moved there."""
+        return bool(self.credentials)
 
     def masked(self, fields: Document) -> Document:
         return dict(masked(fields, self.credentials))
