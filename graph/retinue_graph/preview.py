@@ -3,6 +3,8 @@ from typing import Any
 import strawberry
 from strawberry.scalars import JSON
 
+from retinue.agents.versions import RunTarget, Target
+from retinue.core.problems import Code, refusal
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.instructions import InstructionPart, joined
 from retinue.resolver.readiness import Readiness
@@ -14,6 +16,14 @@ from retinue_graph.config import Changes, ConfigType, ReadinessType, path_of, to
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type
 
+RunTargetType = enum_type(RunTarget)
+
+
+def target_of(target: RunTarget | None, version: int | None) -> Target:
+    if target is not None and version is not None:
+        raise refusal(Code.INVALID, "Give a target or a version, not both.", "version")
+    return target if version is None else version
+
 
 @strawberry.input(description="What to resolve. With neither `agentId` nor `config`, the default agent.")
 class ResolveInput:
@@ -21,10 +31,15 @@ class ResolveInput:
     config: Any = optional("An inline config, which takes the system's defaults and is not saved.", Changes | None)
     overrides: Any = optional("Changes for this call only. One that is not allowed is refused.", Changes | None)
     draft: bool = doc("Whether to include your unsaved edits to the agent.", default=False)
+    target: RunTarget | None = optional(
+        "Left out: the live version if there is one, else the head.", RunTargetType | None
+    )
+    version: int | None = optional("A version's number, in place of a target.")
 
     def selection(self) -> Selection:
         config = None if self.config is None else to_patch(self.config)
-        return Selection(self.agent_id, config, self.draft, overrides=to_patch(self.overrides))
+        target = target_of(self.target, self.version)
+        return Selection(self.agent_id, config, self.draft, overrides=to_patch(self.overrides), target=target)
 
 
 @strawberry.type(name="EffectiveValue", description="One field as a run would have it.")
