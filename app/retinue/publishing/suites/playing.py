@@ -1,0 +1,144 @@
+"""Plays one case, in a conversation of its own."""
+
+import json
+import time
+
+from retinue.auth.users import actor_of
+from retinue.core.actor import Permission
+from retinue.core.db import Session
+from retinue.core.problems import Refused
+from retinue.flows.store import open_conversation, read_state, write_state
+from retinue.publishing.suites import progress
+from retinue.publishing.suites.checking import check_script, check_turn, shown
+from retinue.publishing.suites.judge import judge
+from retinue.publishing.suites.known import Known, known_to
+from retinue.publishing.suites.model import Case, ScriptedAnswer, Step
+from retinue.publishing.suites.results import Check
+from retinue.publishing.suites.turns import Turn, with_descendants
+from retinue.runtime.accept import Launcher, add_run
+from retinue.runtime.attempt import Host
+from retinue.runtime.options import CallOptions
+from retinue.runtime.pauses import answer_pause, open_pause_of
+from retinue.runtime.records import get_conversation, run_by_id
+from retinue.runtime.script import Script, ScriptedResult
+from retinue.runtime.tables import Pause, PauseKind, Run
+from retinue.spec.units import length_of
+
+
+class _Stuck(Exception):
+    """The case can't go on. Its arguments are what was expected, what happened, and the run."""
+
+
+class Play:
+    def __init__(self, host: Host, launcher: Launcher, begun: progress.Begun, position: int) -> None:
+        self._host, self._database, self._launcher = host, host.database, launcher
+        self._run_id, self._position, self._case = begun.run.id, position, begun.cases[position]
+        self._actor, self._resolution = begun.actor, begun.resolution
+        self._conversation_id = ""
+        self._runs: list[Run] = []
+
+    async def play(self) -> None:
+        """Goes on after an expectation that fails, so that one run shows them all."""
+        known, checks, began = await self._database.write(self._open), [], time.monotonic()
+        for number, step in enumerate(self._case.steps, 1):
+            try:
+                if step.write:
+                    await self._database.write(self._write, step)
+                else:
+                    checks += check_script(number, step, known)
+                    checks += await self._say(number, step, known)
+            except _Stuck as stuck:
+                kind, (expected, actual, run_id) = "answers", stuck.args
+            except Refused as refused:
+                kind, actual, run_id = "write" if step.write else "say", str(refused), None
+                expected = f"{step.writer} writes {shown(step.write)}." if step.write else "The agent is asked."
+            else:
+                continue
+            checks.append(Check(step=number, kind=kind, passed=False, expected=expected, actual=actual, run_id=run_id))
+            break
+        seconds, rubric = time.monotonic() - began, self._case.rubric
+        is_whole = len(self._runs) == sum(step.say is not None for step in self._case.steps)
+        judged = await judge(self._host, rubric, self._runs) if rubric and is_whole else None
+        await self._database.write(progress.end_case, self._run_id, self._position, checks, seconds, judged)
+
+    def _open(self, session: Session) -> Known:
+        conversation = open_conversation(session, self._actor, self._resolution.agent, self._case.name)
+        conversation.is_test, self._conversation_id = True, conversation.id
+        progress.begin_case(session, self._run_id, self._position, conversation.id)
+        expected = [step.expect for step in self._case.steps if step.expect]
+        named = [name for expect in expected for name in (*(expect.agents_called or ()), *(expect.agents_not_called or ()))]
+        return known_to(session, self._actor, self._resolution.assessment.access, named)
+
+    def _hold(self, session: Session) -> None:
+        """The suite run must not have ended, nor its owner have lost their role."""
+        progress.hold(session, self._run_id)
+        actor_of(session, self._actor.user_id).require(Permission.EDIT)
+
+    def _write(self, session: Session, step: Step) -> None:
+        self._hold(session)
+        config, age = self._resolution.config, length_of(step.age or "0s")
+        write_state(session, self._actor, self._conversation_id, config, step.write or {}, step.writer, age)
+
+    async def _say(self, number: int, step: Step, known: Known) -> list[Check]:
+        run_id, unused = await self._database.write(self._start, number, str(step.say)), list(step.answers)
+        while True:
+            await self._host.feed.settled(run_id)
+            if await self._database.write(self._go_on, run_id, unused):
+                return await self._database.read(self._check, run_id, number, step, known)
+
+    def _start(self, session: Session, number: int, message: str) -> str:
+        self._hold(session)
+        conversation = get_conversation(session, self._actor, self._conversation_id, lock=True)
+        options, lease = CallOptions(script=_script(self._case, number)), self._launcher.lease
+        run = add_run(session, self._actor, conversation, self._resolution, message, lease=lease, options=options)
+        self._launcher.launch(session, run.id, run.stretch)
+        return run.id
+
+    def _go_on(self, session: Session, run_id: str, unused: list[ScriptedAnswer]) -> bool:
+        """True if the run has ended. Otherwise its pause gets the first answer that fits."""
+        self._hold(session)
+        run = run_by_id(session, run_id)
+        if pause := open_pause_of(session, run):
+            answer = next((answer for answer in unused if _fits(answer, pause)), None)
+            if answer is None:
+                about = " ".join(filter(None, [pause.kind.replace("_", " "), pause.details.get("tool")]))
+                actual = f"The run paused ({about}), and the step has no answer for that: {pause.reason}"
+                raise _Stuck("Each pause has a scripted answer.", actual, run_id)
+            unused.remove(answer)
+            text = answer.note or answer.reply or answer.secure_input or ""
+            answer_pause(session, self._actor, pause.id, answer.approve, text, self._launcher)
+        return run.finished_at is not None
+
+    def _check(self, session: Session, run_id: str, number: int, step: Step, known: Known) -> list[Check]:
+        turn = Turn.of(session, with_descendants(session, [run_by_id(session, run_id)]))
+        conversation = get_conversation(session, self._actor, self._conversation_id)
+        self._runs.append(turn.run)
+        return check_turn(number, step.expect, turn, read_state(session, conversation, self._resolution.config), known)
+
+
+def _script(case: Case, number: int) -> Script:
+    """What the steps up to this one have scripted, the latest first."""
+    steps = case.steps[:number]
+    results = (
+        ScriptedResult(
+            tool.name,
+            tool.result if isinstance(tool.result, str) else json.dumps(tool.result, ensure_ascii=False),
+            tool.error,
+            tool.arguments,
+        )
+        for step in reversed(steps)
+        for tool in step.tools
+    )
+    remote = {route: result for step in steps for route, result in step.remotes.items()}
+    return Script(tuple(results), remote, case.real_effects)
+
+
+def _fits(answer: ScriptedAnswer, pause: Pause) -> bool:
+    match pause.kind:
+        case PauseKind.APPROVAL:
+            return answer.approve is not None and answer.tool in (None, pause.details["tool"])
+        case PauseKind.HANDOFF:
+            return answer.reply is not None
+        case PauseKind.SECURE_INPUT:
+            return answer.secure_input is not None or (answer.approve is False and answer.tool is None)
+    return False

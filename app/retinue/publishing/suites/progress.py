@@ -1,0 +1,180 @@
+"""Everything that is written to a suite run. Each write first locks its row, and only an unfinished one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlmodel import col, select
+
+from retinue.agents.heads import Lock
+from retinue.agents.versions import RunTarget, Target
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.validation import did_you_mean
+from retinue.publishing.suites.model import Case, Suite, name_key
+from retinue.publishing.suites.results import Check, Judgement, get_suite_run
+from retinue.publishing.suites.store import suite_of
+from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun, SuiteRunStatus
+from retinue.publishing.suites.turns import roots_in, with_descendants
+from retinue.resolver.contents import contents_of
+from retinue.resolver.resolution import Resolution, Selection, resolve
+from retinue.runtime.children import cancel_child
+from retinue.runtime.events import Message
+from retinue.runtime.presence import living_processes
+
+
+class Ended(Exception):
+    """The suite run was cancelled, or given up as interrupted."""
+
+
+@dataclass(frozen=True)
+class SuiteRequest:
+    agent_id: str
+    draft: bool = False
+    target: Target = None  # None is the head.
+    cases: Sequence[str] | None = None  # By name. None is all.
+
+
+@dataclass(frozen=True)
+class Begun:
+    """Every turn of every case runs this one resolution, so an edit meanwhile changes nothing."""
+
+    run: SuiteRun
+    actor: Actor
+    resolution: Resolution
+    cases: list[Case]
+
+
+def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str) -> Begun:
+    actor.require(Permission.EDIT)
+    target = RunTarget.HEAD if request.target is None else request.target
+    resolution = resolve(session, actor, Selection(request.agent_id, draft=request.draft, target=target), Lock.KEEP)
+    agent = resolution.agent
+    assert agent
+    saved = suite_of(session, agent.key)
+    cases = _chosen(saved.suite, request.cases)
+    resolution.assessment.readiness.require()
+    run = SuiteRun(
+        id=new_id("tests"),
+        agent_key=agent.key,
+        agent_id=agent.id,
+        draft=request.draft,
+        revision=resolution.revision or agent.revision,
+        version=resolution.version.number if resolution.version else None,
+        config_hash=contents_of(session, resolution).hash,
+        suite_revision=saved.revision,
+        suite_hash=saved.hash,
+        whole=len(cases) == len(saved.suite.cases),
+        total=len(cases),
+        process_id=process_id,
+        started_by=actor.label,
+        created_at=clock.now(),
+    )
+    session.add(run)
+    session.flush()
+    session.add_all(
+        CaseResult(suite_run_id=run.id, position=position, name=case.name, case_hash=case.hash)
+        for position, case in enumerate(cases)
+    )
+    record(session, actor, "suite.run", agent.id, run=run.id, cases=len(cases))
+    return Begun(run, actor, resolution, cases)
+
+
+def _chosen(suite: Suite, names: Sequence[str] | None) -> list[Case]:
+    if not suite.cases:
+        raise refusal(Code.NOT_READY, "The agent has no test cases.")
+    if names is None:
+        return suite.cases
+    if not names:
+        raise refusal(Code.INVALID, "Name at least one case, or leave this out to run them all.", "cases")
+    known = [case.name for case in suite.cases]
+    if unknown := [name for name in names if not suite.find(name)]:
+        raise Refused(*(Problem(Code.NOT_FOUND, f'There is no case "{n}".{did_you_mean(n, known)}') for n in unknown))
+    keys = set(map(name_key, names))
+    return [case for case in suite.cases if name_key(case.name) in keys]
+
+
+def hold(session: Session, suite_run_id: str) -> SuiteRun:
+    query = select(SuiteRun).where(SuiteRun.id == suite_run_id, col(SuiteRun.finished_at).is_(None))
+    if run := session.exec(query.with_for_update(key_share=True).execution_options(populate_existing=True)).first():
+        return run
+    raise Ended
+
+
+def begin_case(session: Session, suite_run_id: str, position: int, conversation_id: str) -> None:
+    hold(session, suite_run_id)
+    result = session.get_one(CaseResult, (suite_run_id, position))
+    result.status, result.conversation_id = CaseStatus.RUNNING, conversation_id
+
+
+def end_case(
+    session: Session,
+    suite_run_id: str,
+    position: int,
+    checks: Sequence[Check],
+    seconds: float,
+    judged: tuple[Judgement, Message | None] | None,
+) -> None:
+    run, result = hold(session, suite_run_id), session.get_one(CaseResult, (suite_run_id, position))
+    passed = bool(checks) and all(check.passed for check in checks)
+    result.status, result.seconds = CaseStatus.PASSED if passed else CaseStatus.FAILED, seconds
+    result.checks = [check.model_dump(mode="json") for check in checks]
+    run.passed, run.failed = run.passed + passed, run.failed + (not passed)
+    _settle(session, run, result)
+    if judged:
+        judgement, answer = judged
+        result.judgement = judgement.model_dump(mode="json")
+        if answer:
+            cost = None if answer.cost is None else int(answer.cost * 10**6)
+            _charge(run, result, answer.input_tokens + answer.output_tokens, cost)
+    if run.passed + run.failed == run.total:
+        run.status, run.finished_at = SuiteRunStatus.FAILED if run.failed else SuiteRunStatus.PASSED, clock.now()
+
+
+def cut_short(session: Session, suite_run_id: str, status: SuiteRunStatus) -> bool:
+    """False if it had ended already."""
+    with suppress(Ended):
+        run = hold(session, suite_run_id)
+        undecided = col(CaseResult.status).in_([CaseStatus.WAITING, CaseStatus.RUNNING])
+        for result in session.exec(select(CaseResult).where(CaseResult.suite_run_id == run.id, undecided)).all():
+            result.status = CaseStatus.SKIPPED
+            _settle(session, run, result)
+        run.status, run.finished_at = status, clock.now()
+        return True
+    return False
+
+
+def cancel_suite_run(session: Session, actor: Actor, suite_run_id: str) -> SuiteRun:
+    """Ends it at once, whichever process has it. The cases that had ended keep their results."""
+    actor.require(Permission.EDIT)
+    run = get_suite_run(session, actor, suite_run_id)
+    if cut_short(session, run.id, SuiteRunStatus.CANCELLED):
+        record(session, actor, "suite.cancel", run.agent_id, run=run.id)
+    return run
+
+
+def orphans(session: Session) -> list[str]:
+    """Suite runs whose process has died. They are read first, since a process exists before its suite run."""
+    running = session.exec(select(SuiteRun.id, SuiteRun.process_id).where(col(SuiteRun.finished_at).is_(None))).all()
+    living = {process.id for process in living_processes(session)} if running else set()
+    return [run_id for run_id, process_id in running if process_id not in living]
+
+
+def _settle(session: Session, run: SuiteRun, result: CaseResult) -> None:
+    """Stop what the case has left unfinished, and add up what it spent."""
+    roots = roots_in(session, result.conversation_id) if result.conversation_id else []
+    for spender in with_descendants(session, roots):
+        if spender.finished_at is None and spender.parent_id is None:
+            cancel_child(session, spender.id)
+        _charge(run, result, spender.input_tokens + spender.output_tokens, spender.micro_dollars)
+
+
+def _charge(run: SuiteRun, result: CaseResult, tokens: int, micro_dollars: int | None) -> None:
+    for row in (run, result):
+        row.tokens += tokens
+        if micro_dollars is not None:
+            row.micro_dollars = (row.micro_dollars or 0) + micro_dollars

@@ -1,0 +1,144 @@
+"""Makes a case of a conversation: its messages, what it was told, and what it did."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import count
+
+from retinue.agents.heads import SavedAgent, agents_by_key
+from retinue.catalog.current import current_catalog
+from retinue.catalog.entries import Risk
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document, Json, canonical
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import unstorable, validate
+from retinue.publishing.suites.cases import add_case
+from retinue.publishing.suites.model import Case
+from retinue.publishing.suites.recorded_verifiers import PLACEHOLDER, verifier_results
+from retinue.publishing.suites.turns import Turn, roots_in, with_descendants
+from retinue.runtime import events
+from retinue.runtime.records import get_conversation
+from retinue.runtime.tables import PauseKind, Run, RunStatus
+from retinue.spec.flows.names import LLM
+
+
+def add_recorded_case(session: Session, actor: Actor, conversation_id: str, name: str | None) -> tuple[SavedAgent, Case]:
+    actor.require(Permission.EDIT)
+    agent, document = recorded_case(session, actor, conversation_id)
+    return agent, add_case(session, actor, agent.id, document | ({} if name is None else {"name": name}))
+
+
+def recorded_case(session: Session, actor: Actor, conversation_id: str) -> tuple[SavedAgent, Document]:
+    """Of the turns that have ended since its agent last changed. Nothing is stored."""
+    conversation = get_conversation(session, actor, conversation_id)
+    (agent,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
+    if agent is None:
+        raise refusal(Code.INVALID, "This conversation has no saved agent whose test it could be.")
+    runs = roots_in(session, conversation.id)
+    if any(run.parent_id for run in runs):
+        raise refusal(Code.INVALID, "This is a child's conversation. Make the case from the run at its top.")
+    since = max((run.number for run in runs if run.agent_key != agent.key), default=0)
+    steps: list[Document] = []
+    codes = count(PLACEHOLDER)
+    for run in (run for run in runs if run.number > since):
+        turn, scripted = _as_replayed(session, run)
+        steps += _writes(turn)
+        if run.status in (RunStatus.SUCCEEDED, RunStatus.FAILED):
+            steps.append(_say(turn, scripted, codes))
+    if not any("say" in step for step in steps):
+        raise refusal(Code.INVALID, "No turn of this conversation has ended yet.")
+    return agent, validate(Case, {"name": conversation.title[:80].strip(), "steps": steps}).document()
+
+
+def _as_replayed(session: Session, root: Run) -> tuple[Turn, set[str]]:
+    """The turn without the children of calls that will be scripted, and the tools that will be."""
+    whole, catalog = Turn.of(session, with_descendants(session, [root])), current_catalog(session).tools
+    children = {(run.id, event.call_id, event.run_id) for run, event in whole.every(events.Delegated)}
+    callers = {(parent, key) for parent, key, _ in children}
+    made = [(run, call) for run, call, _ in whole.calls if call.name in catalog and not call.by_verifier]
+    # A read-only tool that starts children is left to start them again.
+    live = {call.name for run, call in made if (run.id, call.call_id) in callers and catalog[call.name].risk is Risk.READ}
+    scripted = {call.name for _, call in made} - live
+    keys = {(run.id, call.call_id) for run, call in made if call.name in scripted}
+    gone = {child for parent, key, child in children if (parent, key) in keys}
+    for run in whole.runs:
+        if run.parent_id in gone:
+            gone.add(run.id)
+    runs, log = [run for run in whole.runs if run.id not in gone], [pair for pair in whole.log if pair[0].id not in gone]
+    return Turn(runs, log), scripted
+
+
+def _writes(turn: Turn) -> Iterator[Document]:
+    """Those from outside, which come before the run's first call."""
+    for run, event in turn.log:
+        if isinstance(event, events.ToolCall):
+            return
+        if run is turn.run and isinstance(event, events.StateWritten) and event.writer != LLM:
+            minutes = int((run.created_at - event.at).total_seconds() // 60)
+            yield {"write": event.values, "writer": event.writer, "age": f"{minutes}m" if minutes > 0 else None}
+
+
+def _say(turn: Turn, scripted: Collection[str], codes: Iterator[int]) -> Document:
+    answers = list(_answers(turn, codes))
+    typed = [answer["secure_input"] for answer in answers if "secure_input" in answer]
+    remote = {taken.route for _, taken in turn.every(events.RouteTaken) if taken.target == "a2a"}
+    returned = (event for _, event in turn.every(events.TargetReturned) if event.status == events.TargetStatus.SUCCEEDED)
+    return {
+        "say": turn.run.message,
+        "tools": [*verifier_results(turn, typed), *_results(turn, scripted)],
+        "remotes": {event.route: event.result for event in returned if event.route in remote},
+        "answers": answers,
+        "expect": {
+            "finished": turn.finished,
+            "filter": turn.filter,
+            "gates": {route: "open" if gate.open else "closed" for route, gate in turn.gates.items()} or None,
+            "route": next(iter(turn.routes), None),
+            "no_route": bool(turn.gates and not turn.routes) or None,
+            "tools_called": [name for name in turn.tools if name in scripted or name.startswith("verify_")] or None,
+            "agents_called": turn.agents or None,
+            "bound": _bound(turn) or None,
+        },
+    }
+
+
+def _results(turn: Turn, scripted: Collection[str]) -> Iterator[Document]:
+    """Arguments are named only where they tell results apart, since a model words them anew each time."""
+    for name in (name for name in turn.tools if name in scripted):
+        calls = [(call, result) for _, call, result in turn.calls if call.name == name and not result.refused]
+        differ = len({(result.text, result.is_error) for _, result in calls}) > 1
+        for call, result in calls if differ else calls[:1]:
+            arguments = call.arguments if differ else {}
+            yield {"name": name, "arguments": arguments, "result": _readable(result.text), "error": result.is_error}
+
+
+def _readable(text: str) -> Json:
+    """As a structure, if the model would then be told the very same text."""
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text)
+        same = isinstance(value, dict | list) and json.dumps(value, ensure_ascii=False) == text
+        if same and not any(unstorable(value)):
+            return value
+    return text
+
+
+def _answers(turn: Turn, codes: Iterator[int]) -> Iterator[Document]:
+    asked = {event.pause_id: event for event in turn.own(events.Paused)}
+    ours = {run.id for run in turn.runs}
+    for answer in turn.own(events.Resumed):
+        pause = asked[answer.pause_id]
+        match pause.pause_kind if pause.run_id in ours else None:
+            case PauseKind.APPROVAL:
+                yield {"approve": answer.outcome == "approved", "tool": pause.tool, "note": answer.note or None}
+            case PauseKind.HANDOFF:
+                yield {"reply": answer.note or "Nobody answered in time."}
+            case PauseKind.SECURE_INPUT:
+                yield {"secure_input": str(next(codes))} if answer.outcome == "answered" else {"approve": False}
+
+
+def _bound(turn: Turn) -> Document:
+    values: dict[str, dict[str, Json]] = defaultdict(dict)
+    for binding in turn.bound:
+        values[f"{binding.by}.{binding.name}"][canonical(binding.value)] = binding.value
+    return {name: next(iter(found.values())) for name, found in values.items() if len(found) == 1}

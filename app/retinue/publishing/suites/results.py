@@ -1,0 +1,126 @@
+"""Reading suite runs, and comparing two."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+
+from pydantic import Field
+from sqlalchemy import func
+from sqlmodel import col, select
+
+from retinue.agents.heads import SavedAgent
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import Value
+from retinue.publishing.suites.model import name_key
+from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun
+
+
+class Check(Value):
+    """One expectation, held against what happened."""
+
+    step: int = Field(description="The step's place in its case, from 1.")
+    kind: str = Field(description="The field of `expect`, or that of the step which is at fault.")
+    passed: bool = Field(description="Whether it held.")
+    expected: str = Field(description="What was expected, for people.")
+    actual: str = Field(description="What happened.")
+    run_id: str | None = Field(description="The run that it is about.")
+
+
+class Judgement(Value):
+    """A model's opinion of a case by its rubric. It is model-judged, and never decides whether the case passes."""
+
+    met: bool | None = Field(description="Whether the model found the rubric met. Null if it gave no verdict.")
+    reason: str = Field(description="The model's words, or why there are none.")
+    model: str = Field(description="The judge, as provider:id.")
+
+
+class CaseChange(StrEnum):
+    """How a case's result differs between two suite runs. It is UNKNOWN if either has not decided it."""
+
+    BROKE = "broke"
+    FIXED = "fixed"
+    SAME = "same"
+    ADDED = "added"
+    REMOVED = "removed"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True)
+class CasePair:
+    name: str
+    before: CaseResult | None
+    after: CaseResult | None
+
+    @property
+    def change(self) -> CaseChange:
+        if self.before is None or self.after is None:
+            return CaseChange.REMOVED if self.before else CaseChange.ADDED
+        if not {self.before.status, self.after.status} <= {CaseStatus.PASSED, CaseStatus.FAILED}:
+            return CaseChange.UNKNOWN
+        if self.before.status == self.after.status:
+            return CaseChange.SAME
+        return CaseChange.FIXED if self.after.status == CaseStatus.PASSED else CaseChange.BROKE
+
+    @property
+    def edited(self) -> bool:
+        return bool(self.before and self.after and self.before.case_hash != self.after.case_hash)
+
+
+@dataclass(frozen=True)
+class SuiteComparison:
+    before: SuiteRun
+    after: SuiteRun
+    cases: list[CasePair]
+
+
+def cost_of(row: SuiteRun | CaseResult) -> Decimal | None:
+    return None if row.micro_dollars is None else Decimal(row.micro_dollars).scaleb(-6)
+
+
+def get_suite_run(session: Session, actor: Actor, suite_run_id: str) -> SuiteRun:
+    actor.require(Permission.READ)
+    if run := session.exec(select(SuiteRun).where(SuiteRun.id == suite_run_id)).first():
+        return run
+    raise refusal(Code.NOT_FOUND, f'There is no test run "{suite_run_id}".')
+
+
+def list_suite_runs(session: Session, actor: Actor, agent: SavedAgent, window: Window) -> Page[SuiteRun]:
+    """Newest first."""
+    actor.require(Permission.READ)
+    query = select(SuiteRun).where(SuiteRun.agent_key == agent.key, SuiteRun.number < window.start(MAX_INT)[0])
+    rows = session.exec(query.order_by(col(SuiteRun.number).desc()).limit(window.limit)).all()
+    return window.page(rows, lambda run: (run.number,))
+
+
+def results_of(session: Session, runs: Sequence[SuiteRun]) -> list[list[CaseResult]]:
+    query = select(CaseResult).where(col(CaseResult.suite_run_id).in_([run.id for run in runs]))
+    found = session.exec(query.order_by(col(CaseResult.position))).all()
+    return [[result for result in found if result.suite_run_id == run.id] for run in runs]
+
+
+def last_results(session: Session, actor: Actor, agent: SavedAgent) -> dict[str, tuple[CaseResult, SuiteRun]]:
+    """By name, the last time that each case passed or failed."""
+    actor.require(Permission.READ)
+    decided = col(CaseResult.status).in_([CaseStatus.PASSED, CaseStatus.FAILED])
+    latest = (
+        select(CaseResult.name, func.max(SuiteRun.number).label("number"))
+        .join(SuiteRun)
+        .where(SuiteRun.agent_key == agent.key, decided)
+        .group_by(CaseResult.name)
+        .subquery()
+    )
+    is_latest = (latest.c.name == CaseResult.name) & (latest.c.number == SuiteRun.number)
+    rows = session.exec(select(CaseResult, SuiteRun).select_from(CaseResult).join(SuiteRun).join(latest, is_latest))
+    return {result.name: (result, run) for result, run in rows}
+
+
+def compare_suite_runs(session: Session, actor: Actor, before_id: str, after_id: str) -> SuiteComparison:
+    """Cases are paired by name, in the order of the second run."""
+    runs = [get_suite_run(session, actor, run_id) for run_id in (before_id, after_id)]
+    old, new = ({name_key(result.name): result for result in results} for results in results_of(session, runs))
+    pairs = [CasePair((new.get(key) or old[key]).name, old.get(key), new.get(key)) for key in new | old]
+    return SuiteComparison(runs[0], runs[1], pairs)
