@@ -1,21 +1,21 @@
 """What an agent must pass to be published."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from retinue.catalog.entries import EntryKind
 from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.publishing.fixes import Fix, dropping_missing, selecting_available
 from retinue.publishing.sub_agents import AgentGraph
 from retinue.publishing.suites.green import why_not_green
-from retinue.resolver.access import Access, revocation
+from retinue.resolver.access import Access
+from retinue.resolver.flow import obstacle, references_in_use
 from retinue.resolver.resolution import Assessment, Resolution
 from retinue.spec.access import AccessMode
 from retinue.spec.flows.analysis import incomplete_parts, untrusted_binds
-from retinue.spec.flows.references import Reference, ReferenceKind, references
+from retinue.spec.flows.references import ReferenceKind, references
 
 
 class CheckId(StrEnum):
@@ -72,9 +72,8 @@ def run_checks(session: Session, resolution: Resolution, config_hash: str, graph
     ]
     # Readiness finds some of the same faults. Each is told once, by the check that knows most about it.
     told = {p.path for check in flow if check.id is not CheckId.CALLERS for p in check.problems}
-    told |= {format_path(call.path) for call in references(config, ReferenceKind.AGENT) if graph.is_becoming(call.name)}
-    missing = [problem for problem in _unmet_references(assessment) if problem.path not in told]
-    told |= {format_path(reference.path) for reference in references(config)} & {problem.path for problem in missing}
+    missing = list(_unmet_references(assessment))
+    told |= {format_path(found.path) for found in references(config)} & {problem.path for problem in missing}
     checks = [
         _check(CheckId.READY, (problem for problem in assessment.readiness.blockers if problem.path not in told)),
         _check(CheckId.REFERENCES, missing, dropping_missing(assessment)),
@@ -100,37 +99,11 @@ def _open_modes(access: Access) -> Iterator[Problem]:
 
 
 def _unmet_references(assessment: Assessment) -> Iterator[Problem]:
-    """What a run would go ahead without, and what the flow names. An optional file may be missing."""
-    named = {format_path(reference.path): reference for reference in references(assessment.access.config)}
+    """What a run would go ahead without, and what the flow names but for agents. An optional file may be missing."""
     for warning in assessment.readiness.warnings:
-        excused = warning.path in named or str(warning.path).startswith("instruction_files")
-        if warning.code in (Code.MISSING_REFERENCE, Code.FORBIDDEN) and not excused:
+        is_optional = str(warning.path).startswith("instruction_files")
+        if warning.code in (Code.MISSING_REFERENCE, Code.FORBIDDEN) and not is_optional:
             yield warning
-    for path, reference in named.items():
-        if cause := _why_unmet(assessment.access, reference):
-            yield Problem(Code.NOT_READY, cause, path)
-
-
-def _why_unmet(access: Access, reference: Reference) -> str | None:
-    catalog, name = access.catalog, reference.name
-    match reference.kind:
-        case ReferenceKind.AGENT:
-            return None
-        case ReferenceKind.MODEL:
-            return None if catalog.lists(name) else f"There is no model {name}."
-        case ReferenceKind.SECRET:
-            if name not in catalog.secrets:
-                return f'There is no secret "{name}".'
-            too_new = (reference.version or 0) > catalog.secret_versions[name]
-            return f'The secret "{name}" has no version {reference.version}.' if too_new else None
-        case ReferenceKind.MCP_SERVER:
-            if name not in catalog.servers:
-                return f'There is no MCP server "{name}".'
-            server: str | None = name
-        case ReferenceKind.TOOL:
-            if name not in catalog.tools:
-                return f'There is no tool "{name}".'
-            server = catalog.tools[name].server
-    kind = EntryKind.MCP_SERVER if server else EntryKind.PROGRAM
-    exclusion = revocation(catalog, kind, catalog.entry(kind, server or name), access.grants)
-    return f'"{name}" is not available. {exclusion.reason}' if exclusion else None
+    for reference in references_in_use(assessment.access.config):
+        if reference.kind is not ReferenceKind.AGENT and (problem := obstacle(assessment.access, reference)):
+            yield replace(problem, path=format_path(reference.path))

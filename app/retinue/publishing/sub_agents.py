@@ -31,9 +31,6 @@ class AgentGraph:
         self._live: dict[str, AgentConfig | None] = dict(becoming)
         self._absent: set[str] = set()
 
-    def is_becoming(self, agent_id: str) -> bool:
-        return agent_id in self._becoming
-
     def unpublished(self, agent_id: str) -> list[str]:
         """Its sub-agents that exist, and have no live version."""
         names = dict.fromkeys(call.name for call in calls_of(self._becoming[agent_id]))
