@@ -47,11 +47,7 @@ def shown(value: Json) -> str:
 
 def _finished(wanted: bool, turn: Turn) -> Finding:
     run = turn.run
-    actual = (
-        f"It failed: {run.problem['message']}"
-        if run.problem
-        else f"It {'finished' if turn.finished else 'was cancelled'}."
-    )
+    actual = f"It failed: {run.problem['message']}" if run.problem else f"It {'finished' if turn.finished else 'was cancelled'}."
     # Somebody's cancelling the run says nothing about the agent.
     passed = turn.finished if wanted else run.problem is not None
     return "finished", passed, "The run finishes." if wanted else "The run fails.", actual
