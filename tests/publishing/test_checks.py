@@ -1,0 +1,194 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.client import faults
+from tests.support.documents import apply_one
+from tests.support.installation import unique
+from tests.support.model_server import ANSWER
+from tests.support.publishing import FINISH, at, live_version, publish, publishable, review, save_suite, try_publish
+
+pytestmark = pytest.mark.own_catalog
+
+
+def failures(api, agent):
+    """By check, the paths of its problems. Publishing must refuse for just these."""
+    failed = [check for check in review(api, agent)["checks"] if not check["passed"]]
+    problems = [problem for check in failed for problem in check["problems"]]
+    if problems:
+        before = live_version(api, agent)
+        assert try_publish(api, agent)["problems"] == problems
+        assert ({problem["code"] for problem in problems}, live_version(api, agent)) == ({"NOT_READY"}, before)
+    return {check["id"]: [problem["path"] for problem in check["problems"]] for check in failed}
+
+
+def only_failure(api, agent, check_id, path):
+    """Its message."""
+    assert failures(api, agent) == {check_id: [path]}
+    return try_publish(api, agent)["problems"][0]["message"]
+
+
+def fixes(api, agent):
+    return [fix for check in review(api, agent)["checks"] for fix in check["fixes"]]
+
+
+def edit(api, agent, **document):
+    payload = apply_one(api, document, agent)
+    assert payload["problems"] == []
+    return payload["agent"]
+
+
+def calling(*agents, **route):
+    return {f"r{number}": {"agent": agent["id"]} | route for number, agent in enumerate(agents)}
+
+
+@pytest.fixture
+def make(api, model):
+    """An agent from a snake_case document."""
+    return lambda **document: edit(api, publishable(api, model), **{"finish": FINISH} | document)
+
+
+def test_an_agent_must_be_ready(api, model, make):
+    agent = make(model=model | {"id": "gone"})
+    assert failures(api, agent) == {"READY": ["model"]}
+    publish(api, edit(api, agent, model=model))
+
+
+def test_all_becomes_what_is_available_now(api, shop, model):
+    skill = unique("skill")
+    api.ok("createSkill", id=skill, description="A skill", categories=["a"])
+    agent = api.create(model=model, tools={"disabled": ["refund"]}, skills={"categories": ["dormant"]})
+    offered = api.ask(agent)["snapshot"]["offer_hash"]
+    assert failures(api, agent) == {"MODES": ["tools.mode", "skills.mode", "mcp.mode"]}
+
+    (fix,) = fixes(api, agent)
+    agent = publish(api, edit(api, agent, **fix["patch"]))
+    tools = agent["document"]["tools"]["allowed"]
+    assert ("look_up" in tools, "refund" in tools, agent["document"]["mcp"]) == (True, False, {"mode": "none"})
+    assert api.ask(agent)["snapshot"]["offer_hash"] == offered
+
+
+def test_what_a_run_would_only_warn_of_stops_a_publish(api, shop, make):
+    agent = make(
+        tools={"mode": "selected", "allowed": ["look_up", "gone"], "presets": ["lost"]},
+        instruction_files=[{"path": "optional.md", "required": False}],
+    )
+    assert api.agent(agent["id"])["readiness"]["ready"]
+    assert failures(api, agent) == {"REFERENCES": ["tools.allowed", "tools.presets"]}
+    agent = edit(api, agent, **fixes(api, agent)[0]["patch"])
+    assert (agent["document"]["tools"], failures(api, agent)) == ({"mode": "selected", "allowed": ["look_up"]}, {})
+
+    api.switch("PROGRAM", "look_up", restricted=True)
+    assert "grant" in only_failure(api, agent, "REFERENCES", "tools.allowed")
+    api.ok("setGrant", kind="PROGRAM", name="look_up", agentId=agent["id"], granted=True)
+    publish(api, agent)
+    api.switch("PROGRAM", "look_up", restricted=False)
+
+
+def test_a_flow_needs_complete_verifiers_their_tools_and_trusted_binds(api, shop, make):
+    state = {
+        "email": {"type": "email", "set_by": ["llm"]},
+        "customer": {"type": "string", "set_by": ["llm", "verifier:find"]},
+    }
+    route = {"agent": publish(api, make())["id"], "bind": {"who": "state.customer"}}
+    verifier = {"kind": "lookup", "tool": "gone", "writes": {"customer": "result"}}
+    agent = make(state=state, verifiers={"find": verifier}, routes={"go": route})
+    assert failures(api, agent) == {
+        "REFERENCES": ["verifiers.find.tool"],
+        "COMPLETE": ["verifiers.find.inputs"],
+        "TRUSTED_BINDS": ["routes.go.bind.who"],
+    }
+    verifier |= {"tool": "look_up", "inputs": {"customer": "state.email"}}
+    route |= {"when": {"slot": "customer", "provenance": "verifier:find"}}
+    publish(api, edit(api, agent, verifiers={"find": verifier}, routes={"go": route}))
+
+
+def test_a_sub_agent_must_exist_be_live_and_fit_its_route(api, shop, model, make):
+    def fault():
+        return only_failure(api, parent, "SUB_AGENTS", "routes.r0.agent")
+
+    parent = make(routes=calling({"id": "nobody"}))
+    assert ("no agent" in fault(), fixes(api, parent)) == (True, [])
+    sub = publishable(api, model)
+    parent = edit(api, parent, routes=calling(sub))
+    assert ("no live version" in fault(), fixes(api, parent)[0]["agentId"]) == (True, sub["id"])
+    bound = {"mode": "selected", "allowed": ["look_up"], "resources": {"look_up": {"bind": {"customer": "route.who"}}}}
+    sub = edit(api, publish(api, sub), finish=FINISH, tools=bound)
+    assert "finish schema" in fault()  # Only its head has one.
+    sub = publish(api, sub)
+    assert "route.who" in fault()
+    parent = publish(api, edit(api, parent, routes=calling(sub, bind={"who": {"const": "c1"}})))
+
+    bound["resources"]["look_up"]["bind"]["customer"] = "route.other"
+    sub = edit(api, sub, finish=None, tools=bound)
+    assert failures(api, sub) == {"CALLERS": ["finish.schema", "tools.resources.look_up.bind.customer"]}
+    assert parent["id"] in api.agent(sub["id"], "deletion { referenced }")["deletion"]["referenced"][-1]
+
+    sub, parent = edit(api, sub, finish=FINISH), edit(api, parent, routes=calling(sub, bind={"other": {"const": 1}}))
+    together = api.ok("publishAgents", "published { agent { id liveVersion } }", agents=[at(parent), at(sub)])
+    assert [tuple(entry["agent"].values()) for entry in together["published"]] == [(sub["id"], 3), (parent["id"], 2)]
+
+
+def test_a_critic_says_whether_it_accepts(api, make):
+    vague = publish(api, make(finish={"schema": {"type": "object", "properties": {"accepted": {"type": "string"}}}}))
+    critic = publish(api, make())
+    agent = make(routes={"work": {"loop": {"worker": critic["id"], "critic": vague["id"]}}})
+    assert "boolean" in only_failure(api, agent, "SUB_AGENTS", "routes.work.loop.critic")
+    publish(api, edit(api, agent, routes={"work": {"loop": {"worker": vague["id"], "critic": critic["id"]}}}))
+
+
+def test_sub_agents_form_no_circle_and_go_three_deep_counting_those_above(api, make):
+    chain = [publish(api, make())]
+    for _ in range(3):
+        chain.insert(0, publish(api, make(routes=calling(chain[0]))))
+    top, leaf, extra = chain[0], chain[-1], publish(api, make())
+
+    assert "3 deep" in only_failure(api, make(routes=calling(extra, top)), "SUB_AGENTS", "routes.r1.agent")
+    leaf = edit(api, leaf, routes=calling(extra))
+    assert f"deep: {top['id']} →" in only_failure(api, leaf, "CALLERS", "routes")
+    leaf = edit(api, leaf, routes=calling(chain[1]))
+    assert "circle" in only_failure(api, leaf, "SUB_AGENTS", "routes.r0.agent")
+    assert "circle" in only_failure(api, edit(api, extra, routes=calling(extra)), "SUB_AGENTS", "routes.r0.agent")
+
+    api.ok("deleteAgent", **at(leaf))
+    assert "reached by" in only_failure(api, make(routes=calling(chain[2])), "SUB_AGENTS", "routes.r0.agent")
+
+
+def test_two_publishes_at_once_cannot_close_a_circle(api, make):
+    a, b = (publish(api, make()) for _ in range(2))
+    heads = [edit(api, a, routes=calling(b)), edit(api, b, routes=calling(a))]
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = sorted(pool.map(lambda agent: faults(try_publish(api, agent)), heads))
+    assert outcomes == [[], [("NOT_READY", "routes.r0.agent")]]
+    assert sorted(live_version(api, agent) for agent in heads) == [1, 2]
+
+
+def test_an_edit_to_a_green_agent_its_suite_or_its_skill_needs_a_green_run_again(api, make):
+    def run_tests():
+        return api.ok("runSuite", "suiteRun { status }", agentId=agent["id"], wait=True)["suiteRun"]["status"]
+
+    def refusal():
+        together = api.send("publishAgents", agents=[at(agent)])
+        assert faults(together) == [("NOT_READY", "publish.require_passing_tests")]
+        return only_failure(api, agent, "TESTS", "publish.require_passing_tests")
+
+    skill = unique("skill")
+    api.ok("createSkill", id=skill, description="A skill")
+    agent = make(skills={"mode": "selected", "allowed": [skill]}, publish={"require_passing_tests": True})
+    assert "no test cases" in refusal()
+    save_suite(api, agent, 0, ANSWER)
+    assert "not been run" in refusal()
+    assert (run_tests(), publish(api, agent)["liveVersion"]) == ("PASSED", 1)
+
+    agent = edit(api, agent, system_prompt="Edited")
+    assert "has changed" in refusal()
+    assert run_tests() == "PASSED"
+    save_suite(api, agent, 1, "Something else")
+    assert "tests have changed" in refusal()
+    assert (run_tests(), "failed 1 of 1" in refusal()) == ("FAILED", True)
+    save_suite(api, agent, 2, ANSWER[:3])
+    assert (run_tests(), live_version(api, agent), publish(api, agent)["liveVersion"]) == ("PASSED", 1, 2)
+
+    api.ok("updateSkill", id=skill, expectedRevision=1, body="Edited")
+    assert "has changed" in refusal()
+    assert (run_tests(), live_version(api, agent), publish(api, agent)["liveVersion"]) == ("PASSED", 2, 3)
