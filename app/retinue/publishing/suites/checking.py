@@ -47,7 +47,9 @@ def shown(value: Json) -> str:
 
 def _finished(wanted: bool, turn: Turn) -> Finding:
     run = turn.run
-    actual = f"It failed: {run.problem['message']}" if run.problem else f"It {'finished' if turn.finished else 'was cancelled'}."
+    actual = "It finished." if turn.finished else "It was cancelled."
+    if run.problem:
+        actual = f"It failed: {run.problem['message']}"
     # Somebody's cancelling the run says nothing about the agent.
     passed = turn.finished if wanted else run.problem is not None
     return "finished", passed, "The run finishes." if wanted else "The run fails.", actual

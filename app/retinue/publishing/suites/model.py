@@ -33,7 +33,9 @@ class ScriptedTool(Value):
 class ScriptedAnswer(Value):
     """The answer to one pause. It has one of `approve`, `reply` and `secure_input`."""
 
-    approve: StrictBool | None = Field(default=None, description="For an approval: yes or no. A no also skips a secure input.")
+    approve: StrictBool | None = Field(
+        default=None, description="For an approval: yes or no. A no also skips a secure input."
+    )
     tool: EntryName | None = Field(default=None, description="With `approve`: only for a call of this tool.")
     note: _Text | None = Field(default=None, description="With `approve`: what the person writes.")
     reply: _Text | None = Field(default=None, description="For a handoff: what the person answers.")

@@ -66,7 +66,9 @@ class Play:
         conversation.is_test, self._conversation_id = True, conversation.id
         progress.begin_case(session, self._run_id, self._position, conversation.id)
         expected = [step.expect for step in self._case.steps if step.expect]
-        named = [name for expect in expected for name in (*(expect.agents_called or ()), *(expect.agents_not_called or ()))]
+        named = [
+            name for expect in expected for name in (*(expect.agents_called or ()), *(expect.agents_not_called or ()))
+        ]
         return known_to(session, self._actor, self._resolution.assessment.access, named)
 
     def _hold(self, session: Session) -> None:

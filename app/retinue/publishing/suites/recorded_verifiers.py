@@ -29,7 +29,9 @@ def verifier_results(turn: Turn, typed: Sequence[str]) -> list[Document]:
         assert not isinstance(verifier, JwtVerifier)
         written = next(_written_next(turn, run, index, verifier_writer(name)), None)
         entry, code = {"name": call.name, "result": _success(verifier.writes, written)}, None
-        if isinstance(verifier, CodeVerifier) and call.name == catalog_name(str(verifier.connector), verifier.send_tool):
+        if isinstance(verifier, CodeVerifier) and call.name == catalog_name(
+            str(verifier.connector), verifier.send_tool
+        ):
             entry["result"] = "Sent."
         elif isinstance(verifier, CodeVerifier) and (code := next(codes, None)):
             entry["arguments"] = {verifier.input: code}

@@ -24,7 +24,9 @@ from retinue.runtime.tables import PauseKind, Run, RunStatus
 from retinue.spec.flows.names import LLM
 
 
-def add_recorded_case(session: Session, actor: Actor, conversation_id: str, name: str | None) -> tuple[SavedAgent, Case]:
+def add_recorded_case(
+    session: Session, actor: Actor, conversation_id: str, name: str | None
+) -> tuple[SavedAgent, Case]:
     actor.require(Permission.EDIT)
     agent, document = recorded_case(session, actor, conversation_id)
     return agent, add_case(session, actor, agent.id, document | ({} if name is None else {"name": name}))
@@ -59,14 +61,19 @@ def _as_replayed(session: Session, root: Run) -> tuple[Turn, set[str]]:
     callers = {(parent, key) for parent, key, _ in children}
     made = [(run, call) for run, call, _ in whole.calls if call.name in catalog and not call.by_verifier]
     # A read-only tool that starts children is left to start them again.
-    live = {call.name for run, call in made if (run.id, call.call_id) in callers and catalog[call.name].risk is Risk.READ}
+    live = {
+        call.name for run, call in made if (run.id, call.call_id) in callers and catalog[call.name].risk is Risk.READ
+    }
     scripted = {call.name for _, call in made} - live
     keys = {(run.id, call.call_id) for run, call in made if call.name in scripted}
     gone = {child for parent, key, child in children if (parent, key) in keys}
     for run in whole.runs:
         if run.parent_id in gone:
             gone.add(run.id)
-    runs, log = [run for run in whole.runs if run.id not in gone], [pair for pair in whole.log if pair[0].id not in gone]
+    runs, log = (
+        [run for run in whole.runs if run.id not in gone],
+        [pair for pair in whole.log if pair[0].id not in gone],
+    )
     return Turn(runs, log), scripted
 
 
@@ -84,7 +91,9 @@ def _say(turn: Turn, scripted: Collection[str], codes: Iterator[int]) -> Documen
     answers = list(_answers(turn, codes))
     typed = [answer["secure_input"] for answer in answers if "secure_input" in answer]
     remote = {taken.route for _, taken in turn.every(events.RouteTaken) if taken.target == "a2a"}
-    returned = (event for _, event in turn.every(events.TargetReturned) if event.status == events.TargetStatus.SUCCEEDED)
+    returned = (
+        event for _, event in turn.every(events.TargetReturned) if event.status == events.TargetStatus.SUCCEEDED
+    )
     return {
         "say": turn.run.message,
         "tools": [*verifier_results(turn, typed), *_results(turn, scripted)],

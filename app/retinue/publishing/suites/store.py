@@ -6,7 +6,7 @@ from sqlalchemy import delete, update
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, get_agent
-from retinue.agents.lifecycle import Footprint
+from retinue.agents.lifecycle import Footprint, duplicate_agent
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -64,9 +64,13 @@ def save_suite(session: Session, actor: Actor, agent_id: str, expected_revision:
     return SavedSuite(row.revision, suite)
 
 
-def copy_suite(session: Session, actor: Actor, source: SavedAgent, copy: SavedAgent) -> None:
-    """For a duplicate, which gets the cases and none of their results."""
-    save_suite(session, actor, copy.id, 0, get_suite(session, actor, source).suite.document())
+def duplicate_with_suite(
+    session: Session, actor: Actor, agent_id: str, name: str | None = None, copy_files: bool = True
+) -> SavedAgent:
+    """The copy gets the cases, and none of their results."""
+    copy = duplicate_agent(session, actor, agent_id, name, copy_files)
+    save_suite(session, actor, copy.id, 0, suite_of(session, get_agent(session, actor, agent_id).key).suite.document())
+    return copy
 
 
 def suite_footprint(session: Session, agent: SavedAgent) -> Footprint:
@@ -75,10 +79,5 @@ def suite_footprint(session: Session, agent: SavedAgent) -> Footprint:
     return Footprint(
         owned=[counted(count, noun) for count, noun in counts if count],
         blockers=[Problem(Code.IN_USE, "Its tests are running. Wait, or cancel them.")] if None in ends else [],
+        removals=[delete(table).where(col(table.agent_key) == agent.key) for table in (SuiteRun, SuiteRow)],
     )
-
-
-def delete_suite(session: Session, agent: SavedAgent) -> None:
-    """With its agent."""
-    for table in (SuiteRun, SuiteRow):
-        session.run(delete(table).where(col(table.agent_key) == agent.key))

@@ -59,7 +59,9 @@ class Turn:
     @property
     def gates(self) -> dict[str, events.GateState]:
         """As they stood when the turn ended. Empty if it didn't get that far."""
-        return {gate.route: gate for event in self.own(events.GatesEvaluated) if not event.call_id for gate in event.gates}
+        return {
+            gate.route: gate for event in self.own(events.GatesEvaluated) if not event.call_id for gate in event.gates
+        }
 
     @property
     def routes(self) -> list[str]:
