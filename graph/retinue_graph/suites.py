@@ -6,7 +6,6 @@ import strawberry
 from strawberry.scalars import JSON
 
 from retinue.agents.heads import get_agent
-from retinue.agents.versions import RunTarget
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paging import Window
@@ -15,8 +14,6 @@ from retinue.publishing.suites.store import SavedSuite
 from retinue.publishing.suites.tables import SuiteRun
 from retinue_graph.common import IdInput, Listing, Payload, answering, computed, connection, doc, optional
 from retinue_graph.context import Info
-from retinue_graph.derive import enum_type
-from retinue_graph.preview import target_of
 from retinue_graph.suite_types import SuiteComparisonType, SuiteRunType, SuiteType
 
 
@@ -27,12 +24,11 @@ class SaveSuiteInput:
     document: Any = doc("`{cases: [...]}`, in snake_case, as in the agent's document.", JSON)
 
 
-@strawberry.input(description="What to test. With no draft, target or version, the head.")
+@strawberry.input(description="What to test. With no draft and no version, the head.")
 class RunSuiteInput:
     agent_id: strawberry.ID = doc("The agent.")
     draft: bool = doc("Whether to include your unsaved edits to it.", default=False)
-    target: RunTarget | None = optional("The head, or the live version.", enum_type(RunTarget) | None)
-    version: int | None = optional("A version's number, in place of a target.")
+    version: int | None = optional("A version's number.")
     cases: list[str] | None = optional("Only the cases of these names.")
     wait: bool = doc("Answer only when the suite run has ended.", default=False)
 
@@ -104,8 +100,7 @@ class SuiteMutation:
     async def run_suite(self, info: Info, input: RunSuiteInput) -> SuiteRunPayload:
         """Begin a suite run in the background. With a blocker or no cases, nothing is stored."""
         actor, tester = info.context.actor, info.context.installation.tester
-        target = target_of(input.target, input.version)
-        run = await tester.start(actor, progress.SuiteRequest(input.agent_id, input.draft, target, input.cases))
+        run = await tester.start(actor, progress.SuiteRequest(input.agent_id, input.draft, input.version, input.cases))
         return SuiteRunPayload(suite_run=await tester.finished(actor, run.id) if input.wait else run)
 
     @answering
