@@ -18,7 +18,7 @@ from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
-from retinue.flows import identity, state_tables  # noqa: F401  # For their tables.
+from retinue.flows import identity_tables, state_tables, verifier_tables  # noqa: F401
 from retinue.flows.users import route_footprint
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt

@@ -15,8 +15,10 @@ function follow(turn) {
     const log = chat.querySelector(".chat-log");
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     const questions = target.querySelectorAll(".question").length;
+    const parts = target.children.length;
     await htmx.swap({ text: data, target, sourceElement: target, swap: "outerMorph" });
     if (target.querySelectorAll(".question").length !== questions) document.dispatchEvent(new Event("pauses-changed"));
+    if (type === "done" || target.children.length !== parts) document.dispatchEvent(new Event("turn-changed"));
     if (atEnd) log.scrollTop = log.scrollHeight;
   };
   source.addEventListener("turn", show);
@@ -42,11 +44,13 @@ function openQuietly(url) {
 document.addEventListener("htmx:before:swap", ({ detail: { ctx } }) => {
   const typed = ctx.target === chat ? chat.querySelector("textarea")?.value : undefined;
   ctx.unsent = typed === new URLSearchParams(ctx.request?.body).get("message") ? "" : typed;
+  ctx.debugging = chat.querySelector("#flow-debug")?.open;
 });
 
 document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
   if (ctx.target !== chat) return;
   chat.querySelector("textarea").value = ctx.unsent ?? "";
+  chat.querySelector("#flow-debug")?.toggleAttribute("open", Boolean(ctx.debugging));
   stopFollowing();
   chat.querySelectorAll("[data-stream]").forEach(follow);
   sessionStorage.setItem(storageKey, chat.querySelector("[data-chat-url]").dataset.chatUrl);

@@ -37,7 +37,11 @@ async def in_scope(turn: Turn) -> bool:
             reason = "" if verdict else "The guard answered neither yes nor no."
         except Refused as refused:
             verdict, reason = None, refused.problems[0].message
-        await attempt.note(key, ScopeJudged(verdict=verdict or ScopeVerdict.FAILED, reason=reason), verdict)
+        event = ScopeJudged(verdict=verdict or ScopeVerdict.FAILED, reason=reason)
+        # Taking facts for memory would show a refused message to the agent's model after all.
+        extracts = attempt.run.extracts and verdict is ScopeVerdict.IN_SCOPE
+        await attempt.write(journal.store_step, key, event.verdict, event, extracts=extracts)
+        attempt.steps[key] = event.verdict
     return bool(attempt.steps[key] == ScopeVerdict.IN_SCOPE)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from retinue.agents.grants import Grants, grants_of
 from retinue.agents.heads import SavedAgent, list_agents
-from retinue.agents.stored import ManagedFiles
+from retinue.agents.versions import Version, live_versions
 from retinue.catalog.current import Catalog, read_catalog
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.environments import edited_environment
@@ -20,8 +20,9 @@ from retinue.core.db import Database, Session
 from retinue.core.paging import MAX_PAGE, Window
 from retinue.core.problems import Code, refusal
 from retinue.resolver.flow import obstacle, references_in_use
-from retinue.resolver.resolution import Assessment, assess
-from retinue.spec.flows.references import Reference, ReferenceKind
+from retinue.resolver.resolution import Assessment, assess_head_and_live
+from retinue.spec.config import AgentConfig
+from retinue.spec.flows.references import Reference, ReferenceKind, references
 
 
 class CatalogKind(StrEnum):
@@ -69,6 +70,7 @@ _COLLECTIONS = {
     CatalogKind.PROJECT: "projects",
     CatalogKind.ENVIRONMENT_PROFILE: "environments",
 }
+_HOLD_SECRETS = frozenset({"environment", "verifiers", "routes"})
 SWITCHES = {
     CatalogChange.DISABLE: {"enabled": False},
     CatalogChange.ENABLE: {"enabled": True},
@@ -120,13 +122,19 @@ async def agents_by_secret(database: Database, actor: Actor) -> dict[str, list[S
     def collect() -> dict[str, list[SavedAgent]]:
         found: dict[str, list[SavedAgent]] = {}
         with database.reading() as session:
-            for agent, _ in _every_agent(session, actor):
-                if "environment" in agent.stored.fields:
-                    for name in {ref.secret for ref in agent.stored.config.environment.bindings().values()}:
-                        found.setdefault(name, []).append(agent)
+            for agent, live, _ in _every_agent(session, actor):
+                states = (state.stored for state in (agent, live) if state)
+                configs = (stored.config for stored in states if not _HOLD_SECRETS.isdisjoint(stored.fields))
+                for name in {name for config in configs for name in _bound_secrets(config)}:
+                    found.setdefault(name, []).append(agent)
         return found
 
     return await asyncio.to_thread(collect)
+
+
+def _bound_secrets(config: AgentConfig) -> list[str]:
+    of_flow = (found.name for found in references(config, ReferenceKind.SECRET))
+    return [*(ref.secret for ref in config.environment.bindings().values()), *of_flow]
 
 
 async def _survey(
@@ -142,29 +150,31 @@ async def _survey(
         with database.reading() as session:
             catalog = read_catalog(session, actor)
             changed = change(catalog)
-            for agent, grants in _every_agent(session, actor):
-                files = ManagedFiles(session, agent.stored)
-                before, after = (
-                    assess(session, c, agent.stored.config, files, grants, agent_key=agent.key)
-                    for c in (catalog, changed)
+            for agent, live, grants in _every_agent(session, actor):
+                pairs = list(
+                    zip(
+                        *(assess_head_and_live(session, c, agent, live, grants) for c in (catalog, changed)),
+                        strict=True,
+                    )
                 )
-                loses, gains = shift(before, after)
+                loses, gains = map(any, zip(*(shift(*pair) for pair in pairs), strict=True))
                 if loses:
                     impact.losing.append(agent)
                 if gains:
                     impact.gaining.append(agent)
-                if before.readiness.ready and not after.readiness.ready:
+                if any(before.readiness.ready and not after.readiness.ready for before, after in pairs):
                     impact.no_longer_ready.append(agent)
         return impact
 
     return await asyncio.to_thread(survey)
 
 
-def _every_agent(session: Session, actor: Actor) -> Iterator[tuple[SavedAgent, Grants]]:
+def _every_agent(session: Session, actor: Actor) -> Iterator[tuple[SavedAgent, Version | None, Grants]]:
     after = None
     while (page := list_agents(session, actor, Window(MAX_PAGE, after))).items:
         grants = grants_of(session, [agent.key for agent in page.items])
-        yield from ((agent, grants[agent.key]) for agent in page.items)
+        lives = zip(page.items, live_versions(session, page.items), strict=True)
+        yield from ((agent, live, grants[agent.key]) for agent, live in lives)
         after = page.end_cursor
 
 

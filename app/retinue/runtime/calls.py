@@ -61,10 +61,9 @@ async def call_by_code(
     if done := attempt.steps.get(f"{key}:result"):
         return ToolResult(**done)
     result = await call_tool(attempt, await attempt.read(_reach_of_code, attempt, name), key, name, given, True, hidden)
-    result = ToolResult(storable(await attempt.read(scrub_all, result.text)), result.is_error)
-    event = events.ToolResult(
-        call_id=key, name=name, text="" if hidden else result.text, is_error=result.is_error, refused=False
-    )
+    result = replace(result, text=storable(await attempt.read(scrub_all, result.text)))
+    shown = ToolResult("") if hidden else result
+    event = events.ToolResult(call_id=key, name=name, text=shown.text, is_error=shown.is_error, refused=False)
     stored = ToolResult(_UNKNOWN, True) if hidden else result
     await attempt.note(f"{key}:result", event, {"text": stored.text, "is_error": stored.is_error})
     return result

@@ -38,7 +38,10 @@ async def rule_dialog(visit: Visit) -> Response:
 async def add_resource(visit: Visit) -> Response:
     fields: Document = {name: text for name in ("permission", "approval_timeout") if (text := visit.text(name).strip())}
     if argument := visit.text("argument").strip():
-        fields["bind"] = {argument: {"const": _value(visit.text("value"))}}
+        source, text = visit.text("source"), visit.text("value")
+        fields["bind"] = {
+            argument: f"{source}.{text.strip().removeprefix(f'{source}.')}" if source else {"const": _value(text)}
+        }
     validate(ToolResource, fields)
     name = visit.text("tool").strip()
 

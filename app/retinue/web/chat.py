@@ -9,12 +9,14 @@ from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
 from retinue.agents.heads import agents_by_key, get_agent, list_agents
+from retinue.agents.versions import RunTarget
 from retinue.auth.credentials import authenticate
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.paging import MAX_PAGE, Window
+from retinue.flows.inspection import flow_status
 from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import accept, records
@@ -91,6 +93,7 @@ def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, w
         "conversation_id": conversation_id if known else "",
         "conversations": records.list_conversations(session, actor, Window(), agent).items,
         "page": page,
+        "flow": flow_status(session, actor, conversation_id) if known else None,
         "turns": _turns(session, page.items[::-1] if page else []),
     }
 
@@ -110,7 +113,11 @@ async def open_chat(visit: Visit) -> Response:
 async def send(visit: Visit) -> Response:
     answering = visit.text("answering") or visit.path["id"]
     chosen, conversation_id = visit.text("agent").strip() or answering, visit.text("conversation")
-    selection, off = Selection(chosen, draft=bool(visit.text("draft")) and chosen == visit.path["id"]), Patch()
+    own = chosen == visit.path["id"]
+    selection, off = (
+        Selection(chosen, draft=own and bool(visit.text("draft")), target=RunTarget.HEAD if own else None),
+        Patch(),
+    )
     if chosen == answering:  # The tool menu was about that agent's tools.
         off = await visit.read(_switched_off, selection, conversation_id, list(map(str, visit.form.getlist("off"))))
     request = accept.RunRequest(
@@ -126,7 +133,9 @@ async def send(visit: Visit) -> Response:
 
 @pages.get("/agents/{id}/chat/tools")
 async def tool_menu(visit: Visit) -> Response:
-    resolution = await visit.read(resolve, Selection(visit.path["id"], draft=bool(visit.text("draft"))))
+    resolution = await visit.read(
+        resolve, Selection(visit.path["id"], draft=bool(visit.text("draft")), target=RunTarget.HEAD)
+    )
     page = resolution.assessment.capabilities.tools.page(Window(MAX_PAGE), CapabilityStatus.AVAILABLE)
     return visit.render("chat/tools.html", page=page, off=visit.query.getlist("off"))
 
@@ -136,6 +145,11 @@ async def agent_menu(visit: Visit) -> Response:
     page = await visit.read(list_agents, Window(MAX_PAGE))
     choices = [(agent.id, agent.name) for agent in page.items]
     return visit.render("chat/agents.html", page=page, choices=choices, current=visit.path["id"])
+
+
+@pages.get("/conversations/{id}/flow")
+async def flow_panel(visit: Visit) -> Response:
+    return visit.render("chat/flow.html", flow=await visit.read(flow_status, visit.path["id"]))
 
 
 @pages.post("/runs/{id}/cancel")
