@@ -10,7 +10,7 @@ from retinue.agents.versions import live_versions
 from tests.support import memory
 from tests.support.client import faults, results
 from tests.support.installation import unique
-from tests.support.publishing import BARE, at, live_version, publish, publishable, review, try_publish
+from tests.support.publishing import BARE, FINISH, at, live_version, publish, publishable, review, try_publish
 
 pytestmark = pytest.mark.own_catalog
 
@@ -198,6 +198,21 @@ def test_an_editor_cannot_roll_back_to_what_only_an_admin_may_set(server, api, m
 
     assert faults(roll_back(editor, agent, 2, 1)) == [("FORBIDDEN", "environment.secrets.key")]
     assert faults(roll_back(api, agent, 2, 1)) == faults(roll_back(editor, agent, 1, 2)) == []
+
+
+def test_a_versions_route_never_runs_an_unpublished_sub_agent(api, model, model_server):
+    def forwarded():
+        model_server.requests.clear()
+        model_server.call("forward_request")
+        api.ask(parent)
+        return [request.messages[0][1].split()[0] for request in model_server.requests if "finish" in request.tools]
+
+    sub = api.update(publish(api, publishable(api, model, systemPrompt="Live", finish=FINISH)), systemPrompt="Head")
+    parent = publish(api, publishable(api, model, routes={"go": {"agent": sub["id"]}}))
+    assert set(forwarded()) == {"Live"}
+    api.ok("deleteAgent", **at(sub))
+    api.ok("createAgent", id=sub["id"], name="Namesake", changes={"model": model, "finish": FINISH})
+    assert forwarded() == []
 
 
 def test_deleting_an_agent_deletes_its_versions(api, model):

@@ -19,7 +19,7 @@ from retinue.resolver.pins import PinnedFiles, incarnations
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.spec.diff import Change, diff
 
-PINNED = "pinned"  # Begins the path of a change to what a version pins.
+_PINNED = "pinned"  # Begins the path of a change to what a version pins.
 
 
 @dataclass(frozen=True)
@@ -84,17 +84,17 @@ def _pin_changes(
     ):
         both = name in old.skills and name in new.skills
         before, after = (skill(name, side.skills.get(name), both) for side in (old, new))
-        yield Change((PINNED, "skills", name), before, after)
+        yield Change((_PINNED, "skills", name), before, after)
     was, will_be = (
         {n: p.model_dump(mode="json", exclude={"revision"}, exclude_none=True) for n, p in side.presets.items()}
         for side in (old, new)
     )
     for name in _differing(was, will_be):
-        yield Change((PINNED, "presets", name), was.get(name), will_be.get(name))
+        yield Change((_PINNED, "presets", name), was.get(name), will_be.get(name))
     for path in _differing(old.outside, new.outside):
         before = PinnedFiles(session, live)[path] if live and path in old.outside else None
         yield Change(
-            (PINNED, "files", path), before, resolution.assessment.files[path] if path in new.outside else None
+            (_PINNED, "files", path), before, resolution.assessment.files[path] if path in new.outside else None
         )
 
 
