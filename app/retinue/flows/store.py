@@ -1,6 +1,7 @@
 """The slots of each conversation."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 
 from pydantic import TypeAdapter
 from sqlmodel import col, select
@@ -32,12 +33,18 @@ def open_conversation(session: Session, actor: Actor, agent: SavedAgent | None, 
 
 
 def write_state(
-    session: Session, actor: Actor, conversation_id: str, config: AgentConfig, values: Mapping[str, Json], writer: str
+    session: Session,
+    actor: Actor,
+    conversation_id: str,
+    config: AgentConfig,
+    values: Mapping[str, Json],
+    writer: str,
+    age: timedelta = timedelta(0),
 ) -> State:
     """From outside a run, all or none. The conversation's next run is the first to see it, and has its event."""
     actor.require(Permission.EDIT)
     row = locked_state(session, get_conversation(session, actor, conversation_id))
-    state = State.of(config.state, WRITES.validate_python(row.writes)).written(values, writer, clock.now())
+    state = State.of(config.state, WRITES.validate_python(row.writes)).written(values, writer, clock.now() - age)
     row.writes = row.writes | dumped({name: state.writes[name] for name in values})
     row.unannounced = list(dict.fromkeys([*row.unannounced, *values]))
     record(session, actor, "conversation.write", conversation_id, slots=sorted(values), writer=writer)

@@ -52,7 +52,7 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
             ToolDefinition(name=n, description=d, parameters_json_schema=p, strict=False)
             for n, d, p in toolbox.definitions()
         ]
-        told = "\n\n".join(filter(None, [attempt.instructions, flow and flow.status()]))
+        told = "\n\n".join(filter(None, [attempt.instructions, flow.status() if flow else ""]))
         asked = replace(parameters, function_tools=tools, instruction_parts=[InstructionPart(told)] if told else None)
         response = await view.answer(f"round:{number}", asked)
         results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from retinue.agents.saving import create_agent
-from retinue.catalog.providers import store
+from retinue.catalog.providers.setup import change_model
 from retinue.flows.subagents import NO_ANSWER
 from retinue.runtime.children import MAX_DEPTH
 from retinue.runtime.pauses import expire_pause
@@ -53,7 +53,8 @@ def test_a_subagent_gets_only_its_task_and_runs_on_its_own_grants(desk, model_se
 
 def test_a_subagents_cost_is_charged_to_the_root(desk, model_server):
     provider = desk.model.partition(":")[0]
-    desk.write(store.update_model, provider, 1, "scripted", {"input_price": 1, "output_price": 1})
+    prices = {"input_price": 1, "output_price": 1}
+    desk.portal.call(change_model, desk.here.database, desk.actor, provider, 1, "scripted", prices)
     model_server.call("forward_request")
     assert desk.ask(router(desk, {"agent": desk.agent().id})).micro_dollars == 3 * 18
 
