@@ -14,3 +14,11 @@ def test_graphql_shows_where_a_conversation_stands(api, agent, model, model_serv
     child = {"agentId": agent["id"], "status": "SUCCEEDED"}
     assert flow["dispatches"] == [{"route": "refund", "status": "SUCCEEDED", "children": [child]}]
     assert api.query(FLOW, id=api.ask(agent)["conversationId"])["flow"] is None
+
+
+def test_the_bind_form_takes_a_slot(api, model):
+    agent = api.create(model=model, state={"customer": {"type": "subject", "set_by": ["host"]}})
+    form = {"tool": "calculator", "argument": "expression", "source": "state", "value": " customer.id"}
+    api.http.post(f"/agents/{agent['id']}/rules/resource", data=form | {"expected_revision": "1"})
+    run = api.ask(agent, draft=True)
+    assert run["snapshot"]["config"]["tools"]["resources"]["calculator"]["bind"] == {"expression": "state.customer.id"}
