@@ -10,6 +10,7 @@ from strawberry.scalars import JSON
 
 from retinue.core.paging import Window
 from retinue.core.problems import Problem
+from retinue.flows.inspection import FlowStatus, flow_status
 from retinue.runtime import records
 from retinue.runtime.events import PAYLOADS, Payload, payload_of
 from retinue.runtime.pauses import pauses_of
@@ -164,7 +165,7 @@ class RunType:
     def problem(run: Parent[Run]) -> Problem | None:
         return Problem.from_json(run.problem) if run.problem else None
 
-    @computed("US dollars so far. Null if the model has no price.")
+    @computed("US dollars so far, with its ended children's. Null if the model has no price.")
     @staticmethod
     def cost(run: Parent[Run]) -> Decimal | None:
         return records.cost_of(run)
@@ -216,3 +217,8 @@ class ConversationType:
         conversation: Parent[Conversation], info: Info, first: int = 50, after: str | None = None
     ) -> Listing[Run]:
         return Listing(await info.context.read(records.list_runs, Window(first, after), None, conversation.id))
+
+    @computed("Its slots, its gates and the routes taken. Null if its agent has none.", output_type(FlowStatus) | None)
+    @staticmethod
+    async def flow(conversation: Parent[Conversation], info: Info) -> object:
+        return await info.context.read(flow_status, conversation.id)
