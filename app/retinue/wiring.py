@@ -19,6 +19,7 @@ from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
 from retinue.flows import identity, state_tables  # noqa: F401  # For their tables.
+from retinue.flows.notices.delivery import delivering
 from retinue.flows.users import route_footprint
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt
@@ -101,6 +102,7 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
 
     async with (
         watching_programs(database),
+        delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,
         durable(runner, url) as launcher,
@@ -111,5 +113,10 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
     await sync_programs(database)
-    async with McpPool(database) as mcp, Runner(database, mcp, _open_flow) as runner, leased(runner) as launcher:
+    async with (
+        delivering(database),
+        McpPool(database) as mcp,
+        Runner(database, mcp, _open_flow) as runner,
+        leased(runner) as launcher,
+    ):
         yield Installation(database, runner.feed, launcher, mcp)

@@ -19,6 +19,7 @@ from retinue_graph.keys import KeyMutation
 from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.memory import MemoryMutation, MemoryQuery
+from retinue_graph.notices import NoticeMutation, NoticeQuery
 from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
@@ -43,6 +44,7 @@ class Query(
     SkillQuery,
     McpQuery,
     MemoryQuery,
+    NoticeQuery,
     ProgramQuery,
     CatalogQuery,
     PresetQuery,
@@ -66,6 +68,7 @@ class Mutation(
     SkillMutation,
     McpMutation,
     MemoryMutation,
+    NoticeMutation,
     ProgramMutation,
     CatalogMutation,
     PresetMutation,

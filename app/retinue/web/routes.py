@@ -26,6 +26,7 @@ from retinue.web import (
     mcp,
     memory,
     models,
+    notices,
     picker,
     presets,
     program_forms,
@@ -98,6 +99,7 @@ _MODULES = (
     models,
     programs,
     projects,
+    notices,
     settings,
     editor,
 )
