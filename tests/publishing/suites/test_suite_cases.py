@@ -173,6 +173,9 @@ def test_each_kind_of_expectation_passes_and_fails(api, support):
     }
     assert [kind for kind, _ in failures(assumed)] == ["finished"]
 
+    api.ok("addCaseFromConversation", conversationId=aged["conversationId"], name="Again")
+    assert suite_of(api, support)["document"]["cases"][-1]["steps"][0] == stale["steps"][0]
+
 
 def test_a_case_fails_on_a_name_that_the_agent_lacks_a_refused_write_or_an_unanswered_pause(api, support, shop):
     misspelt = case(

@@ -6,14 +6,17 @@ from xml.etree import ElementTree
 from sqlmodel import select
 
 from retinue import wiring
+from retinue.agents.drafts import edit_draft
 from retinue.agents.heads import get_agent
 from retinue.agents.versions import RunTarget
+from retinue.publishing.release import publish_tested
 from retinue.publishing.suites.green import green_run, why_not_green
 from retinue.publishing.suites.tables import SuiteRow, SuiteRun
 from retinue.resolver.contents import config_hash
 from retinue.resolver.resolution import Selection
 from tests.support.client import faults
 from tests.support.installation import eventually
+from tests.support.publishing import publishable
 from tests.support.suites import case, run_suite, save_cases, suite_of, suite_run
 
 GREETS, INSULTS = case("Greets", contains="hello"), case("Insults", contains="fool")
@@ -87,6 +90,42 @@ def test_only_the_latest_whole_run_of_the_current_suite_and_config_is_green(shar
         assert (ended(api, run)["status"], len(model_server.requests)) == ("PASSED", asked + 2)
         assert "Edited meanwhile" not in model_server.requests[-1].text
         assert "The agent, or something" in lacks(database, agent)
+
+
+def test_a_version_the_head_and_a_draft_are_each_tested_as_they_are(shared, api, model, model_server):
+    agent = publishable(api, model, systemPrompt="Published")
+    save_cases(api, agent, GREETS)
+    green = run_suite(api, agent)
+    with shared.database() as database:
+        with database.writing() as session:
+            publish_tested(session, wiring.operator(session), agent["id"], 1)
+        api.update(agent, systemPrompt="Saved")
+        with database.writing() as session:
+            edit_draft(session, wiring.operator(session), agent["id"], 2, {("system_prompt",): "Typed"})
+    runs = [run_suite(api, agent, **target) for target in ({"version": 1}, {}, {"draft": True})]
+
+    assert [run["target"] for run in runs] == ["version 1", "revision 2", "a draft on revision 2"]
+    assert [request.messages[0][1] for request in model_server.requests[1:]] == ["Published", "Saved", "Typed"]
+    assert [run["configHash"] == green["configHash"] for run in runs] == [True, False, False]
+    assert faults(api.send("runSuite", agentId=agent["id"], version=2))[0][0] == "NOT_FOUND"
+
+
+def test_the_pages_change_no_case_of_a_managed_agent_or_for_a_viewer(server, api, agent):
+    save_cases(api, agent, GREETS)
+    conversation, here = api.ask(agent)["conversationId"], f"/agents/{agent['id']}/tests"
+    form = {"name": "Greets", "s0-kind": "say", "s0-say": "Hi", "s0-r0-kind": "finished", "target": "head"}
+    changes, record = (
+        [f"{here}/{name}" for name in ("case", "duplicate", "delete")],
+        f"/conversations/{conversation}/case",
+    )
+    viewer, editor = server.user("viewer").http, server.user("editor").http
+
+    assert "Greets" in viewer.get(here).text
+    assert {viewer.post(url, data=form).status_code for url in (*changes, record, f"{here}/runs")} == {403}
+    api.ok("setManaged", id=agent["id"], managed=True)
+    assert {editor.post(url, data=form).status_code for url in changes} == {403}
+    assert "- say: Hi" in editor.post(record).text
+    assert suite_of(api, agent)["revision"] == 1
 
 
 def test_cancelling_stops_the_cases_that_run_and_those_that_wait(api, agent, model_server):
