@@ -111,7 +111,7 @@ class CaseForm:
             at, kind = f"s{index}-r{number}", ROW_KINDS[row.kind]
             boxes = [box for box in kind.boxes if not box.optional or row.texts[box.key].strip()]
             values = {box.key: value_of(box, row.texts[box.key]) for box in boxes}
-            faults = {f"{at}-{key}": value.message for key, value in values.items() if isinstance(value, Unparsed)}
+            faults = {f"{at}-{key}": value.error for key, value in values.items() if isinstance(value, Unparsed)}
             if not faults and (path := place(step, kind, values)):
                 self._controls["steps", index, *path] = f"{at}-{boxes[0].key}" if boxes else f"s{index}"
                 if kind.form == "object":

@@ -82,3 +82,16 @@ def test_every_field_of_a_case_survives_its_form():
         for number, row in enumerate(step.rows):
             posted |= {f"s{index}-r{number}-{key}": text for key, text in {"kind": row.kind, **row.texts}.items()}
     assert Case.model_validate(CaseForm.posted(FormData(posted)).document()).hash == case.hash
+
+
+def test_a_row_that_is_unreadable_or_repeated_is_marked_at_its_control():
+    rows = [("slot", "a", "{broken"), ("open", "a", ""), ("closed", "a", "")]
+    posted = {"name": "A", "s0-kind": "say", "s0-say": "Hi"}
+    for number, row in enumerate(rows):
+        posted |= {f"s0-r{number}-{key}": text for key, text in zip(("kind", "name", "value"), row, strict=True)}
+    form = CaseForm.posted(posted)
+    with pytest.raises(Refused) as refused:
+        form.document()
+    form.show(refused.value.problems)
+    assert list(form.errors) == ["s0-r0-value", "s0-r2-name"]
+    assert "not valid JSON" in form.errors["s0-r0-value"][0]

@@ -14,7 +14,7 @@ MAX_ITEMS = 200
 
 
 def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | int | float) else value
 
 
 _Phrase = Annotated[str, Field(max_length=8_000), NOT_BLANK]

@@ -39,7 +39,8 @@ class Play:
 
     async def play(self) -> None:
         """Goes on after an expectation that fails, so that one run shows them all."""
-        known, checks, began = await self._database.write(self._open), [], time.monotonic()
+        known, began = await self._database.write(self._open), time.monotonic()
+        checks: list[Check] = []
         for number, step in enumerate(self._case.steps, 1):
             try:
                 if step.write:
