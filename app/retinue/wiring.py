@@ -20,6 +20,8 @@ from retinue.core.settings import Settings
 from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
 from retinue.flows import identity_tables, state_tables, verifier_tables  # noqa: F401
 from retinue.flows.users import route_footprint
+from retinue.publishing.suites.store import suite_footprint
+from retinue.publishing.suites.tester import Tester, testing
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.feed import Feed
@@ -28,7 +30,7 @@ from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint)
+AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Installation:
     feed: Feed
     launcher: Launcher
     mcp: McpPool
+    tester: Tester
 
 
 @contextmanager
@@ -104,12 +107,18 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,
         durable(runner, url) as launcher,
+        testing(runner, launcher) as tester,
     ):
-        yield Installation(database, runner.feed, launcher, mcp)
+        yield Installation(database, runner.feed, launcher, mcp, tester)
 
 
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
     await sync_programs(database)
-    async with McpPool(database) as mcp, Runner(database, mcp, _open_flow) as runner, leased(runner) as launcher:
-        yield Installation(database, runner.feed, launcher, mcp)
+    async with (
+        McpPool(database) as mcp,
+        Runner(database, mcp, _open_flow) as runner,
+        leased(runner) as launcher,
+        testing(runner, launcher) as tester,
+    ):
+        yield Installation(database, runner.feed, launcher, mcp, tester)

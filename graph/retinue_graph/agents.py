@@ -11,6 +11,7 @@ from retinue.core.paths import parse_path
 from retinue.core.problems import Refused
 from retinue.documents import editing
 from retinue.documents.outcome import Receipt
+from retinue.publishing.suites.store import duplicate_with_suite
 from retinue.spec.config import NamedConfig
 from retinue.spec.diff import Comparison
 from retinue.wiring import AGENT_HOLDERS
@@ -161,9 +162,9 @@ class AgentMutation:
 
     @answering
     async def duplicate_agent(self, info: Info, input: DuplicateAgentInput) -> AgentPayload:
-        """Create an agent with the same config, no history, and an empty memory of its own."""
+        """Create an agent with the same config and tests, no history, and an empty memory of its own."""
         return AgentPayload(
-            agent=await info.context.write(lifecycle.duplicate_agent, input.id, input.name, input.copy_files)
+            agent=await info.context.write(duplicate_with_suite, input.id, input.name, input.copy_files)
         )
 
     @answering

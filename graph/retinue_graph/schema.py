@@ -29,6 +29,7 @@ from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
+from retinue_graph.suites import SuiteMutation, SuiteQuery
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 class Query(
     DocumentQuery,
     ImportQuery,
+    SuiteQuery,
     SkillQuery,
     McpQuery,
     MemoryQuery,
@@ -63,6 +65,7 @@ class Mutation(
     KeyMutation,
     SpecialistMutation,
     ImportMutation,
+    SuiteMutation,
     SkillMutation,
     McpMutation,
     MemoryMutation,

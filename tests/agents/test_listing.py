@@ -71,7 +71,7 @@ def test_a_page_with_readiness_takes_as_many_queries_for_fifty_agents_as_for_two
             statements.append(statement)
 
         with database.reading() as session:
-            context = Context(wiring.Installation(database, None, None, None), wiring.operator(session))
+            context = Context(wiring.Installation(database, None, None, None, None), wiring.operator(session))
         event.listen(database.engine, "before_cursor_execute", note)
         result = await schema.execute(query, {"first": first}, context)
         event.remove(database.engine, "before_cursor_execute", note)

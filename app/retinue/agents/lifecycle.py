@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from sqlalchemy import delete, func, update
+from sqlalchemy import Executable, delete, func, update
 from sqlmodel import col, select
 
 from retinue.agents.grants import grants_of
@@ -34,6 +34,7 @@ class Footprint:
     owned: Sequence[str] = ()  # Deleted with it.
     referenced: Sequence[str] = ()  # Only refers to it or is referred to by it, and stays.
     blockers: Sequence[Problem] = ()
+    removals: Sequence[Executable] = ()  # Delete what a package above this one owns.
 
 
 class Holder(Protocol):
@@ -116,6 +117,7 @@ def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) ->
         [line for part in parts for line in part.owned],
         [line for part in parts for line in part.referenced],
         [problem for part in parts for problem in part.blockers],
+        [statement for part in parts for statement in part.removals],
     )
 
 
@@ -128,8 +130,11 @@ def delete_agent(
     keep_memory: bool = True,
 ) -> None:
     agent = lock_head(session, actor, agent_id, expected_revision)
-    if blockers := footprint(session, agent, holders).blockers:
-        raise Refused(*blockers)
+    found = footprint(session, agent, holders)
+    if found.blockers:
+        raise Refused(*found.blockers)
+    for statement in found.removals:
+        session.run(statement)
     for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)

@@ -55,7 +55,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Show what apply would change. Exits with 0 for nothing, 2 for changes and 1 for problems."""
-    planned = call(url, _PLAN, input=_input(paths, overlays, prune=prune, force=force, fileSet=file_set))
+    planned = call(url, _PLAN, input=plan_input(paths, overlays, prune=prune, force=force, fileSet=file_set))
     _report(planned, as_json, f"Plan {planned['plan']}: {{}}.")
     raise typer.Exit(HAS_CHANGES if planned["operations"] else 0)
 
@@ -72,7 +72,7 @@ def apply(
     as_json: AsJson = False,
 ) -> None:
     """Make the installation what the files say: all of it, or nothing."""
-    fields = _input(paths, overlays, prune=prune, force=force, fileSet=file_set, message=message)
+    fields = plan_input(paths, overlays, prune=prune, force=force, fileSet=file_set, message=message)
 
     async def perform() -> Any:
         async with connect(url) as api:
@@ -149,7 +149,7 @@ def _layers(paths: list[Path], overlays: list[Path] | None, may_be_empty: bool =
     }
 
 
-def _input(paths: list[Path], overlays: list[Path] | None, **options: Json) -> Document:
+def plan_input(paths: list[Path], overlays: list[Path] | None, **options: Json) -> Document:
     layers = _layers(paths, overlays, may_be_empty=options["prune"])
     names = files.variables_in([source for layer in (layers["sources"], *layers["overlays"]) for source in layer])
     return layers | options | {"variables": {name: os.environ[name] for name in names if name in os.environ}}

@@ -63,6 +63,7 @@ def list_conversations(
     query = select(Conversation).where(
         Conversation.user_id == actor.user_id,
         ~col(Conversation.delegated),
+        ~col(Conversation.is_test),
         Conversation.last_run < window.start(MAX_INT)[0],
     )
     if agent:

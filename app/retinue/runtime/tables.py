@@ -30,6 +30,7 @@ class Conversation(SQLModel, table=True):
     overrides: Document = Field(default={}, sa_type=JsonColumn)
     context_from: int = 0  # The model is shown the runs from this number on.
     delegated: bool = False  # Begun by a model, for a child run.
+    is_test: bool = False  # Begun by a case of a test suite.
     last_run: int = 0
     updated_at: datetime
 

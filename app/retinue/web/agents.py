@@ -6,6 +6,7 @@ from retinue.agents import heads, lifecycle, memories, saving
 from retinue.agents.managed import editable_agent
 from retinue.core.actor import Permission
 from retinue.core.ids import new_id
+from retinue.publishing.suites.store import duplicate_with_suite
 from retinue.web.frame import agent_list
 from retinue.web.visit import Pages, Visit
 from retinue.wiring import AGENT_HOLDERS
@@ -53,7 +54,7 @@ async def duplicate_dialog(visit: Visit) -> Response:
 @pages.post("/agents/{id}/duplicate")
 async def duplicate(visit: Visit) -> Response:
     copy = await visit.write(
-        lifecycle.duplicate_agent, visit.path["id"], visit.text("name").strip(), bool(visit.text("copy_files"))
+        duplicate_with_suite, visit.path["id"], visit.text("name").strip(), bool(visit.text("copy_files"))
     )
     return visit.redirect("agents", copy.id)
 

@@ -35,6 +35,8 @@ from retinue.web import (
     sign_in,
     skills,
     specialists,
+    suite_cases,
+    suites,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -86,6 +88,8 @@ _MODULES = (
     sign_in,
     skills,
     specialists,
+    suites,
+    suite_cases,
     agents,
     chat,
     document,

@@ -14,7 +14,7 @@ from retinue.core.validation import Value, validate
 from retinue.documents.credentials import found_at
 from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section
 from retinue.documents.kinds.base import Kind, Saved, Write, compact
-from retinue.publishing.suites.store import save_suite, suite_of
+from retinue.publishing.suites.store import save_suite, suite_footprint, suite_of
 from retinue.runtime.records import run_footprint
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
@@ -83,7 +83,7 @@ class AgentKind(Kind):
             set_managed(session, actor, change.id, management.managed)
 
     def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None:
-        delete_agent(session, actor, name, saved.revision, [run_footprint])
+        delete_agent(session, actor, name, saved.revision, [run_footprint, suite_footprint])
 
 
 def _apart(fields: Document) -> tuple[Document, Management]:
