@@ -16,6 +16,7 @@ from retinue.core.globs import Globs
 from retinue.resolver.scope import UNBOUND, Scope
 from retinue.spec.access import AccessMode
 from retinue.spec.config import AgentConfig
+from retinue.spec.flows.references import ReferenceKind, references
 
 E = TypeVar("E", bound=Entry)
 
@@ -25,6 +26,7 @@ class Exclusion(StrEnum):
 
     DENIED = "denied"
     NOT_SELECTED = "not_selected"
+    USED_BY_VERIFIER = "used_by_verifier"
     SWITCHED_OFF = "switched_off"
     NOT_GRANTED = "not_granted"
     SECRET_MISSING = "secret_missing"
@@ -41,6 +43,7 @@ class Exclusion(StrEnum):
 _REASONS = {
     Exclusion.DENIED: "The agent denies it.",
     Exclusion.NOT_SELECTED: "The agent does not select it.",
+    Exclusion.USED_BY_VERIFIER: "A verifier uses it, so the model may not.",
     Exclusion.SWITCHED_OFF: "It is switched off for everyone.",
     Exclusion.NOT_GRANTED: "It is restricted, and needs an admin's grant.",
     Exclusion.SECRET_MISSING: "A secret that it needs is missing.",
@@ -94,6 +97,7 @@ class Access:
         self.calls_tools, self.ceiling = calls_tools, ceiling
         self.scope = Scope.of(catalog, config.environment, ceiling.scope if ceiling else None)
         self._has_folder = bool(config.environment.cwd or self.scope.project_folder)
+        self._of_verifiers = frozenset(found.name for found in references(config, ReferenceKind.TOOL))
         self._globs: dict[int, Globs] = {}
         self._servers: dict[str, Exclusion | None] = {}
 
@@ -101,6 +105,8 @@ class Access:
         policy = self.config.tools
         if self._lists(policy.disabled, tool.name):
             return Exclusion.DENIED
+        if tool.name in self._of_verifiers:
+            return Exclusion.USED_BY_VERIFIER
         if tool.server is None:
             if not self._selects(policy.mode, lambda: self._in_selection(tool)):
                 return Exclusion.NOT_SELECTED
@@ -148,7 +154,7 @@ class Access:
             include={"tools": {"mode", "allowed", "presets", "disabled"}, "skills": True, "mcp": True}
         )
         key = (asked, self._has_folder, self.scope, self.grants, self.calls_tools, self.ceiling and self.ceiling.hash)
-        return self.catalog.remember(key, self._list_offer)
+        return self.catalog.remember((key, self._of_verifiers), self._list_offer)
 
     def _list_offer(self) -> Offer:
         def available(entries: Mapping[str, E], judge: Callable[[E], Exclusion | None]) -> list[str]:

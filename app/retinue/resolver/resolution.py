@@ -19,6 +19,7 @@ from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
+from retinue.resolver.flow import check_flow
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
 from retinue.resolver.memory import check_memory
 from retinue.resolver.models import ResolvedModel, resolve_model
@@ -142,6 +143,7 @@ def assess(
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
     check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)
+    check_flow(session, access, model, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
     return Assessment(readiness, model, files, access)
 

@@ -30,6 +30,7 @@ from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
 from retinue.runtime.tables import Conversation, Run, RunStatus
+from retinue.runtime.terms import inherited, keep_terms
 from retinue.spec.config import MAX_PROMPT
 from retinue.spec.patch import Patch
 
@@ -122,12 +123,10 @@ def add_run(
         resolution = without_tools(session, resolution, options.web_search)
     agent_key = resolution.agent.key if resolution.agent else None
     memory = memory_grant(session, resolution.config.memory, agent_key, Readiness())
-    snapshot = Snapshot.of(
-        resolution, memory, options.shape, Snapshot.model_validate(parent.snapshot) if parent else None
-    )
+    snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = own_label(snapshot)
+    label = None if options.script else own_label(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
@@ -158,6 +157,7 @@ def add_run(
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     conversation.last_run, conversation.updated_at = inserted[0], now
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
+    keep_terms(session, run.id, options, parent)
     if label:
         # Only now: the message itself is not made from what the model is about to be shown.
         journal.restrict(session, run.id, earlier.label if earlier else label, *(node.label for node in shared))
