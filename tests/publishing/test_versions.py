@@ -192,6 +192,7 @@ def test_an_editor_cannot_roll_back_to_what_only_an_admin_may_set(server, api, m
     editor, secret = server.user("editor"), unique("secret")
     api.ok("createSecret", id=secret, value="hush")
     agent = publish(api, publishable(api, model, environment={"secrets": {"key": {"secret": secret}}}))
+    assert f"Secrets: {secret}" in api.agent(agent["id"], "shared")["shared"]
     agent = api.try_update(agent, resetFields=["environment.secrets"])["agent"]
     assert {"id": secret, "usedBy": [{"id": agent["id"]}]} in api.query("{ secrets { id usedBy { id } } }")
     publish(editor, agent)

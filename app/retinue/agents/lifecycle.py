@@ -56,7 +56,7 @@ def shared_references(agent: SavedAgent) -> list[str]:
         "Memory spaces": [ref for ref in config.memory.named if ref != SELF],
         "Project": list(filter(None, [config.environment.project])),
         "Environment profile": list(filter(None, [config.environment.profile])),
-        "Secrets": sorted({ref.secret for _, ref in config.environment.bindings()}),
+        "Secrets": sorted({ref.secret for ref in config.environment.bindings().values()}),
     }
     if config.environment.cwd:
         references.append(f"The working folder {config.environment.cwd}")

@@ -31,7 +31,7 @@ class PublishView:
 
     @property
     def button(self) -> str:
-        *first, last = [*(["save"] if self.drafted else ()), *(["test"] if self.will_test else ()), "publish"]
+        *first, last = ["save"] * self.drafted + ["test"] * self.will_test + ["publish"]
         return (f"{', '.join(first)} and {last}" if first else last).capitalize()
 
     @staticmethod
