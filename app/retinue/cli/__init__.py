@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from retinue.cli import access, agents, documents, imports, models, run, server, specialists
+from retinue.cli import access, agents, documents, imports, models, publish, run, server, specialists
 from retinue.cli.output import print_problems
 from retinue.core.problems import Refused
 
@@ -13,6 +13,7 @@ app.command()(server.serve)
 app.command()(server.login_link)
 app.command()(server.reset_key)
 app.command()(run.run)
+app.command()(publish.publish)
 app.command(cls=documents.PlanCommand)(documents.plan)
 app.command(cls=documents.PlanCommand)(documents.apply)
 app.command()(documents.pull)

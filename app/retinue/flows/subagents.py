@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from retinue.agents.heads import Lock
+from retinue.agents.versions import RunTarget
 from retinue.core.canonical import Document, Json, canonical
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
@@ -117,7 +118,8 @@ async def _child(
             raise refusal(Code.LIMIT_EXCEEDED, f"Routes go at most {MAX_DEPTH} deep.")
         # A route is no way out of the ceiling that a delegating model has put this run under.
         delegator = delegator_of(session, run)
-        selection = Selection(agent_id, ceiling=ceiling_of(session, delegator.id) if delegator else None)
+        target = RunTarget.LIVE if attempt.snapshot.version else None
+        selection = Selection(agent_id, ceiling=ceiling_of(session, delegator.id) if delegator else None, target=target)
         resolution = _adjusted(resolve(session, actor, selection, Lock.KEEP), limits, judges)
         if (model := resolution.assessment.model) and not model.info.tools and judges:
             raise refusal(Code.NOT_READY, f"{model} calls no tools, so it can't be a critic.")

@@ -17,7 +17,7 @@ def own_label(snapshot: Snapshot) -> Document | None:
     space, agent_key = snapshot.memory.write, snapshot.authorities[-1].agent_key
     if space is None or snapshot.draft:
         return None
-    revisions = {agent_key: snapshot.revision} if agent_key and snapshot.revision else {}
+    revisions = {agent_key: snapshot.head_revision} if agent_key and snapshot.head_revision else {}
     return Label(space=space.ref, space_key=space.key, epoch=space.epoch, revisions=revisions).model_dump(mode="json")
 
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import Any, TypeVar
 
+from retinue.agents.versions import RunTarget
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.core.actor import Actor
@@ -206,7 +207,7 @@ def _cancel(session: Session, claim: journal.Claim, children: list[str]) -> None
 def _digest(request: RunRequest) -> str:
     selection = request.selection
     patches = [None if patch is None else patch.to_json() for patch in (selection.config, selection.overrides)]
-    asked = [request.message, request.conversation_id, request.response_schema, selection.agent_id]
+    asked = [request.message, request.conversation_id, request.response_schema, selection.agent_id, selection.target]
     return json_hash([asked, patches, astuple(request.options)])[:24]
 
 
@@ -219,4 +220,5 @@ def _ambient(snapshot: Snapshot) -> Selection:
         for path, value in leaves(snapshot.agent_config.model_dump(mode="json")).items()
         if snapshot.sources.get(format_path(path)) in (ValueSource.CONVERSATION, ValueSource.OVERRIDE)
     }
-    return Selection(snapshot.agent_id, draft=snapshot.draft, conversation_overrides=Patch(overridden))
+    target = snapshot.version or RunTarget.HEAD
+    return Selection(snapshot.agent_id, draft=snapshot.draft, conversation_overrides=Patch(overridden), target=target)

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
-from pydantic import BaseModel, StrictBool
+from pydantic import BaseModel, StrictBool, StrictInt
 
+from retinue.agents.versions import RunTarget
 from retinue.core.problems import Refused
 from retinue.core.validation import Value, did_you_mean, validate
 from retinue.resolver.resolution import Selection
@@ -33,6 +34,7 @@ class Options(TypedDict, total=False):
     history: Literal["clean", "inherit", "selected"] | None
     context_nodes: Sequence[str] | None
     inherit_from: Conversation | None
+    target: Literal["head", "live"] | int | None
 
 
 class AgentOptions(Options, total=False):
@@ -50,6 +52,7 @@ class _Checked(Value):
     history: HistoryMode | None = None
     context_nodes: tuple[str, ...] = ()
     web_search: StrictBool = False
+    target: RunTarget | StrictInt | None = None
 
 
 def base_of(agent_id: str | None, config: Fields | None) -> Selection | None:
@@ -94,6 +97,8 @@ class Call(Generic[T]):
         # A conversation that has begun keeps its agent.
         implied = conversation._base if conversation.id else current_scope().ambient
         self._base = base_of(checked.agent_id, given.get("config")) or own or implied
+        if checked.target is not None:
+            self._base = replace(self._base or Selection(), target=checked.target)
         history = checked.history
         if history is None and (checked.context_nodes or source):
             history = HistoryMode.SELECTED if checked.context_nodes else HistoryMode.INHERIT

@@ -113,11 +113,8 @@ async def open_chat(visit: Visit) -> Response:
 async def send(visit: Visit) -> Response:
     answering = visit.text("answering") or visit.path["id"]
     chosen, conversation_id = visit.text("agent").strip() or answering, visit.text("conversation")
-    own = chosen == visit.path["id"]
-    selection, off = (
-        Selection(chosen, draft=own and bool(visit.text("draft")), target=RunTarget.HEAD if own else None),
-        Patch(),
-    )
+    draft = bool(visit.text("draft")) and chosen == visit.path["id"]
+    selection, off = Selection(chosen, draft=draft, target=RunTarget.HEAD), Patch()
     if chosen == answering:  # The tool menu was about that agent's tools.
         off = await visit.read(_switched_off, selection, conversation_id, list(map(str, visit.form.getlist("off"))))
     request = accept.RunRequest(

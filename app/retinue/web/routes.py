@@ -31,6 +31,7 @@ from retinue.web import (
     program_forms,
     programs,
     projects,
+    publish,
     settings,
     sign_in,
     skills,
@@ -98,6 +99,7 @@ _MODULES = (
     models,
     programs,
     projects,
+    publish,
     settings,
     editor,
 )
