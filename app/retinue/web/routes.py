@@ -32,6 +32,7 @@ from retinue.web import (
     program_forms,
     programs,
     projects,
+    publish,
     settings,
     sign_in,
     skills,
@@ -104,6 +105,7 @@ _MODULES = (
     programs,
     projects,
     notices,
+    publish,
     settings,
     editor,
 )
