@@ -1,3 +1,4 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,7 +7,8 @@ from sqlmodel import select
 
 from retinue import wiring
 from retinue.core.problems import Refused
-from retinue.memory import spaces
+from retinue.memory import index, spaces
+from retinue.memory.documents import upload_documents
 from retinue.memory.entries import count_entries, forget, recall, remember
 from retinue.memory.spaces import Rules, create_space, find_space, lock_space, update_space
 from retinue.memory.tables import SpaceRow
@@ -97,3 +99,19 @@ def test_first_writes_at_the_same_time_share_one_space_and_one_entry(database):
         assert len(set(pool.map(write, range(6)))) == 1
     with database.reading() as session:
         assert count_entries(session, wiring.operator(session), [own.key]) == {own.key: 7}
+
+
+def test_a_documents_words_are_found_while_others_can_still_write_to_its_space(database, monkeypatch):
+    with database.writing() as session:
+        admin = wiring.operator(session)
+        space = create_space(session, admin, "shelf")
+
+    def words(text):
+        with database.writing() as session:
+            return [spaces.hold(session, space).title]
+
+    monkeypatch.setattr(index, "words", words)
+    asyncio.run(upload_documents(database, admin, space, [("a.txt", b"Anything")]))
+    with database.writing() as session:
+        assert [entry.text for entry in recall(session, [space.key], "shelf", 5)] == ["Anything"]
+        spaces.delete_space(session, admin, space, 1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
@@ -58,7 +58,12 @@ class MemoryBackend(Protocol):
     def twin(self, session: Session, space_key: str, text: str) -> Entry | None:
         """The entry, other than a passage, that has this text but for case and spacing."""
 
-    def add(self, session: Session, space_key: str, entries: Sequence[NewEntry]) -> list[Entry]: ...
+    def prepare(self, space_key: str, entries: Sequence[NewEntry]) -> Any:
+        """The slow part of `add` that needs no transaction."""
+
+    def add(
+        self, session: Session, space_key: str, entries: Sequence[NewEntry], prepared: Any = None
+    ) -> list[Entry]: ...
 
     def replace(self, session: Session, entry: Entry, expected_revision: int, text: str, editor: str) -> Entry: ...
 

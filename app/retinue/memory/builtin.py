@@ -34,8 +34,8 @@ def _fingerprint(text: str) -> str:
     return text_hash(" ".join(text.casefold().split()))
 
 
-def _searchable(entry: NewEntry) -> str:
-    return f"{entry.label or ''}\n{entry.text}"
+def _terms(space_key: str, entry: NewEntry) -> index.Terms:
+    return index.terms_of(space_key, f"{entry.label or ''}\n{entry.text}")
 
 
 @contextmanager
@@ -75,8 +75,13 @@ class BuiltinBackend:
             row = session.run(_ALL.filter_by(**values)).first()
         return _entry(row) if row else None
 
-    def add(self, session: Session, space_key: str, entries: Sequence[NewEntry]) -> list[Entry]:
-        now = clock.now()
+    def prepare(self, space_key: str, entries: Sequence[NewEntry]) -> list[index.Terms]:
+        return [_terms(space_key, entry) for entry in entries]
+
+    def add(
+        self, session: Session, space_key: str, entries: Sequence[NewEntry], prepared: list[index.Terms] | None = None
+    ) -> list[Entry]:
+        now, terms = clock.now(), prepared or self.prepare(space_key, entries)
         common = {"space_key": space_key, "revision": 1, "edited_by": None, "created_at": now, "updated_at": now}
         rows: list[dict[str, Any]] = [
             {"id": new_id("mem"), "fingerprint": None if entry.document_id else _fingerprint(entry.text)}
@@ -87,7 +92,7 @@ class BuiltinBackend:
         with _guarded(session):
             keys = dict(session.connection().execute(insert(EntryRow).returning(col(EntryRow.id), _KEY), rows).all())
             added = [Entry(**{name: row[name] for name in _FIELDS}) for row in rows]
-            index.add(session, space_key, {keys[entry.id]: _searchable(entry) for entry in added})
+            index.add(session, space_key, dict(zip((keys[entry.id] for entry in added), terms, strict=True)))
         return added
 
     def replace(self, session: Session, entry: Entry, expected_revision: int, text: str, editor: str) -> Entry:
@@ -98,7 +103,7 @@ class BuiltinBackend:
             values = {"text": text, "fingerprint": fingerprint, "edited_by": editor, "updated_at": clock.now()}
             revise(session, row, expected_revision, **values)
             index.remove(session, entry.space_key, keys)
-            index.add(session, entry.space_key, {row.key: _searchable(_entry(row))})
+            index.add(session, entry.space_key, {row.key: _terms(entry.space_key, _entry(row))})
         return _entry(row)
 
     def delete(self, session: Session, entry: Entry) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlmodel import col, select
@@ -19,7 +19,7 @@ from retinue.core.validation import storable
 from retinue.memory.backend import NewEntry
 from retinue.memory.current import backend
 from retinue.memory.formats import parts_of
-from retinue.memory.passages import Passage, passages_of
+from retinue.memory.passages import passages_of
 from retinue.memory.spaces import Space, audit_name, hold, stored_spaces
 from retinue.memory.tables import DocumentRow
 
@@ -31,7 +31,8 @@ MAX_FILES = 50
 class _Upload:
     name: str
     size: int
-    passages: list[Passage]
+    passages: list[NewEntry]
+    prepared: Any
     pages_without_text: int
 
 
@@ -40,11 +41,11 @@ async def upload_documents(
 ) -> list[DocumentRow]:
     """All of the files or none. One that has the name of a document, in any case, replaces it."""
     actor.require(Permission.EDIT)
-    uploads = await asyncio.to_thread(_read_all, files)
+    uploads = await asyncio.to_thread(_read_all, space, files)
     return await database.write(_store_all, actor, space, uploads)
 
 
-def _read_all(files: list[tuple[str, bytes]]) -> list[_Upload]:
+def _read_all(space: Space, files: list[tuple[str, bytes]]) -> list[_Upload]:
     if not files:
         raise refusal(Code.INVALID, "Choose a file.", "file")
     if len(files) > MAX_FILES:
@@ -56,7 +57,7 @@ def _read_all(files: list[tuple[str, bytes]]) -> list[_Upload]:
         try:
             if name.casefold() in uploads:
                 raise refusal(Code.INVALID, "Two of the files have this name.")
-            uploads[name.casefold()] = _read(name, content)
+            uploads[name.casefold()] = _read(space, name, content)
         except Refused as error:
             problems += (Problem(p.code, f"{name[:MAX_NAME]}: {p.message}", "file") for p in error.problems)
     if problems:
@@ -64,12 +65,16 @@ def _read_all(files: list[tuple[str, bytes]]) -> list[_Upload]:
     return list(uploads.values())
 
 
-def _read(name: str, content: bytes) -> _Upload:
+def _read(space: Space, name: str, content: bytes) -> _Upload:
     if len(name) > MAX_NAME:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a name is {MAX_NAME} characters.")
     parts = parts_of(name, content)
     without_text = sum(1 for part in parts if part.page and not part.text.strip())
-    return _Upload(name, len(content), passages_of(name, parts), without_text)
+    passages = [
+        NewEntry(text=passage.text, passage=number, page=passage.page, label=passage.label)
+        for number, passage in enumerate(passages_of(name, parts), 1)
+    ]
+    return _Upload(name, len(content), passages, backend().prepare(space.key, passages), without_text)
 
 
 def _store_all(session: Session, actor: Actor, space: Space, uploads: list[_Upload]) -> list[DocumentRow]:
@@ -92,11 +97,8 @@ def _store(session: Session, actor: Actor, space: Space, upload: _Upload) -> Doc
         backend().clear(session, space.key, row.id)
     else:
         session.add(row := DocumentRow(id=new_id("doc"), **identity, **values))
-    entries = [
-        NewEntry(text=passage.text, document_id=row.id, passage=number, page=passage.page, label=passage.label)
-        for number, passage in enumerate(upload.passages, 1)
-    ]
-    backend().add(session, space.key, entries)
+    entries = [replace(passage, document_id=row.id) for passage in upload.passages]
+    backend().add(session, space.key, entries, upload.prepared)
     details = {"space": audit_name(space), "name": row.name, "revision": row.revision}
     record(session, actor, "memory.document.upload", row.id, **details)
     return row

@@ -18,6 +18,7 @@ from retinue.memory.words import words
 
 EVERY_ENTRY = ""
 
+Terms = list[str]
 Matches = dict[int, str]  # An entry's key, and its terms with spaces between them.
 
 _INDEX = table(SEARCH_TABLE, column("rowid", Integer), column("space_key"), column("terms"))
@@ -42,6 +43,10 @@ def term(space_key: str, word: str) -> str:
     return hashlib.blake2b(f"{space_key} {word}".encode(), digest_size=7).hexdigest()
 
 
+def terms_of(space_key: str, content: str) -> Terms:
+    return [term(space_key, word) for word in words(content)]
+
+
 def probe(session: Session) -> None:
     session.run(_PROBE).all()
 
@@ -64,8 +69,7 @@ def having_all(session: Session, space_key: str, terms: Sequence[str], limit: in
     return dict(session.run(_WALK if dense else _GIN, space=space_key, query=" & ".join(terms), limit=limit).all())
 
 
-def add(session: Session, space_key: str, texts: Mapping[int, str]) -> None:
-    terms = {key: [term(space_key, word) for word in words(content)] for key, content in texts.items()}
+def add(session: Session, space_key: str, terms: Mapping[int, Terms]) -> None:
     rows = [{"rowid": key, "space_key": space_key, "terms": " ".join(found)} for key, found in terms.items()]
     session.connection().execute(insert(_INDEX), rows)
     _recount(session, space_key, terms.values(), +1)
