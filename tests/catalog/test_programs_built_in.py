@@ -3,10 +3,13 @@ import os
 import subprocess
 
 import pytest
+from pydantic import SecretStr
 
 from retinue import wiring
+from retinue.catalog.programs.builtin.confinement import is_reachable
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.executor import call_program
+from retinue.core.db import Database
 from tests.support.installation import eventually
 from tests.support.site import serving
 
@@ -104,6 +107,13 @@ def test_file_programs_stay_inside_the_working_folder(call, cwd, database):
     assert "environment.cwd" in call("list_files", True, CallContext(database))
     above_data = CallContext(database, database.settings.data.parent)
     assert "data folder" in call("write_file", True, above_data, path="data/programs/new.py", content="")
+
+
+def test_file_programs_refuse_a_sqlite_file_that_is_kept_outside_the_data_folder(database, cwd):
+    elsewhere = Database(database.settings.model_copy(update={"database_url": SecretStr(f"sqlite:///{cwd}/our.db")}))
+    names = ("our.db", "our.db-wal", "our.db-shm", "our.db-journal", "our.db.txt")
+    assert [name for name in names if is_reachable(CallContext(elsewhere, cwd), cwd / name)] == ["our.db.txt"]
+    elsewhere.close()
 
 
 def test_the_shell_gets_no_variables_and_reports_failure(call, cwd, monkeypatch):

@@ -183,14 +183,23 @@ def test_a_new_installation_has_entry_points_git_status_and_its_risky_programs_o
     site, folder = installation.folder / "site", installation.data / "programs"
     (site / "kit-1.0.dist-info").mkdir(parents=True)
     (site / "kit-1.0.dist-info/METADATA").write_text("Name: kit\nVersion: 1.0\n")
-    (site / "kit-1.0.dist-info/entry_points.txt").write_text("[retinue.programs]\ngood = kit\nbad = kit:absent\n")
+    (site / "kit-1.0.dist-info/entry_points.txt").write_text(
+        "[retinue.programs]\ngood = kit\nbad = kit:absent\nbound = desk:desk.echo\n"
+    )
+    (site / "desk.py").write_text(
+        "from retinue import Agent\nclass Desk(Agent):\n    method_options = {'echo': {'tool': True}}\n"
+        "    def echo(self, text):\n        return text\ndesk = Desk()\n"
+    )
     (site / "kit.py").write_text(one("from_kit"))
     folder.mkdir(parents=True)
     (folder / "mine.py").write_text(one("mine"))
     api = installation.serve(env={"PYTHONPATH": f"{site}:{installation.env.get('PYTHONPATH', '')}"}).api
     assert run(api, "from_kit") == ("done", False)
+    assert (run(api, "echo", text="Hi"), program(api, "echo")["kind"]) == (("Hi", False), "agentic")
     errors = {file["name"]: bool(file["error"]) for file in api.query(f"{{ programFiles {{ {FILE} }} }}")}
-    assert errors == {"entry point kit:bad": True, "entry point kit:good": False, "mine.py": False}
+    assert errors == {f"entry point kit:{name}": name == "bad" for name in ("bad", "bound", "good")} | {
+        "mine.py": False
+    }
 
     nodes = api.query("{ programs { nodes { name enabled restricted needsCwd } } }")["nodes"]
     local = {"read_file", "list_files", "glob_files", "grep_files", "write_file", "edit_file", "shell"}

@@ -179,3 +179,19 @@ def test_a_secret_is_read_at_the_call_and_never_comes_out(api, model, model_serv
     gone = finish_after(api, model_server, agent, calls, lambda: api.ok("deleteSecret", id=secret, expectedRevision=2))
     assert gone == [f'The secret "{secret}" does not exist.']
     assert ("MISSING_REFERENCE", "environment.env.NEWEST") in blockers(api, agent)
+
+
+def test_a_secret_that_an_agent_binds_outlives_the_application_or_provider_that_it_was_made_for(api, model_server):
+    name, provider = (
+        unique("orders").replace("-", "_"),
+        api.add_provider(model_server, apiKey=unique("key"))["provider"],
+    )
+    headers = {"X-Bound": unique("one"), "X-Free": unique("two")}
+    api.ok("createApplication", name=name, description="Orders", url=f"{model_server.url}/orders", headers=headers)
+    bound = [f"program.{name}.x-bound", f"provider.{provider}"]
+    api.create(environment={"env": {"ONE": {"secret": bound[0]}}, "secrets": {"TWO": {"secret": bound[1]}}})
+
+    api.ok("deleteApplication", name=name, expectedRevision=1)
+    api.ok("deleteProvider", id=provider, expectedRevision=1)
+    left = [secret["id"] for secret in api.query("{ secrets { id } }")]
+    assert [secret for secret in left if name in secret or secret == bound[1]] == bound

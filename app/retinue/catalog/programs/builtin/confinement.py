@@ -1,6 +1,7 @@
 """Keeps the file Programs inside the working folder."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from retinue.catalog.programs.context import CallContext
@@ -20,7 +21,18 @@ def is_reachable(context: CallContext, resolved: Path) -> bool:
     cwd, data = context.cwd, context.database.settings.data
     if cwd is None or not resolved.is_relative_to(cwd) or resolved.is_relative_to(data / "programs"):
         return False
-    return not (data.is_relative_to(cwd) and resolved.is_relative_to(data))
+    return not (data.is_relative_to(cwd) and resolved.is_relative_to(data)) and not _is_database(context, resolved)
+
+
+def _is_database(context: CallContext, resolved: Path) -> bool:
+    """RETINUE_DATABASE_URL can put a SQLite file, and the files beside it, outside the data folder."""
+    database = context.database
+    return database.is_sqlite and str(resolved) in _sqlite_files(str(database.url.database))
+
+
+@cache
+def _sqlite_files(path: str) -> set[str]:
+    return {os.path.realpath(path) + ending for ending in ("", "-wal", "-shm", "-journal")}
 
 
 def confined(context: CallContext, path: str) -> Path:
@@ -29,5 +41,5 @@ def confined(context: CallContext, path: str) -> Path:
     if ".." in Path(path).parts or not resolved.is_relative_to(working_folder(context)):
         raise refusal(Code.FORBIDDEN, f'"{path}" is outside the working folder. Give a path inside it, without "..".')
     if not is_reachable(context, resolved):
-        raise refusal(Code.FORBIDDEN, f'"{path}" is in Retinue\'s own data folder.')
+        raise refusal(Code.FORBIDDEN, f'"{path}" is in Retinue\'s own data folder, or is its database.')
     return resolved
