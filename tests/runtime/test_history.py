@@ -106,6 +106,14 @@ def test_the_command_line_selects_history(shared, server, api, agent, model_serv
     assert model_server.requests[1].messages[-2:] == [("user", "MARK-chosen"), ("user", "Review")]
 
 
+@pytest.mark.parametrize("options", [("--keep-history", "--conversation"), ("--history", "inherit", "--caller")])
+def test_the_command_line_keeps_or_inherits_history(shared, api, agent, model, model_server, options):
+    earlier = api.ask(agent, "MARK-before")["conversationId"]
+    other = api.create(model=model)["id"]
+    shared.cli("run", other, "Go on", *options, earlier, "--url", api.url, env={"RETINUE_TOKEN": shared.token})
+    assert model_server.requests[1].messages[-3:] == [("user", "MARK-before"), ("assistant", ANSWER), ("user", "Go on")]
+
+
 def test_a_tool_free_run_has_no_tools_and_a_single_one_no_second_try(shared, api, model, model_server):
     agent = api.create(model=model, memory={"mode": "READ_ONLY"}, mcp={"required": ["absent"]})
     assert api.run(run_here(shared, agent, shape=Shape.TOOL_FREE))["output"] == ANSWER

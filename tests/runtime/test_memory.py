@@ -1,6 +1,7 @@
 """Memory in runs. The scripted model repeats each MARK-… that an extraction or a summary is shown."""
 
 import json
+import re
 
 import pytest
 
@@ -101,7 +102,9 @@ def test_a_marker_is_recalled_by_its_agent_and_one_that_shares_its_space_and_by_
         model_server.call("memory_search", query="fact")
         run = api.ask(agent, "Which fact?")
         seen.append(["MARK-a" in request.text for request in model_server.requests])
-        tools.append(sum(name.startswith("memory_") for name in model_server.requests[0].tools))
+        offered = {name for name in model_server.requests[0].tools if name.startswith("memory_")}
+        assert set(re.findall(r"memory_\w+", api.http.get(f"/agents/{agent['id']}/dialogs/preview").text)) == offered
+        tools.append(len(offered))
     assert (seen, tools) == ([[True] * 2, [False] * 2, [False] * 2, [True] * 2], [3, 0, 3, 1])
     before, searched = data_of(run, "recalled")
     assert before == searched
@@ -109,6 +112,15 @@ def test_a_marker_is_recalled_by_its_agent_and_one_that_shares_its_space_and_by_
     (_, instructions), (role, recalled), _ = model_server.requests[0].messages
     assert ("cite" in instructions, "MARK-a" in instructions, role) == (True, False, "user")
     assert json.loads(recalled.partition("\n")[2])[0]["cite"] == "[1]"
+
+
+def test_what_a_search_found_is_not_shown_to_a_child_or_a_later_turn(api, model, model_server, store):
+    agent, child = api.create(model=model, memory=READS), api.create(model=model, context={"history": "INHERIT"})
+    store.add(agent, "The MARK-private fact")
+    delegation = ("delegate", {"agent": child["id"], "task": "The task"})
+    model_server.reply("", calls=[("memory_search", {"query": "fact"}), delegation])
+    api.ask(agent, conversationId=api.ask(agent)["conversationId"])
+    assert ["MARK-private" in request.text for request in model_server.requests] == [False, False, True, False]
 
 
 def test_the_tools_remember_without_secrets_and_forget_only_in_the_write_space(api, model, model_server, store):
@@ -244,7 +256,7 @@ def test_a_replay_does_not_reuse_a_recall_once_reads_are_off(api, model, model_s
 
 
 def test_a_failing_backend_degrades_a_run_or_fails_it_and_a_failed_write_keeps_the_answer(
-    shared, api, model, model_server, monkeypatch
+    shared, api, model, model_server, monkeypatch, caplog
 ):
     class Down(BuiltinBackend):
         def check(self, *_):
@@ -263,6 +275,7 @@ def test_a_failing_backend_degrades_a_run_or_fails_it_and_a_failed_write_keeps_t
     job = api.run(run, EXTRACTION)["extraction"]  # Not waited for: a command ends its own jobs.
     assert (job["status"], job["facts"]) == ("FAILED", 0)
     assert "the disk is gone" in job["problem"]["message"]
+    assert f"Nothing from {run['id']} was remembered. {job['problem']['message']}" in caplog.messages
 
 
 def test_an_extraction_survives_a_kill_and_is_done_once(installation, model_server):

@@ -98,6 +98,9 @@ def test_bad_calls_give_problems_with_paths_and_ask_no_model(agent, ref, model_s
     assert refused(call_agent, "Hi", context_nodes=["run_0.1"], **own) == [("NOT_FOUND", "context_nodes[0]")]
     assert refused(llm, "Hi", web_search=True, **own) == [("FORBIDDEN", "web_search")]
     assert refused(Run("run_0").result) == [("NOT_FOUND", None)]
+    assert refused(call_agent, "Hi", inherit_from=Conversation(), **own) == [("INVALID", "inherit_from")]
+    assert [refused(Agent.from_spec, spec) for spec in (None, AgentConfig())] == [[("INVALID", "spec")]] * 2
+    assert refused(Agent, agent_id=5) == [("INVALID", "agent_id")]
     with pytest.raises(TypeError, match='Did you mean "agent_id"'):
         call_agent("Hi", agentid="general")
     assert model_server.requests == []
@@ -114,6 +117,51 @@ def test_a_conversation_goes_on_and_its_events_can_be_shown_to_another_agent(age
     seen = [[word for word in words if word in str(request.messages)] for request in model_server.requests]
     assert seen == [["One"], ["One", "Two"], ["One", "Three"], ["One", "Two", "Four"]]
     assert [bool(request.tools) for request in model_server.requests] == [True, True, False, False]
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_a_conversation_that_changes_its_agent_keeps_its_history_only_if_asked(agent, ref, model_server, keep):
+    chat = Conversation()
+    call_agent("MARK-before", agent_id=agent["id"], conversation=chat)
+    call_agent("Two", config={"model": ref}, conversation=chat, keep_history=keep)
+    assert ("MARK-before" in model_server.requests[1].text) is keep
+
+
+def test_llm_searches_the_web_only_when_it_asks(api, model_server):
+    config = AgentConfig(model=api.add_provider(model_server, "OPENAI", "gpt-4.1"), tools={"web_search": True})
+    assert [llm("News?", config=config, web_search=asks) for asks in (False, True)] == [ANSWER] * 2
+    offered = [[tool["type"] for tool in sent.body.get("tools", [])] for sent in model_server.requests]
+    assert offered == [[], ["web_search"]]
+
+
+def test_the_async_twins_choose_answer_wait_and_cancel(shop, agent, model_server):
+    async def paused():
+        model_server.call("close_account", customer="a")
+        with pytest.raises(RunPaused) as caught:
+            await agent_async("Close it", agent_id=agent["id"])
+        return caught.value
+
+    async def main():
+        model_server.reply("b")
+        assert await Agent.from_spec(agent["id"]).choose_async("Which?", {"a": "One", "b": "Two"}) == "b"
+        assert await (await paused()).answer_async(True) == ANSWER
+        declined = Run((await paused()).run_id)
+        assert [await declined.answer_async(False), await declined.result_async()] == [ANSWER] * 2
+        cancelled = Run((await paused()).run_id)
+        await cancelled.cancel_async()
+        with pytest.raises(RetinueError, match="cancelled"):
+            await cancelled.result_async()
+
+    asyncio.run(main())
+    assert len(shop.take_calls()) == 1
+
+
+def test_choose_on_the_class_asks_the_default_agent(api, model, model_server):
+    api.update(api.agent(api.query("{ defaultAgent { id } }")["id"]), model=model)
+    options = {"a": "One", "b": "Two"}
+    for said in options:
+        model_server.reply(said)
+    assert [Agent.choose("Which?", options), asyncio.run(Agent.choose_async("Which?", options))] == ["a", "b"]
 
 
 def test_a_stream_gives_text_before_the_answer_is_whole_and_leaving_it_cancels(agent, model_server):

@@ -18,7 +18,7 @@ from tests.support.model_server import ANSWER, ModelServer
 pytestmark = [pytest.mark.own_catalog, pytest.mark.usefixtures("in_process")]
 
 SOURCE = '''
-import asyncio, pathlib
+import asyncio, concurrent.futures, pathlib
 from retinue import Agent, agent, agent_async, llm, program
 
 def effect(name):
@@ -50,6 +50,11 @@ async def side_by_side(agents: list[str]) -> list[str]:
 @program(risk="read")
 async def blocking() -> str:
     return agent("Never sent")
+
+@program(risk="read")
+def pooled() -> list[str]:
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        return list(pool.map(agent, ["Unbound"]))
 
 @program(risk="read", timeout=1)
 def again() -> str:
@@ -113,6 +118,22 @@ def test_code_stays_within_its_parents_ceiling_depth_and_budget(api, agent, mode
 
     model_server.call("blocking")
     assert "agent_async" in results(api.ask(agent))[0]
+
+
+def test_in_a_server_a_thread_that_lost_the_scope_is_refused(api, server, model, model_server):
+    api.update(api.agent("general"), model=model)
+    model_server.call("pooled")
+    run = server.user("editor").ask(api.create(model=model, tools={"disabled": ["refund"]}))
+    assert ["refund" in request.tools for request in model_server.requests] == [False, False]
+    assert "copy_context" in results(run)[0]
+
+
+def test_an_ambient_inline_config_keeps_its_instruction_files(ref, model_server):
+    files = {"A.md": "From a file.", "Blank.md": ""}
+    config = {"model": ref, "workspace": {"files": files}, "instruction_files": [{"path": path} for path in files]}
+    model_server.call("file_away", document="A letter")
+    call_agent("Hi", config=config)
+    assert model_server.requests[1].messages == [("system", "From a file."), ("user", "A letter")]
 
 
 def test_a_function_whose_child_pauses_goes_on_from_that_line(api, shop, agent, model_server, effects):
@@ -193,6 +214,11 @@ def test_a_methods_agent_is_ambient_and_a_named_one_inherits_nothing_but_its_lim
     assert ("KeyError" in run["problem"]["message"], current_scope()) == (True, Scope())
 
 
+def test_a_method_has_no_history_to_inherit(ref, model_server):
+    Script({"model": ref, "context": {"history": "inherit"}}).do(lambda: llm("Alone"))
+    assert model_server.requests[0].messages == [("user", "Alone")]
+
+
 def test_in_a_script_a_childs_pause_reaches_the_method_and_outlives_it(api, shop, agent, model_server):
     def work():
         try:
@@ -223,10 +249,10 @@ def test_a_file_cannot_call_an_agent_while_it_loads(api):
 
 @pytest.mark.parametrize("way", ["threads", "tasks"])
 def test_fifty_parallel_nested_calls_leak_nothing_into_each_other(api, agent, way):
-    modes, chats = ("off", "read_only"), [Conversation() for _ in range(50)]
+    modes, chats = ("off", "read_only", "read_write"), [Conversation() for _ in range(50)]
 
     def own(number):
-        overrides = {"model": refs[number % 5], "system_prompt": f"<{number}>", "memory": {"mode": modes[number % 2]}}
+        overrides = {"model": refs[number % 5], "system_prompt": f"<{number}>", "memory": {"mode": modes[number % 3]}}
         return Script.from_spec(agent["id"], overrides=overrides)
 
     def in_thread(number):
@@ -280,12 +306,12 @@ def test_fifty_parallel_nested_calls_leak_nothing_into_each_other(api, agent, wa
             ("FAILED", RetinueError),
             ("CANCELLED", cancelled),
         ][number % 5]
-        assert run["snapshot"]["config"].get("memory", {}).get("mode", "off") == modes[number % 2]
+        assert run["snapshot"]["config"].get("memory", {}).get("mode", "off") == modes[number % 3]
     for index, server in enumerate(servers):
         assert {request.body["model"] for request in server.requests} == {f"model-{index}"}
         sent = [str(request.messages) for request in server.requests]
         assert sorted((re.findall(r"<(\d+)>", text), "your memory" in text) for text in sent) == sorted(
-            ([str(number)] * 2, modes[number % 2] != "off") for number in range(index, 50, 5)
+            ([str(number)] * 2, modes[number % 3] != "off") for number in range(index, 50, 5)
         )
     (parent,) = parents
     assert (api.run({"id": parent})["status"], current_scope()) == ("SUCCEEDED", Scope())

@@ -45,6 +45,14 @@ def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, 
     )
 
 
+def memory_tool_names(access: Access) -> list[str]:
+    """They come with the mode, beside the catalog's tools."""
+    mode = access.config.memory.mode
+    if mode is MemoryMode.OFF or not access.calls_tools:
+        return []
+    return ["memory_search", *(["memory_remember", "memory_forget"] if mode is MemoryMode.READ_WRITE else [])]
+
+
 def check_memory(session: Session, access: Access, agent_key: int | None, readiness: Readiness) -> None:
     memory_grant(session, access.config.memory, agent_key, readiness)
     # File Programs refuse the data folder, and no sandbox sees it.

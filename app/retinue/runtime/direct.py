@@ -10,13 +10,13 @@ from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.catalog.programs.syncing import sync_programs
 from retinue.core import clock
 from retinue.core.actor import Actor
-from retinue.core.canonical import Json
+from retinue.core.canonical import Document, Json
 from retinue.core.db import Database, Session
 from retinue.runtime.accept import Launcher, RunRequest, cancel_run, start_run
 from retinue.runtime.feed import Feed, Progress
 from retinue.runtime.pauses import answer_pause, expire_pause, open_pause_of
 from retinue.runtime.records import get_run
-from retinue.runtime.scope import Scope, within
+from retinue.runtime.scope import within_program
 from retinue.runtime.tables import Run
 
 
@@ -29,6 +29,9 @@ class Direct:
 
     def actor(self, session: Session) -> Actor:
         return self._actor
+
+    def note_given(self, label: Document | None) -> None:
+        """Its runs are unrelated to each other, as a person's are."""
 
     async def start(self, request: RunRequest, continued: bool) -> Run:
         await self.notice_programs()
@@ -73,5 +76,5 @@ async def run_program(
 ) -> ToolResult:
     """Run a Program by hand. The agents that it calls run for the same person."""
     stopwatch = Stopwatch()
-    with within(Scope(Direct(database, feed, launcher, actor, stopwatch))):
+    with within_program(Direct(database, feed, launcher, actor, stopwatch)):
         return await run_by_hand(database, actor, name, arguments, cwd, stopwatch)

@@ -88,6 +88,8 @@ class Extractor:
                 revoked = refused.problems[0].code is Code.FORBIDDEN
                 status = ExtractionStatus.STOPPED if revoked else ExtractionStatus.FAILED
                 await database.write(_end, *claim, status, problem=refused.problems[0].to_json())
+                if not revoked:  # A command or a script prints this.
+                    log.warning("Nothing from %s was remembered. %s", run_id, refused.problems[0].message)
             except Exception:
                 log.exception("Extraction from %s failed unexpectedly", run_id)
                 problem = Problem(Code.UNAVAILABLE, "It failed unexpectedly. The server's log has the cause.")

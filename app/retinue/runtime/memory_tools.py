@@ -5,6 +5,7 @@ from collections.abc import Callable
 from retinue.catalog.secrets.store import scrub_all
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem
+from retinue.core.wording import counted
 from retinue.memory import entries
 from retinue.memory.backend import MemoryFailure
 from retinue.resolver.shapes import Shape
@@ -23,7 +24,8 @@ def memory_tools(attempt: Attempt, recall: Recall) -> list[OwnTool]:
     async def search(call: OwnCall) -> Outcome:
         key = f"{call.key}:recall"
         await recall.search(key, call.arguments["query"])
-        return Outcome(await show(Outcome("", key)), key)
+        # The stored result is history, which later turns and other agents are shown. So it holds no passage.
+        return Outcome(f"Found {counted(len(recall.passages(key)), 'passage')}, for this run only.", key)
 
     async def show(found: Outcome) -> str:
         return await recall.text(found.kept) or "Nothing was found."

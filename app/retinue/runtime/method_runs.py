@@ -15,6 +15,7 @@ from retinue.agents.heads import Lock, agents_by_key
 from retinue.catalog.secrets.store import scrub_all
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
 from retinue.core.validation import storable
@@ -24,10 +25,12 @@ from retinue.runtime.accept import RunRequest, accept_run, add_run, new_conversa
 from retinue.runtime.children import cancel_child, lock_run
 from retinue.runtime.direct import Direct
 from retinue.runtime.events import Delegated, Finished
+from retinue.runtime.labels import strictest
 from retinue.runtime.nesting import add_child
 from retinue.runtime.presence import present
-from retinue.runtime.records import children_of, get_conversation, run_by_id
+from retinue.runtime.records import children_of, events_after, get_conversation, run_by_id
 from retinue.runtime.tables import Run, RunStatus
+from retinue.spec.context import HistoryMode
 from retinue.spec.patch import Patch
 
 _CALL = "method"
@@ -43,11 +46,19 @@ class MethodRun:
         self._id: str | None = None
         self._lease, self._ended = direct.launcher.lease, False
         self._turn, self._stack = asyncio.Lock(), AsyncExitStack()
+        self._given: list[Document | None] = []
 
     def actor(self, session: Session) -> Actor:
         return self._direct.actor(session)
 
+    def note_given(self, label: Document | None) -> None:
+        if label not in self._given:
+            self._given.append(label)
+
     async def start(self, request: RunRequest, continued: bool) -> Run:
+        if not (request.options.caller_conversation_id or request.options.context_nodes):
+            # All that there is to inherit is the method's name.
+            request = replace(request, options=replace(request.options, history=HistoryMode.CLEAN))
         async with self._turn:
             if self._ended:
                 raise refusal(Code.CONFLICT, f"The call of {self._name} that this belongs to has ended.")
@@ -97,6 +108,8 @@ class MethodRun:
             child, _ = accept_run(session, actor, request, None)
             get_conversation(session, actor, child.conversation_id).delegated = not continued
             event = Delegated(call_id=_CALL, run_id=child.id, agent_id=child.snapshot["agent_id"], withheld=[])
+        if self._given:
+            _restrict_whole(session, child.id, self._given)
         session.run(update(Run).where(col(Run.id) == child.id).values(parent_id=own.id, lease=launcher.lease))
         journal.append(session, journal.Claim(own.id), event)
         launcher.launch(session, child.id, child.stretch)
@@ -119,6 +132,16 @@ def _like(session: Session, actor: Actor, request: RunRequest) -> Selection:
             selection = replace(selection, agent_id=agent.id)
     model = resolve(session, actor, selection).config.model
     return Selection(config=Patch({("model",): model and str(model), ("tools", "mode"): "none"}))
+
+
+def _restrict_whole(session: Session, run_id: str, labels: list[Document | None]) -> None:
+    """The message too, which may be made from any text with these labels."""
+    journal.restrict(session, run_id, *labels)
+    message, *_ = events = events_after(session, run_id)
+    for event in events:
+        event.label = strictest(event.label, *labels)
+    if message.label is None:
+        session.run(update(Run).where(col(Run.id) == run_id).values(extracts=False))
 
 
 def _charged(session: Session, run_id: str) -> Run:

@@ -28,9 +28,9 @@ from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, cancel_child, ceiling_of, charge, withheld_from
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
-from retinue.runtime.scope import Scope, within
-from retinue.runtime.tables import Run
-from retinue.spec.patch import Patch, leaves
+from retinue.runtime.scope import within_program
+from retinue.runtime.tables import PinnedText, Run
+from retinue.spec.patch import Leaves, Patch, leaves
 
 T = TypeVar("T")
 
@@ -66,7 +66,9 @@ class Nest:
         self._asked: Counter[str] = Counter()
         self._children: dict[str, asyncio.Task[Run]] = {}
         self._watcher: asyncio.Task[None] | None = None
-        with within(Scope(self, _ambient(attempt.snapshot))):
+        self._given: list[Document | None] = []
+        self._ambient = _ambient(attempt.snapshot)
+        with within_program(self, self._ambient):
             self._function = asyncio.create_task(call())
 
     async def result(self, attempt: Attempt) -> ToolResult:
@@ -78,7 +80,10 @@ class Nest:
         self._wake()
         outlives = False
         try:
-            return await asyncio.shield(self._function)
+            result = await asyncio.shield(self._function)
+            if self._given:
+                await self.database.write(journal.restrict, attempt.run.id, *self._given)
+            return result
         except asyncio.CancelledError:
             if self._attempt is attempt:
                 self._attached = False
@@ -95,6 +100,10 @@ class Nest:
 
     def actor(self, session: Session) -> Actor:
         return acting_for(session, self._attempt.run)
+
+    def note_given(self, label: Document | None) -> None:
+        if label not in self._given:
+            self._given.append(label)
 
     async def start(self, request: RunRequest, continued: bool) -> Run:
         # Known by what it asks and not by its turn, since parallel calls come in any order.
@@ -161,6 +170,11 @@ class Nest:
 
     def _add(self, session: Session, claim: journal.Claim, key: str, request: RunRequest, continued: bool) -> Document:
         journal.hold(session, claim)
+        if self._given:
+            journal.restrict(session, claim.run_id, *self._given)
+        if request.selection.config and request.selection.config is self._ambient.config:
+            whole = Patch(request.selection.config.edits | _instruction_files(session, self._attempt.snapshot))
+            request = replace(request, selection=replace(request.selection, config=whole))
         child, event = add_child(session, self.actor(session), self._attempt.run, request, continued, self._key)
         journal.store_step(session, claim, key, {"run_id": child.id}, event)
         return {"run_id": child.id}
@@ -208,6 +222,16 @@ def _digest(request: RunRequest) -> str:
     patches = [None if patch is None else patch.to_json() for patch in (selection.config, selection.overrides)]
     asked = [request.message, request.conversation_id, request.response_schema, selection.agent_id]
     return json_hash([asked, patches, astuple(request.options)])[:24]
+
+
+def _instruction_files(session: Session, snapshot: Snapshot) -> Leaves:
+    """A snapshot's config has no managed files. Those that an inline config uses are pinned with its run."""
+    config, hashes = snapshot.agent_config, {part.source: part.hash for part in snapshot.instructions}
+    files: Leaves = {}
+    for file in () if config.workspace.root else config.instruction_files:
+        digest = hashes.get(f"file:{file.path}")  # A blank file is no part of the instructions.
+        files["workspace", "files", file.path] = session.get_one(PinnedText, digest).text if digest else ""
+    return files
 
 
 def _ambient(snapshot: Snapshot) -> Selection:

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol
+from weakref import WeakSet
 
 from retinue.core.actor import Actor
+from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.resolver.resolution import Selection
 from retinue.runtime.accept import RunRequest
@@ -23,6 +25,9 @@ class Caller(Protocol):
     feed: Feed
 
     def actor(self, session: Session) -> Actor: ...
+
+    def note_given(self, label: Document | None) -> None:
+        """The code has been given text with this label, and may pass it on. Called from any thread."""
 
     async def start(self, request: RunRequest, continued: bool) -> Run:
         """`continued` says that the caller keeps the conversation, to go on with it."""
@@ -42,6 +47,7 @@ class Scope:
 
 
 _SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_PROGRAM_LOOPS: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
 
 
 def current_scope() -> Scope:
@@ -55,3 +61,13 @@ def within(scope: Scope) -> Iterator[None]:
         yield
     finally:
         _SCOPE.reset(token)
+
+
+def within_program(caller: Caller, ambient: Selection | None = None) -> AbstractContextManager[None]:
+    _PROGRAM_LOOPS.add(caller.loop)
+    return within(Scope(caller, ambient))
+
+
+def runs_programs() -> bool:
+    """Whether an installation that is open in this process has called a Program."""
+    return any(loop.is_running() for loop in _PROGRAM_LOOPS)

@@ -1,7 +1,8 @@
 """An agent as an object, and as a class to build on."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self, TypeVar, Unpack, overload
+from collections.abc import Callable, Mapping
+from types import MethodType
+from typing import Any, ClassVar, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, overload
 
 from pydantic import BaseModel
 
@@ -12,9 +13,22 @@ from retinue.sdk.bridge import do, do_async
 from retinue.sdk.calls import Call, Fields, Options, Stream, base_of, with_overrides
 from retinue.sdk.choices import Choice
 from retinue.sdk.configs import AgentSpec
+from retinue.sdk.errors import invalid
 from retinue.sdk.methods import scope_methods
 
 M = TypeVar("M", bound=BaseModel)
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _AlsoOnClass(Generic[P, T]):
+    """A method that, called on the class, is that of a plain `Agent()`."""
+
+    def __init__(self, method: Callable[Concatenate["Agent", P], T]) -> None:
+        self._method = method
+
+    def __get__(self, agent: "Agent | None", _: type | None = None) -> Callable[P, T]:
+        return MethodType(self._method, Agent() if agent is None else agent)
 
 
 class Agent:
@@ -41,6 +55,8 @@ class Agent:
     @classmethod
     def from_spec(cls, spec: AgentSpec | str, *, overrides: Fields | None = None) -> Self:
         """The saved agent with that id. Each call runs it as it is saved then."""
+        if not isinstance(spec, AgentSpec | str):
+            raise invalid("Must be a saved agent's id, or its AgentSpec. Agent(config) runs an inline config.", "spec")
         agent = cls()
         Agent.__init__(agent, agent_id=spec.id if isinstance(spec, AgentSpec) else spec, overrides=overrides)
         return agent
@@ -69,10 +85,12 @@ class Agent:
         """`run`, for a `with` or `async with` block that follows the run's events."""
         return Stream(Call(Shape.ORDINARY, prompt, response_format, options, Options, self.__own()))
 
+    @_AlsoOnClass
     def choose(self, prompt: str, choices: Mapping[str, str], **options: Unpack[Options]) -> str:
         """The id of one of the `{id: label}` choices, from one request with no tools. Raises DecisionError."""
         return do(Choice(prompt, choices, options, self.__own()).result)
 
+    @_AlsoOnClass
     async def choose_async(self, prompt: str, choices: Mapping[str, str], **options: Unpack[Options]) -> str:
         return await do_async(Choice(prompt, choices, options, self.__own()).result)
 

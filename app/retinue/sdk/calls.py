@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     history: Literal["clean", "inherit", "selected"] | None
     context_nodes: Sequence[str] | None
     inherit_from: Conversation | None
+    keep_history: bool
 
 
 class AgentOptions(Options, total=False):
@@ -49,10 +50,13 @@ class _Checked(Value):
     agent_id: str | None = None
     history: HistoryMode | None = None
     context_nodes: tuple[str, ...] = ()
+    keep_history: StrictBool = False
     web_search: StrictBool = False
 
 
 def base_of(agent_id: str | None, config: Fields | None) -> Selection | None:
+    if not isinstance(agent_id, str | None):
+        raise invalid("Must be text.", "agent_id")
     if agent_id is not None and config is not None:
         raise invalid("Give an agent or an inline config, not both.", "config")
     if config is not None:
@@ -91,6 +95,8 @@ class Call(Generic[T]):
                 raise invalid("Must be a Conversation. Conversation(id) makes one from an id.", name)
         self._format, self._conversation = response_format, given.get("conversation")
         conversation, source = self._conversation or Conversation(), given.get("inherit_from")
+        if source and source.id is None:
+            raise invalid("This conversation has not begun, so it has nothing to show.", "inherit_from")
         # A conversation that has begun keeps its agent.
         implied = conversation._base if conversation.id else current_scope().ambient
         self._base = base_of(checked.agent_id, given.get("config")) or own or implied
@@ -103,7 +109,7 @@ class Call(Generic[T]):
             conversation.id,
             response_format.model_json_schema() if response_format else None,
             options=CallOptions(
-                history, checked.context_nodes, source.id if source else None, False, shape, checked.web_search
+                history, checked.context_nodes, source and source.id, checked.keep_history, shape, checked.web_search
             ),
         )
         self.run: Run[T] | None = None

@@ -10,7 +10,7 @@ from retinue.catalog.programs.loading import IS_LOADING
 from retinue.core.actor import Actor
 from retinue.core.settings import load_settings
 from retinue.runtime.direct import Direct
-from retinue.runtime.scope import Caller, current_scope
+from retinue.runtime.scope import Caller, current_scope, runs_programs
 from retinue.sdk.errors import invalid, public_errors
 
 
@@ -74,6 +74,12 @@ def _check_not_loading() -> None:
 def _opened() -> Direct:
     global _engine
     with _lock:
+        if _engine is None and runs_programs():
+            # This is a server or a command. The call would run as the first admin, outside its parent's limits.
+            raise invalid(
+                "This thread is outside the call of its Program. Use asyncio.to_thread, or give the thread "
+                "contextvars.copy_context().run."
+            )
         if _engine is None or (_engine.opened.done() and _engine.opened.exception()):
             _engine = _Engine()
             # Closing needs thread pools, which are shut down before `atexit` runs. The hook that they use

@@ -26,6 +26,7 @@ def agent(prompt: str, *, response_format: type[BaseModel] | None = None, **opti
         history: What it is shown of its caller's history. By default as its config says.
         context_nodes: The ids of the events to show it.
         inherit_from: The conversation to show it, in place of its parent run's.
+        keep_history: If the conversation had another agent, show this one what was said.
     """
     return do(Call(Shape.ORDINARY, prompt, response_format, options, AgentOptions).result)
 

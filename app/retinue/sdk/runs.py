@@ -72,7 +72,7 @@ class Run(Generic[T]):
 
     def events(self) -> list[Event]:
         """Those that it has so far."""
-        return _Deltas().add(self._read(lambda session, run: records.events_after(session, run.id)))
+        return _Deltas().add(current_caller(), self._read(lambda session, run: records.events_after(session, run.id)))
 
     def result(self) -> T:
         """Wait for the answer. Raises RunPaused if the run waits for a person, and RetinueError if it failed."""
@@ -117,7 +117,7 @@ class Run(Generic[T]):
             now = await caller.feed.until(
                 self.id, lambda now: now.finished or now.paused or now.sequence > deltas.sequence
             )
-            if batch := deltas.add(await caller.database.read(records.events_after, self.id, deltas.sequence)):
+            if batch := deltas.add(caller, await caller.database.read(records.events_after, self.id, deltas.sequence)):
                 return batch
             if now.finished or now.paused:
                 await self._result(caller)
@@ -146,7 +146,9 @@ class Run(Generic[T]):
     async def _result(self, caller: Caller) -> T:
         while (run := await caller.settle(self.id)).finished_at is None:
             if pause := await caller.database.read(open_pause_of, run):
+                caller.note_given(run.label)
                 raise RunPaused(self, pause)
+        caller.note_given(run.label)
         if run.status != tables.RunStatus.SUCCEEDED:
             cancelled = Problem(Code.CONFLICT, "The run was cancelled.")
             raise RetinueError(Problem.from_json(run.problem) if run.problem else cancelled, run_id=self.id)
@@ -185,7 +187,9 @@ class _Deltas:
     def __init__(self) -> None:
         self.sequence, self._written = 0, ""
 
-    def add(self, stored: list[tables.Event]) -> list[Event]:
+    def add(self, caller: Caller, stored: list[tables.Event]) -> list[Event]:
+        for event in stored:
+            caller.note_given(event.label)
         return [Event(event.id, event.kind, event.data, self._delta(event)) for event in stored]
 
     def _delta(self, event: tables.Event) -> str:
