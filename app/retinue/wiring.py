@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from sqlalchemy.exc import DatabaseError
 
+from retinue.agents.bindings import bound_secrets
 from retinue.agents.drafts import discard_all_drafts
 from retinue.agents.lifecycle import Holder, create_general
 from retinue.audit.log import record
 from retinue.auth import users
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.programs.syncing import sync_programs, watching_programs
+from retinue.catalog.secrets.binders import BINDERS
 from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
@@ -25,6 +27,7 @@ from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 
 AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint,)
+BINDERS.append(bound_secrets)
 
 
 @dataclass(frozen=True)

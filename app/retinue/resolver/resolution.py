@@ -18,7 +18,7 @@ from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
-from retinue.resolver.memory import check_memory
+from retinue.resolver.memory import check_memory, memory_tool_names
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.readiness import Readiness
@@ -85,6 +85,10 @@ class Assessment:
     @cached_property
     def capabilities(self) -> Capabilities:
         return capabilities(self.access)
+
+    @property
+    def tool_names(self) -> list[str]:
+        return sorted([*self.access.offer.tools, *memory_tool_names(self.access)])
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from retinue.agents.heads import Lock, agents_by_key
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.canonical import Document, text_hash
 from retinue.core.db import Session
 from retinue.core.idempotency import once
 from retinue.core.ids import new_id
@@ -132,6 +132,8 @@ def add_run(
     earlier = history.latest_in_context(session, conversation) if label else None
     offer, now = resolution.assessment.access.offer, clock.now()
     pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
+    if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
+        pin(session, {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")})
     conversation.agent_key = agent_key
     session.add(conversation)
     run = Run(
