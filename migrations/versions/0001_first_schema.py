@@ -165,6 +165,43 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", name=op.f("pk_model_downloads")),
     )
     op.create_table(
+        "notice_webhooks",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("channel", sa.String(), nullable=False),
+        sa.Column("inbox", sa.String(), nullable=False),
+        sa.Column("folded_inbox", sa.String(), nullable=False),
+        sa.Column("secret", sa.String(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_notice_webhooks")),
+        sa.UniqueConstraint("channel", "folded_inbox", name=op.f("uq_notice_webhooks_channel_folded_inbox")),
+    )
+    op.create_table(
+        "notices",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("pause_id", sa.String(), nullable=True),
+        sa.Column("channel", sa.String(), nullable=False),
+        sa.Column("recipient_id", sa.String(), nullable=False),
+        sa.Column("recipient", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("held_until", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_notices")),
+        sa.UniqueConstraint(
+            "pause_id", "channel", "recipient_id", name=op.f("uq_notices_pause_id_channel_recipient_id")
+        ),
+    )
+    with op.batch_alter_table("notices", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_notices_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_notices_due_at"), ["due_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_notices_held_until"), ["held_until"], unique=False)
+
+    op.create_table(
         "presets",
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("incarnation", sa.String(), nullable=False),
@@ -208,6 +245,13 @@ def upgrade() -> None:
         sa.Column("secret", sa.String(), nullable=True),
         sa.Column("models", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_providers")),
+    )
+    op.create_table(
+        "push_keys",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("public", sa.String(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_push_keys")),
     )
     op.create_table(
         "rate_uses",
@@ -341,6 +385,7 @@ def upgrade() -> None:
         sa.Column("overrides", sa.JSON(), nullable=False),
         sa.Column("context_from", sa.Integer(), nullable=False),
         sa.Column("delegated", sa.Boolean(), nullable=False),
+        sa.Column("is_test", sa.Boolean(), nullable=False),
         sa.Column("last_run", sa.Integer(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_conversations_agent_key")),
@@ -428,6 +473,25 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("user_id", "name", name=op.f("pk_program_favourites")),
     )
+    op.create_table(
+        "push_subscriptions",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("key_id", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("service", sa.String(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["key_id"], ["push_keys.id"], name=op.f("fk_push_subscriptions_key_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name=op.f("fk_push_subscriptions_user_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_push_subscriptions")),
+    )
+    with op.batch_alter_table("push_subscriptions", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_push_subscriptions_user_id"), ["user_id"], unique=False)
+
     op.create_table(
         "secret_versions",
         sa.Column("name", sa.String(), nullable=False),
@@ -623,6 +687,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("suite_run_id", "position", name=op.f("pk_suite_results")),
     )
     op.create_table(
+        "verifier_tries",
+        sa.Column("conversation_id", sa.String(), nullable=False),
+        sa.Column("verifier", sa.String(), nullable=False),
+        sa.Column("wrong", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["conversation_id"],
+            ["conversations.id"],
+            name=op.f("fk_verifier_tries_conversation_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("conversation_id", "verifier", name=op.f("pk_verifier_tries")),
+    )
+    op.create_table(
         "pauses",
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
@@ -711,6 +788,7 @@ def downgrade() -> None:
         "run_extractions",
         "run_events",
         "pauses",
+        "verifier_tries",
         "suite_results",
         "runs",
         "memory_entries",
@@ -720,6 +798,7 @@ def downgrade() -> None:
         "skill_versions",
         "skill_blobs",
         "secret_versions",
+        "push_subscriptions",
         "program_favourites",
         "memory_terms",
         "memory_documents",
@@ -739,11 +818,14 @@ def downgrade() -> None:
         "secrets",
         "run_texts",
         "rate_uses",
+        "push_keys",
         "providers",
         "projects",
         "program_sources",
         "processes",
         "presets",
+        "notices",
+        "notice_webhooks",
         "model_downloads",
         "memory_spaces",
         "mcp_servers",

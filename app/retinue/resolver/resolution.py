@@ -21,7 +21,7 @@ from retinue.resolver.access import Access, Offer
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.flow import check_flow
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
-from retinue.resolver.memory import check_memory
+from retinue.resolver.memory import check_memory, memory_tool_names
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
@@ -91,6 +91,10 @@ class Assessment:
     @cached_property
     def capabilities(self) -> Capabilities:
         return capabilities(self.access)
+
+    @property
+    def tool_names(self) -> list[str]:
+        return sorted([*self.access.offer.tools, *memory_tool_names(self.access)])
 
 
 @dataclass(frozen=True)
