@@ -46,9 +46,10 @@ except RunPaused as pause:
 """
 
 LATER = """
-import sys
+import signal, sys
 from retinue import Conversation, Run, agent
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits it as ignored.
 print(Run(sys.argv[1]).answer(True))
 chat = Conversation()
 try:
