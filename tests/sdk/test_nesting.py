@@ -149,6 +149,16 @@ def test_a_function_whose_child_pauses_goes_on_from_that_line(api, shop, agent, 
     assert (len(shop.take_calls()), len(model_server.requests), run["childTokens"]) == (1, 5, 3 * 18)
 
 
+def test_the_ambient_agent_stays_at_its_runs_revision(api, model, model_server):
+    agent = api.create(model=model, systemPrompt="Old")
+    model_server.call("close_account", customer="c")
+    model_server.call("again")
+    run = api.ask(agent)
+    api.update(agent, systemPrompt="New")
+    assert results(api.answer(run, approve=False))[-1] == ANSWER
+    assert [request.messages[0][1] for request in model_server.requests] == ["Old"] * 4
+
+
 @pytest.mark.parametrize("again", [True, False])
 def test_in_another_process_it_begins_again_only_if_a_person_agrees(api, shop, agent, model_server, effects, again):
     model_server.call("two_steps")

@@ -1,6 +1,7 @@
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from retinue.agents.revisions import get_revision
 from enum import StrEnum
 from functools import cached_property
 
@@ -77,6 +78,7 @@ class Selection:
     overrides: Patch = field(default_factory=Patch)
     ceiling: Ceiling | None = None
     target: Target = None  # A draft always lies over the head.
+    revision: int | None = None  # Stands for the head, in a call from a run that began with it.
 
 
 @dataclass(frozen=True)
@@ -238,6 +240,9 @@ def _base(
         agent = default_agent(session, actor, lock)
     else:
         agent = get_agent(session, actor, selection.agent_id, lock)
+    if selection.revision is not None and selection.revision < agent.revision:
+        earlier = get_revision(session, agent, selection.revision)
+        agent = replace(agent, revision=earlier.number, stored=earlier.stored)
     version = None if selection.draft else targeted_version(session, agent, selection.target)
     layers = [(ValueSource.AGENT, Patch(leaves((version or agent).stored.fields)))]
     if version:

@@ -244,5 +244,10 @@ def _ambient(snapshot: Snapshot) -> Selection:
         for path, value in leaves(snapshot.agent_config.model_dump(mode="json")).items()
         if snapshot.sources.get(format_path(path)) in (ValueSource.CONVERSATION, ValueSource.OVERRIDE)
     }
-    target = snapshot.version or RunTarget.HEAD
-    return Selection(snapshot.agent_id, draft=snapshot.draft, conversation_overrides=Patch(overridden), target=target)
+    return Selection(
+        snapshot.agent_id,
+        draft=snapshot.draft,
+        conversation_overrides=Patch(overridden),
+        target=snapshot.version or RunTarget.HEAD,
+        revision=None if snapshot.version or snapshot.draft else snapshot.revision,
+    )
