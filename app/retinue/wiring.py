@@ -19,7 +19,9 @@ from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
 from retinue.flows import identity_tables, state_tables, verifier_tables  # noqa: F401
+from retinue.flows.handoff import check_notices
 from retinue.flows.users import route_footprint
+from retinue.resolver import extensions
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.feed import Feed
@@ -29,6 +31,7 @@ from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
 
 AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint)
+extensions.CHECKS.append(check_notices)
 
 
 @dataclass(frozen=True)

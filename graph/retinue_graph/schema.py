@@ -24,6 +24,7 @@ from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
 from retinue_graph.projects import ProjectMutation, ProjectQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
+from retinue_graph.publishing import PublishingMutation
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
@@ -61,6 +62,7 @@ class Query(
 class Mutation(
     DocumentMutation,
     KeyMutation,
+    PublishingMutation,
     SpecialistMutation,
     ImportMutation,
     SkillMutation,

@@ -1,6 +1,6 @@
 """Programs, skills and MCP servers as the resolver sees them: enough to decide who gets what."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from retinue.core.canonical import Document
@@ -68,3 +68,4 @@ class ToolResult:
 
     text: str
     is_error: bool = False
+    structured: str | None = field(default=None, compare=False, repr=False)  # JSON for verifiers, not yet scrubbed.

@@ -17,6 +17,7 @@ from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
+from retinue.resolver import extensions
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
@@ -142,6 +143,8 @@ def assess(
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
     check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)
+    for check in extensions.CHECKS:
+        check(session, config, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
     return Assessment(readiness, model, files, access)
 

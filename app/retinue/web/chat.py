@@ -17,6 +17,7 @@ from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.paging import MAX_PAGE, Window
 from retinue.flows.inspection import flow_status
+from retinue.flows.visitor import Visitor, start_for
 from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import accept, records
@@ -127,7 +128,8 @@ async def send(visit: Visit) -> Response:
         idempotency_key=visit.text("idempotency_key"),
         options=CallOptions(keep_history=bool(visit.text("keep_history"))),
     )
-    run = await visit.write(accept.start_run, request, visit.installation.launcher)
+    visitor = Visitor(visit.text("identity_token").strip() or None, visit.request.client and visit.request.client.host)
+    run = await start_for(visit.database, visit.actor, request, visitor, visit.installation.launcher)
     return await _show(visit, run.conversation_id)
 
 

@@ -128,7 +128,7 @@ class Connection:
     async def call(self, name: str, arguments: Document) -> ToolResult:
         async with self._explained(self.target.settings.timeout_seconds):
             result = as_result(await self._client.call_tool(self.names[name], arguments))
-        return ToolResult(self.clean(result.text), result.is_error)
+        return ToolResult(self.clean(result.text), result.is_error, result.structured and self.clean(result.structured))
 
     def clean(self, text: str) -> str:
         return storable(scrub(text, self._secrets()))

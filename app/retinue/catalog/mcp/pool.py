@@ -82,7 +82,7 @@ class McpPool:
                 result = await self._call(pooled, tool_name, arguments)
         except Refused as refused:
             result = ToolResult(f"The tool was not called. {refused}", is_error=True)
-        return ToolResult(await self.database.read(scrub_all, result.text), result.is_error)
+        return ToolResult(await self.database.read(scrub_all, result.text), result.is_error, result.structured)
 
     async def refresh(self, server_id: str) -> None:
         """Read the server's tools, and store them."""

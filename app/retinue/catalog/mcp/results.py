@@ -9,10 +9,13 @@ from retinue.catalog.entries import ToolResult
 
 def as_result(result: types.CallToolResult) -> ToolResult:
     parts = [_describe(block) for block in result.content]
-    if result.structured_content is not None and not any(block.type == "text" for block in result.content):
-        parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+    structured = (
+        None if result.structured_content is None else json.dumps(result.structured_content, ensure_ascii=False)
+    )
+    if structured and not any(block.type == "text" for block in result.content):
+        parts.append(structured)
     nothing = "The tool failed, and gave no reason." if result.is_error else "The tool returned nothing."
-    return ToolResult("\n".join(parts) or nothing, result.is_error)
+    return ToolResult("\n".join(parts) or nothing, result.is_error, structured)
 
 
 def _describe(block: types.ContentBlock) -> str:

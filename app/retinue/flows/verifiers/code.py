@@ -47,7 +47,10 @@ async def _verify(tries: Tries, verifier: CodeVerifier, call: OwnCall) -> Outcom
         raise refusal(Code.NOT_READY, f"This needs state.{verifier.email_slot}, which is not set.")
     if expiry not in steps:
         steps[expiry] = await attempt.write(_allow_sending, expiry, tries, verifier, email)
-    await tries.call(f"{call.key}:send", catalog_name(verifier.connector, verifier.send_tool), {EMAIL_ARGUMENT: email})
+    if f"{call.key}:try:0" not in steps:
+        await tries.call(
+            f"{call.key}:send", catalog_name(verifier.connector, verifier.send_tool), {EMAIL_ARGUMENT: email}
+        )
     prompt = f"If {email} is known here, a code has been sent to it."
     for number in count():
         key = f"{call.key}:try:{number}"

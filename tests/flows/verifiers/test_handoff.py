@@ -1,0 +1,93 @@
+import pytest
+
+from retinue import RetinueError, Run, RunPaused
+from retinue import agent as call_agent
+from tests.support.client import data_of, faults
+from tests.support.installation import unique
+from tests.support.model_server import ANSWER
+
+INBOX = """query($label: String) { inbox(label: $label) { totalCount
+    nodes { id kind reason label message transcript { message output } } } }"""
+
+
+def front_desk(api, model, human, **fields):
+    return api.create(model=model, routes={"staff": {"human": human}}, **fields)
+
+
+@pytest.mark.parametrize("shows", [True, False])
+def test_a_responder_sees_the_conversation_only_if_the_route_shows_it(server, api, model, model_server, shows):
+    label, responder = unique("Team <b>"), server.user("responder")
+    agent = front_desk(api, model, {"inbox": label, "transcript": shows})
+    first = api.ask(agent, "MARK-first")
+    model_server.call("request_human", question="Are we open on Sundays?")
+    run = api.ask(agent, "MARK-second", conversationId=first["conversationId"])
+
+    (pause,) = responder.query(INBOX, label=label)["nodes"]
+    assert (pause["kind"], pause["reason"]) == ("HANDOFF", "Are we open on Sundays?")
+    turns = [{"message": "MARK-first", "output": ANSWER}, {"message": "MARK-second", "output": None}]
+    assert (pause["transcript"], pause["message"]) == ((turns, "MARK-second") if shows else (None, ""))
+    page = responder.http.get("/inbox", params={"label": label}).text
+    assert ("Sundays" in page, "MARK-" in page, "<b>" in page) == (True, shows, False)
+    assert label in responder.query("{ inboxLabels }")
+    assert responder.query(INBOX, label="Another") == {"totalCount": 0, "nodes": []}
+
+    assert faults(responder.send("answerPause", id=pause["id"], approve=True)) == [("INVALID", "answer")]
+    assert faults(responder.send("answerPause", id=pause["id"], approve=False)) == [("INVALID", "approve")]
+    responder.ok("answerPause", id=pause["id"], answer="Until noon.")
+    assert faults(responder.send("answerPause", id=pause["id"], answer="No.")) == [("CONFLICT", "id")]
+    responder.close()
+    assert api.wait(run)["status"] == "SUCCEEDED"
+    assert "Until noon." in model_server.requests[-1].messages[-1][1]
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_timeout_ends_the_turn_without_asking_the_model_again(api, model, model_server, advance):
+    model_server.call("request_human", question="Anyone?")
+    with pytest.raises(RunPaused) as paused:
+        call_agent("Hi", agent_id=front_desk(api, model, {"timeout": "10m"})["id"])
+    run = Run(paused.value.run_id)
+    advance(minutes=9)
+    with pytest.raises(RunPaused, match="Anyone"):
+        run.result()
+    advance(minutes=1)
+    with pytest.raises(RetinueError, match="expired"):
+        run.reply("Too late")
+    assert run.result() not in ("", ANSWER)
+    assert len(model_server.requests) == 1
+    assert data_of(api.run({"id": run.id}), "target_returned")[0]["status"] == "timed_out"
+
+
+@pytest.mark.usefixtures("in_process")
+def test_text_is_no_answer_to_an_approval(api, model, model_server):
+    agent = api.create(model=model, tools={"resources": {"calculator": {"permission": "always_ask"}}})
+    model_server.call("calculator", expression="1 + 1")
+    with pytest.raises(RunPaused) as paused:
+        call_agent("Hi", agent_id=agent["id"])
+    with pytest.raises(RetinueError, match="a yes or a no"):
+        paused.value.reply("no")
+    assert paused.value.answer(False) == ANSWER
+
+
+def test_a_handoff_inside_a_sub_agent_survives_a_restart(installation, model_server):
+    server = installation.serve()
+    api, model = server.api, server.api.add_provider(model_server)
+    schema = {"type": "object", "properties": {"said": {"type": "string"}}}
+    none = {kind: {"mode": "NONE"} for kind in ("tools", "skills", "mcp")}
+    child = front_desk(api, model, {"transcript": True}, finish={"schema": schema}, **none)
+    api.ok("publishAgent", id=child["id"], expectedRevision=1)
+    parent = api.create(model=model, routes={"on": {"agent": child["id"], "task": "Ask staff."}})
+    model_server.call("forward_request")
+    model_server.call("request_human", question="May we?")
+    model_server.call("finish", result={"said": "yes"})
+    run = api.ask(parent, "MARK-visitor")
+    assert run["status"] == "PAUSED"
+    server.kill()
+
+    api = installation.serve().api
+    (pause,) = api.query(INBOX)["nodes"]
+    assert pause["transcript"] == [{"message": "MARK-visitor", "output": None}]
+    run = api.reply(run, "You may.")
+    assert (run["output"], len(run["childIds"]), len(run["pauses"])) == (ANSWER, 1, 1)
+    _, _, resumed, last = model_server.requests
+    assert ("You may." in resumed.text, "MARK-visitor" in resumed.text) == (True, False)
+    assert "yes" in last.messages[-1][1]
