@@ -1,7 +1,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from retinue.agents.revisions import get_revision
 from enum import StrEnum
 from functools import cached_property
 
@@ -10,6 +9,7 @@ from retinue.agents.credentials import require_sealed
 from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
+from retinue.agents.revisions import get_revision
 from retinue.agents.stored import ManagedFiles
 from retinue.agents.versions import RunTarget, Target, Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
@@ -18,6 +18,7 @@ from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
+from retinue.resolver import extensions
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.flow import check_flow
@@ -150,6 +151,8 @@ def assess(
     check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)
     check_flow(session, access, model, readiness)
+    for check in extensions.CHECKS:
+        check(session, config, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
     return Assessment(readiness, model, files, access)
 
