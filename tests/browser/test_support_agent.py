@@ -1,0 +1,44 @@
+from playwright.sync_api import expect
+
+from tests.browser.test_chat import say
+from tests.support.pages import button, check, field
+from tests.support.support_agent import SupportAgent
+
+
+def test_a_customer_is_verified_refunded_and_handed_to_staff(installation, open_page, model_server):
+    support = SupportAgent(installation, model_server)
+    page = open_page(support.server)
+    page.goto("/agents/support")
+    expect(page.locator(".identity")).to_contain_text("v1 live")
+    button(page, "Chat").click()
+    support.script_refund()
+    say(page, "I am first@example.com. Please refund my kettle.")
+    expect(field(page, "Code")).to_have_attribute("type", "password")
+    page.get_by_text("Debug the flow").click()
+    orders = field(page, "Gates").get_by_role("listitem").first
+    expect(orders).to_contain_text("Closed")
+    check(page, "support-code")
+
+    field(page, "Code").fill(support.code)
+    button(page, "Verify").click()
+    expect(page.get_by_role("form", name="Question about shop__refund")).to_contain_text('"customer_id": "C-1"')
+    button(page, "Approve").click()
+    expect(page.locator(".answer").last).to_have_text("Order A-1001 is refunded.")
+    expect(orders).to_contain_text("Open")
+    expect(field(page, "Slots")).to_contain_text("verifier:email")
+    expect(field(page, "Routes taken")).to_contain_text("The run of orders")
+    assert (support.lines("refunds.txt"), support.code in page.content()) == (["C-1 A-1001"], False)
+    check(page, "support-refunded")
+
+    support.script_handoff()
+    say(page, "Can I collect a lamp?")
+    expect(page.get_by_role("form", name="Handoff")).to_be_visible()
+    staff = open_page(support.server, "phone", support.server.user("responder").id)
+    staff.goto("/inbox")
+    staff.get_by_text("The conversation").click()
+    expect(staff.locator(".said").last).to_have_text("Can I collect a lamp?")
+    check(staff, "support-inbox")
+    field(staff, "Answer").fill("On weekdays.")
+    button(staff, "Send answer").click()
+    expect(staff.get_by_text("Nothing is waiting")).to_be_visible()
+    expect(page.locator(".answer").last).to_have_text("Yes, on weekdays.")
