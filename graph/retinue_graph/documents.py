@@ -189,8 +189,7 @@ class DocumentQuery:
     async def document(self, info: Info, kind: str, id: strawberry.ID) -> str | None:
         if kind not in KINDS:
             raise refusal(Code.INVALID, f"The kind must be one of {', '.join(KINDS)}.")
-        saved = await info.context.read(KINDS[kind].read, id)
-        return export.as_file(KINDS[kind], id, saved.fields).text if saved else None
+        return await info.context.database.survey(export.document_yaml, info.context.actor, KINDS[kind], id)
 
     @computed(
         "Agents for another installation: all, unless `ids` names some. `files` adds the text of their instruction "
@@ -229,7 +228,7 @@ class DocumentMutation:
     async def pull_documents(self, info: Info, input: PullDocumentsInput) -> PullPayload:
         """Say how to write what was changed here to the files. Send them again afterwards, which ends the drift."""
         found = await info.context.write(pull.pull_documents, await input.declarations(info), input.all, input.force)
-        return PullPayload(edits=found.edits, files=found.files, warnings=found.warnings)
+        return PullPayload(edits=found.edits, files=await asyncio.to_thread(found.files), warnings=found.warnings)
 
     @answering
     async def set_managed(self, info: Info, input: SetManagedInput) -> AgentPayload:

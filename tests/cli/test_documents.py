@@ -97,7 +97,7 @@ def test_an_export_has_nothing_of_this_machine_and_overwrites_nothing(retinue, s
     (shared.outside / "EXPORTED.md").write_text("From outside")
     preset = unique("preset")
     api.ok("createPreset", id=preset)
-    variables = {"UNITS": "metric", "API_TOKEN": "plain", "HOME": "/home/someone"}
+    variables = {"UNITS": "metric", "API_TOKEN": "plain", "HOME": "/home/someone", "DB": "mysql://me:pw@db/shop"}
     agent = api.create(
         tools={"presets": [preset]},
         instructionFiles=[{"path": "EXPORTED.md"}],

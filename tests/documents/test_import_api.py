@@ -161,3 +161,24 @@ def test_a_dry_run_prints_documents_and_creates_nothing(api, shared):
         "skipped": [{"path": readme, "source": readme, "message": "This has no front matter, so it is not an agent."}],
     }
     assert api.agent("rhyme-finder") is None
+
+
+def test_the_command_remaps_names_and_connects_only_when_asked(api, shared, model, tmp_path):
+    sample, target = Sample(shared.folder), f"{model['provider']}:{model['id']}"
+    api.ok("createSecret", id="chosen-token", value="a-stored-value")
+    with sample.listening() as address:
+        files = [
+            subagent("remapped", model="mystery", tools="Odd, Gone, Read, mcp__far"),
+            servers(far={"url": f"{address}/mcp", "headers": {"X-Key": "${TOKEN}"}}),
+        ]
+        for path, content in files:
+            (tmp_path / path).write_bytes(content)
+        command = ["import", str(tmp_path), "--model", f"mystery={target}", "--secret", "TOKEN=chosen-token"]
+        command += ["--tool", "Odd=calculator", "--tool", "Gone=", "--enable", "read_file", "--cwd", str(tmp_path)]
+        assert "add --connect to list them: far." in shared.cli(*command, "--dry-run")
+        assert 'Connected to the MCP server "far"' in shared.cli(*command, "--connect")
+    saved = api.agent("remapped")
+    assert saved["document"]["model"] == model
+    assert saved["document"]["tools"]["allowed"] == ["calculator", "read_file"]
+    assert saved["document"]["environment"] == {"cwd": str(tmp_path)}
+    assert saved["readiness"] == {"ready": True, "blockers": [], "warnings": []}

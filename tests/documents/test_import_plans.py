@@ -305,3 +305,13 @@ def test_an_export_resolves_alike_where_the_catalog_was_made_in_another_order(ne
         assert (done.agents, done.skills, done.presets) == (["clerk_1"], ["alpha"], ["sums"])
         assert there.resolved("clerk_1") == here.resolved("clerk_1")
         assert there.resolved("clerk_1")[2].tools == {"calculator", "current_time"}
+
+
+def test_a_route_to_an_agent_of_the_same_import_is_no_blocker(home):
+    routes = {
+        name: {"description": name, "when": {"slot": "a", "set": True}, "agent": name} for name in ("coming", "absent")
+    }
+    spec = {"name": "Caller", "state": {"a": {"type": "string", "set_by": ["llm"]}}, "routes": routes}
+    plan = home.preview([("caller.json", json.dumps(spec).encode()), subagent("coming")])
+    (caller,) = (agent for agent in plan.agents if agent.id == "caller")
+    assert [b.path for b in caller.readiness.blockers if b.path.startswith("routes")] == ["routes.absent.agent"]

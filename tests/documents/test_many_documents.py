@@ -277,3 +277,66 @@ def test_no_credential_comes_out_and_a_run_uses_the_current_one_after_rotate_and
     seen.append(api.query("{ exportAgents(files: true, catalog: true) { text } }"))
     seen.append(api.ok("pullDocuments", "files { text }", sources=[], all=True))
     assert [found for found in (*seen, shared.dump()) if MARKER in str(found)] == []
+
+
+def pulled(api, text, **fields):
+    return api.send("pullDocuments", "edits { steps value remove }", sources=sources([text]), **fields)
+
+
+def test_allowing_edits_is_no_drift_and_lasts_until_the_next_apply(api):
+    name = unique("managed")
+    done(apply(api, text := document("Agent", id=name, name="A", managed=True)))
+    api.ok("setManaged", id=name, managed=False)
+    assert pulled(api, text) == {"edits": [], "problems": []}
+    assert paths(apply(api, text)) == ["managed"]
+
+
+def test_a_pull_overwrites_a_file_that_was_never_applied_only_by_force(api):
+    text = document("Agent", id=api.create("A", systemPrompt="Saved")["id"], name="A", system_prompt="A day's work")
+    assert faults(pulled(api, text)) == [("CONFLICT", "system_prompt")]
+    assert [edit["value"] for edit in pulled(api, text, force=True)["edits"]] == ["Saved"]
+
+
+def test_a_pull_keeps_the_id_that_the_old_name_gave_and_a_preset_that_is_defined_in_place(api):
+    name = unique("named")
+    preset = {"id": name, "definition": {"include": [{"name": "calculator"}]}}
+    done(apply(api, text := document("Agent", name=name, tools={"presets": [preset]})))
+    api.update(api.agent(name), name="Renamed", tools={"presets": [name, "other"]})
+    edits = {edit["steps"][-1]: edit["value"] for edit in pulled(api, text)["edits"]}
+    assert edits == {"name": "Renamed", "id": name, "presets": [preset, "other"]}
+
+
+def test_a_forced_plan_outlives_a_pull_only_while_the_files_stay_as_they_were(api):
+    name = unique("hashed")
+    done(apply(api, text := document("Agent", id=name, name="A", description="File")))
+    api.update(api.agent(name), description="Browser")
+    reviewed = plan(api, text, force=True)["plan"]
+    assert pulled(api, text)["edits"]
+    assert (plan(api, text)["plan"], plan(api, text, force=True)["plan"]) == (None, reviewed)
+    text = text.replace("File", "Browser")
+    assert pulled(api, text)["edits"] == []
+    assert faults(apply(api, text, force=True, expectedPlan=reviewed)) == [("CONFLICT", "expected_plan")]
+
+
+def test_an_editor_cannot_have_an_admins_apply_prune_a_secret_or_overlook_drift(api, server):
+    name, editor = unique("secret"), server.user("editor")
+    api.ok("createSecret", id=name, value="kept-value")
+    assert done(apply(editor, document("Secret", id=name), fileSet=name)) == []
+    assert done(plan(api, prune=True, fileSet=name)) == []
+
+    done(apply(api, text := document("Secret", id=name, description="File"), fileSet=name))
+    done(apply_one(api, browser := text.replace("File", "Browser"), expectedRevision=2))
+    assert pulled(editor, browser)["problems"] == []
+    assert faults(plan(api, text, fileSet=name)) == [("CONFLICT", "description")]
+
+
+@pytest.mark.parametrize("text", ['{"name": "site", "version": "1", "scripts": {}}', "services:\n  db: {}\n"])
+def test_an_unrelated_file_is_refused_as_that(api, text):
+    (problem,) = plan(api, "name: A", text)["problems"]
+    assert (problem["source"], problem["message"][:41]) == ("1.yaml", "This doesn't look like a Retinue document")
+
+
+def test_an_empty_secret_name_is_no_change(api):
+    text = document("Provider", id=unique("open"), kind="openai_compatible", base_url="http://127.0.0.1:9", secret="")
+    done(apply(api, text))
+    assert done(plan(api, text)) == []

@@ -9,6 +9,7 @@ from retinue.core.canonical import same
 from retinue.core.problems import Refused
 from retinue.core.validation import RESERVED_KEYS
 from retinue.documents.envelope import read_document
+from retinue.documents.yaml_editor import edit_yaml
 from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml
 from retinue.spec.config import MAX_VALUES
@@ -134,3 +135,42 @@ def test_the_limits_are_exact_and_named():
     assert "50 levels" in refusal("a: " + "[" * 100_000)
     assert "200,000" in refusal("a: [" + "x," * MAX_VALUES + "]")
     assert "digits" in refusal("a: " + "9" * 5000)
+
+
+EDITED = """# Above the start
+---
+released: 2026-1-1 10:00:00
+odd: [2026-13-45, 1.0_0, ~, True]
+name: A  # Beside
+tools:
+    disabled:
+    - shell
+
+    # Under a list
+    mode: none
+
+# Under a removed field
+prompt: |
+    Old
+
+# The end
+"""
+
+
+def test_an_edit_changes_only_its_own_lines():
+    old = read_yaml(EDITED).value
+    new = old | {"name": "One\nTwo", "tools": {"disabled": ["a"], "web_search": True}, "prompt": "New", "more": 1}
+    assert edit_yaml(EDITED, new) == (
+        EDITED.replace("A  # Beside", "|-  # Beside\n  One\n  Two")
+        .replace("- shell", "  - a")
+        .replace("mode: none", "web_search: true")
+        .replace("|\n    Old", "New\nmore: 1")
+    )
+
+
+@given(VALUES, VALUES, st.sampled_from([EDITED, "name: A\n    # Deep\n\ntools: {mode: none}", "{name: A}"]))
+def test_any_value_can_be_edited_in_and_edited_again(first, second, text):
+    for value in (first, second):
+        new = read_yaml(text).value | {"name": value, "tools": {"mode": value}}
+        text = edit_yaml(text, new)
+        assert same(read_yaml(text).value, new)

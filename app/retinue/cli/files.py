@@ -1,6 +1,5 @@
 """The files of documents, as commands find, read and write them."""
 
-import io
 import json
 import sys
 from collections import defaultdict
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from retinue.core.canonical import Document, Json
+from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused
 
 SUFFIXES = (".yaml", ".yml", ".json")
@@ -82,15 +82,12 @@ def edit_files(edits: Sequence[Document]) -> list[str]:
 
 def _edited(file: Path, edits: Sequence[Document]) -> bytes:
     """With its comments, its order, its quotes and its line ends."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.util import load_yaml_guess_indent
-
-    from retinue.documents.yaml_writer import write_yaml
+    from retinue.documents.yaml_editor import edit_yaml
+    from retinue.documents.yaml_reader import read_yaml
 
     written = _read(file)
-    text, yaml, is_json = written.replace("\r\n", "\n"), YAML(), file.suffix.lower() == ".json"
-    yaml.preserve_quotes, yaml.width = True, sys.maxsize
-    document = json.loads(text) if is_json else yaml.load(text)
+    text = written.replace("\r\n", "\n")
+    document = read_yaml(text, str(file)).value
     for edit in edits:
         *parents, key = edit["steps"]
         if edit["remove"]:
@@ -100,15 +97,13 @@ def _edited(file: Path, edits: Sequence[Document]) -> bytes:
             for parent in parents:
                 target[parent] = target.get(parent) or {}
                 target = target[parent]
-            target[key] = edit["value"] if is_json else yaml.load(write_yaml({"value": edit["value"]}))["value"]
-    if is_json:
-        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-    else:
-        offset = load_yaml_guess_indent(text)[2]
-        yaml.indent(mapping=2, sequence=(2 if offset is None else offset) + 2, offset=2 if offset is None else offset)
-        yaml.dump(document, stream := io.StringIO())
-        text = stream.getvalue()
-    return text.replace("\n", "\r\n" if "\r\n" in written else "\n").encode()
+            target[key] = edit["value"]
+    is_json = file.suffix.lower() == ".json"
+    edited = json.dumps(document, indent=2, ensure_ascii=False) + "\n" if is_json else edit_yaml(text, document)
+    if edited is None:
+        fields = ", ".join(format_path(edit["steps"]) for edit in edits)
+        raise _fault(file, f"This can't be edited in place, so nothing was written. Change it by hand: {fields}.")
+    return edited.replace("\n", "\r\n" if "\r\n" in written else "\n").encode()
 
 
 def _remove(within: Json, steps: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from retinue.cli.api import PROBLEMS, ConnectionLost, Url, call
 from retinue.cli.output import AsJson, plain, print_json, print_table
 from retinue.core.canonical import Document
 from retinue.core.ids import new_id
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import storable
 from retinue.core.wording import counted
 
@@ -21,10 +21,12 @@ _ENTRY = "id source dropped notes"
 _MAPPING = "{ written target outcome }"
 _PLAN = f"""plan {{
     agents {{ {_ENTRY} document permissions readiness {{ ready blockers {{ message }} warnings {{ message }} }} }}
-    skills {{ {_ENTRY} }} mcpServers {{ {_ENTRY} reach }} presets {{ {_ENTRY} }} skipped {{ path message }}
+    skills {{ {_ENTRY} }} mcpServers {{ {_ENTRY} reach enabled }} presets {{ {_ENTRY} }} skipped {{ path message }}
     models {_MAPPING} tools {_MAPPING} secrets {_MAPPING} programs {{ name agents allowed }} }}"""
 _PREVIEW = f"query($input: PreviewImportInput!) {{ previewImport(input: $input) {{ {_PLAN} {PROBLEMS} }} }}"
 _IMPORT = f"mutation($input: ImportFilesInput!) {{ importFiles(input: $input) {{ {_PLAN} agentIds {PROBLEMS} }} }}"
+_CONNECT = f"""mutation($id: ID!) {{
+    refreshMcpServer(input: {{id: $id}}) {{ mcpServer {{ toolCount problem }} {PROBLEMS} }} }}"""
 _KINDS = {"agents": "agent", "skills": "skill", "mcpServers": "MCP server", "presets": "preset"}
 
 
@@ -44,10 +46,15 @@ def import_files(
     enable: Annotated[list[str] | None, _pairs("Switch a Program on, and grant it where asked.", "PROGRAM")] = None,
     enable_needed: Annotated[bool, typer.Option("--enable-needed", help="Do that with all that they ask for.")] = False,
     memory: Annotated[bool, typer.Option(help="Keep memory blocks as the agent's own memory.")] = True,
+    connect: Annotated[
+        bool, typer.Option("--connect", help="Then ask each new MCP server that is switched on for its tools.")
+    ] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
     """Import agents, skills and MCP servers from Retinue's exports and from other products' files."""
+    if connect and dry_run:
+        raise refusal(Code.INVALID, "A dry run connects to nothing.", "--connect")
     unread: list[Document] = []
     fields = {
         "files": [
@@ -67,6 +74,23 @@ def import_files(
         print_json(_as_json(plan))
     else:
         _show(plan, dry_run)
+    waiting = [server["id"] for server in plan["mcpServers"] if server["enabled"]]
+    if connect:
+        for name in waiting:
+            print(plain(_connected(url, name)), file=sys.stderr if as_json else sys.stdout)
+    elif waiting and not as_json:
+        step = "add --connect to list them" if dry_run else "press Refresh tools on its page"
+        print(f"A new MCP server offers no tools until it is asked, so {step}: {', '.join(waiting)}.")
+
+
+def _connected(url: str | None, name: str) -> str:
+    try:
+        server = call(url, _CONNECT, id=name)["mcpServer"]
+    except Refused as refused:
+        server = {"problem": str(refused)}
+    if server["problem"]:
+        return f'Could not connect to the MCP server "{name}". {server["problem"]}'
+    return f'Connected to the MCP server "{name}", which has {counted(server["toolCount"], "tool")}.'
 
 
 def _import(url: str | None, fields: Document) -> Any:

@@ -5,10 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from sqlmodel import select
 
 from retinue.catalog.secrets.tables import Secret
+from retinue.core.actor import Actor
 from retinue.core.canonical import Json, json_hash
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path, is_within, parse_path
-from retinue.documents.credentials import found_at, is_new
+from retinue.core.places import found_at
+from retinue.documents.credentials import is_new
+from retinue.documents.kinds.agent import MANAGED
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.documents.tables import AppliedRow
 from retinue.documents.work import changed_paths
@@ -29,9 +32,10 @@ def is_as_applied(row: AppliedRow, path: Path, value: Json) -> bool:
 
 
 def changed_here(kind: Kind, saved: Saved, row: AppliedRow) -> list[Path]:
+    """Allowing edits in the pages is no change: it lasts until the next apply."""
     now = kind.leaves(saved.fields)
     paths = dict.fromkeys([*now, *map(parse_path, row.hashes)])
-    return [path for path in paths if not is_as_applied(row, path, now.get(path))]
+    return [path for path in paths if path != MANAGED and not is_as_applied(row, path, now.get(path))]
 
 
 def drift(session: Session, kind: Kind, change: Write, row: AppliedRow) -> Iterator[Path]:
@@ -52,6 +56,7 @@ def drift(session: Session, kind: Kind, change: Write, row: AppliedRow) -> Itera
 
 def remember(
     session: Session,
+    actor: Actor,
     kind: Kind,
     name: str,
     saved: Saved,
@@ -60,6 +65,8 @@ def remember(
     pending: Collection[Path] = (),
 ) -> None:
     """`pending` are paths at which the files and the installation still differ, whose memory stays as it is."""
+    if not kind.may_write(session, actor, name):
+        return  # Or they could have an admin's next apply reset it, overwrite it or prune it.
     old = last_applied(session, kind, name, saved)
     hashes = {format_path(path): json_hash(value) for path, value in kind.leaves(saved.fields).items()}
     paths, versions = set(map(format_path, declared)), _versions(session, saved)

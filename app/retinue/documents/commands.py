@@ -1,7 +1,7 @@
 """What an agent's document can ask to have done once, beside its fields."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pydantic import Field, JsonValue, StrictBool, StrictInt
 
@@ -122,11 +122,20 @@ def split_commands(fields: Document) -> tuple[Document, Document]:
 def with_commands(fields: Document, commands: Document) -> Document:
     """The reverse of `split_commands`."""
     whole = fields | {name: commands[name] for name in SECTIONS if name in commands}
-    if defined := {entry["id"]: entry for entry in commands.get("tools", {}).get("presets", ()) if entry}:
+    if defined := _definitions(commands):
         tools = fields.get("tools", {})
         names = dict.fromkeys([*(tools.get("presets") or ()), *defined])
-        whole["tools"] = tools | {"presets": [defined.get(name, name) for name in names]}
+        whole["tools"] = tools | {"presets": with_definitions(names, commands)}
     return whole
+
+
+def with_definitions(presets: Iterable[str], commands: Document) -> list[Json]:
+    defined = _definitions(commands)
+    return [defined.get(name, name) for name in presets]
+
+
+def _definitions(commands: Document) -> Document:
+    return {entry["id"]: entry for entry in commands.get("tools", {}).get("presets", ()) if entry}
 
 
 def parse_commands(document: Document) -> Commands:

@@ -1,36 +1,17 @@
 """Credentials in documents: a mask for one that is stored, a variable's name, or a new value."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from retinue.catalog.secrets.store import reveal
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
+from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.sealing import REDACTED
 
 FROM_ENV = "from_env"
-
-
-def rewritten(value: Json, places: Iterable[Path], change: Callable[[Path, Json], Json], at: Path = ()) -> Json:
-    """The value with `change` applied at each of the places that it has. In a place, "*" is any key or index."""
-    places = [place for place in places if all(step in ("*", own) for step, own in zip(place, at, strict=False))]
-    if value is None or not places:
-        return value
-    if any(len(place) == len(at) for place in places):
-        return change(at, value)
-    if isinstance(value, dict):
-        return {key: rewritten(item, places, change, (*at, key)) for key, item in value.items()}
-    if isinstance(value, list):
-        return [rewritten(item, places, change, (*at, index)) for index, item in enumerate(value)]
-    return value
-
-
-def found_at(value: Json, places: Iterable[Path]) -> dict[Path, Json]:
-    found: dict[Path, Json] = {}
-    rewritten(value, places, found.setdefault)
-    return found
 
 
 def masked(value: Json, places: Iterable[Path], at: Path = ()) -> Json:

@@ -1,5 +1,7 @@
 """A draft as YAML text. What is typed there becomes edits of the one draft, and the draft becomes the text."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from retinue.agents import drafts
@@ -10,13 +12,14 @@ from retinue.agents.revisions import get_revision
 from retinue.agents.saving import lock_head
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json, same
-from retinue.core.db import Session
+from retinue.core.db import Database, Session
 from retinue.core.paths import Path, is_within, parse_path
+from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.sealing import REDACTED
 from retinue.documents.agent_work import write_agent
 from retinue.documents.commands import CREDENTIALS, parse_commands, split_commands, with_commands
-from retinue.documents.credentials import found_at, masked, rewritten
+from retinue.documents.credentials import masked
 from retinue.documents.envelope import Declaration, read_document, write_document
 from retinue.documents.kinds import AGENT
 from retinue.documents.kinds.agent import file_problems
@@ -38,34 +41,62 @@ class DraftText:
     operations: list[Operation]
 
 
-def draft_text(session: Session, actor: Actor, agent_id: str, typed: str | None = None) -> DraftText:
-    """For `Database.rehearse` if the draft has commands. `typed` is what the page shows, if it was typed there."""
+@dataclass(frozen=True)
+class Typed:
+    text: str
+    base: str
+    said: Declaration | Refused
+    earlier: Declaration | Refused  # What `base` says.
+
+
+def read_typed(text: str, base: str) -> Typed:
+    """Slow, so not for the event loop or a write."""
+
+    def read(text: str) -> Declaration | Refused:
+        try:
+            return read_document(text)
+        except Refused as refused:
+            return refused
+
+    return Typed(text, base, read(text), read(base))
+
+
+async def draft_text(database: Database, actor: Actor, agent_id: str, typed: str | None = None) -> DraftText:
+    """`typed` is what the page shows, if it was typed there. No YAML is read or written while others wait to write."""
+    shown, draft = await database.survey(_shown, actor, agent_id, typed)
+    if shown.problems or not draft.paths:
+        return shown
+    try:
+        read = database.rehearse if draft.commands else database.survey
+        return replace(shown, operations=await read(_plan, actor, agent_id, draft))
+    except Refused as refused:
+        return replace(shown, problems=await asyncio.to_thread(_located, shown.text, refused.problems))
+
+
+def _shown(session: Session, actor: Actor, agent_id: str, typed: str | None) -> tuple[DraftText, Draft]:
     agent = get_agent(session, actor, agent_id)
-    draft, saved = drafts.get_draft(session, actor, agent), agent.stored.document(session)
+    draft = drafts.get_draft(session, actor, agent)
     if held := draft.unparsed.get(TEXT):
         try:
-            _understand(session, agent, draft, saved, held.text, held.base)
+            _understand(session, agent, draft, agent.stored.document(session), read_typed(held.text, held.base))
         except Refused as refused:
-            return DraftText(held.text, held.base, refused.problems, [])
-        return DraftText(held.text, held.base, [Problem(Code.INVALID, held.error)], [])
+            return DraftText(held.text, held.base, refused.problems, []), draft
+        return DraftText(held.text, held.base, [Problem(Code.INVALID, held.error)], []), draft
     text = _as_text(session, agent, draft) if typed is None else typed
-    try:
-        return DraftText(text, text, [], _plan(session, actor, agent, draft, saved) if draft.paths else [])
-    except Refused as refused:
-        return DraftText(text, text, _located(text, refused.problems), [])
+    return DraftText(text, text, [], []), draft
 
 
 def type_text(
-    session: Session, actor: Actor, agent_id: str, seen_revision: int, text: str, base: str, writer: Writer | None
+    session: Session, actor: Actor, agent_id: str, seen_revision: int, typed: Typed, writer: Writer | None
 ) -> None:
-    """Only what differs from `base` is edited, so that text which is behind the other tabs undoes nothing."""
+    """Only what differs from its base is edited, so that text which is behind the other tabs undoes nothing."""
     agent = editable_agent(session, actor, agent_id)
     seen = get_revision(session, agent, seen_revision).stored.document(session)
     draft = drafts.get_draft(session, actor, agent)
     try:
-        edits, commands = _understand(session, agent, draft, seen, text, base)
+        edits, commands = _understand(session, agent, draft, seen, typed)
     except Refused as refused:
-        held = Unparsed(text, f"The YAML has a problem. {refused.problems[0]}", base)
+        held = Unparsed(typed.text, f"The YAML has a problem. {refused.problems[0]}", typed.base)
         drafts.edit_draft(session, actor, agent_id, seen_revision, {TEXT: held}, writer)
     else:
         drafts.edit_draft(session, actor, agent_id, seen_revision, edits | {TEXT: None}, writer, commands)
@@ -109,8 +140,9 @@ def _change(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, sav
     return Write(agent.id, before, config.document() | tests)
 
 
-def _plan(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> list[Operation]:
-    change = _change(session, actor, agent, draft, saved)
+def _plan(session: Session, actor: Actor, agent_id: str, draft: Draft) -> list[Operation]:
+    agent = get_agent(session, actor, agent_id)
+    change = _change(session, actor, agent, draft, agent.stored.document(session))
     if not draft.commands:
         return list(operations_of(AGENT, change))
     work = Work(session, actor)
@@ -126,22 +158,26 @@ def _located(text: str, problems: list[Problem]) -> list[Problem]:
 
 
 def _understand(
-    session: Session, agent: SavedAgent, draft: Draft, seen: Document, text: str, base: str
+    session: Session, agent: SavedAgent, draft: Draft, seen: Document, typed: Typed
 ) -> tuple[Leaves, Document]:
     """The edits and commands of a text. It is refused if they would put something invalid in the draft."""
-    declaration = read_document(text)
-    with declaration.locating():
-        new, commands = _said(agent, declaration)
-        try:
-            old, _ = _said(agent, read_document(base))
-        except Refused:
-            old = {}
-        saved, earlier = leaves(seen), old.pop((TESTS,), {})
-        if (TESTS,) in new:
-            commands |= _changed_tests(session, agent, draft, new.pop((TESTS,)), earlier)
+    if isinstance(typed.said, Refused):
+        raise typed.said
+    with typed.said.locating():
+        new, asked = _said(agent, typed.said)
+        old: Leaves = {}
+        before: Document = {}
+        with suppress(Refused):
+            old, before = (old, before) if isinstance(typed.earlier, Refused) else _said(agent, typed.earlier)
+        commands = _edited_commands(draft.commands, before, asked)
+        was, becomes = ([said.pop((TESTS,))] if (TESTS,) in said else [] for said in (old, new))
+        if not same(was, becomes):
+            commands.pop(TESTS, None)
+            commands |= _changed_tests(session, agent, draft, *becomes) if becomes else {}
+        saved = leaves(seen)
         edits = {path: saved.get(path) for path in old if path not in new}
         edits |= {path: value for path, value in new.items() if path not in old or not same(value, old[path])}
-        commands = _with_drafted_values(commands, draft.commands)
+        edits = _with_drafted_credentials(edits, draft.patch.edits)
         problems = _problems(seen, Patch(draft.patch.edits | edits).apply(seen), edits)
         try:
             parse_commands(commands)
@@ -152,10 +188,17 @@ def _understand(
     return edits, commands
 
 
-def _changed_tests(session: Session, agent: SavedAgent, draft: Draft, given: Json, earlier: Json) -> Document:
+def _edited_commands(drafted: Document, before: Document, asked: Document) -> Document:
+    """A section that wasn't touched stays as the draft has it: another tab may have changed it, or saved it."""
+    changed = [name for name in before | asked if not same(before.get(name), asked.get(name))]
+    kept = {name: section for name, section in drafted.items() if name not in changed}
+    return kept | _with_drafted_values({name: asked[name] for name in changed if name in asked}, drafted)
+
+
+def _changed_tests(session: Session, agent: SavedAgent, draft: Draft, given: Json) -> Document:
     """With the revision that they were edited from, which the save expects."""
     suite, section = suite_of(session, agent.key), checked_section(given, None)
-    if section == as_section(suite) or (TESTS not in draft.commands and same(given, earlier)):
+    if section == as_section(suite):
         return {}
     revision = (given or {}).get("revision", draft.commands.get(TESTS, {}).get("revision", suite.revision))
     return {TESTS: {"revision": revision, **section.get(TESTS, {"cases": []})}}
@@ -191,6 +234,16 @@ def _problems(seen: Document, document: Document, edits: Leaves) -> list[Problem
     except Refused as refused:
         return [p for p in refused.problems if p.path is None or Patch(edits).touches(parse_path(p.path))]
     return file_problems(seen, document) if any(path[0] == "workspace" for path in edits) else []
+
+
+def _with_drafted_credentials(edits: Leaves, drafted: Leaves) -> Leaves:
+    """In a verifier or a route, a mask keeps the value that was typed in its place."""
+    typed = found_at(assemble(drafted), AGENT.credentials)
+
+    def keep(path: Path, value: Json) -> Json:
+        return typed.get(path, value) if value == REDACTED else value
+
+    return {path: rewritten(value, AGENT.credentials, keep, path) for path, value in edits.items()}
 
 
 def _with_drafted_values(commands: Document, drafted: Document) -> Document:

@@ -9,6 +9,7 @@ from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.documents.envelope import write_document
+from retinue.documents.importing.credentials import spans
 from retinue.documents.kinds import AGENT, PRESET, SKILL
 from retinue.documents.kinds.agent_tests import as_section, with_revision
 from retinue.documents.kinds.base import Kind, Switched
@@ -32,6 +33,11 @@ def as_file(kind: Kind, name: str, fields: Document) -> File:
 def agent_yaml(session: Session, agent: SavedAgent) -> str:
     """The compact document: no defaults, and no file's text."""
     return write_document(AGENT, agent.id, agent.stored.fields | with_revision(session, agent.key))
+
+
+def document_yaml(session: Session, actor: Actor, kind: Kind, name: str) -> str | None:
+    saved = kind.read(session, actor, name)
+    return write_document(kind, name, saved.fields) if saved else None
 
 
 def export_agents(
@@ -67,9 +73,8 @@ def _travels(name: str, value: object) -> bool:
     """A reference to a secret does. Text doesn't if it may be a credential, or is a path of this machine."""
     if not isinstance(value, str):
         return True
-    return not (
-        looks_like_credential(name) or PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
-    )
+    is_path = PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
+    return not (is_path or looks_like_credential(name) or spans(value))
 
 
 def _selected(session: Session, agents: Sequence[SavedAgent]) -> Iterator[tuple[Kind, str]]:

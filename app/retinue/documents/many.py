@@ -106,7 +106,7 @@ def _declare(work: Work, declaration: Declaration, request: DocumentsRequest) ->
         work.write(kind, change)
     written = kind.read(session, work.actor, name)
     assert written
-    applied.remember(session, kind, name, written, edits, request.file_set)
+    applied.remember(session, work.actor, kind, name, written, edits, request.file_set)
 
 
 def with_resets(edits: Leaves, row: AppliedRow | None) -> Leaves:

@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Json, same
+from retinue.core.canonical import Document, Json, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
+from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents import applied
-from retinue.documents.commands import split_commands
-from retinue.documents.credentials import found_at, rewritten, variable_of
+from retinue.documents.commands import split_commands, with_definitions
+from retinue.documents.credentials import variable_of
 from retinue.documents.envelope import Declaration
 from retinue.documents.export import File, as_file
 from retinue.documents.kinds import AGENT, KINDS
-from retinue.documents.kinds.base import Saved
+from retinue.documents.kinds.base import Kind, Saved
 from retinue.documents.many import with_resets
 from retinue.documents.work import changed_paths
 
@@ -30,8 +31,12 @@ class FileEdit:
 @dataclass
 class Pull:
     edits: list[FileEdit] = field(default_factory=list)
-    files: list[File] = field(default_factory=list)
+    unfiled: list[tuple[Kind, str, Document]] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+
+    def files(self) -> list[File]:
+        """Slow, so not for the event loop or a transaction."""
+        return [as_file(*thing) for thing in self.unfiled]
 
 
 def pull_documents(
@@ -57,13 +62,13 @@ def pull_documents(
     for kind in KINDS.values() if everything else ():
         for name in kind.ids(session, actor):
             if (kind.name, name) not in declared and (saved := kind.read(session, actor, name)):
-                pull.files.append(as_file(kind, name, saved.fields))
+                pull.unfiled.append((kind, name, saved.fields))
     return pull
 
 
 def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Saved, force: bool) -> Iterator[FileEdit]:
     kind, name = declaration.kind, str(declaration.id)
-    fields = split_commands(declaration.fields)[0] if kind is AGENT else declaration.fields
+    fields, commands = split_commands(declaration.fields) if kind is AGENT else (declaration.fields, {})
     row, declared = applied.last_applied(session, kind, name, saved), kind.leaves(fields)
     merged = kind.merge(saved.fields, with_resets(declared, row))
     stored = found_at(saved.fields, kind.credentials)
@@ -77,15 +82,26 @@ def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Save
     absent = [path for path in ours if path not in declared]
     changed = applied.changed_here(kind, saved, row) if row else [*differing, *absent]
     wanted = [path for path in dict.fromkeys(changed) if path in differing or path in absent]
-    both = [p for p in wanted if row and p in differing and not applied.is_as_applied(row, p, theirs.get(p))]
+    # Of what was never applied, nothing says which side has changed.
+    both = [
+        path
+        for path in wanted
+        if path in differing and (not applied.is_as_applied(row, path, theirs.get(path)) if row else path in declared)
+    ]
     if both and not force:
-        message = "This was changed both here and in the file. Make them agree, or let --force overwrite the file's."
+        cause = "was changed both here and in the file" if row else "differs here, and the file was never applied"
+        message = f"This {cause}. Make them agree, or let --force overwrite the file's."
         raise Refused(*(Problem(Code.CONFLICT, message, format_path(path)) for path in both))
     for path in wanted:
         if not same(shown.get(path), declared.get(path)):
             # Where the file says how to get a credential, that stays.
             value = rewritten(shown.get(path), kind.credentials, credentials.get, path)
+            if path == ("tools", "presets") and value:
+                value = with_definitions(value, commands)
             origin = declaration.origin_of(path) if path in declared else declaration.origins[0]
             remove = value is None and origin is declaration.origins[0]
             yield FileEdit(str(origin.parsed.source), (*origin.within, *path), value, remove)
-    applied.remember(session, kind, name, saved, declared, None, pending=[*differing, *wanted])
+    for origin in declaration.origins if ("name",) in wanted else ():
+        if origin.parsed.position(steps := (*origin.within, "id"))[0] < len(steps):  # Its name gave it its id.
+            yield FileEdit(str(origin.parsed.source), steps, name)
+    applied.remember(session, actor, kind, name, saved, declared, None, pending=[*differing, *wanted])

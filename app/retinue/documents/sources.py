@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 
 from retinue.agents.saving import slug
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.documents.commands import SECTIONS
 from retinue.documents.envelope import Declaration, read_document
 from retinue.documents.kinds import KINDS
+from retinue.documents.kinds.agent import BESIDE_CONFIG
+from retinue.spec.config import NamedConfig
 from retinue.spec.patch import assemble
 
 MAX_SOURCES = 5_000
@@ -41,6 +44,7 @@ def _read_layer(sources: Sequence[Source], problems: list[Problem]) -> dict[tupl
         try:
             declaration = read_document(source.text, source.path)
             with declaration.locating():
+                _refuse_strangers(declaration)
                 name = _id_of(declaration)
                 if first := found.get((declaration.kind.name, name)):
                     message = f'{first.origins[0].parsed.source} describes the {first.kind.noun} "{name}" too.'
@@ -49,6 +53,20 @@ def _read_layer(sources: Sequence[Source], problems: list[Problem]) -> dict[tupl
         except Refused as refused:
             problems += refused.problems
     return found
+
+
+def _refuse_strangers(declaration: Declaration) -> None:
+    """Any map could be an agent in the flat form. It is not skipped, since --prune would then delete what it meant."""
+    known = {*NamedConfig.model_fields, *SECTIONS, *(path[0] for path in BESIDE_CONFIG)}
+    unknown = [key for key in declaration.fields if key not in known]
+    is_named = declaration.id is not None or "name" in declaration.fields
+    if not declaration.origins[0].within and len(unknown) > (len(declaration.fields) / 2 if is_named else 0):
+        message = (
+            "This doesn't look like a Retinue document: it has no apiVersion, and an agent has no field "
+            f'"{unknown[0][:60]}". Move it out of the folder, or name the files to read. '
+            "`retinue import` reads other products' files."
+        )
+        raise refusal(Code.INVALID, message)
 
 
 def _id_of(declaration: Declaration) -> str:

@@ -7,9 +7,10 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json, canonical, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
+from retinue.core.places import found_at
 from retinue.core.problems import Refused
 from retinue.core.sealing import REDACTED
-from retinue.documents.credentials import found_at, is_new, misplaced_masks, settled, with_variables
+from retinue.documents.credentials import is_new, misplaced_masks, settled, with_variables
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.documents.outcome import Action, Operation, Outcome
 from retinue.spec.patch import Leaves

@@ -1,5 +1,6 @@
 """An agent as a document: its YAML in the Advanced tab, its keys, and its export."""
 
+import asyncio
 from typing import Any
 
 from starlette.responses import Response
@@ -17,10 +18,8 @@ pages = Pages("/agents/{id}")
 
 async def document_parts(visit: Visit, state: EditorState, typed: str | None = None) -> dict[str, Any]:
     """What the Advanced tab shows besides the fields."""
-    database = visit.database
-    read = database.rehearse if state.draft.commands else database.survey
     return {
-        "yaml": await read(draft_text, visit.actor, state.agent.id, typed),
+        "yaml": await draft_text(visit.database, visit.actor, state.agent.id, typed),
         "keys": await visit.read(keys.list_keys, state.agent.id),
     }
 
@@ -37,7 +36,8 @@ async def download(visit: Visit) -> Response:
     if len(files) == 1:
         content, suffix, media_type = files[0].text.encode(), "yaml", "application/yaml"
     else:
-        content, suffix, media_type = zipped((file.path, file.text) for file in files), "zip", "application/zip"
+        content = await asyncio.to_thread(zipped, ((file.path, file.text) for file in files))
+        suffix, media_type = "zip", "application/zip"
     return Response(content, 200, {"Content-Disposition": f'attachment; filename="{name}.{suffix}"'}, media_type)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.presets import Preset, PresetDefinition
+from retinue.core.paths import format_path
 from retinue.core.problems import Code, refusal
 from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importing.plan import NeededProgram, Plan, PlannedAgent
@@ -13,6 +14,7 @@ from retinue.documents.importing.scope import Scope
 from retinue.resolver.access import Access, Exclusion
 from retinue.resolver.resolution import assess
 from retinue.spec.access import AccessMode
+from retinue.spec.flows.references import ReferenceKind, references
 
 _UNSAVED = -1  # Like a new agent's key: it has a memory of its own, and no space lists it.
 _NOT_ASKED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
@@ -42,6 +44,8 @@ def look_ahead(scope: Scope, plan: Plan, readings: dict[str, AgentReading]) -> N
         grants = frozenset((EntryKind.PROGRAM, name) for name in agent.grants)
         assessment = assess(scope.session, catalog, config, config.workspace.files, grants, agent_key=_UNSAVED)
         agent.readiness = assessment.readiness
+        coming = {format_path(found.path) for found in references(config, ReferenceKind.AGENT) if found.name in wants}
+        agent.readiness.blockers[:] = [blocker for blocker in agent.readiness.blockers if blocker.path not in coming]
         beyond = {tool.name for member in scope.team[agent.id] for tool in wants.get(member, ())}
         if beyond := beyond - {tool.name for tool in tools}:
             names = ", ".join(sorted(beyond))

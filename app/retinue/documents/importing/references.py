@@ -1,10 +1,11 @@
 """Rewrites the names in fields that a file gives in our own terms, and takes the credentials out of them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from retinue.core.canonical import Document, Json
 from retinue.core.paths import format_path
+from retinue.core.places import found_at
 from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importing.credentials import is_credential
 from retinue.documents.importing.plan import MappingOutcome
@@ -22,17 +23,13 @@ _VARIABLES = ("environment.env.*", "environment.secrets.*")
 Place = tuple[Json, str | int, tuple[str | int, ...]]  # What holds a value, its key there, and its path.
 
 
-def _places(holder: Json, pattern: str, path: tuple[str | int, ...] = ()) -> Iterator[Place]:
-    step, _, rest = pattern.partition(".")
-    keys = list(holder) if isinstance(holder, dict) else range(len(holder)) if isinstance(holder, list) else ()
-    for key in keys:
-        if step in ("*", key):
-            yield from _places(holder[key], rest, (*path, key)) if rest else [(holder, key, (*path, key))]
-
-
 def _all(document: Document, patterns: tuple[str, ...], kind: type = object) -> list[Place]:
-    places = (place for pattern in patterns for place in _places(document, pattern))
-    return [(holder, key, path) for holder, key, path in places if isinstance(holder[key], kind)]
+    found: list[Place] = []
+    for *outer, last in (pattern.split(".") for pattern in patterns):
+        for path, holder in found_at(document, [tuple(outer)]).items():
+            keys = holder if isinstance(holder, dict) else range(len(holder)) if isinstance(holder, list) else ()
+            found += [(holder, k, (*path, k)) for k in keys if last in ("*", k) and isinstance(holder[k], kind)]
+    return found
 
 
 def rewrite_names(scope: Scope, agent: AgentReading, document: Document) -> None:

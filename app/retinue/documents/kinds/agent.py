@@ -5,13 +5,13 @@ from pydantic import Field, StrictBool
 from retinue.agents import heads, saving
 from retinue.agents.lifecycle import delete_agent
 from retinue.agents.managed import set_managed
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import format_path
+from retinue.core.places import found_at
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import Value, validate
-from retinue.documents.credentials import found_at
 from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section
 from retinue.documents.kinds.base import Kind, Saved, Write, compact
 from retinue.publishing.suites.store import save_suite, suite_of
@@ -21,7 +21,8 @@ from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
 from retinue.spec.flows.credentials import PLACES, masked
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
 
-BESIDE_CONFIG = (("managed",), (TESTS,))  # In an agent's document, but not in its revisions.
+MANAGED = ("managed",)
+BESIDE_CONFIG = (MANAGED, (TESTS,))  # In an agent's document, but not in its revisions.
 
 
 class Management(Value):
@@ -31,6 +32,7 @@ class Management(Value):
 class AgentKind(Kind):
     name, noun, folder = "Agent", "agent", "agents"
     model = NamedConfig
+    permission = Permission.EDIT
     credentials = PLACES
     shows_masks = False  # A stored credential shows as its reference.
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, StrictBool
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.switches import set_switch
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import Path
@@ -47,6 +47,7 @@ class Kind(ABC):
     noun: ClassVar[str]
     folder: ClassVar[str]  # Where an export or a pull puts it.
     model: ClassVar[type[BaseModel]]  # Its fields, apart from the id.
+    permission: ClassVar[Permission] = Permission.ADMINISTER  # What it takes to change one.
     credentials: ClassVar[tuple[Path, ...]] = ()  # "*" stands for any key.
 
     @abstractmethod
@@ -61,6 +62,9 @@ class Kind(ABC):
 
     @abstractmethod
     def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None: ...
+
+    def may_write(self, session: Session, actor: Actor, name: str) -> bool:
+        return actor.may(self.permission)
 
     def prepare(self, fields: Document) -> None:  # noqa: B027 (most kinds have nothing to do)
         """Do what is slow before the transaction begins."""

@@ -41,6 +41,7 @@ class _Defined(Kind):
 class PresetKind(_Defined):
     name, noun, folder = "Preset", "preset", "presets"
     model, table = presets.PresetDefinition, PresetRow
+    permission = Permission.EDIT
     create = staticmethod(presets.create_preset)
     update = staticmethod(presets.update_preset)
     remove = staticmethod(presets.delete_preset)

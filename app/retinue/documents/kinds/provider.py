@@ -82,6 +82,7 @@ class ProviderKind(Kind):
             raise refusal(Code.INVALID, "This is not one of its models.", "default_model")
         final = {
             "base_url": None if new.base_url == official_url(new.kind) else new.base_url,
+            "secret": new.secret or None,
             "models": list(models.values()),
             # An installation stops having a default model only by getting another.
             "default_model": new.default_model or before.get("default_model"),

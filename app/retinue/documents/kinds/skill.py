@@ -68,6 +68,9 @@ class SkillKind(Kind):
         )
         return Saved(skill.incarnation, skill.revision, compact(fields))
 
+    def may_write(self, session: Session, actor: Actor, name: str) -> bool:
+        return store.may_change(session, actor, name)
+
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
         new = validate(SkillFields, fields)
         return compact(new.model_copy(update=_by_kind([SkillFile(*file) for file in new.folder(name).files.items()])))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from retinue.core.canonical import Json
 from retinue.core.paths import Path
+from retinue.core.places import rewritten
 from retinue.core.sealing import REDACTED
 from retinue.spec.config import AgentConfig
 from retinue.spec.environment import SecretRef
@@ -38,13 +39,8 @@ def credentials(config: AgentConfig) -> Iterator[HeldCredential]:
 
 def masked(value: Json, path: Path = ()) -> Json:
     """A document, or the value at a path of one, without plain credentials. It need not be valid. References stay."""
-    places = [place for place in PLACES if _leads_to(path, place)]
-    if not places or value is None:
-        return value
-    if any(len(place) == len(path) for place in places):
-        return value if isinstance(value, dict) and value.keys() <= SecretRef.model_fields.keys() else REDACTED
-    return {key: masked(item, (*path, key)) for key, item in value.items()} if isinstance(value, dict) else value
 
+    def mask(_: Path, held: Json) -> Json:
+        return held if isinstance(held, dict) and held.keys() <= SecretRef.model_fields.keys() else REDACTED
 
-def _leads_to(path: Path, place: Path) -> bool:
-    return len(path) <= len(place) and all(want in ("*", step) for step, want in zip(path, place, strict=False))
+    return rewritten(value, PLACES, mask, path)
