@@ -336,7 +336,10 @@ def test_an_unrelated_file_is_refused_as_that(api, text):
     assert (problem["source"], problem["message"][:41]) == ("1.yaml", "This doesn't look like a Retinue document")
 
 
-def test_an_empty_secret_name_is_no_change(api):
-    text = document("Provider", id=unique("open"), kind="openai_compatible", base_url="http://127.0.0.1:9", secret="")
-    done(apply(api, text))
-    assert done(plan(api, text)) == []
+def test_a_provider_whose_secret_is_empty_or_its_own_key_applies_once(api):
+    name = unique("open")
+    for secret in ("", f"provider.{name}"):
+        provider = document("Provider", id=name, kind="openai_compatible", base_url="http://127.0.0.1:9", secret=secret)
+        texts = provider, document("Secret", id=f"provider.{name}", value="its-own-key")
+        done(apply(api, *texts))
+        assert done(plan(api, *texts)) == []

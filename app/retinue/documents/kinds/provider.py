@@ -87,7 +87,9 @@ class ProviderKind(Kind):
             # An installation stops having a default model only by getting another.
             "default_model": new.default_model or before.get("default_model"),
         }
-        if new.secret and new.api_key == REDACTED:
+        if new.secret == store.key_name(name) and new.api_key == REDACTED:
+            final["secret"] = None  # Its own key, by name.
+        elif new.secret and new.api_key == REDACTED:
             final["api_key"] = None
         elif new.api_key and new.secret == before.get("secret"):
             final["secret"] = None
