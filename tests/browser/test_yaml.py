@@ -77,7 +77,7 @@ def test_a_stale_yaml_draft_a_one_time_key_a_restore_and_an_export(open_page, se
 
     write(page, "description: Dropped\n")
     button(page, "Reload saved").click()
-    button(dialog(page), "Discard").click()
+    button(dialog(page), "Discard changes").click()
     expect(code(page)).to_contain_text("system_prompt: Mine")
     write(page, "revisions:\n  restore: 1\n")
     expect(plan(page)).to_contain_text("Restore revision 1")
