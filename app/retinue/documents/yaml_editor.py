@@ -22,7 +22,7 @@ def edit_yaml(text: str, new: Document) -> str | None:
     # A block of text can swallow a comment or an empty line that follows it, which quotes can't.
     for write in (write_yaml, _in_quotes):
         with suppress(yaml.YAMLError, Refused, KeyError):
-            root = yaml.compose(text, yaml.CBaseLoader)
+            root: Any = yaml.compose(text, yaml.CBaseLoader)
             edited = list(lines)
             whole = [(root.start_mark.line, root.end_mark.line + 1, _lines(write, new, 0))] if root.flow_style else []
             for start, end, replacement in reversed(whole or list(_splices(root, old, new, lines, write))):
