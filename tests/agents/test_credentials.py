@@ -81,6 +81,6 @@ def test_a_document_with_a_plain_secret_is_planned_and_applied_without_showing_i
     request = {"text": text, "agentId": agent["id"], "expectedRevision": 1}
     plan = api.ok("planDocument", "operations { summary after }", **request)
     applied = api.ok("applyDocument", "operations { summary after }", **request, idempotencyKey=unique("key"))
-    assert [operation["after"] for operation in plan["operations"]] == [remote("***REDACTED***")]
+    assert [operation["after"] for operation in plan["operations"]] == [remote("***REDACTED***"), None]
     assert token_of(api, agent) == {"secret": f"{agent['id']}.carrier.token"}
     assert "plain-value" not in json.dumps([plan, applied]) + shared.dump()

@@ -1,5 +1,6 @@
 """The Configure view: its tabs, the draft behind them, and saving."""
 
+import asyncio
 import json
 from typing import Any
 
@@ -68,10 +69,11 @@ async def keep_typing(visit: Visit) -> Response:
     texts = {name.removeprefix("field:"): visit.text(name) for name in visit.form if name.startswith("field:")}
     writer = drafts.Writer(visit.text("writer")[:64], visit.number("shown_at") / 1000) if visit.text("writer") else None
     typed = texts.pop("yaml", None)
+    read = None if typed is None else await asyncio.to_thread(editing.read_typed, typed, visit.text("yaml_base"))
 
     def edit(session: Session, actor: Actor, agent_id: str, revision: int) -> None:
-        if typed is not None:
-            editing.type_text(session, actor, agent_id, revision, typed, visit.text("yaml_base"), writer)
+        if read:
+            editing.type_text(session, actor, agent_id, revision, read, writer)
         _edit(session, actor, agent_id, revision, texts, writer)
 
     await visit.write(edit, visit.path["id"], visit.expected_revision)
