@@ -82,11 +82,14 @@ class ProviderKind(Kind):
             raise refusal(Code.INVALID, "This is not one of its models.", "default_model")
         final = {
             "base_url": None if new.base_url == official_url(new.kind) else new.base_url,
+            "secret": new.secret or None,
             "models": list(models.values()),
             # An installation stops having a default model only by getting another.
             "default_model": new.default_model or before.get("default_model"),
         }
-        if new.secret and new.api_key == REDACTED:
+        if new.secret == store.key_name(name) and new.api_key == REDACTED:
+            final["secret"] = None  # Its own key, by name.
+        elif new.secret and new.api_key == REDACTED:
             final["api_key"] = None
         elif new.api_key and new.secret == before.get("secret"):
             final["secret"] = None
