@@ -38,5 +38,5 @@ def _open(session: Session, claim: journal.Claim, key: str, run: Run, target: Hu
         session, claim, key, Handoff(question, length_of(target.timeout), target.inbox, target.transcript)
     )
     if pause.in_inbox and target.notify:
-        name = session.get_one(AgentRow, run.agent_key).name if run.agent_key else "An agent"
+        name = session.get_one(AgentRow, run.agent_key).document["name"] if run.agent_key else "An agent"
         queue_notices(session, pause.id, target.notify, name, target.inbox)
