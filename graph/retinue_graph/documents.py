@@ -95,7 +95,8 @@ class _Variables(Value):
 
 
 @strawberry.input(description="Many documents. The plan's hash covers all that it read, so it is the precondition.")
-class PlanDocumentsInput(_Sources):
+class DocumentsInput(_Sources):
+    expected_plan: str = doc("`plan` of planDocuments, which an apply needs. Any other plan is a CONFLICT.", default="")
     variables: JSON | None = optional("Values by name, for each `{from_env: NAME}`.")
     file_set: str = doc(
         "Names these files as a set, apart from others that are applied here.", default=many.DEFAULT_SET
@@ -106,12 +107,8 @@ class PlanDocumentsInput(_Sources):
     async def request(self, info: Info) -> many.DocumentsRequest:
         declarations = await self.declarations(info)
         variables = validate(_Variables, {"variables": self.variables or {}}).variables
-        return many.DocumentsRequest(declarations, variables, self.file_set, self.prune, self.force, self.message)
-
-
-@strawberry.input(description="Many documents, with the hash of their plan.")
-class DocumentsInput(PlanDocumentsInput):
-    expected_plan: str = doc("`plan` of planDocuments. Any other plan is a CONFLICT.")
+        options = self.file_set, self.prune, self.force, self.message, self.expected_plan
+        return many.DocumentsRequest(declarations, variables, *options)
 
 
 @strawberry.input(description="Files to bring up to date.")
@@ -180,7 +177,7 @@ class DocumentQuery:
         return await _one(info, await context.database.rehearse(single.plan_document, context.actor, request), [])
 
     @answering
-    async def plan_documents(self, info: Info, input: PlanDocumentsInput) -> DocumentsPayload:
+    async def plan_documents(self, info: Info, input: DocumentsInput) -> DocumentsPayload:
         """The operations that applyDocuments would perform, and their hash."""
         context = info.context
         return _many(await context.database.rehearse(many.plan_documents, context.actor, await input.request(info)))
@@ -220,7 +217,7 @@ class DocumentMutation:
     async def apply_documents(self, info: Info, input: DocumentsInput) -> DocumentsPayload:
         """Save many documents of any kind, all or none, and remember what was applied."""
         context = info.context
-        outcome = await context.write(many.apply_documents, await input.request(info), input.expected_plan)
+        outcome = await context.write(many.apply_documents, await input.request(info))
         await connect_servers(context.installation.mcp, context.actor, outcome)
         return _many(outcome)
 

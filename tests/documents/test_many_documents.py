@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import json
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import event
@@ -99,7 +100,7 @@ def test_a_failure_at_any_statement_of_an_apply_leaves_the_database_as_it_was(in
             writes["left"] = failures + 1
             try:
                 with database.writing() as session:
-                    many.apply_documents(session, actor, request, expected)
+                    many.apply_documents(session, actor, replace(request, expected_plan=expected))
                 break
             except OSError:
                 failures += 1
@@ -127,6 +128,12 @@ def test_all_problems_come_at_once_with_their_files_and_nothing_is_applied(api):
     assert "0.yaml describes" in plan(api, texts[0], texts[0])["problems"][0]["message"]
 
 
+def test_two_providers_cannot_both_give_the_default_model(api):
+    fields = {"kind": "openai_compatible", "base_url": "http://127.0.0.1:9", "models": ["m"], "default_model": "m"}
+    texts = [document("Provider", id=unique("rival"), **fields) for _ in range(2)]
+    assert faults(plan(api, *texts)) == [("INVALID", "default_model")]
+
+
 def test_only_the_reviewed_plan_is_applied(api):
     agent, secret = api.create(), unique("secret")
     texts = (
@@ -137,6 +144,8 @@ def test_only_the_reviewed_plan_is_applied(api):
     assert plan(api, "# A comment\n" + texts[0], texts[1], variables={"V": "one-value"})["plan"] == reviewed
     refused = [("CONFLICT", "expected_plan")]
     assert faults(apply(api, *texts, variables={"V": "another"}, expectedPlan=reviewed)) == refused
+    unplanned = api.send("applyDocuments", sources=sources(texts[:1]))
+    assert faults(unplanned) == [("PRECONDITION_REQUIRED", "expected_plan")]
     api.update(agent, description="Meanwhile")
     assert faults(apply(api, *texts, variables={"V": "one-value"}, expectedPlan=reviewed)) == refused
     assert shown(api, "Secret", secret) is None

@@ -181,6 +181,14 @@ def test_a_secret_is_read_at_the_call_and_never_comes_out(api, model, model_serv
     assert ("MISSING_REFERENCE", "environment.env.NEWEST") in blockers(api, agent)
 
 
+def test_a_secret_that_an_agent_binds_outlives_its_mcp_server(api, model_server):
+    name, headers = unique("mcp"), {"Bound": unique("one"), "Free": unique("two")}
+    api.ok("createMcpServer", id=name, url=f"{model_server.url}/mcp", headers=headers)
+    api.create(environment={"env": {"ONE": {"secret": f"mcp.{name}.headers.Bound"}}})
+    api.ok("deleteMcpServer", id=name, expectedRevision=1)
+    assert [s["id"] for s in api.query("{ secrets { id } }") if name in s["id"]] == [f"mcp.{name}.headers.Bound"]
+
+
 def test_a_secret_that_an_agent_binds_outlives_the_application_or_provider_that_it_was_made_for(api, model_server):
     name, provider = (
         unique("orders").replace("-", "_"),

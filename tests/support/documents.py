@@ -35,7 +35,7 @@ def sources(texts):
 
 def plan(api, *texts, **fields):
     fields = {"sources": sources(texts)} | fields
-    return _send(api, "query", "planDocuments", "PlanDocumentsInput", f"plan {PLANNED}", fields)
+    return _send(api, "query", "planDocuments", "DocumentsInput", f"plan {PLANNED}", fields)
 
 
 def apply(api, *texts, expectedPlan=None, **fields):

@@ -77,9 +77,7 @@ async def applied_agents(api: Api, path: Path, overlays: list[Path] | None, file
     from retinue.documents.sources import Source, read_sources
 
     fields = documents.plan_input([path], overlays, prune=False, fileSet=file_set)
-    query = (
-        f"query($input: PlanDocumentsInput!) {{ planDocuments(input: $input) {{ operations {{ id }} {PROBLEMS} }} }}"
-    )
+    query = f"query($input: DocumentsInput!) {{ planDocuments(input: $input) {{ operations {{ id }} {PROBLEMS} }} }}"
     if operations := (await api.execute(query, input=fields))["operations"]:
         changes = counted(len(operations), "change")
         raise refusal(Code.CONFLICT, f"The plan for {path} has {changes}. Run `retinue apply` first.")

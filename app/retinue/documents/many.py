@@ -34,6 +34,7 @@ class DocumentsRequest:
     prune: bool = False
     force: bool = False
     message: str | None = None
+    expected_plan: str = ""
 
 
 class _Labels(Value):
@@ -54,19 +55,19 @@ def plan_documents(session: Session, actor: Actor, request: DocumentsRequest) ->
     return outcome
 
 
-def apply_documents(session: Session, actor: Actor, request: DocumentsRequest, expected_plan: str) -> Outcome:
+def apply_documents(session: Session, actor: Actor, request: DocumentsRequest) -> Outcome:
     outcome = _perform(Work(session, actor, request.variables, request.message), request)
     if outcome.problems:
         raise Refused(*outcome.problems)
-    if outcome.hash != expected_plan:
-        message = "This is not the plan that was reviewed: the files or the installation have changed. Plan again."
-        raise refusal(Code.CONFLICT, message, "expected_plan")
+    if not request.expected_plan:
+        raise refusal(Code.PRECONDITION_REQUIRED, "Give the hash of the plan that is to be applied.", "expected_plan")
     return outcome
 
 
 def _perform(work: Work, request: DocumentsRequest) -> Outcome:
     validate(_Labels, {"file_set": request.file_set, "message": request.message})
     outcome = work.outcome
+    outcome.problems += _rival_defaults(request.declarations)
     for declaration in request.declarations:
         with _step(work, declaration):
             _declare(work, declaration, request)
@@ -76,7 +77,19 @@ def _perform(work: Work, request: DocumentsRequest) -> Outcome:
         agents = {str(d.id): d for d in request.declarations if d.kind is AGENT}
         outcome.warnings += readiness_warnings(work, agents)
         outcome.hash = work.hash()
+        if request.expected_plan not in ("", outcome.hash):
+            message = "This is not the plan that was reviewed: the files or the installation have changed. Plan again."
+            outcome.problems.append(Problem(Code.CONFLICT, message, "expected_plan"))
+            outcome.hash = None
     return outcome
+
+
+def _rival_defaults(declarations: Sequence[Declaration]) -> Iterator[Problem]:
+    """They would take the default from each other at every apply."""
+    giving = [d for d in declarations if d.kind.name == "Provider" and d.fields.get("default_model")]
+    for declaration in giving[1:]:
+        message = f'The provider "{giving[0].id}" gives the default model too. There is only one.'
+        yield declaration.locate(Problem(Code.INVALID, message, "default_model"))
 
 
 @contextmanager

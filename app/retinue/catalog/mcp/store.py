@@ -1,6 +1,6 @@
 """Saving MCP servers, and reading them back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from sqlmodel import col, select
 
@@ -11,6 +11,7 @@ from retinue.catalog.entries import Tool
 from retinue.catalog.mcp import sealed
 from retinue.catalog.mcp.model import McpServer, NewServer, ServerChanges, ServerSettings, Transport, secret_name
 from retinue.catalog.mcp.tables import ServerRow
+from retinue.catalog.secrets.binders import is_bound
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -82,7 +83,7 @@ def update_server(
     oauth = row.oauth if settings["url"] == before["url"] else None  # Tokens are for one address.
     revise(session, row, expected_revision, description=description, settings=settings, oauth=oauth)
     _seal(session, actor, row.id, before, changes)
-    sealed.discard(session, actor, sorted(set(had) - set(row.secrets())))
+    _release(session, actor, row.id, set(had) - set(row.secrets()))
     changed = [name for name in settings if settings[name] != before[name]]
     record(session, actor, "mcp_server.update", row.id, changed=changed + ["description"] * (description != described))
     return row.server()
@@ -101,9 +102,15 @@ def sign_out(session: Session, actor: Actor, server_id: str, expected_revision: 
 def delete_server(session: Session, actor: Actor, server_id: str, expected_revision: int) -> None:
     row = _row(session, actor, server_id)
     revise(session, row, expected_revision)
-    sealed.discard(session, actor, row.secrets())
+    _release(session, actor, row.id, row.secrets())
     session.delete(row)
     record(session, actor, "mcp_server.delete", server_id)
+
+
+def _release(session: Session, actor: Actor, server_id: str, names: Iterable[str]) -> None:
+    """A secret that an agent binds stays. OAuth tokens never do."""
+    tokens = secret_name(server_id, "oauth", "")
+    sealed.discard(session, actor, sorted(n for n in names if n.startswith(tokens) or not is_bound(session, n)))
 
 
 def _row(session: Session, actor: Actor, server_id: str) -> ServerRow:
