@@ -1,7 +1,15 @@
-import pytest
+import asyncio
 
-from retinue import RetinueError, Run, RunPaused
+import pytest
+from sqlmodel import col, select
+
+from retinue import RetinueError, Run, RunPaused, wiring
 from retinue import agent as call_agent
+from retinue.flows.notices.tables import Notice
+from retinue.resolver.resolution import Selection
+from retinue.runtime.accept import RunRequest, start_run
+from retinue.runtime.options import CallOptions
+from retinue.runtime.script import Script
 from tests.support.client import data_of, faults
 from tests.support.installation import unique
 from tests.support.model_server import ANSWER
@@ -91,3 +99,27 @@ def test_a_handoff_inside_a_sub_agent_survives_a_restart(installation, model_ser
     _, _, resumed, last = model_server.requests
     assert ("You may." in resumed.text, "MARK-visitor" in resumed.text) == (True, False)
     assert "yes" in last.messages[-1][1]
+
+
+def test_notices_are_queued_with_the_pause_and_a_test_run_disturbs_nobody(shared, api, model, model_server):
+    label = unique("Team")
+    agent = front_desk(api, model, {"inbox": label, "notify": ["discord"]})
+    assert ("NOT_READY", "routes.staff.human.notify") in faults(agent["readiness"]["warnings"])
+
+    async def as_test(database):
+        async with wiring.as_command(database) as command:
+            request = RunRequest("Hi", Selection(agent["id"]), options=CallOptions(script=Script()))
+            run = await database.write(start_run, await database.read(wiring.operator), request, command.launcher)
+            await command.feed.settled(run.id)
+            return api.run({"id": run.id})
+
+    model_server.call("request_human", question="MARK-question")
+    model_server.call("request_human", question="MARK-question")
+    with shared.database() as database:
+        real, tested = (run["pauses"][0]["id"] for run in (api.ask(agent), asyncio.run(as_test(database))))
+        with database.reading() as session:
+            notices = session.exec(select(Notice.pause_id, Notice.text).where(col(Notice.pause_id).in_([real, tested])))
+            assert list(notices) == [(real, f"{agent['name']} is waiting for a person ({label}).")]
+    assert [pause["id"] for pause in api.query(INBOX, label=label)["nodes"]] == [real]
+    for pause_id in (real, tested):
+        api.ok("answerPause", id=pause_id, answer="Yes.", wait=True)
