@@ -18,6 +18,9 @@ spec:
       type: string
       max_length: 500
       description: What the customer wants, in one sentence
+    needs_staff:
+      type: boolean
+      description: True if the question is not about an order, or the customer asks for a person
     customer:
       type: subject
       set_by: ["verifier:email"]
@@ -44,6 +47,7 @@ spec:
       agent: orders
     staff:
       description: Everything else
+      when: {slot: needs_staff, eq: true}
       human: {inbox: Front desk, transcript: true, timeout: 30m}
   publish:
     output_filter:

@@ -6,7 +6,7 @@ from tests.support.client import Client, faults
 from tests.support.installation import unique
 from tests.support.mcp_servers import SERVER, Sample, read_server, remove_server, saved_server
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 
 
 def secrets_of(api, server_id):

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinue.catalog.mcp.tools import catalog_name, object_schema
+from retinue.catalog.mcp.tools import object_schema
+from retinue.spec.tool_names import catalog_name
 
 SERVERS = st.sampled_from(["a", "a_b", "a-", "s" * 32])
 NAMES = st.text() | st.text("ab_.-", max_size=4) | st.text("x", min_size=28, max_size=70)

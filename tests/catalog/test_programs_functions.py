@@ -15,6 +15,8 @@ from datetime import date
 from pydantic import BaseModel, Field
 from retinue import program
 
+pytestmark = pytest.mark.heavy
+
 class Line(BaseModel):
     count: int
 

@@ -6,6 +6,8 @@ from tests.support.client import faults
 from tests.support.installation import unique
 from tests.support.model_server import ModelServer
 
+pytestmark = pytest.mark.heavy
+
 MODELS = "provider { revision models { id efforts tools inputPrice outputPrice } }"
 
 

@@ -7,6 +7,8 @@ from tests.runtime.test_runs import CITY
 from tests.support.client import Client, faults
 from tests.support.installation import unique
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def remote(shared, api, tmp_path):

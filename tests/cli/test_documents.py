@@ -7,6 +7,8 @@ import pytest
 from tests.support.documents import document
 from tests.support.installation import unique
 
+pytestmark = pytest.mark.heavy
+
 
 @pytest.fixture
 def retinue(shared, api, tmp_path):

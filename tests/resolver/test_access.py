@@ -10,7 +10,7 @@ from tests.support.client import data_of, faults, results
 from tests.support.installation import unique
 from tests.support.mcp_servers import add_server
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 
 SKILLS = {"jam": ["food"], "knots": ["outdoors"], "soup": ["food"], "vault": ["food"]}
 ENTRIES = "availableCount excludedCount missingCount entries(first: 200) { nodes { name status exclusion } }"

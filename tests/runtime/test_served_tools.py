@@ -7,7 +7,7 @@ import pytest
 from tests.support.client import data_of, faults, results
 from tests.support.mcp_servers import add_server
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 
 
 @pytest.fixture(scope="module")

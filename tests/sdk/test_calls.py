@@ -26,7 +26,7 @@ from retinue import agent as call_agent
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
 
-pytestmark = [pytest.mark.own_catalog, pytest.mark.usefixtures("in_process")]
+pytestmark = [pytest.mark.own_catalog, pytest.mark.usefixtures("in_process"), pytest.mark.heavy]
 
 
 class Label(BaseModel):

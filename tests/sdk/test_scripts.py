@@ -48,6 +48,9 @@ except RunPaused as pause:
 LATER = """
 import signal, sys
 from retinue import Conversation, Run, agent
+import pytest
+
+pytestmark = pytest.mark.heavy
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A test run in the background inherits it as ignored.
 print(Run(sys.argv[1]).answer(True))

@@ -47,5 +47,6 @@ class SupportAgent:
         self.model.reply("Order A-1001 is refunded.")
 
     def script_handoff(self):
+        self.model.call("set_needs_staff", value=True)
         self.model.call("request_human", question="Can the lamp be collected in person?")
         self.model.reply("Yes, on weekdays.")

@@ -10,8 +10,7 @@ def test_the_support_agent_of_the_docs_runs_end_to_end(installation, model_serve
     model_server.reply("", calls=[("set_request", {"value": "Refund A-2002"}), ("forward_request", {})])
     model_server.reply("Order A-2002 is refunded.")
     run = api.ask(SUPPORT, "I am customer C-2. Refund A-2002.")
-    assert (run["agentVersion"], run["childIds"], run["pauses"][0]["kind"]) == (1, [], "HANDOFF")
-    run = api.reply(run, "Please verify your address first.")
+    assert (run["agentVersion"], run["childIds"], run["pauses"]) == (1, [], [])
     assert "A-2002" not in run["output"]
 
     support.script_refund()

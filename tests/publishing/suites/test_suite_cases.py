@@ -12,7 +12,7 @@ from tests.support.mcp_servers import add_server
 from tests.support.model_server import ModelServer, Reply
 from tests.support.suites import calls, case, failures, follow, run_suite, save_cases, suite_of
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 
 VERIFIED = {"write": {"customer": {"id": "c-17"}}, "writer": "verifier:orders"}
 LOOKUP = '''

@@ -28,7 +28,7 @@ from retinue.catalog.mcp.oauth import Credentials
 from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
-from retinue.catalog.mcp.tools import catalog_name, risk_of, well_formed
+from retinue.catalog.mcp.tools import risk_of, well_formed
 from retinue.catalog.secrets.store import MIN_SCRUBBED, scrub
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Database
@@ -36,6 +36,7 @@ from retinue.core.outbound import allowed_addresses
 from retinue.core.problems import Refused
 from retinue.core.validation import storable
 from retinue.core.wording import counted
+from retinue.spec.tool_names import catalog_name
 
 MAX_TOOLS = 20_000
 MAX_PAGES = 2_000

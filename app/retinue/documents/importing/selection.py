@@ -3,7 +3,6 @@
 from collections import defaultdict
 from itertools import chain
 
-from retinue.catalog.mcp.tools import catalog_name
 from retinue.catalog.skills.rules import name_from
 from retinue.core.canonical import Document
 from retinue.documents.importers.reading import AgentReading
@@ -13,6 +12,7 @@ from retinue.documents.importing.tools import arguments_of
 from retinue.runtime.children import MAX_DEPTH
 from retinue.spec.access import AccessMode
 from retinue.spec.patch import Leaves
+from retinue.spec.tool_names import catalog_name
 
 
 def sub_agents(scope: Scope, agent: AgentReading) -> list[str]:

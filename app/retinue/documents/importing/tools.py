@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 
 from retinue.catalog.current import Catalog
-from retinue.catalog.mcp.tools import catalog_name
 from retinue.core.globs import is_glob
 from retinue.core.problems import Code, refusal
 from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importers.vocabulary import DELEGATE, MEMORY, SKILLS, WEB_SEARCH
 from retinue.documents.importing.names import Names, server_id
 from retinue.documents.importing.plan import MappingOutcome, NameMapping
+from retinue.spec.tool_names import catalog_name
 
 _WITH_ARGUMENTS = re.compile(r"([^()]+?)\s*\((.*)\)", re.DOTALL)
 _LABELS = {MEMORY: "its own memory", SKILLS: "skills", WEB_SEARCH: "the provider's web search"}

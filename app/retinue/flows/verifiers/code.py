@@ -8,7 +8,6 @@ from datetime import datetime
 from functools import partial
 from itertools import count
 
-from retinue.catalog.mcp.tools import catalog_name
 from retinue.core import clock
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
@@ -23,6 +22,7 @@ from retinue.runtime.pauses import SecureInput, open_pause
 from retinue.runtime.rates import use_rates
 from retinue.runtime.records import lineage
 from retinue.spec.flows.verifiers import EMAIL_ARGUMENT, CodeVerifier
+from retinue.spec.tool_names import catalog_name
 from retinue.spec.units import length_of
 
 _UNANSWERED = {

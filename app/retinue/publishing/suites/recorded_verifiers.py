@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from retinue.catalog.mcp.tools import catalog_name
 from retinue.core.canonical import Document
 from retinue.publishing.suites.turns import Turn
 from retinue.resolver.snapshot import Snapshot
@@ -10,6 +9,7 @@ from retinue.runtime import events
 from retinue.runtime.tables import Run
 from retinue.spec.flows.names import verifier_writer
 from retinue.spec.flows.verifiers import CodeVerifier, JwtVerifier
+from retinue.spec.tool_names import catalog_name
 
 PLACEHOLDER = 999_001  # Stands for the first secure input. Digits, since a check tool may take nothing else.
 

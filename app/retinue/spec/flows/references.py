@@ -9,6 +9,7 @@ from retinue.spec.config import AgentConfig
 from retinue.spec.environment import SecretRef
 from retinue.spec.flows.credentials import credentials
 from retinue.spec.flows.verifiers import CodeVerifier, LookupVerifier
+from retinue.spec.tool_names import catalog_name
 
 
 class ReferenceKind(StrEnum):
@@ -42,7 +43,7 @@ def _references(config: AgentConfig) -> Iterator[Reference]:
         elif isinstance(verifier, CodeVerifier) and verifier.connector:
             yield Reference(ReferenceKind.MCP_SERVER, verifier.connector, ("verifiers", name, "connector"))
             for field in ("send_tool", "check_tool"):
-                tool = f"{verifier.connector}__{getattr(verifier, field)}"
+                tool = catalog_name(verifier.connector, getattr(verifier, field))
                 yield Reference(ReferenceKind.TOOL, tool, ("verifiers", name, field))
     for name, route in sorted(config.routes.items()):
         if route.agent:
