@@ -1,12 +1,9 @@
 """The files of one import, with zips unpacked into memory."""
 
-import io
 import re
-import stat
-import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 
+from retinue.core import zips
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import storable
 from retinue.documents.importers.reading import Skipped
@@ -15,7 +12,6 @@ MAX_FILES = 20_000
 MAX_BYTES = 128 * 2**20
 MAX_PATH = 1_024
 _LITTER = re.compile(r"(?:^|/)(?:__MACOSX|\.DS_Store|\.git|node_modules|__pycache__|Thumbs\.db|\._[^/]*)(?:/|$)")
-_ENCRYPTED = 0x1
 
 
 def collect(uploaded: Iterable[tuple[str, bytes]], skipped: list[Skipped]) -> dict[str, bytes]:
@@ -62,32 +58,22 @@ def _unpacked(uploaded: Iterable[tuple[str, bytes]], skipped: list[Skipped]) -> 
         if is_archive and content.startswith(b"PK\x03\x04") and not path.startswith(skills):
             try:
                 yield from _unzip(path, content, skipped)
-            except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError):
+            except zips.DAMAGED:
                 raise refusal(Code.INVALID, f"The zip file {path} is damaged.") from None
         else:
             yield path, content
 
 
 def _unzip(name: str, archive: bytes, skipped: list[Skipped]) -> Iterator[tuple[str, bytes]]:
-    _check_extent(archive.count(b"PK\x01\x02") // 2, 0)  # zipfile lists all entries before any could be counted.
-    with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
+    _check_extent(zips.most_entries(archive) // 2, 0)
+    with zips.open_zip(archive) as zipped:
         for entry in zipped.infolist():
             path = _label(f"{name}/{entry.filename}")
-            if path.endswith("/") or _LITTER.search(path):
+            if zips.is_folder(entry) or _LITTER.search(path):
                 continue
-            if cause := _unreadable(entry):
-                skipped.append(Skipped(path, cause))
+            if cause := zips.why_unreadable(entry):
+                skipped.append(Skipped(path, f"This {cause}"))
                 continue
             _check_extent(0, MAX_BYTES - entry.file_size)
             with zipped.open(entry) as file:
                 yield path, file.read(entry.file_size + 1)
-
-
-def _unreadable(entry: zipfile.ZipInfo) -> str | None:
-    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG):
-        return "This is a link or a device, not a plain file."
-    if entry.flag_bits & _ENCRYPTED:
-        return "This is encrypted. Zip the folder without a password."
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # The others unpack without a bound.
-        return "This has an unusual compression. Zip the folder with Deflate."
-    return None

@@ -1,0 +1,37 @@
+"""What every reader of an uploaded zip must know."""
+
+import io
+import stat
+import zipfile
+import zlib
+
+DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError, OverflowError)
+_ENCRYPTED = 0x1
+
+
+def most_entries(archive: bytes) -> int:
+    """zipfile builds its whole list of entries before anything could count them."""
+    return archive.count(b"PK\x01\x02")
+
+
+def open_zip(archive: bytes) -> zipfile.ZipFile:
+    try:
+        # macOS writes UTF-8 names without saying so.
+        return zipfile.ZipFile(io.BytesIO(archive), metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(io.BytesIO(archive))
+
+
+def is_folder(entry: zipfile.ZipInfo) -> bool:
+    return stat.S_ISDIR(entry.external_attr >> 16) or entry.orig_filename.endswith(("/", "\\"))
+
+
+def why_unreadable(entry: zipfile.ZipInfo) -> str | None:
+    """The rest of a sentence about the entry."""
+    if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
+        return "is a link or a device, not a plain file."
+    if entry.flag_bits & _ENCRYPTED:
+        return "is encrypted. Zip the folder without a password."
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # The others unpack without a bound.
+        return "has an unusual compression. Zip the folder with Deflate."
+    return None
