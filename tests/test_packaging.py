@@ -45,7 +45,7 @@ def venv(tmp_path_factory):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.thorough)])
 def test_an_installed_retinue_does_the_main_job(installation, model_server, source, venv, tmp_path, way):
     uv, package = find_uv_bin(), f"git+{source.as_uri()}"
     if way == "wheel":

@@ -48,6 +48,6 @@ def page(open_page, server):
     return open_page(server)
 
 
-@pytest.fixture(params=SIZES)
+@pytest.fixture(params=["desktop", pytest.param("phone", marks=pytest.mark.thorough)])
 def size(request):
     return request.param

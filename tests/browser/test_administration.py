@@ -42,6 +42,7 @@ def test_a_provider_is_tested_edited_and_deleted(open_page, server, api, model, 
 
 
 @pytest.mark.heavy
+@pytest.mark.thorough
 @pytest.mark.skipif(not engine_installed(), reason="mistralrs has no wheel for this machine")
 def test_a_local_model_is_downloaded_with_progress_and_answers_in_the_chat(open_page, installation, tmp_path):
     page = open_page(installation.serve(env={"HF_HUB_CACHE": str(tmp_path)}))

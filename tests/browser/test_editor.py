@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from retinue.spec.base import Control, Tab
@@ -62,6 +63,7 @@ def test_every_ordinary_field_can_be_set_in_the_form(page, api, model, shared):
     assert leaves(api.agent(agent["id"])["document"]) == {spec.path: wanted[spec.path] for spec in ordinary}
 
 
+@pytest.mark.parametrize("size", ["desktop", "phone"])
 def test_nothing_typed_is_lost_to_tabs_another_save_or_a_reload(open_page, server, api, model, size):
     page, agent = open_page(server, size), api.create()
     page.goto(f"/agents/{agent['id']}/advanced")

@@ -1,9 +1,11 @@
+import pytest
 from playwright.sync_api import expect
 
 from retinue.spec.base import Tab
 from tests.support.pages import button, check, dialog, expect_status, field, press, tab_to, type_in
 
 
+@pytest.mark.parametrize("size", ["desktop", "phone"])
 def test_a_newcomer_adds_a_model_creates_an_agent_saves_and_chats_by_keyboard(
     open_page, installation, model_server, size
 ):

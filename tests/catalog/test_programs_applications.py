@@ -8,6 +8,8 @@ from tests.support.client import faults
 from tests.support.programs import program, run
 from tests.support.site import serving
 
+pytestmark = pytest.mark.heavy
+
 SCHEMA = {
     "type": "object",
     "properties": {"text": {"type": "string"}, "tags": {"type": "array"}, "count": {"type": "integer", "default": 2}},

@@ -8,14 +8,14 @@ from tests.support.client import faults
 from tests.support.installation import eventually
 from tests.support.programs import FILE, program, run, save
 
+pytestmark = pytest.mark.heavy
+
 ORDERS = '''
 from __future__ import annotations
 import json as codec
 from datetime import date
 from pydantic import BaseModel, Field
 from retinue import program
-
-pytestmark = pytest.mark.heavy
 
 class Line(BaseModel):
     count: int

@@ -33,7 +33,7 @@ def test_plan_exits_with_0_2_or_1_and_apply_takes_only_the_reviewed_plan(retinue
     assert "secret.json:1:" in retinue("plan", *layered, status=1)
     assert "--nonsense" in retinue("plan", tmp_path, "--nonsense", status=1)
 
-    planning = shared.spawn("plan", *map(str, layered), env=env, stdout=-1, stderr=-1)
+    planning = shared.spawn("plan", *map(str, layered), env=env, fork=True, stdout=-1, stderr=-1)
     printed = planning.communicate()[0]
     assert planning.returncode == 2
     assert "  ~ system_prompt\n      + One\n      + Two\n" in printed

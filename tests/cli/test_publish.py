@@ -1,8 +1,12 @@
 import json
 
+import pytest
+
 from tests.support.documents import apply, document
 from tests.support.installation import unique
 from tests.support.publishing import FINISH, live_version, publish, publishable
+
+pytestmark = pytest.mark.heavy
 
 BARE = {section: {"mode": "none"} for section in ("tools", "skills", "mcp")}
 

@@ -10,7 +10,7 @@ from tests.support.client import faults, results
 from tests.support.imports import SAMPLES, as_input, subagent
 from tests.support.mcp_servers import PROGRAM, Sample, read_server
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 
 ENTRY, MAPPING = "id name source dropped notes", "{ written target outcome }"
 PLAN = f"""plan {{ agents {{ {ENTRY} document permissions readiness {{ ready warnings {{ message }} }} }}

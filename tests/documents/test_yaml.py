@@ -47,6 +47,7 @@ VALUES = st.recursive(
 @settings(max_examples=300)
 @given(st.dictionaries(KEYS, VALUES, max_size=4))
 @example({"a": "x \n\ty\n\n", "b": "\n\tz", "c": " lead\nx", "d": "x\n ", "k" * 2000: "long key"})
+@example({"\xa0a": {"//b": None}})
 def test_any_value_is_read_as_it_was_written_as_yaml_and_as_json(value):
     text = write_yaml(value)
     assert same(read_yaml(text).value, value)

@@ -8,7 +8,7 @@ from tests.support.installation import unique
 from tests.support.model_server import ANSWER
 from tests.support.publishing import FINISH, at, live_version, publish, publishable, review, save_suite, try_publish
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 
 
 def failures(api, agent):

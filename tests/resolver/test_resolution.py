@@ -3,6 +3,8 @@ import pytest
 from tests.support.client import READINESS, faults
 from tests.support.installation import unique
 
+pytestmark = pytest.mark.heavy
+
 PREVIEW = f"{READINESS} instructions values {{ path value source }} config {{ thinkingEffort }}"
 
 

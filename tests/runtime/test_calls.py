@@ -6,7 +6,7 @@ from tests.support.client import data_of, faults, kinds, results
 from tests.support.installation import eventually, unique
 from tests.support.shop import Shop
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from tests.support.environments import add_profile, add_project, finish_after, s
 from tests.support.installation import eventually, unique
 from tests.support.mcp_servers import add_server
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.heavy]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Bubblewrap is for Linux")
 
 IMPACT = "losing { id } gaining { id } noLongerReady { id }"
@@ -183,7 +183,7 @@ def test_a_secret_is_read_at_the_call_and_never_comes_out(api, model, model_serv
 
 def test_a_secret_that_an_agent_binds_outlives_its_mcp_server(api, model_server):
     name, headers = unique("mcp"), {"Bound": unique("one"), "Free": unique("two")}
-    api.ok("createMcpServer", id=name, url=f"{model_server.url}/mcp", headers=headers)
+    api.send("createMcpServer", id=name, url=f"{model_server.url}/mcp", headers=headers)  # Saved, though it is down.
     api.create(environment={"env": {"ONE": {"secret": f"mcp.{name}.headers.Bound"}}})
     api.ok("deleteMcpServer", id=name, expectedRevision=1)
     assert [s["id"] for s in api.query("{ secrets { id } }") if name in s["id"]] == [f"mcp.{name}.headers.Bound"]

@@ -10,7 +10,7 @@ from tests.support import programs
 from tests.support.client import results
 from tests.support.memory import texts
 
-pytestmark = [pytest.mark.own_catalog, pytest.mark.usefixtures("in_process")]
+pytestmark = [pytest.mark.own_catalog, pytest.mark.usefixtures("in_process"), pytest.mark.heavy]
 
 SOURCE = """
 from retinue import Run, program

@@ -15,7 +15,7 @@ from tests.support.client import data_of, results
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER, ModelServer
 
-pytestmark = [pytest.mark.own_catalog, pytest.mark.usefixtures("in_process")]
+pytestmark = [pytest.mark.own_catalog, pytest.mark.usefixtures("in_process"), pytest.mark.heavy]
 
 SOURCE = '''
 import asyncio, concurrent.futures, pathlib

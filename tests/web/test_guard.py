@@ -5,6 +5,8 @@ import pytest
 from tests.support.client import Client
 from tests.support.postgres import free_port
 
+pytestmark = pytest.mark.heavy
+
 CREATE = {"query": 'mutation { createAgent(input: {name: "Forged"}) { agent { id } } }'}
 
 

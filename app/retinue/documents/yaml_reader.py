@@ -32,6 +32,7 @@ _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 # surrogate pairs of JSON. So it is given private-use characters in their place, which are swapped back.
 _MISREAD = re.compile(r"[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]|\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w")
 _LINE_END = re.compile(r"\r\n?|\n")
+_SLIPPED_KEY = ("\xa0", "//")
 _SLIPS = {
     r"^ *\t *[^\s\"{}\[\]]": "Indent with spaces, not tabs.",
     r"^\s*```": "Leave out the ``` lines around the document.",
@@ -44,7 +45,7 @@ Position = tuple[int, int]
 
 def is_plain_text(text: str) -> bool:
     """Whether it is still text when it stands without quotes."""
-    return text not in _WORDS and not _NUMBER.fullmatch(text)
+    return text not in _WORDS and not _NUMBER.fullmatch(text) and not text.startswith(_SLIPPED_KEY)
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ class _Reader:
                 raise self._at(event, f"This duplicate key is on line {marks[key].line + 1} already.")
             if key in RESERVED_KEYS:
                 raise self._at(event, reserved_key(key))
-            if key.startswith(("\xa0", "//")) and not event.style and (slip := self._slip(event.start_mark)):
+            if key.startswith(_SLIPPED_KEY) and not event.style and (slip := self._slip(event.start_mark)):
                 raise self._at(event, slip)
             if key == "<<" and not event.style:
                 raise self._at(event, "A merge key (<<) is not allowed. Write the values out.")

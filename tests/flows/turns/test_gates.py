@@ -13,6 +13,8 @@ from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime.script import Script, ScriptedResult
 from tests.support.model_server import ModelServer
 
+pytestmark = pytest.mark.heavy
+
 CUSTOMER = {"id": "C-1"}
 STATE = {"issue": {"type": "enum", "values": ["refund", "other"]}, "customer": {"type": "subject", "set_by": ["host"]}}
 VERIFIED = {"slot": "customer", "provenance": "host"}

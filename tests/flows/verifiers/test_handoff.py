@@ -14,6 +14,8 @@ from tests.support.client import data_of, faults
 from tests.support.installation import unique
 from tests.support.model_server import ANSWER
 
+pytestmark = pytest.mark.heavy
+
 INBOX = """query($label: String) { inbox(label: $label) { totalCount
     nodes { id kind reason label message transcript { message output } } } }"""
 

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support.client import data_of
 from tests.support.support_agent import SupportAgent
+
+pytestmark = pytest.mark.heavy
 
 SUPPORT = {"id": "support"}
 
