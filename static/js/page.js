@@ -44,7 +44,9 @@ async function countWaiting() {
   if (response?.ok) waiting.textContent = (await response.json()) || "";
 }
 
-document.querySelector(".top [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
+for (const current of document.querySelectorAll(":is(.top, .tabs) :is([aria-current], [aria-selected=true])")) {
+  current.scrollIntoView({ block: "nearest", inline: "center" });
+}
 countWaiting();
 setInterval(countWaiting, 15_000);
 document.addEventListener("pauses-changed", countWaiting);
