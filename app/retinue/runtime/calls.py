@@ -102,6 +102,9 @@ async def _call(
             return ToolResult(f"{_UNKNOWN} It was not made again. {refused}", is_error=True)
     if not same(attempt.steps[key], shown):
         raise refusal(Code.CONFLICT, "The tool has changed since this call was made.")
+    # A verifier vouches for the inputs that it gave, so the tool must judge those and no others.
+    if by_code and (clashes := [n for n in bound if n in given and not same(given[n], bound[n])]):
+        raise refusal(Code.FORBIDDEN, f"The verifier's {', '.join(clashes)} is bound to another value.")
     _check(tool, arguments, bound, [*bound, *(arguments if by_code else ())])
     if verdict.block:
         raise refusal(Code.FORBIDDEN, verdict.block)

@@ -209,3 +209,20 @@ def test_nothing_unfiltered_is_streamed_stored_or_shown_later(desk, model_server
     stored = desk.events(run, None)
     assert run.last_sequence == len(stored)  # A delta would have left a gap.
     assert "A-" not in json.dumps([stored, run.output, model_server.requests[-1].messages])
+
+
+def verifying(desk, verifier, **config):
+    state = {"email": {"type": "email"}, "customer": {"type": "subject", "set_by": ["verifier:it"]}}
+    return desk.agent(state=state, verifiers={"it": verifier}, **config)
+
+
+def test_a_verifier_does_not_vouch_for_an_input_that_a_bind_has_replaced(desk, model_server):
+    lookup = {"kind": "lookup", "tool": "shop__echo", "inputs": {"text": "state.email"}}
+    worker = verifying(desk, lookup | {"writes": {"customer": "input.text"}})
+    model_server.call("forward_request")
+    model_server.reply("", calls=[("set_email", {"value": "other@example.com"}), ("verify_it", {})])
+    run = desk.ask(router(desk, {"agent": worker.id, "bind": {"text": {"const": '{"valid": true}'}}}))
+
+    (child,) = desk.children(run)
+    assert [write["writer"] for write in desk.events(child, "state_written")] == ["llm"]
+    assert (desk.told(child)[-1], desk.take_calls()) == ("The verifier's text is bound to another value.", [])
