@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from retinue.core.globs import Globs
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
+from retinue.resolver.flow import verifiers_tools
 from retinue.spec.access import ToolPolicy
-from retinue.spec.calls import CallAction, ToolPermission, ToolResource, same_bind
+from retinue.spec.calls import CallAction, ToolPermission, ToolResource, same_bind, state_path
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.patch import Patch
 
@@ -31,6 +32,7 @@ def apply_overrides(config: AgentConfig, patch: Patch) -> AgentConfig:
         *_raised_budgets(config, result),
         *_lifted_denies(config, result),
         *_lifted_rules(config.tools, result.tools),
+        *_added_binds(config, result),
     ]
     if refusals:
         raise Refused(
@@ -70,3 +72,13 @@ def _lifted_rules(before: ToolPolicy, after: ToolPolicy) -> Iterator[tuple[Path,
         yield ("tools", "policies"), "remove or change a policy"
     if any(rule.action is CallAction.ALLOW and rule not in before.policies for rule in after.policies):
         yield ("tools", "policies"), "add a policy that allows"
+
+
+def _added_binds(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[Path, str]]:
+    """One could show a trusted value to the model, or change what a verifier's tool judges."""
+    for name, resource in sorted(after.tools.resources.items()):
+        for argument in sorted(resource.bind.keys() - before.tools.resources.get(name, ToolResource()).bind.keys()):
+            if state_path(resource.bind[argument]):
+                yield ("tools", "resources", name, "bind", argument), "bind a slot"
+            elif name in verifiers_tools(before):
+                yield ("tools", "resources", name, "bind", argument), "bind an argument of a verifier's tool"

@@ -11,6 +11,7 @@ from retinue.resolver.impact import CatalogKind, used_by
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime.script import Script, ScriptedResult
+from retinue.spec.patch import Patch, leaves
 from tests.support.model_server import ModelServer
 
 CUSTOMER = {"id": "C-1"}
@@ -237,3 +238,17 @@ def test_what_a_flow_names_counts_as_used(desk):
 
     assert agent.id in [user.id for user in users]
     assert f'The route "polish" of {agent.id}' in left.referenced[-1]
+
+
+def test_an_override_neither_reads_a_slot_nor_steers_a_verifier(desk):
+    lookup = {"kind": "lookup", "tool": "shop__write_note", "inputs": {"issue": "state.issue"}}
+    plain, verifying = desk.agent(state=STATE), desk.agent(state=STATE, verifiers={"records": lookup})
+
+    def overridden(agent, source):
+        return desk.read(resolve, Selection(agent.id, overrides=Patch(leaves({"tools": bound(source)}))))
+
+    assert "shop__write_note" in overridden(plain, {"const": "C-2"}).config.tools.resources
+    with pytest.raises(Refused, match="bind a slot"):
+        overridden(plain, "state.customer.id")
+    with pytest.raises(Refused, match="a verifier's tool"):
+        overridden(verifying, {"const": "C-2"})
