@@ -28,7 +28,7 @@ from retinue.runtime.steering import Answer, Ended, Flow
 from retinue.runtime.tables import Run, Step
 from retinue.spec.flows.gates import open_routes
 from retinue.spec.flows.names import LLM
-from retinue.spec.flows.output_filter import Filtered, FilterOutcome, Trusted, filter_answer
+from retinue.spec.flows.output_filter import Filtered, FilterOutcome, Trusted, filter_answer, texts_in
 from retinue.spec.flows.state import setter_schema
 
 _FORWARD = "Send the user's request on. Code chooses where from the slots, or tells you what is still needed."
@@ -52,7 +52,7 @@ class _Steering:
         self._tools = self._make_tools() if snapshot.shape is Shape.ORDINARY and snapshot.model.info.tools else []
         self.wants_finish = self._is_subagent and turn.config.finish.schema_ is not None
         if self._filters:
-            turn.attempt.screen = lambda text: self._filtered(text).text
+            turn.attempt.screen = self._screen
 
     async def guard(self) -> None:
         if self._config.scope.strict and not await in_scope(self._turn):
@@ -85,7 +85,13 @@ class _Steering:
             raise refusal(Code.FORBIDDEN, cause, "publish.output_filter")
         return Answer(filtered.text)
 
+    def _screen(self, text: str) -> str:
+        filtered = self._filtered(text)
+        return text if filtered.outcome is FilterOutcome.PASSED else filtered.text
+
     def _filtered(self, text: str) -> Filtered:
+        if self._attempt.run.response_schema:
+            text = "\n".join(texts_in(text))  # As JSON, a line break before a match would join it to an "n".
         slots = map(Trusted, self._turn.state.trusted_values())
         return filter_answer(self._config.publish.output_filter, text, [*slots, *self._trusted])
 

@@ -70,6 +70,8 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
                     if response.finish_reason in ("length", "content_filter")
                     else ""
                 )
+                if attempt.screen:  # A schema's message quotes the value at fault.
+                    fault = attempt.screen(fault)
                 raise refusal(Code.UNAVAILABLE, storable(f"{model} did not give {wanted}. {fault}{ending}"))
             replies: list[ModelRequestPart] = [reply(call, ToolResult(fault, True)) for call in results]
             replies = replies or [UserPromptPart(f"{fault} Try again.")]

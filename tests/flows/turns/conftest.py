@@ -52,8 +52,8 @@ class Desk:
         self.write(write_state, conversation.id, agent.stored.config, from_host, "host")
         return conversation.id
 
-    def start(self, agent, message="Hi", conversation=None, **options):
-        request = RunRequest(message, Selection(agent.id), conversation, options=CallOptions(**options))
+    def start(self, agent, message="Hi", conversation=None, schema=None, **options):
+        request = RunRequest(message, Selection(agent.id), conversation, schema, options=CallOptions(**options))
         return self.write(start_run, request, self.here.launcher)
 
     def ask(self, *arguments, **options):

@@ -226,3 +226,18 @@ def test_a_verifier_does_not_vouch_for_an_input_that_a_bind_has_replaced(desk, m
     (child,) = desk.children(run)
     assert [write["writer"] for write in desk.events(child, "state_written")] == ["llm"]
     assert (desk.told(child)[-1], desk.take_calls()) == ("The verifier's text is bound to another value.", [])
+
+
+@pytest.mark.parametrize(
+    ("note", "status"),
+    [("Yours:\nA-1", "succeeded"), ("Yours:\nA-9", "failed"), (["A-9"], "failed")],
+    ids=["trusted", "after an escape", "quoted by a fault"],
+)
+def test_a_structured_result_is_filtered_by_its_values(desk, model_server, note, status):
+    agent = desk.agent(state=STATE, publish={"output_filter": {"patterns": {"order": r"\bA-\d+\b"}}})
+    for _ in range(3):
+        model_server.call("final_result", note=note)
+    schema = {"type": "object", "properties": {"note": {"type": "string"}}}
+    run = desk.ask(agent, conversation=desk.conversation(agent, order="A-1"), schema=schema)
+    assert (run.status, run.result) == (status, {"note": note} if status == "succeeded" else None)
+    assert "A-9" not in json.dumps([run.problem, desk.events(run, None)])

@@ -40,7 +40,7 @@ class Filtered:
 
 
 def filter_answer(rules: OutputFilter, answer: str, sources: Iterable[Trusted]) -> Filtered:
-    texts = [(list(_texts(source.value)), list(_texts(source.arguments))) for source in sources]
+    texts = [(list(texts_in(source.value)), list(texts_in(source.arguments))) for source in sources]
     untrusted: dict[str, list[tuple[int, int]]] = {}
     for name, pattern in sorted(rules.patterns.items()):
         if spans := list(_spans(pattern, answer)):
@@ -82,7 +82,7 @@ def _same_run(a: str, b: str) -> bool:
     return any(a in kind and b in kind for kind in (string.digits, string.ascii_letters))
 
 
-def _texts(value: Json) -> Iterator[str]:
+def texts_in(value: Json) -> Iterator[str]:
     """Tools often answer with JSON as text, whose escapes would hide or lengthen a match."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
@@ -91,6 +91,6 @@ def _texts(value: Json) -> Iterator[str]:
         yield value
     elif isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
-            yield from _texts(item)
+            yield from texts_in(item)
     elif value is not None:
         yield canonical(value)
