@@ -16,6 +16,7 @@ from retinue.flows.subagents import NO_ANSWER
 from retinue.flows.targets import reach_target
 from retinue.flows.turn import Turn, sources_in
 from retinue.flows.verifiers import verifier_tools
+from retinue.flows.vouching import FORWARD, results_below
 from retinue.resolver.flow import refusal_of
 from retinue.resolver.shapes import Shape
 from retinue.resolver.snapshot import Snapshot
@@ -31,7 +32,7 @@ from retinue.spec.flows.names import LLM
 from retinue.spec.flows.output_filter import Filtered, FilterOutcome, Trusted, filter_answer, texts_in
 from retinue.spec.flows.state import setter_schema
 
-_FORWARD = "Send the user's request on. Code chooses where from the slots, or tells you what is still needed."
+_SEND_ON = "Send the user's request on. Code chooses where from the slots, or tells you what is still needed."
 _HUMAN = "Ask a person on the staff, and wait for their answer."
 _FINISH = "Give the result of your task. This ends your work."
 
@@ -48,6 +49,7 @@ class _Steering:
         self._is_subagent = turn.attempt.terms.routed is not None
         self._filters = bool(turn.config.publish.output_filter.patterns) and not self._is_subagent
         self._trusted: list[Trusted] = []
+        self._below: list[Trusted] = []
         snapshot = turn.attempt.snapshot
         self._tools = self._make_tools() if snapshot.shape is Shape.ORDINARY and snapshot.model.info.tools else []
         self.wants_finish = self._is_subagent and turn.config.finish.schema_ is not None
@@ -93,7 +95,7 @@ class _Steering:
         if self._attempt.run.response_schema:
             text = "\n".join(texts_in(text))  # As JSON, a line break before a match would join it to an "n".
         slots = map(Trusted, self._turn.state.trusted_values())
-        return filter_answer(self._config.publish.output_filter, text, [*slots, *self._trusted])
+        return filter_answer(self._config.publish.output_filter, text, [*slots, *self._trusted, *self._below])
 
     async def _end(self, text: str, code: Code) -> NoReturn:
         """With words that are the owner's or ours. Whoever expects a result gets them as a failure."""
@@ -119,7 +121,7 @@ class _Steering:
         tools += verifier_tools(self._turn)
         routing = partial(OwnTool, absorb=self._absorb, phase=Phase.ROUTING)
         if config.routes:
-            tools.append(routing("forward_request", _FORWARD, strings(), self._forward))
+            tools.append(routing(FORWARD, _SEND_ON, strings(), self._forward))
         if any(route.human for route in config.routes.values()):
             question = strings(question="What they need to know, complete in itself.")
             tools.append(routing("request_human", _HUMAN, question, self._ask_staff, is_shown=self._staff_is_reachable))
@@ -154,6 +156,8 @@ class _Steering:
             await self._end(NO_ANSWER, Code.UNAVAILABLE)
         if outcome.kept["status"] == TargetStatus.SUCCEEDED:
             self._trusted.append(Trusted(outcome.kept.get("result"), outcome.kept["given"]))
+        if self._filters:
+            self._below = await self._attempt.read(results_below, self._attempt.run)
         return outcome.text
 
     async def _finish(self, call: OwnCall) -> Outcome:

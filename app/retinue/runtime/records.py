@@ -118,6 +118,11 @@ def children_of(session: Session, runs: Sequence[Run]) -> list[list[Run]]:
     return [[child for child in found if child.parent_id == run.id] for run in runs]
 
 
+def with_descendants(session: Session, runs: Sequence[Run]) -> list[Run]:
+    children = [child for its in children_of(session, runs) for child in its] if runs else []
+    return [*runs, *(with_descendants(session, children) if children else ())]
+
+
 def extractions_of(session: Session, runs: Sequence[Run]) -> list[Extraction | None]:
     ids = [run.id for run in runs if run.extracts]
     rows = session.exec(select(Extraction).where(col(Extraction.run_id).in_(ids))) if ids else ()

@@ -241,3 +241,14 @@ def test_a_structured_result_is_filtered_by_its_values(desk, model_server, note,
     run = desk.ask(agent, conversation=desk.conversation(agent, order="A-1"), schema=schema)
     assert (run.status, run.result) == (status, {"note": note} if status == "succeeded" else None)
     assert "A-9" not in json.dumps([run.problem, desk.events(run, None)])
+
+
+@pytest.mark.parametrize(("tool", "text", "passes"), [("shop__orders", "All", True), ("shop__echo", "A-1", False)])
+def test_a_subagents_tool_vouches_for_what_the_task_named(desk, model_server, tool, text, passes):
+    agent = router(desk, {"agent": desk.agent().id, "task": "Refund {order}"}, state=STATE, publish=FILTER)
+    model_server.reply("", calls=[("set_order", {"value": "A-1"}), ("forward_request", {})])
+    model_server.call(tool, text=text)
+    model_server.reply("Refunded A-1")
+    model_server.reply("A-1 is refunded.")
+    run = desk.ask(agent, script=Script((ScriptedResult("shop__orders", "A-1"),)))
+    assert run.output == ("A-1 is refunded." if passes else WITHHELD)

@@ -19,12 +19,13 @@ from retinue.publishing.suites.model import Case, Suite, name_key
 from retinue.publishing.suites.results import Check, Judgement, get_suite_run
 from retinue.publishing.suites.store import suite_of
 from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun, SuiteRunStatus
-from retinue.publishing.suites.turns import roots_in, with_descendants
+from retinue.publishing.suites.turns import roots_in
 from retinue.resolver.contents import contents_of
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.runtime.children import cancel_child
 from retinue.runtime.events import Message
 from retinue.runtime.presence import living_processes
+from retinue.runtime.records import with_descendants
 
 
 class Ended(Exception):

@@ -17,9 +17,9 @@ from retinue.core.validation import unstorable, validate
 from retinue.publishing.suites.cases import add_case
 from retinue.publishing.suites.model import Case
 from retinue.publishing.suites.recorded_verifiers import PLACEHOLDER, verifier_results
-from retinue.publishing.suites.turns import Turn, roots_in, with_descendants
+from retinue.publishing.suites.turns import Turn, roots_in
 from retinue.runtime import events
-from retinue.runtime.records import get_conversation
+from retinue.runtime.records import get_conversation, with_descendants
 from retinue.runtime.tables import PauseKind, Run, RunStatus
 from retinue.spec.flows.names import LLM
 

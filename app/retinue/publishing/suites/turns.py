@@ -10,7 +10,7 @@ from sqlmodel import col, select
 from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.runtime import events
-from retinue.runtime.records import children_of, events_of
+from retinue.runtime.records import events_of
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.flows.output_filter import FilterOutcome
 
@@ -91,11 +91,6 @@ class Turn:
             yield from (Binding(taken.route, name, value) for name, value in taken.inputs.items())
         for _, call, _ in self.calls:
             yield from (Binding(call.name, name, call.arguments[name]) for name in call.bound if name in call.arguments)
-
-
-def with_descendants(session: Session, runs: Sequence[Run]) -> list[Run]:
-    children = [child for its in children_of(session, runs) for child in its] if runs else []
-    return [*runs, *(with_descendants(session, children) if children else ())]
 
 
 def roots_in(session: Session, conversation_id: str) -> Sequence[Run]:
