@@ -192,3 +192,15 @@ def test_an_edit_to_a_green_agent_its_suite_or_its_skill_needs_a_green_run_again
     api.ok("updateSkill", id=skill, expectedRevision=1, body="Edited")
     assert "has changed" in refusal()
     assert (run_tests(), live_version(api, agent), publish(api, agent)["liveVersion"]) == ("PASSED", 2, 3)
+
+
+def test_a_hosts_key_must_be_one_that_can_check_a_token(api, make):
+    def site(**key):
+        named = {"kind": "host_jwt", "issuer": "shop", "audience": "chat", "claims": {"customer": "sub"}}
+        return {"state": {"customer": {"type": "subject", "set_by": ["host"]}}, "verifiers": {"site": named | key}}
+
+    agent = make(**site(algorithm="RS256", public_key="not a key"))
+    assert "RSA key" in only_failure(api, agent, "COMPLETE", "verifiers.site.public_key")
+    agent = edit(api, agent, **site(algorithm="HS256", secret="too-short-a-secret"))
+    assert "32 bytes" in only_failure(api, agent, "COMPLETE", "verifiers.site.secret")
+    publish(api, edit(api, agent, **site(algorithm="HS256", secret="long-enough-" * 3)))

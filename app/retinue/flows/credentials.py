@@ -1,10 +1,14 @@
 from retinue.catalog.secrets.store import reveal
-from retinue.core.db import Database
+from retinue.core.db import Database, Session
 from retinue.spec.environment import SecretRef
 
 
-async def open_credential(database: Database, credential: SecretRef | str) -> str:
+def read_credential(session: Session, credential: SecretRef | str) -> str:
     """Its value, without the line end that a pasted secret often has."""
     if isinstance(credential, SecretRef):
-        credential = await database.read(reveal, credential.secret, credential.version)
+        credential = reveal(session, credential.secret, credential.version)
     return credential.strip()
+
+
+async def open_credential(database: Database, credential: SecretRef | str) -> str:
+    return await database.read(read_credential, credential)

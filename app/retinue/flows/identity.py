@@ -1,5 +1,6 @@
 """The `host_jwt` check: the site that hosts the chat vouches for its visitor with a signed token."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -9,9 +10,12 @@ from sqlmodel import col
 from retinue.core import clock
 from retinue.core.canonical import Document, Json, json_hash
 from retinue.core.db import Database, Session
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.paths import format_path
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import unstorable
+from retinue.flows.credentials import read_credential
 from retinue.flows.identity_tables import SpentToken
+from retinue.spec.config import AgentConfig
 from retinue.spec.flows.verifiers import JwtVerifier
 from retinue.spec.units import length_of
 
@@ -68,6 +72,22 @@ def spend_token(session: Session, identity: Identity) -> None:
     ):
         raise _refused("has been used already")
     session.run(delete(SpentToken).where(col(SpentToken.expires_at) < now - _KEPT))
+
+
+def unusable_keys(session: Session, config: AgentConfig) -> Iterator[Problem]:
+    """Those with which no token could ever be checked. A secret that is missing is another check's to tell."""
+    for name, verifier in sorted(config.verifiers.items()):
+        if isinstance(verifier, JwtVerifier) and verifier.algorithm:
+            from retinue.flows.identity_signatures import pem_key, shared_key
+
+            try:
+                if verifier.secret:
+                    shared_key(read_credential(session, verifier.secret))
+                elif verifier.public_key:
+                    pem_key(verifier.algorithm, verifier.public_key)
+            except Refused as refused:
+                path = format_path(("verifiers", name, "secret" if verifier.secret else "public_key"))
+                yield from (Problem(p.code, p.message, path) for p in refused.problems if p.code is Code.NOT_READY)
 
 
 def _refused(cause: str) -> Refused:

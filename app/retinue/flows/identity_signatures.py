@@ -66,23 +66,30 @@ async def signed_claims(database: Database, verifier: JwtVerifier, algorithm: Jw
 
 async def _keys(database: Database, verifier: JwtVerifier, algorithm: JwtAlgorithm, kid: object) -> list[Key]:
     if algorithm is JwtAlgorithm.HS256 and verifier.secret:
-        secret = (await open_credential(database, verifier.secret)).encode()
-        if len(secret) < MIN_SECRET:
-            raise refusal(Code.NOT_READY, f"The verifier's secret is too short. HS256 needs {MIN_SECRET} bytes.")
-        try:
-            return [OctKey.import_key(secret)]
-        except _UNREADABLE:
-            raise refusal(Code.NOT_READY, "The verifier's secret is a PEM or SSH key, not a shared secret.") from None
+        return [shared_key(await open_credential(database, verifier.secret))]
     if verifier.public_key:
-        if key := public_key(algorithm, verifier.public_key.strip()):
-            return [key]
-        kind = "a P-256 key" if algorithm is JwtAlgorithm.ES256 else f"an RSA key of {MIN_RSA_BITS} bits or more"
-        raise refusal(Code.NOT_READY, f"The verifier's public_key must be {kind}, as PEM.")
+        return [pem_key(algorithm, verifier.public_key)]
     if verifier.jwks_url:
         published = await _published(database, verifier.jwks_url, kid)
         signing = (k for k in published if k.get("use", "sig") == "sig" and k.get("alg", algorithm) == algorithm)
         return [key for source in signing if (key := public_key(algorithm, source))]
     raise refusal(Code.NOT_READY, "The verifier needs a secret, a public_key or a jwks_url.")
+
+
+def shared_key(secret: str) -> Key:
+    if len(secret.encode()) < MIN_SECRET:
+        raise refusal(Code.NOT_READY, f"The verifier's secret is too short. HS256 needs {MIN_SECRET} bytes.")
+    try:
+        return OctKey.import_key(secret.encode())
+    except _UNREADABLE:
+        raise refusal(Code.NOT_READY, "The verifier's secret is a PEM or SSH key, not a shared secret.") from None
+
+
+def pem_key(algorithm: JwtAlgorithm, pem: str) -> Key:
+    if key := public_key(algorithm, pem.strip()):
+        return key
+    kind = "a P-256 key" if algorithm is JwtAlgorithm.ES256 else f"an RSA key of {MIN_RSA_BITS} bits or more"
+    raise refusal(Code.NOT_READY, f"The verifier's public_key must be {kind}, as PEM.")
 
 
 def public_key(algorithm: JwtAlgorithm, source: str | Document) -> Key | None:

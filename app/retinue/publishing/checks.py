@@ -7,6 +7,7 @@ from enum import StrEnum
 from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
+from retinue.flows.identity import unusable_keys
 from retinue.publishing.fixes import Fix, dropping_missing, selecting_available
 from retinue.publishing.sub_agents import AgentGraph
 from retinue.publishing.suites.green import why_not_green
@@ -67,7 +68,7 @@ def run_checks(session: Session, resolution: Resolution, config_hash: str, graph
     flow = [
         _check(CheckId.SUB_AGENTS, graph.problems_below(agent.id), first),
         _check(CheckId.CALLERS, graph.problems_above(agent.id)),
-        _check(CheckId.COMPLETE, incomplete_parts(config)),
+        _check(CheckId.COMPLETE, [*incomplete_parts(config), *unusable_keys(session, config)]),
         _check(CheckId.TRUSTED_BINDS, untrusted_binds(config)),
     ]
     # Readiness finds some of the same faults. Each is told once, by the check that knows most about it.
