@@ -8,15 +8,20 @@ from retinue.agents.heads import every_agent, find_agent
 from retinue.core.paging import MAX_PAGE
 from retinue.core.problems import Problem
 from retinue.documents.envelope import Declaration
+from retinue.documents.kinds.mcp_server import McpServerKind
+from retinue.documents.outcome import Action
 from retinue.documents.work import Work
 from retinue.resolver.resolution import assess_agents
 
 
 def readiness_warnings(work: Work, declared: Mapping[str, Declaration]) -> Iterator[Problem]:
-    """A blocker stops no save, so here it is a warning too."""
+    """A blocker stops no save, so here it is a warning too. A new server's tools are known only after the apply."""
+    created = (op.id for op in work.outcome.operations if (op.kind, op.action) == (McpServerKind.name, Action.CREATE))
+    unknown_yet = tuple(f'There is no tool "{server}__' for server in created)
     agents = [agent for name in declared if (agent := find_agent(work.session, work.actor, name))]
     for agent, assessment in zip(agents, assess_agents(work.session, agents), strict=True):
-        yield from map(declared[agent.id].locate, [*assessment.readiness.blockers, *assessment.readiness.warnings])
+        problems = [*assessment.readiness.blockers, *assessment.readiness.warnings]
+        yield from (declared[agent.id].locate(p) for p in problems if not p.message.startswith(unknown_yet))
 
 
 def first_blockers(work: Work) -> dict[str, Problem | None]:

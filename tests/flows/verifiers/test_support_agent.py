@@ -1,5 +1,8 @@
+import json
+
 from tests.support.client import data_of
-from tests.support.support_agent import SupportAgent
+from tests.support.installation import unique
+from tests.support.support_agent import FILES, SupportAgent
 
 SUPPORT = {"id": "support"}
 
@@ -29,3 +32,11 @@ def test_the_support_agent_of_the_docs_runs_end_to_end(installation, model_serve
     run = api.reply(run, "On weekdays.")
     assert (run["output"], data_of(run, "route_taken")[0]["route"]) == ("Yes, on weekdays.", "staff")
     assert api.ask(SUPPORT, target="HEAD")["agentVersion"] is None
+
+
+def test_a_plan_does_not_miss_the_tools_of_a_server_that_it_creates(api):
+    sources = [{"path": file.name, "text": file.read_text()} for file in sorted(FILES.glob("*.yaml"))]
+    text = json.dumps(sources).replace("shop__refund", "gone__refund").replace("shop", unique("shop"))
+    query = "query($sources: [SourceInput!]!) { planDocuments(input: {sources: $sources}) { warnings { message } } }"
+    warnings = [warning["message"] for warning in api.query(query, sources=json.loads(text))["warnings"]]
+    assert [message for message in warnings if "no tool" in message] == ['There is no tool "gone__refund".']
