@@ -1,6 +1,6 @@
 """What a flow needs from the installation, and what its model is told about it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from sqlmodel import col, select
 
@@ -63,11 +63,14 @@ def model_named(name: str, catalog: Catalog, readiness: Readiness) -> ResolvedMo
     return resolve_model(AgentConfig.model_validate({"model": name}), catalog, readiness)
 
 
-def check_flow(session: Session, access: Access, model: ResolvedModel | None, readiness: Readiness) -> None:
-    config, found = access.config, references_in_use(access.config)
-    named = {reference.name for reference in found if reference.kind is ReferenceKind.AGENT}
-    agents = session.exec(_AGENTS.where(col(AgentRow.id).in_(named))).all() if named else ()
-    for reference in found:
+def existing_sub_agents(session: Session, configs: Iterable[AgentConfig]) -> Collection[str]:
+    named = {found.name for config in configs if config.routes for found in references(config, ReferenceKind.AGENT)}
+    return set(session.exec(_AGENTS.where(col(AgentRow.id).in_(named)))) if named else ()
+
+
+def check_flow(access: Access, agents: Collection[str], model: ResolvedModel | None, readiness: Readiness) -> None:
+    config = access.config
+    for reference in references_in_use(config):
         if problem := obstacle(access, reference, agents):
             readiness.block(problem.code, problem.message, format_path(reference.path))
     for name, verifier in sorted(config.verifiers.items()):

@@ -1,5 +1,5 @@
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -21,7 +21,7 @@ from retinue.core.problems import Code, refusal
 from retinue.resolver import extensions
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
-from retinue.resolver.flow import check_flow
+from retinue.resolver.flow import check_flow, existing_sub_agents
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
 from retinue.resolver.memory import check_memory, memory_tool_names
 from retinue.resolver.models import ResolvedModel, resolve_model
@@ -142,6 +142,7 @@ def assess(
     grants: Grants,
     ceiling: Offer | None = None,
     agent_key: int | None = None,
+    sub_agents: Collection[str] | None = None,
 ) -> Assessment:
     readiness = Readiness()
     model = resolve_model(config, catalog, readiness)
@@ -150,7 +151,7 @@ def assess(
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
     check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)
-    check_flow(session, access, model, readiness)
+    check_flow(access, existing_sub_agents(session, [config]) if sub_agents is None else sub_agents, model, readiness)
     for check in extensions.CHECKS:
         check(session, config, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
@@ -158,10 +159,11 @@ def assess(
 
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """Two queries, however many agents there are."""
+    """Three queries at most, however many agents there are."""
     catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
+    named = existing_sub_agents(session, (agent.stored.config for agent in agents))
     return [
-        assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], agent_key=a.key)
+        assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], None, a.key, named)
         for a in agents
     ]
 

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from sqlalchemy import event
 
 from retinue import wiring
 from retinue.agents.lifecycle import footprint
@@ -9,7 +10,7 @@ from retinue.flows.inspection import flow_status
 from retinue.flows.store import write_state
 from retinue.resolver.impact import CatalogKind, used_by
 from retinue.resolver.instructions import joined
-from retinue.resolver.resolution import Selection, resolve
+from retinue.resolver.resolution import Selection, assess_agents, resolve
 from retinue.runtime.script import Script, ScriptedResult
 from retinue.spec.patch import Patch, leaves
 from tests.support.model_server import ModelServer
@@ -252,3 +253,14 @@ def test_an_override_neither_reads_a_slot_nor_steers_a_verifier(desk):
         overridden(plain, "state.customer.id")
     with pytest.raises(Refused, match="a verifier's tool"):
         overridden(verifying, {"const": "C-2"})
+
+
+def test_the_readiness_of_many_routing_agents_takes_no_more_queries_than_that_of_one(desk):
+    agents, queries = [front_desk(desk), front_desk(desk), desk.agent(routes={"lost": {"agent": "nobody"}})], []
+    with desk.here.database.reading() as session:
+        assert [found.readiness.ready for found in assess_agents(session, agents)] == [True, True, False]
+        event.listen(session.connection(), "before_cursor_execute", lambda *arguments: queries.append(arguments))
+        assess_agents(session, agents[:1])
+        for_one = len(queries)
+        assess_agents(session, agents)
+    assert len(queries) == 2 * for_one
