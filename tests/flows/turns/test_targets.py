@@ -4,6 +4,7 @@ import pytest
 
 from retinue.agents.saving import create_agent
 from retinue.catalog.providers.setup import change_model
+from retinue.flows.notices.webhooks import create_webhook
 from retinue.flows.subagents import NO_ANSWER
 from retinue.runtime.children import MAX_DEPTH
 from retinue.runtime.pauses import expire_pause
@@ -12,6 +13,7 @@ from retinue.spec.flows.output_filter import WITHHELD
 from retinue.spec.patch import Patch, leaves
 from tests.support.installation import eventually
 from tests.support.remote_agent import RemoteAgent
+from tests.support.site import serving
 
 RESULT = {"type": "object", "properties": {"done": {"type": "boolean"}}, "required": ["done"]}
 STATE = {"order": {"type": "string", "set_by": ["llm", "host"]}}
@@ -252,3 +254,45 @@ def test_a_subagents_tool_vouches_for_what_the_task_named(desk, model_server, to
     model_server.reply("A-1 is refunded.")
     run = desk.ask(agent, script=Script((ScriptedResult("shop__orders", "A-1"),)))
     assert run.output == ("A-1 is refunded." if passes else WITHHELD)
+
+
+def test_a_subagents_verifier_asks_the_visitor_and_writes_only_its_own_slots(desk, model_server):
+    code = {"kind": "mcp_code", "connector": "shop", "send_tool": "write_note", "check_tool": "echo", "input": "text"}
+    worker = verifying(desk, code | {"email_slot": "email", "writes": {"customer": "input.email"}})
+    model_server.call("forward_request")
+    model_server.reply("", calls=[("set_email", {"value": "me@example.com"}), ("verify_it", {})])
+    run = desk.ask(router(desk, {"agent": worker.id}, state=STATE))
+    assert (desk.pause(run).kind, desk.pause(run).only_for) == ("secure_input", run.user_id)
+    run = desk.answer(desk.answer(run, text="MARK-wrong"), text='{"valid": true, "MARK": 1}')
+
+    (child,) = desk.children(run)
+    write = desk.events(child, "state_written")[-1]
+    assert (write["writer"], write["values"]) == ("verifier:it", {"customer": "me@example.com"})
+    assert (run.status, desk.events(run, "state_written")) == ("succeeded", [])
+    assert [name for name, _ in desk.take_calls()] == ["write_note", "echo", "echo"]
+    assert not any("MARK" in request.text for request in model_server.requests)
+
+
+def test_a_loop_runs_out_of_seconds(desk, model_server, advance):
+    roles = {"worker": desk.agent().id, "critic": desk.agent().id}
+    model_server.call("forward_request")
+    held = model_server.hold("Draft 1")
+    run = desk.start(router(desk, {"loop": roles | {"budget": {"seconds": 20}}}))
+    eventually(lambda: len(model_server.requests) == 2)
+    advance(seconds=20)
+    held.set()
+
+    ended = returned(desk, desk.settled(run))
+    assert (ended["status"], ended["result"], "20 seconds" in ended["reason"]) == ("exhausted", "Draft 1", True)
+    assert len(desk.children(run)) == 1
+
+
+def test_a_handoffs_notice_reaches_its_webhook_without_the_question(desk, model_server):
+    with serving() as site:
+        desk.write(create_webhook, "slack", f"{site.url}/slack", "Billing")
+        model_server.call("request_human", question="MARK-question")
+        run = desk.ask(router(desk, {"human": {"notify": ["slack"], "inbox": "Billing"}}))
+        eventually(lambda: site.requests)
+    body = site.requests[0].body.decode()
+    assert ("is waiting for a person (Billing)" in body, "MARK" in body) == (True, False)
+    assert desk.answer(run, text="Yes.").status == "succeeded"
