@@ -173,6 +173,16 @@ def test_two_runs_are_compared_case_by_case_with_cost_and_time(api, agent, model
     assert float(compared["after"]["cost"]) == 0.072
 
 
+def test_a_sub_agents_cost_counts_once(api, agent, model, model_server):
+    prices = {"inputPrice": "1000", "outputPrice": "1000"}
+    api.ok("updateModel", id=model["provider"], expectedRevision=1, model=model["id"], **prices)
+    parent = publishable(api, model, routes={"on": {"agent": agent["id"]}})
+    save_cases(api, parent, case("Routes", route="on"))
+    model_server.call("forward_request")
+    run = run_suite(api, parent)
+    assert (run["status"], run["tokens"], float(run["cost"])) == ("PASSED", 3 * 18, 0.054)
+
+
 def test_the_command_exits_with_1_on_a_failure_and_writes_junit(shared, api, agent, tmp_path):
     odd = '<b>&"\x1b[31m]]>'
     save_cases(api, agent, GREETS, case(odd, contains=odd))

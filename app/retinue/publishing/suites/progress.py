@@ -169,9 +169,12 @@ def _settle(session: Session, run: SuiteRun, result: CaseResult) -> None:
     """Stop what the case has left unfinished, and add up what it spent."""
     roots = roots_in(session, result.conversation_id) if result.conversation_id else []
     for spender in with_descendants(session, roots):
-        if spender.finished_at is None and spender.parent_id is None:
-            cancel_child(session, spender.id)
-        _charge(run, result, spender.input_tokens + spender.output_tokens, spender.micro_dollars)
+        in_parents_cost = spender.parent_id and spender.finished_at
+        cost = None if in_parents_cost else spender.micro_dollars
+        _charge(run, result, spender.input_tokens + spender.output_tokens, cost)
+    for root in roots:
+        if root.finished_at is None:
+            cancel_child(session, root.id)
 
 
 def _charge(run: SuiteRun, result: CaseResult, tokens: int, micro_dollars: int | None) -> None:
