@@ -3,7 +3,10 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+from retinue.core.problems import Refused
+from retinue.documents.envelope import read_document
 from tests.bench.timing import Connection
 
 NOUN = "documents"
@@ -33,8 +36,13 @@ def shapes():
 
 
 def report(server):
-    print("\n| 8 MiB, ms | Result | Its plan | The slowest other request |\n| --- | --- | --- | --- |")
+    print("\n| 8 MiB, ms | Result | Reading it | Its whole plan | The slowest other request |\n" + "| --- " * 5 + "|")
+    server.api.query(PLAN, text="name: To warm up")
     for name, text in shapes().items():
+        start = time.perf_counter()
+        with suppress(Refused):
+            read_document(text)
+        reading = time.perf_counter() - start
         planner, other, slowest = Connection(server), Connection(server), 0
         body = json.dumps({"query": PLAN, "variables": {"text": text}})
         with ThreadPoolExecutor(1) as pool:
@@ -47,4 +55,7 @@ def report(server):
                 time.sleep(0.02)
         payload, end = planned.result()
         result = payload["found"][0]["code"] if payload["found"] else "Planned"
-        print(f"| {name} | {result} | {(end - start) * 1000:,.0f} | {slowest * 1000:,.0f} |", flush=True)
+        print(
+            f"| {name} | {result} | {reading * 1000:,.0f} | {(end - start) * 1000:,.0f} | {slowest * 1000:,.0f} |",
+            flush=True,
+        )

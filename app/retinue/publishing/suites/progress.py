@@ -19,12 +19,13 @@ from retinue.publishing.suites.model import Case, Suite, name_key
 from retinue.publishing.suites.results import Check, Judgement, get_suite_run
 from retinue.publishing.suites.store import suite_of
 from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun, SuiteRunStatus
-from retinue.publishing.suites.turns import roots_in, with_descendants
+from retinue.publishing.suites.turns import roots_in
 from retinue.resolver.contents import contents_of
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.runtime.children import cancel_child
 from retinue.runtime.events import Message
 from retinue.runtime.presence import living_processes
+from retinue.runtime.records import with_descendants
 
 
 class Ended(Exception):
@@ -168,9 +169,12 @@ def _settle(session: Session, run: SuiteRun, result: CaseResult) -> None:
     """Stop what the case has left unfinished, and add up what it spent."""
     roots = roots_in(session, result.conversation_id) if result.conversation_id else []
     for spender in with_descendants(session, roots):
-        if spender.finished_at is None and spender.parent_id is None:
-            cancel_child(session, spender.id)
-        _charge(run, result, spender.input_tokens + spender.output_tokens, spender.micro_dollars)
+        in_parents_cost = spender.parent_id and spender.finished_at
+        cost = None if in_parents_cost else spender.micro_dollars
+        _charge(run, result, spender.input_tokens + spender.output_tokens, cost)
+    for root in roots:
+        if root.finished_at is None:
+            cancel_child(session, root.id)
 
 
 def _charge(run: SuiteRun, result: CaseResult, tokens: int, micro_dollars: int | None) -> None:
