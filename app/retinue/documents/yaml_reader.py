@@ -52,7 +52,7 @@ def is_plain_text(text: str) -> bool:
 class Parsed:
     value: Document
     source: str | None
-    _marks: dict[int, dict[str | int, Any]]  # By the id of each map and list, where its entries begin.
+    _marks: dict[int, dict[str | int, Position]]  # By the id of each map and list, where its entries begin.
 
     def position(self, path: Path) -> tuple[int, Position]:
         """How many of the path's steps the text has, and where the last of them is."""
@@ -61,7 +61,7 @@ class Parsed:
         for step in path:
             if (mark := self._marks.get(id(value), {}).get(step)) is None:
                 break
-            value, found, position = value[step], found + 1, (mark.line + 1, mark.column + 1)
+            value, found, position = value[step], found + 1, mark
         return found, position
 
     def locate(self, problem: Problem, within: Path = ()) -> Problem:
@@ -75,9 +75,14 @@ def read_yaml(text: str, source: str | None = None) -> Parsed:
     return Parsed(reader.read(), source, reader.marks)
 
 
+def _position(event: Any) -> Position:
+    mark = event.start_mark
+    return mark.line + 1, mark.column + 1
+
+
 class _Reader:
     def __init__(self, text: str, source: str | None) -> None:
-        self.marks: dict[int, dict[str | int, Any]] = {}
+        self.marks: dict[int, dict[str | int, Position]] = {}
         self._text, self._source = text, source
         self._path: list[str | int] = []
         self._values = 0
@@ -135,7 +140,7 @@ class _Reader:
         items: list[Json] = []
         marks = self.marks[id(items)] = {}
         while type(event := self._next()) is not yaml.SequenceEndEvent:
-            marks[len(items)] = event.start_mark
+            marks[len(items)] = _position(event)
             self._path.append(len(items))
             items.append(self._node(event))
             self._path.pop()
@@ -150,14 +155,14 @@ class _Reader:
                 raise self._at(event, "A key must be text. Put it in quotes.")
             self._path.append(key)
             if key in entries:
-                raise self._at(event, f"This duplicate key is on line {marks[key].line + 1} already.")
+                raise self._at(event, f"This duplicate key is on line {marks[key][0]} already.")
             if key in RESERVED_KEYS:
                 raise self._at(event, reserved_key(key))
             if key.startswith(_SLIPPED_KEY) and not event.style and (slip := self._slip(event.start_mark)):
                 raise self._at(event, slip)
             if key == "<<" and not event.style:
                 raise self._at(event, "A merge key (<<) is not allowed. Write the values out.")
-            marks[key] = event.start_mark
+            marks[key] = _position(event)
             entries[key] = self._node(self._next())
             self._path.pop()
         return entries
@@ -199,7 +204,8 @@ class _Reader:
                 self._in_double_quotes[ord(char)] = json.loads(f'"{written}"')
             return self._stand_ins[written]
 
-        return _MISREAD.sub(stand_in, text)
+        may_have_any = not text.isascii() or "\\u" in text or "\x7f" in text  # Far quicker than the pattern.
+        return _MISREAD.sub(stand_in, text) if may_have_any else text
 
     def _syntax(self, error: yaml.MarkedYAMLError) -> Refused:
         mark: Any = error.problem_mark or error.context_mark
@@ -221,7 +227,7 @@ class _Reader:
         return next((message for pattern, message in _SLIPS.items() if re.search(pattern, line)), None)
 
     def _at(self, event: Any, message: str, code: Code = Code.INVALID) -> Refused:
-        return self._refusal(message, (event.start_mark.line + 1, event.start_mark.column + 1), code)
+        return self._refusal(message, _position(event), code)
 
     def _refusal(self, message: str, position: Position, code: Code = Code.INVALID) -> Refused:
         return Refused(Problem(code, message, format_path(self._path) or None, self._source, *position))
