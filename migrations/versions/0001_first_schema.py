@@ -380,6 +380,7 @@ def upgrade() -> None:
         "conversations",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("entry", sa.String(), nullable=True),
         sa.Column("agent_key", sa.Integer(), nullable=True),
         sa.Column("title", sa.String(), nullable=False),
         sa.Column("overrides", sa.JSON(), nullable=False),
@@ -389,7 +390,6 @@ def upgrade() -> None:
         sa.Column("last_run", sa.Integer(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_conversations_agent_key")),
-        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_conversations_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_conversations")),
     )
     with op.batch_alter_table("conversations", schema=None) as batch_op:
@@ -624,7 +624,10 @@ def upgrade() -> None:
         sa.Column("conversation_id", sa.String(), nullable=False),
         sa.Column("parent_id", sa.String(), nullable=True),
         sa.Column("agent_key", sa.Integer(), nullable=True),
+        sa.Column("version", sa.Integer(), nullable=True),
         sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("entry", sa.String(), nullable=True),
+        sa.Column("key_id", sa.String(), nullable=True),
         sa.Column("started_by", sa.String(), nullable=False),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("message", sa.String(), nullable=False),
@@ -652,7 +655,6 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_runs_agent_key")),
         sa.ForeignKeyConstraint(["conversation_id"], ["conversations.id"], name=op.f("fk_runs_conversation_id")),
-        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_runs_user_id")),
         sa.PrimaryKeyConstraint("number", name=op.f("pk_runs")),
         sa.UniqueConstraint("id", name=op.f("uq_runs_id")),
     )

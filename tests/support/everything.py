@@ -43,6 +43,16 @@ def every_field(model, folder):
         "mcp": {"mode": "selected", "allowed": ["orders"], "disabled": ["mail"], "required": ["orders"]},
         "memory": {"mode": "read_only", "read_spaces": ["shared:team"], "write_space": "shared:team", "required": True},
         "context": {"history": "inherit"},
+        "profile": {
+            "display": "Every One",
+            "avatar": "🙂",
+            "color": "#aa3300",
+            "role": "engineer",
+            "title": "Head of All",
+            "summary": AWKWARD,
+            "reports_to": "general",
+            "mention_patterns": ["(?i)every,? one"],
+        },
         "environment": {
             "project": "orchard",
             "profile": "sandbox",
@@ -144,6 +154,13 @@ def every_flow_field(model):
         "publish": {
             "output_filter": {"patterns": {"order": r"A-\d+"}, "action": "redact"},
             "require_passing_tests": True,
+            "origins": ["https://shop.example"],
+            "idle_ttl": "5m",
+            "voice": {"input": True, "output": True, "transcription_model": model, "speech_model": model, "voice": "x"},
+            "a2a": {"enabled": True, "skills": [{"id": "a", "name": "A", "description": "Does A", "tags": ["t"]}]},
+            "rate_limits": {"visitor": {"max": 2, "per": "1m"}, "ip": {"max": 3, "per": "2m"}},
+            "retention_days": 7,
+            "audit_retention_days": 70,
         },
     }
 

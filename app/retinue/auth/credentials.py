@@ -12,6 +12,7 @@ from retinue.core.actor import PERMISSIONS, Actor, Role
 from retinue.core.canonical import text_hash
 from retinue.core.db import Session
 from retinue.core.ids import new_id
+from retinue.core.problems import Code, refusal
 
 LIFETIMES = {CredentialKind.LINK: timedelta(hours=1), CredentialKind.COOKIE: timedelta(days=30)}
 
@@ -66,6 +67,15 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
     permissions = PERMISSIONS[role] & PERMISSIONS[Role(user_role)]
     shown_role = role if permissions == PERMISSIONS[role] else Role(user_role)
     return Actor(user_id, name, shown_role, permissions, token_name and f"token {token_name}")
+
+
+def find_key(session: Session, secret: str, scope: KeyScope) -> Credential | None:
+    return session.scalars(select(Credential).filter_by(hash=text_hash(secret), scope=scope)).first()
+
+
+def require_key(session: Session, key_id: str) -> None:
+    if session.get(Credential, key_id) is None:
+        raise refusal(Code.FORBIDDEN, "The key that began this run has been revoked.")
 
 
 def withdraw(session: Session, secret: str) -> bool:

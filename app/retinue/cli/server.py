@@ -54,6 +54,7 @@ def serve(
             create_app(settings, database, url),
             log_config=None,
             access_log=False,
+            proxy_headers=False,  # The app reads them, by its own setting.
             lifespan="on",
             timeout_graceful_shutdown=2,
         )

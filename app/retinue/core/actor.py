@@ -28,6 +28,22 @@ PERMISSIONS: dict[Role, frozenset[Permission]] = {
 }
 
 
+class Entry(StrEnum):
+    """How a run came about that no user began."""
+
+    WIDGET = "widget"
+    A2A = "a2a"
+    OPENAI = "openai"
+    CHANNEL = "channel"
+    HEARTBEAT = "heartbeat"
+    TASK = "task"
+
+    @property
+    def is_public(self) -> bool:
+        """Such a run, and every run below it, needs a live version and writes no memory."""
+        return self not in (Entry.HEARTBEAT, Entry.TASK)
+
+
 @dataclass(frozen=True, slots=True)
 class Actor:
     """Who is acting: a user, perhaps through a token that narrows what they may do, or an agent through its key."""
@@ -38,6 +54,12 @@ class Actor:
     permissions: frozenset[Permission]
     via: str | None = None
     agent_key: int | None = None  # For an agent, which has no role's permissions, and a `user_id` of no user.
+    entry: Entry | None = None
+    key_id: str | None = None  # The credential that let it in at that entry.
+
+    @property
+    def is_public(self) -> bool:
+        return self.entry is not None and self.entry.is_public
 
     @property
     def label(self) -> str:
@@ -51,3 +73,8 @@ class Actor:
             if self.agent_key:
                 raise refusal(Code.FORBIDDEN, f"An agent's key may not {permission}.")
             raise refusal(Code.FORBIDDEN, f"Your role ({self.role}) may not {permission}.")
+
+
+def entering(entry: Entry, caller_id: str, name: str, key_id: str | None = None) -> Actor:
+    """The runtime's own authority, while it works for someone who is no user. No request ever gets this actor."""
+    return Actor(caller_id, name, Role.EDITOR, PERMISSIONS[Role.EDITOR], entry=entry, key_id=key_id)

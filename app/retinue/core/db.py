@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlmodel
-from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event, make_url
+from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event, func, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DataError
 
@@ -37,6 +37,11 @@ class Session(sqlmodel.Session):
         """Execute without the ORM's bookkeeping, which costs more than a simple query does."""
         self.flush()
         return self.connection().execute(statement, parameters)
+
+    def take_turns(self, name: str) -> None:
+        """Wait for any other transaction that has called this with that name. SQLite's writers take turns anyway."""
+        if not self.database.is_sqlite:
+            self.run(sqlmodel.select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
 
     def insert_new(self, row: sqlmodel.SQLModel) -> tuple[Any, ...] | None:
         """Insert the row and return its key, unless a unique index holds its like. Waits for a concurrent twin."""

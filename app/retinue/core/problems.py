@@ -18,6 +18,20 @@ class Code(StrEnum):
     LIMIT_EXCEEDED = "LIMIT_EXCEEDED"
 
 
+STATUS = {
+    Code.INVALID: 400,
+    Code.FORBIDDEN: 403,
+    Code.NOT_FOUND: 404,
+    Code.CONFLICT: 409,
+    Code.IN_USE: 409,
+    Code.PRECONDITION_REQUIRED: 428,
+    Code.NOT_READY: 409,
+    Code.MISSING_REFERENCE: 409,
+    Code.UNAVAILABLE: 502,
+    Code.LIMIT_EXCEEDED: 413,
+}
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     code: Code
@@ -47,6 +61,14 @@ class Refused(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+class TryLater(Refused):
+    """A limit that time lifts."""
+
+    def __init__(self, problem: Problem, seconds: int) -> None:
+        super().__init__(problem)
+        self.seconds = seconds
 
 
 def refusal(code: Code, message: str, path: str | None = None) -> Refused:

@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import Annotated
 
 import platformdirs
-from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, IPvAnyNetwork, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from retinue.core.problems import Code, Problem, Refused
@@ -48,6 +48,11 @@ class Settings(BaseSettings):
         default=[],
         description="Hosts that agents may reach although their addresses are not public, as `host` or `host:port`, "
         "separated by commas. By default none.",
+    )
+    trusted_proxies: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_split_hosts)] = Field(
+        default=[],
+        description="The addresses or networks of reverse proxies, separated by commas. `X-Forwarded-For` counts only "
+        "from these. By default none.",
     )
     url: HttpUrl | None = Field(default=None, description="The server that commands talk to, like `--url`.")
     token: SecretStr | None = Field(default=None, description="The API token for that server.")

@@ -38,7 +38,7 @@ class _Checked:
 
 async def start_for(database: Database, actor: Actor, request: RunRequest, visitor: Visitor, launcher: Launcher) -> Run:
     """A token is spent in the transaction that accepts the run, so a refusal of either leaves nothing behind."""
-    checked, network = None, None if visitor.ip is None else _network(visitor.ip)
+    checked, network = None, None if visitor.ip is None else network_of(visitor.ip)
     if visitor.token is not None:
         # Which config runs depends on the conversation, the draft and the live version. Only accepting knows.
         config = await database.rehearse(lambda session: _config_of(start_run(session, actor, request, launcher)))
@@ -62,7 +62,7 @@ def address_of(session: Session, run_id: str) -> str | None:
     return session.exec(select(Step.data).where(Step.run_id == run_id, Step.key == _ADDRESS)).first()
 
 
-def _network(text: str) -> str:
+def network_of(text: str) -> str:
     try:
         address = ip_address(text.strip())
     except ValueError:

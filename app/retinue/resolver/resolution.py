@@ -248,7 +248,9 @@ def _base(
     if selection.revision is not None and selection.revision < agent.revision:
         earlier = get_revision(session, agent, selection.revision)
         agent = replace(agent, revision=earlier.number, stored=earlier.stored)
-    version = None if selection.draft else targeted_version(session, agent, selection.target)
+    needs_live = actor.is_public and not isinstance(selection.target, int)
+    target = RunTarget.LIVE if needs_live else selection.target
+    version = None if selection.draft and not needs_live else targeted_version(session, agent, target)
     layers = [(ValueSource.AGENT, Patch(leaves((version or agent).stored.fields)))]
     if version:
         return agent, version, version.stored.config, PinnedFiles(session, version), layers

@@ -5,8 +5,10 @@ from dataclasses import astuple, dataclass, replace
 from typing import Annotated, Protocol
 
 from pydantic import Field
+from sqlmodel import select
 
-from retinue.agents.heads import Lock, agents_by_key
+from retinue.agents.heads import Lock, SavedAgent, agents_by_key
+from retinue.agents.versions import RunTarget, Target, get_version
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -104,7 +106,9 @@ def check_message(message: str) -> None:
 
 def new_conversation(actor: Actor, message: str) -> Conversation:
     title = " ".join(message[:400].split())[:100]
-    return Conversation(id=new_id("conv"), user_id=actor.user_id, agent_key=None, title=title, updated_at=clock.now())
+    return Conversation(
+        id=new_id("conv"), user_id=actor.user_id, entry=actor.entry, agent_key=None, title=title, updated_at=clock.now()
+    )
 
 
 def add_run(
@@ -126,7 +130,7 @@ def add_run(
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = None if options.script else own_label(snapshot)
+    label = None if options.script or actor.is_public else own_label(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
@@ -141,7 +145,10 @@ def add_run(
         conversation_id=conversation.id,
         parent_id=parent.id if parent else None,
         agent_key=conversation.agent_key,
+        version=snapshot.version,
         user_id=actor.user_id,
+        entry=actor.entry,
+        key_id=actor.key_id,
         started_by=parent.started_by if parent else actor.label,
         status=RunStatus.QUEUED,
         message=message,
@@ -200,6 +207,8 @@ def accept_run(
 
 def _continue(session: Session, actor: Actor, conversation: Conversation, selection: Selection) -> Resolution:
     """Resolve the next run. Another agent than the last starts without its overrides."""
+    if actor.is_public and conversation.user_id != actor.user_id:
+        raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation.id}".', "conversation_id")
     if conversation.user_id != actor.user_id or conversation.delegated:
         raise refusal(Code.FORBIDDEN, "Only the person who began a conversation can continue it.", "conversation_id")
     (current,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
@@ -212,7 +221,15 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
     stays = (
         selection.agent_id == current.id if current else conversation.agent_key is None and selection.agent_id is None
     )
+    if actor.is_public and current and stays:
+        selection = replace(selection, target=_version_so_far(session, current, conversation))
     kept = Patch.from_json(conversation.overrides).edits if stays else {}
     overrides = Patch(kept | selection.conversation_overrides.edits)
     conversation.overrides = overrides.to_json()
     return resolve(session, actor, replace(selection, conversation_overrides=overrides), Lock.KEEP)
+
+
+def _version_so_far(session: Session, agent: SavedAgent, conversation: Conversation) -> Target:
+    """A public conversation stays on its version, unless a rollback has withdrawn that."""
+    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).one()
+    return RunTarget.LIVE if number is None or get_version(session, agent, number).withdrawn_at else number

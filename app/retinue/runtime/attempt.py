@@ -8,6 +8,7 @@ from typing import Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
 from sqlalchemy import bindparam
 from sqlmodel import select
 
+from retinue.auth.credentials import require_key
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
 from retinue.core import clock
@@ -72,6 +73,11 @@ class Attempt:
         if key not in self.steps:
             await self.write(journal.store_step, key, data, payload)
             self.steps[key] = data
+
+    async def check_key(self) -> None:
+        """Before each effect."""
+        if self.run.key_id:
+            await self.read(require_key, self.run.key_id)
 
     async def suspend(self) -> NoReturn:
         """After a pause is stored. The runner sees that the attempt is over, and cancels this."""

@@ -8,7 +8,7 @@ from sqlmodel import select
 
 from retinue.auth.users import actor_of
 from retinue.core import clock
-from retinue.core.actor import Actor, Permission
+from retinue.core.actor import Actor, Entry, Permission, entering
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -28,6 +28,8 @@ _NAMED = 20
 
 def acting_for(session: Session, run: Run) -> Actor:
     """Whoever began the run, with the role that they have now."""
+    if run.entry:
+        return entering(Entry(run.entry), run.user_id, run.started_by, run.key_id)
     actor = actor_of(session, run.user_id)
     actor.require(Permission.EDIT)
     return actor

@@ -38,7 +38,7 @@ def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
 
 class Feed:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
         self._watchers: dict[asyncio.Future[Progress], tuple[str, Callable[[Progress], bool]]] = {}
         self._woken = asyncio.Event()
         self._poller: asyncio.Task[None] | None = None
@@ -64,10 +64,10 @@ class Feed:
 
     async def follow(self, actor: Actor, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
         """The events after that sequence number, as they are stored, until the run has ended."""
-        await self._database.read(get_run, actor, run_id)
+        await self.database.read(get_run, actor, run_id)
         while True:
             progress = await self.until(run_id, _is_past(after))
-            if events := await self._database.read(events_after, run_id, after):
+            if events := await self.database.read(events_after, run_id, after):
                 after = events[-1].sequence
                 yield events
             if progress.finished:
@@ -79,7 +79,7 @@ class Feed:
             # One who begins to watch during the read must not be given what was true before.
             watchers = dict(self._watchers)
             try:
-                found = await self._database.read(_progress, {run_id for run_id, _ in watchers.values()})
+                found = await self.database.read(_progress, {run_id for run_id, _ in watchers.values()})
             except Exception:
                 log.exception("Could not look for new events")
                 found = {}

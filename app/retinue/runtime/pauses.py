@@ -105,6 +105,8 @@ def answer_pause(
 ) -> Pause:
     actor.require(Permission.RESPOND)
     pause = _locked(session, pause_id)
+    if actor.is_public and not may_answer(actor, pause):
+        raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
     if not may_answer(actor, pause):
         raise refusal(Code.FORBIDDEN, "Only the person whose conversation this is can answer.", "id")
     given = read_answer(session, pause, approve, answer)
@@ -120,7 +122,7 @@ def answer_pause(
 def may_answer(actor: Actor, pause: Pause) -> bool:
     if pause.only_for:
         return pause.only_for == actor.user_id and actor.may(Permission.EDIT)
-    return actor.may(Permission.RESPOND)
+    return actor.may(Permission.RESPOND) and actor.entry is None
 
 
 def overdue_pauses(session: Session) -> Sequence[str]:

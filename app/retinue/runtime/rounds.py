@@ -58,6 +58,7 @@ async def answer_round(
         attempt.check_tokens(0)
         return _RESPONSE.validate_python(attempt.steps[key])
     attempt.check_tokens(1)
+    await attempt.check_key()
     response = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
     message = metered(attempt.snapshot.model, attempt.instructions, messages, response)
     if attempt.screen and (screened := attempt.screen(message.text)) != message.text:

@@ -24,7 +24,8 @@ class Conversation(SQLModel, table=True):
     __table_args__ = (Index("ix_conversations_recent", "user_id", "agent_key", "last_run"),)
 
     id: str = Field(primary_key=True)
-    user_id: str = Field(foreign_key="users.id")
+    user_id: str  # Or a caller's, if it has an entry.
+    entry: str | None = None
     agent_key: int | None = Field(foreign_key="agents.key")  # Of its latest run.
     title: str
     overrides: Document = Field(default={}, sa_type=JsonColumn)
@@ -48,7 +49,10 @@ class Run(SQLModel, table=True):
     conversation_id: str = Field(foreign_key="conversations.id")
     parent_id: str | None = Field(default=None, index=True)
     agent_key: int | None = Field(foreign_key="agents.key")
-    user_id: str = Field(foreign_key="users.id")
+    version: int | None = None
+    user_id: str  # Or a caller's, if it has an entry.
+    entry: str | None = None
+    key_id: str | None = None  # The credential that let its caller in.
     started_by: str
     status: str
     message: str

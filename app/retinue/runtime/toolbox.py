@@ -62,6 +62,7 @@ class Toolbox:
     async def _carry_out(self, key: str, name: str, arguments_json: str) -> None:
         attempt, own, refused, kept = self._attempt, self._own.get(name), False, None
         arguments: Document = {}
+        await attempt.check_key()
         self._reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
         try:
             arguments = _parse(arguments_json)

@@ -14,11 +14,13 @@ from retinue.spec.context import ContextPolicy
 from retinue.spec.environment import Environment
 from retinue.spec.flows.names import MAX_DECLARED, Declared, FlowName
 from retinue.spec.flows.routes import Route
-from retinue.spec.flows.sections import Finish, PublishPolicy, RouterPolicy, ScopePolicy
+from retinue.spec.flows.sections import Finish, RouterPolicy, ScopePolicy
 from retinue.spec.flows.slots import Slot
 from retinue.spec.flows.verifiers import Verifier, forbidden_writes
 from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
+from retinue.spec.profile import Profile
+from retinue.spec.publishing import PublishPolicy
 from retinue.spec.units import MAX_ENTRIES
 from retinue.spec.views import View
 from retinue.spec.workspace import FILES_EDITOR, InstructionFile, Workspace, distinct_paths
@@ -69,6 +71,7 @@ class AgentConfig(Section):
         description="Files whose text follows the system prompt, in this order. The first is the entry file.",
     )
     workspace: Workspace = section_field(Workspace, "Where the instruction files are kept.")
+    profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
     budget: Budget = section_field(Budget, "What one run may use.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
@@ -92,7 +95,7 @@ class AgentConfig(Section):
         description="Where a request may go, by name. Each has a gate and one target.",
     )
     finish: Finish = section_field(Finish, "What it returns as a sub-agent.")
-    publish: PublishPolicy = section_field(PublishPolicy, "Its output filter, and what publishing needs.")
+    publish: PublishPolicy = section_field(PublishPolicy, "What holds when it meets the public.")
     metadata: Annotated[dict[str, JsonValue], Editor(Tab.ADVANCED, Control.JSON, "Your own data")] = Field(
         default={}, title="Metadata", description="A JSON object that Retinue keeps and never interprets."
     )

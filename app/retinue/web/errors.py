@@ -2,21 +2,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from retinue.core.problems import Code, Problem, Refused
+from retinue.core.problems import STATUS, Code, Problem, Refused
 from retinue.web.visit import Visit
-
-STATUS = {
-    Code.INVALID: 400,
-    Code.FORBIDDEN: 403,
-    Code.NOT_FOUND: 404,
-    Code.CONFLICT: 409,
-    Code.IN_USE: 409,
-    Code.PRECONDITION_REQUIRED: 428,
-    Code.NOT_READY: 409,
-    Code.MISSING_REFERENCE: 409,
-    Code.UNAVAILABLE: 502,
-    Code.LIMIT_EXCEEDED: 413,
-}
 
 
 async def show_error(request: Request, error: Exception) -> Response:

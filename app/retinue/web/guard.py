@@ -1,6 +1,5 @@
 """What every request passes first: the Host check, who is asking, where from, and how much they send."""
 
-import ipaddress
 from urllib.parse import quote, urlsplit
 
 from starlette.requests import HTTPConnection
@@ -9,12 +8,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retinue.auth.credentials import authenticate, bearer
 from retinue.auth.tables import CredentialKind
+from retinue.core.addresses import is_address
 from retinue.core.db import Database
 from retinue.core.problems import Code, Problem, refusal
 from retinue.core.settings import Settings
+from retinue.serving.routes import PUBLIC_PREFIXES
 
 MAX_BODY = 64 * 1024 * 1024
 MAX_ANONYMOUS_BODY = 64 * 1024
+MAX_PUBLIC_BODY = 4 * 1024 * 1024
 OPEN_PATHS = ("/healthz", "/login")
 OPEN_PREFIXES = ("/static/", "/login/")
 
@@ -58,6 +60,8 @@ class Guard:
             await send(message)
 
         limit = MAX_BODY if connection.state.actor else MAX_ANONYMOUS_BODY
+        if path.startswith(PUBLIC_PREFIXES):
+            limit = MAX_PUBLIC_BODY
         await (refused or self._app)(scope, _limited(connection, receive, limit), send_with_headers)
 
     def _mount(self, scope: Scope) -> str:
@@ -74,7 +78,7 @@ class Guard:
         state.actor = state.credential = None
         if not self._is_own_host(headers.get("host", "")):
             return PlainTextResponse("This host name is not allowed. Set RETINUE_PUBLIC_URL to use it.", 400)
-        if path == "/healthz" or path.startswith("/static/"):
+        if path == "/healthz" or path.startswith(("/static/", *PUBLIC_PREFIXES)):
             return None
         database = state.installation.database
         credential = bearer(headers.get("authorization", ""))
@@ -96,7 +100,7 @@ class Guard:
         """DNS rebinding needs a name, so any bare address is safe."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
-            return name in self._hosts or bool(ipaddress.ip_address(name))
+            return name in self._hosts or is_address(name)
         except ValueError:
             return False
 

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from retinue.agents.saving import Conflict
 from retinue.core.actor import Permission
-from retinue.core.problems import Refused
+from retinue.core.problems import STATUS, Refused
 from retinue.publishing import publish, release
 from retinue.publishing.review import apply_fix
 from retinue.publishing.suites.progress import SuiteRequest
@@ -14,7 +14,6 @@ from retinue.publishing.suites.results import get_suite_run
 from retinue.publishing.suites.tables import SuiteRunStatus
 from retinue.spec.views import View
 from retinue.web.editor import editor_state, save_draft, show_conflict, show_tab
-from retinue.web.errors import STATUS
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/publish")

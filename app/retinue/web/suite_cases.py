@@ -8,7 +8,7 @@ from retinue.agents.heads import get_agent
 from retinue.agents.managed import editable_agent
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.problems import Code, Refused
+from retinue.core.problems import STATUS, Code, Refused
 from retinue.documents.yaml_writer import write_yaml
 from retinue.publishing.suites import cases, recording
 from retinue.publishing.suites.cases import Seen
@@ -17,7 +17,6 @@ from retinue.publishing.suites.model import Case, Suite
 from retinue.publishing.suites.store import get_suite
 from retinue.spec.flows.names import HOST, verifier_writer
 from retinue.web.editor_state import load_state
-from retinue.web.errors import STATUS
 from retinue.web.rendering import TEMPLATES
 from retinue.web.suite_forms import CaseForm
 from retinue.web.suite_rows import ROW_KINDS

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StrictBool
 
 from retinue.core.validation import raise_faults
-from retinue.spec.base import Control, Editor, Section, section_field
+from retinue.spec.base import Control, Editor, Section
 from retinue.spec.flows.names import MAX_DECLARED, FlowName, RouteRef
 from retinue.spec.flows.shapes import Shape
 from retinue.spec.flows.texts import Pattern
@@ -100,15 +100,4 @@ class OutputFilter(Section):
             title="On an untrusted match",
             description="Withhold the whole answer, or redact the match.",
         )
-    )
-
-
-class PublishPolicy(Section):
-    """What holds for an agent that meets the public."""
-
-    output_filter: OutputFilter = section_field(OutputFilter, "Identifiers that answers may not invent.")
-    require_passing_tests: Annotated[StrictBool, Editor(View.PUBLISH, Control.FLAG)] = Field(
-        default=False,
-        title="Require passing tests",
-        description="Publishing needs a green run of the current suites on the current config.",
     )

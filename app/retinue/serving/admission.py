@@ -1,0 +1,87 @@
+"""What every public entry does with a message. Each runs the live version, through the one runtime."""
+
+import logging
+from typing import Annotated, Protocol
+
+from pydantic import Field
+
+from retinue.agents.versions import RunTarget
+from retinue.core.db import Database, Session
+from retinue.core.problems import Problem, Refused, TryLater
+from retinue.core.validation import NOT_BLANK, Value, validate
+from retinue.flows.visitor import Visitor, network_of, start_for
+from retinue.resolver.resolution import Selection
+from retinue.runtime.accept import Launcher, RunRequest, cancel_run
+from retinue.runtime.feed import Feed
+from retinue.runtime.pauses import answer_pause
+from retinue.runtime.rates import use_rates
+from retinue.serving.callers import Caller
+from retinue.serving.turns import Turn, get_turn, own_run, turn_of
+from retinue.spec.patch import Patch
+
+MAX_MESSAGE = 8_000
+UNAVAILABLE = "The agent is not available at the moment."
+_CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key"}
+
+log = logging.getLogger(__name__)
+
+
+class Host(Protocol):
+    """What the entries need of the installation."""
+
+    @property
+    def database(self) -> Database: ...
+    @property
+    def feed(self) -> Feed: ...
+    @property
+    def launcher(self) -> Launcher: ...
+
+
+class _Message(Value):
+    message: Annotated[str, Field(max_length=MAX_MESSAGE), NOT_BLANK]
+
+
+def count_request(session: Session, caller: Caller, purpose: str = "message") -> None:
+    """Each purpose has counters of its own. Raises `TryLater`."""
+    limits, prefix = caller.published.config.publish.rate_limits, f"{purpose} {caller.published.agent.key}"
+    rates = {f"{prefix} visitor {caller.id}": limits.of("visitor")}
+    if caller.ip:
+        rates[f"{prefix} ip {session.database.keyring.digest(network_of(caller.ip))}"] = limits.of("ip")
+    use_rates(session, rates, "The limit is {max} in {per}. Please wait a little.")
+
+
+async def send(
+    host: Host,
+    caller: Caller,
+    message: str,
+    conversation_id: str | None = None,
+    *,
+    identity_token: str | None = None,
+    idempotency_key: str | None = None,
+    overrides: Patch | None = None,
+) -> Turn:
+    """`overrides` are the entry's, never the caller's."""
+    validate(_Message, {"message": message})
+    await host.database.write(count_request, caller)  # By itself, so that what is refused counts too.
+    selection = Selection(caller.published.agent.id, overrides=overrides or Patch(), target=RunTarget.LIVE)
+    request = RunRequest(message, selection, conversation_id, idempotency_key=idempotency_key)
+    try:
+        run = await start_for(host.database, caller.actor, request, Visitor(identity_token, caller.ip), host.launcher)
+    except Refused as refused:
+        if all(problem.path in _CALLERS_OWN for problem in refused.problems):
+            raise
+        log.warning("%s refused a caller: %s", caller.published.agent.id, refused)
+        problem = Problem(refused.problems[0].code, UNAVAILABLE)
+        raise TryLater(problem, refused.seconds) if isinstance(refused, TryLater) else Refused(problem) from None
+    return await host.database.read(turn_of, run)
+
+
+def give_input(session: Session, caller: Caller, pause_id: str, text: str | None, launcher: Launcher) -> Turn:
+    """Answer a secure input. None declines it."""
+    pause = answer_pause(session, caller.actor, pause_id, False if text is None else None, text or "", launcher)
+    session.expire_all()
+    return get_turn(session, caller, pause.root_id)
+
+
+def cancel(session: Session, caller: Caller, run_id: str) -> Turn:
+    return turn_of(session, cancel_run(session, caller.actor, own_run(session, caller, run_id).id))

@@ -1,0 +1,27 @@
+"""What the public entries' routes have in common."""
+
+from starlette.requests import HTTPConnection
+
+from retinue.core.addresses import is_address
+from retinue.core.problems import STATUS, Refused, TryLater
+from retinue.serving.admission import Host
+from retinue.serving.callers import Unauthenticated
+
+
+def host_of(request: HTTPConnection) -> Host:
+    host: Host = request.state.installation
+    return host
+
+
+def address_of(request: HTTPConnection) -> str | None:
+    """Behind one of RETINUE_TRUSTED_PROXIES, the forwarded one. All that is not an address counts as one."""
+    return request.client and (request.client.host if is_address(request.client.host) else "0.0.0.0")
+
+
+def status_of(refused: Refused) -> tuple[int, dict[str, str]]:
+    """With the headers that go with it."""
+    if isinstance(refused, TryLater):
+        return 429, {"Retry-After": str(refused.seconds)}
+    if isinstance(refused, Unauthenticated):
+        return 401, {"WWW-Authenticate": "Bearer"}
+    return STATUS[refused.problems[0].code], {}
