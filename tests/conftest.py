@@ -19,6 +19,7 @@ MARKERS = {
     "database": "uses a database; given to each test whose fixtures do",
     "browser": "uses Chromium; given to each test whose fixtures do",
     "heavy": "costs much and is not about the database, so it starts early, and CI does not repeat it on PostgreSQL",
+    "postgres": "is about locks, several processes or SQL that differs, so CI repeats it on PostgreSQL",
     "thorough": "repeats what another test shows, at another size or by another way in, so CI has no time for it",
 }
 USUAL_SECONDS = {"heavy": 2, "browser": 4, "installation": 2, "database": 0.3}
