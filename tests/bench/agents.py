@@ -8,7 +8,8 @@ from retinue.agents.saving import create_agent
 from retinue.spec.patch import Patch
 from tests.bench.timing import Connection
 
-SIZES, NOUN = (100, 10_000), "agents"
+SIZES, NOUN = (1_000, 100_000), "agents"
+PROMPT = "".join(random.Random(0).choices(string.ascii_lowercase + " ", k=2048))
 
 GET = "query($id: ID!) { agent(id: $id) { id name revision document } }"
 LIST = "query($search: String) { agents(search: $search) { nodes { id name revision updatedAt } } }"
@@ -22,21 +23,20 @@ RUN = """mutation($id: ID!) { startRun(input: {agentId: $id, message: "Hi", wait
 
 def prepare(installation, model_server, size):
     chance = random.Random(1)
-    prompt = "".join(chance.choices(string.ascii_lowercase + " ", k=2048))
     words = ["".join(chance.choices(string.ascii_lowercase, k=8)) for _ in range(size)]
     with installation.database() as database, database.writing() as session:
         actor, fields = (
             wiring.operator(session),
-            Patch.of({"system_prompt": prompt, "description": "Answers questions"}),
+            Patch.of({"system_prompt": PROMPT, "description": "Answers questions"}),
         )
         ids = [create_agent(session, actor, f"{word} helper", fields).id for word in words]
     server = installation.serve()
     server.api.add_provider(model_server, makeDefault=True)
-    connection, revisions = Connection(server), dict.fromkeys(ids, 1)
+    connection, revisions = Connection.to(server), dict.fromkeys(ids, 1)
 
     def save(number):
         agent_id = chance.choice(ids)
-        saved = connection.query(SAVE, id=agent_id, revision=revisions[agent_id], prompt=f"{prompt} {number}")
+        saved = connection.query(SAVE, id=agent_id, revision=revisions[agent_id], prompt=f"{PROMPT} {number}")
         revisions[agent_id] = saved["agent"]["revision"]
 
     def search(word, found):

@@ -25,9 +25,9 @@ def prepare(installation, model_server, size):
 
     # A connection each time, since the server closes one that idles while the other side takes its turn.
     def preview(sample):
-        assert len(Connection(server).query(PREVIEW, input=request(sample))["plan"]["agents"]) == size
+        assert len(Connection.to(server).query(PREVIEW, input=request(sample))["plan"]["agents"]) == size
 
     def perform(sample):
-        assert len(Connection(server).query(IMPORT, input=request(sample))["agentIds"]) == size
+        assert len(Connection.to(server).query(IMPORT, input=request(sample))["agentIds"]) == size
 
     return {"Preview": preview, "Import": perform}

@@ -43,7 +43,7 @@ def report(server):
         with suppress(Refused):
             read_document(text)
         reading = time.perf_counter() - start
-        planner, other, slowest = Connection(server), Connection(server), 0
+        planner, other, slowest = Connection.to(server), Connection.to(server), 0
         body = json.dumps({"query": PLAN, "variables": {"text": text}})
         with ThreadPoolExecutor(1) as pool:
             start = time.perf_counter()

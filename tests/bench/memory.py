@@ -32,7 +32,7 @@ def prepare(installation, model_server, size):
             with database.writing() as session:
                 backend().add(session, space.key, [NewEntry(text=text, author="bench") for text in texts])
     print(f"Adding {size:,} entries took {time.perf_counter() - start:.1f} s.")
-    connection = Connection(installation.serve())
+    connection = Connection.to(installation.serve())
 
     def recalling(query):
         # In process, since the cost of a request would hide how that of the search grows.

@@ -10,26 +10,29 @@ SAMPLES = 100
 class Connection:
     """The standard library's client, which adds the least of its own to what is measured."""
 
-    def __init__(self, server):
-        self._port = server.port
-        self._headers = {"Authorization": f"Bearer {server.api.token}", "Content-Type": "application/json"}
-        self._http = None
+    def __init__(self, port, token=None):
+        self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
+        self._http = http.client.HTTPConnection("127.0.0.1", port)
 
-    def _request(self, method, path, body=None):
-        self._http = self._http or http.client.HTTPConnection("127.0.0.1", self._port)
-        self._http.request(method, path, body, self._headers)
+    @classmethod
+    def to(cls, server):
+        return cls(server.port, server.api.token)
+
+    def request(self, method, path, body=None, headers=None):
+        self._http.request(method, path, body, self._headers | (headers or {}))
         response = self._http.getresponse()
-        assert response.status == 200
-        return response.read()
+        content = response.read()
+        assert response.status in (200, 201), content
+        return content
 
     def get(self, path):
-        return self._request("GET", path)
+        return self.request("GET", path)
 
     def query(self, query, **variables):
         return self.post(json.dumps({"query": query, "variables": variables}))
 
     def post(self, body):
-        result = json.loads(self._request("POST", "/graphql", body))
+        result = json.loads(self.request("POST", "/graphql", body))
         assert "errors" not in result, result
         (value,) = result["data"].values()
         assert not value.get("problems"), value

@@ -14,9 +14,9 @@ def prepare(installation, model_server, size):
     server = installation.serve()
     server.api.add_provider(model_server, makeDefault=True)
     add_server(server.api, installation.folder, {"id": "large"}, numbered=size, page_size=1000)
-    connection = Connection(server)
+    connection = Connection.to(server)
     print(
-        f"With {size:,} tools the editor's page has {len(Connection(server).get('/agents/general/programs')):,} bytes."
+        f"With {size:,} tools the editor's page has {len(Connection.to(server).get('/agents/general/programs')):,} bytes."
     )
 
     def run(_):

@@ -145,6 +145,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, reply.raw, "text/event-stream")
         if reply.status != 200:
             return self._refuse(reply)
+        if self.path.endswith("/chat/completions") and not body.get("stream"):
+            return self._send(200, json.dumps(wire_formats.completion(body, reply)))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")

@@ -107,3 +107,11 @@ def _google(model, reply, calls):
     parts = [{"functionCall": {"id": call_id, "name": name, "args": arguments}} for call_id, name, arguments in calls]
     usage = {"promptTokenCount": reply.usage[0], "candidatesTokenCount": reply.usage[1]}
     yield chunk(*parts, finishReason="STOP") | {"usageMetadata": usage}
+
+
+def completion(body, reply):
+    """A chat completion that is not streamed."""
+    choice = {"index": 0, "message": {"role": "assistant", "content": reply.text}, "finish_reason": "stop"}
+    usage = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+    head = {"id": "whole", "object": "chat.completion", "created": 1, "model": body["model"]}
+    return head | {"choices": [choice], "usage": usage}
