@@ -64,6 +64,7 @@ def every_field(model, folder):
         "response_instructions": AWKWARD,
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
+        "adapter": {"type": "acp", "config": {"command": "harness", "args": ["--acp"], "ownKey": {"a": [1, None]}}},
         "budget": {"rounds": 3, "seconds": 90, "tokens": 5000},
         **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from retinue.agents.adapter_checks import check_adapter
 from retinue.agents.credentials import check_credentials
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.catalog.programs.sandbox import Sandbox, narrowest
@@ -22,6 +23,7 @@ def check_change(session: Session, actor: Actor, before: AgentConfig | None, aft
     """Only what changed is checked, so a value that has become invalid doesn't block other edits."""
     settings, root = session.database.settings, after.workspace.root
     check_credentials(actor, before, after)
+    check_adapter(actor, before, after)
     if root and root != (before and before.workspace.root):
         allowed_folder(settings, root)
     old, new = before.environment if before else Environment(), after.environment

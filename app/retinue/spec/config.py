@@ -8,6 +8,7 @@ from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, Name, reserved_key, validate
 from retinue.spec.access import McpPolicy, SkillPolicy, ToolPolicy
+from retinue.spec.adapter import Adapter
 from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
 from retinue.spec.context import ContextPolicy
@@ -73,6 +74,7 @@ class AgentConfig(Section):
     workspace: Workspace = section_field(Workspace, "Where the instruction files are kept.")
     profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
+    adapter: Adapter = section_field(Adapter, "What does its work: the built-in loop, or an outside harness.")
     budget: Budget = section_field(Budget, "What one run may use.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(

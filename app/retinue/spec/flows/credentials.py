@@ -7,6 +7,7 @@ from retinue.core.canonical import Json
 from retinue.core.paths import Path
 from retinue.core.places import rewritten
 from retinue.core.sealing import REDACTED
+from retinue.spec.adapter import SEALED_KEYS, Sealed
 from retinue.spec.config import AgentConfig
 from retinue.spec.environment import SecretRef
 from retinue.spec.flows.verifiers import JwtVerifier
@@ -15,6 +16,7 @@ PLACES: tuple[Path, ...] = (
     ("verifiers", "*", "secret"),
     ("routes", "*", "a2a", "auth", "token"),
     ("routes", "*", "a2a", "auth", "client_secret"),
+    *(("adapter", "config", key) for key in SEALED_KEYS),
 )
 
 
@@ -35,6 +37,9 @@ def credentials(config: AgentConfig) -> Iterator[HeldCredential]:
                 if value := getattr(auth, key):
                     destination = route.a2a.card_url, auth.kind.value, auth.scheme
                     yield HeldCredential(("routes", name, "a2a", "auth", key), value, destination)
+    for key, value in Sealed.model_validate(config.adapter.config) if config.adapter.config else ():
+        if value:
+            yield HeldCredential(("adapter", "config", key), value, (str(config.adapter.config.get("url")),))
 
 
 def masked(value: Json, path: Path = ()) -> Json:
