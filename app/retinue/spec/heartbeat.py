@@ -1,0 +1,97 @@
+"""When an agent wakes by itself."""
+
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator, Field, StrictBool, model_validator
+
+from retinue.core.validation import raise_faults
+from retinue.spec.base import Control, Editor, Section, Tab
+from retinue.spec.units import Duration, length_of
+
+MIN_INTERVAL = timedelta(seconds=10)
+MAX_PROMPT = 200_000
+
+_zones = cache(available_timezones)
+
+
+def _not_too_often(interval: str) -> str:
+    if length_of(interval) < MIN_INTERVAL:
+        raise ValueError("The shortest interval is 10s.")
+    return interval
+
+
+def _cron(text: str) -> str:
+    advice = 'Write five fields (minute, hour, day of month, month, day of week), like "0 9 * * mon-fri".'
+    if len(text.split()) != 5 or not text.isascii():
+        raise ValueError(advice)
+    try:
+        next(CronSim(text, datetime(2000, 1, 1, tzinfo=UTC)))
+    except CronSimError as error:
+        raise ValueError(f"{error}. {advice}") from None
+    except StopIteration:
+        raise ValueError("No date matches this.") from None
+    return text
+
+
+def _zone(name: str) -> str:
+    # "localtime" is whatever each server is set to.
+    if name != "UTC" and (name not in _zones() or name == "localtime"):
+        raise ValueError("Name a time zone like Europe/Paris, America/New_York or UTC.")
+    return name
+
+
+TimeZone = Annotated[str, AfterValidator(_zone)]
+
+
+def _editor(control: Control, unset: str = "") -> Editor:
+    return Editor(Tab.ADVANCED, control, "Heartbeat", unset=unset)
+
+
+class Heartbeat(Section):
+    """When an agent wakes by itself, and what it is told then."""
+
+    enabled: Annotated[StrictBool, _editor(Control.FLAG)] = Field(
+        default=False, title="Wake on a schedule", description="It needs an interval or a cron expression."
+    )
+    interval: Annotated[Annotated[Duration, AfterValidator(_not_too_often)] | None, _editor(Control.LINE, "None")] = (
+        Field(default=None, title="Interval", description="The time between wake-ups, such as 15m. At least 10s.")
+    )
+    cron: Annotated[
+        Annotated[str, Field(max_length=400), AfterValidator(_cron)] | None, _editor(Control.LINE, "None")
+    ] = Field(
+        default=None,
+        title="Cron expression",
+        description="In place of an interval: minute, hour, day of month, month, day of week.",
+    )
+    timezone: Annotated[TimeZone, _editor(Control.LINE)] = Field(
+        default="UTC", title="Time zone of the schedule", description="For the cron expression, such as Europe/Paris."
+    )
+    prompt: Annotated[str, _editor(Control.TEXT)] = Field(
+        default="",
+        max_length=MAX_PROMPT,
+        title="Heartbeat prompt",
+        description="The message that wakes it. If empty, it is told to follow its instructions.",
+    )
+
+    @model_validator(mode="after")
+    def _has_one_schedule(self) -> Self:
+        if self.interval and self.cron:
+            raise_faults([(("cron",), "Give an interval or a cron expression, not both.")])
+        if self.enabled and not (self.interval or self.cron):
+            raise_faults([(("interval",), "An enabled heartbeat needs an interval or a cron expression.")])
+        return self
+
+    def next_after(self, moment: datetime, last_due: datetime | None = None) -> datetime | None:
+        """The first tick after `moment`. An interval keeps in step with `last_due`, so that delays don't add up."""
+        if self.interval:
+            step, start = length_of(self.interval), last_due or moment
+            return start + step * ((moment - start) // step + 1)
+        if self.cron:
+            ticks = (tick.astimezone(UTC) for tick in CronSim(self.cron, moment.astimezone(ZoneInfo(self.timezone))))
+            # In the hour that a clock repeats, a fixed time means its first occurrence, which may have passed.
+            return next((tick for tick in ticks if tick > moment), None)
+        return None
