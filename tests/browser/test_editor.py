@@ -7,7 +7,7 @@ from retinue.spec.base import Control, Tab
 from retinue.spec.fields import FIELDS
 from retinue.spec.patch import leaves
 from retinue.web.form_values import to_text
-from tests.support.everything import AWKWARD, as_changes, every_field
+from tests.support.everything import AWKWARD, EXCLUDED, as_changes, every_field
 from tests.support.installation import eventually, unique
 from tests.support.pages import button, check, dialog, expect_status, field, open_tab, save
 
@@ -44,6 +44,7 @@ def test_every_ordinary_field_can_be_set_in_the_form(page, api, model, shared):
     ordinary = [
         spec for spec in FIELDS.values() if spec.editor.control is not Control.FILES and spec.editor.tab in list(Tab)
     ]
+    ordinary = [spec for spec in ordinary if spec.path not in EXCLUDED]
     agent = api.create()
     api.ok("createProject", id="orchard", folder=str(shared.outside))
     page.goto(f"/agents/{agent['id']}")

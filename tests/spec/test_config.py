@@ -5,7 +5,7 @@ from retinue.core.problems import Refused
 from retinue.spec.config import AgentConfig, NamedConfig, parse_config, upgrade
 from retinue.spec.fields import FIELDS, field_of
 from retinue.spec.patch import leaves
-from tests.support.everything import every_field
+from tests.support.everything import EXCLUDED, every_field
 
 EVERYTHING = every_field({"provider": "p", "id": "m"}, "/srv/agents")
 
@@ -21,7 +21,7 @@ def nested(levels):
 
 
 def test_the_sample_of_every_field_has_every_field_and_is_stored_as_it_is():
-    assert {field_of(path).path for path in leaves(EVERYTHING)} == FIELDS.keys()
+    assert {field_of(path).path for path in leaves(EVERYTHING)} == FIELDS.keys() - EXCLUDED
     assert parse_config(NamedConfig, EVERYTHING).document() == EVERYTHING
 
 

@@ -5,6 +5,7 @@ from pydantic.alias_generators import to_camel
 from retinue.spec.fields import FIELDS
 from retinue.spec.patch import assemble, leaves
 
+EXCLUDED = {("heartbeat", "interval")}  # By another field of the sample.
 AWKWARD = "<script>alert(1)</script> <b>&amp;</b> \"q\" 'a' {{ 7*7 }} 🙂 日本語 مرحبا שלום"
 
 
@@ -65,6 +66,7 @@ def every_field(model, folder):
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
         "budget": {"rounds": 3, "seconds": 90, "tokens": 5000},
+        "heartbeat": {"enabled": True, "cron": "0 9 29 2 *", "timezone": "Europe/Paris", "prompt": AWKWARD},
         **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},
     }

@@ -17,6 +17,7 @@ from retinue.spec.flows.routes import Route
 from retinue.spec.flows.sections import Finish, RouterPolicy, ScopePolicy
 from retinue.spec.flows.slots import Slot
 from retinue.spec.flows.verifiers import Verifier, forbidden_writes
+from retinue.spec.heartbeat import Heartbeat
 from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
 from retinue.spec.profile import Profile
@@ -74,6 +75,7 @@ class AgentConfig(Section):
     profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
     budget: Budget = section_field(Budget, "What one run may use.")
+    heartbeat: Heartbeat = section_field(Heartbeat, "When it wakes by itself.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
         default={},
