@@ -18,6 +18,7 @@ from retinue.spec.flows.routes import Route
 from retinue.spec.flows.sections import Finish, RouterPolicy, ScopePolicy
 from retinue.spec.flows.slots import Slot
 from retinue.spec.flows.verifiers import Verifier, forbidden_writes
+from retinue.spec.heartbeat import Heartbeat
 from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
 from retinue.spec.profile import Profile
@@ -76,6 +77,7 @@ class AgentConfig(Section):
     environment: Environment = section_field(Environment, "Where its Programs work.")
     adapter: Adapter = section_field(Adapter, "What does its work: the built-in loop, or an outside harness.")
     budget: Budget = section_field(Budget, "What one run may use.")
+    heartbeat: Heartbeat = section_field(Heartbeat, "When it wakes by itself.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
         default={},
