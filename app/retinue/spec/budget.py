@@ -1,14 +1,31 @@
+from decimal import Decimal
 from typing import Annotated
 
-from pydantic import Field, StrictInt
+from pydantic import AfterValidator, Field, Strict, StrictInt
 
 from retinue.spec.base import Control, Editor, Section, Tab
+from retinue.spec.units import BigInt
 
 _EDITOR = Editor(Tab.ADVANCED, Control.NUMBER, "Budget for each run", unset="No limit")
+_MONTHLY = "Budget for each month"
+_CENT, _MICRO = Decimal("0.01"), Decimal("0.000001")
+
+
+def _money(amount: Decimal) -> Decimal:
+    """One form for each amount, so that 50, 50.0 and "5e1" are the same revision."""
+    if amount <= 0:
+        raise ValueError("Must be more than 0. Leave it out for no limit.")
+    if amount != amount.quantize(_MICRO):
+        raise ValueError("Use six decimal places at most.")
+    return amount.quantize(_CENT) if amount == amount.quantize(_CENT) else amount.normalize()
+
+
+Money = Annotated[Decimal, Field(le=1_000_000_000), AfterValidator(_money)]
+Tokens = Annotated[BigInt, Strict(), Field(ge=1, le=10**15)]
 
 
 class Budget(Section):
-    """What one run may use. A run that needs more fails with LIMIT_EXCEEDED."""
+    """What one run may use, and all runs in a month. A run that needs more fails with LIMIT_EXCEEDED."""
 
     rounds: Annotated[StrictInt, _EDITOR] = Field(
         default=16, ge=1, le=10_000, title="Rounds", description="Answers from the model in one run."
@@ -23,3 +40,18 @@ class Budget(Section):
         title="Tokens",
         description="Input and output tokens of all of a run's requests.",
     )
+    monthly_cost: Annotated[Money | None, Editor(Tab.ADVANCED, Control.LINE, _MONTHLY, unset="No limit")] = Field(
+        default=None,
+        title="Monthly cost",
+        description="US dollars for all runs in a UTC month. Once a version is live, its ceiling counts.",
+    )
+    monthly_tokens: Annotated[Tokens | None, Editor(Tab.ADVANCED, Control.NUMBER, _MONTHLY, unset="No limit")] = Field(
+        default=None,
+        title="Monthly tokens",
+        description="Tokens for all runs in a UTC month. Once a version is live, its ceiling counts.",
+    )
+
+    @property
+    def per_run(self) -> dict[str, int | None]:
+        """What an override or a parent may lower. The monthly ceilings belong to the saved agent."""
+        return {"rounds": self.rounds, "seconds": self.seconds, "tokens": self.tokens}

@@ -1,0 +1,130 @@
+"""What an agent has spent this month, and the ceilings that it is held to."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, Self
+
+from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlmodel import col
+
+from retinue.agents.tables import AgentRow, RevisionRow, SpendRow, VersionRow
+from retinue.core import clock
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem
+from retinue.core.wording import dollars
+from retinue.spec.budget import Budget
+
+WARN_PERCENT = 80
+
+
+@dataclass(frozen=True)
+class Amount:
+    tokens: int = 0
+    micro_dollars: int = 0
+
+    def __add__(self, other: Self) -> "Amount":
+        return Amount(self.tokens + other.tokens, self.micro_dollars + other.micro_dollars)
+
+    @property
+    def cost(self) -> Decimal:
+        return Decimal(self.micro_dollars).scaleb(-6)
+
+
+NOTHING = Amount()
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """One ceiling, and how much of it is used. Both are tokens, or both micro-dollars."""
+
+    path: str
+    used: int
+    ceiling: int
+
+    @property
+    def percent(self) -> int:
+        return self.used * 100 // self.ceiling
+
+    @property
+    def is_full(self) -> bool:
+        return self.used >= self.ceiling
+
+    def worded(self, amount: int) -> str:
+        return dollars(Amount(0, amount).cost) if self.path == "budget.monthly_cost" else f"{amount:,} tokens"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An agent's month so far."""
+
+    agent_id: str
+    month: date  # Its first day.
+    spent: Amount
+    budget: Budget  # The live version's, or the head's if none is live.
+
+    @property
+    def resets_at(self) -> datetime:
+        return datetime.combine((self.month + timedelta(days=31)).replace(day=1), time(), UTC)
+
+    def gauges(self, more: Amount = NOTHING) -> Iterator[Gauge]:
+        used = self.spent + more
+        if self.budget.monthly_cost:
+            yield Gauge("budget.monthly_cost", used.micro_dollars, int(self.budget.monthly_cost.scaleb(6)))
+        if self.budget.monthly_tokens:
+            yield Gauge("budget.monthly_tokens", used.tokens, self.budget.monthly_tokens)
+
+    @property
+    def reached(self) -> list[Problem]:
+        until = f"Runs are refused until 1 {self.resets_at:%B} (UTC), or until the ceiling is raised."
+        return [
+            self._problem(gauge, f"has reached its monthly ceiling of {gauge.worded(gauge.ceiling)}. {until}")
+            for gauge in self.gauges()
+            if gauge.is_full
+        ]
+
+    @property
+    def near(self) -> list[Problem]:
+        return [
+            self._problem(gauge, f"has used {gauge.percent}% of its monthly ceiling of {gauge.worded(gauge.ceiling)}.")
+            for gauge in self.gauges()
+            if WARN_PERCENT <= gauge.percent < 100
+        ]
+
+    def _problem(self, gauge: Gauge, predicate: str) -> Problem:
+        return Problem(Code.LIMIT_EXCEEDED, f'"{self.agent_id}" {predicate}', gauge.path)
+
+
+def _this_month(column: Any) -> Any:
+    own = (col(SpendRow.agent_key) == AgentRow.key, col(SpendRow.day) >= bindparam("month"))
+    return select(func.coalesce(func.sum(column), 0)).where(*own).scalar_subquery()
+
+
+_IS_LIVE = (col(VersionRow.agent_key) == AgentRow.key) & (col(VersionRow.number) == AgentRow.live_version)
+_IN_FORCE = col(RevisionRow.number) == func.coalesce(VersionRow.revision, AgentRow.revision)
+_STANDINGS: Select[Any] = (
+    select(col(AgentRow.key), col(AgentRow.id), col(RevisionRow.document)["budget"])
+    .add_columns(_this_month(SpendRow.tokens), _this_month(SpendRow.micro_dollars))
+    .outerjoin(VersionRow, _IS_LIVE)
+    .join(RevisionRow, (col(RevisionRow.agent_key) == AgentRow.key) & _IN_FORCE)
+    .where(col(AgentRow.key).in_(bindparam("keys", expanding=True)), col(AgentRow.deleted_at).is_(None))
+)
+
+
+def standings(session: Session, agent_keys: Collection[int]) -> dict[int, Standing]:
+    """One query, however many agents there are. A deleted agent has none."""
+    month = clock.now().date().replace(day=1)
+    rows = session.run(_STANDINGS, keys=list(agent_keys), month=month) if agent_keys else ()
+    return {
+        key: Standing(agent_id, month, Amount(int(tokens), int(cost)), Budget.model_validate(budget or {}))
+        for key, agent_id, budget, tokens, cost in rows
+    }
+
+
+def add_spending(session: Session, agent_key: int, amount: Amount) -> None:
+    insert = (sqlite.insert if session.database.is_sqlite else postgresql.insert)(SpendRow)
+    sums = {name: insert.table.c[name] + insert.excluded[name] for name in ("tokens", "micro_dollars")}
+    upsert = insert.on_conflict_do_update(index_elements=["agent_key", "day"], set_=sums)
+    session.run(upsert, agent_key=agent_key, day=clock.now().date(), **vars(amount))
