@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from decimal import Decimal
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
@@ -16,7 +17,7 @@ from retinue.core.canonical import Json
 from retinue.core.problems import Problem
 from retinue.core.validation import fields_of
 from retinue.spec.base import Section
-from retinue.spec.units import DurationText
+from retinue.spec.units import BigInt, DurationText
 from retinue_graph.common import ProblemType, doc
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
@@ -49,7 +50,7 @@ def _translate(annotation: Any, nested: Any) -> Any:
         return JSON | None
     if origin is dict:
         return JSON  # A map with the user's own keys.
-    if annotation is DurationText:
+    if annotation in (DurationText, BigInt):
         return annotation
     if annotation is Problem:
         return ProblemType
@@ -106,4 +107,6 @@ def to_document(value: Any) -> Json:
         return {name: to_document(item) for name, item in sent if item is not strawberry.UNSET}
     if isinstance(value, list):
         return [to_document(item) for item in value]
+    if isinstance(value, Decimal):
+        return str(value)
     return value.value if isinstance(value, Enum) else value

@@ -2,7 +2,7 @@ import functools
 import operator
 from datetime import datetime
 from decimal import Decimal
-from typing import Annotated, Any, NewType
+from typing import Annotated, Any
 
 import strawberry
 from strawberry import Parent
@@ -16,11 +16,10 @@ from retinue.runtime.events import PAYLOADS, Payload, payload_of
 from retinue.runtime.pauses import pauses_of
 from retinue.runtime.pinned import instructions_of, offers_of
 from retinue.runtime.tables import Conversation, Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
+from retinue.spec.units import BigInt as BigInt
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type, output_type
-
-BigInt = NewType("BigInt", int)
 
 EventPayload: Any = Annotated[
     functools.reduce(operator.or_, (output_type(payload, "Event") for payload in PAYLOADS.values())),

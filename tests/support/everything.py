@@ -64,7 +64,7 @@ def every_field(model, folder):
         "response_instructions": AWKWARD,
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
-        "budget": {"rounds": 3, "seconds": 90, "tokens": 5000},
+        "budget": {"rounds": 3, "seconds": 90, "tokens": 5000, "monthly_cost": "12.50", "monthly_tokens": 2**40},
         **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},
     }

@@ -1,6 +1,6 @@
-from datetime import datetime
+from datetime import date, datetime
 
-from sqlalchemy import Index
+from sqlalchemy import BigInteger, Index
 from sqlmodel import Field, SQLModel
 
 from retinue.core.canonical import Document
@@ -84,6 +84,17 @@ class GrantRow(SQLModel, table=True):
     agent_key: int = Field(primary_key=True, foreign_key="agents.key")
     kind: str = Field(primary_key=True)
     name: str = Field(primary_key=True)
+
+
+class SpendRow(SQLModel, table=True):
+    """What an agent spent on one UTC day. It points at no run, so it outlives them."""
+
+    __tablename__ = "agent_spending"
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    day: date = Field(primary_key=True)
+    tokens: int = Field(sa_type=BigInteger)
+    micro_dollars: int = Field(sa_type=BigInteger)
 
 
 class DraftRow(SQLModel, table=True):

@@ -42,10 +42,13 @@ def apply_overrides(config: AgentConfig, patch: Patch) -> AgentConfig:
 
 
 def _raised_budgets(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[Path, str]]:
-    for name, limit in before.budget:
+    for name, limit in before.budget.per_run.items():
         asked = getattr(after.budget, name)
         if limit is not None and (asked is None or asked > limit):
             yield ("budget", name), f"raise this above {limit:,}"
+    for name, ceiling in before.budget:
+        if name not in before.budget.per_run and getattr(after.budget, name) != ceiling:
+            yield ("budget", name), "change a monthly ceiling, which all of an agent's runs share"
 
 
 def _lifted_denies(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[Path, str]]:

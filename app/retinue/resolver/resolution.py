@@ -60,7 +60,7 @@ class Ceiling:
     def lowering(self, config: AgentConfig) -> Patch:
         edits: Leaves = {
             ("budget", name): limit
-            for name, limit in self.budget
+            for name, limit in self.budget.per_run.items()
             if limit is not None and limit < (getattr(config.budget, name) or math.inf)
         }
         if config.tools.web_search and not self.web_search:

@@ -28,6 +28,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import history, journal
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
+from retinue.runtime.ledger import require_room
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
@@ -134,6 +135,7 @@ def add_run(
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
+    require_room(session, [agent_key] if agent_key else [])
     offer, now = resolution.assessment.access.offer, clock.now()
     pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.

@@ -69,6 +69,7 @@ class Run(SQLModel, table=True):
     output_tokens: int = Field(default=0, sa_type=BigInteger)
     child_tokens: int = Field(default=0, sa_type=BigInteger)
     micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
+    rating: str | None = None  # A visitor's.
     last_sequence: int = 0
     stretch: int = 1  # Its workflow is <id>:<stretch>.
     attempt: int = 0  # Counts the times that a process took it up. Only the latest may write.

@@ -73,7 +73,7 @@ class AgentConfig(Section):
     workspace: Workspace = section_field(Workspace, "Where the instruction files are kept.")
     profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
-    budget: Budget = section_field(Budget, "What one run may use.")
+    budget: Budget = section_field(Budget, "What one run may use, and all runs in a month.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
         default={},

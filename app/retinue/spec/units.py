@@ -10,6 +10,7 @@ MAX_ENTRIES = 2_000
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}
 
 DurationText = NewType("DurationText", str)
+BigInt = NewType("BigInt", int)
 
 
 def length_of(duration: str) -> timedelta:
