@@ -66,7 +66,7 @@ def every_field(model, folder):
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
         "adapter": {"type": "acp", "config": {"command": "harness", "args": ["--acp"], "ownKey": {"a": [1, None]}}},
-        "budget": {"rounds": 3, "seconds": 90, "tokens": 5000},
+        "budget": {"rounds": 3, "seconds": 90, "tokens": 5000, "monthly_cost": "12.50", "monthly_tokens": 2**40},
         "heartbeat": {"enabled": True, "cron": "0 9 29 2 *", "timezone": "Europe/Paris", "prompt": AWKWARD},
         **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},

@@ -76,7 +76,7 @@ class AgentConfig(Section):
     profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
     adapter: Adapter = section_field(Adapter, "What does its work: the built-in loop, or an outside harness.")
-    budget: Budget = section_field(Budget, "What one run may use.")
+    budget: Budget = section_field(Budget, "What one run may use, and all runs in a month.")
     heartbeat: Heartbeat = section_field(Heartbeat, "When it wakes by itself.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
