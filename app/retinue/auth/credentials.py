@@ -8,7 +8,7 @@ from sqlmodel import col
 
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
 from retinue.core import clock
-from retinue.core.actor import PERMISSIONS, Actor, Role
+from retinue.core.actor import PERMISSIONS, Actor, Role, as_agent
 from retinue.core.canonical import text_hash
 from retinue.core.db import Session
 from retinue.core.ids import new_id
@@ -61,8 +61,7 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
         return None
     user_id, name, user_role, token_name, token_role, agent_key, agent_id, scope = row
     if agent_key:
-        itself = Actor(f"agent_{agent_key}", agent_id, Role.VIEWER, frozenset(), f"key {token_name}", agent_key)
-        return itself if scope == KeyScope.AGENT else None
+        return as_agent(agent_key, agent_id, f"key {token_name}") if scope == KeyScope.AGENT else None
     role = Role(token_role or user_role)
     permissions = PERMISSIONS[role] & PERMISSIONS[Role(user_role)]
     shown_role = role if permissions == PERMISSIONS[role] else Role(user_role)

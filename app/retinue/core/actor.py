@@ -78,3 +78,8 @@ class Actor:
 def entering(entry: Entry, caller_id: str, name: str, key_id: str | None = None) -> Actor:
     """The runtime's own authority, while it works for someone who is no user. No request ever gets this actor."""
     return Actor(caller_id, name, Role.EDITOR, PERMISSIONS[Role.EDITOR], entry=entry, key_id=key_id)
+
+
+def as_agent(key: int, agent_id: str, via: str) -> Actor:
+    """An agent that acts itself. It has no role: its `permissions` section says what it may do."""
+    return Actor(f"agent_{key}", agent_id, Role.VIEWER, frozenset(), via, key)
