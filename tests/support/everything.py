@@ -65,6 +65,13 @@ def every_field(model, folder):
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
         "budget": {"rounds": 3, "seconds": 90, "tokens": 5000},
+        "permissions": {
+            "create_agents": True,
+            "create_skills": True,
+            "assign_tasks": True,
+            "trust": "low_trust",
+            "projects": ["orchard"],
+        },
         **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},
     }

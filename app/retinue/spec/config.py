@@ -19,6 +19,7 @@ from retinue.spec.flows.slots import Slot
 from retinue.spec.flows.verifiers import Verifier, forbidden_writes
 from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
+from retinue.spec.permissions import AgentPermissions
 from retinue.spec.profile import Profile
 from retinue.spec.publishing import PublishPolicy
 from retinue.spec.units import MAX_ENTRIES
@@ -74,6 +75,7 @@ class AgentConfig(Section):
     profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
     budget: Budget = section_field(Budget, "What one run may use.")
+    permissions: AgentPermissions = section_field(AgentPermissions, "What it may do to the installation.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
         default={},
