@@ -68,6 +68,13 @@ def every_field(model, folder):
         "adapter": {"type": "acp", "config": {"command": "harness", "args": ["--acp"], "ownKey": {"a": [1, None]}}},
         "budget": {"rounds": 3, "seconds": 90, "tokens": 5000, "monthly_cost": "12.50", "monthly_tokens": 2**40},
         "heartbeat": {"enabled": True, "cron": "0 9 29 2 *", "timezone": "Europe/Paris", "prompt": AWKWARD},
+        "permissions": {
+            "create_agents": True,
+            "create_skills": True,
+            "assign_tasks": True,
+            "trust": "low_trust",
+            "projects": ["orchard"],
+        },
         **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},
     }

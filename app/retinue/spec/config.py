@@ -21,6 +21,7 @@ from retinue.spec.flows.verifiers import Verifier, forbidden_writes
 from retinue.spec.heartbeat import Heartbeat
 from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
+from retinue.spec.permissions import AgentPermissions
 from retinue.spec.profile import Profile
 from retinue.spec.publishing import PublishPolicy
 from retinue.spec.units import MAX_ENTRIES
@@ -78,6 +79,7 @@ class AgentConfig(Section):
     adapter: Adapter = section_field(Adapter, "What does its work: the built-in loop, or an outside harness.")
     budget: Budget = section_field(Budget, "What one run may use, and all runs in a month.")
     heartbeat: Heartbeat = section_field(Heartbeat, "When it wakes by itself.")
+    permissions: AgentPermissions = section_field(AgentPermissions, "What it may do to the installation.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
         default={},
