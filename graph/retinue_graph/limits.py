@@ -1,6 +1,5 @@
 """Depth, alias and cost limits. They are measured after validation, with the request's own page sizes."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from graphql import (
@@ -16,7 +15,6 @@ from graphql import (
     get_operation_ast,
     value_from_ast_untyped,
 )
-from strawberry.extensions import SchemaExtension
 
 from retinue.core.paging import MAX_PAGE
 from retinue.core.problems import Code
@@ -75,32 +73,26 @@ class _Measure:
         return int(min(max(first, 1), MAX_PAGE))
 
 
-class Limits(SchemaExtension):
-    """Must come after the extension that validates."""
-
-    def on_validate(self) -> Iterator[None]:
-        context = self.execution_context
-        document, schema = context.graphql_document, context.schema._schema
-        if (
-            document
-            and not context.pre_execution_errors
-            and (operation := get_operation_ast(document, context.operation_name))
-        ):
-            defaults = {
-                definition.variable.name.value: value_from_ast_untyped(definition.default_value)
-                for definition in operation.variable_definitions or ()
-                if definition.default_value
-            }
-            measure = _Measure(schema, document, defaults | (context.variables or {}))
-            size = measure.selections(operation.selection_set, schema.get_root_type(operation.operation))
-            context.pre_execution_errors = [
-                GraphQLError(
-                    f"The query's {name} is {found:,}, and the limit is {limit:,}.",
-                    extensions={"code": Code.LIMIT_EXCEEDED},
-                )
-                for name, found, limit in zip(
-                    ("depth", "number of aliases", "cost"), size, (MAX_DEPTH, MAX_ALIASES, MAX_COST), strict=True
-                )
-                if found > limit
-            ]
-        yield
+def over_limits(
+    schema: GraphQLSchema, document: DocumentNode, operation_name: str | None, variables: dict[str, Any]
+) -> list[GraphQLError]:
+    """The document must be valid."""
+    operation = get_operation_ast(document, operation_name)
+    if operation is None:
+        return []
+    defaults = {
+        definition.variable.name.value: value_from_ast_untyped(definition.default_value)
+        for definition in operation.variable_definitions or ()
+        if definition.default_value
+    }
+    measure = _Measure(schema, document, defaults | variables)
+    size = measure.selections(operation.selection_set, schema.get_root_type(operation.operation))
+    return [
+        GraphQLError(
+            f"The query's {name} is {found:,}, and the limit is {limit:,}.", extensions={"code": Code.LIMIT_EXCEEDED}
+        )
+        for name, found, limit in zip(
+            ("depth", "number of aliases", "cost"), size, (MAX_DEPTH, MAX_ALIASES, MAX_COST), strict=True
+        )
+        if found > limit
+    ]

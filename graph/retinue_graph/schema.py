@@ -5,7 +5,7 @@ from typing import Any
 
 import strawberry
 from graphql import GraphQLError
-from strawberry.extensions import MaskErrors, MaxTokensLimiter, ParserCache, SchemaExtension, ValidationCache
+from strawberry.extensions import MaskErrors, SchemaExtension
 from strawberry.schema.config import StrawberryConfig
 
 from retinue.core.problems import Code, Refused
@@ -14,9 +14,9 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.execution import Executor, Reading
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
-from retinue_graph.limits import MAX_TOKENS, Limits
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.memory import MemoryMutation, MemoryQuery
 from retinue_graph.notices import NoticeMutation, NoticeQuery
@@ -127,14 +127,8 @@ schema = _Schema(
     Query,
     Mutation,
     Subscription,
-    extensions=[
-        _Errors,
-        lambda: MaxTokensLimiter(MAX_TOKENS),
-        lambda: ParserCache(256),
-        lambda: ValidationCache(256),
-        Limits,
-        _StillSignedIn,
-    ],
+    extensions=[_Errors, Reading, _StillSignedIn],
+    execution_context_class=Executor,
     config=StrawberryConfig(
         scalar_map={
             DurationText: strawberry.scalar(name="Duration", description="Such as 30s, 15m, 2h or 30d."),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.bench import agents, agno, imports, large_documents, memory, start_up, tools
+from tests.bench import agents, agno, footprint, imports, large_documents, memory, start_up, tools
 from tests.bench.timing import compare
 from tests.support import postgres
 from tests.support.installation import Installation, unique
@@ -41,6 +41,9 @@ def main():
         if not named or large_documents.NOUN in named:
             with ExitStack() as scope:
                 large_documents.report(new_installation(scope).serve())
+        if not named or footprint.NOUN in named:
+            with ExitStack() as scope:
+                footprint.report(new_installation(scope), model_server)
         if not named or agno.NOUN in named:
             with ExitStack() as scope:
                 agno.report(scope, new_installation(scope), model_server)

@@ -11,6 +11,7 @@ from tests.bench.timing import Connection
 SIZES, NOUN = (1_000, 100_000), "agents"
 PROMPT = "".join(random.Random(0).choices(string.ascii_lowercase + " ", k=2048))
 
+_HTMX = {"HX-Request": "true"}
 GET = "query($id: ID!) { agent(id: $id) { id name revision document } }"
 LIST = "query($search: String) { agents(search: $search) { nodes { id name revision updatedAt } } }"
 READINESS = "{ agents { nodes { id name readiness { ready } } } }"
@@ -53,5 +54,6 @@ def prepare(installation, model_server, size):
         "Search, all match": lambda _: search("helper", 50),
         "Save a revision": save,
         "Editor page": lambda _: connection.get(f"/agents/{chance.choice(ids)}"),
+        "Tab switch": lambda _: connection.request("GET", f"/agents/{chance.choice(ids)}/programs", None, _HTMX),
         "A run with one model request": run,
     }

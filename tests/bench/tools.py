@@ -15,9 +15,8 @@ def prepare(installation, model_server, size):
     server.api.add_provider(model_server, makeDefault=True)
     add_server(server.api, installation.folder, {"id": "large"}, numbered=size, page_size=1000)
     connection = Connection.to(server)
-    print(
-        f"With {size:,} tools the editor's page has {len(Connection.to(server).get('/agents/general/programs')):,} bytes."
-    )
+    page = Connection.to(server).get("/agents/general/programs")
+    print(f"With {size:,} tools the editor's page has {len(page):,} bytes.")
 
     def run(_):
         assert connection.query(RUN, id="general")["run"]["output"]

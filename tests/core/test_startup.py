@@ -18,7 +18,7 @@ from retinue.memory.tables import SEARCH_TABLE
 
 def test_the_migrations_make_the_declared_tables_and_can_be_undone(installation):
     with installation.database() as database:
-        with database.write_engine.begin() as connection:
+        with database.engine.begin() as connection:
             declared = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith(SEARCH_TABLE)}
             assert compare_metadata(MigrationContext.configure(connection, opts=declared), SQLModel.metadata) == []
             config = alembic_config()

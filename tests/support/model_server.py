@@ -47,6 +47,8 @@ class Received:
 class ModelServer(ThreadingHTTPServer):
     request_queue_size = 128
 
+    request_queue_size = 1024
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"

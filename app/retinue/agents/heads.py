@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Any
 
-from sqlalchemy import Select, bindparam, func, select, tuple_
+from sqlalchemy import Row, Select, bindparam, func, select, tuple_
 from sqlmodel import col
 
 from retinue.agents import search
@@ -54,7 +54,11 @@ def _lockings(query: Select[Any]) -> dict[Lock, Select[Any]]:
     return {Lock.NONE: query, Lock.KEEP: query.with_for_update(read=True), Lock.CHANGE: query.with_for_update()}
 
 
-_ALL: Select[Any] = select(AgentRow)
+_COLUMNS = (
+    "key id revision is_default position created_at updated_at updated_by managed live_version "
+    "schema_version document files"
+)
+_ALL: Select[Any] = select(*(getattr(AgentRow, name) for name in _COLUMNS.split()))
 _BY_ID = _lockings(_ALL.where(col(AgentRow.id) == bindparam("id"), col(AgentRow.deleted_at).is_(None)))
 _DEFAULT = _lockings(_ALL.where(col(AgentRow.is_default).is_not(None)))
 _PAGE = (
@@ -64,21 +68,10 @@ _PAGE = (
 )
 
 
-def _saved(row: Any) -> SavedAgent:
-    stored = Stored(row.key, upgrade(row.document, row.schema_version), row.files)
-    return SavedAgent(
-        row.key,
-        row.id,
-        row.revision,
-        bool(row.is_default),
-        row.position,
-        row.created_at,
-        row.updated_at,
-        row.updated_by,
-        stored,
-        row.managed,
-        row.live_version,
-    )
+def _saved(row: Row[*tuple[Any, ...]]) -> SavedAgent:
+    key, name, revision, is_default, place, created, updated, author, managed, live, schema, document, files = row
+    stored = Stored(key, upgrade(document, schema), files)
+    return SavedAgent(key, name, revision, bool(is_default), place, created, updated, author, stored, managed, live)
 
 
 def find_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.NONE) -> SavedAgent | None:

@@ -10,7 +10,7 @@ from sqlmodel import col, select
 from retinue.agents.tables import FileText
 from retinue.core.canonical import Document, text_hash
 from retinue.core.db import Session
-from retinue.spec.config import NamedConfig
+from retinue.spec.config import NamedConfig, stored_config
 from retinue.spec.patch import Leaves, Patch
 
 _FILES = ("workspace", "files")
@@ -25,7 +25,7 @@ class Stored:
     @cached_property
     def config(self) -> NamedConfig:
         """Without the managed files' text."""
-        return NamedConfig.model_validate(self.fields)
+        return stored_config(NamedConfig, self.fields)
 
     def document(self, session: Session) -> Document:
         return documents(session, [self])[0]
@@ -49,11 +49,13 @@ def keep_texts(session: Session, stored: Stored, texts: Mapping[str, str], known
 def documents(session: Session, configs: Sequence[Stored]) -> list[Document]:
     """Whole documents, files included, in one query at most."""
     wanted = {(stored.agent_key, digest) for stored in configs for digest in stored.files.values()}
+    if not wanted:
+        return [stored.fields for stored in configs]
     query = select(FileText).where(
         col(FileText.agent_key).in_({key for key, _ in wanted}),
         tuple_(col(FileText.agent_key), col(FileText.hash)).in_(wanted),
     )
-    texts = {(row.agent_key, row.hash): row.text for row in session.exec(query)} if wanted else {}
+    texts = {(row.agent_key, row.hash): row.text for row in session.exec(query)}
 
     def whole(stored: Stored) -> Document:
         files: Leaves = {(*_FILES, path): texts[stored.agent_key, digest] for path, digest in stored.files.items()}

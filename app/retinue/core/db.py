@@ -5,12 +5,13 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlmodel
-from sqlalchemy import URL, Connection, CursorResult, Engine, Executable, create_engine, event, func, make_url
+from pydantic_core import from_json
+from sqlalchemy import URL, Connection, CursorResult, Executable, create_engine, event, func, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DataError
 
@@ -27,16 +28,27 @@ POSTGRES_THREADS = 8
 class Session(sqlmodel.Session):
     """One transaction, and the installation that it belongs to."""
 
-    def __init__(self, database: "Database", engine: Engine) -> None:
-        super().__init__(engine, expire_on_commit=False)
-        self.database = database
+    def __init__(self, database: "Database", connection: Connection) -> None:
+        # The transaction is the connection's, so that the ORM begins none of its own until it is used.
+        super().__init__(connection, expire_on_commit=False, join_transaction_mode="control_fully")
+        self.database, self._connection = database, connection
         self.bumped: set[str] = set()
         self.after_commit: list[Callable[[], object]] = []
 
     def run(self, statement: Executable, /, **parameters: Any) -> "CursorResult[*tuple[Any, ...]]":
         """Execute without the ORM's bookkeeping, which costs more than a simple query does."""
-        self.flush()
-        return self.connection().execute(statement, parameters)
+        if self.in_transaction():
+            self.flush()
+        return self._connection.execute(statement, parameters)
+
+    def commit(self) -> None:
+        if self.in_transaction():
+            super().commit()
+        self._connection.commit()
+
+    def rollback(self) -> None:
+        super().rollback()
+        self._connection.rollback()
 
     def take_turns(self, name: str) -> None:
         """Wait for any other transaction that has called this with that name. SQLite's writers take turns anyway."""
@@ -45,11 +57,15 @@ class Session(sqlmodel.Session):
 
     def insert_new(self, row: sqlmodel.SQLModel) -> tuple[Any, ...] | None:
         """Insert the row and return its key, unless a unique index holds its like. Waits for a concurrent twin."""
-        insert = sqlite.insert if self.database.is_sqlite else postgresql.insert
-        statement = insert(type(row)).on_conflict_do_nothing()
         values = {name: value for name, value in row if value is not None}
-        key = self.run(statement.returning(*statement.table.primary_key), **values).first()
+        key = self.run(_insert_new(type(row), self.database.is_sqlite), **values).first()
         return tuple(key) if key else None
+
+
+@cache
+def _insert_new(table: type, on_sqlite: bool) -> Executable:
+    statement = (sqlite.insert if on_sqlite else postgresql.insert)(table).on_conflict_do_nothing()
+    return statement.returning(*statement.table.primary_key)
 
 
 class Database:
@@ -65,23 +81,38 @@ class Database:
             max_overflow=-1,
             pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
+            json_deserializer=from_json,
             json_serializer=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
-            event.listen(self.engine, "begin", _begin_sqlite)
-        self.write_engine = self.engine.execution_options(writes=True)
         self.caches: dict[object, tuple[str | None, Any]] = {}
         self._threads = ThreadPoolExecutor(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
 
     @contextmanager
-    def reading(self) -> Iterator[Session]:
-        with _storable(), Session(self, self.engine) as session:
-            yield session
+    def _unit(self, writes: bool) -> Iterator[Session]:
+        """Rolled back unless it is committed."""
+        try:
+            with self.engine.connect() as connection:
+                if self.is_sqlite:
+                    begin_sqlite(connection, writes)
+                connection.begin()
+                session = Session(self, connection)
+                try:
+                    yield session
+                finally:
+                    if session.in_transaction() or session.identity_map:
+                        session.close()
+        except (DataError, UnicodeEncodeError, OverflowError) as error:
+            # Saved input is validated earlier. This covers look-ups, such as an id with a NUL in it.
+            raise refusal(Code.INVALID, "A value has a character or a size that can't be stored.") from error
+
+    def reading(self) -> AbstractContextManager[Session]:
+        return self._unit(writes=False)
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        with _storable(), Session(self, self.write_engine) as session:
+        with self._unit(writes=True) as session:
             yield session
             session.commit()
         for callback in session.after_commit:
@@ -115,7 +146,7 @@ class Database:
         """Do the work as `write` does, and roll it back."""
 
         def unit() -> T:
-            with _storable(), Session(self, self.write_engine) as session:
+            with self._unit(writes=True) as session:
                 return work(session, *args, **kwargs)
 
         return await asyncio.wrap_future(self._threads.submit(unit))
@@ -123,15 +154,6 @@ class Database:
     def close(self) -> None:
         self._threads.shutdown()
         self.engine.dispose()
-
-
-@contextmanager
-def _storable() -> Iterator[None]:
-    """Saved input is validated earlier. This covers look-ups, such as an id with a NUL in it."""
-    try:
-        yield
-    except (DataError, UnicodeEncodeError, OverflowError) as error:
-        raise refusal(Code.INVALID, "A value has a character or a size that can't be stored.") from error
 
 
 def _url(settings: Settings) -> URL:
@@ -154,7 +176,6 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-def _begin_sqlite(connection: Connection) -> None:
-    # A deferred transaction that later writes fails at once when another got there first.
-    mode = "IMMEDIATE" if connection.get_execution_options().get("writes") else "DEFERRED"
-    connection.connection.cursor().execute(f"BEGIN {mode}")
+def begin_sqlite(connection: Connection, writes: bool) -> None:
+    """A deferred transaction that later writes fails at once when another got there first."""
+    connection.connection.cursor().execute("BEGIN IMMEDIATE" if writes else "BEGIN")

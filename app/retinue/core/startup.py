@@ -15,7 +15,7 @@ from sqlalchemy import delete, func
 from sqlmodel import select
 
 from retinue.core import clock
-from retinue.core.db import Database, Session
+from retinue.core.db import Database, Session, begin_sqlite
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.resources import MIGRATIONS
 from retinue.core.sealing import Keyring
@@ -58,11 +58,12 @@ def migrate(database: Database) -> None:
             f"The database has schema version {current}, which this Retinue does not know. "
             "Nothing was changed. Use the newer Retinue that wrote it.",
         )
-    with database.write_engine.connect() as connection:
+    with database.engine.connect() as connection:
         if database.is_sqlite:
             # Alembic rebuilds a SQLite table to alter it, and dropping the old one would cascade.
             connection.connection.cursor().execute("PRAGMA foreign_keys=OFF")
             connection.detach()
+            begin_sqlite(connection, writes=True)
         with connection.begin():
             config.attributes["connection"] = connection
             command.upgrade(config, "head")

@@ -127,6 +127,12 @@ class Resolution:
         effective = leaves(self.config.model_dump(mode="json"))
         return [EffectiveValue(path, effective[path], self._source(path)) for path in FIELDS if path not in KEYED_MAPS]
 
+    def sources(self) -> dict[Path, ValueSource]:
+        """Of the values that are not defaults."""
+        touched = {edited[0] if edited else None for _, patch in self.layers for edited in patch.edits}
+        paths = (path for path in FIELDS if (path[0] in touched or None in touched) and path not in KEYED_MAPS)
+        return {path: source for path in paths if (source := self._source(path)) is not ValueSource.DEFAULT}
+
     def _source(self, path: Path) -> ValueSource:
         for source, patch in reversed(self.layers):
             if edits := [value for edited, value in patch.edits.items() if is_within(path, edited)]:

@@ -15,7 +15,7 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.resolution import Resolution, ValueSource
 from retinue.resolver.shapes import Shape
 from retinue.spec.access import ToolPolicy
-from retinue.spec.config import SCHEMA_VERSION, AgentConfig, upgrade
+from retinue.spec.config import SCHEMA_VERSION, AgentConfig, stored_config, upgrade
 
 
 class PinnedPart(Value):
@@ -77,7 +77,7 @@ class Snapshot(Value):
             shape=shape,
             config=config,
             config_hash=json_hash(config),
-            sources={format_path(v.path): v.source for v in resolution.values() if v.source is not ValueSource.DEFAULT},
+            sources={format_path(path): source for path, source in resolution.sources().items()},
             model=assessment.model,
             instructions=[PinnedPart(source=p.source, hash=text_hash(p.text), characters=len(p.text)) for p in parts],
             instructions_hash=text_hash(joined(parts)),
@@ -91,4 +91,4 @@ class Snapshot(Value):
 
     @cached_property
     def agent_config(self) -> AgentConfig:
-        return AgentConfig.model_validate(upgrade(self.config, self.schema_version))
+        return stored_config(AgentConfig, upgrade(self.config, self.schema_version))

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlmodel import col
 
 from retinue.core.actor import Actor
@@ -15,6 +15,9 @@ from retinue.runtime.records import events_after, get_run
 from retinue.runtime.tables import Event, Run, RunStatus
 
 POLL_SECONDS = 0.1
+_PROGRESS = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at), col(Run.status)).where(
+    col(Run.id).in_(bindparam("runs", expanding=True))
+)
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +31,7 @@ class Progress:
 
 
 def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
-    query = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at), col(Run.status))
-    rows = session.run(query.where(col(Run.id).in_(run_ids)))
+    rows = session.run(_PROGRESS, runs=list(run_ids))
     return {
         row.id: Progress(row.last_sequence, row.attempt, row.finished_at is not None, row.status == RunStatus.PAUSED)
         for row in rows

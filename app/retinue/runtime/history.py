@@ -19,6 +19,7 @@ from retinue.spec.context import HistoryMode
 
 MAX_NODES = 2_000
 
+_SHARED = select(Event).where(Event.run_id == bindparam("run"), Event.key == events.HistoryShared.kind)
 _IN_CONTEXT = (
     select(Run)
     .where(
@@ -47,7 +48,7 @@ class Node:
 def shown_before(session: Session, run: Run) -> list[Node]:
     """All that comes before the run's own message."""
     shown = _fold(session, _in_context(session, run.conversation_id, run.context_from, run.number - 1))
-    shared = session.exec(select(Event).where(Event.run_id == run.id, Event.key == events.HistoryShared.kind)).first()
+    shared = session.exec(_SHARED, params={"run": run.id}).first()
     return _joined(session, shown, shared.data["nodes"]) if shared else shown
 
 

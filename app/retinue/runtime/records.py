@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from sqlalchemy import func
+from sqlalchemy import bindparam, func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
@@ -17,6 +17,12 @@ from retinue.core.wording import counted
 from retinue.runtime.tables import Conversation, Event, Extraction, Run
 
 TRANSCRIPT_TURNS = 50
+_RUN = select(Run).where(Run.id == bindparam("run"))
+_EVENTS_AFTER = (
+    select(Event)
+    .where(Event.run_id == bindparam("run"), Event.sequence > bindparam("after"))
+    .order_by(col(Event.sequence))
+)
 
 
 def cost_of(run: Run | Extraction) -> Decimal | None:
@@ -25,7 +31,7 @@ def cost_of(run: Run | Extraction) -> Decimal | None:
 
 def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
     actor.require(Permission.READ)
-    return session.exec(select(Run).where(Run.id == run_id)).first()
+    return session.exec(_RUN, params={"run": run_id}).first()
 
 
 def get_run(session: Session, actor: Actor, run_id: str) -> Run:
@@ -73,8 +79,7 @@ def list_conversations(
 
 
 def events_after(session: Session, run_id: str, sequence: int = 0) -> list[Event]:
-    query = select(Event).where(Event.run_id == run_id, Event.sequence > sequence)
-    return list(session.exec(query.order_by(col(Event.sequence))))
+    return list(session.exec(_EVENTS_AFTER, params={"run": run_id, "after": sequence}))
 
 
 def events_of(session: Session, runs: Sequence[Run]) -> list[list[Event]]:
@@ -93,7 +98,7 @@ def event_pages(session: Session, wanted: Sequence[tuple[Run, Window]]) -> list[
 
 
 def run_by_id(session: Session, run_id: str) -> Run:
-    return session.exec(select(Run).where(Run.id == run_id)).one()
+    return session.exec(_RUN, params={"run": run_id}).one()
 
 
 def lineage(session: Session, run_id: str) -> list[Run]:

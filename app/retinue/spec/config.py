@@ -1,7 +1,9 @@
 from collections.abc import Iterator
-from typing import Annotated, TypeVar
+from functools import lru_cache
+from typing import Annotated, TypeVar, cast
 
 from pydantic import AfterValidator, Field, JsonValue
+from pydantic_core import from_json, to_json
 
 from retinue.core.canonical import Document, Json, canonical
 from retinue.core.paths import Path, format_path
@@ -30,6 +32,7 @@ from retinue.spec.workspace import FILES_EDITOR, InstructionFile, Workspace, dis
 
 SCHEMA_VERSION = 2
 MAX_PROMPT = 200_000
+_MAX_REMEMBERED = 16_000
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
 MAX_VALUES = 200_000  # Keys count too. Size alone would allow four million, which take too long to read.
 
@@ -135,6 +138,17 @@ def parse_config(kind: type[C], document: Document) -> C:
     if problems := list(_unwritable(document)):
         raise Refused(*problems)
     return config
+
+
+def stored_config(kind: type[C], document: Document) -> C:
+    """One that was checked when it was saved. Most are small, and are read again and again."""
+    text = to_json(document)
+    return cast(C, _remembered(kind, text)) if len(text) <= _MAX_REMEMBERED else kind.model_validate(document)
+
+
+@lru_cache(512)
+def _remembered(kind: type[AgentConfig], text: bytes) -> AgentConfig:
+    return kind.model_validate(from_json(text))
 
 
 def _unwritable(document: Document) -> Iterator[Problem]:

@@ -1,6 +1,7 @@
 """One request to a page, with the few things that every handler does."""
 
 from collections.abc import Awaitable, Callable
+from functools import lru_cache, partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -19,6 +20,8 @@ from retinue.wiring import Installation
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_quoted = lru_cache(1024)(partial(quote, safe=""))
 
 
 class Visit:
@@ -66,8 +69,8 @@ class Visit:
         return str(public or self.request.base_url).rstrip("/")
 
     def url(self, *steps: object, **query: object) -> str:
-        path = "/".join(quote(str(step), safe="") for step in steps)
-        parameters = urlencode({name: value for name, value in query.items() if value})
+        path = "/".join([_quoted(str(step)) for step in steps])
+        parameters = urlencode({name: value for name, value in query.items() if value}) if query else ""
         return f"{self.database.settings.path_prefix}/{path}?{parameters}".removesuffix("?")
 
     def html(self, template: str, /, **context: Any) -> str:
