@@ -353,6 +353,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent_key", "number", name=op.f("pk_agent_revisions")),
     )
     op.create_table(
+        "agent_spending",
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("micro_dollars", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_agent_spending_agent_key")),
+        sa.PrimaryKeyConstraint("agent_key", "day", name=op.f("pk_agent_spending")),
+    )
+    op.create_table(
         "agent_terms",
         sa.Column("agent_key", sa.Integer(), nullable=False),
         sa.Column("term", ORDERED_TEXT, nullable=False),
@@ -644,6 +653,7 @@ def upgrade() -> None:
         sa.Column("output_tokens", sa.BigInteger(), nullable=False),
         sa.Column("child_tokens", sa.BigInteger(), nullable=False),
         sa.Column("micro_dollars", sa.BigInteger(), nullable=True),
+        sa.Column("rating", sa.String(), nullable=True),
         sa.Column("last_sequence", sa.Integer(), nullable=False),
         sa.Column("stretch", sa.Integer(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
@@ -810,6 +820,7 @@ def downgrade() -> None:
         "conversations",
         "agent_versions",
         "agent_terms",
+        "agent_spending",
         "agent_revisions",
         "agent_grants",
         "agent_files",
