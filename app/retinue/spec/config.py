@@ -8,6 +8,7 @@ from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, Name, reserved_key, validate
 from retinue.spec.access import McpPolicy, SkillPolicy, ToolPolicy
+from retinue.spec.adapter import Adapter
 from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
 from retinue.spec.context import ContextPolicy
@@ -17,8 +18,10 @@ from retinue.spec.flows.routes import Route
 from retinue.spec.flows.sections import Finish, RouterPolicy, ScopePolicy
 from retinue.spec.flows.slots import Slot
 from retinue.spec.flows.verifiers import Verifier, forbidden_writes
+from retinue.spec.heartbeat import Heartbeat
 from retinue.spec.memory import MemoryPolicy
 from retinue.spec.model import ModelRef, ThinkingEffort
+from retinue.spec.permissions import AgentPermissions
 from retinue.spec.profile import Profile
 from retinue.spec.publishing import PublishPolicy
 from retinue.spec.units import MAX_ENTRIES
@@ -73,7 +76,10 @@ class AgentConfig(Section):
     workspace: Workspace = section_field(Workspace, "Where the instruction files are kept.")
     profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
-    budget: Budget = section_field(Budget, "What one run may use.")
+    adapter: Adapter = section_field(Adapter, "What does its work: the built-in loop, or an outside harness.")
+    budget: Budget = section_field(Budget, "What one run may use, and all runs in a month.")
+    heartbeat: Heartbeat = section_field(Heartbeat, "When it wakes by itself.")
+    permissions: AgentPermissions = section_field(AgentPermissions, "What it may do to the installation.")
     scope: ScopePolicy = section_field(ScopePolicy, "What it is there to talk about.")
     state: Annotated[dict[FlowName, Slot], Editor(View.FLOW, Control.JSON, "Slots")] = Field(
         default={},
