@@ -21,6 +21,7 @@ from retinue.spec.patch import Patch
 
 MAX_MESSAGE = 8_000
 UNAVAILABLE = "The agent is not available at the moment."
+SKIP = "skip"
 _CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key"}
 
 log = logging.getLogger(__name__)
@@ -59,11 +60,13 @@ async def send(
     identity_token: str | None = None,
     idempotency_key: str | None = None,
     overrides: Patch | None = None,
+    background: str = "",
 ) -> Turn:
-    """`overrides` are the entry's, never the caller's."""
+    """`overrides` are the entry's, never the caller's. `background` follows the message, and the entry limits it."""
     validate(_Message, {"message": message})
     await host.database.write(count_request, caller)  # By itself, so that what is refused counts too.
     selection = Selection(caller.published.agent.id, overrides=overrides or Patch(), target=RunTarget.LIVE)
+    message = f"{message}\n\n{background}" if background else message
     request = RunRequest(message, selection, conversation_id, idempotency_key=idempotency_key)
     try:
         run = await start_for(host.database, caller.actor, request, Visitor(identity_token, caller.ip), host.launcher)
@@ -81,6 +84,11 @@ def give_input(session: Session, caller: Caller, pause_id: str, text: str | None
     pause = answer_pause(session, caller.actor, pause_id, False if text is None else None, text or "", launcher)
     session.expire_all()
     return get_turn(session, caller, pause.root_id)
+
+
+def give_words(session: Session, caller: Caller, pause_id: str, text: str, launcher: Launcher) -> Turn:
+    """For an entry that has no button with which to decline."""
+    return give_input(session, caller, pause_id, None if text.strip().casefold() == SKIP else text, launcher)
 
 
 def cancel(session: Session, caller: Caller, run_id: str) -> Turn:

@@ -1,11 +1,23 @@
 """What the public entries' routes have in common."""
 
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
 
 from retinue.core.addresses import is_address
 from retinue.core.problems import STATUS, Refused, TryLater
-from retinue.serving.admission import Host
+from retinue.serving.admission import UNAVAILABLE, Host
 from retinue.serving.callers import Unauthenticated
+
+# For routes whose key is sent in a header. A page that has no key gains nothing by reaching them.
+ANY_ORIGIN = Middleware(
+    CORSMiddleware,
+    allow_origins=["*"],
+    allow_methods=["GET", "POST"],
+    allow_headers=["*"],
+    allow_private_network=True,
+    expose_headers=["Retry-After", "X-Should-Retry"],
+)
 
 
 def host_of(request: HTTPConnection) -> Host:
@@ -24,4 +36,6 @@ def status_of(refused: Refused) -> tuple[int, dict[str, str]]:
         return 429, {"Retry-After": str(refused.seconds)}
     if isinstance(refused, Unauthenticated):
         return 401, {"WWW-Authenticate": "Bearer"}
+    if refused.problems[0].message == UNAVAILABLE:  # Whatever the cause, it is not in the request.
+        return 503, {}
     return STATUS[refused.problems[0].code], {}

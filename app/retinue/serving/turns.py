@@ -1,21 +1,27 @@
 """A conversation as its caller may see it: no tool, no model, no upstream error."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from sqlmodel import col, select
 
+from retinue.auth.credentials import require_key
 from retinue.core.db import Session
-from retinue.core.problems import Code, refusal
-from retinue.runtime.events import Message, Paused, Retry, TextDelta
+from retinue.core.problems import Code, Refused, refusal
+from retinue.runtime.accept import cancel_run
+from retinue.runtime.events import Message, Retry, TextDelta
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses import open_pause_of
-from retinue.runtime.records import TRANSCRIPT_TURNS
-from retinue.runtime.tables import PauseKind, Run, RunStatus
+from retinue.runtime.records import TRANSCRIPT_TURNS, events_after
+from retinue.runtime.tables import Event, PauseKind, Run, RunStatus
 from retinue.serving.callers import Caller
 
 FAILED = "The agent could not answer. Please try again later."
+REVOKED = "The key has been revoked."
+KEY_CHECK_SECONDS = 1
 _WITH_STAFF = "A person will answer this. Please wait."
 
 
@@ -36,6 +42,11 @@ class Turn:
     answer: str | None
     waiting: Waiting | None
     created_at: datetime
+    sequence: int = 0  # Of its latest event.
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in (RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.CANCELLED)
 
 
 @dataclass(frozen=True)
@@ -81,26 +92,31 @@ def turn_of(session: Session, run: Run) -> Turn:
         theirs = pause.kind == PauseKind.SECURE_INPUT
         waiting = Waiting(pause.id, theirs, pause.reason if theirs else _WITH_STAFF, pause.expires_at)
     answer = FAILED if run.status == RunStatus.FAILED else run.output
-    return Turn(run.id, run.conversation_id, RunStatus(run.status), run.message, answer, waiting, run.created_at)
+    status = RunStatus(run.status)
+    return Turn(run.id, run.conversation_id, status, run.message, answer, waiting, run.created_at, run.last_sequence)
 
 
-async def follow(feed: Feed, caller: Caller, run_id: str) -> AsyncIterator[Update]:
-    """The turn from its start: text as it is written, the turn whenever it waits, and last the ended turn.
+async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> AsyncIterator[Update]:
+    """The turn since that `sequence`: text as it is written, the turn whenever it waits, and last the ended turn.
 
     When it has succeeded, the pieces since the last break add up to its answer. Under an output filter that is the
-    only text.
+    only text. Once the caller's key is revoked, the run is cancelled and the turn ends as failed.
     """
-    run = await feed.database.read(own_run, caller, run_id)
-    streams = not run.snapshot["config"].get("publish", {}).get("output_filter", {}).get("patterns")
     text, whole = "", False  # What has been sent since the last break, and whether it is a whole message.
+    announced = None
 
     def reach(target: str) -> list[Update]:
         goes_on = target.startswith(text) and not whole
         rest = target.removeprefix(text) if goes_on else target
         return [*([] if goes_on else [Break(void=not whole)]), *([Piece(rest)] if rest else [])]
 
-    async for events in feed.follow(caller.actor, run_id):
-        for event in events if streams else ():
+    while True:
+        turn, events, revoked = await feed.database.read(_look, caller, run_id, after)
+        if revoked:
+            await feed.database.write(cancel_run, caller.actor, run_id)
+            yield replace(turn, status=RunStatus.FAILED, answer=REVOKED, waiting=None)
+            return
+        for event in events:
             if event.kind == Retry.kind and not whole:
                 target = ""
             elif event.kind == TextDelta.kind:
@@ -112,12 +128,39 @@ async def follow(feed: Feed, caller: Caller, run_id: str) -> AsyncIterator[Updat
             for update in reach(target):
                 yield update
             text, whole = target, event.kind == Message.kind
-        if any(event.kind == Paused.kind for event in events):
-            turn = await feed.database.read(get_turn, caller, run_id)
-            if turn.waiting:
-                yield turn
-    turn = await feed.database.read(get_turn, caller, run_id)
+        if turn.has_ended:
+            break
+        if turn.waiting and turn.waiting.pause_id != announced:
+            announced = turn.waiting.pause_id
+            yield turn
+        await _news(feed, run_id, after := turn.sequence)
     if turn.status is RunStatus.SUCCEEDED and turn.answer != text:
         for update in reach(turn.answer or ""):
             yield update
     yield turn
+
+
+def _look(session: Session, caller: Caller, run_id: str, after: int) -> tuple[Turn, list[Event], bool]:
+    """The turn, those of the events that led to it which may be shown, and whether the key is revoked."""
+    run = own_run(session, caller, run_id)
+    turn = turn_of(session, run)
+    filters = run.snapshot["config"].get("publish", {}).get("output_filter", {}).get("patterns")
+    events = [] if filters else [e for e in events_after(session, run_id, after) if e.sequence <= turn.sequence]
+    try:
+        if caller.key_id:
+            require_key(session, caller.key_id)
+    except Refused:
+        return turn, [], True
+    return turn, events, False
+
+
+async def _news(feed: Feed, run_id: str, after: int) -> None:
+    """Returns early too, since a revocation is no event of the run."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(KEY_CHECK_SECONDS):
+            await feed.until(run_id, lambda progress: progress.sequence > after)
+
+
+async def settle(feed: Feed, caller: Caller, run_id: str) -> Turn:
+    """The turn once it waits or has ended."""
+    return await anext(update async for update in follow(feed, caller, run_id) if isinstance(update, Turn))

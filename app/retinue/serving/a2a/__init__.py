@@ -1,0 +1,1 @@
+"""Serving other agents, by the A2A protocol."""

@@ -1,0 +1,34 @@
+"""An agent's card, for clients of 1.0 and of 0.3. Anyone may read it, so it holds only what is for the public."""
+
+from a2a import types
+from a2a.server.request_handlers.response_helpers import agent_card_to_dict
+
+from retinue.core.canonical import Document
+from retinue.serving.callers import Published
+
+
+def card_of(published: Published, url: str) -> Document:
+    name = published.display_name
+    description = published.config.profile.summary or name
+    skills = [
+        # The protocol wants a tag on every skill, and a skill on every card.
+        types.AgentSkill(**skill.model_dump() | {"tags": skill.tags or [skill.id]})
+        for skill in published.config.publish.a2a.skills
+    ]
+    bearer = types.HTTPAuthSecurityScheme(scheme="bearer", description="One of the agent's invoke keys.")
+    card = types.AgentCard(
+        name=name,
+        description=description,
+        version=str(published.live.number),
+        supported_interfaces=[
+            types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version=version)
+            for version in ("1.0", "0.3")
+        ],
+        capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
+        security_schemes={"key": types.SecurityScheme(http_auth_security_scheme=bearer)},
+        security_requirements=[types.SecurityRequirement(schemes={"key": types.StringList()})],
+        default_input_modes=["text/plain", "application/json"],
+        default_output_modes=["text/plain"],
+        skills=skills or [types.AgentSkill(id="chat", name=name, description=description, tags=["chat"])],
+    )
+    return agent_card_to_dict(card)

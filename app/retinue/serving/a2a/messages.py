@@ -1,0 +1,70 @@
+"""What a caller's message does: it begins a task, or answers the secure input that one waits for."""
+
+from pydantic import Field
+
+from retinue.core.canonical import canonical, text_hash
+from retinue.core.db import Session
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.tables import IdempotencyKey
+from retinue.core.validation import Value
+from retinue.serving.a2a.tasks import Task, get_task, latest_in, name_context
+from retinue.serving.admission import Host, give_words, send
+from retinue.serving.callers import Caller
+
+MAX_ID = 256
+
+
+class Incoming(Value):
+    text: str
+    message_id: str = Field(min_length=1, max_length=MAX_ID)
+    context_id: str = Field(max_length=MAX_ID)
+    task_id: str = Field(max_length=MAX_ID)
+
+    @property
+    def idempotency_key(self) -> str:
+        return text_hash(canonical([self.context_id, self.message_id]))
+
+
+async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
+    database, earlier = host.database, None
+    if message.task_id:
+        task = await database.read(get_task, caller, message.task_id)
+        if message.context_id not in ("", task.context_id):
+            raise refusal(Code.INVALID, "The task belongs to another context.", "context_id")
+        return await _answer(host, caller, task, message.text)
+    if repeated := await database.read(_begun_by, caller, message):
+        return repeated
+    if message.context_id:
+        earlier = await database.read(latest_in, caller, message.context_id)
+        if earlier and not earlier.turn.has_ended:
+            return await _answer(host, caller, earlier, message.text)
+        if not earlier and message.context_id.startswith("conv_"):
+            raise refusal(Code.INVALID, "This key has no such context. Leave it out to begin one.", "context_id")
+    conversation_id = earlier.turn.conversation_id if earlier else None
+    turn = await send(host, caller, message.text, conversation_id, idempotency_key=message.idempotency_key)
+    if message.context_id and not earlier:
+        await database.write(name_context, caller, turn.conversation_id, message.context_id)
+    return await database.read(get_task, caller, turn.run_id)
+
+
+def _begun_by(session: Session, caller: Caller, message: Incoming) -> Task | None:
+    """Looked for first, or a message that is sent again would be taken for the input that its task asks for."""
+    used = session.get(IdempotencyKey, (caller.id, "run.start", message.idempotency_key))
+    task = get_task(session, caller, used.result) if used and used.result else None
+    if task and task.turn.message != message.text:
+        raise refusal(Code.INVALID, "This id was used for a different message.", "message_id")
+    return task
+
+
+async def _answer(host: Host, caller: Caller, task: Task, text: str) -> Task:
+    turn = task.turn
+    if turn.waiting and turn.waiting.for_caller:
+        return task.at(await host.database.write(give_words, caller, turn.waiting.pause_id, text, host.launcher))
+    raise _takes_no_message(task)
+
+
+def _takes_no_message(task: Task) -> Refused:
+    if task.turn.has_ended:
+        return refusal(Code.CONFLICT, "This task has ended. To go on, send only its contextId.")
+    cause = "waits for the agent's staff, and only they can answer" if task.turn.waiting else "is still at work"
+    return refusal(Code.CONFLICT, f"Task {task.turn.run_id} {cause}. Subscribe to it, or cancel it.")

@@ -1,0 +1,87 @@
+"""What is taken from a request for a chat completion. A parameter that is not named here is ignored."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from retinue.core.canonical import Json
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.validation import validate
+
+MAX_MESSAGES = 2_000
+
+
+class Part(BaseModel):
+    type: str
+    text: str = ""
+
+
+def _as_parts(content: Json) -> Json:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else [] if content is None else content
+
+
+class ChatMessage(BaseModel):
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: Annotated[list[Part], BeforeValidator(_as_parts)] = []
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text if part.type == "text" else "(An attachment.)" for part in self.content).strip()
+
+
+class StreamOptions(BaseModel):
+    include_usage: bool | None = None
+
+
+class ChatRequest(BaseModel):
+    model: str
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    user: str | None = None
+    safety_identifier: str | None = None  # OpenAI's newer name for `user`.
+    # To ignore one of these would give the client an answer of another shape than it has asked for.
+    n: int | None = None
+    tool_choice: Any = None
+    function_call: Any = None
+    response_format: dict[str, Any] | None = None
+    logprobs: bool | None = None
+    modalities: list[str] | None = None
+
+    @property
+    def system(self) -> str:
+        return "\n\n".join(m.text for m in self.messages if m.role in ("system", "developer") and m.text)
+
+
+def read_request(body: Json) -> ChatRequest:
+    if not isinstance(body, dict):
+        raise refusal(Code.INVALID, "The body must be a JSON object.")
+    request = validate(ChatRequest, {name: body[name] for name in ChatRequest.model_fields if name in body})
+    if problems := [Problem(Code.INVALID, cause, path) for path, cause in _faults(request)]:
+        raise Refused(*problems)
+    return request
+
+
+def _faults(request: ChatRequest) -> Iterator[tuple[str, str]]:
+    if request.n not in (None, 1):
+        yield "n", "An agent gives one answer, so this must be 1."
+    for name in ("tool_choice", "function_call"):
+        if getattr(request, name) not in (None, "auto", "none"):
+            yield name, "An agent calls only its own tools, so a call of one of yours can't be required."
+    if request.response_format and request.response_format.get("type") != "text":
+        yield "response_format", "An agent answers in text."
+    if request.logprobs:
+        yield "logprobs", "An agent's answer has no log probabilities."
+    if set(request.modalities or ()) - {"text"}:
+        yield "modalities", "An agent answers in text."
+    said = [(n, m) for n, m in enumerate(request.messages) if m.role not in ("system", "developer")]
+    if not said or said[-1][1].role != "user":
+        yield "messages", "The last message must be the user's."
+        return
+    # Only the last: one that was refused stays in a front end's history, and must not block what follows.
+    index, last = said[-1]
+    if any(part.type != "text" for part in last.content):
+        yield f"messages[{index}].content", "An agent takes only text."
+    elif not last.text:
+        yield f"messages[{index}].content", "Must not be blank."

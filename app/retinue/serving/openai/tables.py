@@ -1,0 +1,16 @@
+from datetime import datetime
+
+from sqlmodel import Field, SQLModel
+
+
+class Bookmark(SQLModel, table=True):
+    """Where a conversation stands, under the history with which its client will come back. It has one at most."""
+
+    __tablename__ = "chat_bookmarks"
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    digest: str = Field(index=True)
+    system_digest: str  # Of the system messages that the conversation has been given.
+    seen: int | None = None  # While the client has yet to get the run's answer: the last event that it did get.
+    pause_id: str | None = None  # The secure input that the client was asked for.
+    created_at: datetime
