@@ -584,6 +584,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent_key", name=op.f("pk_suites")),
     )
     op.create_table(
+        "a2a_context_names",
+        sa.Column("conversation_id", sa.String(), nullable=False),
+        sa.Column("caller_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["conversation_id"],
+            ["conversations.id"],
+            name=op.f("fk_a2a_context_names_conversation_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("conversation_id", name=op.f("pk_a2a_context_names")),
+        sa.UniqueConstraint("caller_id", "name", name=op.f("uq_a2a_context_names_caller_id_name")),
+    )
+    op.create_table(
         "conversation_states",
         sa.Column("conversation_id", sa.String(), nullable=False),
         sa.Column("agent_key", sa.Integer(), nullable=True),
@@ -712,6 +726,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("conversation_id", "verifier", name=op.f("pk_verifier_tries")),
     )
     op.create_table(
+        "chat_bookmarks",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("system_digest", sa.String(), nullable=False),
+        sa.Column("seen", sa.Integer(), nullable=True),
+        sa.Column("pause_id", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_chat_bookmarks_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", name=op.f("pk_chat_bookmarks")),
+    )
+    with op.batch_alter_table("chat_bookmarks", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_chat_bookmarks_digest"), ["digest"], unique=False)
+
+    op.create_table(
         "pauses",
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
@@ -800,11 +828,13 @@ def downgrade() -> None:
         "run_extractions",
         "run_events",
         "pauses",
+        "chat_bookmarks",
         "verifier_tries",
         "suite_results",
         "runs",
         "memory_entries",
         "conversation_states",
+        "a2a_context_names",
         "suites",
         "suite_runs",
         "skill_versions",
