@@ -34,6 +34,7 @@ from retinue.runtime.leased import leased
 from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
+from retinue.serving.openai import tables  # noqa: F401
 
 AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint)
 BINDERS.append(bound_secrets)

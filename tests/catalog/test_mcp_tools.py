@@ -34,6 +34,7 @@ def test_an_odd_schema_becomes_an_object_schema(schema):
     assert object_schema(schema) == {"type": "object", "properties": {}}
 
 
-def test_the_sdk_is_not_imported_before_the_first_connection():
-    program = "import sys, retinue.main; assert 'mcp' not in sys.modules"
+def test_no_sdk_is_imported_before_its_first_use():
+    sdks = {"mcp", "pydantic_ai", "openai", "anthropic", "a2a", "acp", "slack_sdk", "telegram", "authlib"}
+    program = f"import sys, retinue.main; assert not {sdks} & sys.modules.keys(), {sdks} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,6 +1,6 @@
 """A value other than the default for every field. A test fails when a new field is not here."""
 
-from pydantic.alias_generators import to_camel
+from strawberry.utils.str_converters import to_camel_case
 
 from retinue.spec.fields import FIELDS
 from retinue.spec.patch import assemble, leaves
@@ -181,12 +181,12 @@ def as_changes(document):
     def convert(path, value):
         field = FIELDS.get(path)
         if field is None:
-            return (*map(to_camel, path[:-1]), path[-1]), value
+            return (*map(to_camel_case, path[:-1]), path[-1]), value
         if field.name == "tools.policies":
             value = [
                 rule | {"action": rule["action"].upper(), "when": [c | {"op": c["op"].upper()} for c in rule["when"]]}
                 for rule in value
             ]
-        return tuple(map(to_camel, path)), value.upper() if field.choices else value
+        return tuple(map(to_camel_case, path)), value.upper() if field.choices else value
 
     return assemble(dict(convert(path, value) for path, value in leaves(document).items()))

@@ -21,6 +21,7 @@ def serve(
     open_browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the sign-in link.")] = True,
 ) -> None:
     """Serve the pages and the API, and carry out runs."""
+    gc.disable()  # Until it serves. What is imported stays, so looking for garbage in it is wasted time.
     import uvicorn
 
     from retinue import wiring
@@ -43,6 +44,7 @@ def serve(
                 if not self.started:
                     return
                 gc.freeze()
+                gc.enable()
                 print(f"Retinue is at {url}", flush=True)
                 if link:
                     print(f"Sign in with this link, which works once: {link}", flush=True)

@@ -10,7 +10,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.validation import Value
-from retinue.flows.router import gate_states
+from retinue.flows.gates import gate_states
 from retinue.flows.store import read_state
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.events import Delegated, GateState, RouteTaken, TargetReturned, TargetStatus

@@ -1,28 +1,16 @@
 """Which route a request takes. The model asks for one, and never names it."""
 
-from collections.abc import Iterator
-from datetime import datetime
-
 from retinue.core import clock
 from retinue.core.problems import Code, refusal
+from retinue.flows.gates import gate_states
 from retinue.flows.judging import classify
 from retinue.flows.turn import Turn
-from retinue.runtime.events import GateCheck, GatesEvaluated, GateState, RouteTaken
-from retinue.spec.config import AgentConfig
+from retinue.runtime.events import GatesEvaluated, GateState, RouteTaken
 from retinue.spec.flows.filling import fill, resolve_binds
-from retinue.spec.flows.gates import Explanation, gates
 from retinue.spec.flows.sections import RouterKind
-from retinue.spec.flows.state import State
 
 _TAKEN = ":route"
 _NO_TASK = "A request has been routed to you. Do your part."
-
-
-def gate_states(config: AgentConfig, state: State, now: datetime) -> list[GateState]:
-    return [
-        GateState(route=gate.route, open=gate.is_open, unmet=gate.unmet, checks=list(_checks(gate.explanation, 0)))
-        for gate in gates(config, state, now)
-    ]
 
 
 async def evaluate(turn: Turn, key: str, call_id: str | None) -> list[GateState]:
@@ -75,9 +63,3 @@ async def _open_routes(turn: Turn, key: str, call_id: str, question: str | None)
         return names
     reasons = (f"- {gate.route}: {'; '.join(gate.unmet)}" for gate in found)
     raise refusal(Code.FORBIDDEN, "\n".join(["The request was not sent: no route is open. Each needs:", *reasons]))
-
-
-def _checks(node: Explanation, depth: int) -> Iterator[GateCheck]:
-    yield GateCheck(depth=depth, holds=node.holds, text=node.text, reason=node.reason)
-    for part in node.parts:
-        yield from _checks(part, depth + 1)
