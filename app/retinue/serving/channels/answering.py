@@ -1,0 +1,160 @@
+"""From a stored message to its run, and from that run to its replies."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import func, or_, update
+from sqlmodel import col, select
+
+from retinue.agents.tables import AgentRow
+from retinue.agents.versions import get_version
+from retinue.core import clock
+from retinue.core.db import Database, Session
+from retinue.core.problems import Refused, TryLater
+from retinue.runtime.accept import Launcher
+from retinue.runtime.feed import Feed
+from retinue.runtime.tables import Pause, Run, RunStatus
+from retinue.serving.admission import UNAVAILABLE, Host, give_input, send
+from retinue.serving.callers import Caller, Published, find_published
+from retinue.core.actor import Entry
+from retinue.serving.channels.replies import explain, queue_reply
+from retinue.serving.channels.scopes import run_to_follow
+from retinue.serving.channels.tables import Endpoint, Inbound
+from retinue.serving.channels.waking import wake_after
+from retinue.serving.turns import Waiting, turn_of
+from retinue.spec.patch import Patch
+
+LEASE = timedelta(seconds=30)
+_HOW_TO_GIVE = "Send it as your next message, and nothing else with it. It is not kept. To decline, send: cancel"
+_NOT_HERE = "This needs something private from you, which I can't ask for in a conversation that others share."
+_OUTCOMES = {RunStatus.SUCCEEDED: "Answered.", RunStatus.FAILED: "Its run failed.", RunStatus.CANCELLED: "Cancelled."}
+_OPEN = col(Inbound.outcome).is_(None)
+_UNSTARTED = _OPEN, col(Inbound.run_id).is_(None)
+
+
+class _Overtaken(Exception):
+    """Another process has started the message's run, or the message has been dropped."""
+
+
+@dataclass(frozen=True)
+class _Start:
+    """A host whose launcher ties the run to its message. Both commit together, so no crash answers twice or never."""
+
+    database: Database
+    feed: Feed
+    inner: Launcher
+    number: int
+
+    @property
+    def launcher(self) -> Launcher:
+        return self
+
+    @property
+    def lease(self) -> str | None:
+        return self.inner.lease
+
+    def launch(self, session: Session, run_id: str, stretch: int) -> None:
+        own = update(Inbound).where(col(Inbound.number) == self.number, *_UNSTARTED)
+        if not session.run(own.values(run_id=run_id, sealed=None)).rowcount:
+            raise _Overtaken
+        self.inner.launch(session, run_id, stretch)
+
+
+def agent_of(session: Session, endpoint: Endpoint) -> tuple[str, Published | None]:
+    agent_id = session.exec(select(AgentRow.id).where(AgentRow.key == endpoint.agent_key)).first() or ""
+    return agent_id, find_published(session, agent_id)
+
+
+def caller_of(published: Published, message: Inbound) -> Caller:
+    person = f"{message.endpoint_key} {message.person_id}"
+    return Caller(str(message.owner_id), message.person_name, Entry.CHANNEL, published, person=person)
+
+
+def place_of(message: Inbound) -> str:
+    return f"message {message.id} of {message.endpoint_key}"
+
+
+def next_in_line(session: Session) -> list[int]:
+    """Of each conversation the oldest open message, unless it has its run."""
+    oldest = select(func.min(Inbound.number)).where(_OPEN).group_by(col(Inbound.owner_id))
+    due = select(Inbound.number).where(col(Inbound.number).in_(oldest), *_UNSTARTED, Inbound.due_at <= clock.now())
+    return list(session.exec(due))
+
+
+def with_news(session: Session) -> list[int]:
+    """The messages whose runs have ended, or wait for something that the person has not been told of."""
+    untold = col(Pause.closed_at).is_(None), col(Pause.id).is_distinct_from(Inbound.told_of)
+    has_news = or_(col(Run.finished_at).is_not(None), select(Pause).where(Pause.root_id == Run.id, *untold).exists())
+    return list(session.exec(select(Inbound.number).join(Run).where(_OPEN, has_news)))
+
+
+def any_open(session: Session) -> bool:
+    return session.exec(select(Inbound.owner_id).where(_OPEN).limit(1)).first() is not None
+
+
+async def start(host: Host, number: int) -> str | None:
+    """Returns the run, if this call started one."""
+    database = host.database
+    try:
+        if claimed := await database.write(_claim, number):
+            caller, text, conversation_id, overrides = claimed
+            tying = _Start(database, host.feed, host.launcher, number)
+            return (await send(tying, caller, text, conversation_id, overrides=overrides)).run_id
+    except _Overtaken:
+        pass
+    except Refused as refused:
+        is_theirs = isinstance(refused, TryLater) or refused.problems[0].path == "message"
+        await database.write(_give_up, number, refused.problems[0].message if is_theirs else UNAVAILABLE)
+    return None
+
+
+def report(session: Session, number: int, launcher: Launcher) -> None:
+    session.take_turns(f"channel message {number}")
+    message = session.get(Inbound, number)
+    if message is None or message.outcome:
+        return
+    turn = turn_of(session, session.exec(select(Run).where(Run.id == message.run_id)).one())
+    if outcome := _OUTCOMES.get(turn.status):
+        message.outcome = outcome
+        queue_reply(session, message, turn.answer or "")
+    elif turn.waiting and turn.waiting.pause_id != message.told_of:
+        _tell(session, message, turn.waiting, launcher)
+
+
+def _tell(session: Session, message: Inbound, waiting: Waiting, launcher: Launcher) -> None:
+    if not waiting.for_caller:
+        queue_reply(session, message, waiting.text)
+    elif not message.is_shared:
+        message.asked_input = True
+        queue_reply(session, message, f"{waiting.text}\n\n{_HOW_TO_GIVE}")
+    elif published := agent_of(session, session.get_one(Endpoint, message.endpoint_key))[1]:
+        if waiting.expires_at > clock.now():
+            give_input(session, caller_of(published, message), waiting.pause_id, None, launcher)
+        queue_reply(session, message, _NOT_HERE)
+    message.told_of = waiting.pause_id
+
+
+def _claim(session: Session, number: int) -> tuple[Caller, str, str | None, Patch] | None:
+    due = update(Inbound).where(col(Inbound.number) == number, *_UNSTARTED, col(Inbound.due_at) <= clock.now())
+    if not session.run(due.values(due_at=clock.now() + LEASE)).rowcount:
+        return None
+    message = session.get_one(Inbound, number)
+    endpoint = session.get_one(Endpoint, message.endpoint_key)
+    if (published := agent_of(session, endpoint)[1]) is None:
+        _give_up(session, number, UNAVAILABLE)
+        return None
+    last, overrides = run_to_follow(session, published, message), Patch()
+    if added := endpoint.settings.communication_instructions.strip():
+        # An override replaces the field, so it repeats that of the version on which the conversation stays.
+        version = get_version(session, published.agent, last.version) if last and last.version else published.live
+        own = (published.live if version.withdrawn_at else version).stored.config.response_instructions
+        overrides = Patch({("response_instructions",): f"{own}\n\n{added}".strip()})
+    text = session.database.keyring.open(str(message.sealed), place_of(message))
+    return caller_of(published, message), text, last.conversation_id if last else None, overrides
+
+
+def _give_up(session: Session, number: int, cause: str) -> None:
+    own = update(Inbound).where(col(Inbound.number) == number, *_UNSTARTED)
+    if session.run(own.values(outcome=f"Refused. {cause}", sealed=None)).rowcount:
+        explain(session, session.get_one(Inbound, number), cause)
+        wake_after(session)

@@ -1,0 +1,77 @@
+"""Setting an endpoint up, pausing it and removing it. What that takes of the provider is left as an errand."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import update
+from sqlmodel import col
+
+from retinue.agents.heads import SavedAgent
+from retinue.agents.lifecycle import Footprint
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Actor
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.core.revisions import revise
+from retinue.core.validation import validate
+from retinue.serving.channels.endpoints import changing, drop_waiting, endpoints_of, get_endpoint
+from retinue.serving.channels.model import ChannelAction, ChannelCredentials, ChannelProvider, ChannelSetup
+from retinue.serving.channels.providers import PROVIDERS, sealed
+from retinue.serving.channels.tables import ChannelState, Endpoint
+from retinue.serving.channels.waking import wake_after
+
+
+@dataclass(frozen=True)
+class Done:
+    endpoint: Endpoint
+    new_secret: str | None = field(default=None, repr=False)  # Made for a webhook, and shown only now.
+
+
+def set_up(
+    session: Session, actor: Actor, agent_id: str, channel_id: str, expected_revision: int, fields: Document
+) -> Done:
+    changing(session, actor, agent_id)
+    endpoint, setup = get_endpoint(session, actor, agent_id, channel_id), validate(ChannelSetup, fields)
+    action, given, new_secret = setup.action, setup.credentials, None
+    values: Document = {}
+    if given and action not in (ChannelAction.CONFIGURE, ChannelAction.RECONNECT):
+        raise refusal(Code.INVALID, "Only configure and reconnect take credentials.", "credentials")
+    if given or action is ChannelAction.CONFIGURE:
+        provider, given = PROVIDERS[endpoint.provider], given or ChannelCredentials()
+        if not (endpoint.settings.address or provider.ADDRESS):
+            raise refusal(Code.NOT_READY, "First set the address to which its replies go.", "settings.address")
+        credentials = provider.checked(given)
+        values["sealed"] = sealed(session.database, endpoint, credentials)
+        if endpoint.provider == ChannelProvider.WEBHOOK and not given.signing_secret:
+            new_secret = credentials.signing_secret
+    elif action in (ChannelAction.VERIFY, ChannelAction.RECONNECT) and not endpoint.sealed:
+        raise refusal(Code.NOT_READY, "It has no credentials. Configure it first.", "action")
+    revise(session, endpoint, expected_revision, **values | _effects(endpoint, action))
+    if action in (ChannelAction.PAUSE, ChannelAction.REMOVE):
+        drop_waiting(session, endpoint, "The channel was paused.")
+    record(session, actor, f"channel.{action}", f"{agent_id}/{channel_id}")
+    wake_after(session)
+    return Done(endpoint, new_secret)
+
+
+def channel_footprint(session: Session, agent: SavedAgent) -> Footprint:
+    return Footprint(
+        owned=[f"The channel {row.name}, with its credentials and links" for row in endpoints_of(session, agent.key)],
+        removals=[update(Endpoint).where(col(Endpoint.agent_key) == agent.key).values(_removal())],
+    )
+
+
+def _effects(endpoint: Endpoint, action: ChannelAction) -> Document:
+    match action:
+        case ChannelAction.PAUSE | ChannelAction.RESUME:
+            return {"paused": action is ChannelAction.PAUSE}
+        case ChannelAction.REMOVE:
+            return _removal()
+    # Verifying must not cancel a connection that has yet to be made.
+    errand = (endpoint.errand or action) if action is ChannelAction.VERIFY else ChannelAction.RECONNECT
+    return {"state": ChannelState.CONNECTING, "cause": None, "errand": errand, "errand_at": clock.now()}
+
+
+def _removal() -> Document:
+    return {"agent_key": None, "errand": ChannelAction.REMOVE, "errand_at": clock.now()}

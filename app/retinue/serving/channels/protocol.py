@@ -1,0 +1,96 @@
+"""What a provider's folder supplies, and what it is given."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from retinue.core import outbound
+from retinue.core.problems import Code, refusal
+from retinue.core.settings import Settings
+from retinue.core.validation import Value
+from retinue.flows.notices.posting import post
+from retinue.serving.callers import Unauthenticated
+from retinue.serving.channels.model import ChannelCredentials, ForeignId
+from retinue.serving.channels.tables import Reply
+
+
+@dataclass(frozen=True)
+class Account:
+    id: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Connection:
+    """An endpoint with its credentials opened."""
+
+    settings: Settings
+    address: str
+    address_by_admin: bool
+    credentials: ChannelCredentials = field(repr=False)
+    account: Account | None
+
+    async def post(self, url: str, body: bytes, headers: Mapping[str, str] | None = None) -> outbound.Answer:
+        """SDKs send through this, since their own clients know nothing of the outbound policy."""
+        sent = {"Content-Type": "application/json; charset=utf-8", **(headers or {})}
+        return await post(self.settings, url, sent, body, self.address_by_admin)
+
+
+class Incoming(Value):
+    """What a person wrote."""
+
+    id: ForeignId  # The same in a redelivery.
+    person_id: ForeignId
+    person_name: str
+    room_id: ForeignId
+    room_name: str = ""
+    thread: ForeignId | None = None
+    is_direct: bool
+    is_mention: bool = False
+    text: str
+
+
+@dataclass(frozen=True)
+class Challenge:
+    """The provider tests the address, and wants this back."""
+
+    answer: str
+
+
+class Provider(Protocol):
+    """Its requests raise `DeliveryError`, with `is_gone` if no request will work until someone reconnects."""
+
+    LABEL: str
+    SDK: str  # Imported off the event loop, before the first call.
+    ADDRESS: str  # Of its API. Empty if each endpoint has its own.
+
+    def checked(self, given: ChannelCredentials) -> ChannelCredentials:
+        """What to seal. No request is made."""
+
+    def read(self, connection: Connection, headers: Mapping[str, str], body: bytes) -> Incoming | Challenge | None:
+        """None for what is not a person's message. Raises `Unauthenticated`."""
+
+    def parts(self, text: str) -> list[str]:
+        """An answer as the messages to send."""
+
+    async def send(self, connection: Connection, reply: Reply) -> None: ...
+
+    async def connect(self, connection: Connection, hook: str) -> Account:
+        """Have messages sent to `hook`, where the provider's API can do that."""
+
+    async def verify(self, connection: Connection, hook: str) -> Account:
+        """Changes nothing at the provider."""
+
+    async def disconnect(self, connection: Connection, hook: str) -> None: ...
+
+
+def bad_signature() -> Unauthenticated:
+    return Unauthenticated(*refusal(Code.FORBIDDEN, "The signature is missing, wrong or too old.").problems)
+
+
+def credential(given: ChannelCredentials, name: str, pattern: str, wanted: str) -> str:
+    value: str = getattr(given, name).strip()
+    if not re.fullmatch(pattern, value, re.ASCII):
+        raise refusal(Code.INVALID, wanted, f"credentials.{name}")
+    return value

@@ -1,0 +1,1 @@
+"""A Slack app: the Events API in, the Web API out."""

@@ -1,0 +1,124 @@
+import re
+from collections.abc import Mapping
+
+from pydantic import BaseModel, ValidationError
+
+from retinue.flows.notices.slack import escaped
+from retinue.serving.channels.model import ChannelCredentials
+from retinue.serving.channels.protocol import Account, Challenge, Connection, Incoming, bad_signature, credential
+from retinue.serving.channels.tables import Reply
+from retinue.serving.channels.texts import split
+
+LABEL = "Slack"
+SDK = "retinue.serving.channels.slack.client"
+ADDRESS = "https://slack.com/api/"
+MAX_TEXT = 4_000  # Slack cuts a longer message wherever it likes.
+
+_WRITTEN = (None, "file_share", "thread_broadcast")  # Other subtypes are edits, joins and the like.
+_CODE = re.compile(r"(```.*?```|`[^`\n]*`)", re.DOTALL)
+_MARKDOWN = (
+    (re.compile(r"(?m)^#{1,6} +\**([^*\n]+)\**$"), r"*\1*"),
+    (re.compile(r"\*\*([^*\n]+)\*\*"), r"*\1*"),
+    (re.compile(r"\[([^\[\]\n]+)\]\((https?://[^\s()]+)\)"), r"\1 (\2)"),
+)
+
+
+class _Message(BaseModel):
+    type: str
+    subtype: str | None = None
+    bot_id: str | None = None
+    user: str
+    channel: str
+    channel_type: str = ""
+    ts: str
+    thread_ts: str | None = None
+    parent_user_id: str | None = None
+    text: str
+
+
+class _Envelope(BaseModel):
+    challenge: str | None = None
+    event: _Message | None = None
+
+
+def checked(given: ChannelCredentials) -> ChannelCredentials:
+    return ChannelCredentials(
+        bot_token=credential(given, "bot_token", r"xoxb-[\w-]+", "Give the app's bot token, which starts with xoxb-."),
+        signing_secret=credential(given, "signing_secret", r"[\w-]{16,}", "Give the app's signing secret."),
+    )
+
+
+def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Incoming | Challenge | None:
+    from slack_sdk.signature import SignatureVerifier
+
+    try:
+        is_signed = SignatureVerifier(connection.credentials.signing_secret).is_valid_request(body, headers)
+    except OverflowError:  # Of a timestamp with hundreds of digits.
+        is_signed = False
+    if not is_signed:
+        raise bad_signature()
+    try:
+        envelope = _Envelope.model_validate_json(body)
+        if envelope.challenge is not None:
+            return Challenge(envelope.challenge)
+        return envelope.event and _incoming(envelope.event, connection.account.id if connection.account else "")
+    except ValidationError:
+        return None  # An event of another shape. Slack turns off an app that refuses many.
+
+
+def _incoming(event: _Message, own_id: str) -> Incoming | None:
+    is_written = event.type in ("message", "app_mention") and event.subtype in _WRITTEN
+    if not is_written or event.bot_id or event.user in (own_id, "USLACKBOT"):
+        return None
+    text, mentions = re.subn(rf"<@{re.escape(own_id)}(\|[^>]*)?>", "", event.text)
+    # Slack wraps each address that is typed.
+    text = re.sub(r"<mailto:([^|<>]+)[^<>]*>|<(https?://[^|<>]+)[^<>]*>", r"\1\2", text)
+    is_direct = event.channel_type == "im"
+    return Incoming(
+        id=f"{event.channel}:{event.ts}",  # Not the event's id: a mention is two events.
+        person_id=event.user,
+        person_name=event.user,
+        room_id=event.channel,
+        thread=event.thread_ts or (None if is_direct else event.ts),
+        is_direct=is_direct,
+        is_mention=bool(mentions) or event.parent_user_id == own_id,
+        text=text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip() or event.text,
+    )
+
+
+def parts(text: str) -> list[str]:
+    pieces = _CODE.split(text)
+    for pattern, replacement in _MARKDOWN:
+        pieces[::2] = [pattern.sub(replacement, prose) for prose in pieces[::2]]
+    return split("".join(pieces), MAX_TEXT, escaped)
+
+
+async def send(connection: Connection, reply: Reply) -> None:
+    from retinue.serving.channels.slack.client import call
+
+    # A preview would fetch whatever address the model wrote.
+    await call(
+        connection,
+        lambda slack: slack.chat_postMessage(
+            channel=reply.room_id,
+            thread_ts=reply.thread,
+            text=reply.text,
+            link_names=False,
+            unfurl_links=False,
+            unfurl_media=False,
+        ),
+    )
+
+
+async def verify(connection: Connection, hook: str) -> Account:
+    from retinue.serving.channels.slack.client import call
+
+    own = await call(connection, lambda slack: slack.auth_test())
+    return Account(str(own["user_id"]), f"@{own['user']} in {own['team']}")
+
+
+connect = verify  # The request URL is set on the app's page at Slack.
+
+
+async def disconnect(connection: Connection, hook: str) -> None:
+    """The token is not revoked, since the app may be in use elsewhere."""

@@ -1,0 +1,131 @@
+import hmac
+import re
+import secrets
+from collections.abc import Mapping
+
+from pydantic import BaseModel, Field, ValidationError
+
+from retinue.core.problems import Code, refusal
+from retinue.flows.notices.posting import DeliveryError
+from retinue.serving.channels.model import ChannelCredentials
+from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
+from retinue.serving.channels.tables import Reply
+from retinue.serving.channels.texts import split
+
+LABEL = "Telegram"
+SDK = "retinue.serving.channels.telegram.client"
+ADDRESS = "https://api.telegram.org"
+MAX_TEXT = 4_096
+
+
+class _User(BaseModel):
+    id: int
+    is_bot: bool
+    first_name: str
+
+
+class _Chat(BaseModel):
+    id: int
+    type: str
+    title: str = ""
+
+
+class _Quoted(BaseModel):
+    sender: _User | None = Field(default=None, alias="from")
+
+
+class _Message(BaseModel):
+    message_id: int
+    sender: _User = Field(alias="from")
+    chat: _Chat
+    text: str = ""
+    caption: str = ""
+    message_thread_id: int | None = None
+    is_topic_message: bool = False
+    is_automatic_forward: bool = False
+    reply_to_message: _Quoted | None = None
+
+
+class _Update(BaseModel):
+    message: _Message
+
+
+def checked(given: ChannelCredentials) -> ChannelCredentials:
+    token = credential(given, "bot_token", r"\d+:[\w-]+", "Give the token from BotFather, which looks like 123:abc.")
+    if given.signing_secret:
+        raise refusal(Code.INVALID, "Telegram needs only the token.", "credentials.signing_secret")
+    return ChannelCredentials(bot_token=token, signing_secret=secrets.token_urlsafe(32))
+
+
+def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Incoming | None:
+    """Telegram signs nothing. It sends back the secret that it was given with the address."""
+    sent = headers.get("x-telegram-bot-api-secret-token", "")
+    if not hmac.compare_digest(sent.encode(), connection.credentials.signing_secret.encode()):
+        raise bad_signature()
+    try:
+        message = _Update.model_validate_json(body).message
+    except ValidationError:
+        return None  # An update of another kind. Telegram would send one that is refused again and again.
+    if message.sender.is_bot or message.is_automatic_forward:
+        return None
+    own, written = connection.account or Account("", "@"), message.text or message.caption
+    text, mentions = re.subn(rf"(?i){re.escape(own.name)}\b", "", written)
+    quoted = message.reply_to_message and message.reply_to_message.sender
+    return Incoming(
+        id=f"{message.chat.id}:{message.message_id}",
+        person_id=str(message.sender.id),
+        person_name=message.sender.first_name,
+        room_id=str(message.chat.id),
+        room_name=message.chat.title,
+        thread=str(message.message_thread_id) if message.is_topic_message and message.message_thread_id else None,
+        is_direct=message.chat.type == "private",
+        is_mention=bool(mentions or (quoted and str(quoted.id) == own.id)),
+        text=text.strip() or written,
+    )
+
+
+def parts(text: str) -> list[str]:
+    return split(text, MAX_TEXT)
+
+
+async def send(connection: Connection, reply: Reply) -> None:
+    from retinue.serving.channels.telegram.client import bot_of
+
+    # With no parse mode, the text can hide no link or mention. A preview would fetch whatever the model wrote.
+    with bot_of(connection) as bot:
+        await bot.send_message(
+            reply.room_id,
+            reply.text,
+            message_thread_id=int(reply.thread) if reply.thread else None,
+            reply_to_message_id=None if reply.is_direct else int(reply.in_reply_to.rpartition(":")[2]),
+            allow_sending_without_reply=None if reply.is_direct else True,
+            disable_web_page_preview=True,
+        )
+
+
+async def connect(connection: Connection, hook: str) -> Account:
+    from retinue.serving.channels.telegram.client import bot_of
+
+    with bot_of(connection) as bot:
+        # One connection, so that messages arrive in the order in which they were written.
+        secret = connection.credentials.signing_secret
+        await bot.set_webhook(hook, secret_token=secret, allowed_updates=["message"], max_connections=1)
+    return await verify(connection, hook)
+
+
+async def verify(connection: Connection, hook: str) -> Account:
+    from retinue.serving.channels.telegram.client import bot_of
+
+    with bot_of(connection) as bot:
+        own, webhook = await bot.get_me(), await bot.get_webhook_info()
+    if webhook.url != hook:
+        raise DeliveryError("Telegram does not send this bot's messages here. Reconnect.", is_permanent=True)
+    return Account(str(own.id), f"@{own.username}")
+
+
+async def disconnect(connection: Connection, hook: str) -> None:
+    from retinue.serving.channels.telegram.client import bot_of
+
+    with bot_of(connection) as bot:
+        if (await bot.get_webhook_info()).url == hook:  # The bot may serve another endpoint by now.
+            await bot.delete_webhook()

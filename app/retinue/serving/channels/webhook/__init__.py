@@ -1,0 +1,1 @@
+"""Any program that speaks Standard Webhooks, in both directions."""
