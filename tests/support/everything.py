@@ -5,6 +5,7 @@ from pydantic.alias_generators import to_camel
 from retinue.spec.fields import FIELDS
 from retinue.spec.patch import assemble, leaves
 
+EXCLUDED = {("heartbeat", "interval")}  # By another field of the sample.
 AWKWARD = "<script>alert(1)</script> <b>&amp;</b> \"q\" 'a' {{ 7*7 }} 🙂 日本語 مرحبا שלום"
 
 
@@ -64,7 +65,16 @@ def every_field(model, folder):
         "response_instructions": AWKWARD,
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
-        "budget": {"rounds": 3, "seconds": 90, "tokens": 5000},
+        "adapter": {"type": "acp", "config": {"command": "harness", "args": ["--acp"], "ownKey": {"a": [1, None]}}},
+        "budget": {"rounds": 3, "seconds": 90, "tokens": 5000, "monthly_cost": "12.50", "monthly_tokens": 2**40},
+        "heartbeat": {"enabled": True, "cron": "0 9 29 2 *", "timezone": "Europe/Paris", "prompt": AWKWARD},
+        "permissions": {
+            "create_agents": True,
+            "create_skills": True,
+            "assign_tasks": True,
+            "trust": "low_trust",
+            "projects": ["orchard"],
+        },
         **every_flow_field(model),
         "metadata": {"snake_key": [1, 1.5, None, True], "camelKey": {"": "é"}, "big": 2**60},
     }
