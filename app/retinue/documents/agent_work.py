@@ -10,6 +10,7 @@ from retinue.catalog.secrets import store as secrets
 from retinue.core.canonical import Json, same
 from retinue.core.paths import format_path, within_path
 from retinue.core.problems import Code, Refused, refusal
+from retinue.documents.channel_work import operate, refuse_conflicts
 from retinue.documents.commands import Commands, KeyCommands, PresetCommand, SecretCommands
 from retinue.documents.kinds import AGENT, PRESET
 from retinue.documents.kinds.base import Write
@@ -22,6 +23,7 @@ def write_agent(work: Work, change: Write, commands: Commands) -> None:
     if commands.revisions.restore is not None:
         _restore(work, change, commands, commands.revisions.restore)
         return
+    refuse_conflicts(change, commands.channel_operations)
     for index, preset in enumerate(commands.tools.presets):
         if preset:
             with within_path("tools", "presets", index):
@@ -29,6 +31,7 @@ def write_agent(work: Work, change: Write, commands: Commands) -> None:
     _change_secrets(work, change.id, commands.secrets)
     work.write(AGENT, _with_bindings(change, commands.secrets))
     _change_keys(work, change.id, commands.api_keys)
+    operate(work, change, commands.channel_operations)
 
 
 def _note(work: Work, agent_id: str, path: str, summary: str, *details: Json) -> None:

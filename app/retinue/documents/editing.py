@@ -18,11 +18,14 @@ from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.sealing import REDACTED
 from retinue.documents.agent_work import write_agent
+from retinue.documents.channel_commands import OPERATIONS
 from retinue.documents.commands import CREDENTIALS, parse_commands, split_commands, with_commands
 from retinue.documents.credentials import masked
+from retinue.documents.drafted_channels import drafted_section, edited_rows
 from retinue.documents.envelope import Declaration, read_document, write_document
 from retinue.documents.kinds import AGENT
 from retinue.documents.kinds.agent import file_problems
+from retinue.documents.kinds.agent_channels import CHANNELS, channels_section, checked_channels
 from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section, with_revision
 from retinue.documents.kinds.base import Saved, Write
 from retinue.documents.outcome import Operation, Outcome
@@ -129,15 +132,18 @@ def _as_text(session: Session, agent: SavedAgent, draft: Draft) -> str:
     order = {path: index for index, path in enumerate(FIELDS)}
     fields = assemble(dict(sorted(values.items(), key=lambda item: order.get(item[0], order.get(item[0][:-1], 0)))))
     tests = {TESTS: draft.commands[TESTS]} if TESTS in draft.commands else with_revision(session, agent.key)
-    return write_document(AGENT, agent.id, with_commands(AGENT.masked(fields), shown_commands(draft)) | tests)
+    beside = drafted_section(session, agent.key, draft.commands) | tests
+    return write_document(AGENT, agent.id, with_commands(AGENT.masked(fields), shown_commands(draft)) | beside)
 
 
 def _change(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> Write:
     config = drafts.drafted_config(session, actor, agent, draft, saved)
     suite = suite_of(session, agent.key)
     tests = checked_section(draft.commands[TESTS], suite) if TESTS in draft.commands else as_section(suite)
-    before = Saved(str(agent.key), agent.revision, saved | as_section(suite), suite=suite)
-    return Write(agent.id, before, config.document() | tests)
+    channels = checked_channels(session, agent.key, drafted_section(session, agent.key, draft.commands).get(CHANNELS))
+    beside = as_section(suite) | channels_section(session, agent.key)
+    before = Saved(str(agent.key), agent.revision, saved | beside, suite=suite)
+    return Write(agent.id, before, config.document() | tests | channels)
 
 
 def _plan(session: Session, actor: Actor, agent_id: str, draft: Draft) -> list[Operation]:
@@ -174,6 +180,10 @@ def _understand(
         if not same(was, becomes):
             commands.pop(TESTS, None)
             commands |= _changed_tests(session, agent, draft, *becomes) if becomes else {}
+        was, becomes = ([said.pop((CHANNELS,))] if (CHANNELS,) in said else [] for said in (old, new))
+        if not same(was, becomes):
+            commands.pop(CHANNELS, None)
+            commands |= edited_rows(session, agent.key, draft.commands, was, becomes)
         saved = leaves(seen)
         edits = {path: saved.get(path) for path in old if path not in new}
         edits |= {path: value for path, value in new.items() if path not in old or not same(value, old[path])}
@@ -247,10 +257,12 @@ def _with_drafted_credentials(edits: Leaves, drafted: Leaves) -> Leaves:
 
 
 def _with_drafted_values(commands: Document, drafted: Document) -> Document:
-    """A mask keeps the value that was typed for the same secret."""
+    """A mask keeps the value that was typed for the same secret, or the same credential of a channel."""
 
     def owner(document: Document, path: Path) -> tuple[Path, str]:
-        entry = document["secrets"][path[1]][path[2]]
+        entry = document[path[0]][path[1]][path[2]]
+        if path[0] == OPERATIONS:
+            return (OPERATIONS, path[-1]), str(entry.get("id"))
         return path[:2], str(entry.get("id") or entry[path[3]].get("name"))
 
     def keep(path: Path, value: Json) -> Json:

@@ -11,8 +11,10 @@ from retinue.documents.credentials import FROM_ENV
 from retinue.documents.envelope import API_VERSION
 from retinue.documents.kinds import AGENT, KINDS
 from retinue.documents.kinds.agent import Management
+from retinue.documents.kinds.agent_channels import ChannelRows
 from retinue.documents.kinds.agent_tests import TESTS
 from retinue.publishing.suites.model import Suite
+from retinue.serving.channels.model import ChannelSettings
 from retinue.spec.base import Section
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig
 
@@ -33,6 +35,7 @@ def document_schema() -> Document:
         Commands,
         PresetCommand,
         Management,
+        ChannelRows,
         Suite,
     ]
     shared: Document = models_json_schema([(model, "validation") for model in models])[1]["$defs"]
@@ -44,7 +47,7 @@ def document_schema() -> Document:
     for holder, name in (("JwtVerifier", "secret"), ("RemoteAuth", "token"), ("RemoteAuth", "client_secret")):
         shared[holder]["properties"][name]["anyOf"].append(_VARIABLE)
     sections = (kind.__name__ for kind in Section.__subclasses__() if kind is not AgentConfig)
-    for name in filter(shared.__contains__, sections):
+    for name in filter(shared.__contains__, (*sections, ChannelSettings.__name__)):
         shared[name] = _sparse(shared[name])
     for kind in KINDS.values():
         fields = shared[kind.model.__name__]
@@ -52,7 +55,9 @@ def document_schema() -> Document:
             value = {"anyOf": [{"type": "string"}, _VARIABLE]}
             fields["properties"][first] = {"type": "object", "additionalProperties": value} if rest else value
         if kind is AGENT:
-            fields["properties"] |= shared[Management.__name__]["properties"]
+            fields["properties"] |= (
+                shared[Management.__name__]["properties"] | shared[ChannelRows.__name__]["properties"]
+            )
             fields["properties"] |= {name: shared[Commands.__name__]["properties"][name] for name in SECTIONS}
             fields["properties"][TESTS] = _ref(Suite.__name__)
             fields["properties"] |= {"schema_version": {"const": SCHEMA_VERSION}, "revision": {"type": "integer"}}

@@ -1,11 +1,14 @@
-"""What an agent is shown of its caller's conversation."""
+"""What an agent is shown of its caller's conversation, and where a channel's conversations begin and end."""
 
+import re
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from retinue.spec.base import Control, Editor, Section, Tab
+from retinue.spec.heartbeat import TimeZone
+from retinue.spec.units import Duration, DurationText
 
 
 class HistoryMode(StrEnum):
@@ -14,6 +17,25 @@ class HistoryMode(StrEnum):
     CLEAN = "clean"
     INHERIT = "inherit"
     SELECTED = "selected"
+
+
+class SessionScope(StrEnum):
+    """Which of a channel's messages make one conversation."""
+
+    PER_CHANNEL_PEER = "per_channel_peer"
+    PER_PEER = "per_peer"
+    PER_THREAD = "per_thread"
+    MAIN = "main"
+
+
+def _time_of_day(text: str) -> str:
+    if not re.fullmatch(r"([01][0-9]|2[0-3]):[0-5][0-9]", text):
+        raise ValueError("Write a time like 04:00 or 23:30.")
+    return text
+
+
+def _in_channels(control: Control, unset: str = "") -> Editor:
+    return Editor(Tab.CONTEXT, control, "Conversations in channels", unset=unset)
 
 
 _MEANINGS = "Only the request that it is given", "The caller’s conversation so far", "The parts that the caller names"
@@ -26,4 +48,19 @@ class ContextPolicy(Section):
         default=HistoryMode.CLEAN,
         title="Caller’s history",
         description="What it sees of the conversation of whoever calls it. Its own conversation it always sees.",
+    )
+    session_scope: Annotated[SessionScope, _in_channels(Control.CHOICE)] = Field(
+        default=SessionScope.PER_CHANNEL_PEER,
+        title="Conversation scope",
+        description="Direct messages make one conversation for each person in each channel, for each linked user in "
+        "all channels, for each thread, or one that everybody shares. A room has its own, or one for each thread.",
+    )
+    idle_reset: Annotated[Duration, _in_channels(Control.LINE)] = Field(
+        default=DurationText("3d"), title="Idle reset", description="After so long a silence, a new one begins."
+    )
+    daily_reset: Annotated[Annotated[str, AfterValidator(_time_of_day)] | None, _in_channels(Control.LINE, "Never")] = (
+        Field(default=None, title="Daily reset", description="A time, as HH:MM, after which a new one begins each day.")
+    )
+    timezone: Annotated[TimeZone, _in_channels(Control.LINE)] = Field(
+        default="UTC", title="Time zone of the reset", description="An IANA name, such as Europe/Paris."
     )

@@ -12,17 +12,19 @@ from retinue.core.paths import format_path
 from retinue.core.places import found_at
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import Value, validate
+from retinue.documents.kinds.agent_channels import CHANNELS, channels_section, checked_channels, write_channels
 from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section
 from retinue.documents.kinds.base import Kind, Saved, Write, compact
 from retinue.publishing.suites.store import save_suite, suite_footprint, suite_of
 from retinue.runtime.records import run_footprint
+from retinue.serving.channels.lifecycle import channel_footprint
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
 from retinue.spec.flows.credentials import PLACES, masked
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
 
 MANAGED = ("managed",)
-BESIDE_CONFIG = (MANAGED, (TESTS,))  # In an agent's document, but not in its revisions.
+BESIDE_CONFIG = (MANAGED, (TESTS,), (CHANNELS,))  # In an agent's document, but not in its revisions.
 
 
 class Management(Value):
@@ -44,6 +46,7 @@ class AgentKind(Kind):
             return None
         suite = suite_of(session, agent.key)
         fields = agent.stored.document(session) | compact(Management(managed=agent.managed)) | as_section(suite)
+        fields |= channels_section(session, agent.key)
         sealed = {path: ref["secret"] for path, ref in found_at(fields, PLACES).items() if "version" not in ref}
         return Saved(str(agent.key), agent.revision, fields, sealed, suite)
 
@@ -60,7 +63,9 @@ class AgentKind(Kind):
         document = parse_config(NamedConfig, config).document()
         if saved and (problems := file_problems(saved.fields, document)):
             raise Refused(*problems)
-        return document | compact(management) | checked_section(fields.get(TESTS), saved.suite if saved else None)
+        tests = checked_section(fields.get(TESTS), saved.suite if saved else None)
+        channels = checked_channels(session, int(saved.identity) if saved else None, fields.get(CHANNELS))
+        return document | compact(management) | tests | channels
 
     def masked(self, fields: Document) -> Document:
         return dict(masked(fields))
@@ -81,11 +86,12 @@ class AgentKind(Kind):
         if change.changes([TESTS]):
             revision = change.saved.suite.revision if change.saved and change.saved.suite else 0
             save_suite(session, actor, change.id, revision, change.fields.get(TESTS))
+        write_channels(session, actor, change.id, change.saved.fields if change.saved else {}, change.fields)
         if management.managed or (change.saved and change.changes(["managed"])):
             set_managed(session, actor, change.id, management.managed)
 
     def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None:
-        delete_agent(session, actor, name, saved.revision, [run_footprint, suite_footprint])
+        delete_agent(session, actor, name, saved.revision, [run_footprint, suite_footprint, channel_footprint])
 
 
 def _apart(fields: Document) -> tuple[Document, Management]:

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 from retinue.agents.tables import AgentRow
 from retinue.agents.versions import get_version
 from retinue.core import clock
+from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
 from retinue.core.problems import Refused, TryLater
 from retinue.runtime.accept import Launcher
@@ -16,7 +17,6 @@ from retinue.runtime.feed import Feed
 from retinue.runtime.tables import Pause, Run, RunStatus
 from retinue.serving.admission import UNAVAILABLE, Host, give_input, send
 from retinue.serving.callers import Caller, Published, find_published
-from retinue.core.actor import Entry
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import run_to_follow
 from retinue.serving.channels.tables import Endpoint, Inbound

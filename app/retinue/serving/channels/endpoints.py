@@ -94,7 +94,9 @@ def merged_settings(saved: Document, changes: Document) -> ChannelSettings:
     """A null resets one."""
     known = ChannelSettings.model_fields
     with within_path("settings"):
-        return validate(ChannelSettings, {k: v for k, v in (saved | changes).items() if v is not None or k not in known})
+        return validate(
+            ChannelSettings, {k: v for k, v in (saved | changes).items() if v is not None or k not in known}
+        )
 
 
 def update_endpoint(

@@ -84,7 +84,9 @@ async def _ask(database: Database, endpoint: Endpoint, hook: str | None) -> Acco
         if endpoint.errand == ChannelAction.REMOVE:
             await provider.disconnect(connection, hook)
             return None
-        return await (provider.verify if endpoint.errand == ChannelAction.VERIFY else provider.connect)(connection, hook)
+        return await (provider.verify if endpoint.errand == ChannelAction.VERIFY else provider.connect)(
+            connection, hook
+        )
     except DeliveryError as error:
         return DeliveryError(cause_of(error, connection), is_permanent=error.is_permanent, wait=error.wait)
     except Exception as error:

@@ -23,7 +23,9 @@ from retinue.serving.channels.tables import Endpoint, Inbound, Room
 from retinue.serving.channels.waking import wake_after
 
 MAX_WAITING = 20  # Of one person's messages.
-_NOT_LINKED = "I answer only people who are linked to a user of Retinue. A code for that is in the agent's Channels view."
+_NOT_LINKED = (
+    "I answer only people who are linked to a user of Retinue. A code for that is in the agent's Channels view."
+)
 _OPEN = col(Inbound.outcome).is_(None)
 
 

@@ -32,7 +32,9 @@ def queue_reply(session: Session, message: Inbound, text: str) -> None:
     # Or the parts of two answers could be numbered in turns.
     session.take_turns(f"replies of {message.endpoint_key}")
     for part in provider.parts(without_pings(text)):
-        session.insert_new(Reply(id=new_id("reply"), in_reply_to=message.id, text=part, due_at=now, created_at=now, **where))
+        session.insert_new(
+            Reply(id=new_id("reply"), in_reply_to=message.id, text=part, due_at=now, created_at=now, **where)
+        )
     wake_after(session)
 
 

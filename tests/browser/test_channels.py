@@ -1,0 +1,52 @@
+from playwright.sync_api import expect
+
+from tests.support.chat_services import Receiver
+from tests.support.model_server import ANSWER
+from tests.support.pages import button, check, dialog, field
+from tests.support.publishing import publish, publishable
+
+
+def test_a_webhook_is_set_up_used_and_removed_in_the_pages(open_page, server, size, api, model):
+    agent, page = publish(api, publishable(api, model)), open_page(server, size)
+    page.goto(f"/agents/{agent['id']}/channels")
+    field(page, "Provider").select_option("Webhook")
+    field(page, "Name (optional)").fill("Help <desk>")
+    button(page, "Add channel").click()
+    card = page.get_by_role("region", name="Help <desk>")
+    with Receiver() as receiver:
+        button(card, "Set up…").click()
+        field(dialog(page), "Reply address").fill(receiver.url)
+        check(page, "channel-setup")
+        button(page, "Connect").click()
+        receiver.credentials["signingSecret"] = field(dialog(page), "Signing secret").input_value()
+        button(dialog(page), "Close").last.click()
+        expect(card).to_contain_text("status 401")
+        button(card, "Reconnect").click()
+        expect(card.get_by_text("Connected", exact=True)).to_be_visible()
+        receiver.hook = field(card, "Request URL").input_value()
+
+        button(card, "Link my account…").click()
+        assert "now linked" in receiver.ask(dialog(page).get_by_role("textbox").input_value())
+        receiver.write("Hello, all", room='r"1')
+        button(dialog(page), "Close").last.click()
+        button(card, "Enable Team").click()
+        expect(button(card, "Disable Team")).to_be_visible()
+        button(card, "Settings…").click()
+        field(dialog(page), "In a room, answer only when mentioned").uncheck()
+        field(dialog(page), "Communication instructions").fill("Be brief.")
+        check(page, "channel-settings")
+        button(page, "Save settings").click()
+        expect(card).to_contain_text("Every message")
+        assert receiver.ask("Hello, all", room='r"1') == ANSWER
+
+    button(card, "Pause").click()
+    expect(button(card, "Resume")).to_be_visible()
+    card.get_by_text("Recent messages").click()
+    expect(card.get_by_role("link", name="Answered.")).to_be_visible()
+    check(page, "channels")
+    button(card, "Revoke the link of Person 1").click()
+    expect(card).to_contain_text("Nobody yet.")
+    card.get_by_label("More actions for").click()
+    button(card, "Remove…").click()
+    button(page, "Remove channel").click()
+    expect(page.get_by_text("No channels yet")).to_be_visible()
