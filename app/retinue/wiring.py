@@ -34,8 +34,11 @@ from retinue.runtime.leased import leased
 from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
+from retinue.serving.channels.endpoints import forget_all_credentials
+from retinue.serving.channels.lifecycle import channel_footprint
+from retinue.serving.channels.worker import serving_channels
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint)
+AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint, channel_footprint)
 BINDERS.append(bound_secrets)
 extensions.CHECKS.append(check_notices)
 
@@ -94,6 +97,7 @@ def reset_key(settings: Settings) -> tuple[int, int]:
         replace_keyring(session)
         actor = operator(session)
         secrets, drafts = delete_all_secrets(session, actor), discard_all_drafts(session, actor)
+        forget_all_credentials(session)
         record(session, actor, "key.reset", "instance", secrets=secrets, drafts=drafts)
     database.close()
     return secrets, drafts
@@ -115,6 +119,7 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,
         durable(runner, url) as launcher,
+        serving_channels(database, runner.feed, launcher),
         testing(runner, launcher) as tester,
     ):
         yield Installation(database, runner.feed, launcher, mcp, tester)

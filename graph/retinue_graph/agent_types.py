@@ -27,6 +27,7 @@ from retinue.spec.diff import Change, Comparison, diff
 from retinue.spec.flows.credentials import masked
 from retinue.wiring import AGENT_HOLDERS
 from retinue_graph.capabilities import CapabilitiesType
+from retinue_graph.channel_types import ChannelType, channels_of
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
@@ -105,6 +106,7 @@ class Agent:
     updated_by: str = doc("Who saved that.")
     config: Any = doc("Every field, typed.", ConfigType, resolver=_config)
     document: JSON = doc(_DOCUMENT, JSON, resolver=_document)
+    channels: Any = doc("Its channels, by id.", list[ChannelType], resolver=channels_of)
 
     @computed("The compact document of the Advanced tab, without the text of its files.")
     @staticmethod

@@ -13,6 +13,7 @@ from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
+from retinue_graph.channels import ChannelMutation
 from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
@@ -66,6 +67,7 @@ class Query(
 class Mutation(
     DocumentMutation,
     KeyMutation,
+    ChannelMutation,
     PublishingMutation,
     SpecialistMutation,
     ImportMutation,

@@ -43,7 +43,13 @@ def every_field(model, folder):
         },
         "mcp": {"mode": "selected", "allowed": ["orders"], "disabled": ["mail"], "required": ["orders"]},
         "memory": {"mode": "read_only", "read_spaces": ["shared:team"], "write_space": "shared:team", "required": True},
-        "context": {"history": "inherit"},
+        "context": {
+            "history": "inherit",
+            "session_scope": "per_thread",
+            "idle_reset": "12h",
+            "daily_reset": "04:00",
+            "timezone": "Europe/Paris",
+        },
         "profile": {
             "display": "Every One",
             "avatar": "🙂",

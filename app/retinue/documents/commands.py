@@ -10,15 +10,18 @@ from retinue.core.canonical import Document, Json
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import Identifier, Name, Value, validate
+from retinue.documents.channel_commands import CHANNEL_CREDENTIALS, OPERATIONS, ChannelOperations
 from retinue.documents.credentials import misplaced_masks
+from retinue.documents.kinds.agent_channels import CHANNELS
 from retinue.documents.kinds.agent_tests import TESTS
 from retinue.spec.environment import SecretName, VariableName
 
 MAX_COMMANDS = 200
-SECTIONS = ("secrets", "api_keys", "revisions")
+SECTIONS = ("secrets", "api_keys", "revisions", OPERATIONS)
 CREDENTIALS: tuple[Path, ...] = (
     ("secrets", "create", "*", "secret", "value"),
     ("secrets", "rotate", "*", "input", "value"),
+    CHANNEL_CREDENTIALS,
 )
 
 
@@ -94,6 +97,7 @@ class Commands(Value):
     secrets: SecretCommands = Field(default=SecretCommands(), description="Done once, and gone after the save.")
     api_keys: KeyCommands = Field(default=KeyCommands(), description="A new key's token is shown once.")
     revisions: RevisionCommands = RevisionCommands()
+    channel_operations: ChannelOperations = ChannelOperations()
     tools: _Tools = _Tools()
 
     def repeated(self) -> list[str]:
@@ -104,6 +108,7 @@ class Commands(Value):
             "api_keys.create": self.api_keys.create,
             "api_keys.revoke": self.api_keys.revoke,
             "revisions.restore": self.revisions.restore is not None,
+            OPERATIONS: self.channel_operations != ChannelOperations(),
         }
         return [path for path, value in given.items() if value]
 
@@ -139,8 +144,8 @@ def _definitions(commands: Document) -> Document:
 
 
 def parse_commands(document: Document) -> Commands:
-    """A draft keeps changed tests with its commands. They are a field, and are passed over here."""
-    commands = validate(Commands, {name: value for name, value in document.items() if name != TESTS})
+    """A draft keeps changed tests and channels with its commands. They are fields, and are passed over here."""
+    commands = validate(Commands, {name: value for name, value in document.items() if name not in (TESTS, CHANNELS)})
     problems = [*misplaced_masks(document.get("secrets"), (), ("secrets",)), *_repeats(commands)]
     if problems:
         raise Refused(*problems)

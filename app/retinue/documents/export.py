@@ -11,6 +11,7 @@ from retinue.core.db import Session
 from retinue.documents.envelope import write_document
 from retinue.documents.importing.credentials import spans
 from retinue.documents.kinds import AGENT, PRESET, SKILL
+from retinue.documents.kinds.agent_channels import channels_section
 from retinue.documents.kinds.agent_tests import as_section, with_revision
 from retinue.documents.kinds.base import Kind, Switched
 from retinue.publishing.suites.store import suite_of
@@ -32,7 +33,8 @@ def as_file(kind: Kind, name: str, fields: Document) -> File:
 
 def agent_yaml(session: Session, agent: SavedAgent) -> str:
     """The compact document: no defaults, and no file's text."""
-    return write_document(AGENT, agent.id, agent.stored.fields | with_revision(session, agent.key))
+    beside = channels_section(session, agent.key, with_revisions=True) | with_revision(session, agent.key)
+    return write_document(AGENT, agent.id, agent.stored.fields | beside)
 
 
 def document_yaml(session: Session, actor: Actor, kind: Kind, name: str) -> str | None:

@@ -45,7 +45,7 @@ class _Message(Value):
 def count_request(session: Session, caller: Caller, purpose: str = "message") -> None:
     """Each purpose has counters of its own. Raises `TryLater`."""
     limits, prefix = caller.published.config.publish.rate_limits, f"{purpose} {caller.published.agent.key}"
-    rates = {f"{prefix} visitor {caller.id}": limits.of("visitor")}
+    rates = {f"{prefix} visitor {caller.person or caller.id}": limits.of("visitor")}
     if caller.ip:
         rates[f"{prefix} ip {session.database.keyring.digest(network_of(caller.ip))}"] = limits.of("ip")
     use_rates(session, rates, "The limit is {max} in {per}. Please wait a little.")

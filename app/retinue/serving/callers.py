@@ -39,6 +39,7 @@ class Caller:
     published: Published
     key_id: str | None = None  # The credential that let it in. Revoking that stops its runs.
     ip: str | None = None
+    person: str | None = None  # Has the rate in place of `id`, where several people may share a conversation.
 
     @cached_property
     def actor(self) -> Actor:

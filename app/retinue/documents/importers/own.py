@@ -54,7 +54,9 @@ def read(source: str, text: str) -> Reading:
 
 
 def _agent(source: str, name: str, fields: Document) -> AgentReading:
-    config = parse_config(NamedConfig, AGENT.merge({}, AGENT.leaves(fields | {"managed": None, TESTS: None})))
+    config = parse_config(
+        NamedConfig, AGENT.merge({}, AGENT.leaves(fields | {"managed": None, TESTS: None, "channels": None}))
+    )
     return AgentReading(
         source=source,
         format="Retinue",
@@ -64,7 +66,7 @@ def _agent(source: str, name: str, fields: Document) -> AgentReading:
         model=str(config.model) if config.model else None,
         offered=[Offered(key, (key,), value) for key, value in config.document().items() if key != "model"],
         tests=checked_section(fields.get(TESTS), None),
-        dropped=["managed"] * bool(fields.get("managed")),
+        dropped=[name for name in ("managed", "channels") if fields.get(name)],
     )
 
 

@@ -43,11 +43,20 @@ def checked_address(settings: Settings, text: str, path: str) -> str:
     return str(url)
 
 
-async def post(settings: Settings, address: str, headers: dict[str, str], content: bytes) -> outbound.Answer:
+async def post(
+    settings: Settings, address: str, headers: dict[str, str], content: bytes, set_by_admin: bool = False
+) -> outbound.Answer:
     """A redirect is a failure: following one may turn the POST into a GET that succeeds."""
     try:
         return await outbound.fetch(
-            settings, address, method="POST", headers=headers, content=content, seconds=SECONDS, follows=False
+            settings,
+            address,
+            method="POST",
+            headers=headers,
+            content=content,
+            seconds=SECONDS,
+            follows=False,
+            set_by_admin=set_by_admin,
         )
     except Refused as refused:
         raise DeliveryError(str(refused), is_permanent=refused.problems[0].code is not Code.UNAVAILABLE) from None

@@ -8,9 +8,9 @@ from retinue.flows.notices.posting import Message, post_json, raise_for_status
 
 
 async def send(settings: Settings, address: str, message: Message) -> None:
-    link = f"<{_escaped(message.link)}|Open the Inbox>"
+    link = f"<{escaped(message.link)}|Open the Inbox>"
     body = {
-        "text": _escaped(message.text),  # With blocks, this is only what a phone's notification shows.
+        "text": escaped(message.text),  # With blocks, this is only what a phone's notification shows.
         "mrkdwn": False,
         "unfurl_links": False,
         "blocks": [
@@ -23,6 +23,6 @@ async def send(settings: Settings, address: str, message: Message) -> None:
     raise_for_status("Slack", answer, answer.text if re.fullmatch(r"[a-z_]{1,60}", answer.text) else "")
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Slack decodes only &, < and >, and every mention starts with <."""
     return html.escape(text, quote=False)
