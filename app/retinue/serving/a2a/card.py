@@ -12,7 +12,7 @@ def card_of(published: Published, url: str) -> Document:
     description = published.config.profile.summary or name
     skills = [
         # The protocol wants a tag on every skill, and a skill on every card.
-        types.AgentSkill(**skill.model_dump() | {"tags": skill.tags or [skill.id]})
+        types.AgentSkill(**skill.model_dump(exclude={"tags"}), tags=skill.tags or [skill.id])
         for skill in published.config.publish.a2a.skills
     ]
     bearer = types.HTTPAuthSecurityScheme(scheme="bearer", description="One of the agent's invoke keys.")

@@ -50,6 +50,11 @@ async def call(request: Request) -> Response:
         return _error(refused, request_id)
 
 
+async def elsewhere(_: Request) -> Response:
+    cause = "POST to /a2a/<agent id>, or GET /a2a/<agent id>/.well-known/agent-card.json."
+    return _error(refusal(Code.NOT_FOUND, cause), None)
+
+
 def _served(session: Session, agent_id: str) -> Published:
     return _require_a2a(find_published(session, agent_id))
 
@@ -83,5 +88,6 @@ _ROUTES = [
     Route("/{agent}/", call, methods=["POST"]),
     Route("/{agent}/.well-known/agent-card.json", show_card),
     Route("/{agent}/.well-known/agent.json", show_card),  # Where older clients look.
+    Route("/{rest:path}", elsewhere, methods=["GET", "POST"]),
 ]
 ROUTES: list[BaseRoute] = [Mount("/a2a", routes=_ROUTES, middleware=[ANY_ORIGIN])]

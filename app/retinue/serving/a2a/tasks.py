@@ -85,7 +85,7 @@ def _conversation(session: Session, caller: Caller, context_id: str) -> str:
     return named.conversation_id if named else context_id
 
 
-def _own(caller: Caller) -> Select[tuple[Run, datetime, str]]:
+def _own(caller: Caller) -> Select[Run, datetime, str]:
     return (
         select(Run, Event.created_at, ContextName.name)
         .join(Event, and_(col(Event.run_id) == Run.id, col(Event.sequence) == Run.last_sequence))

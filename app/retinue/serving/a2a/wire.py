@@ -61,7 +61,6 @@ def status_update(task: Task) -> types.TaskStatusUpdateEvent:
 
 async def events_of(feed: Feed, caller: Caller, task: Task) -> AsyncIterator[Event]:
     """The task, and all that it has written since its last pause, until it ends or asks something new."""
-    ids = {"task_id": task.turn.run_id, "context_id": task.context_id}
     append = False
     after = await feed.database.read(last_pause_at, task)
     yield task_of(task)
@@ -72,11 +71,11 @@ async def events_of(feed: Feed, caller: Caller, task: Task) -> AsyncIterator[Eve
             if task.turn.waiting:
                 task = task.at(replace(task.turn, status=RunStatus.RUNNING, waiting=None))
                 yield status_update(task)
-            yield types.TaskArtifactUpdateEvent(**ids, artifact=_artifact(update.text), append=append)
+            yield _piece(task, update.text, append)
             append = True
         elif update.has_ended or update.waiting != task.turn.waiting:
             if update.status is RunStatus.SUCCEEDED:
-                yield types.TaskArtifactUpdateEvent(**ids, artifact=_artifact(""), append=append, last_chunk=True)
+                yield _piece(task, "", append, last=True)
             yield status_update(task.at(update))
             return
 
@@ -86,7 +85,11 @@ def _text(part: Part) -> str:
         return part.text
     if not part.HasField("data"):
         raise ContentTypeNotSupportedError("The agent takes text and data, and no files.")
-    return json.dumps(json.loads(MessageToJson(part.data), parse_float=_number), ensure_ascii=False, sort_keys=True)
+    try:
+        data = json.loads(MessageToJson(part.data), parse_float=_number)
+    except ValueError:
+        raise refusal(Code.INVALID, "Every number must be finite.", "parts") from None
+    return json.dumps(data, ensure_ascii=False, sort_keys=True)
 
 
 def _number(text: str) -> float:
@@ -108,6 +111,12 @@ def _message(task: Task, role: Role, name: str, text: str) -> types.Message:
     run_id = task.turn.run_id
     return types.Message(
         message_id=f"{run_id}.{name}", context_id=task.context_id, task_id=run_id, role=role, parts=[Part(text=text)]
+    )
+
+
+def _piece(task: Task, text: str, append: bool, last: bool = False) -> types.TaskArtifactUpdateEvent:
+    return types.TaskArtifactUpdateEvent(
+        task_id=task.turn.run_id, context_id=task.context_id, artifact=_artifact(text), append=append, last_chunk=last
     )
 
 

@@ -1,0 +1,39 @@
+import os
+import subprocess
+
+from playwright.sync_api import expect
+
+from tests.support.model_server import ANSWER
+from tests.support.pages import button, check, dialog, field
+from tests.support.protocols import request
+from tests.support.publishing import publish, publishable
+
+
+def test_a_key_from_the_publish_view_runs_its_examples_until_it_is_revoked_there(page, server, api, model):
+    agent = publish(api, publishable(api, model, publish={"a2a": {"enabled": True}}))
+    page.goto(f"/agents/{agent['id']}/publish")
+    section = page.locator("#invoke")
+    button(section, "New invoke key").click()
+    field(dialog(page), "Name").fill("Help desk <b>")
+    expect(field(dialog(page), "Scope")).to_have_count(0)
+    button(dialog(page), "Create key").click()
+    key = field(dialog(page), "Token").input_value()
+    page.keyboard.press("Escape")
+    expect(section.get_by_role("rowheader")).to_contain_text("Help desk <b>")
+
+    expect(section.get_by_text("Served")).to_have_count(2)
+    assert section.locator("details").count() == 2
+    for example in section.locator("details").all():
+        example.locator("summary").click()
+        command = ["bash", "-c", example.locator("pre").inner_text()]
+        assert ANSWER in subprocess.check_output(command, env={"KEY": key, "PATH": os.environ["PATH"]}, text=True)
+    for width, height, scheme in ((390, 844, "dark"), (1440, 900, "light")):
+        page.set_viewport_size({"width": width, "height": height})
+        page.emulate_media(color_scheme=scheme)
+        section.evaluate("(element) => element.parentElement.scrollIntoView()")
+        check(page, "invoke-keys")
+
+    button(section, "Revoke Help desk <b>").click()
+    button(dialog(page), "Revoke").click()
+    expect(section).to_contain_text("Give each its own")
+    assert request(server, {"key": key}, "GET", "/v1/models").status_code == 401

@@ -1,0 +1,156 @@
+"""Pauses, and a route to another agent, on two processes."""
+
+import json
+
+import pytest
+from a2a import types
+from a2a.utils import errors
+
+from tests.support.client import data_of
+from tests.support.installation import unique
+from tests.support.model_server import ANSWER
+from tests.support.protocols import Chat, Peer, request, served
+from tests.support.support_agent import forked
+
+CODE = {
+    "state": {"email": {"type": "email"}, "proved": {"type": "email", "set_by": ["verifier:code"]}},
+    "verifiers": {
+        "code": {"kind": "mcp_code", "connector": "desk", "email_slot": "email", "writes": {"proved": "input.email"}}
+    },
+}
+STAFF = {
+    "routes": {"staff": {"when": {"slot": "stuck", "eq": True}, "human": {}}},
+    "state": {"stuck": {"type": "boolean"}},
+}
+
+
+@pytest.fixture(scope="module")
+def shared(new_installation):
+    with new_installation() as installation:
+        for _ in range(2):
+            api = installation.serve(env={"RETINUE_OUTBOUND_ALLOW": "127.0.0.1"}).api
+        desk = forked("tests.support.desk_program", installation.folder)
+        api.ok("createMcpServer", id="desk", connectTimeoutSeconds=120, **desk)
+        yield installation
+
+
+def script_code(model_server):
+    email = f"{unique('known')}@example.com"
+    model_server.reply("Checking.", calls=[("set_email", {"value": email}), ("verify_code", {})])
+
+
+def script_handoff(model_server):
+    model_server.reply("", calls=[("set_stuck", {"value": True}), ("request_human", {"question": "MARK-question"})])
+    model_server.reply("They say yes.")
+
+
+@pytest.mark.postgres
+def test_a_task_begun_on_one_process_is_read_and_streamed_on_another(shared, api, model, model_server):
+    agent = served(api, model)
+    here, there = (Peer(server, agent) for server in shared.servers)
+    held = model_server.hold("One two three")
+    pieces = here.pieces("Hi")
+    next(pieces)
+    pieces.close()  # The task goes on.
+
+    there.get(here.task.id)
+    assert there.state == "WORKING"
+    pieces = there.subscribe(here.task.id)
+    assert next(pieces).strip() == "One"
+    held.set()
+    list(pieces)
+    assert (there.said, there.state) == ("One two three", "COMPLETED")
+
+    chat = Chat(shared.servers[0], agent)
+    chat.say("First")
+    Chat(shared.servers[1], agent, chat.messages).say("Second")
+    assert [text for _, text in model_server.requests[-1].messages[-3:]] == ["First", ANSWER, "Second"]
+
+
+def test_a_secure_input_is_a_tasks_next_message_and_is_kept_nowhere(shared, server, api, model, model_server):
+    wrong, right = unique("WRONG"), unique("RIGHT")
+    peer = Peer(server, served(api, model, **CODE))
+    script_code(model_server)
+    assert "a code has been sent" in peer.say("It is me", message_id="first", context_id="ours")
+    task = peer.task
+    assert (peer.state, task.status.message.metadata["waitingFor"]) == ("INPUT_REQUIRED", "caller")
+    assert "a code has been sent" in peer.say("It is me", message_id="first")  # Sent again, so it is no code.
+    assert "not accepted" in peer.ask(wrong)
+    assert (peer.say(right, task_id=task.id), peer.state, peer.task.id) == (ANSWER, "COMPLETED", task.id)
+    assert "Checking" not in str(peer.events)
+    assert "proved (by verifier:code)" in model_server.requests[-1].text
+    assert [message.parts[0].text for message in peer.get(task.id).history] == ["It is me", ANSWER]
+
+    script_code(model_server)
+    peer.say("Another address")
+    assert peer.say("Skip") == ANSWER
+    assert "skipped" in model_server.requests[-1].messages[-1][1]
+    kept = shared.dump().lower()
+    assert (wrong.lower() in kept, right.lower() in kept) == (False, False)
+
+
+def test_a_code_in_a_chats_history_verifies_its_conversation_and_reaches_no_model(
+    shared, server, api, model, model_server
+):
+    wrong, right = unique("WRONG"), unique("RIGHT")
+    agent = served(api, model, **CODE)
+    chat = Chat(server, agent)
+    script_code(model_server)
+    assert chat.say("It is me").startswith("Checking.\n\nIf known")
+    assert "not accepted" in chat.ask(wrong)
+    assert chat.say(right) == chat.say("And now?") == ANSWER
+    assert "proved (by verifier:code)" in model_server.requests[-1].text
+
+    for length in (4, 6):  # The answer to the code is regenerated, and then the one after it.
+        Chat(server, agent, chat.messages[:length]).say(chat.messages[length]["content"])
+        assert "proved (by" not in model_server.requests[-1].text
+    kept = (shared.dump() + "".join(sent.text for sent in model_server.requests)).lower()
+    assert (wrong.lower() in kept, right.lower() in kept) == (False, False)
+
+
+def test_a_handoff_is_input_required_and_only_staff_can_answer_it(server, api, model, model_server):
+    agent = served(api, model, **STAFF)
+    script_handoff(model_server)
+    message = {"messageId": "m", "role": "user", "parts": [{"kind": "text", "text": "Help"}]}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "message/stream", "params": {"message": message}}
+    stream = request(server, agent, "POST", f"/a2a/{agent['id']}", json=body).text
+    last = json.loads(stream.split("data: ")[-1])["result"]
+    assert (last["status"]["state"], last["final"], "MARK" in stream) == ("input-required", True, False)
+    assert last["status"]["message"]["metadata"] == {"waitingFor": "staff"}
+
+    peer = Peer(server, agent, "0.3")
+    with pytest.raises(errors.UnsupportedOperationError, match="only they can answer"):
+        peer.ask("Yes", task_id=last["taskId"])
+    events = peer.call("subscribe", types.SubscribeToTaskRequest(id=last["taskId"]))
+    assert next(events).task.status.state == types.TaskState.TASK_STATE_INPUT_REQUIRED
+    api.reply(api.run({"id": last["taskId"]}), "Yes")
+    working, *pieces, ended = events
+    assert "".join(piece.artifact_update.artifact.parts[0].text for piece in pieces) == "They say yes."
+    states = [event.status_update.status.state for event in (working, ended)]
+    assert states == [types.TaskState.TASK_STATE_WORKING, types.TaskState.TASK_STATE_COMPLETED]
+
+
+def test_a_chat_is_told_to_wait_for_staff_and_its_next_message_fetches_their_answer(server, api, model, model_server):
+    chat = Chat(server, served(api, model, **STAFF))
+    script_handoff(model_server)
+    notice = chat.say("Help")
+    assert notice.startswith("A person will answer")
+    assert chat.ask("Yes") == notice
+    run = api.reply(api.run(chat.run), "Yes")
+    assert chat.say("Any news?") == "They say yes."
+    assert chat.say("Thanks") == ANSWER
+    assert api.run(chat.run)["conversationId"] == run["conversationId"]
+
+
+def test_a_route_of_one_agent_asks_another_that_is_served_here(shared, api, model, model_server):
+    carrier = served(api, model)
+    card_url = f"{shared.servers[1].url}/a2a/{carrier['id']}/.well-known/agent-card.json"
+    api.ok("createSecret", id="carrier", value=carrier["key"])
+    finish = {"schema": {"type": "object", "properties": {"where": {"type": "string"}}, "required": ["where"]}}
+    target = {"card_url": card_url, "auth": {"kind": "bearer", "token": {"secret": "carrier"}}, "finish": finish}
+    route = {"task": "Find it", "bind": {"parcel": {"const": 17}}, "a2a": target}
+    model_server.call("forward_request")
+    model_server.reply('{"where": "Depot"}')
+    run = api.ask(api.create(model=model, routes={"carrier": route}))
+    assert [returned["result"] for returned in data_of(run, "target_returned")] == [{"where": "Depot"}]
+    assert model_server.requests[1].messages[-1] == ("user", 'Find it\n\n{"parcel": 17}')
