@@ -69,11 +69,13 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
 
 
 def find_key(session: Session, secret: str, scope: KeyScope) -> Credential | None:
-    return session.scalars(select(Credential).filter_by(hash=text_hash(secret), scope=scope)).first()
+    query = select(Credential).filter_by(hash=text_hash(secret), scope=scope).join(User).where(~col(User.disabled))
+    return session.scalars(query).first()
 
 
 def require_key(session: Session, key_id: str) -> None:
-    if session.get(Credential, key_id) is None:
+    key = session.get(Credential, key_id)
+    if key is None or (key.scope == KeyScope.INVOKE and session.get_one(User, key.user_id).disabled):
         raise refusal(Code.FORBIDDEN, "The key that began this run has been revoked.")
 
 

@@ -116,10 +116,10 @@ def _distinct(skills: list[CardSkill]) -> list[CardSkill]:
 class A2aPolicy(Section):
     """Serving other agents."""
 
-    enabled: Annotated[StrictBool, _editor(Control.FLAG, "A2A")] = Field(
+    enabled: Annotated[StrictBool, _editor(Control.FLAG, "Endpoints")] = Field(
         default=False, title="Serve A2A", description="The agent has a card, and answers callers that hold a key."
     )
-    skills: Annotated[list[CardSkill], AfterValidator(_distinct), _editor(Control.JSON, "A2A")] = Field(
+    skills: Annotated[list[CardSkill], AfterValidator(_distinct), _editor(Control.JSON, "Endpoints")] = Field(
         default=[],
         max_length=100,
         title="Skills on its card",

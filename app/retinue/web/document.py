@@ -67,4 +67,4 @@ async def ask_to_revoke(visit: Visit) -> Response:
 @pages.post("/keys/{key}/revoke")
 async def revoke_key(visit: Visit) -> Response:
     await visit.write(keys.revoke_key, visit.path["id"], visit.path["key"])
-    return visit.redirect("agents", visit.path["id"], "advanced")
+    return visit.redirect("agents", visit.path["id"], visit.text("tab") or "advanced")

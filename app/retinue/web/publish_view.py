@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from retinue.agents.keys import ApiKey, list_keys
 from retinue.agents.versions import Version, list_versions
+from retinue.auth.tables import KeyScope
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
@@ -24,6 +26,7 @@ class PublishView:
     cases: int
     not_green: str | None
     versions: Page[Version]
+    invoke_keys: list[ApiKey]
 
     @property
     def will_test(self) -> bool:
@@ -42,8 +45,9 @@ class PublishView:
 def publish_view(session: Session, actor: Actor, state: EditorState, window: Window) -> PublishView:
     agent, drafted = state.agent, bool(state.changes)
     cases, versions = len(suite_of(session, agent.key).suite.cases), list_versions(session, agent, window)
+    keys = [key for key in list_keys(session, actor, agent.id) if key.scope is KeyScope.INVOKE]
     try:
         found = review(session, actor, agent.id, drafted)
     except Refused as refused:
-        return PublishView(drafted, None, refused.problems, cases, None, versions)
-    return PublishView(drafted, found, [], cases, why_not_green(session, agent.key, found.config_hash), versions)
+        return PublishView(drafted, None, refused.problems, cases, None, versions, keys)
+    return PublishView(drafted, found, [], cases, why_not_green(session, agent.key, found.config_hash), versions, keys)
