@@ -22,6 +22,8 @@ class ResolvedModel(Value):
 
 
 def resolve_model(config: AgentConfig, catalog: Catalog, readiness: Readiness) -> ResolvedModel | None:
+    if config.adapter.is_outside:
+        return None
     ref = config.model or catalog.default_model
     if ref is None:
         readiness.block(Code.NOT_READY, "No model is chosen, and there is no default model.", "model")

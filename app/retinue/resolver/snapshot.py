@@ -3,11 +3,13 @@
 from functools import cached_property
 from typing import Self
 
+from pydantic import Field
+
 from retinue.agents.grants import Grant
 from retinue.agents.stored import split
 from retinue.core.canonical import Document, json_hash, text_hash
 from retinue.core.paths import format_path
-from retinue.core.problems import Problem
+from retinue.core.problems import Code, Problem, refusal
 from retinue.core.validation import Value
 from retinue.resolver.instructions import joined
 from retinue.resolver.memory import MemoryGrant
@@ -16,6 +18,12 @@ from retinue.resolver.resolution import Resolution, ValueSource
 from retinue.resolver.shapes import Shape
 from retinue.spec.access import ToolPolicy
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, upgrade
+
+
+def worker_of(snapshot: Document) -> str:
+    """What answers in a run: a model as `provider:id`, or else the adapter."""
+    model = snapshot["model"]
+    return f"{model['provider']}:{model['info']['id']}" if model else f"{snapshot['config']['adapter']['type']} adapter"
 
 
 class PinnedPart(Value):
@@ -47,7 +55,7 @@ class Snapshot(Value):
     config: Document
     config_hash: str
     sources: dict[str, ValueSource]
-    model: ResolvedModel
+    own_model: ResolvedModel | None = Field(alias="model")  # None for an outside harness.
     instructions: list[PinnedPart]
     instructions_hash: str
     offer_hash: str
@@ -62,7 +70,6 @@ class Snapshot(Value):
         """Refuses a resolution that has blockers."""
         assessment = resolution.assessment
         assessment.readiness.require()
-        assert assessment.model
         config, _ = split(resolution.config.document())
         agent, parts, offer = resolution.agent, resolution.instructions, assessment.access.offer
         rules = {key: value for key, value in config.get("tools", {}).items() if key in ("resources", "policies")}
@@ -88,6 +95,16 @@ class Snapshot(Value):
             authorities=[*(parent.authorities if parent else ()), own],
             warnings=assessment.readiness.warnings,
         )
+
+    @property
+    def model(self) -> ResolvedModel:
+        if self.own_model is None:
+            raise refusal(Code.NOT_READY, "The agent runs on an outside harness, and has no model to ask.", "model")
+        return self.own_model
+
+    @property
+    def worker(self) -> str:
+        return worker_of(self.model_dump(include={"own_model", "config"}))
 
     @cached_property
     def agent_config(self) -> AgentConfig:

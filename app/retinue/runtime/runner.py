@@ -3,7 +3,8 @@
 import asyncio
 import importlib
 import logging
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Self
 
 from retinue.catalog.mcp.pool import McpPool
@@ -11,11 +12,12 @@ from retinue.catalog.providers.clients import ModelClients
 from retinue.core.db import Database
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime import journal
+from retinue.runtime.adapters.holding import Harnesses, Work
 from retinue.runtime.attempt import Attempt, load_attempt
 from retinue.runtime.extraction import Extractor
 from retinue.runtime.feed import Feed
 from retinue.runtime.steering import Answer, OpenFlow
-from retinue.runtime.tables import RunStatus
+from retinue.runtime.tables import Run, RunStatus
 
 # A run that brings its process down must not do so for ever.
 MAX_INTERRUPTIONS = 10
@@ -29,6 +31,7 @@ class Runner:
         self.feed = Feed(database)
         self.clients = ModelClients()
         self.extractor = Extractor(self)
+        self._harnesses = Harnesses(self, self._carry)
         self._loop_imported = False
 
     async def __aenter__(self) -> Self:
@@ -37,29 +40,36 @@ class Runner:
     async def __aexit__(self, *_: object) -> None:
         await self.clients.close()
 
+    @asynccontextmanager
+    async def working(self, process_id: str) -> AsyncIterator[None]:
+        """What goes on beside the runs' own attempts, for as long as the process is present."""
+        async with self.extractor.working(process_id), self._harnesses.working(process_id):
+            yield
+
     async def execute(self, run_id: str, stretch: int) -> None:
         """Returns when the run has ended or paused, or is another process's."""
         with suppress(journal.Superseded):
-            run = await self.database.write(journal.take_up, run_id, stretch)
-            attempt = await self.database.read(load_attempt, self, run)
-            work = asyncio.create_task(self._conclude(attempt))
-            stopped = asyncio.create_task(
-                self.feed.until(run_id, lambda now: now.finished or now.attempt != run.attempt)
-            )
-            try:
-                await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                work.cancel()
-                stopped.cancel()
-                outcome, _ = await asyncio.gather(work, stopped, return_exceptions=True)
-            if isinstance(outcome, Exception):
-                raise outcome
+            run = await self._harnesses.take_up(run_id, stretch)
+            await (self._carry(run, self._converse) if run.snapshot["model"] else self._harnesses.run(run))
             if run.extracts:
                 self.extractor.start(run_id)
 
-    async def _conclude(self, attempt: Attempt) -> None:
+    async def _carry(self, run: Run, answer: Work) -> None:
+        attempt = await self.database.read(load_attempt, self, run)
+        work = asyncio.create_task(self._conclude(attempt, answer))
+        stopped = asyncio.create_task(self.feed.until(run.id, lambda now: now.finished or now.attempt != run.attempt))
         try:
-            answer = await self._answer(attempt)
+            await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            stopped.cancel()
+            outcome, _ = await asyncio.gather(work, stopped, return_exceptions=True)
+        if isinstance(outcome, Exception):
+            raise outcome
+
+    async def _conclude(self, attempt: Attempt, work: Work) -> None:
+        try:
+            answer = await _within_limits(attempt, work)
         except journal.Superseded:
             raise
         except Refused as refused:
@@ -71,20 +81,23 @@ class Runner:
         else:
             await attempt.write(journal.finish, RunStatus.SUCCEEDED, output=answer.output, result=answer.result)
 
-    async def _answer(self, attempt: Attempt) -> Answer:
-        seconds = attempt.snapshot.agent_config.budget.seconds
-        if attempt.run.interruptions >= MAX_INTERRUPTIONS:
-            raise refusal(Code.UNAVAILABLE, f"The run was interrupted {MAX_INTERRUPTIONS} times, and is given up.")
+    async def _converse(self, attempt: Attempt) -> Answer:
         if not self._loop_imported:
             # pydantic-ai takes a second or two to import, which would stall every other request.
             await asyncio.to_thread(importlib.import_module, "retinue.runtime.loop")
             self._loop_imported = True
         from retinue.runtime.loop import converse
 
-        try:
-            async with asyncio.timeout(attempt.seconds_left):
-                return await converse(attempt, self._open_flow)
-        except TimeoutError:
-            raise refusal(
-                Code.LIMIT_EXCEEDED, f"The run needs more seconds than its {seconds:,}.", "budget.seconds"
-            ) from None
+        return await converse(attempt, self._open_flow)
+
+
+async def _within_limits(attempt: Attempt, work: Work) -> Answer:
+    seconds = attempt.snapshot.agent_config.budget.seconds
+    if attempt.run.interruptions >= MAX_INTERRUPTIONS:
+        raise refusal(Code.UNAVAILABLE, f"The run was interrupted {MAX_INTERRUPTIONS} times, and is given up.")
+    try:
+        async with asyncio.timeout(attempt.seconds_left):
+            return await work(attempt)
+    except TimeoutError:
+        cause = f"The run needs more seconds than its {seconds:,}."
+        raise refusal(Code.LIMIT_EXCEEDED, cause, "budget.seconds") from None

@@ -12,9 +12,11 @@ from retinue.core.canonical import Document, Json
 from retinue.core.paths import Path
 from retinue.core.validation import NOT_BLANK, Fault, Name, Value, raise_faults
 from retinue.spec.base import Control, Editor, Section, Tab
-from retinue.spec.environment import MAX_VALUE, Variable, looks_like_credential
+from retinue.spec.environment import MAX_VALUE, looks_like_credential
+from retinue.spec.flows.texts import Credential
 
 SEALED_KEYS = ("secret", "token")  # Whatever the type, since the keys of another type are kept.
+SIGNING_ADVICE = "A signing secret is whsec_ and 24 or more bytes in base64, such as `openssl rand -base64 32` prints."
 _GROUP = "Adapter"
 _USE_A_SECRET = "This looks like a credential, and would be stored in the clear. Name a secret in environment.env."
 
@@ -48,6 +50,18 @@ def _address(text: str) -> str:
     return text
 
 
+def is_signing_secret(text: str) -> bool:
+    """A decoder would skip what is not base64, and sign with whatever little is left."""
+    found = re.fullmatch(r"(?:whsec_)?([A-Za-z0-9+/]{32,})={0,2}", text.strip())
+    return found is not None and len(found[1]) % 4 != 1
+
+
+def _signing(value: object) -> object:
+    if isinstance(value, str) and not is_signing_secret(value):
+        raise ValueError(SIGNING_ADVICE)
+    return value
+
+
 class Known(Value):
     """The keys of `adapter.config` that Retinue acts on. One that is needed and missing is a blocker."""
 
@@ -76,10 +90,10 @@ class HttpOptions(Known):
     url: Annotated[str, Field(max_length=2_000), AfterValidator(_address)] | None = Field(
         default=None, title="Address", description="Where each run is posted."
     )
-    secret: Variable | None = Field(
+    secret: Annotated[Credential, AfterValidator(_signing)] | None = Field(
         default=None, title="Signing secret", description="Signs each request, as Standard Webhooks describes."
     )
-    token: Variable | None = Field(
+    token: Credential | None = Field(
         default=None, title="Bearer token", description="Sent in Authorization, if the service wants one as well."
     )
     allow_private: StrictBool = Field(
@@ -88,8 +102,8 @@ class HttpOptions(Known):
 
 
 class Sealed(Known):
-    secret: Variable | None = None
-    token: Variable | None = None
+    secret: Credential | None = None
+    token: Credential | None = None
 
 
 OPTIONS: dict[AdapterType, type[Known]] = {
@@ -119,7 +133,7 @@ def _in_the_clear(value: Json, path: Path) -> Iterator[Fault]:
 class Adapter(Section):
     """What does the agent's work: Retinue's own loop, or an outside harness."""
 
-    type: Annotated[AdapterType, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP)] = Field(
+    type: Annotated[AdapterType, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP, unset="Default (builtin)")] = Field(
         default=AdapterType.BUILTIN,
         title="Adapter",
         description="builtin is Retinue's own loop, process runs a command, http posts to a service, "

@@ -1,0 +1,1 @@
+"""Outside harnesses, which run in place of the built-in loop."""

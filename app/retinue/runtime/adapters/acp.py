@@ -1,0 +1,116 @@
+"""The `acp` adapter: one session and one prompt of the Agent Client Protocol, over standard input and output."""
+
+import asyncio
+import json
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from typing import cast
+
+import acp
+from acp import schema
+from acp.client.connection import ClientSideConnection
+from pydantic import ValidationError
+
+from retinue.core.db import Database
+from retinue.core.problems import Code, refusal
+from retinue.runtime.adapters.acp_client import Client
+from retinue.runtime.adapters.briefing import Briefing
+from retinue.runtime.adapters.launching import GRACE_SECONDS, Child, ending, launched
+from retinue.runtime.adapters.outlet import Outlet
+from retinue.spec.adapter import AcpOptions
+
+MAX_HISTORY = 200_000  # Characters in the prompt. The file has all of it.
+_AUTH_REQUIRED = -32000
+_STOPS = {
+    "max_tokens": (Code.LIMIT_EXCEEDED, "The harness reached its own limit of tokens."),
+    "max_turn_requests": (Code.LIMIT_EXCEEDED, "The harness reached its own limit of requests."),
+    "refusal": (Code.UNAVAILABLE, "The harness refused to go on."),
+    "cancelled": (Code.UNAVAILABLE, "The harness cancelled its turn."),
+}
+
+# The SDK logs the messages that it can't read, and those may hold secrets.
+logging.getLogger("acp").addHandler(logging.NullHandler())
+logging.getLogger("acp").propagate = False
+
+
+async def work(database: Database, briefing: Briefing, outlet: Outlet) -> None:
+    async with launched(database, briefing, outlet.scrubber) as child:
+        client = Client(outlet, briefing.start)
+        agent = acp.connect_to_agent(cast(acp.Client, client), child.stdin, child.stdout)
+        ended = asyncio.create_task(child.ended())
+        try:
+            response = await _converse(agent, child, briefing)
+        except acp.RequestError as error:
+            details = f" {json.dumps(error.data, ensure_ascii=False)}" if error.data else ""
+            raise child.failure(outlet.scrubber.text(f"The harness failed: {error}.{details}")[:2_000]) from None
+        except ValidationError as error:
+            raise child.failure(f"The harness gave no valid {error.title} of the Agent Client Protocol.") from None
+        except (ConnectionError, RuntimeError):  # uvloop raises the second for a write to a closed pipe.
+            done, _ = await asyncio.wait([ended], timeout=GRACE_SECONDS)
+            how = ending(ended.result()) if done else "closed its output"
+            raise child.failure(f"The harness {how} before it had answered.") from None
+        finally:
+            ended.cancel()
+            await agent.close()
+    if used := response.usage:
+        sent = used.input_tokens + (used.cached_read_tokens or 0) + (used.cached_write_tokens or 0)
+        # Agents differ on whether the input includes what was cached, and the total settles it.
+        sent = min(sent, max(used.total_tokens - used.output_tokens, used.input_tokens))
+        client.count(input_tokens=sent, output_tokens=max(used.output_tokens, used.total_tokens - sent))
+    if response.stop_reason in _STOPS:
+        raise refusal(*_STOPS[response.stop_reason])
+
+
+async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefing) -> schema.PromptResponse:
+    options = AcpOptions.model_validate(briefing.config)
+    us = schema.Implementation(name="retinue", version=version("retinue"))
+    greeting = await agent.initialize(acp.PROTOCOL_VERSION, client_info=us)
+    if greeting.protocol_version != acp.PROTOCOL_VERSION:
+        cause = f"The harness speaks version {greeting.protocol_version} of ACP, and Retinue {acp.PROTOCOL_VERSION}."
+        raise refusal(Code.UNAVAILABLE, cause)
+    methods = [method.id for method in greeting.auth_methods or []]
+    if options.auth_method:
+        await agent.authenticate(_offered("auth_method", options.auth_method, methods))
+    try:
+        session = await agent.new_session(cwd=str(child.cwd))
+    except acp.RequestError as error:
+        if error.code != _AUTH_REQUIRED or options.auth_method:
+            raise
+        cause = f"The harness is not signed in: {error}. Its methods are: {', '.join(methods) or 'none'}."
+        raise refusal(Code.NOT_READY, cause, "adapter.config.auth_method") from None
+    if options.mode:
+        modes = [mode.id for mode in session.modes.available_modes] if session.modes else []
+        await agent.set_session_mode(session.session_id, _offered("mode", options.mode, modes))
+    blocks = [schema.TextContentBlock(type="text", text=text) for text in _prompt(child, briefing)]
+    try:
+        return await agent.prompt(session.session_id, [*blocks])
+    except asyncio.CancelledError:
+        with suppress(Exception):  # It is ended next, whether or not it listens.
+            await asyncio.wait_for(agent.cancel(session.session_id), GRACE_SECONDS)
+        raise
+
+
+def _offered(key: str, wanted: str, offered: Sequence[str]) -> str:
+    if wanted not in offered:
+        cause = f'The harness has no {key} "{wanted}". It offers: {", ".join(offered) or "none"}.'
+        raise refusal(Code.NOT_READY, cause, f"adapter.config.{key}")
+    return wanted
+
+
+def _prompt(child: Child, briefing: Briefing) -> list[str]:
+    """The message comes last. A coding agent reads no variables of ours, so it is told what the files hold."""
+    blocks = [f"<instructions>\n{briefing.instructions}\n</instructions>"] if briefing.instructions else []
+    if any(name.startswith("skills/") for name in briefing.files):
+        blocks.append(f"Your skills are in {child.files / 'skills'}, one folder each.")
+    said, room = [], MAX_HISTORY
+    for node in reversed(briefing.history):
+        line = json.dumps(node, ensure_ascii=False)
+        if (room := room - len(line)) < 0:
+            blocks.append(f"The start of this conversation is in {child.files / 'history.json'}.")
+            break
+        said.append(line)
+    if said:
+        blocks.append("\n".join(["<conversation_so_far>", *reversed(said), "</conversation_so_far>"]))
+    return [*blocks, briefing.run.message]

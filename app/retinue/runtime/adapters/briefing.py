@@ -1,0 +1,87 @@
+"""All that a harness is given for one run."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import yaml
+
+from retinue.auth import run_tokens
+from retinue.catalog.programs.commands import Surroundings
+from retinue.catalog.skills.reading import stored_file, stored_version
+from retinue.core.actor import Entry
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.runtime import journal
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.presence import living_processes
+from retinue.runtime.reach import current_reach
+from retinue.runtime.tables import Run
+
+MAX_SKILL_BYTES = 64 * 1024 * 1024
+
+
+@dataclass(frozen=True)
+class Briefing:
+    run: Run
+    config: Document  # `adapter.config`, whole.
+    instructions: str
+    history: list[Document]
+    files: dict[str, bytes]
+    folder: Path | None
+    surroundings: Surroundings
+    url: str | None
+    start: int = 0  # How often a person has had the run begun again.
+    token: str | None = field(default=None, repr=False)
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """For a command, each is a variable: RETINUE_, and its name in capitals."""
+        run = self.run
+        facts = {"run_id": run.id, "conversation_id": run.conversation_id, "agent_id": run.snapshot["agent_id"]}
+        return {name: value for name, value in (facts | {"url": self.url, "token": self.token}).items() if value}
+
+
+def read_briefing(session: Session, attempt: Attempt) -> Briefing:
+    adapter = attempt.snapshot.agent_config.adapter
+    reach = current_reach(session, attempt.snapshot, attempt.offer)
+    history = [
+        {"role": node.role, "text": node.text} | ({"tool": node.tool, "arguments": node.arguments} if node.tool else {})
+        for node in attempt.history
+    ]
+    files = {
+        "instructions.md": attempt.instructions.encode(),
+        "history.json": json.dumps(history, ensure_ascii=False).encode(),
+        "config.json": json.dumps(adapter.extras, ensure_ascii=False).encode(),
+    }
+    size = 0
+    for name in filter(reach.has_skill, attempt.offer.skills):
+        skill = _skill_files(session, name, attempt.offer.skills[name])
+        if (size := size + sum(map(len, skill.values()))) > MAX_SKILL_BYTES:
+            cause = f"The limit for a harness's skills is {MAX_SKILL_BYTES // 2**20} MiB. Select fewer."
+            raise refusal(Code.LIMIT_EXCEEDED, cause, "skills.mode")
+        files |= {f"skills/{name}/{path}": content for path, content in skill.items()}
+    public = session.database.settings.public_url
+    url = str(public).rstrip("/") if public else next((p.url for p in living_processes(session) if p.url), None)
+    return Briefing(
+        attempt.run, adapter.config, attempt.instructions, history, files, reach.folder, reach.surroundings, url
+    )
+
+
+def note_start(session: Session, claim: journal.Claim, key: str, run: Run, holder: str) -> str | None:
+    """Commits the intent to start the harness. Returns its token, if it gets one."""
+    journal.store_step(session, claim, key, True, holder=holder)
+    # A stranger's words must not steer the agent's own rights, and nor may a child have rights that its parent lacks.
+    is_public = run.entry and Entry(run.entry).is_public
+    if run.agent_key is None or is_public or len(run.snapshot["authorities"]) > 1:
+        return None
+    return run_tokens.issue_for_run(session, run.id, run.agent_key, run.snapshot["agent_id"], run.user_id)
+
+
+def _skill_files(session: Session, name: str, version: int) -> dict[str, bytes]:
+    stored = stored_version(session, name, version)
+    tools = {"allowed-tools": " ".join(stored.allowed_tools)} if stored.allowed_tools else {}
+    header = yaml.safe_dump({"name": name, "description": stored.description} | tools, sort_keys=False)
+    files = {path: stored_file(session, name, version, path).content for path in stored.files}
+    return files | {"SKILL.md": f"---\n{header}---\n\n{stored.body}\n".encode()}

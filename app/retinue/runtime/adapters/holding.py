@@ -1,0 +1,98 @@
+"""A harness lives in one process, so that process holds its run until the run ends.
+
+A pause ends an attempt, and its answer starts a workflow on any server. That workflow only waits, while the holder
+takes the run up again. Once the holder is dead the run is anyone's, and finds a start with no result.
+"""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+
+from sqlalchemy import update
+from sqlmodel import col, select
+
+from retinue.auth.run_tokens import withdraw_from_run
+from retinue.core.db import Session
+from retinue.runtime import journal
+from retinue.runtime.adapters.job import Job
+from retinue.runtime.attempt import Attempt, Host
+from retinue.runtime.presence import living_processes
+from retinue.runtime.steering import Answer
+from retinue.runtime.tables import Run
+
+WATCH_SECONDS = 1
+
+Work = Callable[[Attempt], Awaitable[Answer]]
+log = logging.getLogger(__name__)
+
+
+class Harnesses:
+    def __init__(self, host: Host, carry: Callable[[Run, Work], Awaitable[None]]) -> None:
+        self._host, self._carry, self._process_id = host, carry, ""
+        self._holds: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def working(self, process_id: str) -> AsyncIterator[None]:
+        self._process_id = process_id
+        try:
+            yield
+        finally:
+            for task in self._holds:
+                task.cancel()
+            await asyncio.gather(*self._holds, return_exceptions=True)
+
+    async def run(self, run: Run) -> None:
+        """Returns when the run has ended or paused. The harness goes on if its caller's attempt ends first."""
+        hold = asyncio.create_task(self._hold(run), context=contextvars.Context())
+        self._holds.add(hold)
+        hold.add_done_callback(self._holds.discard)
+        paused = asyncio.create_task(self._host.feed.until(run.id, lambda now: now.paused))
+        try:
+            await asyncio.wait([hold, paused], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            paused.cancel()
+
+    async def take_up(self, run_id: str, stretch: int) -> Run:
+        """A new attempt at any run. One that is held is waited for, and is `Superseded` once it ends or pauses."""
+        database = self._host.database
+        while True:
+            try:
+                return await database.write(journal.take_up, run_id, stretch)
+            except journal.Held as held:
+                if not await database.read(_is_alive, held.holder):
+                    await database.write(_release, run_id, held.holder)
+                    continue
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._host.feed.settled(run_id), WATCH_SECONDS)
+
+    async def _hold(self, run: Run) -> None:
+        database, job = self._host.database, Job(self._process_id)
+        try:
+            await self._carry(run, job.answer)
+            while job.is_waiting:
+                await self._host.feed.until(run.id, lambda now: not now.paused)
+                await self._carry(await database.write(_take_up_again, run.id, self._process_id), job.answer)
+        except journal.Superseded:
+            pass
+        except Exception:
+            log.exception("Run %s lost its harness", run.id)
+        finally:
+            await job.close()
+            if job.has_begun:
+                await database.write(_release, run.id, self._process_id)
+
+
+def _is_alive(session: Session, process_id: str) -> bool:
+    return any(process.id == process_id for process in living_processes(session))
+
+
+def _release(session: Session, run_id: str, holder: str) -> None:
+    if session.run(update(Run).where(col(Run.id) == run_id, col(Run.holder) == holder).values(holder=None)).rowcount:
+        withdraw_from_run(session, run_id)
+
+
+def _take_up_again(session: Session, run_id: str, holder: str) -> Run:
+    stretch = session.exec(select(Run.stretch).where(Run.id == run_id)).one()
+    return journal.take_up(session, run_id, stretch, holder)
