@@ -1,0 +1,83 @@
+"""A coding agent built with the ACP SDK. Each word of its message is one thing to do."""
+
+import asyncio
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import acp
+from acp import schema
+
+
+class Agent:
+    def on_connect(self, client):
+        self.client, self.seen = client, {}
+
+    async def initialize(self, protocol_version, **_):
+        methods = [schema.AuthMethodAgent(id="api-key", name="API key")]
+        return schema.InitializeResponse(protocol_version=protocol_version, auth_methods=methods)
+
+    async def authenticate(self, method_id, **_):
+        self.seen["auth"] = method_id
+
+    async def new_session(self, cwd, **_):
+        modes = [schema.SessionMode(id=name, name=name) for name in ("ask", "plan")]
+        state = schema.SessionModeState(current_mode_id="ask", available_modes=modes)
+        return schema.NewSessionResponse(session_id="one", modes=state)
+
+    async def set_session_mode(self, session_id, mode_id, **_):
+        self.seen["mode"] = mode_id
+
+    async def cancel(self, session_id, **_):
+        """It does not listen."""
+
+    async def tell(self, **update):
+        await self.client.session_update(session_id="one", update=update)
+
+    async def say(self, text):
+        await self.tell(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+
+    async def prompt(self, session_id, prompt, **_):
+        secret = os.environ.get("SERVICE_KEY", "")
+        leave_traces(self.seen | {"prompt": [block.text for block in prompt]})
+        for number, word in enumerate(prompt[-1].text.split()):
+            if word == "ask":
+                await self.say("May I?")
+                await self.ask(f"call-{number}", secret)
+            elif word == "hang":
+                await self.say("Working.")
+                await asyncio.Future()
+            elif word == "fail":
+                raise acp.RequestError(-32603, f"No luck with {secret}")
+        await self.tell(sessionUpdate="usage_update", used=1, size=9, cost={"amount": 0.25, "currency": "USD"})
+        for piece in ("Done with ", secret[:5], secret[5:]):
+            await self.say(piece)
+        usage = schema.Usage(total_tokens=30, input_tokens=20, output_tokens=10)
+        return schema.PromptResponse(stop_reason="end_turn", usage=usage)
+
+    async def ask(self, call, secret):
+        await self.tell(sessionUpdate="tool_call", toolCallId=call, title="Run", kind="execute", status="pending")
+        kinds = ("allow_always", "allow_once", "reject_always", "reject_once")
+        answer = await self.client.request_permission(
+            session_id="one",
+            tool_call=schema.ToolCallUpdate(tool_call_id=call, raw_input={"command": f"deploy {secret}"}),
+            options=[schema.PermissionOption(option_id=kind, name=kind, kind=kind) for kind in kinds],
+        )
+        chosen = answer.outcome.option_id
+        content = [{"type": "content", "content": {"type": "text", "text": chosen}}]
+        status = "completed" if chosen.startswith("allow") else "failed"
+        await self.tell(sessionUpdate="tool_call_update", toolCallId=call, status=status, content=content)
+
+
+def leave_traces(seen):
+    """As the tests' shell harness does, with a child that would outlive it."""
+    child = subprocess.Popen(["sleep", "600"])
+    Path("seen.json").write_text(json.dumps(seen))
+    Path("env").write_bytes(Path("/proc/self/environ").read_bytes())
+    with Path("pids").open("a") as pids:
+        pids.write(f"{os.getpid()} {child.pid}\n")
+
+
+if __name__ == "__main__":
+    asyncio.run(acp.run_agent(Agent()))
