@@ -47,6 +47,8 @@ def shared_references(agent: SavedAgent) -> list[str]:
     """What the agent names without owning it. A copy names the same things."""
     config = agent.stored.config
     references = [f"The model {config.model}" if config.model else "The default model"]
+    if config.adapter.is_outside:
+        references = [f"The harness of its {config.adapter.type} adapter"]
     if config.workspace.root:
         references.append(f"The folder {config.workspace.root}")
     selections = {

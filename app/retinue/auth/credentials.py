@@ -82,7 +82,7 @@ def withdraw(session: Session, secret: str) -> bool:
 
 
 def keys_of(session: Session, agent_key: int) -> list[Credential]:
-    query = select(Credential).where(col(Credential.agent_key) == agent_key).order_by(col(Credential.created_at))
+    query = select(Credential).filter_by(agent_key=agent_key, run_id=None).order_by(col(Credential.created_at))
     return list(session.scalars(query))
 
 

@@ -47,5 +47,6 @@ class Credential(SQLModel, table=True):
     agent_key: int | None = Field(default=None, index=True)
     agent_id: str | None = None
     scope: str | None = None
+    run_id: str | None = None  # A run token is such a key, which ends with that run.
     created_at: datetime
     expires_at: datetime | None = None

@@ -34,6 +34,7 @@ class Exclusion(StrEnum):
     ABOVE_CEILING = "above_ceiling"
     NO_WORKING_FOLDER = "no_working_folder"
     MODEL_CALLS_NO_TOOLS = "model_calls_no_tools"
+    OUTSIDE_HARNESS = "outside_harness"
 
     @property
     def reason(self) -> str:
@@ -51,6 +52,7 @@ _REASONS = {
     Exclusion.ABOVE_CEILING: "The run that delegated this one may not use it.",
     Exclusion.NO_WORKING_FOLDER: "It needs a working folder, and the agent has none.",
     Exclusion.MODEL_CALLS_NO_TOOLS: "The agent's model calls no tools.",
+    Exclusion.OUTSIDE_HARNESS: "The agent runs on an outside harness, which has its own tools.",
 }
 
 
@@ -103,6 +105,8 @@ class Access:
 
     def tool(self, tool: Tool) -> Exclusion | None:
         policy = self.config.tools
+        if self.config.adapter.is_outside:
+            return Exclusion.OUTSIDE_HARNESS
         if self._lists(policy.disabled, tool.name):
             return Exclusion.DENIED
         if tool.name in self._of_verifiers:
@@ -154,7 +158,7 @@ class Access:
             include={"tools": {"mode", "allowed", "presets", "disabled"}, "skills": True, "mcp": True}
         )
         key = (asked, self._has_folder, self.scope, self.grants, self.calls_tools, self.ceiling and self.ceiling.hash)
-        return self.catalog.remember((key, self._of_verifiers), self._list_offer)
+        return self.catalog.remember((key, self._of_verifiers, config.adapter.is_outside), self._list_offer)
 
     def _list_offer(self) -> Offer:
         def available(entries: Mapping[str, E], judge: Callable[[E], Exclusion | None]) -> list[str]:
@@ -170,6 +174,8 @@ class Access:
 
     def _judge_server(self, server: ServerEntry) -> Exclusion | None:
         policy = self.config.mcp
+        if self.config.adapter.is_outside:
+            return Exclusion.OUTSIDE_HARNESS
         if self._lists(policy.disabled, server.name):
             return Exclusion.DENIED
         if not self._selects(policy.mode, lambda: self._lists(policy.allowed, server.name)):

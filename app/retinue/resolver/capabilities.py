@@ -21,7 +21,7 @@ from retinue.resolver.readiness import Readiness
 from retinue.spec.access import AccessMode
 
 _HAVE_WEB_SEARCH = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
-_CHOSEN = (Exclusion.DENIED, Exclusion.NOT_SELECTED, Exclusion.MODEL_CALLS_NO_TOOLS)
+_CHOSEN = (Exclusion.DENIED, Exclusion.NOT_SELECTED, Exclusion.MODEL_CALLS_NO_TOOLS, Exclusion.OUTSIDE_HARNESS)
 
 
 class CapabilityStatus(StrEnum):

@@ -74,11 +74,8 @@ def joined(parts: Sequence[InstructionPart]) -> str:
 def _skill_list(access: Access) -> str:
     skills = [access.catalog.skills[name] for name in islice(access.offer.skills, LISTED_SKILLS)]
     lines = [f"- {skill.name}: {' '.join(skill.description.split())[:1024]}" for skill in skills]
-    return (
-        "\n".join(["You have these skills. When one fits the task, read it with load_skill first.", *lines])
-        if lines
-        else ""
-    )
+    how = "skills/<name>/SKILL.md" if access.config.adapter.is_outside else "it with load_skill"
+    return "\n".join([f"You have these skills. When one fits the task, read {how} first.", *lines]) if lines else ""
 
 
 def _read(folder: Path, name: str) -> str | None:

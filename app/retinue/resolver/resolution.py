@@ -20,6 +20,7 @@ from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
 from retinue.resolver import extensions
 from retinue.resolver.access import Access, Offer
+from retinue.resolver.adapter import check_adapter
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.flow import check_flow, existing_sub_agents
 from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
@@ -157,6 +158,7 @@ def assess(
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
     check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)
+    check_adapter(access, readiness)
     check_flow(access, existing_sub_agents(session, [config]) if sub_agents is None else sub_agents, model, readiness)
     for check in extensions.CHECKS:
         check(session, config, readiness)
@@ -217,7 +219,7 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
         catalog = pinned_catalog(session, catalog, version, config)
     offer, agent_key = ceiling.offer if ceiling else None, agent.key if agent else None
     assessment = assess(session, catalog, config, managed, grants, offer, agent_key)
-    if config.model is None and catalog.default_model:
+    if config.model is None and catalog.default_model and not config.adapter.is_outside:
         config = config.model_copy(update={"model": catalog.default_model})
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))
     parts = instruction_parts(config, assessment.files, assessment.access)

@@ -26,6 +26,7 @@ from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import history, journal
+from retinue.runtime.adapters.admission import require_enforceable
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
 from retinue.runtime.ledger import require_room
@@ -137,6 +138,7 @@ def add_run(
     earlier = history.latest_in_context(session, conversation) if label else None
     require_room(session, [agent_key] if agent_key else [])
     offer, now = resolution.assessment.access.offer, clock.now()
+    require_enforceable(session, snapshot, response_schema, parent)
     pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
         pin(session, {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")})

@@ -111,7 +111,7 @@ async def durable(runner: Runner, url: str | None) -> AsyncIterator[DurableLaunc
         finally:
             executing.discard(task)
 
-    async with present(database, url) as process_id, runner.extractor.working(process_id):
+    async with present(database, url) as process_id, runner.working(process_id):
         DBOS(
             config={
                 "name": APPLICATION,

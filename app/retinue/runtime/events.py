@@ -73,7 +73,7 @@ class Started(Payload):
     """A process has taken the run from the queue."""
 
     kind = "started"
-    model: str = Field(description="The model, as provider:id.")
+    model: str = Field(description="The model, as provider:id, or an adapter, as in `acp adapter`.")
 
 
 class TextDelta(Payload):

@@ -11,10 +11,12 @@ from typing import Any
 from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 from sqlmodel import col
 
+from retinue.auth.run_tokens import withdraw_from_run
 from retinue.core import clock
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Problem
+from retinue.resolver.snapshot import worker_of
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.labels import strictest
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
@@ -26,7 +28,7 @@ _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
 _DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
 _UNFINISHED = col(Run.finished_at).is_(None)
 _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
-_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.lease)).where(
+_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.lease), col(Run.holder)).where(
     col(Run.id) == bindparam("run")
 )
 _RELABEL = update(Run).where(col(Run.id) == bindparam("run"), _UNFINISHED)
@@ -46,6 +48,13 @@ _ADVANCE = (
 
 class Superseded(Exception):
     """The run has ended or paused, or another process has taken it over."""
+
+
+class Held(Exception):
+    """Only the process that has the run's harness may take it up."""
+
+    def __init__(self, holder: str) -> None:
+        self.holder = holder
 
 
 @dataclass(frozen=True)
@@ -96,18 +105,19 @@ def hold(session: Session, claim: Claim) -> None:
     _advance(session, claim, 0)
 
 
-def take_up(session: Session, run_id: str, stretch: int) -> Run:
+def take_up(session: Session, run_id: str, stretch: int, holder: str | None = None) -> Run:
     """Begin a new attempt, which shuts out any earlier one."""
     run = session.scalars(_RUN, {"run": run_id}).one()
     session.expunge(run)
     if run.stretch != stretch or run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
         raise Superseded
+    if run.holder != holder:
+        raise Superseded if holder else Held(str(run.holder))
     interrupted = run.status == RunStatus.RUNNING
     run.attempt, run.interruptions = run.attempt + 1, run.interruptions + interrupted
     values = {"attempt": run.attempt, "interruptions": run.interruptions, "status": RunStatus.RUNNING}
     if run.started_at is None:
-        run.started_at, model = clock.now(), run.snapshot["model"]
-        started = Started(model=f"{model['provider']}:{model['info']['id']}")
+        run.started_at, started = clock.now(), Started(model=worker_of(run.snapshot))
         append(session, Claim(run_id), started, "started", started_at=run.started_at, **values)
     else:
         _advance(session, Claim(run_id), 0, **values)
@@ -161,6 +171,8 @@ def finish(
         **values,
     )
     session.run(_DROP_STEPS, run=claim.run_id)
+    if run.holder:
+        withdraw_from_run(session, claim.run_id)
     if run.extracts and status is RunStatus.SUCCEEDED:
         session.insert_new(Extraction(run_id=claim.run_id, process_id=run.lease))
 

@@ -29,7 +29,7 @@ class LeasedLauncher:
 async def leased(runner: Runner) -> AsyncIterator[LeasedLauncher]:
     for process_id in await runner.database.read(dead_processes):
         await runner.database.write(bury, process_id)
-    async with present(runner.database) as process_id, runner.extractor.working(process_id):
+    async with present(runner.database) as process_id, runner.working(process_id):
         launcher = LeasedLauncher(runner, process_id)
         try:
             yield launcher

@@ -76,6 +76,7 @@ class Run(SQLModel, table=True):
     interruptions: int = 0
     paused_seconds: float = 0
     lease: str | None = None  # The process that runs it outside DBOS.
+    holder: str | None = None  # The process that has its harness.
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None

@@ -12,6 +12,7 @@ from retinue.documents.schema import document_schema
 from retinue.spec.config import NamedConfig
 from retinue.web import (
     activity,
+    adapter,
     agents,
     call_rules,
     catalog,
@@ -97,6 +98,7 @@ _MODULES = (
     document,
     history,
     activity,
+    adapter,
     files,
     flow,
     mcp,

@@ -18,11 +18,8 @@ class Surroundings:
     env: Mapping[str, str | SecretRef] = field(default_factory=dict)
 
 
-@asynccontextmanager
-async def prepared(
-    database: Database, surroundings: Surroundings, argv: Sequence[str], cwd: Path
-) -> AsyncIterator[tuple[Launch, list[str]]]:
-    """What to start, and the secrets to take out of what it prints. They are read now, so a rotation applies."""
+async def variables_of(database: Database, surroundings: Surroundings) -> tuple[dict[str, str], list[str]]:
+    """With the secrets among them. They are read now, so a rotation applies."""
 
     def revealed(session: Session) -> dict[str, str]:
         bound = ((name, ref) for name, ref in surroundings.env.items() if isinstance(ref, SecretRef))
@@ -30,7 +27,15 @@ async def prepared(
 
     secrets = await database.read(revealed)
     variables = {name: text for name, text in surroundings.env.items() if isinstance(text, str)} | secrets
-    values = [value.strip() for value in secrets.values()]
+    return variables, [value.strip() for value in secrets.values()]
+
+
+@asynccontextmanager
+async def prepared(
+    database: Database, surroundings: Surroundings, argv: Sequence[str], cwd: Path
+) -> AsyncIterator[tuple[Launch, list[str]]]:
+    """What to start, and the secrets to take out of what it prints."""
+    variables, values = await variables_of(database, surroundings)
     if surroundings.sandbox is None:
         yield Launch(argv, cwd, basic_variables(cwd) | variables), values
     else:

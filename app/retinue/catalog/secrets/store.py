@@ -114,6 +114,11 @@ def _all_values(session: Session) -> list[str]:
 _VALUES = Cached(GENERATION, _all_values)
 
 
+def all_values(session: Session) -> list[str]:
+    """For scrubbing a stream."""
+    return _VALUES(session)
+
+
 def scrub_all(session: Session, text: str) -> str:
     """Remove every secret of the installation from what a tool has returned."""
     return scrub(text, _VALUES(session))

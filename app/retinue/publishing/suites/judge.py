@@ -32,8 +32,8 @@ async def judge(host: Host, rubric: str, runs: Sequence[Run]) -> tuple[Judgement
     try:
         answer = await ask_aside(host, snapshot, INSTRUCTIONS, await host.database.read(scrub_all, text))
     except Refused as refused:
-        return Judgement(met=None, reason=refused.problems[0].message, model=str(snapshot.model)), None
+        return Judgement(met=None, reason=refused.problems[0].message, model=snapshot.worker), None
     said = storable(await host.database.read(scrub_all, answer.text))
     found = _VERDICT.fullmatch(said)
     met, reason = (found[1].upper() == "PASS", found[2]) if found else (None, said)
-    return Judgement(met=met, reason=reason.strip()[:_MAX_REASON], model=str(snapshot.model)), answer
+    return Judgement(met=met, reason=reason.strip()[:_MAX_REASON], model=snapshot.worker), answer
