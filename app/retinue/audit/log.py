@@ -1,26 +1,33 @@
-from sqlalchemy import insert
+import json
+from collections.abc import Callable
+
 from sqlmodel import col, select
 
+from retinue.audit.chains import chain_of
+from retinue.audit.links import add_link
 from retinue.audit.tables import AuditEntry
-from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
 
-_INSERT = insert(AuditEntry)
+Owner = Callable[[Session, str], int | None]
+# By the first word of an action: the key of the agent that its target belongs to. `wiring` fills it.
+OWNERS: dict[str, Owner] = {}
 
 
 def record(session: Session, actor: Actor, action: str, target: str, /, **details: Json) -> None:
     """Note a change in the transaction that makes it. Details name what changed, never a secret's value."""
-    session.run(
-        _INSERT,
-        created_at=clock.now(),
+    owner = OWNERS.get(action.partition(".")[0])
+    add_link(
+        session,
+        AuditEntry,
+        chain_of(owner(session, target) if owner else None),
         user_id=actor.user_id,
         actor=actor.label,
         action=action,
         target=target,
-        details=details,
+        details=json.loads(json.dumps(details)),  # What is signed must be what is read back.
     )
 
 

@@ -1,6 +1,7 @@
 """Sealing with the instance key: AES-256-GCM, bound to the place where the value is kept."""
 
 import base64
+import hashlib
 import hmac
 import os
 
@@ -12,32 +13,64 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from retinue.core.problems import Code, refusal
 
 REDACTED = "***REDACTED***"  # What stands for a sealed value wherever one would be shown.
-_NONCE_BYTES = 12
+_PLACE_BYTES, _NONCE_BYTES = 16, 12
 
 
 class Keyring:
-    def __init__(self, secret: str) -> None:
-        def derive(purpose: bytes, length: int) -> bytes:
-            return HKDF(SHA256(), length, salt=None, info=purpose).derive(secret.encode())
+    """`key_id` and sealing come from the instance key. The rest comes from `lasting`, and outlives a rotation."""
 
-        self.id = derive(b"retinue key id", 6).hex()
-        self._cipher = AESGCM(derive(b"retinue sealing", 32))
-        self._digest_key = derive(b"retinue digests", 32)
+    def __init__(self, secret: str, lasting: str | None = None) -> None:
+        self.key_id = _derive(secret, b"retinue key id", 6).hex()
+        self._cipher = AESGCM(_derive(secret, b"retinue sealing", 32))
+        lasting = lasting or secret
+        self.id = _derive(lasting, b"retinue key id", 6).hex()
+        self._digest_key = _derive(lasting, b"retinue digests", 32)
+        self._chain_key = _derive(lasting, b"retinue chains", 32)
 
     def digest(self, text: str) -> str:
         """A hash against which nobody without the key can try guesses at a secret in the text."""
-        return hmac.new(self._digest_key, text.encode(errors="surrogatepass"), "sha256").hexdigest()
+        return _hmac(self._digest_key, text)
+
+    def sign(self, text: str) -> str:
+        """For the log alone, so that no digest can pass for one of its links."""
+        return _hmac(self._chain_key, text)
 
     def seal(self, text: str, place: str) -> str:
-        nonce = os.urandom(_NONCE_BYTES)
-        sealed = nonce + self._cipher.encrypt(nonce, text.encode(), place.encode())
-        return f"{self.id}:{base64.b64encode(sealed).decode()}"
+        return self._seal(text.encode(), _mark(place))
 
     def open(self, sealed: str, place: str) -> str:
-        key_id, _, encoded = sealed.partition(":")
-        raw = base64.b64decode(encoded)
         try:
-            return self._cipher.decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], place.encode()).decode()
-        except InvalidTag:
-            cause = "it is damaged" if key_id == self.id else f"it was sealed with another key ({key_id})"
+            return self._open(sealed, _mark(place))[0].decode()
+        except (InvalidTag, ValueError):
+            key_id = sealed.partition(":")[0]
+            cause = "it is damaged" if key_id == self.key_id else f"it was sealed with another key ({key_id})"
             raise refusal(Code.UNAVAILABLE, f"Can't open {place}: {cause}.") from None
+
+    def reseal(self, text: str, successor: "Keyring") -> str | None:
+        """The same value for the same place, under another key. None if this key did not seal the text."""
+        try:
+            return successor._seal(*self._open(text)) if text.startswith(f"{self.key_id}:") else None
+        except (InvalidTag, ValueError):
+            return None
+
+    def _seal(self, value: bytes, mark: bytes) -> str:
+        # The value carries its place's hash, so that a rotation need not know each place.
+        nonce = os.urandom(_NONCE_BYTES)
+        return f"{self.key_id}:{base64.b64encode(mark + nonce + self._cipher.encrypt(nonce, value, mark)).decode()}"
+
+    def _open(self, sealed: str, mark: bytes | None = None) -> tuple[bytes, bytes]:
+        raw = base64.b64decode(sealed.partition(":")[2])
+        mark, rest = mark or raw[:_PLACE_BYTES], raw[_PLACE_BYTES:]
+        return self._cipher.decrypt(rest[:_NONCE_BYTES], rest[_NONCE_BYTES:], mark), mark
+
+
+def _derive(secret: str, purpose: bytes, length: int) -> bytes:
+    return HKDF(SHA256(), length, salt=None, info=purpose).derive(secret.encode())
+
+
+def _hmac(key: bytes, text: str) -> str:
+    return hmac.digest(key, text.encode(errors="surrogatepass"), "sha256").hex()
+
+
+def _mark(place: str) -> bytes:
+    return hashlib.sha256(place.encode()).digest()[:_PLACE_BYTES]

@@ -1,25 +1,19 @@
-"""Opening an installation: the lock, the migrations and the instance key."""
+"""Opening an installation: the lock and the migrations."""
 
-import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from filelock import FileLock
-from sqlalchemy import delete, func
+from sqlalchemy import func
 from sqlmodel import select
 
-from retinue.core import clock
-from retinue.core.db import Database, Session
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.db import Database
+from retinue.core.problems import Code, refusal
 from retinue.core.resources import MIGRATIONS
-from retinue.core.sealing import Keyring
-from retinue.core.tables import InstanceKey
 
 _ADVISORY_LOCK = int.from_bytes(b"retinue")
 
@@ -66,54 +60,3 @@ def migrate(database: Database) -> None:
         with connection.begin():
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
-
-
-def load_keyring(session: Session) -> Keyring:
-    """The key that this database is sealed with. Only a database that has none yet gets a new one."""
-    settings = session.database.settings
-    file = settings.data / "instance.key"
-    expected = session.exec(select(InstanceKey)).first()
-    if settings.secret_key:
-        keyring, source = Keyring(settings.secret_key.get_secret_value()), "RETINUE_SECRET_KEY"
-    elif file.exists():
-        keyring, source = Keyring(file.read_text(encoding="utf-8-sig").strip()), str(file)
-    elif expected is None:
-        keyring, source = Keyring(_write_new_key(file)), str(file)
-    else:
-        raise _key_lost(f"The instance key is missing: there is no {file}, and RETINUE_SECRET_KEY is not set.")
-    if expected is None:
-        session.add(InstanceKey(id=keyring.id, created_at=clock.now()))
-    elif expected.id != keyring.id:
-        raise _key_lost(f"The instance key in {source} is not the one that this database is sealed with.")
-    return keyring
-
-
-def replace_keyring(session: Session) -> None:
-    """Take the key that is at hand, or a new one, in place of a lost one."""
-    try:
-        load_keyring(session)
-    except Refused:
-        session.run(delete(InstanceKey))
-        load_keyring(session)
-    else:
-        raise refusal(Code.INVALID, "The instance key is not lost, so nothing was changed.")
-
-
-def _key_lost(cause: str) -> Exception:
-    return refusal(
-        Code.UNAVAILABLE,
-        f"{cause} Put the key back from a backup. If it is gone for good, `retinue reset-key` "
-        "keeps everything except secrets and unsaved drafts.",
-    )
-
-
-def _write_new_key(file: Path) -> str:
-    secret = secrets.token_urlsafe(32)
-    partial = file.with_suffix(".new")
-    partial.touch(mode=0o600)
-    with partial.open("w") as stream:
-        stream.write(f"{secret}\n")
-        stream.flush()
-        os.fsync(stream.fileno())
-    partial.replace(file)
-    return secret

@@ -8,18 +8,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, or_, select, update
+from sqlalchemy import Update, bindparam, delete, func, insert, or_, select, update
 from sqlmodel import col
 
 from retinue.core import clock
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Problem
+from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.labels import strictest
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 
-_ADD_EVENT, _ADD_STEP = insert(Event), insert(Step)
+_ADD_STEP = insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
 _DROP_DELTAS = delete(Event).where(_IS_DELTA)
 _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
@@ -40,8 +41,12 @@ _ADVANCE = (
         or_(bindparam("outsider"), col(Run.attempt) == bindparam("writer")),
     )
     .values(last_sequence=Run.last_sequence + bindparam("events"))
-    .returning(col(Run.last_sequence), col(Run.label))
+    .returning(col(Run.last_sequence), col(Run.label), col(Run.conversation_id), col(Run.agent_key))
 )
+_VOUCHING = {
+    kind: _ADVANCE.returning(*(getattr(Run, name) for name in names if name != "agent_key"))
+    for kind, names in VOUCHED.items()
+}
 
 
 class Superseded(Exception):
@@ -55,18 +60,20 @@ class Claim:
 
 
 def append(session: Session, claim: Claim, /, payload: Payload, key: str | None = None, **run_values: Any) -> None:
-    sequence, label = _advance(session, claim, 1, **run_values)
-    data = payload.model_dump(mode="json")
-    session.run(
-        _ADD_EVENT,
+    run = _advance(session, claim, 1, _VOUCHING.get(payload.kind, _ADVANCE), **run_values)
+    add_event(
+        session,
+        run,
         run_id=claim.run_id,
-        sequence=sequence,
+        sequence=run.last_sequence,
         key=key,
         kind=payload.kind,
-        data=data,
-        label=label,
+        data=payload.model_dump(mode="json"),
+        label=run.label,
         created_at=clock.now(),
     )
+    if isinstance(payload, Finished):  # Nothing that is unsigned may stay.
+        session.run(_DROP_DELTAS, run=claim.run_id)
 
 
 def store_step(
@@ -170,17 +177,16 @@ def _wind_up(session: Session, claim: Claim) -> None:
     _advance(session, claim, 0)
     if partial := "".join(data["text"] for data in session.run(_DELTAS, run=claim.run_id).scalars()):
         append(session, claim, Message(text=partial, partial=True))
-        session.run(_DROP_DELTAS, run=claim.run_id)
     for child in session.run(_CHILDREN, run=claim.run_id).scalars().all():
         with suppress(Superseded):
             finish(session, Claim(child), RunStatus.CANCELLED)
     session.run(_CLOSE_PAUSES, run=claim.run_id, closed_at=clock.now(), outcome="cancelled")
 
 
-def _advance(session: Session, claim: Claim, events: int, **values: Any) -> tuple[int, Document | None]:
-    statement = _ADVANCE.values(values) if values else _ADVANCE
+def _advance(session: Session, claim: Claim, events: int, advance: Update = _ADVANCE, /, **values: Any) -> Any:
+    statement = advance.values(values) if values else advance
     fence = {"run": claim.run_id, "outsider": claim.attempt is None, "writer": claim.attempt or 0}
     row = session.run(statement, events=events, **fence).first()
     if row is None:
         raise Superseded
-    return row.last_sequence, row.label
+    return row

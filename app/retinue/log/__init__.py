@@ -1,0 +1,1 @@
+"""Checking the chains of events and audit entries."""

@@ -1,0 +1,31 @@
+"""Which agent an audit entry is about, by the first word of its action."""
+
+from sqlalchemy import BindParameter, Executable, bindparam, func
+from sqlmodel import col, select
+
+from retinue.agents.tables import AgentRow
+from retinue.audit.log import Owner
+from retinue.core.db import Session
+from retinue.runtime.tables import Conversation, Pause, Run
+
+_TARGET: BindParameter[str] = bindparam("target")
+_LIVING = select(AgentRow.key).where(AgentRow.id == _TARGET, col(AgentRow.deleted_at).is_(None))
+_LATEST = select(func.max(AgentRow.key)).where(AgentRow.id == _TARGET)
+
+
+def _agent(session: Session, agent_id: str) -> int | None:
+    """The entry for a deletion is written once the agent is a tombstone."""
+    key: int | None = session.run(_LIVING, target=agent_id).scalar() or session.run(_LATEST, target=agent_id).scalar()
+    return key
+
+
+def _by(query: Executable) -> Owner:
+    return lambda session, target: session.run(query, target=target).scalar()
+
+
+AGENT_OWNERS: dict[str, Owner] = {
+    **dict.fromkeys(("agent", "grant", "api_key", "suite"), _agent),
+    "run": _by(select(Run.agent_key).where(Run.id == _TARGET)),
+    "pause": _by(select(Run.agent_key).join(Pause, col(Pause.run_id) == Run.id).where(Pause.id == _TARGET)),
+    "conversation": _by(select(Conversation.agent_key).where(Conversation.id == _TARGET)),
+}

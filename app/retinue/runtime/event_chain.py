@@ -1,0 +1,48 @@
+"""Each conversation's events as an HMAC chain. Text deltas are dropped, so they are not links.
+
+A conversation has one unfinished run, and whoever appends holds that run's row. So its head is locked at once, and
+adds no wait that the run's own lock has not settled.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import insert
+
+from retinue.audit.chains import chain_of, lock_head, moment, move_head
+from retinue.audit.links import anchor
+from retinue.core.canonical import Json, json_hash
+from retinue.core.db import Session
+from retinue.runtime.events import Finished, Paused, TextDelta, UserMessage
+from retinue.runtime.tables import Event
+
+# The columns of its run that an event vouches for. Pages show these in place of the events.
+VOUCHED = {
+    UserMessage.kind: ("message", "agent_key", "version", "user_id", "started_by"),
+    Finished.kind: ("status", "output", "result", "problem"),
+}
+_ANCHORED = (Paused.kind, Finished.kind)  # The conversation may rest after these.
+_SIGNED = ("run_id", "sequence", "key", "kind", "data", "run_hash")
+_ADD = insert(Event)
+
+
+def content_of(event: Mapping[Any, Any]) -> Json:
+    return [moment(event["created_at"]), *(event[name] for name in _SIGNED)]
+
+
+def run_hash(kind: str, run: Any) -> str | None:
+    return json_hash([getattr(run, name) for name in VOUCHED[kind]]) if kind in VOUCHED else None
+
+
+def add_event(session: Session, run: Any, **event: Any) -> None:
+    """`run` is its row as this transaction has just advanced it."""
+    if event["kind"] == TextDelta.kind:
+        session.run(_ADD, **event)
+        return
+    event["run_hash"] = run_hash(event["kind"], run)
+    before = lock_head(session, run.conversation_id)
+    head = before.after(session.database.keyring, content_of(event))
+    session.run(_ADD, position=head.position, mac=head.mac, **event)
+    move_head(session, before, head)
+    if event["kind"] in _ANCHORED:
+        anchor(session, chain_of(run.agent_key), head.chain, head.position, head.mac)

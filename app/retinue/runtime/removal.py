@@ -1,0 +1,58 @@
+"""Deleting conversations. What hangs on them or on their runs goes by `ON DELETE CASCADE`."""
+
+from collections.abc import Collection
+
+from sqlalchemy import delete, exists, or_, update
+from sqlmodel import col, select
+
+from retinue.core.db import Session
+from retinue.runtime.records import lineage
+from retinue.runtime.tables import Conversation, Extraction, Pause, PinnedText, Run, TextUse
+
+
+def lock_family(session: Session, conversation_id: str) -> list[Conversation] | None:
+    """It and those begun for its child runs, so that none gets a new run. None if any is gone or in other hands."""
+    family: list[Conversation] = []
+    ids = {conversation_id}
+    while ids:
+        found = session.exec(
+            select(Conversation).where(col(Conversation.id).in_(ids)).with_for_update(skip_locked=True)
+        ).all()
+        if len(found) < len(ids):
+            return None
+        family += found
+        parents = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
+        below = select(Conversation.id).join(Run).where(col(Conversation.delegated), col(Run.parent_id).in_(parents))
+        ids = set(session.exec(below)) - {member.id for member in family}
+    return family
+
+
+def is_needed(session: Session, ids: Collection[str]) -> bool:
+    """Whether a run in these conversations, or above or below one, has still to end or to be answered."""
+    own = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
+    waiting = or_(
+        exists().where(col(Run.finished_at).is_(None), or_(col(Run.id).in_(own), col(Run.parent_id).in_(own))),
+        exists().where(col(Pause.closed_at).is_(None), col(Pause.run_id).in_(own)),
+        exists().where(col(Extraction.finished_at).is_(None), col(Extraction.run_id).in_(own)),
+    )
+    if session.exec(select(waiting)).one():
+        return True
+    outside = select(Run.parent_id).where(col(Run.conversation_id).in_(ids), col(Run.parent_id).not_in(own))
+    parents = set(session.exec(outside))
+    return any(run.finished_at is None for parent in parents if parent for run in lineage(session, parent))
+
+
+def delete_conversations(session: Session, ids: Collection[str]) -> None:
+    own = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
+    # Code may make a child run in a conversation that stands by itself, and that stays.
+    orphans = update(Run).where(col(Run.parent_id).in_(own), col(Run.conversation_id).not_in(ids))
+    session.run(orphans.values(parent_id=None))
+    session.run(delete(Run).where(col(Run.conversation_id).in_(ids)))
+    session.run(delete(Conversation).where(col(Conversation.id).in_(ids)))
+
+
+def delete_unused_texts(session: Session, limit: int) -> int:
+    unused = ~exists().where(col(TextUse.hash) == PinnedText.hash)
+    hashes = session.exec(select(PinnedText.hash).where(unused).limit(limit).with_for_update(skip_locked=True)).all()
+    # Asked again, because a run may have taken one up just before it was locked.
+    return session.run(delete(PinnedText).where(col(PinnedText.hash).in_(hashes), unused)).rowcount

@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture(scope="module")
+def database(shared):
+    with shared.database() as database:
+        yield database
