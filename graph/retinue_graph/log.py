@@ -28,6 +28,11 @@ class LogVerification:
     breaks: list[Break] = doc("The first break of each broken chain, up to 100.", list[LogBreak])
 
 
+@strawberry.input(description="How to take the head of the log.")
+class AnchorLogInput:
+    previous: str | None = optional("The head that this one will replace. Refuses if the log no longer has it.")
+
+
 @strawberry.type(description="The head of the log.")
 class AnchorLogPayload(Payload):
     head: str | None = optional("Keep it away from the database, for `verifyLog`.")
@@ -47,6 +52,6 @@ class LogQuery:
 @strawberry.type
 class LogMutation:
     @answering
-    async def anchor_log(self, info: Info) -> AnchorLogPayload:
+    async def anchor_log(self, info: Info, input: AnchorLogInput) -> AnchorLogPayload:
         """Anchor every chain that has moved, and return one head that stands for them all. For admins."""
-        return AnchorLogPayload(head=await take_head(info.context.database, info.context.actor))
+        return AnchorLogPayload(head=await take_head(info.context.database, info.context.actor, input.previous))

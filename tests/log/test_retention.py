@@ -67,7 +67,7 @@ def test_a_sweep_takes_all_that_hangs_on_a_conversation_and_is_no_break(shared, 
         session.add(Notice(pause_id=run["pauses"][0]["id"], created_at=clock.now(), **texts))
         session.add(ConversationState(conversation_id=run["conversationId"], agent_key=1, last_run=0, writes={mark: 1}))
         use_rates(session, {mark: Rate(max=1, per="2d")})
-    head = api.query("mutation { anchorLog { head } }")["head"]
+    head = api.ok("anchorLog", "head")["head"]
 
     assert sweep_after(database, 1) == {}
     assert sweep_after(database, 3)["conversations"] == 2

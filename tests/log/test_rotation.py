@@ -31,7 +31,7 @@ def test_nothing_stays_under_the_old_key_and_the_log_outlives_a_rotation_and_a_l
     first = api.ask(agent)
     model_server.call("request_human", question="Anyone?")
     waiting = api.ask(agent, conversationId=first["conversationId"])
-    head, claim = api.query("mutation { anchorLog { head } }")["head"], journal.Claim(waiting["id"])
+    head, claim = api.ok("anchorLog", "head")["head"], journal.Claim(waiting["id"])
     with installation.database() as database, database.writing() as session:
         old, actor = database.keyring, wiring.operator(session)
         create_secret(session, actor, "mail", "value")

@@ -16,7 +16,7 @@ from retinue.core.startup import migrate
 from retinue.resolver.resolution import Selection
 from retinue.runtime.accept import RunRequest, start_run
 from retinue.runtime.records import run_by_id
-from tests.support.client import kinds
+from tests.support.client import faults, kinds
 from tests.support.installation import eventually
 from tests.support.log import breaks, copy_of, put_back, restoring, sql, sweep_after, verify
 from tests.support.model_server import ModelServer
@@ -111,7 +111,7 @@ def test_a_cut_of_every_tail_is_seen_only_with_a_kept_head(shared, server, datab
     earlier = copy_of(database)
     api.ask(agent, "To be denied", conversationId=first["conversationId"])
     head = shared.cli("audit", "head", env=remote).strip()
-    assert api.query("mutation { anchorLog { head } }")["head"] == head
+    assert api.ok("anchorLog", "head", previous=head)["head"] == head
     api.update(agent, description="The log goes on")
     assert shared.cli("audit", "verify", "--head", head, env=remote).startswith("The log is intact")
 
@@ -127,7 +127,8 @@ def test_a_cut_of_every_tail_is_seen_only_with_a_kept_head(shared, server, datab
     assert api.post('{ verifyLog(head: "7:abc") { intact } }')["errors"][0]["extensions"]["code"] == "INVALID"
     editor = server.user("editor")
     assert editor.post("{ verifyLog { intact } }")["errors"][0]["extensions"]["code"] == "FORBIDDEN"
-    assert editor.query("mutation { anchorLog { problems { code } } }")["problems"] == [{"code": "FORBIDDEN"}]
+    assert editor.send("anchorLog")["problems"][0]["code"] == "FORBIDDEN"
+    assert faults(api.send("anchorLog", previous=head)) == [("CONFLICT", "previous")]
     editor.close()
 
 
@@ -136,7 +137,7 @@ def test_text_that_is_still_streaming_is_no_break_and_a_kept_head_covers_its_run
     gate = model_server.hold()
     run = api.start(agent)
     api.until(run, "text_delta")
-    head = api.query("mutation { anchorLog { head } }")["head"]
+    head = api.ok("anchorLog", "head")["head"]
     assert breaks(database, head) == []
     with restoring(database):
         sql(database, *NO_CONVERSATION, NO_HEAD, conversation=run["conversationId"])
@@ -241,7 +242,7 @@ def test_saves_runs_cancels_and_sweeps_at_once_neither_deadlock_nor_look_like_a_
         work = [pool.submit(save_both, *agents), pool.submit(save_both, *agents[::-1])]
         work += [pool.submit(converse, agent) for agent in agents * 2]
         while not all(future.done() for future in work):
-            assert breaks(database, api.query("mutation { anchorLog { head } }")["head"]) == []
+            assert breaks(database, api.ok("anchorLog", "head")["head"]) == []
             sweep_after(database, 0)
         for future in work:
             future.result()

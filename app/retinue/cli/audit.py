@@ -14,6 +14,7 @@ app = typer.Typer(help="Check that the log is as it was written.", no_args_is_he
 
 _VERIFY = """query($head: String) { verifyLog(head: $head) {
     intact chains links unchecked breaks { chain position kind message } } }"""
+_HEAD = f"mutation($previous: String) {{ anchorLog(input: {{previous: $previous}}) {{ head {PROBLEMS} }} }}"
 
 
 @app.command()
@@ -41,9 +42,13 @@ def verify(
 
 
 @app.command("head")
-def print_head(url: Url = None, as_json: AsJson = False) -> None:
+def print_head(
+    previous: Annotated[str | None, typer.Option(help="Refuse if the log no longer has this head.")] = None,
+    url: Url = None,
+    as_json: AsJson = False,
+) -> None:
     """Print a head that stands for the whole log so far. Keep it away from the database."""
-    head = call(url, f"mutation {{ anchorLog {{ head {PROBLEMS} }} }}")["head"]
+    head = call(url, _HEAD, previous=previous)["head"]
     if as_json:
         print_json({"head": head})
     else:

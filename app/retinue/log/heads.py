@@ -12,6 +12,7 @@ from retinue.audit.tables import Anchor, ChainHead
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
+from retinue.log.anchors import holds
 from retinue.runtime.tables import Run
 
 BATCH = 500
@@ -20,9 +21,11 @@ _ANCHORS_IT = col(Anchor.subject) == ChainHead.chain
 _AS_IT_IS = col(Anchor.subject_position) == ChainHead.position
 
 
-async def take_head(database: Database, actor: Actor) -> str:
+async def take_head(database: Database, actor: Actor, previous: str | None = None) -> str:
     """Anchor all that has moved, from the bottom up, and return the head of the instance's chain."""
     actor.require(Permission.ADMINISTER)
+    if previous is not None and not await database.read(has_head, *parse_head(previous, "previous")):
+        raise refusal(Code.CONFLICT, "The log no longer has that head. Keep it, and verify with it.", "previous")
     await database.write(_anchor_conversations)
     await anchor_agents(database)
     head = await database.read(lambda session: session.get(ChainHead, INSTANCE))
@@ -31,10 +34,15 @@ async def take_head(database: Database, actor: Actor) -> str:
     return f"{head.position}:{head.mac}"
 
 
-def parse_head(text: str) -> tuple[int, str]:
+def has_head(session: Session, position: int, mac: str) -> bool:
+    head = session.get(ChainHead, INSTANCE)
+    return head is not None and holds(session, head, position, mac)
+
+
+def parse_head(text: str, path: str = "head") -> tuple[int, str]:
     if match := re.fullmatch(r"([1-9][0-9]{0,17}):([0-9a-f]{64})", text.strip()):
         return int(match[1]), match[2]
-    raise refusal(Code.INVALID, "This is not a head. One is a number, a colon and 64 hexadecimal digits.", "head")
+    raise refusal(Code.INVALID, "This is not a head. One is a number, a colon and 64 hexadecimal digits.", path)
 
 
 async def anchor_agents(database: Database, unless_since: datetime | None = None) -> None:
