@@ -9,7 +9,8 @@ from sqlalchemy.exc import DatabaseError
 from retinue.agents.bindings import bound_secrets
 from retinue.agents.drafts import discard_all_drafts
 from retinue.agents.lifecycle import Holder, create_general
-from retinue.audit.log import record
+from retinue.audit.chains import restart_chains
+from retinue.audit.log import OWNERS, record
 from retinue.auth import users
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.programs.syncing import sync_programs, watching_programs
@@ -17,16 +18,19 @@ from retinue.catalog.secrets.binders import BINDERS
 from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
+from retinue.core.instance_key import load_keyring, replace_keyring
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
-from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
+from retinue.core.startup import migrate, startup_lock
 from retinue.flows import identity_tables, state_tables, verifier_tables  # noqa: F401
 from retinue.flows.handoff import check_notices
 from retinue.flows.notices.delivery import delivering
 from retinue.flows.users import route_footprint
+from retinue.log.owners import AGENT_OWNERS
 from retinue.publishing.suites.store import suite_footprint
 from retinue.publishing.suites.tester import Tester, testing
 from retinue.resolver import extensions
+from retinue.retention.sweep import sweeping
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.feed import Feed
@@ -37,6 +41,7 @@ from retinue.runtime.steering import Flow
 
 AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint)
 BINDERS.append(bound_secrets)
+OWNERS.update(AGENT_OWNERS)
 extensions.CHECKS.append(check_notices)
 
 
@@ -91,7 +96,8 @@ def operator(session: Session) -> Actor:
 def reset_key(settings: Settings) -> tuple[int, int]:
     """Give up what a lost key sealed. Returns how many secrets and drafts that was."""
     with _migrated(settings) as database, database.writing() as session:
-        replace_keyring(session)
+        database.keyring = replace_keyring(session)
+        restart_chains(session)
         actor = operator(session)
         secrets, drafts = delete_all_secrets(session, actor), discard_all_drafts(session, actor)
         record(session, actor, "key.reset", "instance", secrets=secrets, drafts=drafts)
@@ -111,6 +117,7 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
 
     async with (
         watching_programs(database),
+        sweeping(database),
         delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,

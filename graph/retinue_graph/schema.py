@@ -17,6 +17,7 @@ from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
 from retinue_graph.limits import MAX_TOKENS, Limits
+from retinue_graph.log import LogMutation, LogQuery
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.memory import MemoryMutation, MemoryQuery
 from retinue_graph.notices import NoticeMutation, NoticeQuery
@@ -45,6 +46,7 @@ class Query(
     ImportQuery,
     SuiteQuery,
     SkillQuery,
+    LogQuery,
     McpQuery,
     MemoryQuery,
     NoticeQuery,
@@ -71,6 +73,7 @@ class Mutation(
     ImportMutation,
     SuiteMutation,
     SkillMutation,
+    LogMutation,
     McpMutation,
     MemoryMutation,
     NoticeMutation,

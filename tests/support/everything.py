@@ -170,6 +170,7 @@ def every_flow_field(model):
             "a2a": {"enabled": True, "skills": [{"id": "a", "name": "A", "description": "Does A", "tags": ["t"]}]},
             "rate_limits": {"visitor": {"max": 2, "per": "1m"}, "ip": {"max": 3, "per": "2m"}},
             "retention_days": 7,
+            "retention_includes_staff": True,
             "audit_retention_days": 70,
         },
     }

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
+from retinue.agents.retention import lasting_fields
 from retinue.agents.saving import insert_agent, lock_head, position
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm, VersionRow
 from retinue.agents.versions import count_versions, live_callers
@@ -133,13 +134,14 @@ def delete_agent(
     found = footprint(session, agent, holders)
     if found.blockers:
         raise Refused(*found.blockers)
+    remains = {"name": agent.name} | lasting_fields(session, agent.key)
     for statement in found.removals:
         session.run(statement)
     for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)
-    tombstone = {"deleted_at": clock.now(), "position": None, "document": {"name": agent.name}, "files": {}}
+    tombstone = {"deleted_at": clock.now(), "position": None, "document": remains, "files": {}}
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone | {"live_version": None}))
     record(session, actor, "agent.delete", agent.id, revision=agent.revision)
 

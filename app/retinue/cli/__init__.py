@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from retinue.cli import access, agents, documents, imports, models, publish, run, server, specialists, suites
+from retinue.cli import access, agents, audit, documents, imports, models, publish, run, server, specialists, suites
 from retinue.cli.output import print_problems
 from retinue.core.problems import Refused
 
@@ -12,6 +12,7 @@ app = typer.Typer(help="A self-hosted home for AI agents.", add_completion=False
 app.command()(server.serve)
 app.command()(server.login_link)
 app.command()(server.reset_key)
+app.command()(audit.rotate_key)
 app.command()(run.run)
 app.command("test")(suites.run_tests)
 app.command()(publish.publish)
@@ -23,6 +24,7 @@ app.command()(documents.schema)
 app.command()(specialists.install_specialists)
 app.command("import")(imports.import_files)
 app.add_typer(agents.app, name="agents")
+app.add_typer(audit.app, name="audit")
 app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")
 app.add_typer(access.users, name="users")

@@ -53,7 +53,7 @@ class Session(sqlmodel.Session):
 
 
 class Database:
-    keyring: Keyring  # Set by `core.startup`, once the tables exist.
+    keyring: Keyring  # Set by `wiring`, once the tables exist.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -11,6 +11,7 @@ class InstanceKey(SQLModel, table=True):
     __tablename__ = "instance_keys"
 
     id: str = Field(primary_key=True)
+    sealed: str  # The secret behind digests and the log's chains, which a rotation keeps.
     created_at: datetime
 
 

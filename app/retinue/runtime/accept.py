@@ -137,9 +137,9 @@ def add_run(
     earlier = history.latest_in_context(session, conversation) if label else None
     require_room(session, [agent_key] if agent_key else [])
     offer, now = resolution.assessment.access.offer, clock.now()
-    pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
+    texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
-        pin(session, {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")})
+        texts |= {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")}
     conversation.agent_key = agent_key
     session.add(conversation)
     run = Run(
@@ -167,6 +167,7 @@ def add_run(
         cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     conversation.last_run, conversation.updated_at = inserted[0], now
+    pin(session, run.id, texts)
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
     keep_terms(session, run.id, options, parent)
     if label:

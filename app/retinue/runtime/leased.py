@@ -1,12 +1,22 @@
 """Runs that a command carries out itself. They end with it."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from retinue.core.db import Session
+from retinue.core.problems import Code, Problem
+from retinue.runtime import journal
 from retinue.runtime.presence import bury, dead_processes, present
 from retinue.runtime.runner import Runner
+from retinue.runtime.tables import RunStatus
+
+RETRY_SECONDS = 1
+
+log = logging.getLogger(__name__)
 
 
 class LeasedLauncher:
@@ -20,9 +30,23 @@ class LeasedLauncher:
         session.after_commit.append(lambda: self._loop.call_soon_threadsafe(self._begin, run_id, stretch))
 
     def _begin(self, run_id: str, stretch: int) -> None:
-        task = self._loop.create_task(self._runner.execute(run_id, stretch))
+        task = self._loop.create_task(self._carry_out(run_id, stretch))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
+
+    async def _carry_out(self, run_id: str, stretch: int) -> None:
+        """No sweep takes up a leased run whose events can't be written, so it is ended here once that can be."""
+        try:
+            return await self._runner.execute(run_id, stretch)
+        except SQLAlchemyError:
+            log.exception("Run %s has stopped, because its events can't be written", run_id)
+        problem = Problem(Code.UNAVAILABLE, "The run stopped, because its events could not be written.")
+        with suppress(journal.Superseded):
+            while True:
+                with suppress(SQLAlchemyError):
+                    await self._runner.database.write(journal.finish, journal.Claim(run_id), RunStatus.FAILED, problem)
+                    return self._runner.feed.wake()
+                await asyncio.sleep(RETRY_SECONDS)
 
 
 @asynccontextmanager

@@ -3,21 +3,24 @@
 from collections.abc import Sequence
 from functools import partial
 
-from sqlalchemy import bindparam
+from sqlalchemy import bindparam, insert
 from sqlmodel import col, select
 
 from retinue.catalog.current import current_catalog
 from retinue.core.db import Session
 from retinue.resolver.access import Offer
-from retinue.runtime.tables import PinnedText, Run
+from retinue.runtime.tables import PinnedText, Run, TextUse
 
 _KNOWN = select(PinnedText.hash).where(col(PinnedText.hash).in_(bindparam("hashes", expanding=True)))
+_KEEP = _KNOWN.with_for_update(read=True, key_share=True)  # From a sweep.
+_USE = insert(TextUse)
 _TEXTS = select(PinnedText).where(col(PinnedText.hash).in_(bindparam("hashes", expanding=True)))
 
 
-def pin(session: Session, texts: dict[str, str]) -> None:
-    for digest in sorted(texts.keys() - set(session.run(_KNOWN, hashes=list(texts)).scalars())):
+def pin(session: Session, run_id: str, texts: dict[str, str]) -> None:
+    for digest in sorted(texts.keys() - set(session.run(_KEEP, hashes=list(texts)).scalars())):
         session.insert_new(PinnedText(hash=digest, text=texts[digest]))
+    session.connection().execute(_USE, [{"run_id": run_id, "hash": digest} for digest in texts])
 
 
 def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:

@@ -18,6 +18,7 @@ from sqlmodel import col, select
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
+from retinue.core.instance_key import keep_key
 from retinue.core.problems import Code, Problem
 from retinue.runtime import journal
 from retinue.runtime.tables import Process, Run, RunStatus
@@ -52,6 +53,7 @@ async def present(database: Database, url: str | None = None) -> AsyncIterator[s
     process_id = new_id("process")
 
     def beat(session: Session) -> None:
+        keep_key(session)
         session.merge(Process(id=process_id, url=url, heartbeat_at=clock.now()))
 
     with FileLock(_lock_file(database, process_id)):

@@ -25,6 +25,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
+from sqlalchemy.exc import SQLAlchemyError
 
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
@@ -103,7 +104,7 @@ async def _ask(
         client = await host.clients.model(endpoint, model.info)
         try:
             return await _stream(client, settings, messages, parameters, attempt)
-        except (Refused, journal.Superseded):
+        except (Refused, journal.Superseded, SQLAlchemyError):
             raise
         except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
             reason = storable(scrub(f"{model} failed: {_cause(error)}", [endpoint.key])[:1000])

@@ -21,7 +21,10 @@ class RunStatus(StrEnum):
 
 class Conversation(SQLModel, table=True):
     __tablename__ = "conversations"
-    __table_args__ = (Index("ix_conversations_recent", "user_id", "agent_key", "last_run"),)
+    __table_args__ = (
+        Index("ix_conversations_recent", "user_id", "agent_key", "last_run"),
+        Index("ix_conversations_idle", "agent_key", "updated_at"),
+    )
 
     id: str = Field(primary_key=True)
     user_id: str  # Or a caller's, if it has an entry.
@@ -91,6 +94,9 @@ class Event(SQLModel, table=True):
     kind: str
     data: Document = Field(sa_type=JsonColumn)
     label: Document | None = Field(default=None, sa_type=JsonColumn)  # Its run's, when it was stored.
+    position: int | None = None  # In its conversation's chain. A text delta has none.
+    mac: str | None = None
+    run_hash: str | None = None  # Of the columns of its run that it vouches for.
     created_at: datetime
 
     @property
@@ -191,6 +197,15 @@ class PinnedText(SQLModel, table=True):
 
     hash: str = Field(primary_key=True)
     text: str
+
+
+class TextUse(SQLModel, table=True):
+    """A pinned text is kept for as long as a run has one of these."""
+
+    __tablename__ = "run_text_uses"
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    hash: str = Field(primary_key=True, foreign_key="run_texts.hash", index=True)
 
 
 class Process(SQLModel, table=True):

@@ -155,14 +155,21 @@ class PublishPolicy(Section):
         ge=1,
         le=MAX_DAYS,
         title="Days to keep conversations",
-        description="Counted from a conversation's last activity.",
+        description="A conversation that is idle for this long is deleted for good, with its runs, events, state and "
+        "child runs. That holds for those of visitors, API keys, channels, heartbeats, tasks and tests.",
+    )
+    retention_includes_staff: Annotated[StrictBool, _editor(Control.FLAG, "Retention")] = Field(
+        default=False,
+        title="Delete the staff's conversations too",
+        description="Those that users began in the chat, the command line, GraphQL or Python. Otherwise they stay.",
     )
     audit_retention_days: Annotated[StrictInt, _editor(Control.NUMBER, "Retention")] = Field(
         default=365,
         ge=1,
         le=MAX_DAYS,
         title="Days to keep the log",
-        description="For its audit entries, and the proof of its conversations. No fewer than for conversations.",
+        description="Older audit entries about this agent are deleted for good, and so is the proof that a "
+        "conversation took place. Revisions and versions stay. No fewer days than for conversations.",
     )
 
     @model_validator(mode="after")

@@ -22,11 +22,11 @@ class Webhook(Revised, table=True):
 
 
 class PushKey(SQLModel, table=True):
-    """The installation's VAPID key. Under a new instance key there is a new one, and browsers subscribe again."""
+    """The installation's VAPID key. After `retinue reset-key` there is a new one, and browsers subscribe again."""
 
     __tablename__ = "push_keys"
 
-    id: str = Field(primary_key=True)  # Of the instance key.
+    id: str = Field(primary_key=True)  # The keyring's.
     public: str
     sealed: str
 
@@ -58,7 +58,7 @@ class Notice(SQLModel, table=True):
     __table_args__ = (UniqueConstraint("pause_id", "channel", "recipient_id"),)
 
     number: int = Field(default=None, primary_key=True)
-    pause_id: str | None  # None for a test.
+    pause_id: str | None = Field(foreign_key="pauses.id", ondelete="CASCADE")  # None for a test.
     channel: str
     recipient_id: str
     recipient: str  # For people.

@@ -87,7 +87,7 @@ class CaseResult(SQLModel, table=True):
     name: str
     case_hash: str
     status: str = CaseStatus.WAITING
-    conversation_id: str | None = None
+    conversation_id: str | None = Field(default=None, foreign_key="conversations.id", ondelete="SET NULL", index=True)
     checks: list[Document] = Field(default=[], sa_type=JsonColumn)
     judgement: Document | None = Field(default=None, sa_type=JsonColumn)
     tokens: int = Field(default=0, sa_type=BigInteger)
