@@ -18,6 +18,7 @@ from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.execution import Executor, Reading
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
+from retinue_graph.log import LogMutation, LogQuery
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.memory import MemoryMutation, MemoryQuery
 from retinue_graph.notices import NoticeMutation, NoticeQuery
@@ -46,6 +47,7 @@ class Query(
     ImportQuery,
     SuiteQuery,
     SkillQuery,
+    LogQuery,
     McpQuery,
     MemoryQuery,
     NoticeQuery,
@@ -73,6 +75,7 @@ class Mutation(
     ImportMutation,
     SuiteMutation,
     SkillMutation,
+    LogMutation,
     McpMutation,
     MemoryMutation,
     NoticeMutation,
