@@ -85,6 +85,18 @@ class Heartbeat(Section):
             raise_faults([(("interval",), "An enabled heartbeat needs an interval or a cron expression.")])
         return self
 
+    @property
+    def schedule(self) -> str | None:
+        """All that its ticks depend on, or None if it is off."""
+        if not self.enabled:
+            return None
+        return f"Every {self.interval}" if self.interval else f"{self.cron} ({self.timezone})"
+
+    def explain(self) -> str:
+        if self.cron:
+            return f"{CronSim(self.cron, datetime(2000, 1, 1, tzinfo=UTC)).explain()} ({self.timezone})"
+        return f"Every {self.interval}"
+
     def next_after(self, moment: datetime, last_due: datetime | None = None) -> datetime | None:
         """The first tick after `moment`. An interval keeps in step with `last_due`, so that delays don't add up."""
         if self.interval:

@@ -1,7 +1,10 @@
 from starlette.responses import JSONResponse, Response
 
+from retinue.core.actor import Permission
+from retinue.core.paging import Page, Window
 from retinue.runtime import pauses
 from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
+from retinue.serving.heartbeats.duties import Stall, count_stalls, stalls
 from retinue.web.rendering import TEMPLATES
 from retinue.web.visit import Pages, Visit
 
@@ -14,12 +17,18 @@ TEMPLATES.globals.update(may_answer=pauses.may_answer)
 async def show(visit: Visit) -> Response:
     label = visit.text("label") or None
     page, labels = await visit.read(inbox, visit.window, label), await visit.read(inbox_labels)
-    return visit.render("runs/inbox.html", page=page, label=label, labels=labels)
+    stalled: Page[Stall] = Page([], False, None)
+    if visit.actor.may(Permission.READ) and not label:
+        stalled = await visit.read(stalls, Window(10, visit.text("stalls")))
+    return visit.render("runs/inbox.html", page=page, label=label, labels=labels, stalls=stalled)
 
 
 @pages.get("/count")
 async def count(visit: Visit) -> Response:
-    return JSONResponse(await visit.read(inbox_size))
+    waiting = await visit.read(inbox_size)
+    if visit.actor.may(Permission.READ):
+        waiting += await visit.read(count_stalls)
+    return JSONResponse(waiting)
 
 
 @pages.post("/{id}")

@@ -1,0 +1,73 @@
+"""`profile.reports_to` has no cycles. It names an id, which may be of no agent."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import bindparam, func, select
+from sqlmodel import col
+
+from retinue.agents.tables import AgentRow
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused
+from retinue.spec.config import AgentConfig
+
+PATH = "profile.reports_to"
+MANAGER = col(AgentRow.document)["profile", "reports_to"].as_string()
+_MANAGER_OF = select(MANAGER).where(col(AgentRow.id) == bindparam("id"), col(AgentRow.deleted_at).is_(None))
+_POSTPONED = "reporting lines to check"
+_NAMED = 8
+
+
+def check_line(session: Session, agent_id: str, before: AgentConfig | None, after: AgentConfig) -> None:
+    """Once the head is written."""
+    if after.profile.reports_to in (None, before and before.profile.reports_to):
+        return
+    if _POSTPONED in session.info:
+        session.info[_POSTPONED].append(agent_id)
+    elif found := cycles(session, [agent_id]):
+        raise Refused(*found.values())
+
+
+@contextmanager
+def postponed(session: Session) -> Iterator[list[str]]:
+    """For several saves, of which only the outcome counts. The caller passes the ids that this collects to `cycles`."""
+    session.info[_POSTPONED] = moved = list[str]()
+    try:
+        yield moved
+    finally:
+        del session.info[_POSTPONED]
+
+
+def cycles(session: Session, agent_ids: Iterable[str]) -> dict[str, Problem]:
+    """A problem for the first of these agents on each cycle."""
+    found: dict[str, Problem] = {}
+    moved, seen = dict.fromkeys(agent_ids), set[str]()
+    if moved:
+        # Of two saves that each close half of a cycle, the second then sees the first.
+        session.take_turns(PATH)
+    for start in moved:
+        line: list[str] = []
+        above: str | None = start
+        while above and above not in seen:
+            seen.add(above)
+            line.append(above)
+            above = session.run(_MANAGER_OF, id=above).scalar()
+        ring = line[line.index(above) :] if above in line else []
+        if culprit := next((name for name in ring if name in moved), None):
+            found[culprit] = _cycle(ring[ring.index(culprit) :] + ring[: ring.index(culprit)])
+    return found
+
+
+def is_missing(session: Session, agent_id: str) -> bool:
+    return session.run(_MANAGER_OF, id=agent_id).first() is None
+
+
+def count_reports(session: Session, agent_id: str) -> int:
+    return int(session.run(select(func.count()).where(agent_id == MANAGER)).scalar_one())
+
+
+def _cycle(ring: list[str]) -> Problem:
+    if len(ring) == 1:
+        return Problem(Code.INVALID, "An agent can't report to itself.", PATH)
+    shown = ring if len(ring) <= _NAMED else [*ring[:_NAMED], "…"]
+    return Problem(Code.INVALID, f"This makes a cycle: {' → '.join([*shown, ring[0]])}.", PATH)

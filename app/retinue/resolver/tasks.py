@@ -1,0 +1,12 @@
+"""The tools that come with `permissions.assign_tasks`."""
+
+from retinue.core.globs import Globs
+from retinue.spec.config import AgentConfig
+
+ASSIGN_TASK, LIST_TASKS = "assign_task", "list_tasks"
+
+
+def task_tool_names(config: AgentConfig, calls_tools: bool) -> list[str]:
+    if not (config.permissions.assign_tasks and calls_tools):
+        return []
+    return [name for name in (ASSIGN_TASK, LIST_TASKS) if name not in Globs(config.tools.disabled)]

@@ -1,0 +1,1 @@
+"""Work that nobody attends: schedules, tasks, and the actions that stop them."""

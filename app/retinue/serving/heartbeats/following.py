@@ -1,0 +1,66 @@
+"""What the lower packages ask of this one: at a save, a publish, a delete, a readiness check and a new run."""
+
+from sqlalchemy import delete, func
+from sqlmodel import col, select
+
+from retinue.agents import reporting
+from retinue.agents.heads import SavedAgent
+from retinue.agents.lifecycle import Footprint
+from retinue.audit.log import record
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.core.wording import counted
+from retinue.resolver.readiness import Readiness
+from retinue.serving.heartbeats.ceilings import follow_ceiling
+from retinue.serving.heartbeats.duties import duty_of, lock_duty, reschedule, running_config, set_state
+from retinue.serving.heartbeats.tables import Duty, DutyState, PauseCause, Task
+from retinue.spec.config import AgentConfig
+
+_FOLLOWED = ("heartbeat", "budget")
+
+
+class ScheduleFollower:
+    def created(self, session: Session, actor: Actor, agent: SavedAgent, copied: bool) -> None:
+        if not agent.stored.fields.get("heartbeat", {}).get("enabled"):
+            return
+        duty = lock_duty(session, agent)
+        if copied or actor.agent_key:
+            set_state(session, actor, agent, duty, DutyState.PAUSED, PauseCause.UNREVIEWED)
+            record(session, actor, "agent.pause", agent.id, cause=PauseCause.UNREVIEWED)
+        else:
+            reschedule(session, agent, duty)
+
+    def changed(self, session: Session, before: SavedAgent, after: SavedAgent) -> None:
+        edited = any(before.stored.fields.get(name) != after.stored.fields.get(name) for name in _FOLLOWED)
+        # Any change may be the fix that a refused task waits for.
+        if edited or before.live_version != after.live_version or duty_of(session, after).refused_at:
+            duty = lock_duty(session, after)
+            reschedule(session, after, duty)
+            follow_ceiling(session, after, duty)
+
+    def deleted(self, session: Session, agent: SavedAgent) -> None:
+        for table in (Task, Duty):
+            session.run(delete(table).where(col(table.agent_key) == agent.key))
+
+
+def work_footprint(session: Session, agent: SavedAgent) -> Footprint:
+    tasks = session.exec(select(func.count()).where(Task.agent_key == agent.key)).one()
+    reports = reporting.count_reports(session, agent.id)
+    return Footprint(
+        owned=[
+            *(["Its schedule"] if running_config(session, agent).heartbeat.enabled else []),
+            *([counted(tasks, "task")] if tasks else []),
+        ],
+        referenced=[f"{counted(reports, 'agent')} under it, where it will show as Missing"] if reports else [],
+    )
+
+
+def check_manager(session: Session, config: AgentConfig, readiness: Readiness) -> None:
+    if (manager := config.profile.reports_to) and reporting.is_missing(session, manager):
+        readiness.warn(Code.MISSING_REFERENCE, f'There is no agent "{manager}" to report to.', reporting.PATH)
+
+
+def refuse_terminated(session: Session, agent: SavedAgent) -> None:
+    if session.exec(select(Duty.state).where(Duty.agent_key == agent.key)).first() == DutyState.TERMINATED:
+        raise refusal(Code.NOT_READY, f'The agent "{agent.id}" is terminated. Only an admin can resume it.')

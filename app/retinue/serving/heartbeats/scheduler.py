@@ -1,0 +1,53 @@
+"""What each server does every second. All of them may do it at once, and none is in charge.
+
+DBOS runs the wake-ups, but its own schedules are not used. They are written apart from our transactions, so they could
+disagree with a save; every server holds them all in memory; and each tick would be a workflow, even one that merges.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+
+from sqlmodel import select
+
+from retinue.agents.heads import Lock, SavedAgent, find_agent
+from retinue.agents.tables import AgentRow
+from retinue.core.db import Database, Session
+from retinue.runtime.accept import Launcher
+from retinue.runtime.presence import repeating
+from retinue.serving.heartbeats.ceilings import CeilingWatch, follow_ceiling
+from retinue.serving.heartbeats.duties import SCHEDULER, lock_duty
+from retinue.serving.heartbeats.firing import due_agents, fire
+from retinue.serving.heartbeats.tables import Duty
+
+POLL_SECONDS = 1
+BATCH = 50  # So that a server that starts with thousands overdue still answers requests.
+
+Work = Callable[[Session, SavedAgent, Duty], None]
+
+log = logging.getLogger(__name__)
+
+
+def scheduling(database: Database, launcher: Launcher) -> AbstractAsyncContextManager[None]:
+    watch = CeilingWatch()
+
+    async def for_each(keys: list[int], work: Work) -> None:
+        for key in keys:
+            try:
+                await database.write(_locked, key, work)
+            except Exception:
+                log.exception("The scheduler failed on one agent, and goes on with the others")
+
+    async def poll() -> None:
+        await for_each(list(await database.read(due_agents, BATCH)), partial(fire, launcher=launcher))
+        await for_each(await database.read(watch.crossed), follow_ceiling)
+
+    return repeating(POLL_SECONDS, poll)
+
+
+def _locked(session: Session, key: int, work: Work) -> None:
+    agent_id = session.exec(select(AgentRow.id).where(AgentRow.key == key)).one()
+    agent = find_agent(session, SCHEDULER, agent_id, Lock.KEEP)
+    if agent and agent.key == key:
+        work(session, agent, lock_duty(session, agent))
