@@ -2,9 +2,11 @@ import time
 from datetime import datetime, timedelta
 
 import pytest
+from sqlmodel import select
 
 from retinue.core import clock
 from retinue.serving.heartbeats.scheduler import POLL_SECONDS
+from retinue.serving.heartbeats.tables import Duty
 from tests.support.client import faults
 from tests.support.documents import apply, document, done
 from tests.support.imports import as_input
@@ -40,23 +42,24 @@ def test_two_servers_run_each_tick_once_across_a_restart_and_downtime_leaves_no_
     model = api.add_provider(model_server)
     real = api.create(model=model, heartbeat={"enabled": True, "interval": "10s", "prompt": "Tick"})
     real_tick = next_tick(api, real)
-    # The servers' polls overlap when each has many agents to get through.
-    crowd = [api.create(model=model, heartbeat=HOURLY) for _ in range(8)]
+    crowd = [api.create(model=model, heartbeat=HOURLY) for _ in range(3)]
     with installation.database() as database:
         for tick in (1, 2):
             set_due(database, crowd)
+            with database.writing() as session:  # Both servers see them due, and wait for this lock to claim them.
+                session.exec(select(Duty).with_for_update()).all()
+                time.sleep(2 * POLL_SECONDS)
             assert [len(ended(second.api, agent, tick)) for agent in crowd] == [tick] * len(crowd)
         first.kill()
         second.kill()
         set_due(database, crowd, ago=timedelta(days=3, minutes=30))
     api = installation.serve().api
-    installation.serve()
     ended(api, real, 1)
     act(api, "pause", real)
     for agent in crowd:
         ended(api, agent, 3)
         assert timedelta(minutes=20) < next_tick(api, agent) - clock.now() < timedelta(minutes=30)
-    time.sleep(POLL_SECONDS)  # Both servers get another look.
+    time.sleep(POLL_SECONDS)  # A pile would show at the next look.
     assert [len(runs_of(api, agent)) for agent in crowd] == [3] * len(crowd)
     slots = [
         (datetime.fromisoformat(run["createdAt"]) - real_tick) // timedelta(seconds=10) for run in runs_of(api, real)

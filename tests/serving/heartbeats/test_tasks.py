@@ -12,7 +12,7 @@ from retinue.serving.heartbeats import chains, tasks
 from tests.support.client import faults, results
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
-from tests.support.publishing import publish, publishable
+from tests.support.publishing import publish, publishable, save_suite
 from tests.support.work import HOURLY, act, as_itself, assign, task_now, task_when, tasks_of
 
 MAY_ASSIGN = {"assignTasks": True}
@@ -75,6 +75,9 @@ def test_an_agent_assigns_by_key_or_tool_only_while_it_has_the_permission(api, m
     assert not results(run)[0].startswith("Remembered")
     assert ("user", f"Task from the agent {boss['id']}:\nBy tool, MARK-boss") in model_server.requests[-1].messages
     assert "assign_task" not in model_server.requests[-1].tools
+    model_server.call("memory_remember", text="From a person")
+    run = api.run({"id": task_when(api, assign(api, worker), "SUCCEEDED")["runId"]})
+    assert results(run)[0].startswith("Remembered")
     model_server.call("list_tasks")
     listed = json.loads(results(api.ask(boss))[0])
     assert [(row["status"], row.get("output")) for row in listed] == [("succeeded", ANSWER), ("cancelled", None)]
@@ -114,6 +117,16 @@ def test_two_agents_cannot_wake_each_other_for_ever(api, model, model_server):
     assert len(chain()) == 1 + chains.MAX_DEPTH
     refused = as_itself(api, pong).send("assignTask", agentId=ping["id"], text="By key, then")
     assert faults(refused) == [("LIMIT_EXCEEDED", None)]
+
+
+def test_a_test_suite_assigns_no_task(api, model, model_server):
+    boss = api.create(model=model, permissions=MAY_ASSIGN)
+    save_suite(api, boss, 0, ANSWER)
+    model_server.call("assign_task", agent=boss["id"], task="From a test")
+    api.ok("runSuite", agentId=boss["id"])
+    eventually(lambda: len(model_server.requests) > 1)
+    assert "A test run assigns no tasks" in model_server.requests[1].text
+    assert tasks_of(api, boss) == []
 
 
 def test_neither_a_child_run_nor_a_public_one_is_offered_the_tools(api, model, model_server, shared):

@@ -1,7 +1,7 @@
 """What each server does every second. All of them may do it at once, and none is in charge.
 
-DBOS runs the wake-ups, but its own schedules are not used. They are written apart from our transactions, so they could
-disagree with a save; every server holds them all in memory; and each tick would be a workflow, even one that merges.
+DBOS runs the wake-ups, but its own schedules are not used: every server would poll them all and hold them in memory,
+and each tick would be a workflow, even one that merges. An indexed due time costs nothing until it comes.
 """
 
 import logging
