@@ -180,7 +180,7 @@ def _reports(session: Session, condition: ColumnElement[bool], limit: int) -> li
             **task.model_dump(exclude={"agent_key", "depth", "cancelled_at"}),
             status=TaskStatus(status),
             output=output,
-            problem=Problem.from_json(problem) if problem else None,
+            problem=Problem.from_json(dict(problem)) if problem else None,
         )
         for task, status, output, problem in rows
     ]
