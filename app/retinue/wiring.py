@@ -8,6 +8,7 @@ from sqlalchemy.exc import DatabaseError
 
 from retinue.agents.bindings import bound_secrets
 from retinue.agents.drafts import discard_all_drafts
+from retinue.agents.followers import FOLLOWERS
 from retinue.agents.lifecycle import Holder, create_general
 from retinue.audit.log import record
 from retinue.auth import users
@@ -29,16 +30,24 @@ from retinue.publishing.suites.tester import Tester, testing
 from retinue.resolver import extensions
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt
+from retinue.runtime.extensions import ADMISSIONS, TOOL_FAMILIES
 from retinue.runtime.feed import Feed
 from retinue.runtime.leased import leased
 from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
+from retinue.serving.heartbeats.following import ScheduleFollower, check_manager, refuse_terminated, work_footprint
+from retinue.serving.heartbeats.scheduler import scheduling
+from retinue.serving.heartbeats.tools import task_tools
 from retinue.serving.openai import tables  # noqa: F401
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint)
+AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint, work_footprint)
 BINDERS.append(bound_secrets)
 extensions.CHECKS.append(check_notices)
+extensions.CHECKS.append(check_manager)
+FOLLOWERS.append(ScheduleFollower())
+ADMISSIONS.append(refuse_terminated)
+TOOL_FAMILIES.append(task_tools)
 
 
 @dataclass(frozen=True)
@@ -116,6 +125,7 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,
         durable(runner, url) as launcher,
+        scheduling(database, launcher),
         testing(runner, launcher) as tester,
     ):
         yield Installation(database, runner.feed, launcher, mcp, tester)

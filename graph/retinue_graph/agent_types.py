@@ -22,6 +22,7 @@ from retinue.publishing.review import Review, review
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, assess_agents, resolve
+from retinue.serving.heartbeats.overview import Overview, overviews
 from retinue.spec.config import AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
 from retinue.spec.flows.credentials import masked
@@ -30,6 +31,7 @@ from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
+from retinue_graph.duty_types import DutyType
 from retinue_graph.keys import ApiKeyType
 from retinue_graph.version_types import ReviewType, VersionType
 
@@ -128,6 +130,11 @@ class Agent:
     ) -> Listing[Revision]:
         page = await info.context.load(revisions.revision_pages, (agent, Window(first, after)))
         return Listing(page, lambda: agent.revision)
+
+    @computed("Its schedule, and whether it is paused or terminated.", DutyType)
+    @staticmethod
+    async def duty(agent: Parent[SavedAgent], info: Info) -> Overview:
+        return await info.context.load(overviews, agent)
 
     @computed("One revision.", RevisionType)
     @staticmethod

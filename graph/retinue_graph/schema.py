@@ -14,6 +14,7 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.duties import DutyMutation, DutyQuery
 from retinue_graph.execution import Executor, Reading
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
@@ -32,6 +33,7 @@ from retinue_graph.secrets import SecretMutation, SecretQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
 from retinue_graph.suites import SuiteMutation, SuiteQuery
+from retinue_graph.tasks import TaskMutation, TaskQuery
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +47,8 @@ class Query(
     ImportQuery,
     SuiteQuery,
     SkillQuery,
+    DutyQuery,
+    TaskQuery,
     McpQuery,
     MemoryQuery,
     NoticeQuery,
@@ -71,6 +75,8 @@ class Mutation(
     ImportMutation,
     SuiteMutation,
     SkillMutation,
+    DutyMutation,
+    TaskMutation,
     McpMutation,
     MemoryMutation,
     NoticeMutation,

@@ -44,7 +44,7 @@ async function countWaiting() {
   if (response?.ok) waiting.textContent = (await response.json()) || "";
 }
 
-for (const current of document.querySelectorAll(":is(.top, .tabs) :is([aria-current], [aria-selected=true])")) {
+for (const current of document.querySelectorAll(":is(.top, .tabs, .views) :is([aria-current], [aria-selected=true])")) {
   current.scrollIntoView({ block: "nearest", inline: "center" });
 }
 countWaiting();

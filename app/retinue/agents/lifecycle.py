@@ -7,6 +7,7 @@ from typing import Protocol
 from sqlalchemy import Executable, delete, func, update
 from sqlmodel import col, select
 
+from retinue.agents.followers import FOLLOWERS
 from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
 from retinue.agents.saving import insert_agent, lock_head, position
@@ -135,6 +136,8 @@ def delete_agent(
         raise Refused(*found.blockers)
     for statement in found.removals:
         session.run(statement)
+    for follower in FOLLOWERS:
+        follower.deleted(session, agent)
     for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)

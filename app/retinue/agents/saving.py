@@ -7,9 +7,10 @@ from dataclasses import replace
 from sqlalchemy import bindparam, insert, update
 from sqlmodel import col, select
 
-from retinue.agents import search
+from retinue.agents import reporting, search
 from retinue.agents.checks import check_change
 from retinue.agents.credentials import seal_credentials
+from retinue.agents.followers import FOLLOWERS
 from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.revisions import get_revision
@@ -123,6 +124,9 @@ def insert_agent(
             if note is None:  # Copying an agent is not selecting what it names.
                 follow_selection(session, actor, key, candidate, None, config)
             record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
+            reporting.check_line(session, candidate, None, config)
+            for follower in FOLLOWERS:
+                follower.created(session, actor, agent, note is not None)
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
 
@@ -204,6 +208,9 @@ def _save(
     if note is None:  # Restoring a revision is not selecting what it names.
         follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
+    reporting.check_line(session, head.id, head.stored.config, config)
+    for follower in FOLLOWERS:
+        follower.changed(session, head, agent)
     return agent
 
 

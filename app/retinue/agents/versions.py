@@ -1,7 +1,7 @@
 """Versions: published revisions, each with what it pins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import Select, bindparam, func, select, update
 from sqlmodel import col
 
+from retinue.agents.followers import FOLLOWERS
 from retinue.agents.heads import SavedAgent
 from retinue.agents.stored import Stored, keep_texts
 from retinue.agents.tables import AgentRow, RevisionRow, VersionRow
@@ -171,3 +172,5 @@ def move_live(session: Session, agent: SavedAgent, number: int) -> None:
 
 def _point_at(session: Session, agent: SavedAgent, number: int) -> None:
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(live_version=number))
+    for follower in FOLLOWERS:
+        follower.changed(session, agent, replace(agent, live_version=number))

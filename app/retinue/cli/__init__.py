@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from retinue.cli import access, agents, documents, imports, models, publish, run, server, specialists, suites
+from retinue.cli import access, agents, documents, imports, models, publish, run, server, specialists, suites, work
 from retinue.cli.output import print_problems
 from retinue.core.problems import Refused
 
@@ -23,6 +23,7 @@ app.command()(documents.schema)
 app.command()(specialists.install_specialists)
 app.command("import")(imports.import_files)
 app.add_typer(agents.app, name="agents")
+app.add_typer(work.tasks, name="tasks")
 app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")
 app.add_typer(access.users, name="users")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
+from retinue.agents import reporting
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path, parse_path
@@ -68,13 +69,15 @@ def _perform(work: Work, request: DocumentsRequest) -> Outcome:
     validate(_Labels, {"file_set": request.file_set, "message": request.message})
     outcome = work.outcome
     outcome.problems += _rival_defaults(request.declarations)
-    for declaration in request.declarations:
-        with _step(work, declaration):
-            _declare(work, declaration, request)
+    with reporting.postponed(work.session) as moved:
+        for declaration in request.declarations:
+            with _step(work, declaration):
+                _declare(work, declaration, request)
     if request.prune and not outcome.problems:
         _prune(work, request)
+    agents = {str(d.id): d for d in request.declarations if d.kind is AGENT}
+    outcome.problems += (agents[name].locate(cycle) for name, cycle in reporting.cycles(work.session, moved).items())
     if not outcome.problems:
-        agents = {str(d.id): d for d in request.declarations if d.kind is AGENT}
         outcome.warnings += readiness_warnings(work, agents)
         outcome.hash = work.hash()
         if request.expected_plan not in ("", outcome.hash):

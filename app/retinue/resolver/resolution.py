@@ -29,6 +29,7 @@ from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
+from retinue.resolver.tasks import task_tool_names
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
@@ -97,7 +98,8 @@ class Assessment:
 
     @property
     def tool_names(self) -> list[str]:
-        return sorted([*self.access.offer.tools, *memory_tool_names(self.access)])
+        for_tasks = task_tool_names(self.access.config, self.access.calls_tools)
+        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks])
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime import history, journal
+from retinue.runtime import extensions, history, journal
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
 from retinue.runtime.ledger import require_room
@@ -124,6 +124,9 @@ def add_run(
     options: CallOptions = DEFAULT_OPTIONS,
 ) -> Run:
     """Pin the resolution, and store a queued run with its first events."""
+    if resolution.agent:
+        for admit in extensions.ADMISSIONS:
+            admit(session, resolution.agent)
     if options.shape is not Shape.ORDINARY:
         resolution = without_tools(session, resolution, options.web_search)
     agent_key = resolution.agent.key if resolution.agent else None
@@ -131,7 +134,7 @@ def add_run(
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = None if options.script or actor.is_public else own_label(snapshot)
+    label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None

@@ -17,6 +17,7 @@ class CallOptions:
     shape: Shape = Shape.ORDINARY
     web_search: bool = False  # Asks for the provider's search in a run that is otherwise tool-free.
     script: Script | None = None  # Makes it a test run, with all the runs below it.
+    second_hand: bool = False  # Another run wrote the message, so none of this one is remembered.
     routed: Document | None = None  # Makes it a route's sub-agent, with these bound inputs.
 
 

@@ -13,7 +13,7 @@ from retinue.core.globs import Globs
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable, unstorable
-from retinue.runtime import events
+from retinue.runtime import events, extensions
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.calls import call_tool
 from retinue.runtime.memory_tools import memory_tools
@@ -38,6 +38,7 @@ class Toolbox:
             attempt.offer = replace(attempt.offer, tools=attempt.offer.tools - {tool.name for tool in flow_tools})
         reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
         shelf = Shelf(attempt, reach, await _servers_down(attempt, reach))
+        flow_tools = [*(tool for family in extensions.TOOL_FAMILIES for tool in family(attempt)), *flow_tools]
         return cls(
             attempt, reach, shelf, [*shelf.tools(), *skill_tools(attempt), *memory_tools(attempt, recall), *flow_tools]
         )

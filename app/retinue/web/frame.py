@@ -10,6 +10,7 @@ from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
 from retinue.resolver.resolution import assess_agents
+from retinue.serving.heartbeats.duties import duty_of
 from retinue.web.editor_state import EditorState
 from retinue.web.visit import Visit
 
@@ -28,7 +29,7 @@ def agent_list(session: Session, actor: Actor, window: Window, search: str = "")
 
 async def show_view(visit: Visit, state: EditorState, view: str, status: int = 200, **context: Any) -> Response:
     """The whole page, or for a request from within it only the editor, so that the chat stays."""
-    context.update(state=state, agent=state.agent, view=view)
+    context.update(state=state, agent=state.agent, view=view, duty=await visit.database.read(duty_of, state.agent))
     if not visit.is_htmx:
         return visit.render("agents/page.html", status, agents=await visit.read(agent_list, Window()), **context)
     response = visit.render("agents/editor.html", status, **context)

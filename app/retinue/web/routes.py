@@ -27,6 +27,7 @@ from retinue.web import (
     memory,
     models,
     notices,
+    organisation,
     picker,
     presets,
     program_forms,
@@ -39,6 +40,7 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
+    work,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -96,6 +98,8 @@ _MODULES = (
     chat,
     document,
     history,
+    work,
+    organisation,
     activity,
     files,
     flow,

@@ -12,6 +12,8 @@ RESERVED = frozenset(
         "forward_request",
         "request_human",
         "finish",
+        "assign_task",
+        "list_tasks",
     }
 )
 MAX_NAME = 64
