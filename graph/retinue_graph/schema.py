@@ -15,6 +15,7 @@ from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.channels import ChannelMutation
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.duties import DutyMutation, DutyQuery
 from retinue_graph.execution import Executor, Reading
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
@@ -34,6 +35,7 @@ from retinue_graph.secrets import SecretMutation, SecretQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
 from retinue_graph.suites import SuiteMutation, SuiteQuery
+from retinue_graph.tasks import TaskMutation, TaskQuery
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,8 @@ class Query(
     SuiteQuery,
     SkillQuery,
     LogQuery,
+    DutyQuery,
+    TaskQuery,
     McpQuery,
     MemoryQuery,
     NoticeQuery,
@@ -76,6 +80,8 @@ class Mutation(
     SuiteMutation,
     SkillMutation,
     LogMutation,
+    DutyMutation,
+    TaskMutation,
     McpMutation,
     MemoryMutation,
     NoticeMutation,

@@ -30,6 +30,7 @@ from retinue.web import (
     memory,
     models,
     notices,
+    organisation,
     picker,
     presets,
     program_forms,
@@ -42,6 +43,7 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
+    work,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -100,6 +102,8 @@ _MODULES = (
     chat,
     document,
     history,
+    work,
+    organisation,
     activity,
     adapter,
     files,
