@@ -1,0 +1,1 @@
+"""The chat that a web site embeds with one script tag."""

@@ -1,3 +1,139 @@
-from starlette.routing import BaseRoute
+"""What the widget calls: first with its embed key, then with a visitor token."""
 
-ROUTES: list[BaseRoute] = []
+import json
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, TypeVar
+
+from pydantic import Field, StrictInt
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from retinue.auth.credentials import bearer
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.validation import NOT_BLANK, Value, validate
+from retinue.runtime.feedback import Rating
+from retinue.serving import admission
+from retinue.serving.http import address_of, host_of
+from retinue.serving.turns import follow, list_turns, own_run
+from retinue.serving.widget import turns, visitors, voice
+from retinue.serving.widget.cors import cross_origin
+from retinue.serving.widget.script import serve_script
+from retinue.serving.widget.views import appearance, event_views, turn_view
+
+V = TypeVar("V", bound=Value)
+
+
+class _Message(Value):
+    message: Annotated[str, Field(max_length=admission.MAX_MESSAGE), NOT_BLANK]
+    identity_token: str | None = None
+
+
+class _Input(Value):
+    value: Annotated[str, NOT_BLANK] | None  # None skips it.
+
+
+class _Rated(Value):
+    rating: Rating | None
+
+
+class _Part(Value):
+    part: StrictInt = 0
+
+
+async def _body(request: Request, kind: type[V]) -> V:
+    try:
+        data = await request.json()
+    except (ValueError, RecursionError):
+        raise refusal(Code.INVALID, "The body must be JSON.") from None
+    return validate(kind, data)
+
+
+async def _visitor(request: Request) -> visitors.Visitor:
+    _, token = bearer(request.headers.get("authorization", "")) or (None, "")
+    origin = request.headers.get("origin")
+    return await host_of(request).database.read(visitors.find_visitor, token, origin, address_of(request))
+
+
+async def describe(request: Request) -> Response:
+    read = host_of(request).database.read
+    published = await read(visitors.published_for, request.path_params["key"], request.headers.get("origin"))
+    return JSONResponse(await read(appearance, published))
+
+
+async def admit(request: Request) -> Response:
+    key, origin = request.path_params["key"], request.headers.get("origin")
+    token = await host_of(request).database.write(visitors.admit_visitor, key, origin, address_of(request))
+    return JSONResponse({"token": token}, 201)
+
+
+async def conversation(request: Request) -> Response:
+    visitor = await _visitor(request)
+    found = await host_of(request).database.read(list_turns, visitor.caller, visitor.conversation_id or "")
+    return JSONResponse({"turns": [turn_view(turn) for turn in found]})
+
+
+async def say(request: Request) -> Response:
+    visitor, body = await _visitor(request), await _body(request, _Message)
+    turn = await turns.say(host_of(request), visitor.caller, body.message, body.identity_token)
+    return JSONResponse(turn_view(turn), 201)
+
+
+async def events(request: Request) -> Response:
+    host, caller, run_id = host_of(request), (await _visitor(request)).caller, request.path_params["id"]
+    await host.database.read(own_run, caller, run_id)
+
+    async def stream() -> AsyncIterator[dict[str, str]]:
+        with suppress(Refused):
+            async for name, data in event_views(follow(host.feed, caller, run_id)):
+                await _visitor(request)  # A revocation also ends a stream that is open.
+                yield {"event": name, "data": json.dumps(data)}
+
+    return EventSourceResponse(stream(), sep="\n")
+
+
+async def cancel(request: Request) -> Response:
+    caller = (await _visitor(request)).caller
+    turn = await host_of(request).database.write(admission.cancel, caller, request.path_params["id"])
+    return JSONResponse(turn_view(turn))
+
+
+async def give_input(request: Request) -> Response:
+    host, caller, body = host_of(request), (await _visitor(request)).caller, await _body(request, _Input)
+    await host.database.write(admission.give_input, caller, request.path_params["id"], body.value, host.launcher)
+    return Response(None, 204)
+
+
+async def rate(request: Request) -> Response:
+    caller, body = (await _visitor(request)).caller, await _body(request, _Rated)
+    await host_of(request).database.write(turns.rate_answer, caller, request.path_params["id"], body.rating)
+    return Response(None, 204)
+
+
+async def transcribe(request: Request) -> Response:
+    caller = (await _visitor(request)).caller
+    return JSONResponse({"text": await voice.transcribe(host_of(request).database, caller, await request.body())})
+
+
+async def speak(request: Request) -> Response:
+    caller, body = (await _visitor(request)).caller, await _body(request, _Part)
+    audio, parts = await voice.speak(host_of(request).database, caller, request.path_params["id"], body.part)
+    return Response(audio, 200, {"Speech-Parts": str(parts)}, "audio/mpeg")
+
+
+ROUTES = [
+    Route("/widget/widget.js", serve_script),
+    # Not GET, with which a browser names no origin when a proxy serves the host page and Retinue from one.
+    cross_origin("POST", "/widget/keys/{key}/appearance", describe),
+    cross_origin("POST", "/widget/keys/{key}/visitors", admit),
+    cross_origin("GET", "/widget/conversation", conversation),
+    cross_origin("POST", "/widget/turns", say),
+    cross_origin("GET", "/widget/turns/{id}/events", events),
+    cross_origin("POST", "/widget/turns/{id}/cancel", cancel),
+    cross_origin("POST", "/widget/turns/{id}/rating", rate),
+    cross_origin("POST", "/widget/turns/{id}/speech", speak),
+    cross_origin("POST", "/widget/inputs/{id}", give_input),
+    cross_origin("POST", "/widget/transcriptions", transcribe),
+]

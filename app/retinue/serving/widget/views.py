@@ -1,0 +1,64 @@
+"""What the widget is sent. All that a visitor can learn is in this file."""
+
+from collections.abc import AsyncIterator
+
+from retinue.catalog.current import current_catalog
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.resolver.voice import Direction, usable_model
+from retinue.serving.admission import MAX_MESSAGE
+from retinue.serving.callers import Published
+from retinue.serving.turns import Break, Piece, Turn, Update
+from retinue.serving.widget.markdown import GrowingText, blocks
+
+DEFAULT_COLOR = "#2457d6"
+
+
+def text_color(background: str) -> str:
+    """Black or white. On any colour, the better of the two has a contrast above WCAG's 4.5."""
+    channels = (value / 255 for value in bytes.fromhex(background[1:]))
+    red, green, blue = (c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels)
+    luminance = 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
+    return "#000000" if luminance / 0.05 > 1.05 / luminance else "#ffffff"
+
+
+def appearance(session: Session, published: Published) -> Document:
+    config, catalog = published.config, current_catalog(session)
+    color = config.profile.color or DEFAULT_COLOR
+    return {
+        "name": published.display_name,
+        "summary": config.profile.summary,
+        "avatar": config.profile.avatar,
+        "color": color,
+        "text_color": text_color(color),
+        "max_message": MAX_MESSAGE,
+        "voice": {way.value: usable_model(config, catalog, way) is not None for way in Direction},
+    }
+
+
+def turn_view(turn: Turn) -> Document:
+    waiting = turn.waiting
+    return {
+        "id": turn.run_id,
+        "status": turn.status.value,
+        "message": turn.message,
+        "answer": turn.answer,
+        "blocks": blocks(turn.answer or ""),
+        "rating": turn.rating,
+        "waiting": waiting and {"id": waiting.pause_id, "secure_input": waiting.for_caller, "text": waiting.text},
+    }
+
+
+async def event_views(updates: AsyncIterator[Update]) -> AsyncIterator[tuple[str, Document]]:
+    """What was said on the way to an answer stays in view until the next words replace it."""
+    text = GrowingText()
+    async for update in updates:
+        match update:
+            case Piece():
+                yield "text", text.add(update.text)
+            case Break():
+                text = GrowingText()
+                if update.void:
+                    yield "text", text.add("")
+            case Turn():
+                yield "turn", turn_view(update)

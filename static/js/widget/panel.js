@@ -1,0 +1,182 @@
+// The chat itself. The server has the conversation, and this only shows it.
+
+const RETRY_DELAY = 3000;
+const ENDED = "That conversation has ended. Your next message begins a new one.";
+
+class Panel {
+  turns = [];
+
+  constructor(look, close) {
+    this.look = look;
+    this.greeting = element("p", { class: "greeting", dir: "auto" }, look.summary || "How can I help?");
+    this.log = element("div", { class: "log", role: "group", "aria-label": "Conversation", tabindex: 0 }, this.greeting);
+    this.notice = element("p", { class: "notice", role: "alert" });
+    // Read out once, when it is whole. A live log would stutter with each piece.
+    this.spoken = element("p", { class: "unseen", role: "status" });
+    this.message = element("textarea", { rows: 1, dir: "auto", "aria-label": "Message", placeholder: "Write a message…" });
+    this.message.oninput = () => this.fit();
+    this.message.onkeydown = (event) => {
+      if (event.key === "Enter" && !event.shiftKey && !event.isComposing) event.preventDefault(), this.submit();
+    };
+    this.sendButton = iconButton("send", "Send", () => this.submit(), "filled");
+    this.stopButton = iconButton("stop", "Stop", () => this.attempt(() => this.stop()), "filled");
+    this.microphone = look.voice.input && canRecord && iconButton("microphone", "Record a message", () => this.dictate());
+    if (this.microphone) setPressed(this.microphone, false);
+    const again = iconButton("again", "New conversation", () => (this.reset(), this.message.focus()));
+    this.element = element(
+      "div",
+      { class: "panel", role: "dialog", "aria-label": `Chat with ${look.name}` },
+      element("div", { class: "header" }, avatar(look), element("h2", { dir: "auto" }, look.name), again, close && iconButton("close", "Close", close)),
+      this.log,
+      this.notice,
+      element("div", { class: "composer" }, this.message, this.microphone, this.sendButton, this.stopButton),
+      this.spoken,
+    );
+    this.change(() => {});
+  }
+
+  get open() {
+    const last = this.turns.at(-1);
+    return last && !hasEnded(last.turn) ? last : null;
+  }
+
+  fit() {
+    this.message.style.height = "auto";
+    this.message.style.height = `${this.message.scrollHeight + 2}px`;
+  }
+
+  /** Makes a change, and stays at the end of the log unless the visitor has scrolled up. */
+  change(make, toEnd) {
+    const { log, sendButton, stopButton } = this;
+    toEnd ||= log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+    const focused = log.getRootNode().activeElement;
+    make();
+    sendButton.hidden = Boolean(this.open);
+    stopButton.hidden = !this.open;
+    if (focused && (focused.hidden || !focused.isConnected)) this.message.focus();
+    if (toEnd) log.scrollTop = log.scrollHeight;
+  }
+
+  async attempt(action) {
+    this.notice.textContent = "";
+    try {
+      await action();
+    } catch (error) {
+      if (error.status === 401) this.forget();
+      this.notice.textContent = error.status === 401 ? ENDED : error.message;
+      if (error.status === 409) await this.load(); // Another tab has moved the conversation on.
+    }
+  }
+
+  forget() {
+    this.following?.abort();
+    this.hush();
+    visitor.set(null);
+    this.showTurns([]);
+  }
+
+  reset() {
+    // Nobody would read the answer, and a handoff would wait in the Inbox for nothing.
+    if (this.open && visitor.get()) call(`turns/${this.open.turn.id}/cancel`, {}).catch(() => {});
+    this.notice.textContent = "";
+    this.forget();
+  }
+
+  hush() {
+    this.speaking?.abort();
+    this.recording?.abort("discard");
+  }
+
+  showTurns(turns) {
+    const known = new Map(this.turns.map((view) => [view.turn.id, view]));
+    const views = turns.map((turn) => known.get(turn.id) ?? new TurnView(this, turn));
+    this.change(() => {
+      for (const view of this.turns) if (!views.includes(view)) view.element.remove();
+      views.forEach((view, index) => {
+        if (!view.element.isConnected) this.log.append(view.element);
+        else if (!hasEnded(view.turn)) view.show(turns[index]);
+      });
+      this.turns = views;
+    });
+  }
+
+  /** Shows what the server has, and follows a turn that is under way. */
+  async load() {
+    this.following?.abort();
+    const { signal } = (this.following = new AbortController());
+    try {
+      this.showTurns(visitor.get() ? (await (await call("conversation", undefined, { signal })).json()).turns : []);
+      if (this.open) this.follow(this.open);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (error.status !== 401) return this.retry(signal);
+      if (this.turns.length) this.notice.textContent = ENDED;
+      this.forget();
+    }
+  }
+
+  retry(signal) {
+    setTimeout(() => signal.aborted || this.load(), RETRY_DELAY);
+  }
+
+  async follow(view) {
+    this.following?.abort();
+    const { signal } = (this.following = new AbortController());
+    try {
+      for await (const [name, data] of eventsOf(await call(`turns/${view.turn.id}/events`, undefined, { signal }))) {
+        this.change(() => (name === "text" ? view.write(data) : view.show(data)));
+        if (name === "text") continue;
+        this.spoken.textContent = data.waiting?.text ?? view.answer.textContent;
+        // Only from an empty message field, so that nothing which is being typed lands in the wrong place.
+        if (this.message.matches(":focus") && !this.message.value) view.below.querySelector("input")?.focus();
+      }
+    } catch {
+      // As when the stream ends early: the conversation is loaded again.
+    }
+    if (!hasEnded(view.turn)) this.retry(signal);
+  }
+
+  async submit() {
+    const message = this.message.value.trim();
+    if (!message || this.open || this.sending) return;
+    this.sending = true;
+    await this.attempt(async () => {
+      if (message.length > this.look.max_message) throw new Error(`A message can have ${this.look.max_message} characters at most.`);
+      const view = new TurnView(this, await identity.sendWith((token) => call("turns", { message, identity_token: token })));
+      this.message.value = this.message.value.trim().replace(message, "");
+      this.fit();
+      this.change(() => (this.turns.push(view), this.log.append(view.element)), true);
+      this.follow(view);
+    });
+    this.sending = false;
+  }
+
+  async stop() {
+    const view = this.open;
+    const turn = await (await call(`turns/${view.turn.id}/cancel`, {})).json();
+    this.change(() => view.show(turn));
+  }
+
+  /** The text goes into the message field, where the visitor can correct it. */
+  async dictate() {
+    if (this.recording) return this.recording.abort();
+    const { signal } = (this.recording = new AbortController());
+    const { message, microphone } = this;
+    const { placeholder } = message;
+    const tell = (text) => (message.placeholder = this.spoken.textContent = text);
+    await this.attempt(async () => {
+      const audio = await record(signal, () => (setPressed(microphone, true), tell("Listening… Press again to stop.")));
+      setPressed(microphone, false);
+      if (signal.reason === "discard") return;
+      tell("Transcribing…");
+      const { text } = await (await call("transcriptions", audio)).json();
+      if (!text) throw new Error("No words could be made out.");
+      message.value = `${message.value} ${text}`.trim();
+      message.focus();
+      this.fit();
+    });
+    setPressed(microphone, false);
+    message.placeholder = placeholder;
+    this.recording = null;
+  }
+}

@@ -1,0 +1,87 @@
+// One turn: the visitor's message, the answer, and whatever the turn is waiting for.
+
+const hasEnded = (turn) => ["succeeded", "failed", "cancelled"].includes(turn.status);
+
+class TurnView {
+  constructor(panel, turn) {
+    this.panel = panel;
+    this.answer = element("div", { class: "answer", dir: "auto" });
+    this.below = element("div", { class: "below" });
+    const speaker = (name) => element("span", { class: "unseen" }, `${name}: `);
+    const said = element("p", { class: "said", dir: "auto" }, turn.message);
+    this.element = element("div", { class: "turn" }, speaker("You"), said, speaker(panel.look.name), this.answer, this.below);
+    this.show(turn);
+  }
+
+  show(turn) {
+    const isSameQuestion = turn.waiting && turn.waiting.id === this.turn?.waiting?.id;
+    this.turn = turn;
+    if (hasEnded(turn)) this.answer.replaceChildren(...turn.blocks.map(markdownNode));
+    this.answer.classList.toggle("failed", turn.status === "failed");
+    if (!isSameQuestion) this.below.replaceChildren(...this.parts()); // Else what has been typed would go.
+  }
+
+  /** Text that is still being written. */
+  write({ keep, blocks }) {
+    while (this.answer.childNodes.length > keep) this.answer.lastChild.remove();
+    this.answer.append(...blocks.map(markdownNode));
+  }
+
+  parts() {
+    const { status, waiting, answer } = this.turn;
+    if (waiting) return [waiting.secure_input ? this.secureInput(waiting) : element("p", { class: "waiting" }, waiting.text)];
+    if (status === "cancelled") return [element("p", { class: "hint" }, "Stopped.")];
+    if (!hasEnded(this.turn)) return [element("p", { class: "dots", role: "img", "aria-label": "Working" }, ...[1, 2, 3].map(() => element("i")))];
+    return status === "succeeded" && answer ? [...this.thumbs(), ...(this.panel.look.voice.output ? [this.speaker()] : [])] : [];
+  }
+
+  secureInput({ id, text }) {
+    const input = element("input", { id, type: "password", autocomplete: "one-time-code", required: "", "aria-describedby": `${id}-why` });
+    const give = (value) =>
+      this.panel.attempt(async () => {
+        input.value = "";
+        await call(`inputs/${id}`, { value });
+        if (this.turn.waiting?.id !== id) return; // The stream was quicker.
+        this.panel.message.focus();
+        this.show({ ...this.turn, waiting: null });
+      });
+    return element(
+      "form",
+      { class: "secure", onsubmit: (event) => (event.preventDefault(), give(input.value)) },
+      element("p", { id: `${id}-why`, dir: "auto" }, text),
+      element("label", { for: id }, "Code"),
+      element("div", {}, input, element("button", { class: "filled" }, "Verify"), element("button", { type: "button", onclick: () => give(null) }, "Skip")),
+      element("p", { class: "hint" }, "The agent does not see what you type here."),
+    );
+  }
+
+  thumbs() {
+    const showRating = () => buttons.forEach((button) => setPressed(button, button.value === this.turn.rating));
+    const buttons = Object.entries({ up: "Helpful", down: "Not helpful" }).map(([value, label]) => {
+      const rate = async () => {
+        const rating = this.turn.rating === value ? null : value;
+        await call(`turns/${this.turn.id}/rating`, { rating });
+        this.turn.rating = rating;
+        showRating();
+      };
+      return Object.assign(iconButton("thumb", label, () => this.panel.attempt(rate), value), { value });
+    });
+    showRating();
+    return buttons;
+  }
+
+  speaker() {
+    let mine;
+    const button = iconButton("speaker", "Read aloud", async () => {
+      this.panel.speaking?.abort();
+      if (mine) return;
+      mine = this.panel.speaking = new AbortController();
+      setPressed(button, true);
+      await this.panel.attempt(() => speak(this.turn.id, mine.signal));
+      setPressed(button, false);
+      mine = null;
+    });
+    setPressed(button, false);
+    return button;
+  }
+}
