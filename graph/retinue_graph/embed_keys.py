@@ -64,7 +64,9 @@ class EmbedKeyMutation:
     async def update_embed_key(self, info: Info, input: UpdateEmbedKeyInput) -> EmbedKeyPayload:
         """Rename an embed key, or replace its origins. Visitors from an origin that it loses are refused at once."""
         changes = given(input, "name", "origins")
-        key = await info.context.write(keys.update_embed_key, input.agent_id, input.id, input.expected_revision, changes)
+        key = await info.context.write(
+            keys.update_embed_key, input.agent_id, input.id, input.expected_revision, changes
+        )
         return EmbedKeyPayload(embed_key=key)
 
     @answering

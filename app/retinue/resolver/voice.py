@@ -54,7 +54,9 @@ def check_voice(config: AgentConfig, catalog: Catalog, readiness: Readiness) -> 
             if cause := _obstacle(catalog, model):
                 readiness.warn(Code.MISSING_REFERENCE, f"Voice {way} can't work: {cause}.", path)
             elif provider and provider.kind is not ProviderKind.OPENAI and model.id not in provider.models:
-                message = f'"{provider.id}" does not list {model.id}, so voice {way} may fail. Add it, or choose another.'
+                message = (
+                    f'"{provider.id}" does not list {model.id}, so voice {way} may fail. Add it, or choose another.'
+                )
                 readiness.warn(Code.NOT_READY, message, path)
 
 

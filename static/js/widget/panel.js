@@ -1,13 +1,14 @@
 // The chat itself. The server has the conversation, and this only shows it.
 
-const RETRY_DELAY = 3000;
 const ENDED = "That conversation has ended. Your next message begins a new one.";
 
 class Panel {
   turns = [];
+  failures = 0;
 
-  constructor(look, close) {
+  constructor(look, close, onNews) {
     this.look = look;
+    this.onNews = onNews;
     this.greeting = element("p", { class: "greeting", dir: "auto" }, look.summary || "How can I help?");
     this.log = element("div", { class: "log", role: "group", "aria-label": "Conversation", tabindex: 0 }, this.greeting);
     this.notice = element("p", { class: "notice", role: "alert" });
@@ -19,7 +20,8 @@ class Panel {
       if (event.key === "Enter" && !event.shiftKey && !event.isComposing) event.preventDefault(), this.submit();
     };
     this.sendButton = iconButton("send", "Send", () => this.submit(), "filled");
-    this.stopButton = iconButton("stop", "Stop", () => this.attempt(() => this.stop()), "filled");
+    // It takes the place of Send, so the second half of a double click would land on it.
+    this.stopButton = iconButton("stop", "Stop", ({ detail }) => detail < 2 && this.attempt(() => this.stop()), "filled");
     this.microphone = look.voice.input && canRecord && iconButton("microphone", "Record a message", () => this.dictate());
     if (this.microphone) setPressed(this.microphone, false);
     const again = iconButton("again", "New conversation", () => (this.reset(), this.message.focus()));
@@ -46,9 +48,9 @@ class Panel {
   }
 
   /** Makes a change, and stays at the end of the log unless the visitor has scrolled up. */
-  change(make, toEnd) {
+  change(make) {
     const { log, sendButton, stopButton } = this;
-    toEnd ||= log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+    const toEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     const focused = log.getRootNode().activeElement;
     make();
     sendButton.hidden = Boolean(this.open);
@@ -101,11 +103,16 @@ class Panel {
   }
 
   /** Shows what the server has, and follows a turn that is under way. */
-  async load() {
+  load() {
+    return (this.loading = this.fetchTurns());
+  }
+
+  async fetchTurns() {
     this.following?.abort();
     const { signal } = (this.following = new AbortController());
     try {
       this.showTurns(visitor.get() ? (await (await call("conversation", undefined, { signal })).json()).turns : []);
+      this.failures = 0;
       if (this.open) this.follow(this.open);
     } catch (error) {
       if (signal.aborted) return;
@@ -116,7 +123,8 @@ class Panel {
   }
 
   retry(signal) {
-    setTimeout(() => signal.aborted || this.load(), RETRY_DELAY);
+    this.failures += 1;
+    setTimeout(() => signal.aborted || this.load(), Math.min(60, 2 ** this.failures) * 1000);
   }
 
   async follow(view) {
@@ -126,6 +134,7 @@ class Panel {
       for await (const [name, data] of eventsOf(await call(`turns/${view.turn.id}/events`, undefined, { signal }))) {
         this.change(() => (name === "text" ? view.write(data) : view.show(data)));
         if (name === "text") continue;
+        if (hasEnded(data) || data.waiting?.secure_input) this.onNews();
         this.spoken.textContent = data.waiting?.text ?? view.answer.textContent;
         // Only from an empty message field, so that nothing which is being typed lands in the wrong place.
         if (this.message.matches(":focus") && !this.message.value) view.below.querySelector("input")?.focus();
@@ -142,11 +151,13 @@ class Panel {
     this.sending = true;
     await this.attempt(async () => {
       if (message.length > this.look.max_message) throw new Error(`A message can have ${this.look.max_message} characters at most.`);
-      const view = new TurnView(this, await identity.sendWith((token) => call("turns", { message, identity_token: token })));
+      await this.loading;
+      const turn = await identity.sendWith((token) => call("turns", { message, identity_token: token }));
       this.message.value = this.message.value.trim().replace(message, "");
       this.fit();
-      this.change(() => (this.turns.push(view), this.log.append(view.element)), true);
-      this.follow(view);
+      this.showTurns([...this.turns.map((view) => view.turn).filter(({ id }) => id !== turn.id), turn]);
+      this.log.scrollTop = this.log.scrollHeight;
+      this.follow(this.turns.at(-1));
     });
     this.sending = false;
   }

@@ -45,9 +45,15 @@ function setOpen(open, moveFocus = true) {
   panel.element.hidden = !open;
   launcher?.setAttribute("aria-expanded", open);
   if (moveFocus) (open ? panel.message : launcher)?.focus();
-  if (open) return void panel.load();
-  panel.following?.abort();
-  panel.hush();
+  if (!open) return panel.hush();
+  showNews(false);
+  panel.log.scrollTop = panel.log.scrollHeight;
+}
+
+/** Marks the launcher when something has come while the chat was closed. */
+function showNews(hasNews) {
+  launcher?.classList.toggle("news", hasNews);
+  launcher?.setAttribute("aria-label", `Chat with ${panel.look.name}${hasNews ? ", new message" : ""}`);
 }
 
 function mount(look) {
@@ -57,7 +63,7 @@ function mount(look) {
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(`${STYLES} :host { --color: ${look.color}; --on-color: ${look.text_color}; }`);
   root.adoptedStyleSheets = [sheet];
-  panel = new Panel(look, !settings.preview && (() => setOpen(false)));
+  panel = new Panel(look, !settings.preview && (() => setOpen(false)), () => showNews(panel.element.hidden));
   root.append(panel.element);
   if (!settings.preview) {
     launcher = iconButton("chat", `Chat with ${look.name}`, () => setOpen(panel.element.hidden), "launcher filled");
@@ -67,9 +73,10 @@ function mount(look) {
   for (const type of ["keydown", "keypress", "keyup"]) panel.element.addEventListener(type, (event) => event.stopPropagation());
   panel.element.addEventListener("keydown", (event) => launcher && event.key === "Escape" && !event.isComposing && setOpen(false));
   // A browser has few connections to one server, so only the tab in view holds a stream.
-  document.addEventListener("visibilitychange", () => (document.hidden ? panel.following?.abort() : panel.element.hidden || panel.load()));
+  document.addEventListener("visibilitychange", () => (document.hidden ? panel.following?.abort() : panel.load()));
   document.body.append(host);
   setOpen(Boolean(settings.preview || wasOpen.get()), false);
+  panel.load();
 }
 
 async function start() {

@@ -14,6 +14,7 @@ from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import storable
 from retinue.resolver.voice import Direction, usable_model
+from retinue.runtime.ledger import exhausted
 from retinue.serving.admission import MAX_MESSAGE, count_request
 from retinue.serving.callers import Caller
 from retinue.serving.widget.markdown import plain_text
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 
 DEFAULT_VOICE = "alloy"
 SECONDS = 60
-# 800 characters are about a minute of English. A part is as much as fits, up to the end of a sentence, or else of a word.
+_UNAVAILABLE = "Voice is not available at the moment."
+# 800 characters are about a minute of English. A part ends with a sentence if it can, or else with a word.
 _PART = re.compile(r"(?s).{1,800}\Z|.{1,798}(?:[.!?]\s|[\n\u3002])|.{1,799}\s|.{800}")
 
 log = logging.getLogger(__name__)
@@ -63,6 +65,8 @@ def _admit(session: Session, caller: Caller, way: Direction) -> tuple[clients.En
     model = usable_model(caller.published.config, catalog, way)
     if model is None:
         raise refusal(Code.FORBIDDEN, f"This agent has no voice {way}.")
+    if exhausted(session, caller.published.agent):
+        raise refusal(Code.UNAVAILABLE, _UNAVAILABLE)
     count_request(session, caller, f"voice {way}")
     return clients.endpoint_of(session, catalog.providers[model.provider]), model.id
 
@@ -74,6 +78,6 @@ async def _provider(database: Database, caller: Caller, way: Direction) -> Async
         async with asyncio.timeout(SECONDS), clients.http_client() as http:
             yield await asyncio.to_thread(clients.openai_client, endpoint, http), model
     except Exception as error:  # A wrong server can answer anything.
-        cause = scrub(repr(error), [endpoint.key])[:500]
+        cause = scrub(f"{type(error).__name__}: {error} {getattr(error, 'body', '')}", [endpoint.key])[:500]
         log.warning("Voice %s of %s failed at %s: %s", way, caller.published.agent.id, endpoint.provider, cause)
-        raise refusal(Code.UNAVAILABLE, "Voice is not available at the moment.") from None
+        raise refusal(Code.UNAVAILABLE, _UNAVAILABLE) from None
