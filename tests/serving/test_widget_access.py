@@ -102,6 +102,7 @@ def test_a_token_reads_nothing_of_anothers_and_no_credential_stands_in_for_anoth
         http = Client(server.url, secret).http
         assert http.post("/graphql", json={"query": "{ me { id } }"}).status_code == 401
         assert http.post(f"/agents/{agent['id']}/widget/preview/visitors").status_code == 401
+        assert http.get("/v1/models").status_code == 401
     scopes = ("INVOKE", "AGENT")
     made = [api.ok("createApiKey", "token apiKey { id }", agentId=agent["id"], name=s, scope=s) for s in scopes]
     for secret in (key["id"], api.token, *(k["token"] for k in made), *(k["apiKey"]["id"] for k in made)):

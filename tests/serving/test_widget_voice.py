@@ -76,3 +76,11 @@ def test_a_provider_without_audio_stops_publishing_and_a_lost_one_turns_voice_of
     api.ok("deleteProvider", id=provider, expectedRevision=1)
     assert knock(server, key, route="appearance").json()["voice"] == {"input": False, "output": False}
     assert Visitor(server, key).ask()["status"] == "succeeded"
+
+
+def test_voice_is_refused_once_the_monthly_ceiling_is_reached(server, api, model, model_server, audio):
+    _, key = embedded(api, model, publish={"voice": audio.voice}, budget={"monthlyTokens": 100_000})
+    visitor = Visitor(server, key)
+    model_server.reply(usage=(100_000, 1))
+    refused = [visitor.post(f"turns/{visitor.ask()['id']}/speech"), dictate(visitor, wav(1))]
+    assert ([response.status_code for response in refused], audio.requests) == ([502, 502], [])

@@ -176,7 +176,7 @@ class Panel {
     const { placeholder } = message;
     const tell = (text) => (message.placeholder = this.spoken.textContent = text);
     await this.attempt(async () => {
-      const audio = await record(signal, () => (setPressed(microphone, true), tell("Listening… Press again to stop.")));
+      const audio = await record(signal, () => (setPressed(microphone, true), tell("Listening…")));
       setPressed(microphone, false);
       if (signal.reason === "discard") return;
       tell("Transcribing…");
