@@ -47,6 +47,8 @@ class Received:
 class ModelServer(ThreadingHTTPServer):
     request_queue_size = 128
 
+    request_queue_size = 1024
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -145,6 +147,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, reply.raw, "text/event-stream")
         if reply.status != 200:
             return self._refuse(reply)
+        if self.path.endswith("/chat/completions") and not body.get("stream"):
+            return self._send(200, json.dumps(wire_formats.completion(body, reply)))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Transfer-Encoding", "chunked")
