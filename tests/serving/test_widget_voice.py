@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from retinue.runtime import ledger
+from retinue.serving.callers import get_published
 from tests.support.client import faults
 from tests.support.publishing import publish, publishable, try_publish
 from tests.support.visitors import HEARD, Visitor, audio_provider, embed_key, embedded, knock, wav
@@ -78,9 +80,11 @@ def test_a_provider_without_audio_stops_publishing_and_a_lost_one_turns_voice_of
     assert Visitor(server, key).ask()["status"] == "succeeded"
 
 
-def test_voice_is_refused_once_the_monthly_ceiling_is_reached(server, api, model, model_server, audio):
-    _, key = embedded(api, model, publish={"voice": audio.voice}, budget={"monthlyTokens": 100_000})
+def test_voice_is_refused_once_the_monthly_ceiling_is_reached(shared, server, api, model, audio):
+    agent, key = embedded(api, model, publish={"voice": audio.voice}, budget={"monthlyTokens": 100_000})
     visitor = Visitor(server, key)
-    model_server.reply(usage=(100_000, 1))
-    refused = [visitor.post(f"turns/{visitor.ask()['id']}/speech"), dictate(visitor, wav(1))]
+    turn = visitor.ask()
+    with shared.database() as database, database.writing() as session:
+        ledger.charge(session, get_published(session, agent["id"]).agent.key, 100_000, None)
+    refused = [visitor.post(f"turns/{turn['id']}/speech"), dictate(visitor, wav(1))]
     assert ([response.status_code for response in refused], audio.requests) == ([502, 502], [])
