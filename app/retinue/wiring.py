@@ -35,8 +35,10 @@ from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
 from retinue.serving.openai import tables  # noqa: F401
+from retinue.serving.widget.keys import widget_footprint
+from retinue.serving.widget.visitors import forgetting_visitors
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint)
+AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint, widget_footprint)
 BINDERS.append(bound_secrets)
 extensions.CHECKS.append(check_notices)
 
@@ -112,6 +114,7 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
 
     async with (
         watching_programs(database),
+        forgetting_visitors(database),
         delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,

@@ -22,6 +22,8 @@ from retinue.publishing.review import Review, review
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, assess_agents, resolve
+from retinue.serving.widget.keys import embed_keys_of
+from retinue.serving.widget.tables import EmbedKey
 from retinue.spec.config import AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
 from retinue.spec.flows.credentials import masked
@@ -30,6 +32,7 @@ from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
+from retinue_graph.embed_keys import EmbedKeyType
 from retinue_graph.keys import ApiKeyType
 from retinue_graph.version_types import ReviewType, VersionType
 
@@ -115,6 +118,11 @@ class Agent:
     @staticmethod
     async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[keys.ApiKey]:
         return await info.context.read(keys.list_keys, agent.id)
+
+    @computed("The keys of its widget, oldest first.", list[EmbedKeyType])
+    @staticmethod
+    async def embed_keys(agent: Parent[SavedAgent], info: Info) -> list[EmbedKey]:
+        return await info.context.load(embed_keys_of, agent)
 
     @computed("Whether the head could run now.", ReadinessType)
     @staticmethod

@@ -14,6 +14,7 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.embed_keys import EmbedKeyMutation
 from retinue_graph.execution import Executor, Reading
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
@@ -65,6 +66,7 @@ class Query(
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
 class Mutation(
     DocumentMutation,
+    EmbedKeyMutation,
     KeyMutation,
     PublishingMutation,
     SpecialistMutation,

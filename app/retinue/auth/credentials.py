@@ -3,7 +3,7 @@
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import bindparam, delete, or_, select
+from sqlalchemy import Executable, bindparam, delete, or_, select
 from sqlmodel import col
 
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
@@ -81,6 +81,10 @@ def withdraw(session: Session, secret: str) -> bool:
     return bool(session.run(delete(Credential).where(col(Credential.hash) == text_hash(secret))).rowcount)
 
 
+def withdrawal(ids: list[str]) -> Executable:
+    return delete(Credential).where(col(Credential.id).in_(ids))
+
+
 def keys_of(session: Session, agent_key: int) -> list[Credential]:
     query = select(Credential).where(col(Credential.agent_key) == agent_key).order_by(col(Credential.created_at))
     return list(session.scalars(query))
@@ -95,7 +99,7 @@ def sign_out_everywhere(session: Session, user_id: str, except_secret: str = "")
     session.run(
         delete(Credential).where(
             col(Credential.user_id) == user_id,
-            col(Credential.kind) != CredentialKind.TOKEN,
+            col(Credential.kind).in_(LIFETIMES),
             col(Credential.hash) != text_hash(except_secret),
         )
     )

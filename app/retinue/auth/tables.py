@@ -23,6 +23,7 @@ class CredentialKind(StrEnum):
     LINK = "link"
     COOKIE = "cookie"
     TOKEN = "token"
+    EMBED = "embed"  # Stands for a widget's public key, and signs nobody in.
 
 
 class KeyScope(StrEnum):

@@ -21,6 +21,7 @@ from retinue.core.paging import MAX_PAGE, Window
 from retinue.core.problems import Code, refusal
 from retinue.resolver.flow import obstacle, references_in_use
 from retinue.resolver.resolution import Assessment, assess_head_and_live
+from retinue.resolver.voice import voice_providers
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import Reference, ReferenceKind, references
 
@@ -226,9 +227,10 @@ def _behind(catalog: Catalog, found: Reference) -> list[tuple[CatalogKind, str |
 def _uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
     access, model = assessment.access, assessment.model
     catalog, environment = access.catalog, access.config.environment
+    voices = voice_providers(access.config, catalog)
     match kind:
         case CatalogKind.PROVIDER:
-            return model is not None and model.provider == name
+            return (model is not None and model.provider == name) or any(p.id == name for p in voices)
         case CatalogKind.MODEL:
             return str(model) == name
         case CatalogKind.PRESET:
@@ -247,6 +249,7 @@ def _uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
             return name in catalog.secrets and (
                 any(ref.secret == name for ref in environment.bindings().values())
                 or (model is not None and catalog.providers[model.provider].secret == name)
+                or any(provider.secret == name for provider in voices)
                 or any(name in tool.secrets and not access.tool(tool) for tool in catalog.programs.values())
                 or any(name in server.secrets and not access.server(server) for server in catalog.servers.values())
             )

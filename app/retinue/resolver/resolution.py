@@ -29,6 +29,7 @@ from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
+from retinue.resolver.voice import check_voice
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
@@ -160,6 +161,7 @@ def assess(
     check_flow(access, existing_sub_agents(session, [config]) if sub_agents is None else sub_agents, model, readiness)
     for check in extensions.CHECKS:
         check(session, config, readiness)
+    check_voice(config, catalog, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
     return Assessment(readiness, model, files, access)
 

@@ -233,5 +233,5 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
 
 def _version_so_far(session: Session, agent: SavedAgent, conversation: Conversation) -> Target:
     """A public conversation stays on its version, unless a rollback has withdrawn that."""
-    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).one()
+    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).first()
     return RunTarget.LIVE if number is None or get_version(session, agent, number).withdrawn_at else number

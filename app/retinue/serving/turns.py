@@ -43,6 +43,7 @@ class Turn:
     waiting: Waiting | None
     created_at: datetime
     sequence: int = 0  # Of its latest event.
+    rating: str | None = None
 
     @property
     def has_ended(self) -> bool:
@@ -93,7 +94,9 @@ def turn_of(session: Session, run: Run) -> Turn:
         waiting = Waiting(pause.id, theirs, pause.reason if theirs else _WITH_STAFF, pause.expires_at)
     answer = FAILED if run.status == RunStatus.FAILED else run.output
     status = RunStatus(run.status)
-    return Turn(run.id, run.conversation_id, status, run.message, answer, waiting, run.created_at, run.last_sequence)
+    return Turn(
+        run.id, run.conversation_id, status, run.message, answer, waiting, run.created_at, run.last_sequence, run.rating
+    )
 
 
 async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> AsyncIterator[Update]:

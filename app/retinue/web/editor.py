@@ -19,6 +19,7 @@ from retinue.documents import editing
 from retinue.documents.outcome import Outcome
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Selection, resolve
+from retinue.serving.widget.keys import embed_keys_of
 from retinue.spec.base import Control, Tab
 from retinue.spec.fields import field_of
 from retinue.spec.patch import leaves
@@ -59,7 +60,8 @@ async def show_tab(visit: Visit, state: EditorState, tab: Tab | View, status: in
 
 async def _parts(visit: Visit, state: EditorState, tab: Tab | View, typed: str | None = None) -> dict[str, Any]:
     if tab is View.PUBLISH:
-        return {"publishing": await visit.read(publish_view, state, visit.window)}
+        (embed_keys,) = await visit.database.read(embed_keys_of, [state.agent])
+        return {"publishing": await visit.read(publish_view, state, visit.window), "embed_keys": embed_keys}
     return await document_parts(visit, state, typed) if tab is Tab.ADVANCED else {}
 
 

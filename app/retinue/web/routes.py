@@ -39,6 +39,7 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
+    widget,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -107,6 +108,7 @@ _MODULES = (
     notices,
     publish,
     settings,
+    widget,
     editor,
 )
 
