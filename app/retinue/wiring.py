@@ -47,8 +47,10 @@ from retinue.serving.heartbeats.following import ScheduleFollower, check_manager
 from retinue.serving.heartbeats.scheduler import scheduling
 from retinue.serving.heartbeats.tools import task_tools
 from retinue.serving.openai import tables  # noqa: F401
+from retinue.serving.widget.keys import widget_footprint
+from retinue.serving.widget.visitors import forgetting_visitors
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint, channel_footprint, work_footprint)
+AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint, channel_footprint, work_footprint, widget_footprint)
 BINDERS.append(bound_secrets)
 OWNERS.update(AGENT_OWNERS)
 extensions.CHECKS.append(check_notices)
@@ -132,6 +134,7 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
     async with (
         watching_programs(database),
         sweeping(database),
+        forgetting_visitors(database),
         delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,

@@ -44,6 +44,7 @@ from retinue.web import (
     suite_cases,
     suites,
     work,
+    widget,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -117,6 +118,7 @@ _MODULES = (
     notices,
     publish,
     settings,
+    widget,
     editor,
 )
 
