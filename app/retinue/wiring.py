@@ -50,7 +50,14 @@ from retinue.serving.openai import tables  # noqa: F401
 from retinue.serving.widget.keys import widget_footprint
 from retinue.serving.widget.visitors import forgetting_visitors
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint, channel_footprint, work_footprint, widget_footprint)
+AGENT_HOLDERS: tuple[Holder, ...] = (
+    run_footprint,
+    route_footprint,
+    suite_footprint,
+    channel_footprint,
+    work_footprint,
+    widget_footprint,
+)
 BINDERS.append(bound_secrets)
 OWNERS.update(AGENT_OWNERS)
 extensions.CHECKS.append(check_notices)

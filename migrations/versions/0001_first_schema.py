@@ -77,8 +77,14 @@ def upgrade() -> None:
         sa.Column("action", sa.String(), nullable=False),
         sa.Column("target", sa.String(), nullable=False),
         sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("chain", sa.String(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("mac", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_entries")),
     )
+    with op.batch_alter_table("audit_entries", schema=None) as batch_op:
+        batch_op.create_index("ix_audit_entries_chain", ["chain", "position"], unique=False)
+
     op.create_table(
         "catalog_switches",
         sa.Column("revision", sa.Integer(), nullable=False),
@@ -122,8 +128,35 @@ def upgrade() -> None:
     op.create_table(
         "instance_keys",
         sa.Column("id", sa.String(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_instance_keys")),
+    )
+    op.create_table(
+        "log_anchors",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("subject_position", sa.BigInteger(), nullable=False),
+        sa.Column("subject_mac", sa.String(), nullable=False),
+        sa.Column("swept", sa.Boolean(), nullable=False),
+        sa.Column("chain", sa.String(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("mac", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_log_anchors")),
+    )
+    with op.batch_alter_table("log_anchors", schema=None) as batch_op:
+        batch_op.create_index("ix_log_anchors_chain", ["chain", "position"], unique=False)
+        batch_op.create_index("ix_log_anchors_subject", ["subject", "subject_position"], unique=False)
+
+    op.create_table(
+        "log_heads",
+        sa.Column("chain", sa.String(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("mac", sa.String(), nullable=False),
+        sa.Column("seal", sa.String(), nullable=False),
+        sa.Column("checkpoint", sa.JSON(), nullable=True),
+        sa.PrimaryKeyConstraint("chain", name=op.f("pk_log_heads")),
     )
     op.create_table(
         "mcp_servers",
@@ -177,30 +210,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_notice_webhooks")),
         sa.UniqueConstraint("channel", "folded_inbox", name=op.f("uq_notice_webhooks_channel_folded_inbox")),
     )
-    op.create_table(
-        "notices",
-        sa.Column("number", sa.Integer(), nullable=False),
-        sa.Column("pause_id", sa.String(), nullable=True),
-        sa.Column("channel", sa.String(), nullable=False),
-        sa.Column("recipient_id", sa.String(), nullable=False),
-        sa.Column("recipient", sa.String(), nullable=False),
-        sa.Column("text", sa.String(), nullable=False),
-        sa.Column("state", sa.String(), nullable=False),
-        sa.Column("attempts", sa.Integer(), nullable=False),
-        sa.Column("cause", sa.String(), nullable=True),
-        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
-        sa.Column("held_until", sa.DateTime(timezone=True), nullable=True),
-        sa.PrimaryKeyConstraint("number", name=op.f("pk_notices")),
-        sa.UniqueConstraint(
-            "pause_id", "channel", "recipient_id", name=op.f("uq_notices_pause_id_channel_recipient_id")
-        ),
-    )
-    with op.batch_alter_table("notices", schema=None) as batch_op:
-        batch_op.create_index(batch_op.f("ix_notices_created_at"), ["created_at"], unique=False)
-        batch_op.create_index(batch_op.f("ix_notices_due_at"), ["due_at"], unique=False)
-        batch_op.create_index(batch_op.f("ix_notices_held_until"), ["held_until"], unique=False)
-
     op.create_table(
         "presets",
         sa.Column("revision", sa.Integer(), nullable=False),
@@ -324,6 +333,41 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent_key", "user_id", name=op.f("pk_agent_drafts")),
     )
     op.create_table(
+        "agent_duties",
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("pause_cause", sa.String(), nullable=True),
+        sa.Column("changed_by", sa.String(), nullable=True),
+        sa.Column("changed_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("schedule", sa.String(), nullable=True),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("tasks_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("depth", sa.Integer(), nullable=False),
+        sa.Column("problem", sa.JSON(), nullable=True),
+        sa.Column("refused_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_agent_duties_agent_key")),
+        sa.PrimaryKeyConstraint("agent_key", name=op.f("pk_agent_duties")),
+    )
+    with op.batch_alter_table("agent_duties", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_agent_duties_due_at"), ["due_at"], unique=False)
+        batch_op.create_index(
+            "ix_agent_duties_paused",
+            [sa.literal_column("pause_cause")],
+            unique=False,
+            sqlite_where=sa.text("pause_cause IS NOT NULL"),
+            postgresql_where=sa.text("pause_cause IS NOT NULL"),
+        )
+        batch_op.create_index(
+            "ix_agent_duties_refused",
+            [sa.literal_column("refused_at")],
+            unique=False,
+            sqlite_where=sa.text("refused_at IS NOT NULL"),
+            postgresql_where=sa.text("refused_at IS NOT NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_agent_duties_tasks_at"), ["tasks_at"], unique=False)
+
+    op.create_table(
         "agent_files",
         sa.Column("agent_key", sa.Integer(), nullable=False),
         sa.Column("hash", sa.String(), nullable=False),
@@ -386,6 +430,33 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("agent_key", "number", name=op.f("pk_agent_versions")),
     )
     op.create_table(
+        "channel_endpoints",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=True),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("provider", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("document", sa.JSON(), nullable=False),
+        sa.Column("address_by_admin", sa.Boolean(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=True),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=True),
+        sa.Column("paused", sa.Boolean(), nullable=False),
+        sa.Column("account_id", sa.String(), nullable=True),
+        sa.Column("account_name", sa.String(), nullable=True),
+        sa.Column("errand", sa.String(), nullable=True),
+        sa.Column("errand_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("held_until", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_channel_endpoints_agent_key")),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_channel_endpoints")),
+        sa.UniqueConstraint("agent_key", "id", name=op.f("uq_channel_endpoints_agent_key_id")),
+    )
+    with op.batch_alter_table("channel_endpoints", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_channel_endpoints_errand_at"), ["errand_at"], unique=False)
+
+    op.create_table(
         "conversations",
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("user_id", sa.String(), nullable=False),
@@ -402,6 +473,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_conversations")),
     )
     with op.batch_alter_table("conversations", schema=None) as batch_op:
+        batch_op.create_index("ix_conversations_idle", ["agent_key", "updated_at"], unique=False)
         batch_op.create_index("ix_conversations_recent", ["user_id", "agent_key", "last_run"], unique=False)
 
     op.create_table(
@@ -415,6 +487,7 @@ def upgrade() -> None:
         sa.Column("agent_key", sa.Integer(), nullable=True),
         sa.Column("agent_id", sa.String(), nullable=True),
         sa.Column("scope", sa.String(), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("expires_at", sa.DateTime(timezone=True), nullable=True),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_credentials_user_id")),
@@ -598,6 +671,83 @@ def upgrade() -> None:
         sa.UniqueConstraint("caller_id", "name", name=op.f("uq_a2a_context_names_caller_id_name")),
     )
     op.create_table(
+        "channel_link_codes",
+        sa.Column("endpoint_key", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["endpoint_key"],
+            ["channel_endpoints.key"],
+            name=op.f("fk_channel_link_codes_endpoint_key"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name=op.f("fk_channel_link_codes_user_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("endpoint_key", "user_id", name=op.f("pk_channel_link_codes")),
+    )
+    op.create_table(
+        "channel_links",
+        sa.Column("endpoint_key", sa.String(), nullable=False),
+        sa.Column("person_id", sa.String(), nullable=False),
+        sa.Column("person_name", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["endpoint_key"], ["channel_endpoints.key"], name=op.f("fk_channel_links_endpoint_key"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_channel_links_user_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("endpoint_key", "person_id", name=op.f("pk_channel_links")),
+    )
+    op.create_table(
+        "channel_replies",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("endpoint_key", sa.String(), nullable=False),
+        sa.Column("in_reply_to", sa.String(), nullable=False),
+        sa.Column("person_id", sa.String(), nullable=False),
+        sa.Column("room_id", sa.String(), nullable=False),
+        sa.Column("thread", sa.String(), nullable=True),
+        sa.Column("is_direct", sa.Boolean(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=True),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["endpoint_key"],
+            ["channel_endpoints.key"],
+            name=op.f("fk_channel_replies_endpoint_key"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_channel_replies")),
+    )
+    with op.batch_alter_table("channel_replies", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_channel_replies_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_channel_replies_endpoint_key"), ["endpoint_key"], unique=False)
+        batch_op.create_index(
+            "ix_channel_replies_pending",
+            [sa.literal_column("endpoint_key")],
+            unique=False,
+            sqlite_where=sa.text("due_at IS NOT NULL"),
+            postgresql_where=sa.text("due_at IS NOT NULL"),
+        )
+
+    op.create_table(
+        "channel_rooms",
+        sa.Column("endpoint_key", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["endpoint_key"], ["channel_endpoints.key"], name=op.f("fk_channel_rooms_endpoint_key"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("endpoint_key", "id", name=op.f("pk_channel_rooms")),
+    )
+    op.create_table(
         "conversation_states",
         sa.Column("conversation_id", sa.String(), nullable=False),
         sa.Column("agent_key", sa.Integer(), nullable=True),
@@ -612,6 +762,22 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("conversation_id", name=op.f("pk_conversation_states")),
     )
+    op.create_table(
+        "embed_keys",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("origins", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_embed_keys_agent_key")),
+        sa.ForeignKeyConstraint(["id"], ["credentials.id"], name=op.f("fk_embed_keys_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_embed_keys")),
+    )
+    with op.batch_alter_table("embed_keys", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_embed_keys_agent_key"), ["agent_key"], unique=False)
+
     op.create_table(
         "memory_entries",
         sa.Column("revision", sa.Integer(), nullable=False),
@@ -674,6 +840,7 @@ def upgrade() -> None:
         sa.Column("interruptions", sa.Integer(), nullable=False),
         sa.Column("paused_seconds", sa.Float(), nullable=False),
         sa.Column("lease", sa.String(), nullable=True),
+        sa.Column("holder", sa.String(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
@@ -708,10 +875,19 @@ def upgrade() -> None:
         sa.Column("micro_dollars", sa.BigInteger(), nullable=True),
         sa.Column("seconds", sa.Float(), nullable=True),
         sa.ForeignKeyConstraint(
+            ["conversation_id"],
+            ["conversations.id"],
+            name=op.f("fk_suite_results_conversation_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
             ["suite_run_id"], ["suite_runs.id"], name=op.f("fk_suite_results_suite_run_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("suite_run_id", "position", name=op.f("pk_suite_results")),
     )
+    with op.batch_alter_table("suite_results", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_suite_results_conversation_id"), ["conversation_id"], unique=False)
+
     op.create_table(
         "verifier_tries",
         sa.Column("conversation_id", sa.String(), nullable=False),
@@ -725,6 +901,46 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("conversation_id", "verifier", name=op.f("pk_verifier_tries")),
     )
+    op.create_table(
+        "channel_messages",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("endpoint_key", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("person_id", sa.String(), nullable=False),
+        sa.Column("person_name", sa.String(), nullable=False),
+        sa.Column("room_id", sa.String(), nullable=False),
+        sa.Column("thread", sa.String(), nullable=True),
+        sa.Column("is_direct", sa.Boolean(), nullable=False),
+        sa.Column("owner_id", sa.String(), nullable=True),
+        sa.Column("is_shared", sa.Boolean(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=True),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("told_of", sa.String(), nullable=True),
+        sa.Column("asked_input", sa.Boolean(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=True),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["endpoint_key"],
+            ["channel_endpoints.key"],
+            name=op.f("fk_channel_messages_endpoint_key"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_channel_messages_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_channel_messages")),
+        sa.UniqueConstraint("endpoint_key", "id", name=op.f("uq_channel_messages_endpoint_key_id")),
+    )
+    with op.batch_alter_table("channel_messages", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_channel_messages_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(
+            "ix_channel_messages_open",
+            [sa.literal_column("owner_id")],
+            unique=False,
+            sqlite_where=sa.text("outcome IS NULL"),
+            postgresql_where=sa.text("outcome IS NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_channel_messages_run_id"), ["run_id"], unique=False)
+
     op.create_table(
         "chat_bookmarks",
         sa.Column("run_id", sa.String(), nullable=False),
@@ -783,6 +999,9 @@ def upgrade() -> None:
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("data", sa.JSON(), nullable=False),
         sa.Column("label", sa.JSON(), nullable=True),
+        sa.Column("position", sa.Integer(), nullable=True),
+        sa.Column("mac", sa.String(), nullable=True),
+        sa.Column("run_hash", sa.String(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_run_events_run_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "sequence", name=op.f("pk_run_events")),
@@ -820,20 +1039,116 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_run_steps_run_id"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "key", name=op.f("pk_run_steps")),
     )
+    op.create_table(
+        "run_text_uses",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["hash"], ["run_texts.hash"], name=op.f("fk_run_text_uses_hash")),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_run_text_uses_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "hash", name=op.f("pk_run_text_uses")),
+    )
+    with op.batch_alter_table("run_text_uses", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_run_text_uses_hash"), ["hash"], unique=False)
+
+    op.create_table(
+        "tasks",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("assigned_by", sa.String(), nullable=False),
+        sa.Column("assigner_key", sa.Integer(), nullable=True),
+        sa.Column("depth", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("cancelled_at", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_tasks_agent_key")),
+        sa.ForeignKeyConstraint(["assigner_key"], ["agents.key"], name=op.f("fk_tasks_assigner_key")),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_tasks_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_tasks")),
+        sa.UniqueConstraint("id", name=op.f("uq_tasks_id")),
+    )
+    with op.batch_alter_table("tasks", schema=None) as batch_op:
+        batch_op.create_index("ix_tasks_agent", ["agent_key", "number"], unique=False)
+        batch_op.create_index("ix_tasks_assigner", ["assigner_key", "number"], unique=False)
+        batch_op.create_index(
+            "ix_tasks_queued",
+            [sa.literal_column("agent_key")],
+            unique=False,
+            sqlite_where=sa.text("run_id IS NULL AND cancelled_at IS NULL"),
+            postgresql_where=sa.text("run_id IS NULL AND cancelled_at IS NULL"),
+        )
+        batch_op.create_index(batch_op.f("ix_tasks_run_id"), ["run_id"], unique=False)
+
+    op.create_table(
+        "visitors",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("key_id", sa.String(), nullable=True),
+        sa.Column("origin", sa.String(), nullable=True),
+        sa.Column("conversation_id", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_visitors_agent_key")),
+        sa.ForeignKeyConstraint(["key_id"], ["embed_keys.id"], name=op.f("fk_visitors_key_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_visitors")),
+        sa.UniqueConstraint("hash", name=op.f("uq_visitors_hash")),
+    )
+    with op.batch_alter_table("visitors", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_visitors_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_visitors_key_id"), ["key_id"], unique=False)
+
+    op.create_table(
+        "notices",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("pause_id", sa.String(), nullable=True),
+        sa.Column("channel", sa.String(), nullable=False),
+        sa.Column("recipient_id", sa.String(), nullable=False),
+        sa.Column("recipient", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("held_until", sa.DateTime(timezone=True), nullable=True),
+        sa.ForeignKeyConstraint(["pause_id"], ["pauses.id"], name=op.f("fk_notices_pause_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_notices")),
+        sa.UniqueConstraint(
+            "pause_id", "channel", "recipient_id", name=op.f("uq_notices_pause_id_channel_recipient_id")
+        ),
+    )
+    with op.batch_alter_table("notices", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_notices_created_at"), ["created_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_notices_due_at"), ["due_at"], unique=False)
+        batch_op.create_index(batch_op.f("ix_notices_held_until"), ["held_until"], unique=False)
 
 
 def downgrade() -> None:
     for table in (
+        "notices",
+        "visitors",
+        "tasks",
+        "run_text_uses",
         "run_steps",
         "run_extractions",
         "run_events",
         "pauses",
         "chat_bookmarks",
+        "channel_messages",
         "verifier_tries",
         "suite_results",
         "runs",
         "memory_entries",
+        "embed_keys",
         "conversation_states",
+        "channel_rooms",
+        "channel_replies",
+        "channel_links",
+        "channel_link_codes",
         "a2a_context_names",
         "suites",
         "suite_runs",
@@ -848,12 +1163,14 @@ def downgrade() -> None:
         "mcp_sign_ins",
         "credentials",
         "conversations",
+        "channel_endpoints",
         "agent_versions",
         "agent_terms",
         "agent_spending",
         "agent_revisions",
         "agent_grants",
         "agent_files",
+        "agent_duties",
         "agent_drafts",
         "users",
         "spent_tokens",
@@ -867,11 +1184,12 @@ def downgrade() -> None:
         "program_sources",
         "processes",
         "presets",
-        "notices",
         "notice_webhooks",
         "model_downloads",
         "memory_spaces",
         "mcp_servers",
+        "log_heads",
+        "log_anchors",
         "instance_keys",
         "idempotency_keys",
         "generations",

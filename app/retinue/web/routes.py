@@ -43,8 +43,8 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
-    work,
     widget,
+    work,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
