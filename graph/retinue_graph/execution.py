@@ -28,7 +28,7 @@ def _read(schema: GraphQLSchema, query: str, rules: Any) -> tuple[DocumentNode, 
     return document, validate(schema, document, rules)
 
 
-_remembered = lru_cache(256)(_read)
+_remembered: Callable[..., tuple[DocumentNode, list[GraphQLError]]] = lru_cache(256)(_read)
 
 
 class Reading(SchemaExtension):
@@ -71,7 +71,7 @@ def _readers(kind: GraphQLObjectType) -> dict[str, Callable[[Any], Any]]:
 class Executor(StrawberryGraphQLCoreExecutionContext):
     """When a short cut fails, the long way meets the same fault and reports it."""
 
-    def execute_field(self, parent_type: Any, source: Any, details: Any, *rest: Any) -> Any:  # type: ignore[override]
+    def execute_field(self, parent_type: Any, source: Any, details: Any, *rest: Any) -> Any:
         if read := _readers(parent_type).get(details[0].node.name.value):
             with suppress(Exception):
                 return read(source)
