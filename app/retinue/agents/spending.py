@@ -1,6 +1,6 @@
 """What an agent has spent this month, and the ceilings that it is held to."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -52,6 +52,10 @@ class Gauge:
     def is_full(self) -> bool:
         return self.used >= self.ceiling
 
+    @property
+    def is_near(self) -> bool:
+        return WARN_PERCENT <= self.percent < 100
+
     def worded(self, amount: int) -> str:
         return dollars(Amount(0, amount).cost) if self.path == "budget.monthly_cost" else f"{amount:,} tokens"
 
@@ -60,6 +64,7 @@ class Gauge:
 class Standing:
     """An agent's month so far."""
 
+    agent_key: int
     agent_id: str
     month: date  # Its first day.
     spent: Amount
@@ -68,6 +73,10 @@ class Standing:
     @property
     def resets_at(self) -> datetime:
         return datetime.combine((self.month + timedelta(days=31)).replace(day=1), time(), UTC)
+
+    @property
+    def days(self) -> list[date]:
+        return [self.month + timedelta(days=number) for number in range((self.resets_at.date() - self.month).days)]
 
     def gauges(self, more: Amount = NOTHING) -> Iterator[Gauge]:
         used = self.spent + more
@@ -90,7 +99,7 @@ class Standing:
         return [
             self._problem(gauge, f"has used {gauge.percent}% of its monthly ceiling of {gauge.worded(gauge.ceiling)}.")
             for gauge in self.gauges()
-            if WARN_PERCENT <= gauge.percent < 100
+            if gauge.is_near
         ]
 
     def _problem(self, gauge: Gauge, predicate: str) -> Problem:
@@ -118,7 +127,7 @@ def standings(session: Session, agent_keys: Collection[int]) -> dict[int, Standi
     month = clock.now().date().replace(day=1)
     rows = session.run(_STANDINGS, keys=list(agent_keys), month=month) if agent_keys else ()
     return {
-        key: Standing(agent_id, month, Amount(int(tokens), int(cost)), Budget.model_validate(budget or {}))
+        key: Standing(key, agent_id, month, Amount(int(tokens), int(cost)), Budget.model_validate(budget or {}))
         for key, agent_id, budget, tokens, cost in rows
     }
 
@@ -128,3 +137,15 @@ def add_spending(session: Session, agent_key: int, amount: Amount) -> None:
     sums = {name: insert.table.c[name] + insert.excluded[name] for name in ("tokens", "micro_dollars")}
     upsert = insert.on_conflict_do_update(index_elements=["agent_key", "day"], set_=sums)
     session.run(upsert, agent_key=agent_key, day=clock.now().date(), **vars(amount))
+
+
+def daily_spending(session: Session, wanted: Sequence[Standing]) -> list[dict[date, Amount]]:
+    """For each, every day from the first of its month to today."""
+    own = col(SpendRow.agent_key).in_([standing.agent_key for standing in wanted])
+    rows = session.run(select(SpendRow).where(own, col(SpendRow.day) >= min(standing.month for standing in wanted)))
+    found = {(row.agent_key, row.day): Amount(row.tokens, row.micro_dollars) for row in rows}
+    today = clock.now().date()
+    return [
+        {day: found.get((standing.agent_key, day), NOTHING) for day in standing.days if day <= today}
+        for standing in wanted
+    ]

@@ -1,12 +1,38 @@
-"""The monthly ceilings, kept across processes."""
+"""The monthly ceilings, kept across processes.
 
+A request reserves the most that it may cost, and settles for what it did. It begins only while what is spent and
+reserved is below each ceiling, and otherwise waits. So only the last request to begin can pass a ceiling.
+"""
+
+import asyncio
 import math
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, nullcontext
+from datetime import timedelta
+from functools import partial
+from typing import Protocol
+from weakref import WeakValueDictionary
+
+from sqlalchemy import delete, select, update
+from sqlmodel import col
 
 from retinue.agents.heads import SavedAgent
-from retinue.agents.spending import Amount, Standing, add_spending, standings
+from retinue.agents.spending import NOTHING, Amount, Standing, add_spending, standings
 from retinue.core import clock
-from retinue.core.db import Session
-from retinue.core.problems import Problem, TryLater
+from retinue.core.db import Database, Session
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, Problem, TryLater, refusal
+from retinue.resolver.models import ResolvedModel
+from retinue.resolver.snapshot import Snapshot
+from retinue.resolver.spending import unpriced
+from retinue.runtime.ledger_tables import Reservation
+from retinue.runtime.presence import repeating
+
+LAPSE = timedelta(seconds=30)
+RENEW_SECONDS = 5
+POLL_SECONDS = 0.1
+
+_QUEUES: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
 
 class CeilingReached(TryLater):
@@ -16,19 +42,94 @@ class CeilingReached(TryLater):
         super().__init__(standing.reached[0], math.ceil((standing.resets_at - clock.now()).total_seconds()))
 
 
+class Metered(Protocol):
+    """A request to a model."""
+
+    model: ResolvedModel
+    used: Amount
+
+    @property
+    def most(self) -> Amount: ...
+
+
 def exhausted(session: Session, agent: SavedAgent) -> Problem | None:
     """The monthly ceiling that the agent is at now, if any."""
-    return next(
-        (problem for standing in standings(session, [agent.key]).values() for problem in standing.reached), None
-    )
-
-
-def require_room(session: Session, agent_keys: list[int]) -> None:
-    for standing in standings(session, agent_keys).values():
-        if standing.reached:
-            raise CeilingReached(standing)
+    return next((found for standing in standings(session, [agent.key]).values() for found in standing.reached), None)
 
 
 def charge(session: Session, agent_key: int, tokens: int, micro_dollars: int | None) -> None:
     """For usage that is reported afterwards, and so can't be refused."""
     add_spending(session, agent_key, Amount(max(tokens, 0), max(micro_dollars or 0, 0)))
+
+
+def payers(snapshot: Snapshot) -> list[int]:
+    """A run counts against its own agent and each one above it, so that delegating escapes no ceiling."""
+    return sorted({authority.agent_key for authority in snapshot.authorities if authority.agent_key})
+
+
+def require_room(session: Session, agent_keys: Collection[int], model: ResolvedModel | None) -> dict[int, Standing]:
+    """Returns those of the agents that have a ceiling."""
+    limited = {key: standing for key, standing in standings(session, agent_keys).items() if standing.budget.has_ceiling}
+    for standing in limited.values():
+        if standing.reached:
+            raise CeilingReached(standing)
+        if standing.budget.monthly_cost and (cause := unpriced(model, f'"{standing.agent_id}"')):
+            raise refusal(Code.NOT_READY, cause, "budget.monthly_cost")
+    return limited
+
+
+@asynccontextmanager
+async def spending(database: Database, snapshot: Snapshot, request: Metered) -> AsyncIterator[None]:
+    """What the request has used is settled however it ends."""
+    request_id, keys, model = new_id("request"), payers(snapshot), request.model
+    limited = bool(keys and await database.read(require_room, keys, model))
+    try:
+        if limited:
+            await _reserve_in_turn(database, request_id, keys, request)
+        async with repeating(RENEW_SECONDS, partial(database.write, _renew, request_id)) if limited else nullcontext():
+            yield
+    finally:
+        if keys and (limited or request.used != NOTHING):
+            await asyncio.shield(database.write(_settle, request_id if limited else None, keys, request.used))
+
+
+async def _reserve_in_turn(database: Database, request_id: str, keys: list[int], request: Metered) -> None:
+    """A process's requests queue up, and the first polls, since those in its way may be another process's."""
+    async with _QUEUES.setdefault((asyncio.get_running_loop(), database, *keys), asyncio.Lock()):
+        has_room = True
+        while not (has_room and await database.write(_reserve, request_id, keys, request.model, request.most)):
+            await asyncio.sleep(POLL_SECONDS)
+            has_room = await database.read(_has_room, keys, request.model)
+
+
+def _has_room(session: Session, keys: list[int], model: ResolvedModel) -> bool:
+    # Reservations are read first: a request that settles in between is then counted twice, rather than not at all.
+    reserved = dict.fromkeys(keys, NOTHING)
+    held = select(Reservation).where(col(Reservation.agent_key).in_(keys), col(Reservation.expires_at) > clock.now())
+    for row in session.run(held):
+        reserved[row.agent_key] += Amount(row.tokens, row.micro_dollars)
+    limited = require_room(session, keys, model)
+    return not any(gauge.is_full for key, standing in limited.items() for gauge in standing.gauges(reserved[key]))
+
+
+def _reserve(session: Session, request_id: str, keys: list[int], model: ResolvedModel, most: Amount) -> bool:
+    for key in keys:
+        session.take_turns(f"spending {key}")
+    now = clock.now()
+    session.run(delete(Reservation).where(col(Reservation.agent_key).in_(keys), col(Reservation.expires_at) <= now))
+    if not _has_room(session, keys, model):
+        return False
+    session.add_all(Reservation(request_id=request_id, agent_key=k, expires_at=now + LAPSE, **vars(most)) for k in keys)
+    return True
+
+
+def _renew(session: Session, request_id: str) -> None:
+    own = update(Reservation).where(col(Reservation.request_id) == request_id)
+    session.run(own.values(expires_at=clock.now() + LAPSE))
+
+
+def _settle(session: Session, request_id: str | None, keys: list[int], used: Amount) -> None:
+    if request_id:
+        session.run(delete(Reservation).where(col(Reservation.request_id) == request_id))
+    for key in keys if used != NOTHING else ():
+        add_spending(session, key, used)

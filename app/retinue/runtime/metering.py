@@ -1,45 +1,79 @@
-"""Tokens and cost of one answer."""
+"""Tokens and cost of one answer: what it came to, and the most that it could."""
 
+import json
+from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
+from pydantic_ai.models import ModelRequestParameters
 
+from retinue.agents.spending import NOTHING, Amount
 from retinue.catalog.providers.profiles import list_cost
 from retinue.resolver.models import ResolvedModel
 from retinue.runtime.events import Message
 
 CHARACTERS_PER_TOKEN = 4
+RESERVED_OUTPUT = 32_000
+_FRAMING = 1_000  # Tokens that a provider adds to a request, such as its own words about tools.
 _MICRO = Decimal("0.000001")
 
 
-def metered(model: ResolvedModel, instructions: str, sent: list[ModelMessage], response: ModelResponse) -> Message:
-    usage = response.usage
-    input_tokens, output_tokens = usage.input_tokens, usage.output_tokens
-    estimated = not (input_tokens or output_tokens)
-    if estimated:
-        # A budget must also hold on a server that reports no usage.
-        input_tokens = _estimate(sent) + len(instructions) // CHARACTERS_PER_TOKEN
-        output_tokens = _estimate([response])
+@dataclass
+class Meter:
+    """For one request."""
+
+    model: ResolvedModel
+    sent: list[ModelMessage]
+    parameters: ModelRequestParameters
+    used: Amount = NOTHING
+
+    @cached_property
+    def most(self) -> Amount:
+        """No token is shorter than a byte."""
+        sent = len(ModelMessagesTypeAdapter.dump_json(self.sent)) + len(_preamble(self.parameters).encode()) + _FRAMING
+        received = min(RESERVED_OUTPUT, self.model.info.context_window or RESERVED_OUTPUT)
+        return _amount(sent + received, _cost(self.model, sent, received))
+
+    def read(self, response: ModelResponse, broken_off: bool = False) -> Message:
+        usage = response.usage
+        sent, received = usage.input_tokens, usage.output_tokens
+        estimated = not (sent or received)
+        if estimated or broken_off:
+            # A budget must also hold on a server that reports no usage, and most report it only at the end.
+            sent = sent or _estimate(self.sent) + len(_preamble(self.parameters)) // CHARACTERS_PER_TOKEN
+            received = max(received, _estimate([response]))
+        cached = {"cache_read_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
+        cost = _cost(self.model, sent, received, **cached)
+        self.used = _amount(sent + received, cost)
+        return Message(
+            text=response.text or "",
+            partial=response.finish_reason in ("length", "content_filter"),
+            input_tokens=sent,
+            output_tokens=received,
+            estimated=estimated,
+            cost=cost,
+        )
+
+
+def _amount(tokens: int, cost: Decimal | None) -> Amount:
+    return Amount(tokens, int((cost or 0) * 10**6))
+
+
+def _cost(model: ResolvedModel, input_tokens: int, output_tokens: int, **cached: int) -> Decimal | None:
     info, cost = model.info, None
     if info.list_price:
-        cost = list_cost(
-            model.kind,
-            info.id,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            cache_read_tokens=usage.cache_read_tokens,
-            cache_write_tokens=usage.cache_write_tokens,
-        )
+        cost = list_cost(model.kind, info.id, input_tokens=input_tokens, output_tokens=output_tokens, **cached)
     if cost is None and info.input_price is not None and info.output_price is not None:
         cost = (input_tokens * info.input_price + output_tokens * info.output_price) * _MICRO
-    return Message(
-        text=response.text or "",
-        partial=response.finish_reason in ("length", "content_filter"),
-        input_tokens=input_tokens,
-        output_tokens=output_tokens,
-        estimated=estimated,
-        cost=None if cost is None else cost.quantize(_MICRO),
-    )
+    return None if cost is None else cost.quantize(_MICRO)
+
+
+def _preamble(parameters: ModelRequestParameters) -> str:
+    """What is sent besides the messages."""
+    tools = [*parameters.function_tools, *parameters.output_tools]
+    described = (json.dumps([tool.name, tool.description, tool.parameters_json_schema]) for tool in tools)
+    return "".join([*(part.content for part in parameters.instruction_parts or ()), *described])
 
 
 def _estimate(messages: list[ModelMessage]) -> int:

@@ -37,7 +37,8 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt, Host
 from retinue.runtime.events import Message, TextDelta
-from retinue.runtime.metering import metered
+from retinue.runtime.ledger import spending
+from retinue.runtime.metering import Meter
 from retinue.runtime.transcript import said
 
 RETRY_WAITS = (0.5, 2.0)
@@ -59,8 +60,7 @@ async def answer_round(
         return _RESPONSE.validate_python(attempt.steps[key])
     attempt.check_tokens(1)
     await attempt.check_key()
-    response = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
-    message = metered(attempt.snapshot.model, attempt.instructions, messages, response)
+    response, message = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
     if attempt.screen and (screened := attempt.screen(message.text)) != message.text:
         message = message.model_copy(update={"text": "" if response.tool_calls else screened})
     attempt.tokens += message.input_tokens + message.output_tokens
@@ -72,11 +72,11 @@ async def answer_round(
 async def ask_aside(
     host: Host, snapshot: Snapshot, instructions: str, text: str, model: ResolvedModel | None = None
 ) -> Message:
-    """A request of Retinue's own, by default to the run's model. The caller stores and charges the answer."""
+    """A request of Retinue's own, by default to the run's model. The caller adds the answer to its run."""
     messages: list[ModelMessage] = [said(text)]
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(instructions)])
-    response = await _ask(host, snapshot, model, messages, parameters, None)
-    return metered(model or snapshot.model, instructions, messages, response)
+    _, message = await _ask(host, snapshot, model, messages, parameters, None)
+    return message
 
 
 def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
@@ -94,58 +94,63 @@ async def _ask(
     messages: list[ModelMessage],
     parameters: ModelRequestParameters,
     attempt: Attempt | None,
-) -> ModelResponse:
-    """With an attempt, the answer and the retries show in its run."""
+) -> tuple[ModelResponse, Message]:
+    """Every request passes here, and so through the ledger. With an attempt, answer and retries show in its run."""
     model, waits = other or snapshot.model, iter(RETRY_WAITS)
     settings = effort_settings(model.kind, None if other else snapshot.agent_config.thinking_effort)
     while True:
-        endpoint = await host.database.read(_current_endpoint, model)
-        client = await host.clients.model(endpoint, model.info)
-        try:
-            return await _stream(client, settings, messages, parameters, attempt)
-        except (Refused, journal.Superseded):
-            raise
-        except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
-            reason = storable(scrub(f"{model} failed: {_cause(error)}", [endpoint.key])[:1000])
-            if isinstance(error, ModelContextWindowExceededError):
-                raise Overflow(Problem(Code.LIMIT_EXCEEDED, reason)) from None
-            wait = next(waits, None) if _may_pass(error) else None
-            if wait is None:
-                raise refusal(Code.UNAVAILABLE, reason) from None
-            asked = error.retry_after if isinstance(error, ModelAPIError) else None
+        meter = Meter(model, messages, parameters)
+        async with spending(host.database, snapshot, meter):
+            endpoint = await host.database.read(_current_endpoint, model)
+            client = await host.clients.model(endpoint, model.info)
+            try:
+                return await _stream(client, settings, meter, attempt)
+            except (Refused, journal.Superseded):
+                raise
+            except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
+                reason = storable(scrub(f"{model} failed: {_cause(error)}", [endpoint.key])[:1000])
+                if isinstance(error, ModelContextWindowExceededError):
+                    raise Overflow(Problem(Code.LIMIT_EXCEEDED, reason)) from None
+                wait = next(waits, None) if _may_pass(error) else None
+                if wait is None:
+                    raise refusal(Code.UNAVAILABLE, reason) from None
+                asked = error.retry_after if isinstance(error, ModelAPIError) else None
         if attempt:
             await attempt.write(journal.note_retry, reason)
         await asyncio.sleep(min(asked or wait, MAX_RETRY_AFTER))
 
 
 async def _stream(
-    client: Model,
-    settings: ModelSettings | None,
-    messages: list[ModelMessage],
-    parameters: ModelRequestParameters,
-    attempt: Attempt | None,
-) -> ModelResponse:
+    client: Model, settings: ModelSettings | None, meter: Meter, attempt: Attempt | None
+) -> tuple[ModelResponse, Message]:
     request = model_request_stream(
-        client, messages, model_settings=settings, model_request_parameters=parameters, instrument=False
+        client, meter.sent, model_settings=settings, model_request_parameters=meter.parameters, instrument=False
     )
-    async with _deltas(attempt) as pending, request as stream:
-        pieces = 0
-        async for event in stream:
-            if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
-                pending.append(event.part.content)
-            elif attempt and isinstance(event, PartDeltaEvent):
-                # Usage comes only at the end, but each piece is at least one token.
-                pieces += 1
-                attempt.check_tokens(pieces)
-                if isinstance(event.delta, TextPartDelta):
-                    pending.append(event.delta.content_delta)
-        response = stream.get()
-    if not (response.provider_details or {}).get("finish_reason") and not response.usage.total_tokens:
-        raise ConnectionError("the stream ended before the answer did")
+    stream = None
+    try:
+        async with _deltas(attempt) as pending, request as stream:
+            pieces = 0
+            async for event in stream:
+                if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                    pending.append(event.part.content)
+                elif attempt and isinstance(event, PartDeltaEvent):
+                    # Usage comes only at the end, but each piece is at least one token.
+                    pieces += 1
+                    attempt.check_tokens(pieces)
+                    if isinstance(event.delta, TextPartDelta):
+                        pending.append(event.delta.content_delta)
+            response = stream.get()
+        if not (response.provider_details or {}).get("finish_reason") and not response.usage.total_tokens:
+            raise ConnectionError("the stream ended before the answer did")
+    except BaseException as error:
+        # A provider bills what it has begun on, so cancelling must not be a way round a ceiling.
+        if stream or isinstance(error, asyncio.CancelledError):
+            meter.read(stream.get() if stream else ModelResponse([]), broken_off=True)
+        raise
     for part in response.parts:
         if isinstance(part, TextPart):
             part.content = storable(part.content)
-    return response
+    return response, meter.read(response)
 
 
 @asynccontextmanager

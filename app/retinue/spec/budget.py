@@ -55,3 +55,7 @@ class Budget(Section):
     def per_run(self) -> dict[str, int | None]:
         """What an override or a parent may lower. The monthly ceilings belong to the saved agent."""
         return {"rounds": self.rounds, "seconds": self.seconds, "tokens": self.tokens}
+
+    @property
+    def has_ceiling(self) -> bool:
+        return bool(self.monthly_cost or self.monthly_tokens)

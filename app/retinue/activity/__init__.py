@@ -1,0 +1,1 @@
+"""Looking back on runs: finding them, adding them up, and exporting them."""

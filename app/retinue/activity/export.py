@@ -1,0 +1,71 @@
+"""Runs as CSV, in which a spreadsheet takes no one's words for a formula, a number or a date."""
+
+import csv
+import io
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from retinue.activity.figures import seconds_of
+from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of
+from retinue.agents.heads import SavedAgent
+from retinue.core.actor import Actor
+from retinue.core.db import Database, Session
+from retinue.core.paging import MAX_PAGE, Page, Window
+from retinue.runtime.records import cost_of
+from retinue.runtime.tables import Run
+
+COLUMNS = (
+    *("run", "conversation", "parent", "agent", "version", "entry", "started_by", "status", "rating", "started_utc"),
+    *("seconds", "input_tokens", "output_tokens", "child_tokens", "cost_usd", "problem", "message", "answer"),
+)
+MAX_CELL = 32_000  # Excel spills a cell of over 32,767 UTF-16 units into the rows below.
+_BOM = "\ufeff"  # Without it, Excel reads UTF-8 as the machine's own code page.
+_SIGNS = "=+\\-@\uff1d\uff0b\uff0d\uff20"
+_NOT_TEXT = re.compile(rf"[\t\r\n]|\s*[{_SIGNS}]|(?:[\d\s.,:/%$€£()e+-]+|true|false)\Z", re.IGNORECASE)
+# Where the list separator is a semicolon, a spreadsheet cuts there, quoted or not.
+_AFTER_SEMICOLON = re.compile(rf';(?=["\s]{{0,8}}[{_SIGNS}])')
+
+
+@dataclass(frozen=True)
+class CsvPage:
+    text: str
+    page: Page[Run]
+
+
+def csv_page(session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter) -> CsvPage:
+    """The pages, joined, are the file. Newest first."""
+    page, text = find_runs(session, actor, window, agent, wanted), io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    if not window.after:
+        text.write(_BOM)
+        writer.writerow(COLUMNS)
+    writer.writerows(map(_row, page.items, origins_of(session, page.items)))
+    return CsvPage(text.getvalue(), page)
+
+
+async def csv_file(database: Database, actor: Actor, agent: SavedAgent | None, wanted: RunFilter) -> AsyncIterator[str]:
+    """A page at a time, with no transaction open while the reader is waited for."""
+    after = None
+    while True:
+        part = await database.survey(csv_page, actor, Window(MAX_PAGE, after), agent, wanted)
+        yield part.text
+        if not part.page.has_next:
+            return
+        after = part.page.end_cursor
+
+
+def as_text(words: str | None) -> str:
+    words = _AFTER_SEMICOLON.sub(";'", words or "")
+    if len(units := words.encode("utf-16-le")) > 2 * MAX_CELL:
+        words = units[: 2 * MAX_CELL].decode("utf-16-le", errors="ignore") + "…"
+    return f"'{words}" if _NOT_TEXT.match(words) else words
+
+
+def _row(run: Run, origin: RunOrigin) -> list[object]:
+    return [
+        *(run.id, run.conversation_id, run.parent_id, as_text(run.snapshot["agent_id"]), run.version, origin),
+        *(as_text(run.started_by), run.status, run.rating, f"{run.created_at:%Y-%m-%d %H:%M:%S}", seconds_of(run)),
+        *(run.input_tokens, run.output_tokens, run.child_tokens, cost_of(run)),
+        *map(as_text, (run.problem["message"] if run.problem else None, run.message, run.output)),
+    ]

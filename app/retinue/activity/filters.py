@@ -1,0 +1,122 @@
+"""Which runs Activity is about: the same conditions for its list, its figures and its export."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+from sqlalchemy import ColumnElement, exists, or_
+from sqlmodel import col, select
+
+from retinue.agents.heads import SavedAgent
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import Document
+from retinue.core.db import Session
+from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.problems import Code, refusal
+from retinue.core.validation import Value, validate
+from retinue.runtime.feedback import Rating
+from retinue.runtime.tables import Conversation, Run, RunStatus
+
+MAX_TERMS = 16
+_TERM = re.compile(r'"([^"]+)"|([^\s"]+)')
+
+
+class RunOrigin(StrEnum):
+    """How a run came about. USER is the chat, the API, a command or Python."""
+
+    USER = "user"
+    TEST = "test"
+    WIDGET = "widget"
+    A2A = "a2a"
+    OPENAI = "openai"
+    CHANNEL = "channel"
+    HEARTBEAT = "heartbeat"
+    TASK = "task"
+
+
+def _plausible(day: date) -> date:
+    if not 2000 <= day.year <= 2999:
+        raise ValueError("The year must be from 2000 to 2999.")
+    return day
+
+
+Day = Annotated[date, AfterValidator(_plausible)]
+
+
+class RunFilter(Value):
+    """A run must meet all that is given."""
+
+    search: str | None = Field(
+        default=None,
+        max_length=500,
+        description='Words and "quoted phrases" that are all in its message or its answer, in any case. '
+        "The id of a run or a conversation finds that.",
+    )
+    status: RunStatus | None = Field(default=None, description="Where it stands.")
+    version: int | None = Field(
+        default=None, ge=0, le=MAX_INT, description="The version that it ran. 0 is a head, a draft or an inline config."
+    )
+    entry: RunOrigin | None = Field(default=None, description="How it came about.")
+    rating: Rating | None = Field(default=None, description="What a visitor thought of it.")
+    since: Day | None = Field(default=None, description="The first UTC day.")
+    until: Day | None = Field(default=None, description="The last UTC day.")
+
+    @property
+    def terms(self) -> list[str]:
+        found = (phrase or word for phrase, word in _TERM.findall(self.search or ""))
+        return list(dict.fromkeys(term for term in found if term.strip()))
+
+
+def parse_filter(given: Document | None) -> RunFilter:
+    parsed = validate(RunFilter, given or {})
+    if parsed.since and parsed.until and parsed.until < parsed.since:
+        raise refusal(Code.INVALID, "The last day is before the first.", "until")
+    if len(parsed.terms) > MAX_TERMS:
+        raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_TERMS} words. Put a phrase in quotes.", "search")
+    return parsed
+
+
+def pattern_of(term: str) -> str:
+    """Read alike by Python and PostgreSQL. A pattern, since SQLite's LIKE knows the case of ASCII letters only."""
+    return r"\s+".join(map(re.escape, term.split()))
+
+
+def conditions(agent: SavedAgent | None, wanted: RunFilter) -> list[ColumnElement[bool]]:
+    equal: list[tuple[Any, object]] = [
+        (Run.agent_key, agent and agent.key),
+        (Run.status, wanted.status),
+        (Run.rating, wanted.rating),
+    ]
+    found = [column == value for column, value in equal if value]
+    if wanted.version is not None:
+        found.append(col(Run.version) == (wanted.version or None))
+    if wanted.since:
+        found.append(col(Run.created_at) >= datetime.combine(wanted.since, time.min, UTC))
+    if wanted.until:
+        found.append(col(Run.created_at) <= datetime.combine(wanted.until, time.max, UTC))
+    if wanted.entry in (RunOrigin.USER, RunOrigin.TEST):
+        is_test = exists().where(col(Conversation.id) == Run.conversation_id, col(Conversation.is_test))
+        found += [col(Run.entry).is_(None), is_test if wanted.entry is RunOrigin.TEST else ~is_test]
+    elif wanted.entry:
+        found.append(col(Run.entry) == wanted.entry)
+    for term in wanted.terms:
+        said = (col(text).regexp_match(f"(?i){pattern_of(term)}") for text in (Run.message, Run.output))
+        found.append(or_(col(Run.id) == term, col(Run.conversation_id) == term, *said))
+    return found
+
+
+def find_runs(session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter) -> Page[Run]:
+    """Newest first."""
+    actor.require(Permission.READ)
+    query = select(Run).where(Run.number < window.start(MAX_INT)[0], *conditions(agent, wanted))
+    rows = session.exec(query.order_by(col(Run.number).desc()).limit(window.limit)).all()
+    return window.page(rows, lambda run: (run.number,))
+
+
+def origins_of(session: Session, runs: Sequence[Run]) -> list[RunOrigin]:
+    among = col(Conversation.id).in_({run.conversation_id for run in runs})
+    tests = set(session.exec(select(Conversation.id).where(among, col(Conversation.is_test))))
+    return [RunOrigin(run.entry or ("test" if run.conversation_id in tests else "user")) for run in runs]
