@@ -8,8 +8,10 @@ from retinue.agents.saving import create_agent
 from retinue.spec.patch import Patch
 from tests.bench.timing import Connection
 
-SIZES, NOUN = (100, 10_000), "agents"
+SIZES, NOUN = (1_000, 100_000), "agents"
+PROMPT = "".join(random.Random(0).choices(string.ascii_lowercase + " ", k=2048))
 
+_HTMX = {"HX-Request": "true"}
 GET = "query($id: ID!) { agent(id: $id) { id name revision document } }"
 LIST = "query($search: String) { agents(search: $search) { nodes { id name revision updatedAt } } }"
 READINESS = "{ agents { nodes { id name readiness { ready } } } }"
@@ -22,21 +24,20 @@ RUN = """mutation($id: ID!) { startRun(input: {agentId: $id, message: "Hi", wait
 
 def prepare(installation, model_server, size):
     chance = random.Random(1)
-    prompt = "".join(chance.choices(string.ascii_lowercase + " ", k=2048))
     words = ["".join(chance.choices(string.ascii_lowercase, k=8)) for _ in range(size)]
     with installation.database() as database, database.writing() as session:
         actor, fields = (
             wiring.operator(session),
-            Patch.of({"system_prompt": prompt, "description": "Answers questions"}),
+            Patch.of({"system_prompt": PROMPT, "description": "Answers questions"}),
         )
         ids = [create_agent(session, actor, f"{word} helper", fields).id for word in words]
     server = installation.serve()
     server.api.add_provider(model_server, makeDefault=True)
-    connection, revisions = Connection(server), dict.fromkeys(ids, 1)
+    connection, revisions = Connection.to(server), dict.fromkeys(ids, 1)
 
     def save(number):
         agent_id = chance.choice(ids)
-        saved = connection.query(SAVE, id=agent_id, revision=revisions[agent_id], prompt=f"{prompt} {number}")
+        saved = connection.query(SAVE, id=agent_id, revision=revisions[agent_id], prompt=f"{PROMPT} {number}")
         revisions[agent_id] = saved["agent"]["revision"]
 
     def search(word, found):
@@ -53,5 +54,6 @@ def prepare(installation, model_server, size):
         "Search, all match": lambda _: search("helper", 50),
         "Save a revision": save,
         "Editor page": lambda _: connection.get(f"/agents/{chance.choice(ids)}"),
+        "Tab switch": lambda _: connection.request("GET", f"/agents/{chance.choice(ids)}/programs", None, _HTMX),
         "A run with one model request": run,
     }
