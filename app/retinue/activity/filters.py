@@ -80,8 +80,13 @@ def parse_filter(given: Document | None) -> RunFilter:
 
 
 def pattern_of(term: str) -> str:
-    """Read alike by Python and PostgreSQL. A pattern, since SQLite's LIKE knows the case of ASCII letters only."""
-    return r"\s+".join(map(re.escape, term.split()))
+    """Read alike by Python and PostgreSQL. It spells out both cases, since a database may know only ASCII's."""
+
+    def in_any_case(letter: str) -> str:
+        forms = {form for form in (letter, letter.lower(), letter.upper(), letter.upper().lower()) if len(form) == 1}
+        return f"[{''.join(sorted(forms))}]" if len(forms) > 1 else re.escape(letter)
+
+    return r"\s+".join("".join(map(in_any_case, word)) for word in term.split())
 
 
 def conditions(agent: SavedAgent | None, wanted: RunFilter) -> list[ColumnElement[bool]]:
@@ -103,7 +108,7 @@ def conditions(agent: SavedAgent | None, wanted: RunFilter) -> list[ColumnElemen
     elif wanted.entry:
         found.append(col(Run.entry) == wanted.entry)
     for term in wanted.terms:
-        said = (col(text).regexp_match(f"(?i){pattern_of(term)}") for text in (Run.message, Run.output))
+        said = (col(text).regexp_match(pattern_of(term)) for text in (Run.message, Run.output))
         found.append(or_(col(Run.id) == term, col(Run.conversation_id) == term, *said))
     return found
 

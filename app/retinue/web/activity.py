@@ -35,7 +35,7 @@ _ENTRIES = {origin: origin.capitalize() for origin in RunOrigin} | {RunOrigin.A2
 
 def excerpt(text: str, terms: list[str], length: int) -> Markup:
     """The start of the text, or the part with the first of the terms, each of which is marked."""
-    pattern = re.compile(f"({'|'.join(map(pattern_of, terms)) or '(?!)'})", re.IGNORECASE)
+    pattern = re.compile(f"({'|'.join(map(pattern_of, terms)) or '(?!)'})")
     found = pattern.search(text)
     start = found.start() - length // 3 if found and found.end() > length and found.start() > length // 3 else 0
     shown = "…" * bool(start) + text[start : start + length] + "…" * (len(text) > start + length)
