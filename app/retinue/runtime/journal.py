@@ -8,25 +8,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, or_, select, update
+from sqlalchemy import Update, bindparam, delete, func, insert, or_, select, update
 from sqlmodel import col
 
+from retinue.auth.run_tokens import withdraw_from_run
 from retinue.core import clock
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Problem
+from retinue.resolver.snapshot import worker_of
+from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.labels import strictest
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 
-_ADD_EVENT, _ADD_STEP = insert(Event), insert(Step)
+_ADD_STEP = insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
 _DROP_DELTAS = delete(Event).where(_IS_DELTA)
 _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
 _DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
 _UNFINISHED = col(Run.finished_at).is_(None)
 _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
-_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.lease)).where(
+_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.lease), col(Run.holder)).where(
     col(Run.id) == bindparam("run")
 )
 _RELABEL = update(Run).where(col(Run.id) == bindparam("run"), _UNFINISHED)
@@ -40,12 +43,23 @@ _ADVANCE = (
         or_(bindparam("outsider"), col(Run.attempt) == bindparam("writer")),
     )
     .values(last_sequence=Run.last_sequence + bindparam("events"))
-    .returning(col(Run.last_sequence), col(Run.label))
+    .returning(col(Run.last_sequence), col(Run.label), col(Run.conversation_id), col(Run.agent_key))
 )
+_VOUCHING = {
+    kind: _ADVANCE.returning(*(getattr(Run, name) for name in names if name != "agent_key"))
+    for kind, names in VOUCHED.items()
+}
 
 
 class Superseded(Exception):
     """The run has ended or paused, or another process has taken it over."""
+
+
+class Held(Exception):
+    """Only the process that has the run's harness may take it up."""
+
+    def __init__(self, holder: str) -> None:
+        self.holder = holder
 
 
 @dataclass(frozen=True)
@@ -55,18 +69,20 @@ class Claim:
 
 
 def append(session: Session, claim: Claim, /, payload: Payload, key: str | None = None, **run_values: Any) -> None:
-    sequence, label = _advance(session, claim, 1, **run_values)
-    data = payload.model_dump(mode="json")
-    session.run(
-        _ADD_EVENT,
+    run = _advance(session, claim, 1, _VOUCHING.get(payload.kind, _ADVANCE), **run_values)
+    add_event(
+        session,
+        run,
         run_id=claim.run_id,
-        sequence=sequence,
+        sequence=run.last_sequence,
         key=key,
         kind=payload.kind,
-        data=data,
-        label=label,
+        data=payload.model_dump(mode="json"),
+        label=run.label,
         created_at=clock.now(),
     )
+    if isinstance(payload, Finished):  # Nothing that is unsigned may stay.
+        session.run(_DROP_DELTAS, run=claim.run_id)
 
 
 def store_step(
@@ -96,18 +112,19 @@ def hold(session: Session, claim: Claim) -> None:
     _advance(session, claim, 0)
 
 
-def take_up(session: Session, run_id: str, stretch: int) -> Run:
+def take_up(session: Session, run_id: str, stretch: int, holder: str | None = None) -> Run:
     """Begin a new attempt, which shuts out any earlier one."""
     run = session.scalars(_RUN, {"run": run_id}).one()
     session.expunge(run)
     if run.stretch != stretch or run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
         raise Superseded
+    if run.holder != holder:
+        raise Superseded if holder else Held(str(run.holder))
     interrupted = run.status == RunStatus.RUNNING
     run.attempt, run.interruptions = run.attempt + 1, run.interruptions + interrupted
     values = {"attempt": run.attempt, "interruptions": run.interruptions, "status": RunStatus.RUNNING}
     if run.started_at is None:
-        run.started_at, model = clock.now(), run.snapshot["model"]
-        started = Started(model=f"{model['provider']}:{model['info']['id']}")
+        run.started_at, started = clock.now(), Started(model=worker_of(run.snapshot))
         append(session, Claim(run_id), started, "started", started_at=run.started_at, **values)
     else:
         _advance(session, Claim(run_id), 0, **values)
@@ -161,6 +178,8 @@ def finish(
         **values,
     )
     session.run(_DROP_STEPS, run=claim.run_id)
+    if run.holder:
+        withdraw_from_run(session, claim.run_id)
     if run.extracts and status is RunStatus.SUCCEEDED:
         session.insert_new(Extraction(run_id=claim.run_id, process_id=run.lease))
 
@@ -170,17 +189,16 @@ def _wind_up(session: Session, claim: Claim) -> None:
     _advance(session, claim, 0)
     if partial := "".join(data["text"] for data in session.run(_DELTAS, run=claim.run_id).scalars()):
         append(session, claim, Message(text=partial, partial=True))
-        session.run(_DROP_DELTAS, run=claim.run_id)
     for child in session.run(_CHILDREN, run=claim.run_id).scalars().all():
         with suppress(Superseded):
             finish(session, Claim(child), RunStatus.CANCELLED)
     session.run(_CLOSE_PAUSES, run=claim.run_id, closed_at=clock.now(), outcome="cancelled")
 
 
-def _advance(session: Session, claim: Claim, events: int, **values: Any) -> tuple[int, Document | None]:
-    statement = _ADVANCE.values(values) if values else _ADVANCE
+def _advance(session: Session, claim: Claim, events: int, advance: Update = _ADVANCE, /, **values: Any) -> Any:
+    statement = advance.values(values) if values else advance
     fence = {"run": claim.run_id, "outsider": claim.attempt is None, "writer": claim.attempt or 0}
     row = session.run(statement, events=events, **fence).first()
     if row is None:
         raise Superseded
-    return row.last_sequence, row.label
+    return row
