@@ -37,6 +37,7 @@ from retinue_graph.context import Info
 from retinue_graph.duty_types import DutyType
 from retinue_graph.embed_keys import EmbedKeyType
 from retinue_graph.keys import ApiKeyType
+from retinue_graph.spending import SpendingType, standings_of
 from retinue_graph.version_types import ReviewType, VersionType
 
 
@@ -123,10 +124,17 @@ class Agent:
     async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[keys.ApiKey]:
         return await info.context.read(keys.list_keys, agent.id)
 
+<<<<<<< Updated upstream
     @computed("The keys of its widget, oldest first.", list[EmbedKeyType])
     @staticmethod
     async def embed_keys(agent: Parent[SavedAgent], info: Info) -> list[EmbedKey]:
         return await info.context.load(embed_keys_of, agent)
+=======
+    @computed("What it has used this month, and its ceilings. Null once it is deleted.", SpendingType | None)
+    @staticmethod
+    async def spending(agent: Parent[SavedAgent], info: Info) -> object:
+        return await info.context.load(standings_of, agent)
+>>>>>>> Stashed changes
 
     @computed("Whether the head could run now.", ReadinessType)
     @staticmethod

@@ -8,11 +8,13 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
+from retinue.activity.filters import RunOrigin, origins_of
 from retinue.core.paging import Window
 from retinue.core.problems import Problem
 from retinue.flows.inspection import FlowStatus, flow_status
 from retinue.runtime import records
 from retinue.runtime.events import PAYLOADS, Payload, payload_of
+from retinue.runtime.feedback import Rating
 from retinue.runtime.pauses import pauses_of
 from retinue.runtime.pinned import instructions_of, offers_of
 from retinue.runtime.tables import Conversation, Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
@@ -158,6 +160,16 @@ class RunType:
     @staticmethod
     def agent_version(run: Parent[Run]) -> object:
         return run.snapshot["version"]
+
+    @computed("How it came about.", enum_type(RunOrigin))
+    @staticmethod
+    async def entry(run: Parent[Run], info: Info) -> RunOrigin:
+        return await info.context.load(origins_of, run)
+
+    @computed("What a visitor thought of its answer.", enum_type(Rating) | None)
+    @staticmethod
+    def rating(run: Parent[Run]) -> Rating | None:
+        return Rating(run.rating) if run.rating else None
 
     @computed("Why it failed.", ProblemType | None)
     @staticmethod

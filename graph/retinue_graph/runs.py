@@ -5,6 +5,7 @@ from typing import Any
 import strawberry
 from strawberry.scalars import JSON
 
+from retinue.activity.filters import find_runs
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.core.actor import Permission
 from retinue.core.paging import Window
@@ -14,6 +15,7 @@ from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
 from retinue.runtime.options import CallOptions
 from retinue.runtime.tables import Conversation, Event, Pause, Run
 from retinue.spec.context import HistoryMode
+from retinue_graph.activity import RunFilterInput, selected
 from retinue_graph.common import IdInput, Listing, Payload, answering, computed, connection, doc, optional
 from retinue_graph.config import Changes, to_patch
 from retinue_graph.context import Info
@@ -91,9 +93,15 @@ class RunQuery:
 
     @computed("Everyone's runs, newest first.", RunConnection)
     async def runs(
-        self, info: Info, first: int = 50, after: str | None = None, agent_id: strawberry.ID | None = None
+        self,
+        info: Info,
+        first: int = 50,
+        after: str | None = None,
+        agent_id: strawberry.ID | None = None,
+        filter: RunFilterInput | None = None,
     ) -> Listing[Run]:
-        return Listing(await info.context.read(records.list_runs, Window(first, after), await _agent(info, agent_id)))
+        which = await selected(info, agent_id, filter)
+        return Listing(await info.context.database.survey(find_runs, info.context.actor, Window(first, after), *which))
 
     @computed("One conversation.", ConversationType)
     async def conversation(self, info: Info, id: strawberry.ID) -> Conversation:

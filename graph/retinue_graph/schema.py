@@ -11,6 +11,7 @@ from strawberry.schema.config import StrawberryConfig
 from retinue.core.problems import Code, Refused
 from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
+from retinue_graph.activity import ActivityQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.channels import ChannelMutation
@@ -46,6 +47,7 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
+    ActivityQuery,
     DocumentQuery,
     ImportQuery,
     SuiteQuery,

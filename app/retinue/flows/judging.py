@@ -11,6 +11,7 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
 from retinue.runtime import journal
 from retinue.runtime.events import ScopeJudged, ScopeVerdict
+from retinue.runtime.ledger import CeilingReached
 from retinue.runtime.rounds import ask_aside
 from retinue.spec.model import ModelRef
 
@@ -35,6 +36,8 @@ async def in_scope(turn: Turn) -> bool:
         try:
             verdict = _VERDICTS.get((await _ask(turn, key, scope.classifier_model, instructions)).casefold())
             reason = "" if verdict else "The guard answered neither yes nor no."
+        except CeilingReached:
+            raise
         except Refused as refused:
             verdict, reason = None, refused.problems[0].message
         event = ScopeJudged(verdict=verdict or ScopeVerdict.FAILED, reason=reason)

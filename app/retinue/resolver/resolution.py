@@ -10,6 +10,7 @@ from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
 from retinue.agents.revisions import get_revision
+from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
 from retinue.agents.versions import RunTarget, Target, Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
@@ -30,8 +31,12 @@ from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
+<<<<<<< Updated upstream
 from retinue.resolver.tasks import task_tool_names
 from retinue.resolver.voice import check_voice
+=======
+from retinue.resolver.spending import check_prices, check_standing
+>>>>>>> Stashed changes
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
@@ -163,6 +168,7 @@ def assess(
     check_access(access, model, readiness)
     check_adapter(access, readiness)
     check_flow(access, existing_sub_agents(session, [config]) if sub_agents is None else sub_agents, model, readiness)
+    check_prices(config, catalog, model, readiness)
     for check in extensions.CHECKS:
         check(session, config, readiness)
     check_voice(config, catalog, readiness)
@@ -171,13 +177,18 @@ def assess(
 
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """Three queries at most, however many agents there are."""
+    """Four queries at most, however many agents there are."""
     catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
     named = existing_sub_agents(session, (agent.stored.config for agent in agents))
-    return [
+    assessments = [
         assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], None, a.key, named)
         for a in agents
     ]
+    months = standings(session, [a.key for a in agents if a.live_version or a.stored.config.budget.has_ceiling])
+    for agent, found in zip(agents, assessments, strict=True):
+        if agent.key in months:
+            check_standing(months[agent.key], agent.stored.config, found.model, found.readiness)
+    return assessments
 
 
 def assess_head_and_live(

@@ -29,7 +29,7 @@ from retinue.runtime import extensions, history, journal
 from retinue.runtime.adapters.admission import require_enforceable
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
-from retinue.runtime.ledger import require_room
+from retinue.runtime.ledger import payers, require_room
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
@@ -139,7 +139,7 @@ def add_run(
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
-    require_room(session, [agent_key] if agent_key else [])
+    require_room(session, payers(snapshot), resolution.assessment.model)
     offer, now = resolution.assessment.access.offer, clock.now()
     require_enforceable(session, snapshot, response_schema, parent)
     texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
