@@ -31,12 +31,9 @@ from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
-<<<<<<< Updated upstream
+from retinue.resolver.spending import check_prices, check_standing
 from retinue.resolver.tasks import task_tool_names
 from retinue.resolver.voice import check_voice
-=======
-from retinue.resolver.spending import check_prices, check_standing
->>>>>>> Stashed changes
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
