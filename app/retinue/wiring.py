@@ -46,7 +46,8 @@ from retinue.serving.channels.worker import serving_channels
 from retinue.serving.heartbeats.following import ScheduleFollower, check_manager, refuse_terminated, work_footprint
 from retinue.serving.heartbeats.scheduler import scheduling
 from retinue.serving.heartbeats.tools import task_tools
-from retinue.serving.openai import tables  # noqa: F401
+from retinue.serving.a2a import tables as a2a_tables  # noqa: F401
+from retinue.serving.openai import tables as openai_tables  # noqa: F401
 from retinue.serving.widget.keys import widget_footprint
 from retinue.serving.widget.visitors import forgetting_visitors
 
