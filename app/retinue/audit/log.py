@@ -7,12 +7,12 @@ from retinue.audit.chains import chain_of
 from retinue.audit.links import add_link
 from retinue.audit.tables import AuditEntry
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Json
+from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
 
-Owner = Callable[[Session, str], int | None]
-# By the first word of an action: the key of the agent that its target belongs to. `wiring` fills it.
+Owner = Callable[[Session, str, Document], int | None]
+# By the first word of an action: the key of the agent that a target and its details are about. `wiring` fills it.
 OWNERS: dict[str, Owner] = {}
 
 
@@ -22,7 +22,7 @@ def record(session: Session, actor: Actor, action: str, target: str, /, **detail
     add_link(
         session,
         AuditEntry,
-        chain_of(owner(session, target) if owner else None),
+        chain_of(owner(session, target, details) if owner else None),
         user_id=actor.user_id,
         actor=actor.label,
         action=action,

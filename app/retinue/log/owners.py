@@ -20,11 +20,13 @@ def _agent(session: Session, agent_id: str) -> int | None:
 
 
 def _by(query: Executable) -> Owner:
-    return lambda session, target: session.run(query, target=target).scalar()
+    return lambda session, target, _: session.run(query, target=target).scalar()
 
 
 AGENT_OWNERS: dict[str, Owner] = {
-    **dict.fromkeys(("agent", "grant", "api_key", "suite"), _agent),
+    **dict.fromkeys(("agent", "grant", "api_key", "embed_key", "suite"), lambda session, id, _: _agent(session, id)),
+    "channel": lambda session, target, _: _agent(session, target.partition("/")[0]),
+    "task": lambda session, _, details: _agent(session, details["agent"]) if "agent" in details else None,
     "run": _by(select(Run.agent_key).where(Run.id == _TARGET)),
     "pause": _by(select(Run.agent_key).join(Pause, col(Pause.run_id) == Run.id).where(Pause.id == _TARGET)),
     "conversation": _by(select(Conversation.agent_key).where(Conversation.id == _TARGET)),
