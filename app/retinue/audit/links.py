@@ -53,6 +53,7 @@ class Link:
 def add_link(session: Session, table: LinkTable, chain: str, **values: Any) -> None:
     link = Link(table, values | {"chain": chain, "created_at": clock.now()})
     session.info.setdefault(_WAITING, []).append((link, session.get_nested_transaction()))
+    session.before_commit.add(_append_waiting)
 
 
 def anchor(session: Session, chain: str, subject: str, position: int, mac: str, swept: bool = False) -> None:
@@ -75,10 +76,7 @@ def drop_links(session: Session, chain: str, checkpoint: Checkpoint) -> None:
     set_checkpoint(session, chain, checkpoint)
 
 
-@event.listens_for(Session, "before_commit")
 def _append_waiting(session: Session) -> None:
-    if not session.info.get(_WAITING) or session.in_nested_transaction():
-        return
     keyring, links = session.database.keyring, [link for link, _ in session.info.pop(_WAITING)]
     locked = {chain: lock_head(session, chain) for chain in sorted({link.values["chain"] for link in links})}
     heads = dict(locked)
