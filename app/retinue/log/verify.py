@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import String, cast, exists, literal, or_
+from sqlalchemy import String, cast, exists, literal, or_, text
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
@@ -66,7 +66,7 @@ def _verify(database: Database, kept: tuple[int, str] | None) -> Verification:
 def _snapshot(database: Database) -> Iterator[Session]:
     with database.reading() as session:
         if not database.is_sqlite:  # On SQLite every transaction has one.
-            session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+            session.run(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
         yield session
 
 
