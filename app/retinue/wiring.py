@@ -38,10 +38,10 @@ from retinue.runtime.leased import leased
 from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
-from retinue.serving.openai import tables  # noqa: F401
 from retinue.serving.channels.endpoints import forget_all_credentials
 from retinue.serving.channels.lifecycle import channel_footprint
 from retinue.serving.channels.worker import serving_channels
+from retinue.serving.openai import tables  # noqa: F401
 
 AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint, channel_footprint)
 BINDERS.append(bound_secrets)
