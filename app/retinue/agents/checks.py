@@ -6,6 +6,7 @@ from pathlib import Path
 
 from retinue.agents.adapter_checks import check_adapter
 from retinue.agents.credentials import check_credentials
+from retinue.agents.trust import inline_credentials
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.catalog.programs.sandbox import Sandbox, narrowest
 from retinue.core.actor import Actor, Permission
@@ -24,6 +25,7 @@ def check_change(session: Session, actor: Actor, before: AgentConfig | None, aft
     settings, root = session.database.settings, after.workspace.root
     check_credentials(actor, before, after)
     check_adapter(actor, before, after)
+    _check_permissions(actor, before or AgentConfig(), after)
     if root and root != (before and before.workspace.root):
         allowed_folder(settings, root)
     old, new = before.environment if before else Environment(), after.environment
@@ -39,6 +41,17 @@ def allowed_folder(settings: Settings, root: str) -> Path:
     if not _is_within(root, *settings.workspace_roots):
         raise refusal(Code.FORBIDDEN, _outside_roots(root), "workspace.root")
     return Path(root).resolve()
+
+
+def _check_permissions(actor: Actor, before: AgentConfig, after: AgentConfig) -> None:
+    """Anyone who edits may narrow them."""
+    widened = [] if actor.may(Permission.ADMINISTER) else after.permissions.widened_from(before.permissions)
+    text = "Only an admin can widen an agent's permissions."
+    problems = [Problem(Code.FORBIDDEN, text, f"permissions.{name}") for name in widened]
+    if (before.environment.env, before.permissions.trust) != (after.environment.env, after.permissions.trust):
+        problems += [Problem(Code.INVALID, message, path) for path, message in inline_credentials(after)]
+    if problems:
+        raise Refused(*problems)
 
 
 def _folder(settings: Settings, catalog: Catalog, old: Environment, new: Environment) -> _Faults:

@@ -4,14 +4,18 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from retinue.agents.heads import Lock, get_agent
+from retinue.agents.permissions import acting_agent
+from retinue.agents.trust import trust_problems
 from retinue.audit.log import record
 from retinue.auth import credentials
 from retinue.auth.tables import Credential, CredentialKind, KeyScope
-from retinue.catalog.secrets.store import reveal
+from retinue.catalog.current import current_catalog
+from retinue.catalog.secrets.users import reveal_bound
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import Name, Value, validate
+from retinue.spec.environment import SecretRef
 
 
 @dataclass(frozen=True)
@@ -60,16 +64,22 @@ def revoke_key(session: Session, actor: Actor, agent_id: str, name_or_id: str) -
     return key
 
 
-def fetch_secret(session: Session, actor: Actor, alias: str) -> str:
-    """The one way in which a secret's value comes out."""
+def fetch_secret(session: Session, actor: Actor, alias: str, person_id: str | None = None) -> str:
+    """The one way in which a secret's value comes out. `person_id` is who started the run of a run token."""
     if actor.agent_key is None:
         raise refusal(Code.FORBIDDEN, "Only a key with the scope `agent` fetches secrets.")
-    agent = get_agent(session, actor, actor.name)
-    bound = agent.stored.config.environment.secrets.get(alias)
+    agent = acting_agent(session, actor)
+    config = agent.stored.config
+    if config.permissions.is_low_trust and (problems := trust_problems(current_catalog(session), config)):
+        raise Refused(*problems)
+    bound = config.environment.secrets.get(alias)
     if bound is None:
         raise refusal(Code.NOT_FOUND, f'environment.secrets has no alias "{alias}".', "alias")
-    record(session, actor, "secret.fetch", bound.secret, agent=agent.id, alias=alias)
-    return reveal(session, bound.secret, bound.version)
+    if isinstance(bound, SecretRef):
+        record(session, actor, "secret.fetch", bound.secret, agent=agent.id, alias=alias)
+    else:
+        record(session, actor, "user_secret.fetch", bound.user_secret, agent=agent.id, alias=alias, user=person_id)
+    return reveal_bound(session, bound, person_id)
 
 
 def _describe(row: Credential) -> ApiKey:

@@ -25,7 +25,7 @@ from retinue.core.idempotency import once
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import Identifier, Value, validate
-from retinue.spec.config import SCHEMA_VERSION, NamedConfig, parse_config
+from retinue.spec.config import SCHEMA_VERSION, AgentConfig, NamedConfig, parse_config
 from retinue.spec.diff import Comparison, compare, diff
 from retinue.spec.flows.credentials import masked
 from retinue.spec.patch import Patch
@@ -95,9 +95,13 @@ def insert_agent(
     agent_id: str | None,
     note: str | None = None,
     message: str | None = None,
+    allowed: AgentConfig | None = None,
 ) -> int:
-    """`note` says where a config that the actor didn't write is from. `message` is their own label for it."""
-    check_change(session, actor, None, config)
+    """`note` says where a config that the actor didn't write is from. `message` is their own label for it.
+
+    What `allowed` holds is not checked, as if it had been saved before.
+    """
+    check_change(session, actor, allowed, config)
     config = seal_credentials(session, actor, slug(agent_id or config.name), None, config)
     fields, texts = split(config.document())
     files, now = hashes(texts), clock.now()

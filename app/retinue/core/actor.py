@@ -62,6 +62,11 @@ class Actor:
         return self.entry is not None and self.entry.is_public
 
     @property
+    def person_id(self) -> str | None:
+        """The user whose own secrets a run gets, if this actor starts it."""
+        return None if self.entry or self.agent_key else self.user_id
+
+    @property
     def label(self) -> str:
         return f"{self.name} ({self.via})" if self.via else self.name
 

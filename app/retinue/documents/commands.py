@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import Field, JsonValue, StrictBool, StrictInt
 
+from retinue.agents.proposal_decisions import Decided
 from retinue.auth.tables import KeyScope
 from retinue.core.canonical import Document, Json
 from retinue.core.paths import Path, format_path
@@ -19,6 +20,7 @@ SECTIONS = ("secrets", "api_keys", "revisions")
 CREDENTIALS: tuple[Path, ...] = (
     ("secrets", "create", "*", "secret", "value"),
     ("secrets", "rotate", "*", "input", "value"),
+    ("secrets", "proposals", "*", "value"),
 )
 
 
@@ -60,6 +62,7 @@ class SecretCommands(Value):
     create: list[SecretCreation] = Field(default=[], max_length=MAX_COMMANDS)
     rotate: list[SecretRotation] = Field(default=[], max_length=MAX_COMMANDS)
     update: list[SecretUpdate] = Field(default=[], max_length=MAX_COMMANDS)
+    proposals: list[Decided] = Field(default=[], max_length=MAX_COMMANDS)
 
 
 class NewKey(Value):
@@ -101,6 +104,7 @@ class Commands(Value):
         given = {
             "secrets.create": self.secrets.create,
             "secrets.rotate": self.secrets.rotate,
+            "secrets.proposals": self.secrets.proposals,
             "api_keys.create": self.api_keys.create,
             "api_keys.revoke": self.api_keys.revoke,
             "revisions.restore": self.revisions.restore is not None,
@@ -160,6 +164,7 @@ def _repeats(commands: Commands) -> Iterator[Problem]:
         (("secrets", "create"), [name for entry in secrets.create for name in entry.bind.api]),
         (("secrets", "rotate"), [entry.id for entry in secrets.rotate]),
         (("secrets", "update"), [entry.id for entry in secrets.update]),
+        (("secrets", "proposals"), [entry.id for entry in secrets.proposals]),
         (("api_keys", "create"), [entry.name for entry in keys.create]),
         (("api_keys", "revoke"), keys.revoke),
         (("tools", "presets"), [entry.id for entry in commands.tools.presets if entry]),

@@ -55,6 +55,20 @@ class SecretRef(Value):
     version: StrictInt | None = Field(default=None, ge=1, description="By default the newest.")
 
 
+class UserSecretRef(Value):
+    """A secret of the person who starts the run."""
+
+    user_secret: SecretName = Field(description="The name under which each person keeps their own value.")
+
+
+def _is_users(value: object) -> bool:
+    return isinstance(value, UserSecretRef) or (isinstance(value, dict) and "user_secret" in value)
+
+
+def _either_secret(value: object) -> SecretRef | UserSecretRef:
+    return (UserSecretRef if _is_users(value) else SecretRef).model_validate(value)
+
+
 def _text_or_secret(value: object) -> str | SecretRef:
     """Left to itself, Pydantic reports a fault once for each side of the union."""
     if isinstance(value, dict | SecretRef):
@@ -69,6 +83,11 @@ def _text_or_secret(value: object) -> str | SecretRef:
 
 
 Variable = Annotated[str | SecretRef, BeforeValidator(_text_or_secret)]
+EnvValue = Annotated[
+    str | SecretRef | UserSecretRef,
+    BeforeValidator(lambda value: _either_secret(value) if _is_users(value) else _text_or_secret(value)),
+]
+Fetchable = Annotated[SecretRef | UserSecretRef, BeforeValidator(_either_secret)]
 
 
 class Environment(Section):
@@ -86,20 +105,26 @@ class Environment(Section):
         description="Where file and shell Programs work: within the project's folder, if there is a project. "
         "Only an admin can choose one that is under neither that nor RETINUE_WORKSPACE_ROOTS.",
     )
-    env: Annotated[dict[VariableName, Variable], _VARIABLES] = Field(
+    env: Annotated[dict[VariableName, EnvValue], _VARIABLES] = Field(
         default={},
         max_length=MAX_ENTRIES,
         title="Variables",
-        description="For the shell and applications: text, or {secret, version}. Only an admin can change them.",
+        description="For the shell, applications and adapters: text, {secret, version}, or {user_secret} for the own "
+        "secret of whoever starts the run. Only an admin can change them.",
     )
-    secrets: Annotated[dict[VariableName, SecretRef], _SECRETS] = Field(
+    secrets: Annotated[dict[VariableName, Fetchable], _SECRETS] = Field(
         default={},
         max_length=MAX_ENTRIES,
         title="Secrets that it may fetch",
-        description="{secret, version} by alias. A key that acts as the agent can fetch these through the API.",
+        description="{secret, version} or {user_secret} by alias. The agent's key or run token can fetch these.",
     )
 
     def bindings(self) -> dict[tuple[str, str], SecretRef]:
-        """The secrets that it names, by field and key."""
-        variables = {("env", name): ref for name, ref in self.env.items() if isinstance(ref, SecretRef)}
-        return variables | {("secrets", alias): ref for alias, ref in self.secrets.items()}
+        """The catalog's secrets that it names, by field and key."""
+        return {at: value for at, value in self._entries() if isinstance(value, SecretRef)}
+
+    def user_bindings(self) -> dict[tuple[str, str], UserSecretRef]:
+        return {at: value for at, value in self._entries() if isinstance(value, UserSecretRef)}
+
+    def _entries(self) -> list[tuple[tuple[str, str], object]]:
+        return [((field, key), value) for field in ("env", "secrets") for key, value in getattr(self, field).items()]

@@ -1,7 +1,7 @@
 """What an agent may do to the installation, and how far it is trusted."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self
 
 from pydantic import Field, StrictBool
 
@@ -19,9 +19,7 @@ class Flag(StrEnum):
     CREATE_AGENTS = "create_agents"
     CREATE_SKILLS = "create_skills"
     ASSIGN_TASKS = "assign_tasks"
-
-
-CONFIGURING = (Flag.CREATE_AGENTS, Flag.CREATE_SKILLS)
+    PROPOSE_SECRETS = "propose_secrets"
 
 
 class Trust(StrEnum):
@@ -43,10 +41,15 @@ class AgentPermissions(Section):
     assign_tasks: Annotated[StrictBool, _FLAG] = Field(
         default=False, title="Assign tasks", description="It may give tasks to agents, which wakes them."
     )
+    propose_secrets: Annotated[StrictBool, _FLAG] = Field(
+        default=False,
+        title="Propose secrets in runs",
+        description="Its model may ask a person for a secret. Its key and its run tokens may do so without this.",
+    )
     trust: Annotated[Trust, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP)] = Field(
         default=Trust.STANDARD,
         title="Trust",
-        description="`low_trust` runs only in a sandbox, in one of the projects below, and changes no configuration.",
+        description="`low_trust` runs only in a sandbox, in one of the projects below, and has none of these permissions.",
     )
     projects: Annotated[list[Identifier], Editor(Tab.ADVANCED, Control.JSON, _GROUP, rows=2)] = Field(
         default=[],
@@ -61,4 +64,16 @@ class AgentPermissions(Section):
         return self.trust is Trust.LOW_TRUST
 
     def allows(self, flag: Flag) -> bool:
-        return bool(getattr(self, flag)) and not (self.is_low_trust and flag in CONFIGURING)
+        return bool(getattr(self, flag)) and not self.is_low_trust
+
+    def keeps_within(self, other: Self) -> bool:
+        """Whether it may use no project that the other may not."""
+        if not (other.projects or other.is_low_trust):
+            return True
+        return bool(self.projects or self.is_low_trust) and {*self.projects} <= {*other.projects}
+
+    def widened_from(self, old: Self) -> list[str]:
+        """The fields that allow more than they did."""
+        wider = {flag.value: getattr(self, flag) > getattr(old, flag) for flag in Flag}
+        wider |= {"trust": old.is_low_trust > self.is_low_trust, "projects": not self.keeps_within(old)}
+        return [name for name, is_wider in wider.items() if is_wider]

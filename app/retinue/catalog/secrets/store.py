@@ -3,12 +3,12 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import delete
+from sqlalchemy import delete, update
 from sqlmodel import col, select
 
 from retinue.audit.log import record
 from retinue.catalog.changes import GENERATION, begin_change
-from retinue.catalog.secrets.tables import Secret, SecretVersion
+from retinue.catalog.secrets.tables import Secret, SecretProposal, SecretVersion, UserSecret
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import Cached
@@ -82,7 +82,8 @@ def delete_secret(session: Session, actor: Actor, name: str, expected_revision: 
 
 def delete_all_secrets(session: Session, actor: Actor) -> int:
     begin_change(session, actor)
-    return session.run(delete(Secret)).rowcount
+    session.run(update(SecretProposal).values(sealed=None))
+    return session.run(delete(Secret)).rowcount + session.run(delete(UserSecret)).rowcount
 
 
 def reveal(session: Session, name: str, version: int | None = None) -> str:
@@ -106,8 +107,9 @@ def scrub(text: str, values: Iterable[str | None]) -> str:
 
 
 def _all_values(session: Session) -> list[str]:
-    rows = session.exec(select(SecretVersion))
-    values = (session.database.keyring.open(row.sealed, _place(row.name, row.version)).strip() for row in rows)
+    sealed = [(row.sealed, _place(row.name, row.version)) for row in session.exec(select(SecretVersion))]
+    sealed += [(row.sealed, row.place) for row in session.exec(select(UserSecret))]
+    values = (session.database.keyring.open(*held).strip() for held in sealed)
     return [form for value in values if len(value) >= MIN_SCRUBBED for form in {value, json.dumps(value)[1:-1]}]
 
 
@@ -115,7 +117,7 @@ _VALUES = Cached(GENERATION, _all_values)
 
 
 def scrub_all(session: Session, text: str) -> str:
-    """Remove every secret of the installation from what a tool has returned."""
+    """Remove every secret of the installation and of its users from what a tool has returned."""
     return scrub(text, _VALUES(session))
 
 

@@ -87,6 +87,9 @@ class Fields:
         self._asked[self._key(keys)] = found
         return found
 
+    def unasked(self) -> list[str]:
+        return [key for key in self.data if key not in self._asked]
+
     def dropped(self) -> list[str]:
         return list(self._unasked())
 

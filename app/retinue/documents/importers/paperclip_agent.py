@@ -1,11 +1,10 @@
 """One Paperclip agent, as its YAML editor shows it: `apiVersion: paperclip/v1`."""
 
-from decimal import Decimal
-
-from retinue.core.canonical import Json
 from retinue.core.problems import Code, refusal
 from retinue.documents.importers.claude_code import VOCABULARY
 from retinue.documents.importers.fields import Fields, as_text
+from retinue.documents.importers.paperclip_settings import read_adapter, read_profile, read_runtime
+from retinue.documents.importers.paperclip_tools import read_tools
 from retinue.documents.importers.reading import AgentReading, Reading
 from retinue.spec.access import AccessMode
 
@@ -33,50 +32,24 @@ def read(source: str, root: Fields) -> Reading:
     )
     if any(isinstance(skill, dict) and skill.get("versionId") for skill in spec.items("skills")):
         agent.dropped.append("spec.skills[].versionId")
-    if "tools" in spec:
-        profiles = spec.section("tools").sections("profiles")
-        keys = [
-            profile.text("profileKey") or profile.section("configuration").text("profileKey") for profile in profiles
-        ]
-        agent.tools_mode = AccessMode.SELECTED
-        agent.offer("spec.tools.profiles", "tools.presets", list(filter(None, keys)))
+    presets = read_tools(agent, spec.section("tools")) if "tools" in spec else []
     files = {path: text for path, text in instructions.texts("files").items() if text}
     entry = instructions.text("entryFile") or "AGENTS.md"
     agent.offer("spec.instructions.files", "workspace.files", files)
     if entry in files:
         agent.offer("spec.instructions.entryFile", "instruction_files", [{"path": entry}])
     elif "instructions" in spec:
-        agent.notes.append(f"The document doesn't hold the text of {entry}. Paste it into the instructions.")
+        agent.offer("spec.instructions.entryFile", "instruction_files", [{"path": entry, "required": False}])
+        agent.notes.append(f"The document doesn't hold the text of {entry}. Paste it into that file.")
     instructions.ignore("mode")
-    read_settings(agent, spec, config)
+    agent.offer(instructions.where("rootPath"), "workspace.root", instructions.text("rootPath"))
+    read_profile(agent, spec)
+    read_adapter(agent, spec, "adapterType", config)
+    read_runtime(agent, spec.section("runtimeConfig"))
     agent.dropped += root.dropped()
-    return Reading([agent])
+    return Reading([agent], presets=presets)
 
 
 def skill_name(key: str) -> str:
     """Keys are written owner/library/name too."""
     return key.removesuffix("/SKILL.md").rpartition("/")[2]
-
-
-def read_settings(agent: AgentReading, profile: Fields, config: Fields) -> None:
-    """What a package has too. `config` is the adapter's."""
-    agent.model = config.text("model") or None
-    efforts = ("effort", "modelReasoningEffort", "reasoningEffort")
-    agent.offer(config.where(*efforts), "thinking_effort", config.text(*efforts))
-    agent.offer(config.where("maxTurnsPerRun"), "budget.rounds", config.take("maxTurnsPerRun") or None)
-    agent.offer(config.where("timeoutSec"), "budget.seconds", config.take("timeoutSec") or None)
-    for name, value in Fields(config.take("env"), (*config.path, "env")).data.items():
-        agent.env[name] = _variable(name, value)
-    for key, path in (("role", "profile.role"), ("title", "profile.title"), ("reportsTo", "profile.reports_to")):
-        agent.offer(profile.where(key), path, profile.text(key))
-    agent.offer(profile.where("metadata"), "metadata", profile.take("metadata"))
-    if isinstance(cents := profile.peek("budgetMonthlyCents"), int):
-        profile.ignore("budgetMonthlyCents")
-        agent.offer("budgetMonthlyCents", "budget.monthly_cost", str(Decimal(cents) / 100) if cents else None)
-
-
-def _variable(name: str, value: Json) -> Json:
-    """A reference has an id that means nothing here, so the secret goes by the variable's name."""
-    if isinstance(value, dict):
-        return as_text(value["value"]) if "value" in value else {"secret": name}
-    return as_text(value)

@@ -6,7 +6,8 @@ from posixpath import basename, dirname
 from retinue.core.problems import Code, refusal
 from retinue.documents.importers.claude_code import VOCABULARY
 from retinue.documents.importers.fields import Fields, as_text
-from retinue.documents.importers.paperclip_agent import read_settings, skill_name
+from retinue.documents.importers.paperclip_agent import skill_name
+from retinue.documents.importers.paperclip_settings import read_adapter, read_profile, read_runtime
 from retinue.documents.importers.reading import AgentReading, Reading
 from retinue.spec.access import AccessMode
 
@@ -46,7 +47,10 @@ def read(source: str, head: Fields, body: str, sidecar: Fields, beside: Mapping[
     agent.offer("the files beside it", "workspace.files", dict(beside))
     agent.offer("the files beside it", "instruction_files", [{"path": path} for path in beside])
     own = Fields(sidecar.section("agents").data.get(slug), (".paperclip.yaml",))
-    read_settings(agent, head, own.section("adapter").section("config"))
+    for profile in (head, own):
+        read_profile(agent, profile)
+    read_adapter(agent, own.section("adapter"), "type", own.section("adapter").section("config"))
+    read_runtime(agent, own.section("runtime"))
     variables = own.section("inputs").section("env")
     for name in variables.data:
         variable = variables.section(name)

@@ -16,15 +16,17 @@ from retinue.documents.importing.scope import Scope
 from retinue.documents.importing.selection import selections
 from retinue.memory.entries import MAX_TEXT
 from retinue.spec.access import AccessMode
+from retinue.spec.adapter import AdapterType
 from retinue.spec.calls import CallAction, ToolPermission
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import field_of
 from retinue.spec.memory import SELF, MemoryMode
 from retinue.spec.patch import Leaves, assemble, leaves
+from retinue.spec.permissions import Flag
 
 _MACHINE_PATHS = (("workspace", "root"), ("environment", "cwd"))
 # A wrong value in one of these costs the field. Any other may be a limit on the agent, so it costs the agent.
-_DISPENSABLE = ("thinking_effort", "budget", "context", "profile", "metadata", "environment")
+_DISPENSABLE = ("thinking_effort", "budget", "context", "profile", "metadata", "environment", "adapter", "heartbeat")
 _HAVE_WEB_SEARCH = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
 
 
@@ -49,6 +51,7 @@ def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent
     dropped += ["its memory blocks"] * bool(agent.memories and not memories)
     if memories:
         values.setdefault(("memory", "mode"), "read_only")
+    switched_off = _switch_off(values, dropped)
     config = _checked(scope, values, dropped)
     return PlannedAgent(
         id=agent_id,
@@ -56,7 +59,7 @@ def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent
         source=agent.source,
         format=agent.format,
         dropped=list(dict.fromkeys(dropped)),
-        notes=list(agent.notes),
+        notes=[*agent.notes, *switched_off],
         config=config,
         permissions=_permissions(config),
         memories=list({" ".join(text.casefold().split()): text for text in memories}.values()),  # A space has no twins.
@@ -79,6 +82,21 @@ def _carried(agent: AgentReading, dropped: list[str]) -> Leaves:
             elif value is not None:
                 values[path] = value
     return values
+
+
+def _switch_off(values: Leaves, dropped: list[str]) -> list[str]:
+    """A file grants itself nothing, and starts nothing. Returns what a person may want to switch on."""
+    for flag in Flag:
+        if values.pop(("permissions", flag.value), False):
+            dropped.append(f"permissions.{flag}, which an admin has to grant")
+    notes = []
+    if (kind := values.pop(("adapter", "type"), AdapterType.BUILTIN)) != AdapterType.BUILTIN:
+        notes.append(
+            f"It arrives on the built-in loop, with adapter.config kept. An admin can set adapter.type to {kind}."
+        )
+    if values.pop(("heartbeat", "enabled"), False):
+        notes.append("Its heartbeat arrives switched off, with its schedule kept.")
+    return notes
 
 
 def _described(scope: Scope, model: str | None) -> tuple[ProviderKind | None, ModelInfo | None]:

@@ -10,6 +10,7 @@ from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importing.credentials import is_credential
 from retinue.documents.importing.plan import MappingOutcome
 from retinue.documents.importing.scope import Scope
+from retinue.spec.flows.credentials import PLACES
 
 # "*" stands for every key or item.
 _EXPECTED = tuple(f"tests.cases.*.steps.*.expect.{name}.*" for name in ("agents_called", "agents_not_called"))
@@ -17,7 +18,7 @@ _AGENTS = ("routes.*.agent", "routes.*.loop.worker", "routes.*.loop.critic", "pr
 _SKILLS = ("skills.allowed.*", "skills.disabled.*")
 _SERVERS = ("mcp.allowed.*", "mcp.disabled.*", "mcp.required.*", "verifiers.*.connector")
 _MODELS = ("scope.classifier_model", "router.model")
-_CREDENTIALS = ("verifiers.*.secret", "routes.*.a2a.auth.token", "routes.*.a2a.auth.client_secret")
+_CREDENTIALS = tuple(".".join(map(str, place)) for place in PLACES)
 _VARIABLES = ("environment.env.*", "environment.secrets.*")
 
 Place = tuple[Json, str | int, tuple[str | int, ...]]  # What holds a value, its key there, and its path.
@@ -82,6 +83,10 @@ def seal(scope: Scope, agent_id: str, document: Document, dropped: list[str]) ->
         if not scope.is_admin:
             del holder[key]
             dropped.append(f"{format_path(path)}, which takes an admin")
+        elif is_variable and is_reference and "user_secret" in value:
+            holder[key] = {
+                "user_secret": _name(agent_id, path)
+            }  # The file's name could be one that people have stored.
         elif is_reference or not is_variable or is_credential(str(key), str(value)):
             written = str(value.get("secret")) if is_reference else _name(agent_id, path)
             chosen = scope.secrets.chosen(written, MappingOutcome.MISSING if is_reference else MappingOutcome.SEALED)
