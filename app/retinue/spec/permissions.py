@@ -49,7 +49,7 @@ class AgentPermissions(Section):
     trust: Annotated[Trust, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP)] = Field(
         default=Trust.STANDARD,
         title="Trust",
-        description="`low_trust` runs only in a sandbox, in one of the projects below, and has none of these permissions.",
+        description="`low_trust` runs only in a sandbox, in an allowed project, and has none of these permissions.",
     )
     projects: Annotated[list[Identifier], Editor(Tab.ADVANCED, Control.JSON, _GROUP, rows=2)] = Field(
         default=[],
