@@ -16,6 +16,7 @@ class SecretType:
     description: str = doc("What it is for.")
     revision: int = doc("Pass it as `expectedRevision`.")
     version: int = doc("From 1. Each rotation adds one.")
+    enabled: bool = doc("While it is off, nothing gets its value.")
     updated_at: datetime = doc("When the newest version was stored.")
     used_by = used_by_field(CatalogKind.SECRET, lambda secret: secret.name)
 
@@ -41,9 +42,10 @@ class RotateSecretInput(AtRevisionInput):
     value: str = doc("It is sealed, and never shown again.")
 
 
-@strawberry.input(description="A change to what is said about a secret.")
+@strawberry.input(description="A change to a secret, other than to its value. What is left out stays.")
 class UpdateSecretInput(AtRevisionInput):
-    description: str = doc("What it is for.")
+    description: str | None = optional("What it is for.")
+    enabled: bool | None = optional("While it is off, nothing gets its value, even in runs that are under way.")
 
 
 @strawberry.type
@@ -71,9 +73,11 @@ class SecretMutation:
 
     @answering
     async def update_secret(self, info: Info, input: UpdateSecretInput) -> SecretPayload:
-        """Describe a secret. Its value stays."""
+        """Describe a secret, or switch it on or off. Its value stays."""
         return SecretPayload(
-            secret=await info.context.write(store.describe_secret, input.id, input.expected_revision, input.description)
+            secret=await info.context.write(
+                store.describe_secret, input.id, input.expected_revision, input.description, input.enabled
+            )
         )
 
     @answering

@@ -7,10 +7,12 @@ from retinue.agents import making
 from retinue.agents.heads import get_agent
 from retinue.core.actor import Entry, as_agent, entering
 from retinue.core.problems import Refused
+from retinue.documents.kinds import KINDS
 from retinue.resolver.resolution import Selection
 from retinue.runtime.accept import RunRequest, accept_run
 from retinue.runtime.attempt import load_attempt
 from retinue.runtime.permission_tools import permission_tools
+from retinue.runtime.records import run_by_id
 from retinue.web.routes import ROUTES
 from retinue.wiring import operator
 from retinue_graph.schema import schema
@@ -18,6 +20,7 @@ from tests.support.acting import key_of, proposals, try_create
 from tests.support.client import READINESS, faults, results
 from tests.support.environments import add_profile, add_project, finish_after
 from tests.support.installation import unique
+from tests.support.publishing import publish, publishable
 
 ALL_FLAGS = {"createAgents": True, "createSkills": True, "proposeSecrets": True}
 NEW_AGENT = {"name": "Scout", "description": "Looks.", "system_prompt": "Look."}
@@ -50,7 +53,8 @@ def answered(client, keyword, agent_id):
             ", ".join(form.format(*pair) for pair in needed.items()) for form in ("${}: {}", "{0}: ${0}")
         )
         query = f"{keyword} Q({declared}) {{ it: {name}({passed}) {selection} }}".replace("()", "")
-        body = {"query": query, "variables": {key: sample(kind, agent_id) for key, kind in needed.items()}}
+        variables = {key: sample(kind, agent_id) for key, kind in needed.items()}
+        body = {"query": query, "variables": variables | ({"kind": "Agent"} if name == "document" else {})}
         accept = "text/event-stream" if keyword == "subscription" else "application/json"
         answer = client.http.post("/graphql", json=body, headers={"Accept": accept}).text
         if {*re.findall(r'"code": ?"(\w+)"', answer)} != {"FORBIDDEN"}:
@@ -60,8 +64,9 @@ def answered(client, keyword, agent_id):
 
 def test_an_agent_without_a_permission_is_refused_on_every_route(api, agent):
     key, itself = key_of(api, agent), agent["id"]
-    assert answered(key, "query", itself) == {"agent", "agentSchema", "secretProposals"}
-    assert answered(key, "query", "general") == {"agentSchema", "secretProposals"}
+    for_any_key = {"agentSchema", "documentSchema", "secretProposals"}
+    assert answered(key, "query", itself) == {"agent", "document", *for_any_key}
+    assert answered(key, "query", "general") == for_any_key
     assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret"}
     assert answered(key, "subscription", itself) == set()
 
@@ -74,6 +79,8 @@ def test_an_agent_without_a_permission_is_refused_on_every_route(api, agent):
     }
     assert let_in == {"/healthz", "/login", "/login/{secret}"}
     assert api.agent(itself) == agent
+    others = [kind for kind in KINDS if "errors" not in key.post(f'{{ document(kind: "{kind}", id: "general") }}')]
+    assert others == []
 
     api.update(agent, permissions=ALL_FLAGS)
     assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret", "createAgent", "createSkill"}
@@ -186,7 +193,7 @@ def test_a_model_creates_and_proposes_under_the_same_rules(api, model, model_ser
 
 
 def test_a_run_lends_no_flag_to_its_caller_or_to_the_public(api, shared, model, model_server):
-    maker = api.create(model=model, permissions=ALL_FLAGS)
+    maker = publishable(api, model, permissions=ALL_FLAGS)
     caller = api.create(model=model, tools={"mode": "SELECTED", "allowed": ["delegate"]})
     model_server.reply("", calls=[("delegate", {"agent": maker["id"], "task": "Make a scout."})])
     model_server.reply("", calls=[("create_agent", NEW_AGENT)])
@@ -195,7 +202,7 @@ def test_a_run_lends_no_flag_to_its_caller_or_to_the_public(api, shared, model, 
         "The run that delegated this one does not have permissions.create_agents."
     ]
 
-    api.ok("publishAgent", id=maker["id"], expectedRevision=1)
+    publish(api, maker)
     with shared.database() as database, database.writing() as session:
         offered = []
         for actor in (
@@ -203,7 +210,7 @@ def test_a_run_lends_no_flag_to_its_caller_or_to_the_public(api, shared, model, 
             entering(Entry.WIDGET, "visitor", "Visitor"),
         ):
             run, _ = accept_run(session, actor, RunRequest("Hi", Selection(maker["id"])), None)
-            offered.append([tool.name for tool in permission_tools(load_attempt(session, None, run))])
+            offered.append([tool.name for tool in permission_tools(load_attempt(session, None, run_by_id(session, run.id)))])
         session.rollback()
     assert offered == [["create_agent", "create_skill", "propose_secret"], []]
 

@@ -117,3 +117,21 @@ def test_of_decisions_at_the_same_time_one_counts(api, agent):
     (won,) = (answer["proposal"]["status"] for answer in answers if answer["proposal"])
     assert sorted(map(faults, answers)) == [[], *[[("CONFLICT", "id")]] * 3]
     assert api.agent(agent["id"])["revision"] == (2 if won == "APPROVED" else 1)
+
+
+def test_a_secret_that_is_switched_off_is_given_to_nothing_until_it_is_on_again(api, model):
+    name, value = unique("s"), unique("value")
+    api.ok("createSecret", id=name, value=value, description="Kept")
+    agent = api.create(model=model, environment={"secrets": {"A": {"secret": name}}})
+    key = key_of(api, agent)
+    for secret in (name, f"provider.{model['provider']}"):
+        api.ok("updateSecret", id=secret, expectedRevision=1, enabled=False)
+    assert faults(key.send("fetchSecret", alias="A")) == [("FORBIDDEN", None)]
+    assert [path for _, path in faults(api.agent(agent["id"])["readiness"]["blockers"])] == [
+        "environment.secrets.A",
+        "model",
+    ]
+    text = f"secrets: {{update: [{{id: {name}, input: {{enabled: true}}}}]}}"
+    api.ok("applyDocument", agentId=agent["id"], expectedRevision=1, text=text)
+    assert fetched(key, "A") == value
+    assert {"id": name, "description": "Kept", "enabled": True} in api.query("{ secrets { id description enabled } }")

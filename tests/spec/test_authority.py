@@ -93,9 +93,9 @@ STRONGER = [
 def test_each_way_to_ask_for_more_is_found_at_its_field():
     assert [beyond(changes) for _, changes in STRONGER] == [[path] for path, _ in STRONGER]
     assert beyond({"memory": {"mode": "read_only"}}, {}) == ["memory.mode"]
-    assert beyond({"permissions": {"trust": "standard"}}, {"permissions": {"trust": "low_trust"}}) == [
-        "permissions.trust"
-    ]
+    assert beyond(
+        {"permissions": {"trust": "standard"}}, {"permissions": {"trust": "low_trust", "projects": ["a"]}}
+    ) == ["permissions.trust"]
 
 
 def test_the_same_or_less_is_within():

@@ -73,6 +73,11 @@ class Actor:
     def may(self, permission: Permission) -> bool:
         return permission in self.permissions
 
+    def require_user(self) -> None:
+        """For what everyone may do with their own account."""
+        if self.agent_key:
+            raise refusal(Code.FORBIDDEN, "An agent's key has no account.")
+
     def require(self, permission: Permission) -> None:
         if not self.may(permission):
             if self.agent_key:

@@ -49,13 +49,14 @@ class SecretRotation(Value):
     input: NewValue
 
 
-class NewDescription(Value):
-    description: str
+class SecretChanges(Value):
+    description: str | None = None
+    enabled: StrictBool | None = None
 
 
 class SecretUpdate(Value):
     id: SecretName
-    input: NewDescription
+    input: SecretChanges
 
 
 class SecretCommands(Value):

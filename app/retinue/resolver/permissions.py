@@ -1,14 +1,18 @@
-"""What an agent's trust, its maker and its users' own secrets mean for its readiness."""
+"""What an agent's trust, its maker and its secrets mean for its readiness."""
+
+from collections.abc import Iterator
 
 from retinue.agents.makers import made_by, outgrown
 from retinue.agents.trust import trust_problems
 from retinue.catalog.current import Catalog
+from retinue.catalog.secrets.store import switched_off
 from retinue.core.db import Session
 from retinue.core.globs import Globs
-from retinue.core.paths import format_path
+from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
+from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.permissions import Flag
 
 TOOL_FLAGS = {
@@ -25,12 +29,23 @@ def check_permissions(
     for name in config.permissions.projects:
         if name not in catalog.projects:
             readiness.warn(Code.MISSING_REFERENCE, f'There is no project "{name}".', "permissions.projects")
+    for path, name in _needed_secrets(catalog, config) if catalog.secrets_off else ():
+        if name in catalog.secrets_off:
+            readiness.block(Code.NOT_READY, switched_off(name), format_path(path))
     if agent_key:
         readiness.blockers += outgrown(session, catalog.remember("makers", lambda: made_by(session)), agent_key, config)
     if config.heartbeat.enabled or config.publish.origins or config.publish.a2a.enabled:
         message = "No person starts a heartbeat's run or a visitor's, so those will be refused for want of this secret."
         for at in config.environment.user_bindings():
             readiness.warn(Code.MISSING_REFERENCE, message, format_path(("environment", *at)))
+
+
+def _needed_secrets(catalog: Catalog, config: AgentConfig) -> Iterator[tuple[Path, str]]:
+    yield from ((("environment", *at), ref.secret) for at, ref in config.environment.bindings().items())
+    yield from ((found.path, found.name) for found in references(config, ReferenceKind.SECRET))
+    model = None if config.adapter.is_outside else config.model or catalog.default_model
+    if model and (provider := catalog.providers.get(model.provider)) and provider.secret:
+        yield ("model",), provider.secret
 
 
 def permission_tool_names(config: AgentConfig, calls_tools: bool) -> list[str]:

@@ -46,12 +46,12 @@ class AgentPermissions(Section):
         title="Propose secrets in runs",
         description="Its model may ask a person for a secret. Its key and its run tokens may do so without this.",
     )
-    trust: Annotated[Trust, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP)] = Field(
+    trust: Annotated[Trust, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP, unset="Default (standard)")] = Field(
         default=Trust.STANDARD,
         title="Trust",
         description="`low_trust` runs only in a sandbox, in an allowed project, and has none of these permissions.",
     )
-    projects: Annotated[list[Identifier], Editor(Tab.ADVANCED, Control.JSON, _GROUP, rows=2)] = Field(
+    projects: Annotated[list[Identifier], Editor(Tab.ADVANCED, Control.NAMES, _GROUP, rows=2)] = Field(
         default=[],
         max_length=MAX_ENTRIES,
         title="Allowed projects",

@@ -64,11 +64,22 @@ def rotate_secret(session: Session, actor: Actor, name: str, expected_revision: 
     return secret
 
 
-def describe_secret(session: Session, actor: Actor, name: str, expected_revision: int, description: str) -> Secret:
+def describe_secret(
+    session: Session,
+    actor: Actor,
+    name: str,
+    expected_revision: int,
+    description: str | None,
+    enabled: bool | None = None,
+) -> Secret:
+    """None keeps what is saved."""
     begin_change(session, actor)
     secret = get_secret(session, actor, name)
-    revise(session, secret, expected_revision, **dict(validate(_Described, {"description": description})))
-    record(session, actor, "secret.update", name)
+    described = validate(_Described, {"description": secret.description if description is None else description})
+    revise(
+        session, secret, expected_revision, **dict(described), enabled=secret.enabled if enabled is None else enabled
+    )
+    record(session, actor, "secret.update", name, enabled=secret.enabled)
     return secret
 
 
@@ -88,6 +99,17 @@ def delete_all_secrets(session: Session, actor: Actor) -> int:
 
 def reveal(session: Session, name: str, version: int | None = None) -> str:
     """By default the newest value, for the code that is about to send it where it belongs."""
+    if session.exec(select(Secret.name).where(Secret.name == name, ~col(Secret.enabled))).first():
+        raise refusal(Code.FORBIDDEN, switched_off(name))
+    return stored_value(session, name, version)
+
+
+def switched_off(name: str) -> str:
+    return f'The secret "{name}" is switched off.'
+
+
+def stored_value(session: Session, name: str, version: int | None = None) -> str:
+    """To compare a value with, even while the secret is switched off."""
     newest = select(SecretVersion).where(SecretVersion.name == name).order_by(col(SecretVersion.version).desc())
     row = session.exec(newest.limit(1)).first()
     if row is None:

@@ -13,6 +13,7 @@ class Secret(Revised, table=True):
     name: str = Field(primary_key=True)
     description: str
     version: int = 1
+    enabled: bool = True
     updated_at: datetime
 
 
