@@ -8,8 +8,10 @@ from sqlalchemy.exc import DatabaseError
 
 from retinue.agents.bindings import bound_secrets
 from retinue.agents.drafts import discard_all_drafts
+from retinue.agents.followers import FOLLOWERS
 from retinue.agents.lifecycle import Holder, create_general
-from retinue.audit.log import record
+from retinue.audit.chains import restart_chains
+from retinue.audit.log import OWNERS, record
 from retinue.auth import users
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.programs.syncing import sync_programs, watching_programs
@@ -17,28 +19,52 @@ from retinue.catalog.secrets.binders import BINDERS
 from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
+from retinue.core.instance_key import load_keyring, replace_keyring
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
-from retinue.core.startup import load_keyring, migrate, replace_keyring, startup_lock
+from retinue.core.startup import migrate, startup_lock
 from retinue.flows import identity_tables, state_tables, verifier_tables  # noqa: F401
 from retinue.flows.handoff import check_notices
 from retinue.flows.notices.delivery import delivering
 from retinue.flows.users import route_footprint
+from retinue.log.owners import AGENT_OWNERS
 from retinue.publishing.suites.store import suite_footprint
 from retinue.publishing.suites.tester import Tester, testing
 from retinue.resolver import extensions
+from retinue.retention.sweep import sweeping
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt
+from retinue.runtime.extensions import ADMISSIONS, TOOL_FAMILIES
 from retinue.runtime.feed import Feed
 from retinue.runtime.leased import leased
 from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
+from retinue.serving.channels.endpoints import forget_all_credentials
+from retinue.serving.channels.lifecycle import channel_footprint
+from retinue.serving.channels.worker import serving_channels
+from retinue.serving.heartbeats.following import ScheduleFollower, check_manager, refuse_terminated, work_footprint
+from retinue.serving.heartbeats.scheduler import scheduling
+from retinue.serving.heartbeats.tools import task_tools
 from retinue.serving.openai import tables  # noqa: F401
+from retinue.serving.widget.keys import widget_footprint
+from retinue.serving.widget.visitors import forgetting_visitors
 
-AGENT_HOLDERS: tuple[Holder, ...] = (run_footprint, route_footprint, suite_footprint)
+AGENT_HOLDERS: tuple[Holder, ...] = (
+    run_footprint,
+    route_footprint,
+    suite_footprint,
+    channel_footprint,
+    work_footprint,
+    widget_footprint,
+)
 BINDERS.append(bound_secrets)
+OWNERS.update(AGENT_OWNERS)
 extensions.CHECKS.append(check_notices)
+extensions.CHECKS.append(check_manager)
+FOLLOWERS.append(ScheduleFollower())
+ADMISSIONS.append(refuse_terminated)
+TOOL_FAMILIES.append(task_tools)
 
 
 @dataclass(frozen=True)
@@ -92,9 +118,11 @@ def operator(session: Session) -> Actor:
 def reset_key(settings: Settings) -> tuple[int, int]:
     """Give up what a lost key sealed. Returns how many secrets and drafts that was."""
     with _migrated(settings) as database, database.writing() as session:
-        replace_keyring(session)
+        database.keyring = replace_keyring(session)
+        restart_chains(session)
         actor = operator(session)
         secrets, drafts = delete_all_secrets(session, actor), discard_all_drafts(session, actor)
+        forget_all_credentials(session)
         record(session, actor, "key.reset", "instance", secrets=secrets, drafts=drafts)
     database.close()
     return secrets, drafts
@@ -112,10 +140,14 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
 
     async with (
         watching_programs(database),
+        sweeping(database),
+        forgetting_visitors(database),
         delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,
         durable(runner, url) as launcher,
+        serving_channels(database, runner.feed, launcher),
+        scheduling(database, launcher),
         testing(runner, launcher) as tester,
     ):
         yield Installation(database, runner.feed, launcher, mcp, tester)

@@ -33,6 +33,7 @@ class Session(sqlmodel.Session):
         super().__init__(connection, expire_on_commit=False, join_transaction_mode="control_fully")
         self.database, self._connection = database, connection
         self.bumped: set[str] = set()
+        self.before_commit: set[Callable[[Session], None]] = set()
         self.after_commit: list[Callable[[], object]] = []
 
     def run(self, statement: Executable, /, **parameters: Any) -> "CursorResult[*tuple[Any, ...]]":
@@ -42,11 +43,14 @@ class Session(sqlmodel.Session):
         return self._connection.execute(statement, parameters)
 
     def commit(self) -> None:
+        while self.before_commit:
+            self.before_commit.pop()(self)
         if self.in_transaction():
             super().commit()
         self._connection.commit()
 
     def rollback(self) -> None:
+        self.before_commit.clear()
         super().rollback()
         self._connection.rollback()
 
@@ -69,7 +73,7 @@ def _insert_new(table: type, on_sqlite: bool) -> Executable:
 
 
 class Database:
-    keyring: Keyring  # Set by `core.startup`, once the tables exist.
+    keyring: Keyring  # Set by `wiring`, once the tables exist.
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

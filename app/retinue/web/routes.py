@@ -12,9 +12,11 @@ from retinue.documents.schema import document_schema
 from retinue.spec.config import NamedConfig
 from retinue.web import (
     activity,
+    adapter,
     agents,
     call_rules,
     catalog,
+    channels,
     chat,
     document,
     editor,
@@ -23,10 +25,12 @@ from retinue.web import (
     history,
     imports,
     inbox,
+    log,
     mcp,
     memory,
     models,
     notices,
+    organisation,
     picker,
     presets,
     program_forms,
@@ -39,6 +43,8 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
+    widget,
+    work,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -93,12 +99,17 @@ _MODULES = (
     suites,
     suite_cases,
     agents,
+    channels,
     chat,
     document,
     history,
+    work,
+    organisation,
     activity,
+    adapter,
     files,
     flow,
+    log,
     mcp,
     memory,
     models,
@@ -107,6 +118,7 @@ _MODULES = (
     notices,
     publish,
     settings,
+    widget,
     editor,
 )
 
