@@ -6,6 +6,7 @@ import strawberry
 
 from retinue.agents import keys
 from retinue.auth.tables import KeyScope
+from retinue.runtime import fetching
 from retinue_graph.common import DeletePayload, Payload, answering, doc, optional
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type
@@ -73,5 +74,5 @@ class KeyMutation:
 
     @answering
     async def fetch_secret(self, info: Info, input: FetchSecretInput) -> FetchSecretPayload:
-        """For a key with the scope AGENT: the value of a secret that is bound to its agent. Each fetch is audited."""
-        return FetchSecretPayload(value=await info.context.write(keys.fetch_secret, input.alias))
+        """For an AGENT key or a run token: the value of a secret that is bound to its agent. Each fetch is audited."""
+        return FetchSecretPayload(value=await info.context.write(fetching.fetch_secret, input.alias))

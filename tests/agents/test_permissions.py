@@ -13,11 +13,12 @@ from retinue.runtime.accept import RunRequest, accept_run
 from retinue.runtime.attempt import load_attempt
 from retinue.runtime.permission_tools import permission_tools
 from retinue.runtime.records import run_by_id
+from retinue.serving.routes import PUBLIC_ROUTES
 from retinue.web.routes import ROUTES
 from retinue.wiring import operator
 from retinue_graph.schema import schema
 from tests.support.acting import key_of, proposals, try_create
-from tests.support.client import READINESS, faults, results
+from tests.support.client import READINESS, Client, faults, results
 from tests.support.environments import add_profile, add_project, finish_after
 from tests.support.installation import unique
 from tests.support.publishing import publish, publishable
@@ -62,7 +63,9 @@ def answered(client, keyword, agent_id):
     return found
 
 
-def test_an_agent_without_a_permission_is_refused_on_every_route(api, agent):
+def test_an_agent_without_a_permission_is_refused_on_every_route(api, model):
+    published = publish(api, publishable(api, model, publish={"a2a": {"enabled": True}}))
+    agent = api.agent(published["id"])
     key, itself = key_of(api, agent), agent["id"]
     for_any_key = {"agentSchema", "documentSchema", "secretProposals"}
     assert answered(key, "query", itself) == {"agent", "document", *for_any_key}
@@ -79,11 +82,18 @@ def test_an_agent_without_a_permission_is_refused_on_every_route(api, agent):
     }
     assert let_in == {"/healthz", "/login", "/login/{secret}"}
     assert api.agent(itself) == agent
+    stranger, public = Client(api.url), [(route.path, method) for route in PUBLIC_ROUTES for method in route.methods]
+    for path, method in public:
+        url = re.sub(r"{.*?}", itself, path)
+        answer, to_anyone = (client.http.request(method, url, json={}) for client in (key, stranger))
+        assert (path, answer.status_code) == (path, to_anyone.status_code)
     others = [kind for kind in KINDS if "errors" not in key.post(f'{{ document(kind: "{kind}", id: "general") }}')]
     assert others == []
 
-    api.update(agent, permissions=ALL_FLAGS)
-    assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret", "createAgent", "createSkill"}
+    agent = api.update(agent, permissions={"createSkills": True})
+    assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret", "createSkill"}
+    api.update(agent, permissions={"createSkills": False, "createAgents": True})
+    assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret", "createAgent"}
 
 
 def test_only_an_admin_widens_permissions_and_a_flag_that_is_taken_is_gone_at_once(server, api, agent):
@@ -210,7 +220,9 @@ def test_a_run_lends_no_flag_to_its_caller_or_to_the_public(api, shared, model, 
             entering(Entry.WIDGET, "visitor", "Visitor"),
         ):
             run, _ = accept_run(session, actor, RunRequest("Hi", Selection(maker["id"])), None)
-            offered.append([tool.name for tool in permission_tools(load_attempt(session, None, run_by_id(session, run.id)))])
+            offered.append(
+                [tool.name for tool in permission_tools(load_attempt(session, None, run_by_id(session, run.id)))]
+            )
         session.rollback()
     assert offered == [["create_agent", "create_skill", "propose_secret"], []]
 

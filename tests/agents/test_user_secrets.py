@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from retinue.core.actor import Entry, entering
@@ -7,6 +9,7 @@ from retinue.runtime.accept import RunRequest, accept_run
 from tests.support.acting import key_of
 from tests.support.client import faults
 from tests.support.environments import add_project, shell, with_shell
+from tests.support.harnesses import harnessed
 from tests.support.installation import unique
 
 
@@ -61,3 +64,24 @@ def test_without_a_person_there_is_no_own_secret_and_binding_one_takes_an_admin(
         database.writing() as session,
     ):
         accept_run(session, heartbeat, RunRequest("Hi", Selection(agent["id"])), None)
+
+
+HARNESS = """
+import json, os, urllib.request
+query = 'mutation { fetchSecret(input: {alias: "MINE"}) { value } createAgent(input: {name: "Aide"}) { agent { id } } }'
+headers = {"Authorization": "Bearer " + os.environ["RETINUE_TOKEN"], "Content-Type": "application/json"}
+request = urllib.request.Request(os.environ["RETINUE_URL"] + "/graphql", json.dumps({"query": query}).encode(), headers)
+data = json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))["data"]
+print(data["fetchSecret"]["value"][::-1], os.environ["MINE"], data["createAgent"]["agent"]["id"])
+"""
+
+
+def test_a_run_token_acts_as_the_agent_and_fetches_the_secret_of_who_started_its_run(server, api):
+    name, value, editor = unique("mine"), unique("own"), server.user("editor")
+    bound = {"MINE": {"user_secret": name}}
+    adapter = {"type": "PROCESS", "config": {"command": sys.executable, "args": ["-c", HARNESS]}}
+    agent = harnessed(api, adapter, environment={"env": bound, "secrets": bound}, permissions={"createAgents": True})
+    api.ok("createUserSecret", id=name, value=unique("another"))
+    editor.ok("createUserSecret", id=name, value=value)
+    assert editor.ask(agent)["output"].split() == [value[::-1], "***REDACTED***", f"{agent['id']}-aide"]
+    assert not {"adapter", "environment", "permissions"} & api.agent(f"{agent['id']}-aide")["document"].keys()

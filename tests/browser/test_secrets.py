@@ -36,6 +36,7 @@ def test_proposals_are_decided_in_the_inbox_and_users_keep_secrets_of_their_own(
     field(dialog(page), "Name").fill("GIT_TOKEN")
     field(dialog(page), "Or each user’s own secret").fill(own)
     button(page, "Add to draft").click()
+    expect(dialog(page)).to_be_hidden()
     save(page, 3)
     field(page, "Allowed projects").scroll_into_view_if_needed()
     check(page, "permissions")

@@ -18,7 +18,7 @@ LIFETIMES = {CredentialKind.LINK: timedelta(hours=1), CredentialKind.COOKIE: tim
 
 _HOLDER = (
     select(col(User.id), col(User.name), col(User.role), col(Credential.name), col(Credential.role))
-    .add_columns(col(Credential.agent_key), col(Credential.agent_id), col(Credential.scope))
+    .add_columns(col(Credential.agent_key), col(Credential.agent_id), col(Credential.scope), col(Credential.run_id))
     .join(Credential)
     .where(
         col(Credential.hash) == bindparam("hash"),
@@ -59,9 +59,9 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
     row = session.run(_HOLDER, hash=text_hash(secret), kind=kind, now=clock.now()).first()
     if row is None:
         return None
-    user_id, name, user_role, token_name, token_role, agent_key, agent_id, scope = row
+    user_id, name, user_role, token_name, token_role, agent_key, agent_id, scope, run_id = row
     if agent_key:
-        return as_agent(agent_key, agent_id, f"key {token_name}") if scope == KeyScope.AGENT else None
+        return as_agent(agent_key, agent_id, f"key {token_name}", run_id) if scope == KeyScope.AGENT else None
     role = Role(token_role or user_role)
     permissions = PERMISSIONS[role] & PERMISSIONS[Role(user_role)]
     shown_role = role if permissions == PERMISSIONS[role] else Role(user_role)

@@ -56,6 +56,7 @@ class Actor:
     agent_key: int | None = None  # For an agent, which has no role's permissions, and a `user_id` of no user.
     entry: Entry | None = None
     key_id: str | None = None  # The credential that let it in at that entry.
+    run_id: str | None = None  # For an agent that acts through a run token.
 
     @property
     def is_public(self) -> bool:
@@ -90,6 +91,6 @@ def entering(entry: Entry, caller_id: str, name: str, key_id: str | None = None)
     return Actor(caller_id, name, Role.EDITOR, PERMISSIONS[Role.EDITOR], entry=entry, key_id=key_id)
 
 
-def as_agent(key: int, agent_id: str, via: str) -> Actor:
+def as_agent(key: int, agent_id: str, via: str, run_id: str | None = None) -> Actor:
     """An agent that acts itself. It has no role: its `permissions` section says what it may do."""
-    return Actor(f"agent_{key}", agent_id, Role.VIEWER, frozenset(), via, key)
+    return Actor(f"agent_{key}", agent_id, Role.VIEWER, frozenset(), via, key, run_id=run_id)

@@ -16,7 +16,7 @@ from retinue.spec.config import AgentConfig
 from retinue.spec.fields import FIELDS
 from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.memory import SELF, MemoryMode
-from retinue.spec.patch import Patch, assemble, leaves
+from retinue.spec.patch import Leaves, Patch, assemble, leaves
 from retinue.spec.permissions import Flag
 from retinue.spec.units import length_of
 
@@ -27,7 +27,8 @@ FREE = frozenset(
     """name description thinking_effort system_prompt response_instructions instruction_files workspace.files metadata
     mcp.required memory.required profile.display profile.avatar profile.color profile.role profile.title
     profile.summary profile.reports_to profile.mention_patterns heartbeat.interval heartbeat.cron heartbeat.timezone
-    heartbeat.prompt scope.topics scope.refusal scope.strict state router.kind router.order finish.schema""".split()  # noqa: SIM905
+    context.session_scope context.idle_reset context.daily_reset context.timezone heartbeat.prompt scope.topics
+    scope.refusal scope.strict state router.kind router.order finish.schema""".split()  # noqa: SIM905
 )
 # Only a person sets these: they take an admin, or they reach past the agent's own tools and rules.
 WITHHELD = frozenset(
@@ -197,12 +198,12 @@ def starting_point(maker: AgentConfig) -> Document:
     kept = {path: given[path] for path, field in FIELDS.items() if path in given and field.name not in left_out}
     guarded = _of_the_flow(maker)
     resources = {name: value for name, value in kept.get(("tools", "resources"), {}).items() if name not in guarded}
-    edits = {
+    edits: Leaves = {
         ("tools", "disabled"): list(dict.fromkeys([*maker.tools.disabled, *guarded])),
         ("tools", "resources"): resources,
         ("environment", "env"): _texts(maker),
     }
-    return Patch(dict(edits)).apply(assemble(kept))
+    return Patch(edits).apply(assemble(kept))
 
 
 def excesses(new: AgentConfig, maker: AgentConfig) -> Iterator[tuple[Path, str]]:
