@@ -4,7 +4,7 @@ from typing import Any, Self
 import strawberry
 from strawberry.scalars import JSON
 
-from retinue.agents import drafts, heads, lifecycle, saving
+from retinue.agents import drafts, heads, lifecycle, making, saving
 from retinue.agents.heads import SavedAgent
 from retinue.core.paging import Window
 from retinue.core.paths import parse_path
@@ -139,10 +139,10 @@ class AgentQuery:
 class AgentMutation:
     @answering
     async def create_agent(self, info: Info, input: CreateAgentInput) -> AgentPayload:
-        """Save a new agent as its revision 1."""
+        """Save a new agent as its revision 1. An agent with `create_agents` may, within its own authority."""
         patch = to_patch(input.changes)
         return AgentPayload(
-            agent=await info.context.write(saving.create_agent, input.name, patch, input.id, input.idempotency_key)
+            agent=await info.context.write(making.create_agent, input.name, patch, input.id, input.idempotency_key)
         )
 
     @answering

@@ -28,6 +28,7 @@ from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
 from retinue_graph.projects import ProjectMutation, ProjectQuery
+from retinue_graph.proposals import ProposalMutation, ProposalQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.publishing import PublishingMutation
 from retinue_graph.run_types import BigInt
@@ -37,6 +38,7 @@ from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
 from retinue_graph.suites import SuiteMutation, SuiteQuery
 from retinue_graph.tasks import TaskMutation, TaskQuery
+from retinue_graph.user_secrets import UserSecretMutation, UserSecretQuery
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,8 @@ class Query(
     ProjectQuery,
     AccessQuery,
     SecretQuery,
+    UserSecretQuery,
+    ProposalQuery,
     ProviderQuery,
     RunQuery,
     PreviewQuery,
@@ -93,6 +97,8 @@ class Mutation(
     ProjectMutation,
     AccessMutation,
     SecretMutation,
+    UserSecretMutation,
+    ProposalMutation,
     ProviderMutation,
     RunMutation,
     AgentMutation,

@@ -6,6 +6,7 @@ from typing import Annotated
 import strawberry
 from strawberry import Parent
 
+from retinue.agents import making
 from retinue.catalog.skills import browsing, store, uploads
 from retinue.catalog.skills.archive import unzip
 from retinue.catalog.skills.browsing import ListedFile, ListedVersion
@@ -195,9 +196,9 @@ class SkillQuery:
 class SkillMutation:
     @answering
     async def create_skill(self, info: Info, input: CreateSkillInput) -> SkillPayload:
-        """Write a skill. Editors may, as well as admins."""
+        """Write a skill. Editors may, and an agent with `create_skills`, whose skills are restricted."""
         fields = given(input, "id", "description", "body", "categories")
-        return SkillPayload(skill=await info.context.write(store.create_skill, fields))
+        return SkillPayload(skill=await info.context.write(making.create_skill, fields))
 
     @answering
     async def update_skill(self, info: Info, input: UpdateSkillInput) -> SkillPayload:

@@ -150,7 +150,7 @@ def test_paperclip_packages_and_documents(home):
     assert chief["skills"] == {"mode": "selected", "allowed": ["map-reading", "absent"]}
     assert chief["workspace"]["files"] == {"SOUL.md": "Be calm.\n"}
     assert chief["environment"] == {"env": {"UNITS": "metric"}}
-    assert '[".paperclip.yaml"].adapter.type' in plan.agents[0].dropped
+    assert chief["adapter"] == {"config": {"command": "claude-agent-acp", "dangerouslySkipPermissions": True}}
     assert [skipped.path for skipped in plan.skipped] == ["company/COMPANY.md"]
     assert (builder["model"], builder["tools"]) == ("openai:gpt-5", {"mode": "selected", "presets": ["workshop"]})
     assert builder["instruction_files"] == [{"path": "AGENTS.md"}]

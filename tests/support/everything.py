@@ -78,6 +78,7 @@ def every_field(model, folder):
             "create_agents": True,
             "create_skills": True,
             "assign_tasks": True,
+            "propose_secrets": True,
             "trust": "low_trust",
             "projects": ["orchard"],
         },

@@ -4,7 +4,7 @@ import hmac
 from itertools import chain, count
 
 from retinue.catalog.changes import begin_change
-from retinue.catalog.secrets.store import create_secret, list_secrets, reveal
+from retinue.catalog.secrets.store import create_secret, list_secrets, stored_value
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paths import format_path
@@ -71,4 +71,4 @@ def seal_credentials(
 
 def _holds(session: Session, ref: SecretRef, value: str) -> bool:
     """So that sending the same file again changes nothing."""
-    return ref.version is None and hmac.compare_digest(reveal(session, ref.secret).encode(), value.encode())
+    return ref.version is None and hmac.compare_digest(stored_value(session, ref.secret).encode(), value.encode())

@@ -16,6 +16,7 @@ from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, Revisi
 from retinue.agents.versions import count_versions, live_callers
 from retinue.audit.log import record
 from retinue.auth.credentials import keys_of, withdraw_keys
+from retinue.catalog.secrets.tables import SecretProposal
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import bump
@@ -142,7 +143,7 @@ def delete_agent(
         session.run(statement)
     for follower in FOLLOWERS:
         follower.deleted(session, agent)
-    for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
+    for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow, SecretProposal):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)

@@ -22,6 +22,7 @@ class AgentRow(SQLModel, table=True):
     position: str | None = Field(sa_type=OrderedText)  # Sorts the list. A tombstone has none.
     is_default: bool | None = None  # True or NULL.
     managed: bool = False  # By files.
+    made_by: int | None = Field(default=None, index=True)  # The key of the agent that created it.
     revision: int
     live_version: int | None = None
     schema_version: int

@@ -43,6 +43,7 @@ def create_token(session: Session, actor: Actor, name: str, role: str | None) ->
 
 def list_tokens(session: Session, actor: Actor) -> list[ApiToken]:
     """The actor's own tokens; for an admin, everyone's."""
+    actor.require_user()
     query = select(Credential, User.name).join(User).where(Credential.kind == CredentialKind.TOKEN)
     query = query.where(col(Credential.agent_key).is_(None))
     if not actor.may(Permission.ADMINISTER):

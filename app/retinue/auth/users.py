@@ -48,6 +48,7 @@ def find_by_name(session: Session, name: str) -> User | None:
 
 
 def get_user(session: Session, actor: Actor, user_id: str) -> User:
+    actor.require_user()
     if user_id != actor.user_id:
         actor.require(Permission.ADMINISTER)
     if user := session.get(User, user_id):

@@ -45,6 +45,7 @@ class Catalog:
     servers: dict[str, ServerEntry]
     presets: dict[str, Preset]
     projects: dict[str, Project]
+    secrets_off: frozenset[str] = frozenset()
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -119,6 +120,7 @@ def _load(session: Session) -> Catalog:
         servers=switched(EntryKind.MCP_SERVER, server_entries(session)),
         presets=load_presets(session),
         projects=load_projects(session),
+        secrets_off=frozenset(session.exec(select(Secret.name).where(~col(Secret.enabled)))),
     )
 
 

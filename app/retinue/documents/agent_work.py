@@ -15,6 +15,7 @@ from retinue.documents.commands import Commands, KeyCommands, PresetCommand, Sec
 from retinue.documents.kinds import AGENT, PRESET
 from retinue.documents.kinds.base import Write
 from retinue.documents.outcome import Action, Operation, Receipt
+from retinue.documents.proposals import decide_proposals
 from retinue.documents.work import Work, changed_paths
 from retinue.spec.patch import Leaves
 
@@ -29,7 +30,7 @@ def write_agent(work: Work, change: Write, commands: Commands) -> None:
             with within_path("tools", "presets", index):
                 _define_preset(work, change.id, preset)
     _change_secrets(work, change.id, commands.secrets)
-    work.write(AGENT, _with_bindings(change, commands.secrets))
+    work.write(AGENT, decide_proposals(work, _with_bindings(change, commands.secrets), commands.secrets.proposals))
     _change_keys(work, change.id, commands.api_keys)
     operate(work, change, commands.channel_operations)
 
@@ -92,7 +93,10 @@ def _change_secrets(work: Work, agent_id: str, commands: SecretCommands) -> None
     for index, update in enumerate(commands.update):
         with _command(path := f"secrets.update[{index}]"):
             secret = secrets.get_secret(session, actor, update.id)
-            if secret.description != update.input.description:
+            if (enabled := update.input.enabled) not in (None, secret.enabled):
+                secrets.describe_secret(session, actor, secret.name, secret.revision, None, enabled)
+                _note(work, agent_id, path, f'Switch the secret "{secret.name}" {"on" if enabled else "off"}, for all')
+            if update.input.description not in (None, secret.description):
                 secrets.describe_secret(session, actor, secret.name, secret.revision, update.input.description)
                 _note(work, agent_id, path, f'Describe the secret "{secret.name}"', secret.description)
 

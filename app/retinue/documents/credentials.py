@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from retinue.catalog.secrets.store import reveal
+from retinue.catalog.secrets.store import stored_value
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
@@ -80,6 +80,6 @@ def misplaced_masks(value: Json, kept: Iterable[Path], path: Path = ()) -> Itera
 
 def _holds(session: Session, secret: str, value: str) -> bool:
     try:
-        return reveal(session, secret) in (value, value.strip())
+        return stored_value(session, secret) in (value, value.strip())
     except Refused:
         return False

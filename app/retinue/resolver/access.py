@@ -47,7 +47,7 @@ _REASONS = {
     Exclusion.USED_BY_VERIFIER: "A verifier uses it, so the model may not.",
     Exclusion.SWITCHED_OFF: "It is switched off for everyone.",
     Exclusion.NOT_GRANTED: "It is restricted, and needs an admin's grant.",
-    Exclusion.SECRET_MISSING: "A secret that it needs is missing.",
+    Exclusion.SECRET_MISSING: "A secret that it needs is missing, or switched off.",
     Exclusion.PROJECT_LIMIT: "The project does not allow it.",
     Exclusion.ABOVE_CEILING: "The run that delegated this one may not use it.",
     Exclusion.NO_WORKING_FOLDER: "It needs a working folder, and the agent has none.",
@@ -86,7 +86,8 @@ def revocation(catalog: Catalog, kind: EntryKind, entry: Entry, grants: Grants) 
         return Exclusion.SWITCHED_OFF
     if entry.restricted and (kind, entry.name) not in grants:
         return Exclusion.NOT_GRANTED
-    return None if catalog.secrets.issuperset(entry.secrets) else Exclusion.SECRET_MISSING
+    has_secrets = catalog.secrets.issuperset(entry.secrets) and catalog.secrets_off.isdisjoint(entry.secrets)
+    return None if has_secrets else Exclusion.SECRET_MISSING
 
 
 class Access:

@@ -27,6 +27,7 @@ from retinue.resolver.instructions import InstructionPart, available_files, inst
 from retinue.resolver.memory import check_memory, memory_tool_names
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
+from retinue.resolver.permissions import check_permissions, permission_tool_names
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
@@ -101,7 +102,8 @@ class Assessment:
     @property
     def tool_names(self) -> list[str]:
         for_tasks = task_tool_names(self.access.config, self.access.calls_tools)
-        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks])
+        permitted = permission_tool_names(self.access.config, self.access.calls_tools)
+        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks, *permitted])
 
 
 @dataclass(frozen=True)
@@ -167,6 +169,7 @@ def assess(
         check(session, config, readiness)
     check_voice(config, catalog, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
+    check_permissions(session, catalog, config, agent_key, readiness)
     return Assessment(readiness, model, files, access)
 
 

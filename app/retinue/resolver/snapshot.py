@@ -64,6 +64,7 @@ class Snapshot(Value):
     memory: MemoryGrant
     authorities: list[Authority]  # The root's first, and its own last.
     warnings: list[Problem]
+    person_id: str | None = None  # Who started it, if it uses their own secrets.
 
     @classmethod
     def of(cls, resolution: Resolution, memory: MemoryGrant, shape: Shape, parent: "Snapshot | None") -> Self:

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, String, cast, delete, inspect, literal, select, tuple_
 from sqlmodel import SQLModel, col
 
+from retinue.agents.proposals import erase_expired
 from retinue.agents.retention import GOVERNING, policy_in
 from retinue.agents.tables import AgentRow
 from retinue.audit.chains import AGENT_PREFIX, chain_of
@@ -78,6 +79,7 @@ async def sweep(database: Database) -> Counter[str]:
     ):
         while count := await database.write(_delete_some, table, expired):
             removed[str(table.__tablename__)] += count
+    await database.write(erase_expired)
     await anchor_agents(database, unless_since=now - timedelta(days=1))
     return removed
 

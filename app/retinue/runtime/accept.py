@@ -10,6 +10,7 @@ from sqlmodel import select
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions import RunTarget, Target, get_version
 from retinue.audit.log import record
+from retinue.catalog.secrets.users import require_user_secrets
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, text_hash
@@ -133,6 +134,9 @@ def add_run(
     agent_key = resolution.agent.key if resolution.agent else None
     memory = memory_grant(session, resolution.config.memory, agent_key, Readiness())
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
+    if resolution.config.environment.user_bindings():
+        require_user_secrets(session, actor.person_id, resolution.config.environment)
+        snapshot = snapshot.model_copy(update={"person_id": actor.person_id})
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
     label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)

@@ -21,6 +21,7 @@ class Reach:
     offer: Offer
     grants: Grants
     environment: Environment
+    person_id: str | None = None
 
     @cached_property
     def folder(self) -> Path | None:
@@ -32,7 +33,7 @@ class Reach:
 
     @property
     def surroundings(self) -> Surroundings:
-        return Surroundings(self.offer.scope.current_sandbox(self.catalog), self.environment.env)
+        return Surroundings(self.offer.scope.current_sandbox(self.catalog), self.environment.env, self.person_id)
 
     def has_tool(self, name: str) -> bool:
         return self._why_not_tool(name) is None
@@ -86,5 +87,9 @@ def current_reach(session: Session, snapshot: Snapshot, offer: Offer) -> Reach:
     saved = grants_of(session, [a.agent_key for a in snapshot.authorities if a.agent_key])
     each = (frozenset(a.granted_for_run) | saved.get(a.agent_key or 0, frozenset()) for a in snapshot.authorities)
     return Reach(
-        current_catalog(session), offer, reduce(frozenset.intersection, each), snapshot.agent_config.environment
+        current_catalog(session),
+        offer,
+        reduce(frozenset.intersection, each),
+        snapshot.agent_config.environment,
+        snapshot.person_id,
     )

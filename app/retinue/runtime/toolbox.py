@@ -18,6 +18,7 @@ from retinue.runtime.attempt import Attempt
 from retinue.runtime.calls import call_tool
 from retinue.runtime.memory_tools import memory_tools
 from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
+from retinue.runtime.permission_tools import permission_tools
 from retinue.runtime.reach import Reach, current_reach
 from retinue.runtime.recall import Recall
 from retinue.runtime.shelf import Definition, Shelf
@@ -38,7 +39,11 @@ class Toolbox:
             attempt.offer = replace(attempt.offer, tools=attempt.offer.tools - {tool.name for tool in flow_tools})
         reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
         shelf = Shelf(attempt, reach, await _servers_down(attempt, reach))
-        flow_tools = [*(tool for family in extensions.TOOL_FAMILIES for tool in family(attempt)), *flow_tools]
+        flow_tools = [
+            *(tool for family in extensions.TOOL_FAMILIES for tool in family(attempt)),
+            *permission_tools(attempt),
+            *flow_tools,
+        ]
         return cls(
             attempt, reach, shelf, [*shelf.tools(), *skill_tools(attempt), *memory_tools(attempt, recall), *flow_tools]
         )

@@ -12,7 +12,7 @@ from retinue.core.paths import Path
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value, validate
 from retinue.spec.calls import CallPolicy, Comparator, ToolResource
-from retinue.spec.environment import SecretRef, Variable, VariableName
+from retinue.spec.environment import EnvValue, SecretRef, UserSecretRef, VariableName
 from retinue.web.editor import editor_state, show_editor
 from retinue.web.editor_state import load_state
 from retinue.web.form_values import parse_json
@@ -23,7 +23,7 @@ pages = Pages("/agents/{id}/rules")
 
 class _Variable(Value):
     name: VariableName
-    value: Variable
+    value: EnvValue
 
 
 @pages.get("/{form}")
@@ -79,7 +79,9 @@ async def add_variable(visit: Visit) -> Response:
         raise refusal(Code.INVALID, "Give text or choose a secret, not both.", "value")
     if visit.text("version") and not visit.text("secret"):
         raise refusal(Code.INVALID, "Only a secret has versions.", "version")
-    return await _bind(visit, "env", _secret(visit) if visit.text("secret") else visit.text("value"))
+    return await _bind(
+        visit, "env", _secret(visit) if visit.text("secret") or visit.text("user_secret") else visit.text("value")
+    )
 
 
 @pages.post("/secret")
@@ -88,6 +90,10 @@ async def add_secret(visit: Visit) -> Response:
 
 
 def _secret(visit: Visit) -> Document:
+    if name := visit.text("user_secret").strip():
+        if visit.text("secret") or visit.text("version") or visit.text("value"):
+            raise refusal(Code.INVALID, "A user's own secret stands alone. Clear the other fields.", "user_secret")
+        return validate(UserSecretRef, {"user_secret": name}).model_dump()
     fields = {"secret": visit.text("secret"), "version": visit.number("version") if visit.text("version") else None}
     return validate(SecretRef, fields).model_dump(exclude_defaults=True)
 

@@ -1,5 +1,7 @@
 from starlette.responses import JSONResponse, Response
 
+from retinue.agents.proposal_decisions import pending_proposals
+from retinue.agents.proposals import count_pending
 from retinue.core.actor import Permission
 from retinue.core.paging import Page, Window
 from retinue.runtime import pauses
@@ -20,12 +22,13 @@ async def show(visit: Visit) -> Response:
     stalled: Page[Stall] = Page([], False, None)
     if visit.actor.may(Permission.READ) and not label:
         stalled = await visit.read(stalls, Window(10, visit.text("stalls")))
-    return visit.render("runs/inbox.html", page=page, label=label, labels=labels, stalls=stalled)
+    proposals = [] if label else await visit.read(pending_proposals)
+    return visit.render("runs/inbox.html", proposals=proposals, page=page, label=label, labels=labels, stalls=stalled)
 
 
 @pages.get("/count")
 async def count(visit: Visit) -> Response:
-    waiting = await visit.read(inbox_size)
+    waiting = await visit.read(inbox_size) + await visit.read(count_pending)
     if visit.actor.may(Permission.READ):
         waiting += await visit.read(count_stalls)
     return JSONResponse(waiting)

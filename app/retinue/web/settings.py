@@ -120,12 +120,19 @@ async def create_secret(visit: Visit) -> Response:
 
 @pages.get("/secrets/{name}/{action}")
 async def secret_dialog(visit: Visit) -> Response:
-    if visit.path["action"] not in ("rotate", "delete"):
+    if visit.path["action"] not in ("edit", "rotate", "delete"):
         raise refusal(Code.NOT_FOUND, "There is no such dialog.")
     secret = await visit.read(secrets.get_secret, visit.path["name"])
     return visit.dialog(
         f"settings/dialogs/{visit.path['action']}_secret.html", secret=secret, catalog=await visit.read(read_catalog)
     )
+
+
+@pages.post("/secrets/{name}/edit")
+async def edit_secret(visit: Visit) -> Response:
+    changes = visit.text("description"), bool(visit.text("enabled"))
+    await visit.write(secrets.describe_secret, visit.path["name"], visit.expected_revision, *changes)
+    return visit.redirect("settings", "secrets")
 
 
 @pages.post("/secrets/{name}/rotate")

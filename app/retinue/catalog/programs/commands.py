@@ -7,23 +7,25 @@ from pathlib import Path
 
 from retinue.catalog.programs.processes import Launch, Outcome, basic_variables, run_launch
 from retinue.catalog.programs.sandbox import Sandbox, confined
-from retinue.catalog.secrets.store import reveal, scrub
+from retinue.catalog.secrets.store import scrub
+from retinue.catalog.secrets.users import reveal_bound
 from retinue.core.db import Database, Session
-from retinue.spec.environment import SecretRef
+from retinue.spec.environment import SecretRef, UserSecretRef
 
 
 @dataclass(frozen=True)
 class Surroundings:
     sandbox: Sandbox | None = None
-    env: Mapping[str, str | SecretRef] = field(default_factory=dict)
+    env: Mapping[str, str | SecretRef | UserSecretRef] = field(default_factory=dict)
+    person_id: str | None = None  # Whose own secrets the variables mean.
 
 
 async def variables_of(database: Database, surroundings: Surroundings) -> tuple[dict[str, str], list[str]]:
     """With the secrets among them. They are read now, so a rotation applies."""
 
     def revealed(session: Session) -> dict[str, str]:
-        bound = ((name, ref) for name, ref in surroundings.env.items() if isinstance(ref, SecretRef))
-        return {name: reveal(session, ref.secret, ref.version) for name, ref in bound}
+        bound = ((name, ref) for name, ref in surroundings.env.items() if not isinstance(ref, str))
+        return {name: reveal_bound(session, ref, surroundings.person_id) for name, ref in bound}
 
     secrets = await database.read(revealed)
     variables = {name: text for name, text in surroundings.env.items() if isinstance(text, str)} | secrets

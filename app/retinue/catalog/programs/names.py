@@ -14,6 +14,9 @@ RESERVED = frozenset(
         "finish",
         "assign_task",
         "list_tasks",
+        "create_agent",
+        "create_skill",
+        "propose_secret",
     }
 )
 MAX_NAME = 64
