@@ -30,6 +30,7 @@ from retinue.web import (
     memory,
     models,
     notices,
+    organisation,
     picker,
     presets,
     program_forms,
@@ -42,6 +43,8 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
+    widget,
+    work,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -100,6 +103,8 @@ _MODULES = (
     chat,
     document,
     history,
+    work,
+    organisation,
     activity,
     adapter,
     files,
@@ -113,6 +118,7 @@ _MODULES = (
     notices,
     publish,
     settings,
+    widget,
     editor,
 )
 
