@@ -52,5 +52,11 @@ class Context:
             self._loaders[batch] = DataLoader(lambda keys: self.database.read(batch, keys), cache=False)
         return self._loaders[batch].load(key)
 
+    def load_as_actor(self, batch: Callable[[Session, Actor, Sequence[K]], Sequence[T]], key: K) -> Awaitable[T]:
+        """`load`, for a batch whose answer depends on who asks."""
+        if batch not in self._loaders:
+            self._loaders[batch] = DataLoader(lambda keys: self.read(batch, keys), cache=False)
+        return self._loaders[batch].load(key)
+
 
 Info = strawberry.Info[Context, None]

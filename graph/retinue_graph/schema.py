@@ -19,6 +19,7 @@ from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.duties import DutyMutation, DutyQuery
 from retinue_graph.embed_keys import EmbedKeyMutation
 from retinue_graph.execution import Executor, Reading
+from retinue_graph.groups import GroupMutation, GroupQuery
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
 from retinue_graph.log import LogMutation, LogQuery
@@ -63,6 +64,7 @@ class Query(
     PresetQuery,
     ProjectQuery,
     AccessQuery,
+    GroupQuery,
     SecretQuery,
     ProviderQuery,
     RunQuery,
@@ -94,6 +96,7 @@ class Mutation(
     PresetMutation,
     ProjectMutation,
     AccessMutation,
+    GroupMutation,
     SecretMutation,
     ProviderMutation,
     RunMutation,
