@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("position", ORDERED_TEXT, nullable=True),
         sa.Column("is_default", sa.Boolean(), nullable=True),
         sa.Column("managed", sa.Boolean(), nullable=False),
+        sa.Column("made_by", sa.Integer(), nullable=True),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("live_version", sa.Integer(), nullable=True),
         sa.Column("schema_version", sa.Integer(), nullable=False),
@@ -29,6 +30,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("pk_agents")),
     )
     with op.batch_alter_table("agents", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_agents_made_by"), ["made_by"], unique=False)
         batch_op.create_index("ix_agents_position", ["position", "key"], unique=False)
         batch_op.create_index(
             "uq_agents_default",
@@ -279,12 +281,38 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("hash", name=op.f("pk_run_texts")),
     )
     op.create_table(
+        "secret_proposals",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("agent_id", sa.String(), nullable=False),
+        sa.Column("secret", sa.String(), nullable=False),
+        sa.Column("is_new", sa.Boolean(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=True),
+        sa.Column("variable", sa.String(), nullable=True),
+        sa.Column("alias", sa.String(), nullable=True),
+        sa.Column("reason", sa.String(), nullable=False),
+        sa.Column("proposed_by", sa.String(), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("decision", sa.String(), nullable=True),
+        sa.Column("decision_reason", sa.String(), nullable=True),
+        sa.Column("decided_by", sa.String(), nullable=True),
+        sa.Column("decided_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_secret_proposals")),
+        sa.UniqueConstraint("id", name=op.f("uq_secret_proposals_id")),
+    )
+    with op.batch_alter_table("secret_proposals", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_secret_proposals_agent_key"), ["agent_key"], unique=False)
+
+    op.create_table(
         "secrets",
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("incarnation", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("description", sa.String(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("enabled", sa.Boolean(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_secrets")),
     )
@@ -308,6 +336,16 @@ def upgrade() -> None:
     with op.batch_alter_table("spent_tokens", schema=None) as batch_op:
         batch_op.create_index(batch_op.f("ix_spent_tokens_expires_at"), ["expires_at"], unique=False)
 
+    op.create_table(
+        "user_groups",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("name", ORDERED_TEXT, nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_user_groups")),
+        sa.UniqueConstraint("name", name=op.f("uq_user_groups_name")),
+    )
     op.create_table(
         "users",
         sa.Column("revision", sa.Integer(), nullable=False),
@@ -499,6 +537,20 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_credentials_user_id"), ["user_id"], unique=False)
 
     op.create_table(
+        "group_members",
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("group_id", sa.String(), nullable=False),
+        sa.Column("from_provider", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["group_id"], ["user_groups.id"], name=op.f("fk_group_members_group_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_group_members_user_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("user_id", "group_id", "from_provider", name=op.f("pk_group_members")),
+    )
+    with op.batch_alter_table("group_members", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_group_members_group_id"), ["group_id"], unique=False)
+
+    op.create_table(
         "mcp_sign_ins",
         sa.Column("state_hash", sa.String(), nullable=False),
         sa.Column("server_id", sa.String(), nullable=False),
@@ -609,6 +661,19 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("name", "version", name=op.f("pk_skill_versions")),
     )
     op.create_table(
+        "spending_reservations",
+        sa.Column("request_id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("micro_dollars", sa.BigInteger(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_spending_reservations_agent_key")),
+        sa.PrimaryKeyConstraint("request_id", "agent_key", name=op.f("pk_spending_reservations")),
+    )
+    with op.batch_alter_table("spending_reservations", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_spending_reservations_agent_key"), ["agent_key"], unique=False)
+
+    op.create_table(
         "suite_runs",
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("id", sa.String(), nullable=False),
@@ -655,6 +720,17 @@ def upgrade() -> None:
         sa.Column("updated_by", sa.String(), nullable=False),
         sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_suites_agent_key")),
         sa.PrimaryKeyConstraint("agent_key", name=op.f("pk_suites")),
+    )
+    op.create_table(
+        "user_secrets",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("sealed", sa.String(), nullable=False),
+        sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_user_secrets_user_id")),
+        sa.PrimaryKeyConstraint("user_id", "name", name=op.f("pk_user_secrets")),
     )
     op.create_table(
         "a2a_context_names",
@@ -1150,8 +1226,10 @@ def downgrade() -> None:
         "channel_links",
         "channel_link_codes",
         "a2a_context_names",
+        "user_secrets",
         "suites",
         "suite_runs",
+        "spending_reservations",
         "skill_versions",
         "skill_blobs",
         "secret_versions",
@@ -1161,6 +1239,7 @@ def downgrade() -> None:
         "memory_documents",
         "mcp_tool_lists",
         "mcp_sign_ins",
+        "group_members",
         "credentials",
         "conversations",
         "channel_endpoints",
@@ -1173,9 +1252,11 @@ def downgrade() -> None:
         "agent_duties",
         "agent_drafts",
         "users",
+        "user_groups",
         "spent_tokens",
         "skills",
         "secrets",
+        "secret_proposals",
         "run_texts",
         "rate_uses",
         "push_keys",
