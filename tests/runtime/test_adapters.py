@@ -21,7 +21,16 @@ from retinue.runtime.tables import Pause, Run
 from retinue.wiring import operator
 from tests.support.client import Client, data_of, faults, kinds, results
 from tests.support.environments import add_profile, add_project
-from tests.support.harnesses import ACP, expect_nothing_left, http_service, is_alive, shell, starts, variables
+from tests.support.harnesses import (
+    ACP,
+    expect_nothing_left,
+    harnessed,
+    http_service,
+    is_alive,
+    shell,
+    starts,
+    variables,
+)
 from tests.support.installation import eventually, unique
 from tests.support.publishing import BARE, publish
 
@@ -46,7 +55,7 @@ def env(api):
 
 def working_in(api, folder, adapter, env=None, **changes):
     folder.mkdir(exist_ok=True)
-    return api.create(adapter=adapter, environment={"cwd": str(folder), "env": env or {}}, **changes)
+    return harnessed(api, adapter, environment={"cwd": str(folder), "env": env or {}}, **changes)
 
 
 def leave_one_second(installation, run):
@@ -62,10 +71,11 @@ def test_each_adapter_completes_fails_times_out_and_is_cancelled_leaving_nothing
 ):
     adapter = {"process": shell(), "http": service.adapter, "acp": ACP}[kind]
     folders = [tmp_path / name for name in ("done", "failed", "late", "cancelled")]
+    logged = len(shared.servers[0].output)
 
     def start(folder, message, **changes):
         if kind == "http":
-            return api.start(api.create(adapter=adapter, environment={"env": env}, **changes), message)
+            return api.start(harnessed(api, adapter, environment={"env": env}, **changes), message)
         return api.start(working_in(api, folder, adapter, env, **changes), message)
 
     def posted(run, event):
@@ -107,6 +117,7 @@ def test_each_adapter_completes_fails_times_out_and_is_cancelled_leaving_nothing
         expect_nothing_left(folder)
         assert variables(folder).keys() == GIVEN
         assert variables(folder)["SERVICE_KEY"] == value
+    assert "Traceback" not in shared.servers[0].output[logged:]
 
 
 def test_a_command_gets_instructions_pinned_skills_history_and_extra_keys_as_files(api, tmp_path):
@@ -142,7 +153,7 @@ def test_a_command_runs_in_its_sandbox_in_the_projects_folder(api, tmp_path):
     (tmp_path / "beside").write_text("Not for it")
     script = f'cat "$RETINUE_FILES/instructions.md"; test -e {tmp_path}/beside || echo " Hidden."; cat > task'
     environment = {"project": project, "profile": add_profile(api)}
-    agent = api.create(adapter=shell(script), environment=environment, systemPrompt="Seen.", skills={"mode": "NONE"})
+    agent = harnessed(api, shell(script), environment=environment, systemPrompt="Seen.")
     if faults(agent["readiness"]["blockers"]) == [("UNAVAILABLE", "environment.profile")]:
         pytest.skip("Bubblewrap does not work here")
 
@@ -151,7 +162,7 @@ def test_a_command_runs_in_its_sandbox_in_the_projects_folder(api, tmp_path):
 
 
 def test_output_is_bounded_and_silence_is_an_answer(api):
-    endless, noisy, silent = (api.ask(api.create(adapter=shell(script))) for script in ("yes", "yes >&2", ":"))
+    endless, noisy, silent = (api.ask(harnessed(api, shell(script))) for script in ("yes", "yes >&2", ":"))
 
     assert "1,000,000 characters" in endless["problem"]["message"]
     assert "64 MiB" in noisy["problem"]["message"]
@@ -171,7 +182,7 @@ def test_a_secret_is_taken_out_however_the_stream_is_cut(words, size):
 def test_a_run_token_acts_as_the_agent_until_the_run_ends_and_shows_nowhere(shared, api, env, tmp_path):
     script = 'cat /proc/$$/environ > env; echo "Mine is $RETINUE_TOKEN."; sleep 600'
     environment = {"cwd": str(tmp_path), "secrets": {"LEDGER": env["SERVICE_KEY"]}}
-    agent = api.create(adapter=shell(script), environment=environment)
+    agent = harnessed(api, shell(script), environment=environment)
     run = api.start(agent)
     assert api.until(run, "text_delta")["data"]["text"].strip() == f"Mine is {REDACTED}."
     given = variables(tmp_path)
@@ -188,7 +199,7 @@ def test_a_run_token_acts_as_the_agent_until_the_run_ends_and_shows_nowhere(shar
 def test_a_strangers_run_and_a_delegated_one_get_no_token_and_rules_above_stop_delegation(
     shared, api, model, model_server
 ):
-    agent = publish(api, api.create(adapter=shell('echo "Token: ${RETINUE_TOKEN:+yes}."'), **BARE))
+    agent = publish(api, harnessed(api, shell('echo "Token: ${RETINUE_TOKEN:+yes}."'), **BARE))
     with shared.database() as database, database.writing() as session:
         runs = [
             {"id": accept_run(session, entering(entry, "caller", "A caller"), request, None)[0].id}
@@ -209,7 +220,7 @@ def test_a_strangers_run_and_a_delegated_one_get_no_token_and_rules_above_stop_d
 def test_a_service_is_reached_only_as_the_outbound_policy_allows_and_must_answer_in_form(shared, api, service):
     bearer = unique("bearer")
     config = service.adapter["config"] | {"token": bearer}
-    agent = api.create(adapter={"type": "HTTP", "config": config}, systemPrompt="Be brief.", skills={"mode": "NONE"})
+    agent = harnessed(api, {"type": "HTTP", "config": config}, systemPrompt="Be brief.")
 
     babbled = api.ask(agent, "babble")
     public_only = agent["document"]["adapter"]["config"] | {"allow_private": False}
@@ -225,7 +236,7 @@ def test_a_service_is_reached_only_as_the_outbound_policy_allows_and_must_answer
 
 
 def test_an_acp_agents_calls_are_events_and_its_questions_approvals(api, env, tmp_path):
-    agent = working_in(api, tmp_path, shell("echo Earlier"), env, systemPrompt="Be brief.", skills={"mode": "NONE"})
+    agent = working_in(api, tmp_path, shell("echo Earlier"), env, systemPrompt="Be brief.")
     first = api.ask(agent, "Before")
     agent = api.update(agent, adapter=ACP | {"config": ACP["config"] | {"auth_method": "api-key", "mode": "plan"}})
 
@@ -246,8 +257,20 @@ def test_an_acp_agents_calls_are_events_and_its_questions_approvals(api, env, tm
     assert ("Be brief." in instructions, "Earlier" in history, message) == (True, True, "ask ask")
 
 
+def test_a_delegated_harness_outlives_its_parents_pause_and_is_ended_while_it_waits(api, model, model_server, tmp_path):
+    child = working_in(api, tmp_path, ACP)
+    model_server.reply("", calls=[("delegate", {"agent": child["id"], "task": "ask ask"})])
+    run = api.answer(api.ask(api.create(model=model, tools={"mode": "SELECTED", "allowed": ["delegate"]})))
+
+    assert [(pause["kind"], pause["open"]) for pause in run["pauses"]] == [("APPROVAL", False), ("APPROVAL", True)]
+    (pids,) = starts(tmp_path)
+    assert all(map(is_alive, pids))
+    api.ok("cancelRun", id=run["id"])
+    expect_nothing_left(tmp_path)
+
+
 def test_a_command_that_is_no_acp_agent_fails_with_what_it_said(api):
-    run = api.ask(api.create(adapter=shell("echo Usage; echo 'No such flag' >&2; exit 2") | {"type": "ACP"}))
+    run = api.ask(harnessed(api, shell("echo Usage; echo 'No such flag' >&2; exit 2") | {"type": "ACP"}))
 
     said = "The harness ended with exit status 2 before it had answered.\nStandard error:\nNo such flag"
     assert run["problem"]["message"] == said

@@ -33,6 +33,11 @@ def shell(script=SHELL, **extras):
     return {"type": "PROCESS", "config": {"command": "sh", "args": ["-c", script], **extras}}
 
 
+def harnessed(api, adapter, **changes):
+    """Without the skills that other tests have left on the server."""
+    return api.create(adapter=adapter, **{"skills": {"mode": "NONE"}} | changes)
+
+
 def starts(folder):
     """For each start of a harness in the folder, the ids of its processes."""
     file = folder / "pids"

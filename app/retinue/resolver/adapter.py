@@ -29,7 +29,7 @@ def check_adapter(access: Access, readiness: Readiness) -> None:
     for path, what in (*unenforceable(config, access.ceiling is not None), *_surroundings(access)):
         readiness.block(Code.INVALID, f"{cannot(config, what)} Clear this, or use the builtin adapter.", path)
     if extras := sorted(config.adapter.extras):
-        message = f"Retinue does not act on {', '.join(extras)}, and only hands on what is there to the harness."
+        message = f"Retinue only hands these keys to the harness, in config.json: {', '.join(extras)}."
         readiness.warn(Code.INVALID, message, "adapter.config")
 
 
