@@ -86,10 +86,10 @@ class ChatService(ThreadingHTTPServer):
         number = number or next(_numbers)
         return self.deliver(self.event(number, text, person, room, thread, mention, bot), number, **signing).status_code
 
-    def deliver(self, event, number=0, forged=False, age=0):
+    def deliver(self, event, number=0, forged=False, age=0, to=None):
         body = json.dumps(event).encode()
         headers = self.signed(body + b" " * forged, int(time.time()) - age, number, forged)
-        return httpx2.post(self.hook, content=body, headers=headers, verify=False, timeout=60)
+        return httpx2.post(to or self.hook, content=body, headers=headers, verify=False, timeout=60)
 
     def next_reply(self):
         eventually(lambda: len(self.replies) > self._read)

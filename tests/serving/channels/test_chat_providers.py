@@ -3,8 +3,11 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sqlalchemy import update
 
+from retinue.core import clock
 from retinue.flows.notices.slack import escaped
+from retinue.serving.channels.tables import Reply
 from retinue.serving.channels.texts import split
 from tests.support.client import faults
 from tests.support.installation import eventually
@@ -101,6 +104,20 @@ def test_each_step_of_its_life(shared, api, live, service):
     assert len(service.replies) == 1
     if service.name == "TELEGRAM":
         eventually(lambda: "url" not in service.webhook)
+
+
+def test_a_reply_that_meets_an_outage_is_tried_again_before_the_next(shared, api, live, service, model_server):
+    service.attach(api, live())
+    service.failures.append((503, {}, "Down"))
+    for text in ("First", "Second"):
+        model_server.reply(text)
+        service.write(text)
+    eventually(lambda: service.replies or any(reply["cause"] for reply in service.channel["undeliveredReplies"]))
+    with shared.database() as database, database.writing() as session:
+        failed = update(Reply).filter_by(endpoint_key=service.hook.rpartition("/")[2], failures=1)
+        session.run(failed.values(due_at=clock.now()))
+    service.act("RESUME")  # Which has the server look at once.
+    assert [service.next_reply().text for _ in range(2)] == ["First", "Second"]
 
 
 def test_slack_gets_its_challenge_back_and_a_mention_that_is_two_events_one_answer(api, live, slack, model_server):

@@ -110,7 +110,7 @@ async def start(host: Host, number: int) -> str | None:
 
 def report(session: Session, number: int, launcher: Launcher) -> None:
     session.take_turns(f"channel message {number}")
-    message = session.get(Inbound, number)
+    message = session.get(Inbound, number, populate_existing=True)
     if message is None or message.outcome:
         return
     turn = turn_of(session, session.exec(select(Run).where(Run.id == message.run_id)).one())
@@ -122,10 +122,10 @@ def report(session: Session, number: int, launcher: Launcher) -> None:
 
 
 def _tell(session: Session, message: Inbound, waiting: Waiting, launcher: Launcher) -> None:
+    message.asked_input = waiting.for_caller and not message.is_shared
     if not waiting.for_caller:
         queue_reply(session, message, waiting.text)
-    elif not message.is_shared:
-        message.asked_input = True
+    elif message.asked_input:
         queue_reply(session, message, f"{waiting.text}\n\n{_HOW_TO_GIVE}")
     elif published := agent_of(session, session.get_one(Endpoint, message.endpoint_key))[1]:
         if waiting.expires_at > clock.now():

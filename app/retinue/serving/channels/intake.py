@@ -14,7 +14,7 @@ from retinue.runtime.accept import Launcher
 from retinue.serving.admission import MAX_MESSAGE, UNAVAILABLE, give_input
 from retinue.serving.callers import Published
 from retinue.serving.channels import links
-from retinue.serving.channels.answering import agent_of, caller_of, place_of
+from retinue.serving.channels.answering import agent_of, caller_of, place_of, report
 from retinue.serving.channels.endpoints import has_space_for_a_room
 from retinue.serving.channels.protocol import Incoming
 from retinue.serving.channels.replies import explain, queue_reply
@@ -108,8 +108,11 @@ def _admit(
         explain(session, message, UNAVAILABLE)
         return "The agent has no live version."
     theirs = _OPEN, col(Inbound.endpoint_key) == endpoint.key, col(Inbound.person_id) == message.person_id
-    if message.is_direct and (asking := session.exec(select(Inbound).where(*theirs, Inbound.asked_input)).first()):
-        return _give_input(session, published, asking, message, text, launcher)
+    running = select(Inbound).where(*theirs, Inbound.is_direct, col(Inbound.run_id).is_not(None))
+    for earlier in session.exec(running).all() if message.is_direct else ():
+        report(session, earlier.number, launcher)  # A code can reach the person before the question for it does.
+        if earlier.asked_input:
+            return _give_input(session, published, earlier, message, text, launcher)
     if session.exec(select(func.count()).where(*theirs)).one() > MAX_WAITING:
         explain(session, message, "Too many of your messages are waiting. Please send that again later.")
         return "Too many of the person's messages were waiting."
@@ -123,7 +126,7 @@ def _admit(
 def _give_input(
     session: Session, published: Published, asking: Inbound, message: Inbound, text: str, launcher: Launcher
 ) -> str:
-    """From the first such question to the end of its turn, anything the person writes may be the secret."""
+    """While one is checked, too, anything the person writes may be the secret."""
     with suppress(Refused), session.begin_nested():
         given = None if text.casefold() == "cancel" else text
         give_input(session, caller_of(published, asking), str(asking.told_of), given, launcher)

@@ -20,6 +20,8 @@ PROVIDERS: dict[ChannelProvider, Provider] = {
     ChannelProvider.WEBHOOK: webhook,
 }
 
+_imported: set[str] = set()
+
 
 def sealed(database: Database, endpoint: Endpoint, credentials: ChannelCredentials) -> str:
     return database.keyring.seal(credentials.model_dump_json(), _place(endpoint))
@@ -28,7 +30,9 @@ def sealed(database: Database, endpoint: Endpoint, credentials: ChannelCredentia
 async def opened(database: Database, endpoint: Endpoint) -> tuple[Provider, Connection]:
     assert endpoint.sealed
     provider = PROVIDERS[endpoint.provider]
-    await asyncio.to_thread(import_module, provider.SDK)
+    if provider.SDK not in _imported:
+        await asyncio.to_thread(import_module, provider.SDK)
+        _imported.add(provider.SDK)
     credentials = ChannelCredentials.model_validate_json(database.keyring.open(endpoint.sealed, _place(endpoint)))
     account = None if endpoint.account_id is None else Account(endpoint.account_id, endpoint.account_name or "")
     address = endpoint.settings.address or provider.ADDRESS

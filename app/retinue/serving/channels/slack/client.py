@@ -1,6 +1,5 @@
 """Slack's client, sending through the outbound policy."""
 
-import asyncio
 import json
 import re
 from collections.abc import Callable
@@ -15,31 +14,34 @@ _REVOKED = {"invalid_auth", "not_authed", "account_inactive", "token_revoked", "
 _PASSING = {"ratelimited", "rate_limited", "internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 
 
-class _Client(WebClient):
-    def __init__(self, connection: Connection) -> None:
-        super().__init__(connection.credentials.bot_token, connection.address)
-        self._connection, self._loop = connection, asyncio.get_running_loop()
+class _Builder(WebClient):
+    """Only builds a request. The SDK's own sending blocks, and its asynchronous client needs aiohttp."""
 
     def api_call(self, api_method: str, **request: Any) -> SlackResponse:
-        return asyncio.run_coroutine_threadsafe(self._call(api_method, request), self._loop).result()
-
-    async def _call(self, method: str, request: dict[str, Any]) -> SlackResponse:
-        url, body = f"{self.base_url.rstrip('/')}/{method}", request.get("json") or request.get("params") or {}
-        answer = await self._connection.post(url, json.dumps(body).encode(), {"Authorization": f"Bearer {self.token}"})
-        raise_for_status("Slack", answer)
-        try:
-            data = dict(json.loads(answer.body))
-        except (ValueError, TypeError, RecursionError):
-            raise DeliveryError("The answer is not one of Slack's.", is_permanent=False) from None
-        if not data.get("ok"):  # Slack reports most failures with status 200.
-            error = word if re.fullmatch(r"[a-z_]{1,60}", word := str(data.get("error"))) else "an unknown error"
-            cause = f"Slack answered with {error}."
-            raise DeliveryError(cause, is_permanent=error not in _PASSING, is_gone=error in _REVOKED)
+        body = request.get("json") or request.get("params") or {}
         return SlackResponse(
-            client=self, http_verb="POST", api_url=url, req_args=request, data=data, headers={}, status_code=200
+            client=self,
+            http_verb="POST",
+            api_url=f"{self.base_url.rstrip('/')}/{api_method}",
+            req_args=body,
+            data={},
+            headers={},
+            status_code=0,
         )
 
 
-async def call(connection: Connection, method: Callable[[WebClient], SlackResponse]) -> SlackResponse:
-    """The SDK's methods block, and its asynchronous client needs aiohttp."""
-    return await asyncio.to_thread(method, _Client(connection))
+async def call(connection: Connection, method: Callable[[WebClient], SlackResponse]) -> dict[str, Any]:
+    request = method(_Builder(base_url=connection.address))
+    headers = {"Authorization": f"Bearer {connection.credentials.bot_token}"}
+    answer = await connection.post(request.api_url, json.dumps(request.req_args).encode(), headers)
+    raise_for_status("Slack", answer)
+    try:
+        data = dict(json.loads(answer.body))
+    except (ValueError, TypeError, RecursionError):
+        raise DeliveryError("The answer is not one of Slack's.", is_permanent=False) from None
+    if not data.get("ok"):  # Slack reports most failures with status 200.
+        error = word if re.fullmatch(r"[a-z_]{1,60}", word := str(data.get("error"))) else "an unknown error"
+        raise DeliveryError(
+            f"Slack answered with {error}.", is_permanent=error not in _PASSING, is_gone=error in _REVOKED
+        )
+    return data
