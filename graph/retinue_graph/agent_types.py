@@ -22,6 +22,9 @@ from retinue.publishing.review import Review, review
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, assess_agents, resolve
+from retinue.serving.heartbeats.overview import Overview, overviews
+from retinue.serving.widget.keys import embed_keys_of
+from retinue.serving.widget.tables import EmbedKey
 from retinue.spec.config import AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
 from retinue.spec.flows.credentials import masked
@@ -31,6 +34,8 @@ from retinue_graph.channel_types import ChannelType, channels_of
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
+from retinue_graph.duty_types import DutyType
+from retinue_graph.embed_keys import EmbedKeyType
 from retinue_graph.keys import ApiKeyType
 from retinue_graph.version_types import ReviewType, VersionType
 
@@ -118,6 +123,11 @@ class Agent:
     async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[keys.ApiKey]:
         return await info.context.read(keys.list_keys, agent.id)
 
+    @computed("The keys of its widget, oldest first.", list[EmbedKeyType])
+    @staticmethod
+    async def embed_keys(agent: Parent[SavedAgent], info: Info) -> list[EmbedKey]:
+        return await info.context.load(embed_keys_of, agent)
+
     @computed("Whether the head could run now.", ReadinessType)
     @staticmethod
     async def readiness(agent: Parent[SavedAgent], info: Info) -> Readiness:
@@ -130,6 +140,11 @@ class Agent:
     ) -> Listing[Revision]:
         page = await info.context.load(revisions.revision_pages, (agent, Window(first, after)))
         return Listing(page, lambda: agent.revision)
+
+    @computed("Its schedule, and whether it is paused or terminated.", DutyType)
+    @staticmethod
+    async def duty(agent: Parent[SavedAgent], info: Info) -> Overview:
+        return await info.context.load(overviews, agent)
 
     @computed("One revision.", RevisionType)
     @staticmethod

@@ -25,10 +25,12 @@ from retinue.web import (
     history,
     imports,
     inbox,
+    log,
     mcp,
     memory,
     models,
     notices,
+    organisation,
     picker,
     presets,
     program_forms,
@@ -41,6 +43,8 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
+    widget,
+    work,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -99,10 +103,13 @@ _MODULES = (
     chat,
     document,
     history,
+    work,
+    organisation,
     activity,
     adapter,
     files,
     flow,
+    log,
     mcp,
     memory,
     models,
@@ -111,6 +118,7 @@ _MODULES = (
     notices,
     publish,
     settings,
+    widget,
     editor,
 )
 
