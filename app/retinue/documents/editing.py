@@ -260,7 +260,7 @@ def _with_drafted_values(commands: Document, drafted: Document) -> Document:
     """A mask keeps the value that was typed for the same secret, or the same credential of a channel."""
 
     def owner(document: Document, path: Path) -> tuple[Path, str]:
-        entry = document[path[0]][path[1]][path[2]]
+        entry = document[str(path[0])][path[1]][path[2]]
         if path[0] == OPERATIONS:
             return (OPERATIONS, path[-1]), str(entry.get("id"))
         return path[:2], str(entry.get("id") or entry[path[3]].get("name"))

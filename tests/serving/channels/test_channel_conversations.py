@@ -7,8 +7,10 @@ import pytest
 from sqlalchemy import update
 from sqlmodel import select
 
+from retinue import wiring
 from retinue.core import clock
 from retinue.runtime.tables import Run
+from retinue.serving.channels.intake import MAX_WAITING
 from retinue.serving.channels.scopes import has_lapsed
 from retinue.serving.channels.tables import Endpoint, Inbound, LinkCode, Reply
 from retinue.serving.channels.traffic import forget_old
@@ -131,6 +133,20 @@ def test_in_a_shared_conversation_each_person_has_their_own_rate(api, live, rece
     assert receiver.ask("c", person="2") == ANSWER
 
 
+def test_a_flood_is_cut_off_and_a_pause_drops_what_waits_and_holds_the_answer(api, live, receiver, model_server):
+    receiver.attach(api, live())
+    gate = model_server.hold()
+    for _ in range(MAX_WAITING + 1):
+        receiver.write("Again")
+    assert "Too many" in receiver.next_reply().text
+    eventually(lambda: model_server.requests)
+    assert receiver.act("PAUSE")["channel"]["recentMessages"][1]["outcome"] == "The channel was paused."
+    gate.set()
+    eventually(lambda: [reply["attempts"] for reply in receiver.channel["undeliveredReplies"]] == [0])
+    receiver.act("RESUME")
+    assert (receiver.next_reply().text, len(model_server.requests)) == (ANSWER, 1)
+
+
 def test_only_an_admin_sets_a_private_address_and_credentials_never_follow_one(server, api, slack):
     agent, editor, viewer = api.create(), server.user("editor"), server.user("viewer")
     slack.attach(api, agent)
@@ -206,6 +222,11 @@ def test_a_secure_input_is_asked_for_only_in_private_and_is_stored_nowhere(insta
     assert "can't ask for" in receiver.ask("Verify me", room="r", mention=True)
     assert receiver.next_reply().text == ANSWER
     assert code not in installation.dump() + "".join(request.text for request in model_server.requests)
+
+    installation.servers[0].stop()
+    wiring.reset_key(installation.settings)
+    with installation.database() as database, database.reading() as session:
+        assert session.exec(select(Endpoint.sealed, Endpoint.state)).all() == [(None, "unconfigured")]
 
 
 @pytest.mark.postgres

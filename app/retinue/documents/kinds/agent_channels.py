@@ -134,7 +134,7 @@ def _checked(session: Session, endpoint: Endpoint | None, row: ChannelRow, given
         raise refusal(Code.NOT_FOUND, message, "id")
     if row.provider not in (None, provider):
         raise refusal(Code.INVALID, f"A provider can't be changed. This channel's is {provider}.", "provider")
-    saved = _saved(session, endpoint) if endpoint else {"name": PROVIDERS[provider].LABEL}
+    saved: Document = _saved(session, endpoint) if endpoint else {"name": PROVIDERS[provider].LABEL}
     settings = endpoints.merged_settings(saved.get("settings", {}), given_settings)
     kept = [room["id"] for room in saved.get("rooms", ())]
     rooms = kept if row.rooms is None else [room.id for room in row.rooms if room.enabled]

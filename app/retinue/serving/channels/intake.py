@@ -111,9 +111,9 @@ def _admit(
     running = select(Inbound).where(*theirs, Inbound.is_direct, col(Inbound.run_id).is_not(None))
     for earlier in session.exec(running).all() if message.is_direct else ():
         report(session, earlier.number, launcher)  # A code can reach the person before the question for it does.
-        if earlier.asked_input:
+        if earlier.asked_input and not earlier.outcome:
             return _give_input(session, published, earlier, message, text, launcher)
-    if session.exec(select(func.count()).where(*theirs)).one() > MAX_WAITING:
+    if session.exec(select(func.count()).where(*theirs)).one() > MAX_WAITING:  # This one is among them.
         explain(session, message, "Too many of your messages are waiting. Please send that again later.")
         return "Too many of the person's messages were waiting."
     message.person_name = user.name if user else message.person_name

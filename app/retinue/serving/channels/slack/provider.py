@@ -61,7 +61,8 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
         envelope = _Envelope.model_validate_json(body)
         if envelope.challenge is not None:
             return Challenge(envelope.challenge)
-        return envelope.event and _incoming(envelope.event, connection.account.id if connection.account else "")
+        own_id = connection.account.id if connection.account else ""
+        return _incoming(envelope.event, own_id) if envelope.event else None
     except ValidationError:
         return None  # An event of another shape. Slack turns off an app that refuses many.
 
