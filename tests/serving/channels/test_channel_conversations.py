@@ -224,6 +224,7 @@ def test_a_secure_input_is_asked_for_only_in_private_and_is_stored_nowhere(insta
     assert code not in installation.dump() + "".join(request.text for request in model_server.requests)
 
     installation.servers[0].stop()
+    (installation.data / "instance.key").unlink()
     wiring.reset_key(installation.settings)
     with installation.database() as database, database.reading() as session:
         assert session.exec(select(Endpoint.sealed, Endpoint.state)).all() == [(None, "unconfigured")]
