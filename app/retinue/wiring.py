@@ -40,13 +40,13 @@ from retinue.runtime.leased import leased
 from retinue.runtime.records import run_footprint
 from retinue.runtime.runner import Runner
 from retinue.runtime.steering import Flow
+from retinue.serving.a2a import tables as a2a_tables  # noqa: F401
 from retinue.serving.channels.endpoints import forget_all_credentials
 from retinue.serving.channels.lifecycle import channel_footprint
 from retinue.serving.channels.worker import serving_channels
 from retinue.serving.heartbeats.following import ScheduleFollower, check_manager, refuse_terminated, work_footprint
 from retinue.serving.heartbeats.scheduler import scheduling
 from retinue.serving.heartbeats.tools import task_tools
-from retinue.serving.a2a import tables as a2a_tables  # noqa: F401
 from retinue.serving.openai import tables as openai_tables  # noqa: F401
 from retinue.serving.widget.keys import widget_footprint
 from retinue.serving.widget.visitors import forgetting_visitors
