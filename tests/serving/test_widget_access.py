@@ -9,7 +9,6 @@ from sqlmodel import select
 
 from retinue.core import clock
 from retinue.core.canonical import text_hash
-from retinue.core.db import Session
 from retinue.runtime.tables import RateUse
 from retinue.serving.callers import Unauthenticated
 from retinue.serving.widget.tables import VisitorRow
@@ -135,8 +134,7 @@ def test_a_token_ends_when_idle_unless_a_handoff_is_open_and_after_a_day_in_any_
         monkeypatch.setattr(clock, "now", lambda: now + timedelta(**time))
         return [visitor for visitor in visitors if is_let_in(session, visitor)]
 
-    # Nothing here is committed.
-    with shared.database() as database, Session(database, database.write_engine) as session:
+    with shared.database() as database, database.writing() as session:
         rows = [session.exec(select(VisitorRow).filter_by(hash=hashed)).one() for hashed in hashes]
         assert silent.token not in repr(rows)
         assert after(session, minutes=9) == visitors
@@ -149,6 +147,7 @@ def test_a_token_ends_when_idle_unless_a_handoff_is_open_and_after_a_day_in_any_
         forget_visitors(session)
         assert session.exec(select(VisitorRow).filter_by(key_id=key["id"])).all() == []
         assert session.exec(select(RateUse).where(RateUse.counter.contains(rows[0].id))).all() == []
+        session.rollback()  # Other tests' visitors are not to be swept.
     waiting.post(f"turns/{turn['id']}/cancel")
 
 
