@@ -22,15 +22,22 @@ from retinue.publishing.review import Review, review
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, assess_agents, resolve
+from retinue.serving.heartbeats.overview import Overview, overviews
+from retinue.serving.widget.keys import embed_keys_of
+from retinue.serving.widget.tables import EmbedKey
 from retinue.spec.config import AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
 from retinue.spec.flows.credentials import masked
 from retinue.wiring import AGENT_HOLDERS
 from retinue_graph.capabilities import CapabilitiesType
+from retinue_graph.channel_types import ChannelType, channels_of
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
 from retinue_graph.context import Info
+from retinue_graph.duty_types import DutyType
+from retinue_graph.embed_keys import EmbedKeyType
 from retinue_graph.keys import ApiKeyType
+from retinue_graph.spending import SpendingType, standings_of
 from retinue_graph.version_types import ReviewType, VersionType
 
 
@@ -105,6 +112,7 @@ class Agent:
     updated_by: str = doc("Who saved that.")
     config: Any = doc("Every field, typed.", ConfigType, resolver=_config)
     document: JSON = doc(_DOCUMENT, JSON, resolver=_document)
+    channels: Any = doc("Its channels, by id.", list[ChannelType], resolver=channels_of)
 
     @computed("The compact document of the Advanced tab, without the text of its files.")
     @staticmethod
@@ -115,6 +123,18 @@ class Agent:
     @staticmethod
     async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[keys.ApiKey]:
         return await info.context.read(keys.list_keys, agent.id)
+
+<<<<<<< Updated upstream
+    @computed("The keys of its widget, oldest first.", list[EmbedKeyType])
+    @staticmethod
+    async def embed_keys(agent: Parent[SavedAgent], info: Info) -> list[EmbedKey]:
+        return await info.context.load(embed_keys_of, agent)
+=======
+    @computed("What it has used this month, and its ceilings. Null once it is deleted.", SpendingType | None)
+    @staticmethod
+    async def spending(agent: Parent[SavedAgent], info: Info) -> object:
+        return await info.context.load(standings_of, agent)
+>>>>>>> Stashed changes
 
     @computed("Whether the head could run now.", ReadinessType)
     @staticmethod
@@ -128,6 +148,11 @@ class Agent:
     ) -> Listing[Revision]:
         page = await info.context.load(revisions.revision_pages, (agent, Window(first, after)))
         return Listing(page, lambda: agent.revision)
+
+    @computed("Its schedule, and whether it is paused or terminated.", DutyType)
+    @staticmethod
+    async def duty(agent: Parent[SavedAgent], info: Info) -> Overview:
+        return await info.context.load(overviews, agent)
 
     @computed("One revision.", RevisionType)
     @staticmethod

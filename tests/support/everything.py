@@ -43,7 +43,13 @@ def every_field(model, folder):
         },
         "mcp": {"mode": "selected", "allowed": ["orders"], "disabled": ["mail"], "required": ["orders"]},
         "memory": {"mode": "read_only", "read_spaces": ["shared:team"], "write_space": "shared:team", "required": True},
-        "context": {"history": "inherit"},
+        "context": {
+            "history": "inherit",
+            "session_scope": "per_thread",
+            "idle_reset": "12h",
+            "daily_reset": "04:00",
+            "timezone": "Europe/Paris",
+        },
         "profile": {
             "display": "Every One",
             "avatar": "🙂",
@@ -170,6 +176,7 @@ def every_flow_field(model):
             "a2a": {"enabled": True, "skills": [{"id": "a", "name": "A", "description": "Does A", "tags": ["t"]}]},
             "rate_limits": {"visitor": {"max": 2, "per": "1m"}, "ip": {"max": 3, "per": "2m"}},
             "retention_days": 7,
+            "retention_includes_staff": True,
             "audit_retention_days": 70,
         },
     }

@@ -116,10 +116,10 @@ def _distinct(skills: list[CardSkill]) -> list[CardSkill]:
 class A2aPolicy(Section):
     """Serving other agents."""
 
-    enabled: Annotated[StrictBool, _editor(Control.FLAG, "A2A")] = Field(
+    enabled: Annotated[StrictBool, _editor(Control.FLAG, "Endpoints")] = Field(
         default=False, title="Serve A2A", description="The agent has a card, and answers callers that hold a key."
     )
-    skills: Annotated[list[CardSkill], AfterValidator(_distinct), _editor(Control.JSON, "A2A")] = Field(
+    skills: Annotated[list[CardSkill], AfterValidator(_distinct), _editor(Control.JSON, "Endpoints")] = Field(
         default=[],
         max_length=100,
         title="Skills on its card",
@@ -155,14 +155,21 @@ class PublishPolicy(Section):
         ge=1,
         le=MAX_DAYS,
         title="Days to keep conversations",
-        description="Counted from a conversation's last activity.",
+        description="A conversation that is idle for this long is deleted for good, with its runs, events, state and "
+        "child runs. That holds for those of visitors, API keys, channels, heartbeats, tasks and tests.",
+    )
+    retention_includes_staff: Annotated[StrictBool, _editor(Control.FLAG, "Retention")] = Field(
+        default=False,
+        title="Delete the staff's conversations too",
+        description="Those that users began in the chat, the command line, GraphQL or Python. Otherwise they stay.",
     )
     audit_retention_days: Annotated[StrictInt, _editor(Control.NUMBER, "Retention")] = Field(
         default=365,
         ge=1,
         le=MAX_DAYS,
         title="Days to keep the log",
-        description="For its audit entries, and the proof of its conversations. No fewer than for conversations.",
+        description="Older audit entries about this agent are deleted for good, and so is the proof that a "
+        "conversation took place. Revisions and versions stay. No fewer days than for conversations.",
     )
 
     @model_validator(mode="after")
