@@ -28,15 +28,13 @@ from retinue.resolver.instructions import InstructionPart, available_files, inst
 from retinue.resolver.memory import check_memory, memory_tool_names
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
+from retinue.resolver.permissions import check_permissions, permission_tool_names
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
-<<<<<<< Updated upstream
+from retinue.resolver.spending import check_prices, check_standing
 from retinue.resolver.tasks import task_tool_names
 from retinue.resolver.voice import check_voice
-=======
-from retinue.resolver.spending import check_prices, check_standing
->>>>>>> Stashed changes
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
@@ -106,7 +104,8 @@ class Assessment:
     @property
     def tool_names(self) -> list[str]:
         for_tasks = task_tool_names(self.access.config, self.access.calls_tools)
-        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks])
+        permitted = permission_tool_names(self.access.config, self.access.calls_tools)
+        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks, *permitted])
 
 
 @dataclass(frozen=True)
@@ -173,6 +172,7 @@ def assess(
         check(session, config, readiness)
     check_voice(config, catalog, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
+    check_permissions(session, catalog, config, agent_key, readiness)
     return Assessment(readiness, model, files, access)
 
 
