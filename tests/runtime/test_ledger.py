@@ -16,6 +16,7 @@ from retinue.runtime.tables import Run
 from retinue.spec.config import AgentConfig, parse_config
 from tests.support.client import RUN, faults
 from tests.support.installation import eventually
+from tests.support.protocols import request, served
 from tests.support.publishing import BARE, publish, publishable, save_suite
 
 TOKENS, COST = ("LIMIT_EXCEEDED", "budget.monthly_tokens"), ("LIMIT_EXCEEDED", "budget.monthly_cost")
@@ -102,10 +103,6 @@ def test_an_agent_warns_at_80_percent_refuses_at_100_and_begins_each_month_anew(
         own = saved(session, agent)
         session.run(delete(Run).where(Run.agent_key == own.key))
         assert ledger.exhausted(session, own).path == "budget.monthly_cost"
-        with pytest.raises(ledger.CeilingReached) as reached:
-            ledger.require_room(session, [own.key], None)
-    reopens = clock.now() + timedelta(seconds=reached.value.seconds)
-    assert (reopens.day, reopens.hour, reopens.minute) == (1, 0, 0)
     assert "Cost this month" in api.http.get(page).text
     copy = api.ok("duplicateAgent", "agent { id }", id=agent["id"], name="A copy")["agent"]
     assert spending(api, copy) == {"tokens": 0}
@@ -129,6 +126,15 @@ def test_the_live_versions_ceiling_binds_the_head_a_draft_and_overrides_until_an
 
     assert [faults(try_run(api, agent, **how)) for how in ({}, {"target": "HEAD"}, {"draft": True})] == [[TOKENS]] * 3
     assert api.ask(publish(api, agent))["status"] == "SUCCEEDED"
+
+
+def test_a_public_entry_at_the_ceiling_answers_429_until_next_month_and_names_no_amount(server, api, model):
+    agent = served(api, model, budget={"monthlyTokens": USUAL})
+    body = {"model": agent["id"], "messages": [{"role": "user", "content": "Hi"}]}
+    first, second = (request(server, agent, "POST", "/v1/chat/completions", json=body) for _ in range(2))
+    reopens = clock.now() + timedelta(seconds=int(second.headers["Retry-After"]))
+    assert (first.status_code, second.status_code, reopens.day, reopens.hour) == (200, 429, 1, 0)
+    assert "ceiling" not in second.text
 
 
 def test_a_child_is_charged_to_itself_and_its_parent_and_is_held_to_both(api, model, model_server):
