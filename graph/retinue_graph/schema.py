@@ -11,11 +11,15 @@ from strawberry.schema.config import StrawberryConfig
 from retinue.core.problems import Code, Refused
 from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
+from retinue_graph.activity import ActivityQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.channels import ChannelMutation
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.duties import DutyMutation, DutyQuery
+from retinue_graph.embed_keys import EmbedKeyMutation
 from retinue_graph.execution import Executor, Reading
+from retinue_graph.groups import GroupMutation, GroupQuery
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
 from retinue_graph.log import LogMutation, LogQuery
@@ -26,6 +30,7 @@ from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
 from retinue_graph.projects import ProjectMutation, ProjectQuery
+from retinue_graph.proposals import ProposalMutation, ProposalQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.publishing import PublishingMutation
 from retinue_graph.run_types import BigInt
@@ -34,6 +39,8 @@ from retinue_graph.secrets import SecretMutation, SecretQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
 from retinue_graph.suites import SuiteMutation, SuiteQuery
+from retinue_graph.tasks import TaskMutation, TaskQuery
+from retinue_graph.user_secrets import UserSecretMutation, UserSecretQuery
 
 log = logging.getLogger(__name__)
 
@@ -43,11 +50,14 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
+    ActivityQuery,
     DocumentQuery,
     ImportQuery,
     SuiteQuery,
     SkillQuery,
     LogQuery,
+    DutyQuery,
+    TaskQuery,
     McpQuery,
     MemoryQuery,
     NoticeQuery,
@@ -56,7 +66,10 @@ class Query(
     PresetQuery,
     ProjectQuery,
     AccessQuery,
+    GroupQuery,
     SecretQuery,
+    UserSecretQuery,
+    ProposalQuery,
     ProviderQuery,
     RunQuery,
     PreviewQuery,
@@ -68,6 +81,7 @@ class Query(
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
 class Mutation(
     DocumentMutation,
+    EmbedKeyMutation,
     KeyMutation,
     ChannelMutation,
     PublishingMutation,
@@ -76,6 +90,8 @@ class Mutation(
     SuiteMutation,
     SkillMutation,
     LogMutation,
+    DutyMutation,
+    TaskMutation,
     McpMutation,
     MemoryMutation,
     NoticeMutation,
@@ -84,7 +100,10 @@ class Mutation(
     PresetMutation,
     ProjectMutation,
     AccessMutation,
+    GroupMutation,
     SecretMutation,
+    UserSecretMutation,
+    ProposalMutation,
     ProviderMutation,
     RunMutation,
     AgentMutation,

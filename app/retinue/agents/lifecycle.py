@@ -7,6 +7,7 @@ from typing import Protocol
 from sqlalchemy import Executable, delete, func, update
 from sqlmodel import col, select
 
+from retinue.agents.followers import FOLLOWERS
 from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
 from retinue.agents.retention import lasting_fields
@@ -15,6 +16,7 @@ from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, Revisi
 from retinue.agents.versions import count_versions, live_callers
 from retinue.audit.log import record
 from retinue.auth.credentials import keys_of, withdraw_keys
+from retinue.catalog.secrets.tables import SecretProposal
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import bump
@@ -139,7 +141,9 @@ def delete_agent(
     remains = {"name": agent.name} | lasting_fields(session, agent.key)
     for statement in found.removals:
         session.run(statement)
-    for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow):
+    for follower in FOLLOWERS:
+        follower.deleted(session, agent)
+    for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow, SecretProposal):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)

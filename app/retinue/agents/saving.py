@@ -7,9 +7,10 @@ from dataclasses import replace
 from sqlalchemy import bindparam, insert, update
 from sqlmodel import col, select
 
-from retinue.agents import search
+from retinue.agents import reporting, search
 from retinue.agents.checks import check_change
 from retinue.agents.credentials import seal_credentials
+from retinue.agents.followers import FOLLOWERS
 from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.revisions import get_revision
@@ -25,7 +26,7 @@ from retinue.core.idempotency import once
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import Identifier, Value, validate
-from retinue.spec.config import SCHEMA_VERSION, NamedConfig, parse_config
+from retinue.spec.config import SCHEMA_VERSION, AgentConfig, NamedConfig, parse_config
 from retinue.spec.diff import Comparison, compare, diff
 from retinue.spec.flows.credentials import masked
 from retinue.spec.patch import Patch
@@ -95,9 +96,13 @@ def insert_agent(
     agent_id: str | None,
     note: str | None = None,
     message: str | None = None,
+    allowed: AgentConfig | None = None,
 ) -> int:
-    """`note` says where a config that the actor didn't write is from. `message` is their own label for it."""
-    check_change(session, actor, None, config)
+    """`note` says where a config that the actor didn't write is from. `message` is their own label for it.
+
+    What `allowed` holds is not checked, as if it had been saved before.
+    """
+    check_change(session, actor, allowed, config)
     config = seal_credentials(session, actor, slug(agent_id or config.name), None, config)
     fields, texts = split(config.document())
     files, now = hashes(texts), clock.now()
@@ -123,6 +128,9 @@ def insert_agent(
             if note is None:  # Copying an agent is not selecting what it names.
                 follow_selection(session, actor, key, candidate, None, config)
             record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
+            reporting.check_line(session, candidate, None, config)
+            for follower in FOLLOWERS:
+                follower.created(session, actor, agent, note is not None)
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
 
@@ -204,6 +212,9 @@ def _save(
     if note is None:  # Restoring a revision is not selecting what it names.
         follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
+    reporting.check_line(session, head.id, head.stored.config, config)
+    for follower in FOLLOWERS:
+        follower.changed(session, head, agent)
     return agent
 
 

@@ -10,6 +10,7 @@ from sqlmodel import select
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions import RunTarget, Target, get_version
 from retinue.audit.log import record
+from retinue.catalog.secrets.users import require_user_secrets
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, text_hash
@@ -25,11 +26,11 @@ from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime import history, journal
+from retinue.runtime import extensions, history, journal
 from retinue.runtime.adapters.admission import require_enforceable
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
-from retinue.runtime.ledger import require_room
+from retinue.runtime.ledger import payers, require_room
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
@@ -125,18 +126,24 @@ def add_run(
     options: CallOptions = DEFAULT_OPTIONS,
 ) -> Run:
     """Pin the resolution, and store a queued run with its first events."""
+    if resolution.agent:
+        for admit in extensions.ADMISSIONS:
+            admit(session, resolution.agent)
     if options.shape is not Shape.ORDINARY:
         resolution = without_tools(session, resolution, options.web_search)
     agent_key = resolution.agent.key if resolution.agent else None
     memory = memory_grant(session, resolution.config.memory, agent_key, Readiness())
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
+    if resolution.config.environment.user_bindings():
+        require_user_secrets(session, actor.person_id, resolution.config.environment)
+        snapshot = snapshot.model_copy(update={"person_id": actor.person_id})
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = None if options.script or actor.is_public else own_label(snapshot)
+    label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
-    require_room(session, [agent_key] if agent_key else [])
+    require_room(session, payers(snapshot), resolution.assessment.model)
     offer, now = resolution.assessment.access.offer, clock.now()
     require_enforceable(session, snapshot, response_schema, parent)
     texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
@@ -236,5 +243,5 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
 
 def _version_so_far(session: Session, agent: SavedAgent, conversation: Conversation) -> Target:
     """A public conversation stays on its version, unless a rollback has withdrawn that."""
-    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).one()
+    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).first()
     return RunTarget.LIVE if number is None or get_version(session, agent, number).withdrawn_at else number

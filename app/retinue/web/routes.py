@@ -30,11 +30,13 @@ from retinue.web import (
     memory,
     models,
     notices,
+    organisation,
     picker,
     presets,
     program_forms,
     programs,
     projects,
+    proposals,
     publish,
     settings,
     sign_in,
@@ -42,6 +44,9 @@ from retinue.web import (
     specialists,
     suite_cases,
     suites,
+    user_secrets,
+    widget,
+    work,
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
@@ -86,6 +91,8 @@ _MODULES = (
     call_rules,
     catalog,
     imports,
+    proposals,
+    user_secrets,
     inbox,
     picker,
     presets,
@@ -100,6 +107,8 @@ _MODULES = (
     chat,
     document,
     history,
+    work,
+    organisation,
     activity,
     adapter,
     files,
@@ -113,6 +122,7 @@ _MODULES = (
     notices,
     publish,
     settings,
+    widget,
     editor,
 )
 

@@ -12,6 +12,11 @@ RESERVED = frozenset(
         "forward_request",
         "request_human",
         "finish",
+        "assign_task",
+        "list_tasks",
+        "create_agent",
+        "create_skill",
+        "propose_secret",
     }
 )
 MAX_NAME = 64

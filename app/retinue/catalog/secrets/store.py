@@ -3,12 +3,12 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import delete
+from sqlalchemy import delete, update
 from sqlmodel import col, select
 
 from retinue.audit.log import record
 from retinue.catalog.changes import GENERATION, begin_change
-from retinue.catalog.secrets.tables import Secret, SecretVersion
+from retinue.catalog.secrets.tables import Secret, SecretProposal, SecretVersion, UserSecret
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import Cached
@@ -64,11 +64,22 @@ def rotate_secret(session: Session, actor: Actor, name: str, expected_revision: 
     return secret
 
 
-def describe_secret(session: Session, actor: Actor, name: str, expected_revision: int, description: str) -> Secret:
+def describe_secret(
+    session: Session,
+    actor: Actor,
+    name: str,
+    expected_revision: int,
+    description: str | None,
+    enabled: bool | None = None,
+) -> Secret:
+    """None keeps what is saved."""
     begin_change(session, actor)
     secret = get_secret(session, actor, name)
-    revise(session, secret, expected_revision, **dict(validate(_Described, {"description": description})))
-    record(session, actor, "secret.update", name)
+    described = validate(_Described, {"description": secret.description if description is None else description})
+    revise(
+        session, secret, expected_revision, **dict(described), enabled=secret.enabled if enabled is None else enabled
+    )
+    record(session, actor, "secret.update", name, enabled=secret.enabled)
     return secret
 
 
@@ -82,11 +93,23 @@ def delete_secret(session: Session, actor: Actor, name: str, expected_revision: 
 
 def delete_all_secrets(session: Session, actor: Actor) -> int:
     begin_change(session, actor)
-    return session.run(delete(Secret)).rowcount
+    session.run(update(SecretProposal).values(sealed=None))
+    return session.run(delete(Secret)).rowcount + session.run(delete(UserSecret)).rowcount
 
 
 def reveal(session: Session, name: str, version: int | None = None) -> str:
     """By default the newest value, for the code that is about to send it where it belongs."""
+    if session.exec(select(Secret.name).where(Secret.name == name, ~col(Secret.enabled))).first():
+        raise refusal(Code.FORBIDDEN, switched_off(name))
+    return stored_value(session, name, version)
+
+
+def switched_off(name: str) -> str:
+    return f'The secret "{name}" is switched off.'
+
+
+def stored_value(session: Session, name: str, version: int | None = None) -> str:
+    """To compare a value with, even while the secret is switched off."""
     newest = select(SecretVersion).where(SecretVersion.name == name).order_by(col(SecretVersion.version).desc())
     row = session.exec(newest.limit(1)).first()
     if row is None:
@@ -106,8 +129,9 @@ def scrub(text: str, values: Iterable[str | None]) -> str:
 
 
 def _all_values(session: Session) -> list[str]:
-    rows = session.exec(select(SecretVersion))
-    values = (session.database.keyring.open(row.sealed, _place(row.name, row.version)).strip() for row in rows)
+    sealed = [(row.sealed, _place(row.name, row.version)) for row in session.exec(select(SecretVersion))]
+    sealed += [(row.sealed, row.place) for row in session.exec(select(UserSecret))]
+    values = (session.database.keyring.open(*held).strip() for held in sealed)
     return [form for value in values if len(value) >= MIN_SCRUBBED for form in {value, json.dumps(value)[1:-1]}]
 
 
@@ -120,7 +144,7 @@ def all_values(session: Session) -> list[str]:
 
 
 def scrub_all(session: Session, text: str) -> str:
-    """Remove every secret of the installation from what a tool has returned."""
+    """Remove every secret of the installation and of its users from what a tool has returned."""
     return scrub(text, _VALUES(session))
 
 
