@@ -3,8 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import JSON, Column, String, Table, Text, TypeDecorator, cast, select, update
-from sqlmodel import SQLModel
+from sqlalchemy import JSON, Column, MetaData, String, Table, Text, cast, select, update
 
 from retinue.core.canonical import Json
 from retinue.core.db import Session
@@ -13,12 +12,14 @@ from retinue.core.sealing import Keyring
 
 def reseal_all(session: Session, new: Keyring, skip: Collection[str]) -> int:
     """In each text column, and each string of a JSON column. Returns how many cells held one."""
+    stored = MetaData()  # The database's own tables: a command has not imported them all.
+    stored.reflect(session.connection())
     return sum(
         _reseal_column(session, new, table, column)
-        for table in SQLModel.metadata.tables.values()
-        if table.name not in skip
+        for table in stored.tables.values()
+        if table.name not in skip and table.primary_key.columns
         for column in table.columns
-        if isinstance(column.type.impl if isinstance(column.type, TypeDecorator) else column.type, String | JSON)
+        if isinstance(column.type, String | JSON)
     )
 
 
