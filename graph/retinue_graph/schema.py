@@ -11,12 +11,17 @@ from strawberry.schema.config import StrawberryConfig
 from retinue.core.problems import Code, Refused
 from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
+from retinue_graph.activity import ActivityQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
+from retinue_graph.channels import ChannelMutation
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.duties import DutyMutation, DutyQuery
+from retinue_graph.embed_keys import EmbedKeyMutation
 from retinue_graph.execution import Executor, Reading
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
+from retinue_graph.log import LogMutation, LogQuery
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.memory import MemoryMutation, MemoryQuery
 from retinue_graph.notices import NoticeMutation, NoticeQuery
@@ -32,6 +37,7 @@ from retinue_graph.secrets import SecretMutation, SecretQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
 from retinue_graph.suites import SuiteMutation, SuiteQuery
+from retinue_graph.tasks import TaskMutation, TaskQuery
 
 log = logging.getLogger(__name__)
 
@@ -41,10 +47,14 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
+    ActivityQuery,
     DocumentQuery,
     ImportQuery,
     SuiteQuery,
     SkillQuery,
+    LogQuery,
+    DutyQuery,
+    TaskQuery,
     McpQuery,
     MemoryQuery,
     NoticeQuery,
@@ -65,12 +75,17 @@ class Query(
 @strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
 class Mutation(
     DocumentMutation,
+    EmbedKeyMutation,
     KeyMutation,
+    ChannelMutation,
     PublishingMutation,
     SpecialistMutation,
     ImportMutation,
     SuiteMutation,
     SkillMutation,
+    LogMutation,
+    DutyMutation,
+    TaskMutation,
     McpMutation,
     MemoryMutation,
     NoticeMutation,

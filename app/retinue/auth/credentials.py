@@ -3,7 +3,7 @@
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import bindparam, delete, or_, select
+from sqlalchemy import Executable, bindparam, delete, or_, select
 from sqlmodel import col
 
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
@@ -69,11 +69,13 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
 
 
 def find_key(session: Session, secret: str, scope: KeyScope) -> Credential | None:
-    return session.scalars(select(Credential).filter_by(hash=text_hash(secret), scope=scope)).first()
+    query = select(Credential).filter_by(hash=text_hash(secret), scope=scope).join(User).where(~col(User.disabled))
+    return session.scalars(query).first()
 
 
 def require_key(session: Session, key_id: str) -> None:
-    if session.get(Credential, key_id) is None:
+    key = session.get(Credential, key_id)
+    if key is None or (key.scope == KeyScope.INVOKE and session.get_one(User, key.user_id).disabled):
         raise refusal(Code.FORBIDDEN, "The key that began this run has been revoked.")
 
 
@@ -81,8 +83,12 @@ def withdraw(session: Session, secret: str) -> bool:
     return bool(session.run(delete(Credential).where(col(Credential.hash) == text_hash(secret))).rowcount)
 
 
+def withdrawal(ids: list[str]) -> Executable:
+    return delete(Credential).where(col(Credential.id).in_(ids))
+
+
 def keys_of(session: Session, agent_key: int) -> list[Credential]:
-    query = select(Credential).where(col(Credential.agent_key) == agent_key).order_by(col(Credential.created_at))
+    query = select(Credential).filter_by(agent_key=agent_key, run_id=None).order_by(col(Credential.created_at))
     return list(session.scalars(query))
 
 
@@ -95,7 +101,7 @@ def sign_out_everywhere(session: Session, user_id: str, except_secret: str = "")
     session.run(
         delete(Credential).where(
             col(Credential.user_id) == user_id,
-            col(Credential.kind) != CredentialKind.TOKEN,
+            col(Credential.kind).in_(LIFETIMES),
             col(Credential.hash) != text_hash(except_secret),
         )
     )

@@ -25,10 +25,11 @@ from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime import history, journal
+from retinue.runtime import extensions, history, journal
+from retinue.runtime.adapters.admission import require_enforceable
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
-from retinue.runtime.ledger import require_room
+from retinue.runtime.ledger import payers, require_room
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
@@ -124,6 +125,9 @@ def add_run(
     options: CallOptions = DEFAULT_OPTIONS,
 ) -> Run:
     """Pin the resolution, and store a queued run with its first events."""
+    if resolution.agent:
+        for admit in extensions.ADMISSIONS:
+            admit(session, resolution.agent)
     if options.shape is not Shape.ORDINARY:
         resolution = without_tools(session, resolution, options.web_search)
     agent_key = resolution.agent.key if resolution.agent else None
@@ -131,15 +135,16 @@ def add_run(
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = None if options.script or actor.is_public else own_label(snapshot)
+    label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
-    require_room(session, [agent_key] if agent_key else [])
+    require_room(session, payers(snapshot), resolution.assessment.model)
     offer, now = resolution.assessment.access.offer, clock.now()
-    pin(session, {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text})
+    require_enforceable(session, snapshot, response_schema, parent)
+    texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
-        pin(session, {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")})
+        texts |= {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")}
     conversation.agent_key = agent_key
     session.add(conversation)
     run = Run(
@@ -167,6 +172,7 @@ def add_run(
         cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     conversation.last_run, conversation.updated_at = inserted[0], now
+    pin(session, run.id, texts)
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
     keep_terms(session, run.id, options, parent)
     if label:
@@ -233,5 +239,5 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
 
 def _version_so_far(session: Session, agent: SavedAgent, conversation: Conversation) -> Target:
     """A public conversation stays on its version, unless a rollback has withdrawn that."""
-    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).one()
+    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).first()
     return RunTarget.LIVE if number is None or get_version(session, agent, number).withdrawn_at else number
