@@ -7,6 +7,6 @@ ASSIGN_TASK, LIST_TASKS = "assign_task", "list_tasks"
 
 
 def task_tool_names(config: AgentConfig, calls_tools: bool) -> list[str]:
-    if not (config.permissions.assign_tasks and calls_tools):
+    if config.adapter.is_outside or not (config.permissions.assign_tasks and calls_tools):
         return []
     return [name for name in (ASSIGN_TASK, LIST_TASKS) if name not in Globs(config.tools.disabled)]

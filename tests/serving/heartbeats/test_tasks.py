@@ -1,19 +1,23 @@
+import asyncio
 import json
 
 import pytest
 
 from retinue import wiring
 from retinue.agents.heads import get_agent
+from retinue.core import clock
 from retinue.core.actor import Entry, as_agent, entering
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
+from retinue.retention.conversations import sweep_conversations
 from retinue.runtime.accept import RunRequest, accept_run
 from retinue.serving.heartbeats import chains, tasks
-from tests.support.client import faults, results
+from tests.support.client import Client, faults, results
+from tests.support.harnesses import harnessed, shell, variables
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
 from tests.support.publishing import publish, publishable, save_suite
-from tests.support.work import HOURLY, act, as_itself, assign, task_now, task_when, tasks_of
+from tests.support.work import HOURLY, act, as_itself, assign, duty, task_now, task_when, tasks_of
 
 MAY_ASSIGN = {"assignTasks": True}
 
@@ -36,6 +40,27 @@ def test_a_task_is_checked_assigned_once_and_ends_as_its_run_does(api, agent, mo
     failed = {"id": long[-1]["id"], "run": {"startedBy": "Task from admin (token tests)"}}
     assert api.query(query, id=agent["id"])["nodes"] == [failed]
     assert api.ok("cancelTask", "task { status }", id=task["id"])["task"]["status"] == "SUCCEEDED"
+
+
+def test_a_task_goes_when_its_conversation_is_swept_and_the_agent_still_wakes(api, agent, shared):
+    task = task_when(api, assign(api, agent), "SUCCEEDED")
+    with shared.database() as database:
+        with database.reading() as session:
+            key = get_agent(session, wiring.operator(session), agent["id"]).key
+        assert asyncio.run(sweep_conversations(database, key, clock.now(), False)) == 1
+    assert (task_now(api, task), duty(api, agent)["lastRun"]) == (None, None)
+    task_when(api, assign(api, agent), "SUCCEEDED")
+
+
+def test_a_harness_assigns_a_task_with_its_run_token(api, agent, tmp_path):
+    script = shell("cat /proc/$$/environ > env; echo Begun; sleep 600")
+    boss = harnessed(api, script, environment={"cwd": str(tmp_path)}, permissions=MAY_ASSIGN)
+    woken = task_when(api, assign(api, boss), "RUNNING")
+    api.until({"id": woken["runId"]}, "text_delta")
+    itself = Client(api.url, variables(tmp_path)["RETINUE_TOKEN"])
+    task_when(api, assign(itself, agent), "SUCCEEDED")
+    act(api, "terminate", boss)
+    assert itself.http.post("/graphql", json={"query": "{ __typename }"}).status_code == 401
 
 
 def test_cancelling_a_task_ends_its_run_and_queues_the_others_of_that_run_again(api, agent, model_server):
