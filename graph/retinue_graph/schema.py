@@ -19,6 +19,7 @@ from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.duties import DutyMutation, DutyQuery
 from retinue_graph.embed_keys import EmbedKeyMutation
 from retinue_graph.execution import Executor, Reading
+from retinue_graph.groups import GroupMutation, GroupQuery
 from retinue_graph.imports import ImportMutation, ImportQuery
 from retinue_graph.keys import KeyMutation
 from retinue_graph.log import LogMutation, LogQuery
@@ -29,6 +30,7 @@ from retinue_graph.presets import PresetMutation, PresetQuery
 from retinue_graph.preview import PreviewQuery
 from retinue_graph.programs import ProgramMutation, ProgramQuery
 from retinue_graph.projects import ProjectMutation, ProjectQuery
+from retinue_graph.proposals import ProposalMutation, ProposalQuery
 from retinue_graph.providers import ProviderMutation, ProviderQuery
 from retinue_graph.publishing import PublishingMutation
 from retinue_graph.run_types import BigInt
@@ -38,6 +40,7 @@ from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
 from retinue_graph.suites import SuiteMutation, SuiteQuery
 from retinue_graph.tasks import TaskMutation, TaskQuery
+from retinue_graph.user_secrets import UserSecretMutation, UserSecretQuery
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +66,10 @@ class Query(
     PresetQuery,
     ProjectQuery,
     AccessQuery,
+    GroupQuery,
     SecretQuery,
+    UserSecretQuery,
+    ProposalQuery,
     ProviderQuery,
     RunQuery,
     PreviewQuery,
@@ -94,7 +100,10 @@ class Mutation(
     PresetMutation,
     ProjectMutation,
     AccessMutation,
+    GroupMutation,
     SecretMutation,
+    UserSecretMutation,
+    ProposalMutation,
     ProviderMutation,
     RunMutation,
     AgentMutation,
