@@ -1,8 +1,8 @@
 from playwright.sync_api import expect
 
-from tests.support.installation import unique
+from tests.support.installation import eventually, unique
 from tests.support.pages import button, check, dialog, field, press
-from tests.support.work import act
+from tests.support.work import act, assign, duty
 
 PICTURE = (
     "data:image/png;base64,"
@@ -67,3 +67,15 @@ def test_the_chart_shows_who_reports_to_whom(open_page, server, api, size):
     page.get_by_role("navigation", name="Reporting line").get_by_role("link", name="All").click()
     expect(page.get_by_role("list", name=f"Report to {gone}")).to_be_visible()
     check(page, "organisation")
+
+
+def test_the_inbox_leads_to_an_agent_that_could_not_be_woken(page, api):
+    agent = api.create(model={"provider": "gone", "id": "m"})
+    assign(api, agent)
+    eventually(lambda: duty(api, agent)["problem"])
+    page.goto("/inbox")
+    check(page, "inbox-stalled")
+    page.get_by_role("link", name=f"See the work of {agent['id']}").click()
+    expect(page.get_by_text("It could not be woken")).to_be_visible()
+    button(page, "Cancel Count the crates").click()
+    expect(page.get_by_text("It could not be woken")).to_have_count(0)

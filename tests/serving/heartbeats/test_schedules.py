@@ -128,15 +128,13 @@ def test_the_schedule_follows_the_config_that_would_run(api, model):
     assert (hours(), duty(api, agent)["state"], task_now(api, task)) == (None, "ACTIVE", None)
 
 
-def test_a_copy_or_an_import_with_a_heartbeat_begins_paused(api, model):
+def test_neither_a_copy_nor_an_import_begins_to_wake_by_itself(api, model):
     agent = api.create(model=model, heartbeat={"enabled": True, "cron": "0 9 29 2 *", "timezone": "Asia/Tokyo"})
     copy = api.ok("duplicateAgent", "agent { id }", id=agent["id"])["agent"]
     file = document("Agent", name=unique("Imported"), heartbeat=HOURLY).encode()
     (imported,) = api.ok("importFiles", "agentIds", files=as_input([("a.yaml", file)]))["agentIds"]
-    for made in (copy, {"id": imported}):
-        assert {"state": "PAUSED", "pauseCause": "UNREVIEWED", "nextHeartbeatAt": None}.items() <= duty(
-            api, made
-        ).items()
+    states = [duty(api, made) for made in (copy, {"id": imported})]
+    assert [(now["pauseCause"], now["nextHeartbeatAt"]) for now in states] == [("UNREVIEWED", None), (None, None)]
     assert "-02-29T00:00:00" in act(api, "resume", copy)["nextHeartbeatAt"]
     assert duty(api, copy)["schedule"] == "At 09:00 on February 29 (Asia/Tokyo)"
 

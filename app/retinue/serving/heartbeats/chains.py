@@ -11,7 +11,8 @@ from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.runtime.rates import use_rates
-from retinue.runtime.tables import Run
+from retinue.runtime.records import run_by_id
+from retinue.runtime.tables import Conversation, Run
 from retinue.serving.heartbeats.duties import duty_of, running_config
 from retinue.spec.units import DurationText, Rate
 
@@ -21,13 +22,15 @@ RATE = Rate(max=60, per=DurationText("1h"))
 AFTERMATH = timedelta(minutes=10)
 
 
-def next_depth(session: Session, actor: Actor, from_run: Run | None) -> int:
+def next_depth(session: Session, actor: Actor) -> int:
     """The depth of the task that the agent is about to give. Refuses one that it may not give."""
     assigner = acting_agent(session, actor)
     configs = (assigner.stored.config, running_config(session, assigner))
     if any(config.permissions.is_low_trust for config in configs):
         raise refusal(Code.FORBIDDEN, "An agent with low trust may not assign tasks.")
-    depth = _depth_now(session, assigner, from_run) + 1
+    if actor.run_id and session.get_one(Conversation, run_by_id(session, actor.run_id).conversation_id).is_test:
+        raise refusal(Code.FORBIDDEN, "A test run assigns no tasks.")
+    depth = _depth_now(session, assigner, actor.run_id) + 1
     if depth > MAX_DEPTH:
         cause = f"Agents can pass work on {MAX_DEPTH} times in a row. Then a person or a heartbeat has to begin anew."
         raise refusal(Code.LIMIT_EXCEEDED, cause)
@@ -35,10 +38,10 @@ def next_depth(session: Session, actor: Actor, from_run: Run | None) -> int:
     return depth
 
 
-def _depth_now(session: Session, agent: SavedAgent, from_run: Run | None) -> int:
+def _depth_now(session: Session, agent: SavedAgent, run_id: str | None) -> int:
     duty = duty_of(session, agent)
-    if from_run:
-        return duty.depth if from_run.id == duty.run_id else 0
+    if run_id:
+        return duty.depth if run_id == duty.run_id else 0
     woken = session.exec(select(Run).where(Run.id == duty.run_id)).first() if duty.depth else None
     is_recent = woken and (woken.finished_at is None or clock.now() - woken.finished_at < AFTERMATH)
     return duty.depth if is_recent else 0

@@ -11,7 +11,7 @@ from retinue.agents.versions import targeted_version
 from retinue.core import clock
 from retinue.core.actor import Actor, Entry, Permission, entering
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.problems import Problem
 from retinue.serving.heartbeats.tables import Duty, DutyState, PauseCause, Task
 from retinue.spec.config import AgentConfig
@@ -78,9 +78,9 @@ def set_state(
 
 
 def stalls(session: Session, actor: Actor, window: Window) -> Page[Stall]:
-    """The agents that are at a ceiling, or whose latest wake-up was refused."""
+    """The agents that are at a ceiling, or whose latest wake-up was refused. The newest agent first."""
     actor.require(Permission.READ)
-    query = select(Duty).where(_STALLED, Duty.agent_key > window.start(0)[0]).order_by(col(Duty.agent_key))
+    query = select(Duty).where(_STALLED, Duty.agent_key < window.start(MAX_INT)[0]).order_by(col(Duty.agent_key).desc())
     duties = session.exec(query.limit(window.limit)).all()
     agents = agents_by_key(session, actor, [duty.agent_key for duty in duties])
     found = [Stall(a, d, Problem.from_json(d.problem)) for a, d in zip(agents, duties, strict=True) if a and d.problem]

@@ -78,12 +78,7 @@ _REPORTS = select(Task, _STATUS, Run.output, Run.problem).outerjoin(Run, col(Run
 
 
 def assign_task(
-    session: Session,
-    actor: Actor,
-    agent_id: str,
-    text: str,
-    idempotency_key: str | None = None,
-    from_run: Run | None = None,
+    session: Session, actor: Actor, agent_id: str, text: str, idempotency_key: str | None = None
 ) -> TaskReport:
     require_may(session, actor, Flag.ASSIGN_TASKS)
     validate(_Input, {"text": text})
@@ -91,7 +86,7 @@ def assign_task(
     def add() -> str:
         agent = get_agent(session, SCHEDULER, agent_id, Lock.KEEP)  # An agent that may assign may not read others.
         refuse_terminated(session, agent)
-        depth = next_depth(session, actor, from_run) if actor.agent_key else 0
+        depth = next_depth(session, actor) if actor.agent_key else 0
         duty = lock_duty(session, agent)
         if count_queued(session, agent.key) >= MAX_QUEUED:
             raise refusal(Code.LIMIT_EXCEEDED, f'"{agent.id}" has {MAX_QUEUED} tasks queued, which is the limit.')

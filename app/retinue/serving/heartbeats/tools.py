@@ -7,14 +7,13 @@ from sqlmodel import col, select
 from retinue.agents.permissions import require_may
 from retinue.core.actor import Entry, as_agent
 from retinue.core.db import Session
-from retinue.core.problems import Code, refusal
 from retinue.resolver.shapes import Shape
 from retinue.resolver.tasks import ASSIGN_TASK, LIST_TASKS, task_tool_names
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for
 from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
-from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tables import Run
 from retinue.serving.heartbeats.tasks import assign_task, assigned_by
 from retinue.spec.permissions import Flag
 
@@ -29,17 +28,15 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
     if not agent_key or run.parent_id or is_public or snapshot.shape is not Shape.ORDINARY:
         return []
     names = task_tool_names(snapshot.agent_config, snapshot.model.info.tools)
-    actor = as_agent(agent_key, str(snapshot.agent_id), f"run {run.id}")
+    actor = as_agent(agent_key, str(snapshot.agent_id), f"run {run.id}", run.id)
 
     async def assign(call: OwnCall) -> Outcome:
         key = f"{call.key}:assigned"
 
         def commit(session: Session, claim: journal.Claim) -> str:
             """The task commits with its step, so a replay doesn't assign it again."""
-            acting_for(session, run)
-            if session.get_one(Conversation, run.conversation_id).is_test:
-                raise refusal(Code.FORBIDDEN, "A test run assigns no tasks.")
-            task = assign_task(session, actor, call.arguments["agent"], call.arguments["task"], from_run=run)
+            acting_for(session, run)  # Refuses if whoever began the run may no longer run agents.
+            task = assign_task(session, actor, call.arguments["agent"], call.arguments["task"])
             text = f"Assigned as {task.id}. It is done in a run of its own, which you don't wait for."
             journal.store_step(session, claim, key, text)
             return text
