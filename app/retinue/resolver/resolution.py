@@ -10,6 +10,7 @@ from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
 from retinue.agents.revisions import get_revision
+from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
 from retinue.agents.versions import RunTarget, Target, Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
@@ -27,9 +28,11 @@ from retinue.resolver.instructions import InstructionPart, available_files, inst
 from retinue.resolver.memory import check_memory, memory_tool_names
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
+from retinue.resolver.permissions import check_permissions, permission_tool_names
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
+from retinue.resolver.spending import check_prices, check_standing
 from retinue.resolver.tasks import task_tool_names
 from retinue.resolver.voice import check_voice
 from retinue.spec.budget import Budget
@@ -101,7 +104,8 @@ class Assessment:
     @property
     def tool_names(self) -> list[str]:
         for_tasks = task_tool_names(self.access.config, self.access.calls_tools)
-        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks])
+        permitted = permission_tool_names(self.access.config, self.access.calls_tools)
+        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks, *permitted])
 
 
 @dataclass(frozen=True)
@@ -163,21 +167,28 @@ def assess(
     check_access(access, model, readiness)
     check_adapter(access, readiness)
     check_flow(access, existing_sub_agents(session, [config]) if sub_agents is None else sub_agents, model, readiness)
+    check_prices(config, catalog, model, readiness)
     for check in extensions.CHECKS:
         check(session, config, readiness)
     check_voice(config, catalog, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
+    check_permissions(session, catalog, config, agent_key, readiness)
     return Assessment(readiness, model, files, access)
 
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """Three queries at most, however many agents there are."""
+    """Four queries at most, however many agents there are."""
     catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
     named = existing_sub_agents(session, (agent.stored.config for agent in agents))
-    return [
+    assessments = [
         assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], None, a.key, named)
         for a in agents
     ]
+    months = standings(session, [a.key for a in agents if a.live_version or a.stored.config.budget.has_ceiling])
+    for agent, found in zip(agents, assessments, strict=True):
+        if agent.key in months:
+            check_standing(months[agent.key], agent.stored.config, found.model, found.readiness)
+    return assessments
 
 
 def assess_head_and_live(

@@ -10,6 +10,7 @@ from sqlmodel import select
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions import RunTarget, Target, get_version
 from retinue.audit.log import record
+from retinue.catalog.secrets.users import require_user_secrets
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, text_hash
@@ -29,7 +30,7 @@ from retinue.runtime import extensions, history, journal
 from retinue.runtime.adapters.admission import require_enforceable
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
-from retinue.runtime.ledger import require_room
+from retinue.runtime.ledger import payers, require_room
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage
@@ -133,13 +134,16 @@ def add_run(
     agent_key = resolution.agent.key if resolution.agent else None
     memory = memory_grant(session, resolution.config.memory, agent_key, Readiness())
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
+    if resolution.config.environment.user_bindings():
+        require_user_secrets(session, actor.person_id, resolution.config.environment)
+        snapshot = snapshot.model_copy(update={"person_id": actor.person_id})
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
     label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
-    require_room(session, [agent_key] if agent_key else [])
+    require_room(session, payers(snapshot), resolution.assessment.model)
     offer, now = resolution.assessment.access.offer, clock.now()
     require_enforceable(session, snapshot, response_schema, parent)
     texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
