@@ -17,11 +17,13 @@ from retinue.serving.routes import PUBLIC_ROUTES
 from retinue.web.routes import ROUTES
 from retinue.wiring import operator
 from retinue_graph.schema import schema
-from tests.support.acting import key_of, proposals, try_create
+from tests.support.acting import empty_inbox_afterwards, key_of, proposals, try_create
 from tests.support.client import READINESS, Client, faults, results
 from tests.support.environments import add_profile, add_project, finish_after
 from tests.support.installation import unique
 from tests.support.publishing import publish, publishable
+
+pytestmark = pytest.mark.usefixtures(empty_inbox_afterwards.__name__)
 
 ALL_FLAGS = {"createAgents": True, "createSkills": True, "proposeSecrets": True}
 NEW_AGENT = {"name": "Scout", "description": "Looks.", "system_prompt": "Look."}
@@ -63,17 +65,29 @@ def answered(client, keyword, agent_id):
     return found
 
 
+def endpoints(routes, prefix=""):
+    for route in routes:
+        yield from endpoints(getattr(route, "routes", ()), prefix + route.path)
+        yield from ((prefix + route.path, method) for method in getattr(route, "methods", ()) if method != "HEAD")
+
+
 def test_an_agent_without_a_permission_is_refused_on_every_route(api, model):
     published = publish(api, publishable(api, model, publish={"a2a": {"enabled": True}}))
     agent = api.agent(published["id"])
     key, itself = key_of(api, agent), agent["id"]
-    for_any_key = {"agentSchema", "documentSchema", "secretProposals"}
+    for_any_key = {
+        "agentSchema",
+        "documentSchema",
+        "secretProposals",
+        "task",
+        "tasks",
+    }  # The last three show only its own.
     assert answered(key, "query", itself) == {"agent", "document", *for_any_key}
     assert answered(key, "query", "general") == for_any_key
     assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret"}
     assert answered(key, "subscription", itself) == set()
 
-    routes = [(route.path, min(route.methods)) for route in ROUTES if hasattr(route, "methods")]
+    routes = list(endpoints(ROUTES))
     answers = {route: key.http.request(route[1], re.sub(r"{.*?}", itself, route[0])) for route in routes}
     let_in = {
         path
@@ -82,8 +96,8 @@ def test_an_agent_without_a_permission_is_refused_on_every_route(api, model):
     }
     assert let_in == {"/healthz", "/login", "/login/{secret}"}
     assert api.agent(itself) == agent
-    stranger, public = Client(api.url), [(route.path, method) for route in PUBLIC_ROUTES for method in route.methods]
-    for path, method in public:
+    stranger = Client(api.url)
+    for path, method in endpoints(PUBLIC_ROUTES):
         url = re.sub(r"{.*?}", itself, path)
         answer, to_anyone = (client.http.request(method, url, json={}) for client in (key, stranger))
         assert (path, answer.status_code) == (path, to_anyone.status_code)
@@ -92,7 +106,9 @@ def test_an_agent_without_a_permission_is_refused_on_every_route(api, model):
 
     agent = api.update(agent, permissions={"createSkills": True})
     assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret", "createSkill"}
-    api.update(agent, permissions={"createSkills": False, "createAgents": True})
+    agent = api.update(agent, permissions={"createSkills": False, "assignTasks": True})
+    assert answered(key, "mutation", "nobody") == {"fetchSecret", "proposeSecret", "assignTask", "cancelTask"}
+    api.update(agent, permissions={"assignTasks": False, "createAgents": True})
     assert answered(key, "mutation", itself) == {"fetchSecret", "proposeSecret", "createAgent"}
 
 

@@ -5,9 +5,11 @@ import pytest
 from sqlmodel import select
 
 from retinue.catalog.secrets.tables import SecretProposal
-from tests.support.acting import key_of, proposals, propose
+from tests.support.acting import empty_inbox_afterwards, key_of, proposals, propose
 from tests.support.client import faults
 from tests.support.installation import unique
+
+pytestmark = pytest.mark.usefixtures(empty_inbox_afterwards.__name__)
 
 
 def decide(client, proposal, decision, **fields):

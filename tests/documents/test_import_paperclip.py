@@ -39,7 +39,7 @@ def test_a_paperclip_document_with_every_field_imports_and_grants_itself_nothing
             },
             "secrets": {"LEDGER": {"secret": secret}},
         },
-        "heartbeat": {"interval": "30m"},
+        "heartbeat": {"enabled": True, "interval": "30m"},
         "budget": {"seconds": 600, "monthly_cost": "25.50"},
         "instruction_files": [{"path": "AGENTS.md", "required": False}],
         "skills": {"mode": "selected", "allowed": ["levelling"]},
@@ -65,9 +65,10 @@ def test_a_paperclip_document_with_every_field_imports_and_grants_itself_nothing
         "spec.revisions",
         "spec.tools.policies[2].configuration.policyType",
     ]
-    assert ["set adapter.type to acp" in note or "heartbeat" in note for note in planned["notes"][1:]] == [True, True]
+    assert "An admin can set adapter.type to acp." in planned["notes"][-1]
     assert ("FORBIDDEN", "permissions.projects") in faults(agent["readiness"]["blockers"])
-    assert api.agent(agent["id"], "apiKeys { id }")["apiKeys"] == []
+    assert api.agent(agent["id"], "apiKeys { id } duty { state }") == {"apiKeys": [], "duty": {"state": "PAUSED"}}
+    api.ok("deleteAgent", id=agent["id"], expectedRevision=1)  # The Inbox would list it.
 
 
 def test_our_own_format_brings_no_flag_command_schedule_or_stored_secret_either(api):
@@ -80,7 +81,11 @@ adapter: {{type: http, config: {{url: "https://harness.example", token: {{secret
 """
     (planned,) = api.ok("importFiles", IMPORTED, files=as_input([("own.yaml", text.encode())]))["plan"]["agents"]
     document = api.agent(planned["id"])["document"]
-    assert (document.get("permissions"), document["heartbeat"]) == (None, {"interval": "1d"})
+    assert (document.get("permissions"), api.agent(planned["id"], "duty { state }")) == (
+        None,
+        {"duty": {"state": "PAUSED"}},
+    )
     assert document["adapter"] == {
         "config": {"url": "https://harness.example", "token": {"secret": f"agent.{planned['id']}.config.token"}}
     }
+    api.ok("deleteAgent", id=planned["id"], expectedRevision=1)

@@ -1,5 +1,7 @@
 """Agents that act through a key of their own."""
 
+import pytest
+
 from tests.support.client import AGENT, Client
 from tests.support.installation import unique
 
@@ -25,3 +27,10 @@ def proposals(client, agent, status=None):
         f"query($a: ID, $s: ProposalStatus) {{ secretProposals(agentId: $a, status: $s) {{ nodes {{ {PROPOSAL} }} }} }}"
     )
     return client.query(query, a=agent and agent["id"], s=status)["nodes"]
+
+
+@pytest.fixture
+def empty_inbox_afterwards(api):
+    yield
+    for proposal in proposals(api, None, "PENDING"):
+        api.ok("decideSecretProposal", id=proposal["id"], decision="REJECT", reason="The test is over.")

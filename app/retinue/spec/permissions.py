@@ -49,7 +49,7 @@ class AgentPermissions(Section):
     trust: Annotated[Trust, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP, unset="Default (standard)")] = Field(
         default=Trust.STANDARD,
         title="Trust",
-        description="`low_trust` runs only in a sandbox, in an allowed project, and has none of these permissions.",
+        description="With low trust it runs only in a sandbox and an allowed project, and has no permission.",
     )
     projects: Annotated[list[Identifier], Editor(Tab.ADVANCED, Control.NAMES, _GROUP, rows=2)] = Field(
         default=[],

@@ -89,13 +89,13 @@ def _switch_off(values: Leaves, dropped: list[str]) -> list[str]:
     for flag in Flag:
         if values.pop(("permissions", flag.value), False):
             dropped.append(f"permissions.{flag}, which an admin has to grant")
-    notes = []
+    notes = ["It arrives paused, so that its heartbeat waits for a person."] * bool(
+        values.get(("heartbeat", "enabled"))
+    )
     if (kind := values.pop(("adapter", "type"), AdapterType.BUILTIN)) != AdapterType.BUILTIN:
         notes.append(
             f"It arrives on the built-in loop, with adapter.config kept. An admin can set adapter.type to {kind}."
         )
-    if values.pop(("heartbeat", "enabled"), False):
-        notes.append("Its heartbeat arrives switched off, with its schedule kept.")
     return notes
 
 
