@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.support.chat_services import Receiver
 from tests.support.model_server import ANSWER
-from tests.support.pages import button, check, dialog, field
+from tests.support.pages import button, check, dialog, expect_status, field, save
 from tests.support.publishing import publish, publishable
 
 
@@ -50,3 +50,11 @@ def test_a_webhook_is_set_up_used_and_removed_in_the_pages(open_page, server, si
     button(card, "Remove…").click()
     button(page, "Remove channel").click()
     expect(page.get_by_text("No channels yet")).to_be_visible()
+
+    page.goto(f"/agents/{agent['id']}/context")
+    page.get_by_text("One for each thread", exact=True).click()
+    field(page, "Daily reset").fill("04:00")
+    expect_status(page, "2 unsaved changes")
+    check(page, "channel-context")
+    save(page, 2)
+    assert api.agent(agent["id"])["document"]["context"] == {"session_scope": "per_thread", "daily_reset": "04:00"}

@@ -34,9 +34,16 @@ def _time_of_day(text: str) -> str:
     return text
 
 
-def _in_channels(control: Control, unset: str = "") -> Editor:
-    return Editor(Tab.CONTEXT, control, "Conversations in channels", unset=unset)
+def _in_channels(control: Control, unset: str = "", meanings: tuple[str, ...] = ()) -> Editor:
+    return Editor(Tab.CONTEXT, control, "Conversations in channels", unset=unset, meanings=meanings)
 
+
+_SCOPES = (
+    "One for each person in each channel",
+    "One for each linked user, across channels",
+    "One for each thread",
+    "One that everybody shares",
+)
 
 _MEANINGS = "Only the request that it is given", "The caller’s conversation so far", "The parts that the caller names"
 
@@ -49,11 +56,10 @@ class ContextPolicy(Section):
         title="Caller’s history",
         description="What it sees of the conversation of whoever calls it. Its own conversation it always sees.",
     )
-    session_scope: Annotated[SessionScope, _in_channels(Control.CHOICE)] = Field(
+    session_scope: Annotated[SessionScope, _in_channels(Control.MODE, meanings=_SCOPES)] = Field(
         default=SessionScope.PER_CHANNEL_PEER,
         title="Conversation scope",
-        description="Direct messages make one conversation for each person in each channel, for each linked user in "
-        "all channels, for each thread, or one that everybody shares. A room has its own, or one for each thread.",
+        description="Which direct messages make one conversation. A room has its own, or one for each thread.",
     )
     idle_reset: Annotated[Duration, _in_channels(Control.LINE)] = Field(
         default=DurationText("3d"), title="Idle reset", description="After so long a silence, a new one begins."

@@ -96,7 +96,9 @@ def test_each_step_of_its_life(shared, api, live, service):
     assert faults(api.send("setUpChannel", **stale, action="REMOVE")) == [("CONFLICT", "expected_revision")]
     malformed = api.send("setUpChannel", **service.at, action="CONFIGURE", credentials={"botToken": "a b"})
     assert faults(malformed) == [("INVALID", "credentials.bot_token")]
-    stored = shared.dump()
+    view = f"/agents/{service.agent['id']}/channels"
+    pages = [api.http.get(path).raise_for_status().text for path in (view, f"{view}/{service.id}/dialogs/credentials")]
+    stored = "".join([shared.dump(), *pages])
     assert not any(value in stored for value in service.credentials.values())
 
     assert service.act("REMOVE")["channel"] is None

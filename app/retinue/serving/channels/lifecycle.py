@@ -56,6 +56,7 @@ def set_up(
 
 
 def channel_footprint(session: Session, agent: SavedAgent) -> Footprint:
+    wake_after(session)  # Only a deletion commits.
     return Footprint(
         owned=[f"The channel {row.name}, with its credentials and links" for row in endpoints_of(session, agent.key)],
         removals=[update(Endpoint).where(col(Endpoint.agent_key) == agent.key).values(_removal())],
