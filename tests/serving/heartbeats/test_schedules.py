@@ -139,6 +139,12 @@ def test_neither_a_copy_nor_an_import_begins_to_wake_by_itself(api, model):
     assert duty(api, copy)["schedule"] == "At 09:00 on February 29 (Asia/Tokyo)"
 
 
+def test_an_agent_that_another_made_with_a_heartbeat_begins_paused(api, model):
+    maker = api.create(model=model, heartbeat=HOURLY, permissions={"createAgents": True})
+    made = as_itself(api, maker).ok("createAgent", "agent { id }", name="Aide", changes={"heartbeat": HOURLY})["agent"]
+    assert duty(api, made)["pauseCause"] == "UNREVIEWED"
+
+
 def stalled(api):
     return [agent["id"] for agent in api.query("{ stalledAgents { nodes { id } } }")["nodes"]]
 
