@@ -202,6 +202,11 @@ def test_the_host_page_vouches_for_its_visitor_and_the_next_person_starts_afresh
     say(page, "Signed out")
     expect(page.locator(".said")).to_have_text(["Signed out"])
     expect_answers(page, 1)
+
+    page.route("**/widget/turns", lambda route: (route.fetch(), route.abort()), times=1)
+    say(page, "Only the answer to this is lost")
+    expect_answers(page, 2)
+    expect(field(page, "Message")).to_have_value("")
     page.evaluate("(token) => RetinueWidget.identify(token)", token)
     say(page, "With a spent token")
     expect(page.get_by_role("alert")).to_contain_text("could not be confirmed")

@@ -1,5 +1,6 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from sqlmodel import SQLModel
@@ -15,10 +16,15 @@ from retinue.retention import sweep
 from retinue.runtime.accept import RunRequest, cancel_run, start_run
 from retinue.runtime.rates import use_rates
 from retinue.spec.units import Rate
+from tests.support.chat_services import Receiver
 from tests.support.installation import eventually, unique
 from tests.support.log import breaks, later, restoring, sql, sweep_after, verify
+from tests.support.model_server import ANSWER
+from tests.support.protocols import Chat, Peer, served
 from tests.support.publishing import at, publish, publishable
 from tests.support.suites import case, run_suite, save_cases, suite_run
+from tests.support.visitors import Visitor, embed_key
+from tests.support.work import act, as_itself, assign, duty, runs_of, task_when, tasks_of
 
 pytestmark = pytest.mark.own_catalog
 
@@ -109,6 +115,37 @@ def test_the_live_version_decides_and_what_is_still_needed_or_the_staffs_is_spar
     assert kept(database, *runs) == [False, False, False, True, True, True, True]
     assert (api.reply(waiting, "Here.")["status"], breaks(database)) == ("SUCCEEDED", [])
     assert api.ask(agent, conversationId=own["conversationId"])["status"] == "SUCCEEDED"
+
+
+@pytest.mark.postgres
+def test_what_came_in_by_any_entry_is_swept_and_its_callers_begin_anew(shared, server, api, database, model):
+    mark, agent = unique("MARK"), served(api, model, BRIEF)
+    key = embed_key(api, agent)
+    chat, peer = Chat(server, agent), Peer(server, agent, context=mark)
+    with Receiver() as channel:
+        visitor = Visitor(server, key)
+        visitor.post(f"turns/{visitor.ask(mark)['id']}/rating", rating="up")
+        assert {ask(mark) for ask in (chat.say, peer.say, channel.attach(api, agent).ask)} == {ANSWER}
+        task_when(api, assign(api, agent, mark), "SUCCEEDED")
+        act(api, "pause", agent)
+        api.ok("cancelTask", id=assign(api, agent, mark)["id"])
+        with closing(as_itself(api, agent)) as itself:
+            itself.ok("proposeSecret", secret=unique("s"), reason="Needed", variable="KEY")
+        head = api.ok("anchorLog", "head")["head"]
+        about_it = (
+            "action LIKE 'task.%' OR action LIKE 'channel.%' OR action LIKE '%key.%' OR action LIKE '%proposal.%'"
+        )
+        assert len(sql(database, f"SELECT DISTINCT chain FROM audit_entries WHERE {about_it}")) == 1
+
+        sweep_after(database, 1.5)
+        assert (len(runs_of(api, agent)), len(tasks_of(api, agent)), visitor.status) == (5, 2, 401)
+        sweep_after(database, 3)
+        assert (runs_of(api, agent), tasks_of(api, agent), breaks(database, head)) == ([], [], [])
+        assert (mark in shared.dump(), sql(database, "SELECT counter FROM rate_uses")) == (False, [])
+        assert {ask("Again") for ask in (chat.say, peer.say, channel.ask)} == {ANSWER}
+    assert (duty(api, agent)["lastRun"], act(api, "resume", agent)["state"]) == (None, "ACTIVE")
+    task_when(api, assign(api, agent), "SUCCEEDED")
+    assert breaks(database, head) == []
 
 
 def test_a_deleted_agent_keeps_its_retention_and_a_switch_of_agent_is_no_break(api, database, model):

@@ -2,11 +2,10 @@
 
 import openai
 import pytest
-from a2a.client import A2AClientError
 
 from retinue.serving.turns import REVOKED
 from tests.support.model_server import ANSWER
-from tests.support.protocols import Chat, Peer, request, revoke, served, with_key
+from tests.support.protocols import A2AClientError, Chat, Peer, request, revoke, served, with_key
 from tests.support.publishing import publish, publishable
 
 both = pytest.mark.parametrize("client", [Chat, Peer])

@@ -5,12 +5,18 @@ import json
 import pytest
 from a2a import types
 from a2a.utils import errors
+from sqlalchemy import update
 
+from retinue.core import clock
+from retinue.runtime.tables import Pause
+from tests.support.chat_services import Receiver
 from tests.support.client import data_of
-from tests.support.installation import unique
+from tests.support.installation import eventually, unique
 from tests.support.model_server import ANSWER
 from tests.support.protocols import Chat, Peer, request, served
 from tests.support.support_agent import forked
+from tests.support.visitors import Visitor, embed_key
+from tests.support.work import runs_of
 
 CODE = {
     "state": {"email": {"type": "email"}, "proved": {"type": "email", "set_by": ["verifier:code"]}},
@@ -75,9 +81,11 @@ def test_a_secure_input_is_a_tasks_next_message_and_is_kept_nowhere(shared, serv
     task = peer.task
     assert (peer.state, task.status.message.metadata["waitingFor"]) == ("INPUT_REQUIRED", "caller")
     assert "a code has been sent" in peer.say("It is me", message_id="first")  # Sent again, so it is no code.
-    assert "not accepted" in peer.ask(wrong)
-    assert (peer.say(right, task_id=task.id), peer.state, peer.task.id) == (ANSWER, "COMPLETED", task.id)
+    refused = peer.ask(wrong, message_id="wrong")
+    assert ("not accepted" in refused, peer.ask(wrong, message_id="wrong")) == (True, refused)  # It used one try.
+    assert (peer.say(right, message_id="right"), peer.state, peer.task.id) == (ANSWER, "COMPLETED", task.id)
     assert "Checking" not in str(peer.events)
+    assert (peer.say(right, message_id="right"), peer.task.id) == (ANSWER, task.id)
     assert "proved (by verifier:code)" in model_server.requests[-1].text
     assert [message.parts[0].text for message in peer.get(task.id).history] == ["It is me", ANSWER]
 
@@ -87,6 +95,25 @@ def test_a_secure_input_is_a_tasks_next_message_and_is_kept_nowhere(shared, serv
     assert "skipped" in model_server.requests[-1].messages[-1][1]
     kept = shared.dump().lower()
     assert (wrong.lower() in kept, right.lower() in kept) == (False, False)
+
+
+def test_a_code_that_comes_too_late_is_kept_as_no_message(shared, server, api, model, model_server):
+    agent, late = served(api, model, **CODE), "731 904"
+    peer, visitor = Peer(server, agent), Visitor(server, embed_key(api, agent))
+    with Receiver() as channel, shared.database() as database:
+        for ask in (peer.say, visitor.ask, channel.attach(api, agent).ask):
+            script_code(model_server)
+            ask("It is me")
+        with database.writing() as session:
+            session.run(update(Pause).filter_by(agent_id=agent["id"]).values(expires_at=clock.now()))
+        eventually(lambda: {run["status"] for run in runs_of(api, agent)} == {"SUCCEEDED"})
+        assert channel.next_reply().text == ANSWER
+        with pytest.raises(errors.InvalidParamsError, match="too late"):
+            peer.say(late)
+        assert "too late" in visitor.post("turns", message=late).text
+        assert "too late" in channel.ask(late)
+    assert late not in shared.dump()
+    assert peer.say("Send another to room 1204") == peer.say("1204") == ANSWER
 
 
 def test_a_code_in_a_chats_history_verifies_its_conversation_and_reaches_no_model(

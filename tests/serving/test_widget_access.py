@@ -9,7 +9,6 @@ from sqlmodel import select
 
 from retinue.core import clock
 from retinue.core.canonical import text_hash
-from retinue.runtime.tables import RateUse
 from retinue.serving.callers import Unauthenticated
 from retinue.serving.widget.tables import VisitorRow
 from retinue.serving.widget.visitors import find_visitor, forget_visitors
@@ -146,7 +145,6 @@ def test_a_token_ends_when_idle_unless_a_handoff_is_open_and_after_a_day_in_any_
         assert after(session, hours=24) == []
         forget_visitors(session)
         assert session.exec(select(VisitorRow).filter_by(key_id=key["id"])).all() == []
-        assert session.exec(select(RateUse).where(RateUse.counter.contains(rows[0].id))).all() == []
         session.rollback()  # Other tests' visitors are not to be swept.
     waiting.post(f"turns/{turn['id']}/cancel")
 

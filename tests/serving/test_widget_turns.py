@@ -6,6 +6,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
+from retinue.runtime.discretion import OUT_OF_ORDER
 from retinue.serving.turns import FAILED
 from retinue.serving.widget.markdown import GrowingText, blocks, plain_text
 from retinue.serving.widget.views import text_color
@@ -62,7 +63,7 @@ def test_no_head_is_reached_through_a_sub_agent_or_a_delegated_child(server, api
     visitor = Visitor(server, key)
     run = api.run(visitor.ask())
 
-    assert (run["status"], len(run["childIds"]), "no live version" in results(run)[0]) == ("SUCCEEDED", 2, True)
+    assert (run["status"], len(run["childIds"]), OUT_OF_ORDER in results(run)[0]) == ("SUCCEEDED", 2, True)
     prompts = [request.messages[0][1] for request in model_server.requests]
     assert (prompts[2], prompts[4]) == ("Live helper", "Live worker")
     assert not any("MARK-head" in request.text for request in model_server.requests)

@@ -1,12 +1,18 @@
 import json
+from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 
+from retinue.catalog.providers.model import Provider, ProviderKind
+from retinue.resolver.voice import OPENAI_MODELS, resolve_audio
 from retinue.runtime import ledger
 from retinue.serving.callers import get_published
+from retinue.serving.widget.audio_meter import AudioMeter
 from tests.support.client import faults
 from tests.support.publishing import publish, publishable, try_publish
 from tests.support.visitors import HEARD, Visitor, audio_provider, embed_key, embedded, knock, wav
+from tests.support.work import act
 
 
 @pytest.fixture
@@ -87,4 +93,34 @@ def test_voice_is_refused_once_the_monthly_ceiling_is_reached(shared, server, ap
     with shared.database() as database, database.writing() as session:
         ledger.charge(session, get_published(session, agent["id"]).agent.key, 100_000, None)
     refused = [visitor.post(f"turns/{turn['id']}/speech"), dictate(visitor, wav(1))]
-    assert ([response.status_code for response in refused], audio.requests) == ([502, 502], [])
+    assert ([response.status_code for response in refused], audio.requests) == ([429, 429], [])
+    assert "ceiling" not in visitor.seen
+
+
+def test_voice_is_in_the_ledger_at_list_prices_and_a_cost_ceiling_needs_one(server, api, model, model_server, audio):
+    def spent():
+        return api.agent(agent["id"], "spending { cost tokens }")["spending"]
+
+    agent, key = embedded(api, model, publish={"voice": audio.voice})
+    visitor = Visitor(server, key)
+    model_server.reply("x" * 800, usage=(1, 1))
+    speech = f"turns/{visitor.ask()['id']}/speech"
+    assert dictate(visitor, wav(60)).status_code == 200  # At $0.36 an hour.
+    assert (Decimal(spent()["cost"]), spent()["tokens"]) == (Decimal("0.006"), 2 + 1_450)
+    assert visitor.post(speech).status_code == 200  # At $15 for a million characters.
+    audio.pages["/v1/audio/speech"] = (400, {}, b"No")
+    assert (visitor.post(speech).status_code, Decimal(spent()["cost"])) == (502, Decimal("0.018"))
+    act(api, "terminate", agent)
+    assert dictate(visitor, wav(1)).status_code == 503
+
+    own = {"output": True, "speechModel": model}
+    capped = publishable(api, audio.model, publish={"voice": own}, budget={"monthlyCost": "5"})
+    assert "has no price" in try_publish(api, capped)["problems"][0]["message"]
+
+
+@pytest.mark.parametrize("model_id", [name for names in OPENAI_MODELS.values() for name in names])
+def test_each_of_openais_audio_models_has_a_list_price(model_id):
+    provider = Provider("openai", 1, ProviderKind.OPENAI, None, None, {})
+    model = resolve_audio(SimpleNamespace(providers={"openai": provider}), provider.ref(model_id))
+    meter = AudioMeter.speaking(model, 800) if "tts" in model_id else AudioMeter.hearing(model, 60)
+    assert Decimal("0.002") < meter.most.cost < Decimal("0.03")  # A minute.

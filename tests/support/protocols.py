@@ -10,6 +10,7 @@ import httpx2
 import openai
 from a2a import types
 from a2a.client import A2ACardResolver, ClientConfig, ClientFactory
+from a2a.client import A2AClientError as A2AClientError
 from a2a.server.tasks.task_manager import append_artifact_to_task
 
 from tests.support.installation import unique

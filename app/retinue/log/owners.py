@@ -26,7 +26,7 @@ def _by(query: Executable) -> Owner:
 AGENT_OWNERS: dict[str, Owner] = {
     **dict.fromkeys(("agent", "grant", "api_key", "embed_key", "suite"), lambda session, id, _: _agent(session, id)),
     "channel": lambda session, target, _: _agent(session, target.partition("/")[0]),
-    "task": lambda session, _, details: _agent(session, details["agent"]) if "agent" in details else None,
+    **dict.fromkeys(("task", "secret_proposal"), lambda session, _, details: _agent(session, details["agent"])),
     "run": _by(select(Run.agent_key).where(Run.id == _TARGET)),
     "pause": _by(select(Run.agent_key).join(Pause, col(Pause.run_id) == Run.id).where(Pause.id == _TARGET)),
     "conversation": _by(select(Conversation.agent_key).where(Conversation.id == _TARGET)),

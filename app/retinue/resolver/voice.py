@@ -1,11 +1,14 @@
 """Which audio models a config means, and whether they can be asked."""
 
+from decimal import Decimal
 from enum import StrEnum
 
 from retinue.catalog.current import Catalog
-from retinue.catalog.providers.model import Provider, ProviderKind
+from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
 from retinue.core.problems import Code
+from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
+from retinue.resolver.spending import unpriced
 from retinue.spec.config import AgentConfig
 from retinue.spec.model import ModelRef
 
@@ -39,7 +42,17 @@ def audio_choices(catalog: Catalog, field: str) -> dict[str, list[str]]:
 
 def usable_model(config: AgentConfig, catalog: Catalog, way: Direction) -> ModelRef | None:
     model = _wanted(config, catalog, way)
-    return model if model and not _obstacle(catalog, model) else None
+    return model if model and not _obstacle(config, catalog, model) else None
+
+
+def resolve_audio(catalog: Catalog, model: ModelRef) -> ResolvedModel:
+    """OpenAI's usual models have list prices, by the second, the character or the token of audio."""
+    provider = catalog.providers[model.provider]
+    info = provider.models.get(model.id) or ModelInfo(id=model.id)
+    is_usual = provider.kind is ProviderKind.OPENAI and any(model.id in ids for ids in OPENAI_MODELS.values())
+    if is_usual and info.input_price is None:
+        info = ModelInfo(id=model.id, input_price=Decimal(0), output_price=Decimal(0), list_price=True)
+    return ResolvedModel(provider=provider.id, provider_revision=provider.revision, kind=provider.kind, info=info)
 
 
 def voice_providers(config: AgentConfig, catalog: Catalog) -> list[Provider]:
@@ -51,7 +64,7 @@ def check_voice(config: AgentConfig, catalog: Catalog, readiness: Readiness) -> 
     for way in Direction:
         if model := _wanted(config, catalog, way):
             path, provider = f"publish.voice.{way.field}", catalog.providers.get(model.provider)
-            if cause := _obstacle(catalog, model):
+            if cause := _obstacle(config, catalog, model):
                 readiness.warn(Code.MISSING_REFERENCE, f"Voice {way} can't work: {cause}.", path)
             elif provider and provider.kind is not ProviderKind.OPENAI and model.id not in provider.models:
                 message = (
@@ -68,7 +81,7 @@ def _wanted(config: AgentConfig, catalog: Catalog, way: Direction) -> ModelRef |
     return chosen or (own and ModelRef(provider=own.provider, id=OPENAI_MODELS[way][0]))
 
 
-def _obstacle(catalog: Catalog, model: ModelRef) -> str | None:
+def _obstacle(config: AgentConfig, catalog: Catalog, model: ModelRef) -> str | None:
     provider = catalog.providers.get(model.provider)
     if provider is None:
         return f'there is no provider "{model.provider}"'
@@ -76,4 +89,6 @@ def _obstacle(catalog: Catalog, model: ModelRef) -> str | None:
         return f'"{provider.id}" has no OpenAI-style audio endpoints. Choose a model of a provider that has'
     if (provider.secret or provider.needs_key) and provider.secret not in catalog.secrets:
         return f'"{provider.id}" has no API key'
+    if config.budget.monthly_cost and unpriced(resolve_audio(catalog, model), "this agent"):
+        return f"{model} has no price, so the monthly cost ceiling can't be kept. Give it one under Models"
     return None

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Any
@@ -29,6 +29,8 @@ from retinue.runtime.tables import Conversation, RateUse
 FIRST_SECONDS, EVERY_SECONDS = 60.0, 3600.0
 IDEMPOTENCY = timedelta(days=7)
 BATCH = 500
+# Each deletes what has had its time and hangs on no conversation. `wiring` adds those of the packages above.
+LEFTOVERS: list[Callable[[Session], object]] = [erase_expired]
 
 log = logging.getLogger(__name__)
 
@@ -79,7 +81,8 @@ async def sweep(database: Database) -> Counter[str]:
     ):
         while count := await database.write(_delete_some, table, expired):
             removed[str(table.__tablename__)] += count
-    await database.write(erase_expired)
+    for forget in LEFTOVERS:
+        await database.write(forget)
     await anchor_agents(database, unless_since=now - timedelta(days=1))
     return removed
 

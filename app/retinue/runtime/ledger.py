@@ -79,9 +79,9 @@ def require_room(session: Session, agent_keys: Collection[int], model: ResolvedM
 
 
 @asynccontextmanager
-async def spending(database: Database, snapshot: Snapshot, request: Metered) -> AsyncIterator[None]:
+async def spending(database: Database, keys: list[int], request: Metered) -> AsyncIterator[None]:
     """What the request has used is settled however it ends."""
-    request_id, keys, model = new_id("request"), payers(snapshot), request.model
+    request_id, model = new_id("request"), request.model
     limited = bool(keys and await database.read(require_room, keys, model))
     try:
         if limited:

@@ -25,9 +25,3 @@ def use_rates(
             seconds = math.ceil((session.exec(ends).one() - now).total_seconds())
             raise TryLater(Problem(Code.LIMIT_EXCEEDED, refusal.format_map(dict(rate))), seconds)
         session.add(RateUse(counter=counter, expires_at=now + length_of(rate.per)))
-
-
-def forget_rates(session: Session) -> None:
-    """Uses that count no longer. Rows that `use_rates` is deleting are left to it, so neither waits for the other."""
-    over = select(RateUse.number).where(RateUse.expires_at <= clock.now()).with_for_update(skip_locked=True)
-    session.run(delete(RateUse).where(col(RateUse.number).in_(over)))

@@ -1,13 +1,17 @@
 """What every public entry does with a message. Each runs the live version, through the one runtime."""
 
 import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Protocol
 
 from pydantic import Field
+from sqlmodel import col, select
 
 from retinue.agents.versions import RunTarget
 from retinue.core.db import Database, Session
-from retinue.core.problems import Problem, Refused, TryLater
+from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.flows.visitor import Visitor, network_of, start_for
 from retinue.resolver.resolution import Selection
@@ -15,6 +19,7 @@ from retinue.runtime.accept import Launcher, RunRequest, cancel_run
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses import answer_pause
 from retinue.runtime.rates import use_rates
+from retinue.runtime.tables import Conversation, Pause, PauseKind, Run
 from retinue.serving.callers import Caller
 from retinue.serving.turns import Turn, get_turn, own_run, turn_of
 from retinue.spec.patch import Patch
@@ -23,6 +28,8 @@ MAX_MESSAGE = 8_000
 UNAVAILABLE = "The agent is not available at the moment."
 SKIP = "skip"
 _CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key"}
+_LIKE_A_CODE = re.compile(r"(?=.*\d)(?:[\w-]{4,64}|[\d -]{4,16})")
+_TOO_LATE = "If that was the code, it came too late, and it was not kept. Ask for a new one, or write a sentence."
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +45,7 @@ class Host(Protocol):
     def launcher(self) -> Launcher: ...
 
 
-class _Message(Value):
+class Said(Value):
     message: Annotated[str, Field(max_length=MAX_MESSAGE), NOT_BLANK]
 
 
@@ -63,20 +70,39 @@ async def send(
     background: str = "",
 ) -> Turn:
     """`overrides` are the entry's, never the caller's. `background` follows the message, and the entry limits it."""
-    validate(_Message, {"message": message})
+    validate(Said, {"message": message})
     await host.database.write(count_request, caller)  # By itself, so that what is refused counts too.
+    if conversation_id and _LIKE_A_CODE.fullmatch(message.strip()):
+        await host.database.read(_refuse_late_input, caller, conversation_id)
     selection = Selection(caller.published.agent.id, overrides=overrides or Patch(), target=RunTarget.LIVE)
     message = f"{message}\n\n{background}" if background else message
     request = RunRequest(message, selection, conversation_id, idempotency_key=idempotency_key)
-    try:
+    with hiding_causes(caller):
         run = await start_for(host.database, caller.actor, request, Visitor(identity_token, caller.ip), host.launcher)
+    return await host.database.read(turn_of, run)
+
+
+@contextmanager
+def hiding_causes(caller: Caller) -> Iterator[None]:
+    """Why the agent can't be had goes to the log. The caller learns only of faults in what they sent."""
+    try:
+        yield
     except Refused as refused:
         if all(problem.path in _CALLERS_OWN for problem in refused.problems):
             raise
         log.warning("%s refused a caller: %s", caller.published.agent.id, refused)
         problem = Problem(refused.problems[0].code, UNAVAILABLE)
         raise TryLater(problem, refused.seconds) if isinstance(refused, TryLater) else Refused(problem) from None
-    return await host.database.read(turn_of, run)
+
+
+def _refuse_late_input(session: Session, caller: Caller, conversation_id: str) -> None:
+    """Whoever was asked for a secure input may send it when the run has stopped waiting."""
+    last_turn = select(Run.id).join(Conversation, col(Conversation.last_run) == Run.number)
+    last_turn = last_turn.where(Conversation.id == conversation_id, Run.user_id == caller.id)
+    asked = select(Pause).where(col(Pause.root_id).in_(last_turn), Pause.kind == PauseKind.SECURE_INPUT)
+    pause = session.exec(asked.order_by(col(Pause.number).desc()).limit(1)).first()
+    if pause and pause.outcome in ("expired", "cancelled"):
+        raise refusal(Code.INVALID, _TOO_LATE, "message")
 
 
 def give_input(session: Session, caller: Caller, pause_id: str, text: str | None, launcher: Launcher) -> Turn:

@@ -2,10 +2,11 @@
 
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 
 from retinue.core.addresses import is_address
-from retinue.core.problems import STATUS, Refused, TryLater
+from retinue.core.canonical import Json
+from retinue.core.problems import STATUS, Code, Refused, TryLater, refusal
 from retinue.serving.admission import UNAVAILABLE, Host
 from retinue.serving.callers import Unauthenticated
 
@@ -28,6 +29,13 @@ def host_of(request: HTTPConnection) -> Host:
 def address_of(request: HTTPConnection) -> str | None:
     """Behind one of RETINUE_TRUSTED_PROXIES, the forwarded one. All that is not an address counts as one."""
     return request.client and (request.client.host if is_address(request.client.host) else "0.0.0.0")
+
+
+async def json_of(request: Request) -> Json:
+    try:
+        return await request.json()
+    except (ValueError, RecursionError):
+        raise refusal(Code.INVALID, "The body is not JSON.") from None
 
 
 def status_of(refused: Refused) -> tuple[int, dict[str, str]]:

@@ -102,14 +102,16 @@ def turn_of(session: Session, run: Run) -> Turn:
 async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> AsyncIterator[Update]:
     """The turn since that `sequence`: text as it is written, the turn whenever it waits, and last the ended turn.
 
-    When it has succeeded, the pieces since the last break add up to its answer. Under an output filter that is the
-    only text. Once the caller's key is revoked, the run is cancelled and the turn ends as failed.
+    When it has succeeded, the pieces since the last break add up to its answer, but for white space at the ends. Under
+    an output filter that is the only text. Once the caller's key is revoked, the run is cancelled and the turn fails.
     """
     text, whole = "", False  # What has been sent since the last break, and whether it is a whole message.
     announced = None
 
     def reach(target: str) -> list[Update]:
         goes_on = target.startswith(text) and not whole
+        if not (goes_on or whole) and target and target.strip() == text.strip():
+            return []  # A harness's answer is what it printed, trimmed.
         rest = target.removeprefix(text) if goes_on else target
         return [*([] if goes_on else [Break(void=not whole)]), *([Piece(rest)] if rest else [])]
 
@@ -137,7 +139,7 @@ async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> Asy
             announced = turn.waiting.pause_id
             yield turn
         await _news(feed, run_id, after := turn.sequence)
-    if turn.status is RunStatus.SUCCEEDED and turn.answer != text:
+    if turn.status is RunStatus.SUCCEEDED and (turn.answer or "").strip() != text.strip():
         for update in reach(turn.answer or ""):
             yield update
     yield turn

@@ -152,7 +152,13 @@ class Panel {
     await this.attempt(async () => {
       if (message.length > this.look.max_message) throw new Error(`A message can have ${this.look.max_message} characters at most.`);
       await this.loading;
-      const turn = await identity.sendWith((token) => call("turns", { message, identity_token: token }));
+      const known = this.turns.map((view) => view.turn.id);
+      const turn = await identity.sendWith((token) => call("turns", { message, identity_token: token })).catch(async (error) => {
+        if (!error.status || error.status > 500) await this.load(); // It may have arrived, and only the answer been lost.
+        const arrived = this.turns.find(({ turn }) => turn.message === message && !known.includes(turn.id));
+        if (!arrived) throw error;
+        return arrived.turn;
+      });
       this.message.value = this.message.value.trim().replace(message, "");
       this.fit();
       this.showTurns([...this.turns.map((view) => view.turn).filter(({ id }) => id !== turn.id), turn]);

@@ -30,6 +30,8 @@ const identity = {
       if (isNew) visitor.set({ ...visitor.get(), sent, subject: subjectOf(token) });
       return turn;
     } catch (error) {
+      // It may have arrived, so the conversation must not be left to the next person.
+      if (isNew && !error.status && visitor.get()) visitor.set({ ...visitor.get(), subject: subjectOf(token) });
       if (error.path === "identity_token") {
         this.source = null;
         error.message += " Send again to go on without it, or reload the page.";

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from retinue.core.canonical import canonical, text_hash
 from retinue.core.db import Session
+from retinue.core.idempotency import once
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.tables import IdempotencyKey
 from retinue.core.validation import Value
@@ -12,6 +13,7 @@ from retinue.serving.admission import Host, give_words, send
 from retinue.serving.callers import Caller
 
 MAX_ID = 256
+_INPUT = "a2a.input"
 
 
 class Incoming(Value):
@@ -31,13 +33,15 @@ async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
         task = await database.read(get_task, caller, message.task_id)
         if message.context_id not in ("", task.context_id):
             raise refusal(Code.INVALID, "The task belongs to another context.", "context_id")
-        return await _answer(host, caller, task, message.text)
-    if repeated := await database.read(_begun_by, caller, message):
+        return await database.read(_answered_by, caller, message) or await _answer(host, caller, task, message)
+    if repeated := await database.read(_begun_by, caller, message) or await database.read(
+        _answered_by, caller, message
+    ):
         return repeated
     if message.context_id:
         earlier = await database.read(latest_in, caller, message.context_id)
         if earlier and not earlier.turn.has_ended:
-            return await _answer(host, caller, earlier, message.text)
+            return await _answer(host, caller, earlier, message)
         if not earlier and message.context_id.startswith("conv_"):
             raise refusal(Code.INVALID, "This key has no such context. Leave it out to begin one.", "context_id")
     conversation_id = earlier.turn.conversation_id if earlier else None
@@ -56,11 +60,30 @@ def _begun_by(session: Session, caller: Caller, message: Incoming) -> Task | Non
     return task
 
 
-async def _answer(host: Host, caller: Caller, task: Task, text: str) -> Task:
-    turn = task.turn
-    if turn.waiting and turn.waiting.for_caller:
-        return task.at(await host.database.write(give_words, caller, turn.waiting.pause_id, text, host.launcher))
-    raise _takes_no_message(task)
+def _answered_by(session: Session, caller: Caller, message: Incoming) -> Task | None:
+    """An input that is sent again would use up another try, or begin a task as ordinary text."""
+    used = session.get(IdempotencyKey, (caller.id, _INPUT, _input_key(session, message)))
+    return get_task(session, caller, used.result) if used and used.result else None
+
+
+def _input_key(session: Session, message: Incoming) -> str:
+    return session.database.keyring.digest(canonical(message.model_dump()))
+
+
+async def _answer(host: Host, caller: Caller, task: Task, message: Incoming) -> Task:
+    waiting = task.turn.waiting
+    if not (waiting and waiting.for_caller):
+        raise _takes_no_message(task)
+
+    def give(session: Session) -> Task:
+        def perform() -> str:
+            return give_words(session, caller, waiting.pause_id, message.text, host.launcher).run_id
+
+        return get_task(
+            session, caller, once(session, caller.actor, _INPUT, _input_key(session, message), None, perform)
+        )
+
+    return await host.database.write(give)
 
 
 def _takes_no_message(task: Task) -> Refused:

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from retinue.core.actor import Entry
 from retinue.core.problems import Code, Refused, refusal
 from retinue.serving.callers import Caller, key_holder
-from retinue.serving.http import ANY_ORIGIN, address_of, host_of, status_of
+from retinue.serving.http import ANY_ORIGIN, address_of, host_of, json_of, status_of
 from retinue.serving.openai import replies
 from retinue.serving.openai.exchange import Exchange, begin
 from retinue.serving.openai.history import History
@@ -31,11 +31,7 @@ async def get_model(request: Request, caller: Caller) -> Response:
 
 
 async def complete(request: Request, caller: Caller) -> Response:
-    try:
-        body = await request.json()
-    except (ValueError, RecursionError):
-        raise refusal(Code.INVALID, "The body is not JSON.") from None
-    asked = read_request(body)
+    asked = read_request(await json_of(request))
     _check_model(caller, asked.model)
     exchange = await begin(host_of(request), caller, History.of(caller, asked))
     if not asked.stream:

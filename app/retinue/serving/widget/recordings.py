@@ -9,8 +9,8 @@ MAX_SECONDS = 60
 MAX_BYTES = 2 * 1024 * 1024
 
 
-def checked_recording(sent: bytes) -> bytes:
-    """The samples that were measured, in a new file. Whatever else the sent one held is left out."""
+def checked_recording(sent: bytes) -> tuple[bytes, float]:
+    """The samples that were measured, in a new file, and their seconds. Whatever else the sent one held is left out."""
     if len(sent) > MAX_BYTES:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a recording is {MAX_BYTES // 2**20} MiB.")
     try:
@@ -27,4 +27,4 @@ def checked_recording(sent: bytes) -> bytes:
     with wave.open(file, "wb") as copy:
         copy.setparams((channels, width, rate, 0, "NONE", ""))
         copy.writeframes(samples)
-    return file.getvalue()
+    return file.getvalue(), len(samples) / (rate * channels * width)

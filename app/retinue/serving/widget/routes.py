@@ -5,18 +5,18 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, TypeVar
 
-from pydantic import Field, StrictInt
+from pydantic import StrictInt
 from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from retinue.auth.credentials import bearer
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.problems import Refused
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.runtime.feedback import Rating
 from retinue.serving import admission
-from retinue.serving.http import address_of, host_of
+from retinue.serving.http import address_of, host_of, json_of
 from retinue.serving.turns import follow, list_turns, own_run
 from retinue.serving.widget import turns, visitors, voice
 from retinue.serving.widget.cors import cross_origin
@@ -26,8 +26,7 @@ from retinue.serving.widget.views import appearance, event_views, turn_view
 V = TypeVar("V", bound=Value)
 
 
-class _Message(Value):
-    message: Annotated[str, Field(max_length=admission.MAX_MESSAGE), NOT_BLANK]
+class _Message(admission.Said):
     identity_token: str | None = None
 
 
@@ -44,11 +43,7 @@ class _Part(Value):
 
 
 async def _body(request: Request, kind: type[V]) -> V:
-    try:
-        data = await request.json()
-    except (ValueError, RecursionError):
-        raise refusal(Code.INVALID, "The body must be JSON.") from None
-    return validate(kind, data)
+    return validate(kind, await json_of(request))
 
 
 async def _visitor(request: Request) -> visitors.Visitor:

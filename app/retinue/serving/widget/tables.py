@@ -29,6 +29,7 @@ class VisitorRow(SQLModel, table=True):
     agent_id: str
     agent_key: int = Field(foreign_key="agents.key")
     key_id: str | None = Field(foreign_key="embed_keys.id", ondelete="CASCADE", index=True)  # A preview has none.
+    editor_id: str | None = Field(default=None, foreign_key="users.id", ondelete="CASCADE")  # Whose preview it is.
     origin: str | None
     conversation_id: str | None = None  # No foreign key: retention may delete the conversation first.
     created_at: datetime = Field(index=True)

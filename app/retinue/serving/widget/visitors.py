@@ -1,7 +1,6 @@
 """Visitor tokens: who gets one, and for how long it is good."""
 
 import secrets
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -9,16 +8,15 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
+from retinue.auth.users import actor_of
 from retinue.core import clock
 from retinue.core.actor import Actor, Entry, Permission
 from retinue.core.canonical import text_hash
-from retinue.core.db import Database, Session
+from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.store import open_conversation
 from retinue.runtime.pauses import open_pause_of
-from retinue.runtime.presence import repeating
-from retinue.runtime.rates import forget_rates
 from retinue.runtime.tables import Conversation, PauseKind, Run
 from retinue.serving.admission import count_request
 from retinue.serving.callers import Caller, Published, Unauthenticated, find_published, get_published
@@ -26,7 +24,6 @@ from retinue.serving.widget.tables import EmbedKey, VisitorRow
 from retinue.spec.units import length_of
 
 LIFETIME = timedelta(hours=24)
-SWEEP_SECONDS = 600
 
 
 class ForeignOrigin(Refused):
@@ -70,7 +67,7 @@ def previewed(session: Session, actor: Actor, agent_id: str) -> Published:
 def admit_previewer(session: Session, actor: Actor, agent_id: str, ip: str | None) -> str:
     """An editor is a visitor like any other, but needs no key."""
     published, name = previewed(session, actor, agent_id), f"{actor.name} (widget preview)"
-    return _issue(session, Caller(new_id("visitor"), name, Entry.WIDGET, published, None, ip), None)
+    return _issue(session, Caller(new_id("visitor"), name, Entry.WIDGET, published, None, ip), None, actor.user_id)
 
 
 def find_visitor(session: Session, token: str, origin: str | None, ip: str | None) -> Visitor:
@@ -97,14 +94,9 @@ def conversation_for(session: Session, caller: Caller, first_message: str) -> st
 
 def forget_visitors(session: Session) -> None:
     session.run(delete(VisitorRow).where(col(VisitorRow.created_at) <= clock.now() - LIFETIME))
-    forget_rates(session)  # Each visitor leaves counters that nobody will use again.
 
 
-def forgetting_visitors(database: Database) -> AbstractAsyncContextManager[None]:
-    return repeating(SWEEP_SECONDS, lambda: database.write(forget_visitors))
-
-
-def _issue(session: Session, caller: Caller, origin: str | None) -> str:
+def _issue(session: Session, caller: Caller, origin: str | None, editor_id: str | None = None) -> str:
     count_request(session, caller, "visitor token")
     token, agent = f"rtv_{secrets.token_urlsafe(32)}", caller.published.agent
     session.add(
@@ -115,6 +107,7 @@ def _issue(session: Session, caller: Caller, origin: str | None) -> str:
             agent_id=agent.id,
             agent_key=agent.key,
             key_id=caller.key_id,
+            editor_id=editor_id,
             origin=origin,
             created_at=clock.now(),
         )
@@ -123,6 +116,11 @@ def _issue(session: Session, caller: Caller, origin: str | None) -> str:
 
 
 def _has_expired(session: Session, row: VisitorRow, published: Published) -> bool:
+    try:
+        if row.editor_id:
+            actor_of(session, row.editor_id).require(Permission.EDIT)
+    except Refused:
+        return True
     now, since = clock.now(), _silent_since(session, row)
     is_idle = since is not None and now - since >= length_of(published.config.publish.idle_ttl)
     return is_idle or now - row.created_at >= LIFETIME

@@ -3,20 +3,25 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
+from retinue.agents.spending import NOTHING
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers import clients
 from retinue.catalog.secrets.store import scrub
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import storable
-from retinue.resolver.voice import Direction, usable_model
-from retinue.runtime.ledger import exhausted
-from retinue.serving.admission import MAX_MESSAGE, count_request
+from retinue.resolver.models import ResolvedModel
+from retinue.resolver.voice import Direction, resolve_audio, usable_model
+from retinue.runtime.extensions import ADMISSIONS
+from retinue.runtime.ledger import spending
+from retinue.serving.admission import MAX_MESSAGE, count_request, hiding_causes
 from retinue.serving.callers import Caller
+from retinue.serving.widget.audio_meter import AudioMeter
 from retinue.serving.widget.markdown import plain_text
 from retinue.serving.widget.recordings import MAX_BYTES, checked_recording
 from retinue.serving.widget.turns import answered_run
@@ -34,8 +39,11 @@ log = logging.getLogger(__name__)
 
 
 async def transcribe(database: Database, caller: Caller, sent: bytes) -> str:
-    recording = checked_recording(sent)
-    async with _provider(database, caller, Direction.INPUT) as (client, model):
+    recording, seconds = checked_recording(sent)
+    async with _provider(database, caller, Direction.INPUT, partial(AudioMeter.hearing, seconds=seconds)) as (
+        client,
+        model,
+    ):
         result = await client.audio.transcriptions.create(model=model, file=("speech.wav", recording, "audio/wav"))
         return storable(result.text).strip()[:MAX_MESSAGE]
 
@@ -47,8 +55,9 @@ async def speak(database: Database, caller: Caller, run_id: str, part: int) -> t
     if not 0 <= part < len(parts):
         raise refusal(Code.NOT_FOUND, "The answer has no such part.", "part")
     voice, audio = caller.published.config.publish.voice.voice or DEFAULT_VOICE, bytearray()
+    measure = partial(AudioMeter.speaking, characters=len(parts[part]))
     async with (
-        _provider(database, caller, Direction.OUTPUT) as (client, model),
+        _provider(database, caller, Direction.OUTPUT, measure) as (client, model),
         client.audio.speech.with_streaming_response.create(
             model=model, voice=voice, input=parts[part], response_format="mp3"
         ) as response,
@@ -60,24 +69,36 @@ async def speak(database: Database, caller: Caller, run_id: str, part: int) -> t
     return bytes(audio), len(parts)
 
 
-def _admit(session: Session, caller: Caller, way: Direction) -> tuple[clients.Endpoint, str]:
+def _admit(session: Session, caller: Caller, way: Direction) -> tuple[clients.Endpoint, ResolvedModel]:
     catalog = current_catalog(session)
     model = usable_model(caller.published.config, catalog, way)
     if model is None:
         raise refusal(Code.FORBIDDEN, f"This agent has no voice {way}.")
-    if exhausted(session, caller.published.agent):
-        raise refusal(Code.UNAVAILABLE, _UNAVAILABLE)
     count_request(session, caller, f"voice {way}")
-    return clients.endpoint_of(session, catalog.providers[model.provider]), model.id
+    with hiding_causes(caller):
+        for admit in ADMISSIONS:
+            admit(session, caller.published.agent)
+        return clients.endpoint_of(session, catalog.providers[model.provider]), resolve_audio(catalog, model)
 
 
 @asynccontextmanager
-async def _provider(database: Database, caller: Caller, way: Direction) -> AsyncIterator[tuple["AsyncOpenAI", str]]:
+async def _provider(
+    database: Database, caller: Caller, way: Direction, measure: Callable[[ResolvedModel], AudioMeter]
+) -> AsyncIterator[tuple["AsyncOpenAI", str]]:
     endpoint, model = await database.write(_admit, caller, way)
-    try:
-        async with asyncio.timeout(SECONDS), clients.http_client() as http:
-            yield await asyncio.to_thread(clients.openai_client, endpoint, http), model
-    except Exception as error:  # A wrong server can answer anything.
-        cause = scrub(f"{type(error).__name__}: {error} {getattr(error, 'body', '')}", [endpoint.key])[:500]
-        log.warning("Voice %s of %s failed at %s: %s", way, caller.published.agent.id, endpoint.provider, cause)
-        raise refusal(Code.UNAVAILABLE, _UNAVAILABLE) from None
+    meter = await asyncio.to_thread(measure, model)  # The list of prices is slow to import.
+    async with AsyncExitStack() as stack:
+        with hiding_causes(caller):
+            await stack.enter_async_context(spending(database, [caller.published.agent.key], meter))
+        meter.used = meter.most  # A provider bills what it has begun on, however that ends.
+        try:
+            async with asyncio.timeout(SECONDS), clients.http_client() as http:
+                yield await asyncio.to_thread(clients.openai_client, endpoint, http), model.info.id
+        except Exception as error:  # A wrong server can answer anything.
+            from openai import APIConnectionError, APIStatusError
+
+            if isinstance(error, APIStatusError | APIConnectionError):
+                meter.used = NOTHING
+            cause = scrub(f"{type(error).__name__}: {error} {getattr(error, 'body', '')}", [endpoint.key])[:500]
+            log.warning("Voice %s of %s failed at %s: %s", way, caller.published.agent.id, endpoint.provider, cause)
+            raise refusal(Code.UNAVAILABLE, _UNAVAILABLE) from None

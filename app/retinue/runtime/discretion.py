@@ -1,0 +1,36 @@
+"""What the model of a public run is not told, since it would pass it on: why another model or agent failed."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from retinue.core.actor import Entry
+from retinue.core.problems import Code, Refused, TryLater, refusal
+from retinue.runtime.tables import Run
+
+OUT_OF_ORDER = "That is not available at the moment."
+_OF_THE_INSTALLATION = (Code.UNAVAILABLE, Code.NOT_READY, Code.MISSING_REFERENCE)
+
+log = logging.getLogger(__name__)
+
+
+def is_public(run: Run) -> bool:
+    return run.entry is not None and Entry(run.entry).is_public
+
+
+def discreet(run: Run, cause: str) -> str:
+    """For a cause that staff can read in an event or a child run."""
+    return OUT_OF_ORDER if is_public(run) else cause
+
+
+@contextmanager
+def discreetly(run: Run) -> Iterator[None]:
+    """A refusal that the model can act on stays as it is."""
+    try:
+        yield
+    except Refused as refused:
+        is_ours = isinstance(refused, TryLater) or any(p.code in _OF_THE_INSTALLATION for p in refused.problems)
+        if not (is_ours and is_public(run)):
+            raise
+        log.warning("Run %s was refused: %s", run.id, refused)
+        raise refusal(refused.problems[0].code, OUT_OF_ORDER) from None
