@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import CTE, Date, Float, case, cast, extract, func, literal, select, type_coerce
+from sqlalchemy import CTE, Date, Float, case, cast, extract, func, literal, or_, select, type_coerce
 from sqlmodel import col
 
 from retinue.activity.filters import RunFilter, conditions
@@ -105,16 +105,18 @@ def _chosen(session: Session, agent: SavedAgent | None, wanted: RunFilter) -> CT
         (col(Run.input_tokens) + Run.output_tokens + Run.child_tokens).label("tokens"),
         *map(col, (Run.id, Run.parent_id, Run.status, Run.rating, Run.micro_dollars)),
     )
-    return select(*columns).where(*conditions(agent, wanted)).cte("chosen")
+    met = conditions(agent, wanted)
+    runs = select(*columns).where(*met).subquery()
+    # A parent's use includes its child's. It is looked up by id: SQLite joins a selection to itself in quadratic time.
+    parent_met = select(col(Run.id)).where(col(Run.id) == runs.c.parent_id, *met).exists()
+    return select(runs, or_(runs.c.parent_id.is_(None), ~parent_met).label("pays")).cte("chosen")
 
 
 def _grouped(session: Session, chosen: CTE, key: Any) -> defaultdict[Any, Figures]:
-    parent = chosen.alias("parent")
     ranked = (
-        select(chosen, key.label("key"), parent.c.id.is_(None).label("pays"))  # A parent's use includes its child's.
+        select(chosen, key.label("key"))
         .add_columns(func.row_number().over(partition_by=key, order_by=chosen.c.seconds.nulls_last()).label("rank"))
         .add_columns(func.count(chosen.c.seconds).over(partition_by=key).label("timed"))
-        .outerjoin(parent, parent.c.id == chosen.c.parent_id)
         .subquery()
     ).c
     query = select(

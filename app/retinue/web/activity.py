@@ -29,7 +29,7 @@ from retinue.web.visit import Pages, Visit
 
 pages = Pages()
 
-_PERIODS = (7, USUAL_DAYS, 90, 365)
+_PERIODS = (7, USUAL_DAYS, 90)
 _ENTRIES = {origin: origin.capitalize() for origin in RunOrigin} | {RunOrigin.A2A: "A2A", RunOrigin.OPENAI: "OpenAI"}
 
 
