@@ -56,10 +56,16 @@ class Actor:
     agent_key: int | None = None  # For an agent, which has no role's permissions, and a `user_id` of no user.
     entry: Entry | None = None
     key_id: str | None = None  # The credential that let it in at that entry.
+    run_id: str | None = None  # For an agent that acts through a run token.
 
     @property
     def is_public(self) -> bool:
         return self.entry is not None and self.entry.is_public
+
+    @property
+    def person_id(self) -> str | None:
+        """The user whose own secrets a run gets, if this actor starts it."""
+        return None if self.entry or self.agent_key else self.user_id
 
     @property
     def label(self) -> str:
@@ -67,6 +73,11 @@ class Actor:
 
     def may(self, permission: Permission) -> bool:
         return permission in self.permissions
+
+    def require_user(self) -> None:
+        """For what everyone may do with their own account."""
+        if self.agent_key:
+            raise refusal(Code.FORBIDDEN, "An agent's key has no account.")
 
     def require(self, permission: Permission) -> None:
         if not self.may(permission):
@@ -80,6 +91,6 @@ def entering(entry: Entry, caller_id: str, name: str, key_id: str | None = None)
     return Actor(caller_id, name, Role.EDITOR, PERMISSIONS[Role.EDITOR], entry=entry, key_id=key_id)
 
 
-def as_agent(key: int, agent_id: str, via: str) -> Actor:
+def as_agent(key: int, agent_id: str, via: str, run_id: str | None = None) -> Actor:
     """An agent that acts itself. It has no role: its `permissions` section says what it may do."""
-    return Actor(f"agent_{key}", agent_id, Role.VIEWER, frozenset(), via, key)
+    return Actor(f"agent_{key}", agent_id, Role.VIEWER, frozenset(), via, key, run_id=run_id)
