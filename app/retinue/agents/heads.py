@@ -1,17 +1,19 @@
-"""Reading saved agents."""
+"""Reading saved agents. One that is restricted, and not shared with the actor, is not found."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from typing import Any
 
-from sqlalchemy import Row, Select, bindparam, func, select, tuple_
+from sqlalchemy import Row, Select, bindparam, case, exists, false, func, select, tuple_
 from sqlmodel import col
 
 from retinue.agents import search
 from retinue.agents.stored import Stored
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import USER, is_bound, open_to, permitted, read_only
+from retinue.auth.share_tables import SharingRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import MAX_PAGE, Page, Window
@@ -32,6 +34,9 @@ class SavedAgent:
     stored: Stored
     managed: bool = False
     live_version: int | None = None
+    restricted: bool = False
+    read_only: bool = False  # For `seen_by`, whose shares of it don't include a write.
+    seen_by: Actor | None = field(default=None, compare=False, repr=False)  # Decides which agents are named with it.
 
     @property
     def name(self) -> str:
@@ -50,36 +55,55 @@ class Lock(Enum):
     CHANGE = auto()
 
 
-def _lockings(query: Select[Any]) -> dict[Lock, Select[Any]]:
-    return {Lock.NONE: query, Lock.KEEP: query.with_for_update(read=True), Lock.CHANGE: query.with_for_update()}
-
-
 _COLUMNS = (
     "key id revision is_default position created_at updated_at updated_by managed live_version "
     "schema_version document files"
 )
-_ALL: Select[Any] = select(*(getattr(AgentRow, name) for name in _COLUMNS.split()))
-_BY_ID = _lockings(_ALL.where(col(AgentRow.id) == bindparam("id"), col(AgentRow.deleted_at).is_(None)))
+_KEY = col(AgentRow.key)
+_LIVING = col(AgentRow.deleted_at).is_(None)
+_RESTRICTED = exists().where(col(SharingRow.agent_key) == _KEY, col(SharingRow.restricted))
+_ALL: Select[Any] = select(*(getattr(AgentRow, name) for name in _COLUMNS.split()), _RESTRICTED.label("restricted"))
+_READ_ONLY = case((_RESTRICTED, ~open_to(USER, _KEY, Permission.EDIT)), else_=false()).label("read_only")
+
+
+def _by_sight(query: Select[Any]) -> dict[bool, Select[Any]]:
+    """The query as it is, and for an actor who is bound by shares."""
+    return {False: query, True: query.add_columns(_READ_ONLY).where(open_to(USER, _KEY))}
+
+
+def _lockings(query: Select[Any]) -> dict[Lock, dict[bool, Select[Any]]]:
+    locked = {Lock.NONE: query, Lock.KEEP: query.with_for_update(read=True), Lock.CHANGE: query.with_for_update()}
+    return {lock: _by_sight(each) for lock, each in locked.items()}
+
+
+_BY_ID = _lockings(_ALL.where(col(AgentRow.id) == bindparam("id"), _LIVING))
+_BY_KEYS = _by_sight(_ALL.where(_KEY.in_(bindparam("keys", expanding=True)), _LIVING))
 _DEFAULT = _lockings(_ALL.where(col(AgentRow.is_default).is_not(None)))
-_PAGE = (
-    _ALL.where(tuple_(col(AgentRow.position), col(AgentRow.key)) > tuple_(bindparam("position"), bindparam("key")))
-    .order_by(col(AgentRow.position), col(AgentRow.key))
+_PAGE = _by_sight(
+    _ALL.where(tuple_(col(AgentRow.position), _KEY) > tuple_(bindparam("position"), bindparam("key")))
+    .order_by(col(AgentRow.position), _KEY)
     .limit(bindparam("limit"))
 )
 
 
-def _saved(row: Row[*tuple[Any, ...]]) -> SavedAgent:
-    key, name, revision, is_default, place, created, updated, author, managed, live, schema, document, files = row
+def _saved(row: Row[*tuple[Any, ...]], actor: Actor) -> SavedAgent:
+    key, name, revision, default, place, created, updated, author, managed, live, schema, document, files, *rest = row
+    head = (key, name, revision, bool(default), place, created, updated, author)
+    restricted, *is_read_only = rest
     stored = Stored(key, upgrade(document, schema), files)
-    return SavedAgent(key, name, revision, bool(is_default), place, created, updated, author, stored, managed, live)
+    return SavedAgent(*head, stored, managed, live, restricted, any(is_read_only), actor)
 
 
 def find_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.NONE) -> SavedAgent | None:
-    row = session.run(_BY_ID[lock], id=agent_id).first()
+    """Whoever locks an agent is about to change, copy or run it, which takes a write share."""
+    row = session.run(_BY_ID[lock][is_bound(actor)], id=agent_id, viewer_id=actor.user_id).first()
     reads_itself = row and row.key == actor.agent_key and lock is Lock.NONE
     if not reads_itself:
         actor.require(Permission.EDIT if lock is Lock.CHANGE else Permission.READ)
-    return _saved(row) if row else None
+    agent = _saved(row, actor) if row else None
+    if agent and agent.read_only and lock is not Lock.NONE:
+        raise read_only()
+    return agent
 
 
 def get_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.NONE) -> SavedAgent:
@@ -91,13 +115,14 @@ def get_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.N
 def default_agent(session: Session, actor: Actor, lock: Lock = Lock.NONE) -> SavedAgent:
     actor.require(Permission.READ)
     # On PostgreSQL a query that waited for the old default's row finds none, and the next finds the new one.
-    return _saved(session.run(_DEFAULT[lock]).first() or session.run(_DEFAULT[lock]).one())
+    query = _DEFAULT[lock][False]  # It is never restricted.
+    return _saved(session.run(query).first() or session.run(query).one(), actor)
 
 
 def agents_by_key(session: Session, actor: Actor, keys: Sequence[int]) -> list[SavedAgent | None]:
     actor.require(Permission.READ)
-    rows = session.run(_ALL.where(col(AgentRow.key).in_(keys), col(AgentRow.deleted_at).is_(None)))
-    found = {row.key: _saved(row) for row in rows}
+    rows = session.run(_BY_KEYS[is_bound(actor)], keys=list(keys), viewer_id=actor.user_id)
+    found = {row.key: _saved(row, actor) for row in rows}
     return [found.get(key) for key in keys]
 
 
@@ -105,9 +130,11 @@ def list_agents(session: Session, actor: Actor, window: Window, text: str | None
     """The default agent first, then by name."""
     actor.require(Permission.READ)
     position, key = window.start("", 0)
-    query = _PAGE.where(*search.conditions(session, text)) if text else _PAGE
-    rows = session.run(query, position=position, key=key, limit=window.limit)
-    return window.page([_saved(row) for row in rows], lambda agent: (agent.position, agent.key))
+    query = _PAGE[is_bound(actor)]
+    if text:
+        query = query.where(*search.conditions(session, text))
+    rows = session.run(query, position=position, key=key, limit=window.limit, viewer_id=actor.user_id)
+    return window.page([_saved(row, actor) for row in rows], lambda agent: (agent.position, agent.key))
 
 
 def every_agent(session: Session, actor: Actor) -> Iterator[SavedAgent]:
@@ -120,4 +147,17 @@ def every_agent(session: Session, actor: Actor) -> Iterator[SavedAgent]:
 def count_agents(session: Session, actor: Actor, text: str | None = None) -> int:
     actor.require(Permission.READ)
     query = select(func.count()).where(col(AgentRow.position).is_not(None), *search.conditions(session, text or ""))
-    return int(session.run(query).scalar_one())
+    return int(session.run(query.where(permitted(actor, _KEY))).scalar_one())
+
+
+def taken_ids(session: Session) -> Sequence[str]:
+    """For choosing a new one, which may not be that of a hidden agent either."""
+    return session.run(select(col(AgentRow.id)).where(_LIVING)).scalars().all()
+
+
+def hidden_ids(session: Session, actor: Actor | None, ids: Collection[str]) -> set[str]:
+    """Those of these agents that must not be named to the actor."""
+    if not (ids and actor and is_bound(actor)):
+        return set()
+    query = select(col(AgentRow.id)).where(col(AgentRow.id).in_(ids), _LIVING, ~permitted(actor, _KEY))
+    return set(session.run(query).scalars())

@@ -6,6 +6,7 @@ from sqlmodel import col, select
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
+from retinue.runtime.sight import pauses_for
 from retinue.runtime.tables import Pause
 
 
@@ -25,5 +26,5 @@ def inbox_labels(session: Session, actor: Actor) -> list[str]:
 
 def _waiting(actor: Actor, label: str | None) -> ColumnElement[bool]:
     actor.require(Permission.RESPOND)
-    waiting = col(Pause.closed_at).is_(None) & col(Pause.in_inbox)
+    waiting = col(Pause.closed_at).is_(None) & col(Pause.in_inbox) & pauses_for(actor)
     return waiting if label is None else waiting & (col(Pause.label) == label)

@@ -1,4 +1,4 @@
-"""Reading conversations, runs and their events."""
+"""Reading conversations, runs and their events. Those of an agent that the actor may not see are not found."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -8,16 +8,20 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
+from retinue.auth.share_rule import USER, is_bound
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
-from retinue.core.problems import Code, Problem, refusal
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
+from retinue.runtime.sight import conversations_for, run_open_to, runs_for
 from retinue.runtime.tables import Conversation, Event, Extraction, Run
 
 TRANSCRIPT_TURNS = 50
 _RUN = select(Run).where(Run.id == bindparam("run"))
+_SEEN_RUN = _RUN.where(run_open_to(USER))
+_IS_SEEN = select(Run.id).where(Run.id == bindparam("run"), run_open_to(USER))
 _EVENTS_AFTER = (
     select(Event)
     .where(Event.run_id == bindparam("run"), Event.sequence > bindparam("after"))
@@ -31,13 +35,26 @@ def cost_of(run: Run | Extraction) -> Decimal | None:
 
 def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
     actor.require(Permission.READ)
-    return session.exec(_RUN, params={"run": run_id}).first()
+    return session.exec(
+        _SEEN_RUN if is_bound(actor) else _RUN, params={"run": run_id, "viewer_id": actor.user_id}
+    ).first()
 
 
 def get_run(session: Session, actor: Actor, run_id: str) -> Run:
     if run := find_run(session, actor, run_id):
         return run
-    raise refusal(Code.NOT_FOUND, f'There is no run "{run_id}".')
+    raise _no_run(run_id)
+
+
+def require_still_seen(session: Session, actor: Actor, run_id: str) -> None:
+    """For a stream, whose actor may be an admin no longer."""
+    is_user = not (actor.entry or actor.agent_key)
+    if is_user and session.run(_IS_SEEN, run=run_id, viewer_id=actor.user_id).first() is None:
+        raise _no_run(run_id)
+
+
+def _no_run(run_id: str) -> Refused:
+    return refusal(Code.NOT_FOUND, f'There is no run "{run_id}".')
 
 
 def list_runs(
@@ -45,7 +62,7 @@ def list_runs(
 ) -> Page[Run]:
     """Newest first."""
     actor.require(Permission.READ)
-    query = select(Run).where(Run.number < window.start(MAX_INT)[0])
+    query = select(Run).where(Run.number < window.start(MAX_INT)[0], runs_for(actor))
     if agent:
         query = query.where(Run.agent_key == agent.key)
     if conversation_id:
@@ -56,9 +73,17 @@ def list_runs(
 
 def get_conversation(session: Session, actor: Actor, conversation_id: str, lock: bool = False) -> Conversation:
     actor.require(Permission.READ)
-    if conversation := session.get(Conversation, conversation_id, with_for_update=lock or None):
+    conversation = session.get(Conversation, conversation_id, with_for_update=lock or None)
+    if conversation and is_seen(session, actor, conversation):
         return conversation
     raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation_id}".', "conversation_id")
+
+
+def is_seen(session: Session, actor: Actor, conversation: Conversation) -> bool:
+    if not is_bound(actor):
+        return True
+    query = select(Conversation.id).where(Conversation.id == conversation.id, conversations_for(actor))
+    return session.exec(query).first() is not None
 
 
 def list_conversations(
@@ -70,6 +95,7 @@ def list_conversations(
         Conversation.user_id == actor.user_id,
         ~col(Conversation.delegated),
         ~col(Conversation.is_test),
+        conversations_for(actor),
         Conversation.last_run < window.start(MAX_INT)[0],
     )
     if agent:
@@ -121,6 +147,13 @@ def children_of(session: Session, runs: Sequence[Run]) -> list[list[Run]]:
         select(Run).where(col(Run.parent_id).in_([run.id for run in runs])).order_by(col(Run.number))
     ).all()
     return [[child for child in found if child.parent_id == run.id] for run in runs]
+
+
+def children_seen(session: Session, actor: Actor, runs: Sequence[Run]) -> list[list[str]]:
+    """The ids of each run's children."""
+    query = select(Run.id, Run.parent_id).where(col(Run.parent_id).in_([run.id for run in runs]), runs_for(actor))
+    found = session.exec(query.order_by(col(Run.number))).all()
+    return [[child for child, parent in found if parent == run.id] for run in runs]
 
 
 def with_descendants(session: Session, runs: Sequence[Run]) -> list[Run]:

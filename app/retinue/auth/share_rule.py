@@ -1,0 +1,69 @@
+"""Whom a restricted agent is kept from. A share only narrows: callers check the role as well."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Integer, String, bindparam, exists, or_, select, true
+from sqlmodel import col
+
+from retinue.auth.group_tables import Membership
+from retinue.auth.share_tables import ShareLevel, ShareRow, SharingRow
+from retinue.auth.tables import User
+from retinue.core.actor import Actor, Permission, Role
+from retinue.core.db import Session
+from retinue.core.problems import Code, Refused, refusal
+
+_LEVELS = {
+    Permission.READ: (ShareLevel.READ, ShareLevel.WRITE),
+    Permission.RESPOND: (ShareLevel.RESPOND, ShareLevel.WRITE),
+    Permission.EDIT: (ShareLevel.WRITE,),
+}
+# For statements that are built once.
+USER = bindparam("viewer_id", type_=String)
+
+
+def is_bound(actor: Actor) -> bool:
+    """Shares are about people other than admins: not about entries, heartbeats or agents' keys."""
+    return not (actor.entry or actor.agent_key or actor.may(Permission.ADMINISTER))
+
+
+def open_to(user_id: Any, agent_key: Any, permission: Permission = Permission.READ) -> ColumnElement[bool]:
+    """A few index look-ups for a restricted agent, and one for any other. A NULL key, an inline config's, is open."""
+    in_group = exists().where(col(Membership.user_id) == user_id, col(Membership.group_id) == ShareRow.group_id)
+    shared = exists().where(
+        col(ShareRow.agent_key) == SharingRow.agent_key,
+        or_(*(col(ShareRow.level) == level.value for level in _LEVELS[permission])),
+        or_(col(ShareRow.user_id) == user_id, in_group.correlate_except(Membership)),
+    )
+    # By the user's role and not the token's, so a narrow token reaches the same agents as its user.
+    is_admin = exists().where(col(User.id) == user_id, col(User.role) == Role.ADMIN.value).correlate_except(User)
+    kept_out = exists().where(
+        col(SharingRow.agent_key) == agent_key,
+        col(SharingRow.restricted),
+        ~shared.correlate_except(ShareRow),
+        ~is_admin,
+    )
+    return ~kept_out.correlate_except(SharingRow)
+
+
+def permitted(actor: Actor | None, agent_key: Any, permission: Permission = Permission.READ) -> ColumnElement[bool]:
+    """A condition on any query that has a column of agents' keys."""
+    return open_to(actor.user_id, agent_key, permission) if actor and is_bound(actor) else true()
+
+
+_PERMITS = {permission: select(open_to(USER, bindparam("key", type_=Integer), permission)) for permission in _LEVELS}
+
+
+def permits(session: Session, actor: Actor, agent_key: int | None, permission: Permission = Permission.READ) -> bool:
+    if agent_key is None or not is_bound(actor):
+        return True
+    return bool(session.run(_PERMITS[permission], viewer_id=actor.user_id, key=agent_key).scalar_one())
+
+
+def require_write(session: Session, actor: Actor, agent_key: int | None) -> None:
+    """For a change to something of an agent that the actor sees."""
+    if not permits(session, actor, agent_key, Permission.EDIT):
+        raise read_only()
+
+
+def read_only() -> Refused:
+    return refusal(Code.FORBIDDEN, "This agent is shared with you only to read, so you may not change or run it.")
