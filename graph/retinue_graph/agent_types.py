@@ -10,9 +10,10 @@ from strawberry.scalars import JSON
 from retinue.agents import drafts, keys, lifecycle, revisions
 from retinue.agents.heads import SavedAgent
 from retinue.agents.revisions import Revision
+from retinue.agents.sharing import Sharing, sharings_of
 from retinue.agents.stored import documents
 from retinue.agents.versions import RunTarget, Version, count_versions, list_versions, live_versions
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, json_hash
 from retinue.core.db import Session
 from retinue.core.paging import Window
@@ -37,6 +38,7 @@ from retinue_graph.context import Info
 from retinue_graph.duty_types import DutyType
 from retinue_graph.embed_keys import EmbedKeyType
 from retinue_graph.keys import ApiKeyType
+from retinue_graph.share_types import SharingType
 from retinue_graph.spending import SpendingType, standings_of
 from retinue_graph.version_types import ReviewType, VersionType
 
@@ -107,6 +109,7 @@ class Agent:
     live_version: int | None = doc("The version that runs use. Null until it is first published.")
     is_default: bool = doc("Whether it runs when no agent is named.")
     managed: bool = doc("Whether files manage it, so that the pages only show it.")
+    restricted: bool = doc("Whether only admins and those with a share may reach it.")
     created_at: datetime = doc("When it was created.")
     updated_at: datetime = doc("When the newest revision was saved.")
     updated_by: str = doc("Who saved that.")
@@ -118,6 +121,16 @@ class Agent:
     @staticmethod
     async def yaml(agent: Parent[SavedAgent], info: Info) -> str:
         return await info.context.database.survey(agent_yaml, agent)
+
+    @computed("Whom it is shared with. An agent's key may not read this.", SharingType | None)
+    @staticmethod
+    async def sharing(agent: Parent[SavedAgent], info: Info) -> Sharing:
+        return await info.context.load_as_actor(sharings_of, agent)
+
+    @computed("Whether your role, your token and your shares all let you change and run it.")
+    @staticmethod
+    def writable(agent: Parent[SavedAgent], info: Info) -> bool:
+        return info.context.actor.may(Permission.EDIT) and not agent.read_only
 
     @computed("Its keys, oldest first.", list[ApiKeyType])
     @staticmethod

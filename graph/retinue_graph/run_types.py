@@ -204,7 +204,7 @@ class RunType:
     @computed("The runs that it delegated, oldest first.")
     @staticmethod
     async def child_ids(run: Parent[Run], info: Info) -> list[strawberry.ID]:
-        return [strawberry.ID(child.id) for child in await info.context.load(records.children_of, run)]
+        return list(map(strawberry.ID, await info.context.load_as_actor(records.children_seen, run)))
 
     @computed("Oldest first.", connection("RunEvent", RunEvent))
     @staticmethod

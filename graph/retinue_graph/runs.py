@@ -68,7 +68,7 @@ async def _payload(info: Info, run_id: str, wait: bool) -> RunPayload:
     context = info.context
     if wait:
         await context.installation.feed.settled(run_id)
-    return RunPayload(run=await context.read(records.get_run, run_id) if context.actor.may(Permission.READ) else None)
+    return RunPayload(run=await context.read(records.find_run, run_id) if context.actor.may(Permission.READ) else None)
 
 
 @strawberry.type

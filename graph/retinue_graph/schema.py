@@ -36,6 +36,7 @@ from retinue_graph.publishing import PublishingMutation
 from retinue_graph.run_types import BigInt
 from retinue_graph.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.secrets import SecretMutation, SecretQuery
+from retinue_graph.shares import ShareMutation, ShareQuery
 from retinue_graph.skills import SkillMutation, SkillQuery
 from retinue_graph.specialists import SpecialistMutation
 from retinue_graph.suites import SuiteMutation, SuiteQuery
@@ -67,6 +68,7 @@ class Query(
     ProjectQuery,
     AccessQuery,
     GroupQuery,
+    ShareQuery,
     SecretQuery,
     UserSecretQuery,
     ProposalQuery,
@@ -101,6 +103,7 @@ class Mutation(
     ProjectMutation,
     AccessMutation,
     GroupMutation,
+    ShareMutation,
     SecretMutation,
     UserSecretMutation,
     ProposalMutation,

@@ -65,7 +65,7 @@ def activity_of(session: Session, actor: Actor, agent: SavedAgent | None, wanted
     wanted = with_period(wanted)
     assert wanted.since
     assert wanted.until
-    chosen = _chosen(session, agent, wanted)
+    chosen = _chosen(session, actor, agent, wanted)
     total = _grouped(session, chosen, literal(0))[0]
     by_day, by_version = _grouped(session, chosen, chosen.c.day), _grouped(session, chosen, chosen.c.version)
     taken = (
@@ -89,7 +89,7 @@ def seconds_of(run: Run) -> float | None:
     )
 
 
-def _chosen(session: Session, agent: SavedAgent | None, wanted: RunFilter) -> CTE:
+def _chosen(session: Session, actor: Actor, agent: SavedAgent | None, wanted: RunFilter) -> CTE:
     day: Any
     elapsed: Any
     if session.database.is_sqlite:
@@ -105,7 +105,7 @@ def _chosen(session: Session, agent: SavedAgent | None, wanted: RunFilter) -> CT
         (col(Run.input_tokens) + Run.output_tokens + Run.child_tokens).label("tokens"),
         *map(col, (Run.id, Run.parent_id, Run.status, Run.rating, Run.micro_dollars)),
     )
-    return select(*columns).where(*conditions(agent, wanted)).cte("chosen")
+    return select(*columns).where(*conditions(actor, agent, wanted)).cte("chosen")
 
 
 def _grouped(session: Session, chosen: CTE, key: Any) -> defaultdict[Any, Figures]:

@@ -18,6 +18,7 @@ from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value, validate
 from retinue.runtime.feedback import Rating
+from retinue.runtime.sight import runs_for
 from retinue.runtime.tables import Conversation, Run, RunStatus
 
 MAX_TERMS = 16
@@ -89,13 +90,13 @@ def pattern_of(term: str) -> str:
     return r"\s+".join("".join(map(in_any_case, word)) for word in term.split())
 
 
-def conditions(agent: SavedAgent | None, wanted: RunFilter) -> list[ColumnElement[bool]]:
+def conditions(actor: Actor, agent: SavedAgent | None, wanted: RunFilter) -> list[ColumnElement[bool]]:
     equal: list[tuple[Any, object]] = [
         (Run.agent_key, agent and agent.key),
         (Run.status, wanted.status),
         (Run.rating, wanted.rating),
     ]
-    found = [column == value for column, value in equal if value]
+    found = [*(column == value for column, value in equal if value), runs_for(actor)]
     if wanted.version is not None:
         found.append(col(Run.version) == (wanted.version or None))
     if wanted.since:
@@ -116,7 +117,7 @@ def conditions(agent: SavedAgent | None, wanted: RunFilter) -> list[ColumnElemen
 def find_runs(session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter) -> Page[Run]:
     """Newest first."""
     actor.require(Permission.READ)
-    query = select(Run).where(Run.number < window.start(MAX_INT)[0], *conditions(agent, wanted))
+    query = select(Run).where(Run.number < window.start(MAX_INT)[0], *conditions(actor, agent, wanted))
     rows = session.exec(query.order_by(col(Run.number).desc()).limit(window.limit)).all()
     return window.page(rows, lambda run: (run.number,))
 

@@ -67,7 +67,7 @@ class Draft:
 
 def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
     """The actor's draft, which is empty if they have none. While files manage the agent, it is put aside."""
-    may_edit = actor.may(Permission.EDIT) and not agent.managed
+    may_edit = actor.may(Permission.EDIT) and not (agent.managed or agent.read_only)
     row = session.get(DraftRow, (agent.key, actor.user_id)) if may_edit else None
     if row is None:
         return Draft(agent.revision)

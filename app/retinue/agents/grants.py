@@ -8,6 +8,7 @@ from sqlmodel import col
 from retinue.agents.heads import Lock, get_agent
 from retinue.agents.tables import AgentRow, GrantRow
 from retinue.audit.log import record
+from retinue.auth.share_rule import permitted
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import EntryKind
 from retinue.core.actor import Actor, Permission
@@ -30,7 +31,7 @@ def grants_of(session: Session, agent_keys: Collection[int]) -> dict[int, Grants
 def granted_agents(session: Session, actor: Actor, kind: EntryKind, name: str) -> list[str]:
     actor.require(Permission.READ)
     query = select(col(AgentRow.id)).join(GrantRow).where(col(GrantRow.kind) == kind, col(GrantRow.name) == name)
-    return list(session.run(query.order_by(col(AgentRow.id))).scalars())
+    return list(session.run(query.where(permitted(actor, AgentRow.key)).order_by(col(AgentRow.id))).scalars())
 
 
 def _named(config: AgentConfig | None) -> set[Grant]:

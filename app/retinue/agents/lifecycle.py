@@ -9,9 +9,10 @@ from sqlmodel import col, select
 
 from retinue.agents.followers import FOLLOWERS
 from retinue.agents.grants import grants_of
-from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent
+from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent, hidden_ids
 from retinue.agents.retention import lasting_fields
 from retinue.agents.saving import insert_agent, lock_head, position
+from retinue.agents.sharing import copy_sharing, is_restricted
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm, VersionRow
 from retinue.agents.versions import count_versions, live_callers
 from retinue.audit.log import record
@@ -21,7 +22,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import bump
 from retinue.core.db import Session
-from retinue.core.problems import Code, Problem, Refused
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
 from retinue.memory.spaces import close_own_space
 from retinue.spec.config import NamedConfig, parse_config
@@ -81,6 +82,7 @@ def duplicate_agent(
     document = source.stored.document(session) if copy_files else source.stored.fields
     config = parse_config(NamedConfig, Patch({("name",): copy_name(source) if name is None else name}).apply(document))
     key = insert_agent(session, actor, config, None, f"Duplicated from {source.id}, revision {source.revision}")
+    copy_sharing(session, actor, source.key, key)
     return next(filter(None, agents_by_key(session, actor, [key])))
 
 
@@ -88,6 +90,8 @@ def set_default_agent(session: Session, actor: Actor, agent_id: str, expected_re
     actor.require(Permission.EDIT)
     bump(session, "default agent")
     agent = lock_head(session, actor, agent_id, expected_revision)
+    if is_restricted(session, agent.key):
+        raise refusal(Code.INVALID, "The default agent is everyone's, and this one is restricted. Open it first.")
     if not agent.is_default:
         _mark_default(session, default_agent(session, actor, Lock.CHANGE), False)
         _mark_default(session, agent, True)
@@ -153,11 +157,13 @@ def delete_agent(
 
 
 def _callers(session: Session, agent: SavedAgent) -> list[str]:
-    return [
-        f"The live version of {name}, which will lose it as a sub-agent"
+    names = [
+        name
         for name, version in live_callers(session).items()
         if any(call.name == agent.id for call in references(version.stored.config, ReferenceKind.AGENT))
     ]
+    hidden = hidden_ids(session, agent.seen_by, names)
+    return [f"The live version of {name}, which will lose it as a sub-agent" for name in names if name not in hidden]
 
 
 def _mark_default(session: Session, agent: SavedAgent, is_default: bool) -> None:

@@ -10,6 +10,7 @@ from retinue.agents.grants import granted_agents, set_grant
 from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.agents.makers import made_by
 from retinue.agents.permissions import acting_agent, require_may
+from retinue.agents.sharing import copy_sharing
 from retinue.agents.tables import AgentRow
 from retinue.catalog.changes import GENERATION
 from retinue.catalog.current import current_catalog
@@ -64,6 +65,7 @@ def create_agent(
         key = saving.insert_agent(session, editor, config, _id_for(session, maker, name, agent_id), allowed=handed)
         session.get_one(AgentRow, key).made_by = maker.key
         session.flush()
+        copy_sharing(session, editor, maker.key, key)
         return str(key)
 
     key = once(session, actor, "agent.create", idempotency_key, [agent_id, masked(config.document())], insert)

@@ -8,6 +8,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent, agents_by_key, find_agent
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import permits, require_write
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.core.paging import Page, Window
@@ -82,7 +83,7 @@ def find_memory(session: Session, actor: Actor, memory_id: str) -> Memory | None
         space = spaces.stored_spaces(session, [own.key]).get(own.key, own)
     elif kind == "kept":
         space = spaces.kept_space(session, name)
-    return _described(session, actor, [space])[0] if space else None
+    return _described(session, actor, [space])[0] if space and permits(session, actor, space.agent_key) else None
 
 
 def get_memory(session: Session, actor: Actor, memory_id: str) -> Memory:
@@ -93,7 +94,9 @@ def get_memory(session: Session, actor: Actor, memory_id: str) -> Memory:
 
 def space_to_change(session: Session, actor: Actor, memory_id: str) -> Space:
     actor.require(Permission.EDIT)
-    return get_memory(session, actor, memory_id).space
+    space = get_memory(session, actor, memory_id).space
+    require_write(session, actor, space.agent_key)
+    return space
 
 
 def _rules(session: Session, actor: Actor, old: Rules, readers: Allowed | None, writers: Allowed | None) -> Rules:

@@ -13,6 +13,7 @@ from retinue.agents.managed import editable_agent
 from retinue.agents.proposals import erase_expired, list_proposals
 from retinue.agents.saving import update_agent
 from retinue.audit.log import record
+from retinue.auth.share_rule import permits
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import current_catalog
 from retinue.catalog.secrets.store import create_secret, get_secret
@@ -72,7 +73,8 @@ def settle(session: Session, actor: Actor, decided: Decided, agent_id: str | Non
     if approves:
         begin_change(session, actor)
     proposal = session.exec(select(SecretProposal).filter_by(id=decided.id).with_for_update()).first()
-    if proposal is None or agent_id not in (None, proposal.agent_id):
+    is_shared = proposal and permits(session, actor, proposal.agent_key, Permission.RESPOND)
+    if proposal is None or not is_shared or agent_id not in (None, proposal.agent_id):
         raise refusal(Code.NOT_FOUND, f"{'This agent has' if agent_id else 'There is'} no such proposal.", "id")
     if proposal.status is not ProposalStatus.PENDING:
         how = f"was {proposal.status} by {proposal.decided_by}" if proposal.decision else "has expired"

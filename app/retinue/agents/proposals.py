@@ -4,11 +4,12 @@ from datetime import timedelta
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, func, update
+from sqlalchemy import ColumnElement, func, or_, true, update
 from sqlmodel import col, select
 
 from retinue.agents.permissions import acting_agent
 from retinue.audit.log import record
+from retinue.auth.share_rule import permitted
 from retinue.catalog.current import current_catalog
 from retinue.catalog.secrets.store import scrub, scrub_all
 from retinue.catalog.secrets.tables import ProposalStatus, SecretProposal
@@ -85,6 +86,7 @@ def list_proposals(
         query = query.filter_by(agent_key=actor.agent_key)
     elif not actor.may(Permission.RESPOND):
         actor.require(Permission.READ)
+    query = query.where(_shared_with(actor))
     if agent_id is not None:
         query = query.filter_by(agent_id=agent_id)
     if status:
@@ -96,12 +98,19 @@ def list_proposals(
 
 def count_pending(session: Session, actor: Actor) -> int:
     actor.require(Permission.RESPOND)
-    return session.exec(select(func.count()).select_from(SecretProposal).where(_pending())).one()
+    return session.exec(select(func.count()).select_from(SecretProposal).where(_pending(), _shared_with(actor))).one()
 
 
 def erase_expired(session: Session) -> None:
     held = col(SecretProposal.sealed).is_not(None)
     session.run(update(SecretProposal).where(_expired(), held).values(sealed=None))
+
+
+def _shared_with(actor: Actor) -> ColumnElement[bool]:
+    """A proposal is for those who may see its agent, or answer it."""
+    held = filter(actor.may, (Permission.READ, Permission.RESPOND))
+    ways = [permitted(actor, SecretProposal.agent_key, permission) for permission in held]
+    return or_(*ways) if ways else true()
 
 
 def _pending() -> ColumnElement[bool]:

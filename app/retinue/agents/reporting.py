@@ -7,6 +7,8 @@ from sqlalchemy import bindparam, func, select
 from sqlmodel import col
 
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import permitted
+from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused
 from retinue.spec.config import AgentConfig
@@ -62,8 +64,10 @@ def is_missing(session: Session, agent_id: str) -> bool:
     return session.run(_MANAGER_OF, id=agent_id).first() is None
 
 
-def count_reports(session: Session, agent_id: str) -> int:
-    return int(session.run(select(func.count()).where(agent_id == MANAGER)).scalar_one())
+def count_reports(session: Session, actor: Actor | None, agent_id: str) -> int:
+    return int(
+        session.run(select(func.count()).where(agent_id == MANAGER, permitted(actor, AgentRow.key))).scalar_one()
+    )
 
 
 def _cycle(ring: list[str]) -> Problem:

@@ -6,6 +6,7 @@ from sqlmodel import col, select
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import permitted
 from retinue.core.db import Session
 from retinue.spec.flows.names import as_map
 
@@ -14,6 +15,7 @@ def route_footprint(session: Session, agent: SavedAgent) -> Footprint:
     routes = col(AgentRow.document)["routes"]
     query = select(AgentRow.id, routes).where(
         AgentRow.key != agent.key,
+        permitted(agent.seen_by, AgentRow.key),
         col(AgentRow.deleted_at).is_(None),
         cast(routes, String).contains(f'"{agent.id}"', autoescape=True),
     )

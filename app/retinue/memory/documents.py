@@ -20,7 +20,7 @@ from retinue.memory.backend import NewEntry
 from retinue.memory.current import backend
 from retinue.memory.formats import parts_of
 from retinue.memory.passages import passages_of
-from retinue.memory.spaces import Space, audit_name, hold, stored_spaces
+from retinue.memory.spaces import Space, audit_name, hold_for, is_shown, stored_spaces
 from retinue.memory.tables import DocumentRow
 
 MAX_NAME = 255
@@ -78,7 +78,7 @@ def _read(space: Space, name: str, content: bytes) -> _Upload:
 
 
 def _store_all(session: Session, actor: Actor, space: Space, uploads: list[_Upload]) -> list[DocumentRow]:
-    hold(session, space)
+    hold_for(session, actor, space)
     return [_store(session, actor, space, upload) for upload in uploads]
 
 
@@ -114,7 +114,7 @@ def list_documents(session: Session, actor: Actor, space: Space, window: Window)
 
 def get_document(session: Session, actor: Actor, document_id: str) -> DocumentRow:
     actor.require(Permission.READ)
-    if row := session.get(DocumentRow, document_id):
+    if (row := session.get(DocumentRow, document_id)) and is_shown(session, actor, row.space_key):
         return row
     raise refusal(Code.NOT_FOUND, f'There is no document "{document_id}".', "id")
 
@@ -122,7 +122,7 @@ def get_document(session: Session, actor: Actor, document_id: str) -> DocumentRo
 def delete_document(session: Session, actor: Actor, document_id: str, expected_revision: int) -> None:
     actor.require(Permission.EDIT)
     row = get_document(session, actor, document_id)
-    spaces = [hold(session, space) for space in stored_spaces(session, [row.space_key]).values()]
+    spaces = [hold_for(session, actor, space) for space in stored_spaces(session, [row.space_key]).values()]
     revise(session, row, expected_revision)
     backend().clear(session, row.space_key, row.id)
     session.delete(row)

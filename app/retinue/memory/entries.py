@@ -15,7 +15,7 @@ from retinue.core.validation import NOT_BLANK, Value, storable, validate
 from retinue.memory.backend import Entry as Entry
 from retinue.memory.backend import NewEntry
 from retinue.memory.current import backend
-from retinue.memory.spaces import Space, audit_name, hold, stored_spaces
+from retinue.memory.spaces import Space, audit_name, hold, hold_for, is_shown, stored_spaces
 from retinue.memory.tables import DocumentRow
 
 MAX_TEXT = 4_000
@@ -68,7 +68,7 @@ def count_entries(session: Session, actor: Actor, space_keys: Sequence[str]) -> 
 
 def get_entry(session: Session, actor: Actor, entry_id: str) -> Entry:
     actor.require(Permission.READ)
-    if entry := backend().get(session, entry_id):
+    if (entry := backend().get(session, entry_id)) and is_shown(session, actor, entry.space_key):
         return entry
     raise refusal(Code.NOT_FOUND, f'There is no entry "{entry_id}".', "id")
 
@@ -90,7 +90,7 @@ def list_entries(
 def add_entry(session: Session, actor: Actor, space: Space, text: str) -> Entry:
     actor.require(Permission.EDIT)
     text = _checked(text)
-    hold(session, space)
+    hold_for(session, actor, space)
     _refuse_twin(session, space, text)
     (entry,) = backend().add(session, space.key, [NewEntry(text=text, author=actor.label)])
     record(session, actor, "memory.entry.create", entry.id, space=audit_name(space))
@@ -120,7 +120,7 @@ def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
 def _held_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> tuple[Space, Entry]:
     actor.require(Permission.EDIT)
     for space in stored_spaces(session, [get_entry(session, actor, entry_id).space_key]).values():
-        hold(session, space)
+        hold_for(session, actor, space)
     entry = get_entry(session, actor, entry_id)  # Again, now that nobody else can change it or its space.
     if entry.revision != expected_revision:
         message = f"This entry has changed since revision {expected_revision}. Load it again, then repeat your change."

@@ -7,6 +7,7 @@ from sqlalchemy import Select, delete, func, select, tuple_, update
 from sqlmodel import col
 
 from retinue.audit.log import record
+from retinue.auth.share_rule import is_bound, permits, permitted, require_write
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import Cached, bump
 from retinue.core.db import Session
@@ -108,8 +109,21 @@ def list_spaces(session: Session, actor: Actor, window: Window) -> Page[Space]:
     """Project and shared spaces by ref, then the agents' own that have been written to."""
     actor.require(Permission.READ)
     order = func.coalesce(SpaceRow.agent_key, 0), func.coalesce(SpaceRow.ref, SELF)
-    query = _ALL.where(tuple_(*order) > window.start(0, "")).order_by(*order).limit(window.limit)
+    query = _ALL.where(tuple_(*order) > window.start(0, ""), permitted(actor, SpaceRow.agent_key))
+    query = query.order_by(*order).limit(window.limit)
     return window.page([space_of(row) for row in session.run(query)], lambda space: (space.agent_key or 0, space.ref))
+
+
+def is_shown(session: Session, actor: Actor, space_key: str) -> bool:
+    """An agent's own space is as hidden as the agent."""
+    found = stored_spaces(session, [space_key]).values() if is_bound(actor) else ()
+    return all(permits(session, actor, space.agent_key) for space in found)
+
+
+def hold_for(session: Session, actor: Actor, space: Space) -> Space:
+    """`hold`, for a change by a person."""
+    require_write(session, actor, space.agent_key)
+    return hold(session, space)
 
 
 def audit_name(space: Space) -> str:

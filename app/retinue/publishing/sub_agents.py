@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 
-from retinue.agents.heads import find_agent
+from retinue.agents.heads import find_agent, hidden_ids
 from retinue.agents.versions import live_callers, targeted_version
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
@@ -15,6 +15,7 @@ from retinue.spec.calls import route_name
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import Reference, ReferenceKind, references
 
+_HIDDEN = "an agent that is not shared with you"
 _BOOLEAN = ("boolean", ["boolean"])
 
 
@@ -52,10 +53,13 @@ class AgentGraph:
                 if call.name == agent_id:
                     for fault, path in _misfits(its_config, call, config):
                         message = f'The live version of "{caller}" calls it at {format_path(call.path)}. {fault}'
+                        if caller in self._hidden:
+                            message = f"The live version of {_HIDDEN} calls it. {fault}"
                         yield Problem(Code.NOT_READY, message, path)
         above, below = self._longest(agent_id, self._parents), self._longest(agent_id, self._children)
         if len(below) - 1 <= MAX_DEPTH < len(above) + len(below) - 2 and not {*above[1:]} & {*below}:
-            yield Problem(Code.NOT_READY, _too_deep((*reversed(above), *below[1:])), "routes")
+            chain = (_HIDDEN if name in self._hidden else name for name in (*reversed(above), *below[1:]))
+            yield Problem(Code.NOT_READY, _too_deep(tuple(chain)), "routes")
 
     def _config(self, agent_id: str) -> AgentConfig | None:
         if agent_id not in self._live:
@@ -70,6 +74,11 @@ class AgentGraph:
     def _callers(self) -> dict[str, AgentConfig]:
         found = live_callers(self._session).items()
         return {name: version.stored.config for name, version in found if name not in self._becoming}
+
+    @cached_property
+    def _hidden(self) -> set[str]:
+        """A publish must not break these callers either."""
+        return hidden_ids(self._session, self._actor, self._callers.keys())
 
     @cached_property
     def _callers_by_callee(self) -> dict[str, list[str]]:

@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterable
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import permitted
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import EntryKind
+from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
@@ -63,9 +65,13 @@ def model_named(name: str, catalog: Catalog, readiness: Readiness) -> ResolvedMo
     return resolve_model(AgentConfig.model_validate({"model": name}), catalog, readiness)
 
 
-def existing_sub_agents(session: Session, configs: Iterable[AgentConfig]) -> Collection[str]:
+def existing_sub_agents(
+    session: Session, configs: Iterable[AgentConfig], actor: Actor | None = None
+) -> Collection[str]:
     named = {found.name for config in configs if config.routes for found in references(config, ReferenceKind.AGENT)}
-    return set(session.exec(_AGENTS.where(col(AgentRow.id).in_(named)))) if named else ()
+    return (
+        set(session.exec(_AGENTS.where(col(AgentRow.id).in_(named), permitted(actor, AgentRow.key)))) if named else ()
+    )
 
 
 def check_flow(access: Access, agents: Collection[str], model: ResolvedModel | None, readiness: Readiness) -> None:

@@ -179,7 +179,9 @@ def assess(
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
     """Four queries at most, however many agents there are."""
     catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
-    named = existing_sub_agents(session, (agent.stored.config for agent in agents))
+    named = existing_sub_agents(
+        session, (agent.stored.config for agent in agents), agents[0].seen_by if agents else None
+    )
     assessments = [
         assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], None, a.key, named)
         for a in agents
@@ -233,7 +235,9 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     if version:
         catalog = pinned_catalog(session, catalog, version, config)
     offer, agent_key = ceiling.offer if ceiling else None, agent.key if agent else None
-    assessment = assess(session, catalog, config, managed, grants, offer, agent_key)
+    assessment = assess(
+        session, catalog, config, managed, grants, offer, agent_key, existing_sub_agents(session, [config], actor)
+    )
     if config.model is None and catalog.default_model and not config.adapter.is_outside:
         config = config.model_copy(update={"model": catalog.default_model})
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))

@@ -10,6 +10,7 @@ from sqlmodel import select
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions import RunTarget, Target, get_version
 from retinue.audit.log import record
+from retinue.auth.share_rule import require_write
 from retinue.catalog.secrets.users import require_user_secrets
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -33,7 +34,8 @@ from retinue.runtime.labels import own_label, strictest
 from retinue.runtime.ledger import payers, require_room
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
-from retinue.runtime.records import get_conversation, get_run, lineage
+from retinue.runtime.records import get_conversation, get_run, lineage, run_by_id
+from retinue.runtime.sight import note_callers
 from retinue.runtime.tables import Conversation, Run, RunStatus
 from retinue.runtime.terms import inherited, keep_terms
 from retinue.spec.config import MAX_PROMPT
@@ -90,7 +92,15 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
 def cancel_run(session: Session, actor: Actor, run_id: str) -> Run:
     """Ends the run at once, whichever process has it, with every run above and below it."""
     actor.require(Permission.EDIT)
-    run = get_run(session, actor, run_id)
+    get_run(session, actor, run_id)
+    for each in lineage(session, run_id):
+        require_write(session, actor, each.agent_key)
+    return stop_run(session, actor, run_id)
+
+
+def stop_run(session: Session, actor: Actor, run_id: str) -> Run:
+    """`cancel_run`, for a caller that has checked the permission."""
+    run = run_by_id(session, run_id)
     if run.finished_at is None:
         with suppress(journal.Superseded):
             journal.finish(
@@ -176,6 +186,8 @@ def add_run(
         cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     conversation.last_run, conversation.updated_at = inserted[0], now
+    if parent:
+        note_callers(session, run.id, parent)
     pin(session, run.id, texts)
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
     keep_terms(session, run.id, options, parent)

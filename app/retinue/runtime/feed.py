@@ -11,10 +11,11 @@ from sqlmodel import col
 
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
-from retinue.runtime.records import events_after, get_run
+from retinue.runtime.records import events_after, get_run, require_still_seen
 from retinue.runtime.tables import Event, Run, RunStatus
 
 POLL_SECONDS = 0.1
+RECHECK_SECONDS = 2  # How soon a stream with nothing to say ends, once its share is taken away.
 _PROGRESS = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at), col(Run.status)).where(
     col(Run.id).in_(bindparam("runs", expanding=True))
 )
@@ -36,6 +37,11 @@ def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
         row.id: Progress(row.last_sequence, row.attempt, row.finished_at is not None, row.status == RunStatus.PAUSED)
         for row in rows
     }
+
+
+def _news(session: Session, actor: Actor, run_id: str, after: int) -> list[Event]:
+    require_still_seen(session, actor, run_id)
+    return events_after(session, run_id, after)
 
 
 class Feed:
@@ -68,8 +74,13 @@ class Feed:
         """The events after that sequence number, as they are stored, until the run has ended."""
         await self.database.read(get_run, actor, run_id)
         while True:
-            progress = await self.until(run_id, _is_past(after))
-            if events := await self.database.read(events_after, run_id, after):
+            try:
+                async with asyncio.timeout(RECHECK_SECONDS):
+                    progress = await self.until(run_id, _is_past(after))
+            except TimeoutError:
+                await self.database.read(require_still_seen, actor, run_id)
+                continue
+            if events := await self.database.read(_news, actor, run_id, after):
                 after = events[-1].sequence
                 yield events
             if progress.finished:

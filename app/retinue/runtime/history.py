@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from sqlalchemy import bindparam
+from sqlalchemy import ColumnElement, bindparam
 from sqlmodel import col, select
 
 from retinue.core.actor import Actor
@@ -13,7 +13,8 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime import events
 from retinue.runtime.options import CallOptions
-from retinue.runtime.records import events_of
+from retinue.runtime.records import events_of, is_seen
+from retinue.runtime.sight import runs_for
 from retinue.runtime.tables import Conversation, Event, Run, RunStatus
 from retinue.spec.context import HistoryMode
 
@@ -76,7 +77,7 @@ def from_caller(
     if options.caller_conversation_id is None:
         return []
     caller = session.get(Conversation, options.caller_conversation_id)
-    if caller is None or caller.user_id != actor.user_id:
+    if caller is None or caller.user_id != actor.user_id or not is_seen(session, actor, caller):
         cause = f'You have no conversation "{options.caller_conversation_id}".'
         raise refusal(Code.NOT_FOUND, cause, "caller_conversation_id")
     if mode is HistoryMode.CLEAN:
@@ -88,7 +89,7 @@ def _selected(session: Session, actor: Actor, ids: Sequence[str]) -> list[Node]:
     if len(ids) > MAX_NODES:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_NODES:,} nodes.", "context_nodes")
     # Whoever may read everyone's runs may still hand an agent only their own.
-    found = _look_up(session, [run for run in _runs_of(session, ids) if run.user_id == actor.user_id])
+    found = _look_up(session, _runs_of(session, ids, col(Run.user_id) == actor.user_id, runs_for(actor)))
     problems = [
         Problem(Code.INVALID, f'"{id}" is not a message, a tool\'s result or a summary.', f"context_nodes[{index}]")
         if id in found
@@ -139,8 +140,8 @@ def _joined(session: Session, shown: list[Node], ids: Sequence[str]) -> list[Nod
     return list({node.id: node for node in [*shown, *map(found.get, ids)] if node}.values())
 
 
-def _runs_of(session: Session, ids: Sequence[str]) -> Sequence[Run]:
-    return session.exec(select(Run).where(col(Run.id).in_({id.rpartition(".")[0] for id in ids}))).all()
+def _runs_of(session: Session, ids: Sequence[str], *conditions: ColumnElement[bool]) -> Sequence[Run]:
+    return session.exec(select(Run).where(col(Run.id).in_({id.rpartition(".")[0] for id in ids}), *conditions)).all()
 
 
 def _look_up(session: Session, runs: Sequence[Run]) -> dict[str, Node | None]:

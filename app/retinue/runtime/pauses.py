@@ -19,7 +19,8 @@ from retinue.runtime import journal, terms
 from retinue.runtime.accept import Launcher
 from retinue.runtime.answers import Answer, no_answer, read_answer
 from retinue.runtime.events import Paused, Resumed
-from retinue.runtime.records import lineage, transcript_of
+from retinue.runtime.records import find_run, lineage, transcript_of
+from retinue.runtime.sight import pauses_for
 from retinue.runtime.tables import Conversation, Pause, PauseKind, Run, RunStatus, Step
 
 _OPEN = col(Pause.closed_at).is_(None)
@@ -105,6 +106,10 @@ def answer_pause(
 ) -> Pause:
     actor.require(Permission.RESPOND)
     pause = _locked(session, pause_id)
+    if not is_shared(session, actor, pause):
+        if actor.may(Permission.READ) and find_run(session, actor, pause.run_id):
+            raise refusal(Code.FORBIDDEN, "Answering takes a respond or write share of this run's agents.", "id")
+        raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
     if actor.is_public and not may_answer(actor, pause):
         raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
     if not may_answer(actor, pause):
@@ -117,6 +122,10 @@ def answer_pause(
     call = {"tool": pause.details["tool"], "approved": given.outcome == "approved"} if "tool" in pause.details else None
     record(session, actor, "pause.answer", pause.id, **call or {"kind": pause.kind, "outcome": given.outcome})
     return pause
+
+
+def is_shared(session: Session, actor: Actor, pause: Pause) -> bool:
+    return session.exec(select(Pause.id).where(Pause.id == pause.id, pauses_for(actor))).first() is not None
 
 
 def may_answer(actor: Actor, pause: Pause) -> bool:

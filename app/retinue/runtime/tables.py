@@ -85,6 +85,15 @@ class Run(SQLModel, table=True):
     finished_at: datetime | None = None
 
 
+class Caller(SQLModel, table=True):
+    """The agent of a run above this one. Whoever may not see it may not see this run."""
+
+    __tablename__ = "run_callers"
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+
+
 class Event(SQLModel, table=True):
     __tablename__ = "run_events"
     __table_args__ = (UniqueConstraint("run_id", "key"),)

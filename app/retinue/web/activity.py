@@ -13,13 +13,14 @@ from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.spending import daily_spending, standings
 from retinue.agents.versions import count_versions
+from retinue.auth.share_rule import permits
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import Window
 from retinue.runtime import records
 from retinue.runtime.children import tokens_of
-from retinue.runtime.pauses import pauses_of
+from retinue.runtime.pauses import is_shared, pauses_of
 from retinue.runtime.pinned import instructions_of, offers_of
 from retinue.web.activity_charts import day_label, duration, groups_of, money, month_charts, run_charts
 from retinue.web.editor import editor_state
@@ -116,7 +117,9 @@ async def one_run(visit: Visit) -> Response:
     (offer,), (pauses,) = await visit.database.read(offers_of, [run]), await visit.database.read(pauses_of, [run])
     (extraction,) = await visit.database.read(records.extractions_of, [run])
     shown = {"events": events, "instructions": instructions, "offer": offer, "pauses": pauses, "extraction": extraction}
-    return visit.render("runs/run.html", run=run, **shown)
+    unshared = [pause.id for pause in pauses if not await visit.read(is_shared, pause)]
+    read_only = not await visit.read(permits, run.agent_key, Permission.EDIT)
+    return visit.render("runs/run.html", run=run, unshared=unshared, read_only=read_only, **shown)
 
 
 @pages.get("/runs/{id}/extraction")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.paging import MAX_PAGE, Window
+from retinue.core.problems import Refused
 from retinue.flows.inspection import flow_status
 from retinue.flows.visitor import Visitor, start_for
 from retinue.resolver.capabilities import CapabilityStatus
@@ -173,4 +175,9 @@ async def stream(visit: Visit) -> Response:
                 "data": visit.html("chat/turn.html", turn=turn),
             }
 
-    return EventSourceResponse(turns())
+    async def while_shared() -> AsyncIterator[dict[str, object]]:
+        with suppress(Refused):  # The browser connects again, and is told then.
+            async for message in turns():
+                yield message
+
+    return EventSourceResponse(while_shared())

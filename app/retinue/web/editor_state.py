@@ -15,6 +15,7 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents.editing import shown_commands
+from retinue.resolver.flow import existing_sub_agents
 from retinue.resolver.pins import current_pins
 from retinue.resolver.resolution import Assessment, assess, assess_agents
 from retinue.spec.base import Tab
@@ -115,7 +116,10 @@ def groups_on(tab: Tab | View) -> dict[str, list[FieldSpec]]:
 def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     now, agent = clock.now().timestamp(), get_agent(session, actor, agent_id)
     draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
-    (head,), editable = assess_agents(session, [agent]), actor.may(Permission.EDIT) and not agent.managed
+    (head,), editable = (
+        assess_agents(session, [agent]),
+        actor.may(Permission.EDIT) and not (agent.managed or agent.read_only),
+    )
     live, unpublished = targeted_version(session, agent), False
     if live:
         pins = current_pins(session, catalog, agent.stored.config, head.files)
@@ -128,7 +132,8 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     except Refused as refused:
         return replace(state, errors=refused.problems, drafted=None)
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
-    return replace(state, drafted=assess(session, catalog, config, config.workspace.files, grants, agent_key=agent.key))
+    files, named = config.workspace.files, existing_sub_agents(session, [config], actor)
+    return replace(state, drafted=assess(session, catalog, config, files, grants, None, agent.key, named))
 
 
 def _tab_at(path: Path) -> Tab | View | None:

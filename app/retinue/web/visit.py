@@ -74,7 +74,13 @@ class Visit:
         return f"{self.database.settings.path_prefix}/{path}?{parameters}".removesuffix("?")
 
     def html(self, template: str, /, **context: Any) -> str:
-        def may(permission: str) -> bool:
+        agent = context.get("agent") or getattr(context.get("memory"), "agent", None)
+        read_only = context.get("read_only") or getattr(agent, "read_only", False)
+
+        def may(permission: str, here: bool = True) -> bool:
+            """With `here`, the shares of the agent that the page is about count too."""
+            if here and read_only and permission == "EDIT":
+                return False
             return bool(self.actor) and self.actor.may(Permission[permission])
 
         return TEMPLATES.get_template(template).render(context, visit=self, url=self.url, actor=self.actor, may=may)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from retinue.agents.heads import every_agent
+from retinue.agents.heads import taken_ids
 from retinue.agents.saving import slug
 from retinue.catalog.current import current_catalog
 from retinue.catalog.mcp.model import MAX_ID
@@ -21,7 +21,7 @@ class Scope:
         self.session, self.actor, self.choices = session, actor, choices
         self.is_admin = actor.may(Permission.ADMINISTER)
         self.catalog = catalog = current_catalog(session)
-        self.agents = Names(agent.id for agent in every_agent(session, actor))
+        self.agents = Names(taken_ids(session))
         self.skills, self.presets = Names(catalog.skills), Names(catalog.presets)
         self.servers = Names(catalog.servers, MAX_ID)
         self.models = Models(catalog, choices.models)

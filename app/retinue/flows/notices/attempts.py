@@ -61,7 +61,7 @@ async def attempt(database: Database, notice: Notice) -> Notice:
 def _sender(session: Session, notice: Notice) -> Callable[[], Awaitable[None]]:
     settings, message = session.database.settings, _message(session, notice)
     if notice.channel == NoticeChannel.PUSH:
-        for subscription, _ in listening(session, notice.recipient_id):
+        for subscription, _ in listening(session, notice.recipient_id, notice.pause_id):
             return partial(push.send, settings, *opened(session, subscription), message)
         raise _Needless("Push was turned off, or the user may no longer answer.")
     if (webhook := session.get(Webhook, notice.recipient_id)) is None:

@@ -28,7 +28,7 @@ def queue_notices(
     now, place = clock.now(), f" ({inbox_label})" if inbox_label else ""
     text = " ".join(f"{agent_name} is waiting for a person{place}.".split())
     for channel in dict.fromkeys(map(NoticeChannel, channels)):
-        recipients = _recipients(session, channel, inbox_label)
+        recipients = _recipients(session, channel, inbox_label, pause_id)
         notice = partial(Notice, pause_id=pause_id, channel=channel.value, text=text, created_at=now)
         for recipient_id, recipient in recipients.items():
             session.insert_new(notice(recipient_id=recipient_id, recipient=recipient, due_at=now))
@@ -54,8 +54,10 @@ def list_notices(session: Session, actor: Actor, window: Window) -> Page[Notice]
     return window.page(session.exec(query.limit(window.limit)).all(), lambda notice: (notice.number,))
 
 
-def _recipients(session: Session, channel: NoticeChannel, inbox_label: str | None) -> dict[str, str]:
+def _recipients(
+    session: Session, channel: NoticeChannel, inbox_label: str | None, pause_id: str | None = None
+) -> dict[str, str]:
     if channel is NoticeChannel.PUSH:
-        return {subscription.id: f"{user.name}’s browser" for subscription, user in listening(session)}
+        return {subscription.id: f"{user.name}’s browser" for subscription, user in listening(session, None, pause_id)}
     webhook = webhook_for(session, channel, inbox_label)
     return {webhook.id: describe(webhook)} if webhook and session.get(Secret, webhook.secret) else {}

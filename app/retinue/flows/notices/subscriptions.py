@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from sqlalchemy import delete
+from sqlalchemy import delete, exists
 from sqlmodel import col, select
 
 from retinue.audit.log import record
@@ -18,6 +18,8 @@ from retinue.core.problems import Code, refusal
 from retinue.flows.notices.posting import checked_address
 from retinue.flows.notices.push import Browser, Vapid, check_keys, new_vapid
 from retinue.flows.notices.tables import PushKey, PushSubscription
+from retinue.runtime.sight import pause_open_to
+from retinue.runtime.tables import Pause
 
 MAX_BROWSERS = 20
 _KEY_PLACE = "the push key"
@@ -81,9 +83,14 @@ def drop_subscription(session: Session, subscription_id: str) -> None:
     session.run(delete(PushSubscription).where(col(PushSubscription.id) == subscription_id))
 
 
-def listening(session: Session, subscription_id: str | None = None) -> list[tuple[PushSubscription, User]]:
-    """The subscriptions, or the one, of users who may answer now."""
+def listening(
+    session: Session, subscription_id: str | None = None, pause_id: str | None = None
+) -> list[tuple[PushSubscription, User]]:
+    """The subscriptions, or the one, of users who may answer now: that pause, if one is given."""
     query = select(PushSubscription, User).join(User).where(PushSubscription.key_id == session.database.keyring.id)
+    if pause_id:
+        kept_from = exists().where(col(Pause.id) == pause_id, ~pause_open_to(PushSubscription.user_id))
+        query = query.where(~kept_from.correlate_except(Pause))
     rows = session.exec(query.where(PushSubscription.id == subscription_id) if subscription_id else query)
     return [(row, user) for row, user in rows if not user.disabled and as_actor(user).may(Permission.RESPOND)]
 

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 from retinue.agents.heads import Lock
 from retinue.agents.versions import RunTarget, Target
 from retinue.audit.log import record
+from retinue.auth.share_rule import require_write
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
@@ -153,6 +154,7 @@ def cancel_suite_run(session: Session, actor: Actor, suite_run_id: str) -> Suite
     """Ends it at once, whichever process has it. The cases that had ended keep their results."""
     actor.require(Permission.EDIT)
     run = get_suite_run(session, actor, suite_run_id)
+    require_write(session, actor, run.agent_key)
     if cut_short(session, run.id, SuiteRunStatus.CANCELLED):
         record(session, actor, "suite.cancel", run.agent_id, run=run.id)
     return run

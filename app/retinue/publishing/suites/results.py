@@ -10,6 +10,7 @@ from sqlalchemy import func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
+from retinue.auth.share_rule import permitted
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
@@ -83,7 +84,9 @@ def cost_of(row: SuiteRun | CaseResult) -> Decimal | None:
 
 def get_suite_run(session: Session, actor: Actor, suite_run_id: str) -> SuiteRun:
     actor.require(Permission.READ)
-    if run := session.exec(select(SuiteRun).where(SuiteRun.id == suite_run_id)).first():
+    if run := session.exec(
+        select(SuiteRun).where(SuiteRun.id == suite_run_id, permitted(actor, SuiteRun.agent_key))
+    ).first():
         return run
     raise refusal(Code.NOT_FOUND, f'There is no test run "{suite_run_id}".')
 

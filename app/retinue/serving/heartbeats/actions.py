@@ -11,7 +11,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
-from retinue.runtime.accept import cancel_run
+from retinue.runtime.accept import stop_run
 from retinue.runtime.ledger import exhausted
 from retinue.runtime.tables import Run
 from retinue.serving.heartbeats.duties import IS_QUEUED, lock_duty, set_state
@@ -55,7 +55,7 @@ def terminate_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent
     unfinished = select(Run.id).where(Run.agent_key == agent.key, col(Run.finished_at).is_(None))
     runs = session.exec(unfinished.order_by(col(Run.number))).all()
     for run_id in runs:
-        cancel_run(session, actor, run_id)
+        stop_run(session, actor, run_id)
     own_keys = [key for key in keys.list_keys(session, actor, agent.id) if key.scope is KeyScope.AGENT]
     for key in own_keys:
         keys.revoke_key(session, actor, agent.id, key.id)

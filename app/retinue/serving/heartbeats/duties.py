@@ -8,6 +8,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.agents.versions import targeted_version
+from retinue.auth.share_rule import permitted
 from retinue.core import clock
 from retinue.core.actor import Actor, Entry, Permission, entering
 from retinue.core.db import Session
@@ -81,7 +82,7 @@ def stalls(session: Session, actor: Actor, window: Window) -> Page[Stall]:
     """The agents that are at a ceiling, or whose latest wake-up was refused. The newest agent first."""
     actor.require(Permission.READ)
     query = select(Duty).where(_STALLED, Duty.agent_key < window.start(MAX_INT)[0]).order_by(col(Duty.agent_key).desc())
-    duties = session.exec(query.limit(window.limit)).all()
+    duties = session.exec(query.where(permitted(actor, Duty.agent_key)).limit(window.limit)).all()
     agents = agents_by_key(session, actor, [duty.agent_key for duty in duties])
     found = [Stall(a, d, Problem.from_json(d.problem)) for a, d in zip(agents, duties, strict=True) if a and d.problem]
     return window.page(found, lambda stall: (stall.agent.key,))
@@ -89,4 +90,4 @@ def stalls(session: Session, actor: Actor, window: Window) -> Page[Stall]:
 
 def count_stalls(session: Session, actor: Actor) -> int:
     actor.require(Permission.READ)
-    return session.exec(select(func.count()).select_from(Duty).where(_STALLED)).one()
+    return session.exec(select(func.count()).select_from(Duty).where(_STALLED, permitted(actor, Duty.agent_key))).one()

@@ -46,7 +46,7 @@ class ScheduleFollower:
 
 def work_footprint(session: Session, agent: SavedAgent) -> Footprint:
     tasks = session.exec(select(func.count()).where(Task.agent_key == agent.key)).one()
-    reports = reporting.count_reports(session, agent.id)
+    reports = reporting.count_reports(session, agent.seen_by, agent.id)
     return Footprint(
         owned=[
             *(["Its schedule"] if running_config(session, agent).heartbeat.enabled else []),

@@ -9,6 +9,7 @@ from sqlmodel import col
 from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.agents.reporting import MANAGER
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import permitted
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
@@ -42,7 +43,7 @@ class Chart:
 def chart(session: Session, actor: Actor, window: Window, under: str | None = None, levels: int = 1) -> Chart:
     """Those with reports first, then by name. It reads a line of every agent, so it is for `Database.survey`."""
     actor.require(Permission.READ)
-    rows = {row[0]: row for row in session.run(_LINES)}
+    rows = {row[0]: row for row in session.run(_LINES.where(permitted(actor, AgentRow.key)))}
     below: dict[str | None, list[str]] = defaultdict(list)
     for name, _, _, manager in rows.values():
         below[manager].append(name)

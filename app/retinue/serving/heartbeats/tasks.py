@@ -7,12 +7,13 @@ from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, and_, case, true, update
+from sqlalchemy import ColumnElement, and_, case, update
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, get_agent
 from retinue.agents.permissions import require_may
 from retinue.audit.log import record
+from retinue.auth.share_rule import permitted
 from retinue.catalog.secrets.store import scrub_all
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -84,7 +85,7 @@ def assign_task(
     validate(_Input, {"text": text})
 
     def add() -> str:
-        agent = get_agent(session, SCHEDULER, agent_id, Lock.KEEP)  # An agent that may assign may not read others.
+        agent = get_agent(session, _reader(actor), agent_id, Lock.KEEP)
         refuse_terminated(session, agent)
         depth = next_depth(session, actor) if actor.agent_key else 0
         duty = lock_duty(session, agent)
@@ -114,7 +115,7 @@ def cancel_task(session: Session, actor: Actor, task_id: str) -> TaskReport:
     task = get_task(session, actor, task_id)
     if actor.agent_key and task.assigner_key != actor.agent_key:
         raise refusal(Code.FORBIDDEN, "An agent can cancel only the tasks that it assigned.")
-    agent = get_agent(session, SCHEDULER, task.agent_id, Lock.KEEP)
+    agent = get_agent(session, _reader(actor), task.agent_id, Lock.KEEP)
     duty = lock_duty(session, agent)
     task = get_task(session, actor, task_id)  # A run may have taken it before the lock was ours.
     if not task.is_open:
@@ -147,7 +148,7 @@ def list_tasks(
     """Newest first."""
     conditions = [_visible(actor), col(Task.number) < window.start(MAX_INT)[0]]
     if agent_id is not None:
-        conditions.append(col(Task.agent_key) == get_agent(session, SCHEDULER, agent_id).key)
+        conditions.append(col(Task.agent_key) == get_agent(session, _reader(actor), agent_id).key)
     if status:
         conditions.append(status.value == _STATUS)
     return window.page(_reports(session, and_(*conditions), window.limit), lambda report: (report.number,))
@@ -157,6 +158,11 @@ def assigned_by(session: Session, agent_key: int, limit: int) -> Sequence[TaskRe
     return _reports(session, col(Task.assigner_key) == agent_key, limit)
 
 
+def _reader(actor: Actor) -> Actor:
+    """An agent that may assign may not read others."""
+    return SCHEDULER if actor.agent_key else actor
+
+
 def _visible(actor: Actor) -> ColumnElement[bool]:
     """An agent sees the tasks that it has, and those that it gave."""
     if actor.is_public:
@@ -164,7 +170,7 @@ def _visible(actor: Actor) -> ColumnElement[bool]:
     if actor.agent_key:
         return (col(Task.agent_key) == actor.agent_key) | (col(Task.assigner_key) == actor.agent_key)
     actor.require(Permission.READ)
-    return true()
+    return permitted(actor, Task.agent_key)
 
 
 def _reports(session: Session, condition: ColumnElement[bool], limit: int) -> list[TaskReport]:

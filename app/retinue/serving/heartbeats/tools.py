@@ -4,6 +4,7 @@ import json
 
 from sqlmodel import col, select
 
+from retinue.agents.heads import Lock, get_agent
 from retinue.agents.permissions import require_may
 from retinue.core.actor import Entry, as_agent
 from retinue.core.db import Session
@@ -35,7 +36,8 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
 
         def commit(session: Session, claim: journal.Claim) -> str:
             """The task commits with its step, so a replay doesn't assign it again."""
-            acting_for(session, run)  # Refuses if whoever began the run may no longer run agents.
+            # Refuses unless whoever began the run may still run agents, and may run that one.
+            get_agent(session, acting_for(session, run), call.arguments["agent"], Lock.KEEP)
             task = assign_task(session, actor, call.arguments["agent"], call.arguments["task"])
             text = f"Assigned as {task.id}. It is done in a run of its own, which you don't wait for."
             journal.store_step(session, claim, key, text)
