@@ -1,10 +1,13 @@
 """Commands that act on the data folder itself."""
 
+import asyncio
 import gc
 import logging
+import signal
 import socket
 import threading
 import webbrowser
+from types import FrameType
 from typing import Annotated
 
 import typer
@@ -19,6 +22,7 @@ def serve(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = HOST,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 takes a free one.")] = PORT,
     open_browser: Annotated[bool, typer.Option("--open/--no-open", help="Open the sign-in link.")] = True,
+    runs: Annotated[bool, typer.Option(help="Carry out runs, or leave them all to workers.")] = True,
 ) -> None:
     """Serve the pages and the API, and carry out runs."""
     gc.disable()  # Until it serves. What is imported stays, so looking for garbage in it is wasted time.
@@ -26,10 +30,10 @@ def serve(
 
     from retinue import wiring
     from retinue.auth import sign_in, users
+    from retinue.cli.stopping import Stop
     from retinue.main import create_app
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    settings = load_settings()
+    settings, stop = _begin(), Stop()
     with _listen(host, port) as listener, wiring.open_database(settings) as database:
         shown_host = HOST if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = _base_url(settings, f"http://{shown_host}:{listener.getsockname()[1]}")
@@ -43,17 +47,26 @@ def serve(
                 await super().startup(sockets)
                 if not self.started:
                     return
-                gc.freeze()
-                gc.enable()
+                _collect_again()
                 print(f"Retinue is at {url}", flush=True)
                 if link:
                     print(f"Sign in with this link, which works once: {link}", flush=True)
                     if open_browser:
                         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
+            def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+                stop.signal()
+
+            async def main_loop(self) -> None:
+                """Requests are answered all through the drain, so that a load balancer can learn of it."""
+                ticking = asyncio.create_task(super().main_loop())
+                await stop.wait_and_drain(self.lifespan.state["installation"])
+                self.should_exit = True
+                await ticking
+
         # No access log: a sign-in link is a path.
         config = uvicorn.Config(
-            create_app(settings, database, url),
+            create_app(settings, database, url, runs),
             log_config=None,
             access_log=False,
             proxy_headers=False,  # The app reads them, by its own setting.
@@ -62,8 +75,30 @@ def serve(
         )
         server = Server(config)
         server.run([listener])
-        if not server.started:
+        if not server.started or stop.is_outdated:
             raise typer.Exit(1)
+
+
+def worker() -> None:
+    """Carry out runs and background work, and serve no pages."""
+    gc.disable()
+    from retinue import wiring
+    from retinue.cli.stopping import Stop
+
+    settings, stop = _begin(), Stop()
+
+    async def work() -> None:
+        async with wiring.as_server(database, None) as installation:
+            _collect_again()
+            print("The worker is ready.", flush=True)
+            await stop.wait_and_drain(installation)
+
+    with wiring.open_database(settings) as database:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.signal())
+        asyncio.run(work())
+    if stop.is_outdated:
+        raise typer.Exit(1)
 
 
 def login_link() -> None:
@@ -89,6 +124,16 @@ def reset_key(yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = F
         typer.confirm("Delete all secrets and unsaved drafts, and use a new key?", abort=True)
     secrets, drafts = wiring.reset_key(load_settings())
     print(f"Deleted {counted(secrets, 'secret')} and {counted(drafts, 'draft')}. Enter the providers' keys again.")
+
+
+def _begin() -> Settings:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    return load_settings()
+
+
+def _collect_again() -> None:
+    gc.freeze()
+    gc.enable()
 
 
 def _base_url(settings: Settings, listening_at: str) -> str:

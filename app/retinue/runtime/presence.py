@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -67,11 +67,18 @@ async def present(database: Database, url: str | None = None) -> AsyncIterator[s
 
 def living_processes(session: Session) -> list[Process]:
     processes = session.exec(select(Process).order_by(col(Process.heartbeat_at).desc()))
-    return [process for process in processes if _is_alive(session.database, process)]
+    return [process for process in processes if _is_alive(session.database, process.id, process.heartbeat_at)]
+
+
+def living_addresses(session: Session) -> list[str | None]:
+    """One for each process. It reads only columns that every release has, so it can be asked before a migration."""
+    rows = session.exec(select(Process.id, Process.heartbeat_at, Process.url))
+    return [url for process_id, heard_at, url in rows if _is_alive(session.database, process_id, heard_at)]
 
 
 def dead_processes(session: Session) -> list[str]:
-    return [process.id for process in session.exec(select(Process)) if not _is_alive(session.database, process)]
+    rows = session.exec(select(Process.id, Process.heartbeat_at))
+    return [process_id for process_id, heard_at in rows if not _is_alive(session.database, process_id, heard_at)]
 
 
 def bury(session: Session, process_id: str) -> None:
@@ -93,10 +100,10 @@ def _lock_file(database: Database, process_id: str) -> Path:
     return database.settings.data / "processes" / f"{process_id}.lock"
 
 
-def _is_alive(database: Database, process: Process) -> bool:
-    file = _lock_file(database, process.id)
+def _is_alive(database: Database, process_id: str, heard_at: datetime) -> bool:
+    file = _lock_file(database, process_id)
     if not file.exists():
-        return clock.now() - process.heartbeat_at < SILENCE
+        return clock.now() - heard_at < SILENCE
     try:
         with FileLock(file, blocking=False):
             return False
