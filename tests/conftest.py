@@ -20,6 +20,7 @@ MARKERS = {
     "browser": "uses Chromium; given to each test whose fixtures do",
     "heavy": "costs much and is not about the database, so it starts early, and CI does not repeat it on PostgreSQL",
     "postgres": "is about locks, several processes or SQL that differs, so CI repeats it on PostgreSQL",
+    "needs_postgres": "means nothing on SQLite, so it is deselected without --postgres. Mark it `postgres` too",
     "thorough": "repeats what another test shows, at another size or by another way in, so CI has no time for it",
 }
 USUAL_SECONDS = {"heavy": 2, "browser": 4, "installation": 2, "database": 0.3}
@@ -53,8 +54,11 @@ def pytest_collection():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Mark tests by their fixtures, and put the longest files first, so that no worker is left alone with one."""
+    if not config.getoption("--postgres"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("needs_postgres")])
+        items[:] = [item for item in items if not item.get_closest_marker("needs_postgres")]
     seconds = Counter()
     for item in items:
         for fixture, marker in [("new_installation", "database"), ("browser", "browser")]:

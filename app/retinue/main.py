@@ -16,13 +16,15 @@ from retinue.web.routes import EXCEPTION_HANDLERS, ROUTES
 from retinue_graph.endpoint import Endpoint
 
 
-def create_app(settings: Settings, database: Database | None = None, url: str | None = None) -> Starlette:
+def create_app(
+    settings: Settings, database: Database | None = None, url: str | None = None, takes_runs: bool = True
+) -> Starlette:
     """`database` is for a caller that has opened it already, and `url` is where the app will listen."""
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[dict[str, wiring.Installation]]:
         with nullcontext(database) if database else wiring.open_database(settings) as opened:
-            async with wiring.as_server(opened, url) as installation:
+            async with wiring.as_server(opened, url, takes_runs) as installation:
                 yield {"installation": installation}
 
     graphql = Endpoint()

@@ -1,7 +1,7 @@
 """The one place that plugs the packages together."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from sqlalchemy.exc import DatabaseError
@@ -22,12 +22,14 @@ from retinue.core.db import Database, Session
 from retinue.core.instance_key import load_keyring, replace_keyring
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
-from retinue.core.startup import migrate, startup_lock
+from retinue.core.startup import held_open, startup_lock
 from retinue.flows import identity_tables, state_tables, verifier_tables  # noqa: F401
 from retinue.flows.handoff import check_notices
 from retinue.flows.notices.delivery import delivering
 from retinue.flows.users import route_footprint
 from retinue.log.owners import AGENT_OWNERS
+from retinue.operations.draining import Drain
+from retinue.operations.upgrading import upgrade
 from retinue.publishing.suites.store import suite_footprint
 from retinue.publishing.suites.tester import Tester, testing
 from retinue.resolver import extensions
@@ -77,6 +79,12 @@ class Installation:
     launcher: Launcher
     mcp: McpPool
     tester: Tester
+    drain: Drain | None = None  # A command has none.
+
+    @property
+    def draining(self) -> bool:
+        """The process has been told to stop, and should be sent no more requests."""
+        return bool(self.drain and self.drain.has_begun)
 
 
 @contextmanager
@@ -86,7 +94,7 @@ def _migrated(settings: Settings) -> Iterator[Database]:
     try:
         settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         with startup_lock(database):
-            migrate(database)
+            upgrade(database)
             yield database
     except BaseException as error:
         database.close()
@@ -99,14 +107,15 @@ def _migrated(settings: Settings) -> Iterator[Database]:
 @contextmanager
 def open_database(settings: Settings) -> Iterator[Database]:
     """Migrated, with its key loaded. A new one gets its first admin and its default agent."""
-    with _migrated(settings) as database, database.writing() as session:
-        database.keyring = load_keyring(session)
-        if users.first_admin(session) is None:
-            create_general(session, users.create_first_admin(session))
-    try:
+    with ExitStack() as stack:
+        with _migrated(settings) as database:
+            with database.writing() as session:
+                database.keyring = load_keyring(session)
+                if users.first_admin(session) is None:
+                    create_general(session, users.create_first_admin(session))
+            stack.callback(database.close)
+            stack.enter_context(held_open(database))
         yield database
-    finally:
-        database.close()
 
 
 def operator(session: Session) -> Actor:
@@ -136,7 +145,7 @@ async def _open_flow(attempt: Attempt) -> Flow:
 
 
 @asynccontextmanager
-async def as_server(database: Database, url: str | None) -> AsyncIterator[Installation]:
+async def as_server(database: Database, url: str | None, takes_runs: bool = True) -> AsyncIterator[Installation]:
     from retinue.runtime.durable import durable  # DBOS is slow to import, and commands don't need it.
 
     async with (
@@ -146,12 +155,12 @@ async def as_server(database: Database, url: str | None) -> AsyncIterator[Instal
         delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,
-        durable(runner, url) as launcher,
+        durable(runner, url, takes_runs) as launcher,
         serving_channels(database, runner.feed, launcher),
         scheduling(database, launcher),
         testing(runner, launcher) as tester,
     ):
-        yield Installation(database, runner.feed, launcher, mcp, tester)
+        yield Installation(database, runner.feed, launcher, mcp, tester, Drain(launcher, runner.feed, tester))
 
 
 @asynccontextmanager

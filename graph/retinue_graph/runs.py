@@ -1,4 +1,5 @@
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from retinue.core.actor import Permission
 from retinue.core.paging import Window
 from retinue.flows.visitor import Visitor, start_for
 from retinue.runtime import accept, pauses, records
+from retinue.runtime.feed import Dismissed
 from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
 from retinue.runtime.options import CallOptions
 from retinue.runtime.tables import Conversation, Event, Pause, Run
@@ -67,7 +69,8 @@ async def _agent(info: Info, agent_id: str | None) -> SavedAgent | None:
 async def _payload(info: Info, run_id: str, wait: bool) -> RunPayload:
     context = info.context
     if wait:
-        await context.installation.feed.settled(run_id)
+        with suppress(Dismissed):  # The caller gets the run as it stands.
+            await context.installation.feed.settled(run_id, for_client=True)
     return RunPayload(run=await context.read(records.get_run, run_id) if context.actor.may(Permission.READ) else None)
 
 

@@ -41,6 +41,7 @@ class Installation:
         self.command, self.forks = [sys.executable, "-m", "retinue"], True
         self.env = {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)}
         self.env |= {"RETINUE_DATA": str(self.data), "RETINUE_WORKSPACE_ROOTS": str(self.outside)}
+        self.env["RETINUE_DRAIN_SECONDS"] = "0"
         if database_url:
             self.env["RETINUE_DATABASE_URL"] = database_url
         self.settings = Settings(data=self.data, database_url=database_url, workspace_roots=[self.outside])
@@ -66,17 +67,21 @@ class Installation:
         assert process.returncode == status, out + err
         return err if status else out
 
-    def start_server(self, port, env, log):
-        arguments, env = ["serve", "--port", str(port), "--no-open"], self.env | (env or {})
-        with log.open("a") as output, Path(os.devnull).open() as nothing:
+    def start_server(self, port, env, log, *options):
+        with log.open("a") as output:
+            return self.fork(["serve", "--port", str(port), "--no-open", *options], env, output)
+
+    def fork(self, arguments, env, output):
+        env = self.env | (env or {})
+        with Path(os.devnull).open() as nothing:
             if not self._can_fork(env):
                 return self.spawn(*arguments, env=env, stdout=output, stderr=output)
             streams = [nothing.fileno(), output.fileno(), output.fileno()]
             self._processes.append(forking.Fork(fork_server.address(), "retinue", arguments, env, self.folder, streams))
         return self._processes[-1]
 
-    def serve(self, port=0, env=None):
-        self.servers.append(Server(self, port, env))
+    def serve(self, port=0, env=None, options=()):
+        self.servers.append(Server(self, port, env, options))
         return self.servers[-1]
 
     @contextmanager
@@ -105,10 +110,10 @@ class Installation:
 
 
 class Server:
-    def __init__(self, installation, port, env):
+    def __init__(self, installation, port, env, options=()):
         self.installation = installation
         self._log = installation.folder / f"{unique('server')}.log"
-        self.process = installation.start_server(port, env, self._log)
+        self.process = installation.start_server(port, env, self._log, *options)
 
         def address():
             assert self.process.poll() is None, f"The server ended:\n{self.output}"

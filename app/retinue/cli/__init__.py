@@ -8,6 +8,7 @@ from retinue.cli import (
     access,
     agents,
     audit,
+    backups,
     documents,
     imports,
     models,
@@ -23,6 +24,10 @@ from retinue.core.problems import Refused
 
 app = typer.Typer(help="A self-hosted home for AI agents.", add_completion=False, pretty_exceptions_enable=False)
 app.command()(server.serve)
+app.command()(server.worker)
+app.command()(backups.backup)
+app.command()(backups.restore)
+app.command()(backups.migrate_data)
 app.command()(server.login_link)
 app.command()(server.reset_key)
 app.command()(audit.rotate_key)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from retinue.cli.agents import AgentId
-from retinue.cli.api import PROBLEMS, Api, ConnectionLost, Url, connect
+from retinue.cli.api import PROBLEMS, Api, Url, connect
 from retinue.cli.output import AsJson, plain, print_json
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -153,8 +153,8 @@ async def _follow(api: Api, run_id: str) -> AsyncIterator[Any]:
                 after, failures = event["sequence"], 0
                 yield event
             return
-        except ConnectionLost:
+        except Refused as refused:  # The connection was lost, or the server is stopping.
             failures += 1
-            if failures > RECONNECTS:
+            if failures > RECONNECTS or refused.problems[0].code is not Code.UNAVAILABLE:
                 raise
             await asyncio.sleep(1)

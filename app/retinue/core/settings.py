@@ -54,6 +54,19 @@ class Settings(BaseSettings):
         description="The addresses or networks of reverse proxies, separated by commas. `X-Forwarded-For` counts only "
         "from these. By default none.",
     )
+    max_runs: int | None = Field(
+        default=None,
+        ge=1,
+        le=100_000,
+        description="The most runs that each server or worker carries out at once. The rest stay queued. "
+        "The process that started last sets it for all. By default there is no limit.",
+    )
+    drain_seconds: float = Field(
+        default=25, ge=0, le=86_400, description="How long a stopping process lets its runs go on. By default 25."
+    )
+    backup_before_upgrade: bool = Field(
+        default=True, description="Whether a backup is written before the database is migrated. By default `true`."
+    )
     url: HttpUrl | None = Field(default=None, description="The server that commands talk to, like `--url`.")
     token: SecretStr | None = Field(default=None, description="The API token for that server.")
 

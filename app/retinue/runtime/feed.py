@@ -11,6 +11,7 @@ from sqlmodel import col
 
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
+from retinue.core.problems import Code, Problem, Refused
 from retinue.runtime.records import events_after, get_run
 from retinue.runtime.tables import Event, Run, RunStatus
 
@@ -30,6 +31,10 @@ class Progress:
     paused: bool
 
 
+class Dismissed(Refused):
+    """This server is stopping. The run is not affected."""
+
+
 def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
     rows = session.run(_PROGRESS, runs=list(run_ids))
     return {
@@ -44,14 +49,28 @@ class Feed:
         self._watchers: dict[asyncio.Future[Progress], tuple[str, Callable[[Progress], bool]]] = {}
         self._woken = asyncio.Event()
         self._poller: asyncio.Task[None] | None = None
+        self._clients: set[asyncio.Future[Progress]] = set()
+        self._has_dismissed = False
+
+    @property
+    def followed(self) -> set[str]:
+        """The runs that clients are waiting on."""
+        return {self._watchers[future][0] for future in self._clients}
+
+    def dismiss(self) -> None:
+        """From now on a client that would have to wait gets `Dismissed`."""
+        self._has_dismissed = True
+        self.wake()
 
     def wake(self) -> None:
         """Look now rather than at the next poll."""
         self._woken.set()
 
-    async def until(self, run_id: str, condition: Callable[[Progress], bool]) -> Progress:
+    async def until(self, run_id: str, condition: Callable[[Progress], bool], *, for_client: bool = False) -> Progress:
         future: asyncio.Future[Progress] = asyncio.get_running_loop().create_future()
         self._watchers[future] = (run_id, condition)
+        if for_client:
+            self._clients.add(future)
         if self._poller is None or self._poller.done():
             self._poller = asyncio.create_task(self._poll())
         self.wake()
@@ -59,16 +78,17 @@ class Feed:
             return await future
         finally:
             del self._watchers[future]
+            self._clients.discard(future)
 
-    async def settled(self, run_id: str) -> None:
+    async def settled(self, run_id: str, *, for_client: bool = False) -> None:
         """Wait until the run has ended or paused."""
-        await self.until(run_id, lambda progress: progress.finished or progress.paused)
+        await self.until(run_id, lambda progress: progress.finished or progress.paused, for_client=for_client)
 
     async def follow(self, actor: Actor, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
         """The events after that sequence number, as they are stored, until the run has ended."""
         await self.database.read(get_run, actor, run_id)
         while True:
-            progress = await self.until(run_id, _is_past(after))
+            progress = await self.until(run_id, _is_past(after), for_client=True)
             if events := await self.database.read(events_after, run_id, after):
                 after = events[-1].sequence
                 yield events
@@ -88,6 +108,9 @@ class Feed:
             for future, (run_id, condition) in watchers.items():
                 if run_id in found and not future.done() and condition(found[run_id]):
                     future.set_result(found[run_id])
+                if self._has_dismissed and future in self._clients and not future.done():
+                    cause = f"This server is stopping. {run_id} is not affected: connect again to follow it."
+                    future.set_exception(Dismissed(Problem(Code.UNAVAILABLE, cause)))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._woken.wait(), POLL_SECONDS)
 

@@ -161,7 +161,7 @@ async def _news(feed: Feed, run_id: str, after: int) -> None:
     """Returns early too, since a revocation is no event of the run."""
     with suppress(TimeoutError):
         async with asyncio.timeout(KEY_CHECK_SECONDS):
-            await feed.until(run_id, lambda progress: progress.sequence > after)
+            await feed.until(run_id, lambda progress: progress.sequence > after, for_client=True)
 
 
 async def settle(feed: Feed, caller: Caller, run_id: str) -> Turn:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +23,7 @@ from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import accept, records
 from retinue.runtime.events import Message, Recalled, TextDelta
+from retinue.runtime.feed import Dismissed
 from retinue.runtime.options import CallOptions
 from retinue.runtime.pauses import pauses_of
 from retinue.runtime.tables import Event, Extraction, Pause, Run
@@ -163,14 +165,15 @@ async def stream(visit: Visit) -> Response:
     run = await visit.read(records.get_run, visit.path["id"])
 
     async def turns() -> AsyncIterator[dict[str, object]]:
-        async for _ in visit.installation.feed.follow(visit.actor, run.id):
-            if not await visit.database.read(authenticate, *visit.request.state.credential):
-                return
-            turn = await visit.read(_turn, run.id)
-            yield {
-                "event": "done" if turn.run.finished_at else "turn",
-                "retry": 1000,
-                "data": visit.html("chat/turn.html", turn=turn),
-            }
+        with suppress(Dismissed):  # The browser connects again.
+            async for _ in visit.installation.feed.follow(visit.actor, run.id):
+                if not await visit.database.read(authenticate, *visit.request.state.credential):
+                    return
+                turn = await visit.read(_turn, run.id)
+                yield {
+                    "event": "done" if turn.run.finished_at else "turn",
+                    "retry": 1000,
+                    "data": visit.html("chat/turn.html", turn=turn),
+                }
 
     return EventSourceResponse(turns())

@@ -11,8 +11,9 @@ from retinue.catalog.entries import ToolResult
 from retinue.catalog.programs.application_calls import call_application
 from retinue.catalog.programs.builtin import BuiltIn
 from retinue.catalog.programs.context import CallContext
-from retinue.catalog.programs.loading import file_source, installed_sources, load, programs_folder
+from retinue.catalog.programs.loading import installed_sources, load
 from retinue.catalog.programs.registry import Function, SavedApplication, definitions
+from retinue.catalog.programs.sharing import current_file
 from retinue.catalog.programs.signatures import Signature
 from retinue.catalog.programs.threads import in_thread
 from retinue.catalog.secrets.store import scrub_all
@@ -83,7 +84,7 @@ def _judging_arguments() -> Iterator[None]:
 
 async def _signature(context: CallContext, function: Function) -> Signature:
     if function.is_file:
-        source = file_source(programs_folder(context.database.settings) / function.origin)
+        source = await current_file(context.database, function.origin)
     elif function.origin in installed_sources():
         source = installed_sources()[function.origin]
     else:

@@ -12,6 +12,7 @@ from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
 from retinue.catalog.programs.atomic import write_atomically
 from retinue.catalog.programs.loading import MAX_FILE_BYTES, file_source, program_files, programs_folder
+from retinue.catalog.programs.sharing import share_files
 from retinue.catalog.programs.syncing import sync_programs
 from retinue.catalog.programs.tables import ProgramSource
 from retinue.core.actor import Actor, Permission
@@ -73,6 +74,7 @@ def _write(session: Session, actor: Actor, name: str, text: str, expected_hash: 
     if len(text.encode()) > MAX_FILE_BYTES:
         raise refusal(Code.LIMIT_EXCEEDED, "The limit is 1 MiB.", "source")
     settings = session.database.settings
+    share_files(session)
     path = _new(settings, name) if expected_hash is None else _unchanged(settings, name, expected_hash)
     action = "program_file.create" if expected_hash is None else "program_file.update"
     record(session, actor, action, name, hash=text_hash(text))
@@ -80,16 +82,19 @@ def _write(session: Session, actor: Actor, name: str, text: str, expected_hash: 
         write_atomically(path.resolve(), text.encode())
     except OSError as error:
         raise refusal(Code.UNAVAILABLE, f"{name} can't be written: {error.strerror}.") from None
+    share_files(session)
 
 
 def _delete(session: Session, actor: Actor, name: str, expected_hash: str) -> None:
     begin_change(session, actor)
+    share_files(session)
     path = _unchanged(session.database.settings, name, expected_hash)
     record(session, actor, "program_file.delete", name, hash=expected_hash)
     try:
         path.unlink()
     except OSError as error:
         raise refusal(Code.UNAVAILABLE, f"{name} can't be deleted: {error.strerror}.") from None
+    share_files(session)
 
 
 def _not_found(name: str) -> Refused:

@@ -11,6 +11,7 @@ from sqlmodel import select
 from retinue.catalog.changes import GENERATION
 from retinue.catalog.programs.builtin import built_ins
 from retinue.catalog.programs.loading import Loaded, Source, all_sources, load, program_files
+from retinue.catalog.programs.sharing import share_files, shared_hashes
 from retinue.catalog.programs.tables import ApplicationRow, ProgramSource
 from retinue.core.cache import bump
 from retinue.core.db import Database, Session
@@ -23,6 +24,8 @@ WATCH_SECONDS = 2
 
 async def sync_programs(database: Database, reload: Container[str] = ()) -> None:
     """Loads only the sources whose content has changed, and those whose origin is in `reload`."""
+    if not database.is_sqlite:
+        await database.write(share_files)
     sources = await asyncio.to_thread(all_sources, database.settings)
     stored = await database.read(_stored)
     changed = {}
@@ -39,7 +42,7 @@ async def sync_programs(database: Database, reload: Container[str] = ()) -> None
 @asynccontextmanager
 async def watching_programs(database: Database) -> AsyncIterator[None]:
     """For a server. It loads everything at its start, since what a file imports may have changed."""
-    seen = _fingerprint(database.settings)
+    seen = _fingerprint(database.settings), await database.read(shared_hashes)
     await sync_programs(database, reload=await database.read(_stored))
     task = asyncio.create_task(_watch(database, seen))
     try:
@@ -86,6 +89,7 @@ def _row(source: Source, loaded: Loaded) -> ProgramSource:
 
 def _store(session: Session, changed: Mapping[str, ProgramSource]) -> None:
     bump(session, GENERATION)
+    share_files(session)
     stored = _stored(session)
     holders = _holders(list(stored.values()))
     # A file may have changed again while it loaded. The sync that follows that change stores it.
@@ -111,7 +115,8 @@ async def _watch(database: Database, seen: object) -> None:
     while True:
         await asyncio.sleep(WATCH_SECONDS)
         try:
-            if (current := await asyncio.to_thread(_fingerprint, database.settings)) != seen:
+            current = await asyncio.to_thread(_fingerprint, database.settings), await database.read(shared_hashes)
+            if current != seen:
                 await sync_programs(database)
                 seen = current
         except Exception:

@@ -27,6 +27,16 @@ class ProgramSource(SQLModel, table=True):
         return [function["name"] for function in self.functions]
 
 
+class SharedFile(SQLModel, table=True):
+    """A file of the programs folder, for the other data folders of a PostgreSQL database."""
+
+    __tablename__ = "program_files"
+
+    name: str = Field(primary_key=True)
+    hash: str
+    content: bytes
+
+
 class ApplicationRow(Revised, table=True):
     __tablename__ = "applications"
 
