@@ -11,6 +11,14 @@ ORDERED_TEXT = sa.String().with_variant(sa.String(collation="C"), "postgresql")
 
 def upgrade() -> None:
     op.create_table(
+        "agent_sharing",
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("incarnation", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("restricted", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("agent_key", name=op.f("pk_agent_sharing")),
+    )
+    op.create_table(
         "agents",
         sa.Column("key", sa.Integer(), nullable=False),
         sa.Column("id", ORDERED_TEXT, nullable=False),
@@ -228,6 +236,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_processes")),
     )
     op.create_table(
+        "program_files",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_program_files")),
+    )
+    op.create_table(
         "program_sources",
         sa.Column("origin", sa.String(), nullable=False),
         sa.Column("is_file", sa.Boolean(), nullable=False),
@@ -433,6 +448,22 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_agent_revisions_agent_key")),
         sa.PrimaryKeyConstraint("agent_key", "number", name=op.f("pk_agent_revisions")),
+    )
+    op.create_table(
+        "agent_shares",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.Column("user_id", sa.String(), nullable=True),
+        sa.Column("group_id", sa.String(), nullable=True),
+        sa.Column("level", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agent_sharing.agent_key"], name=op.f("fk_agent_shares_agent_key")),
+        sa.ForeignKeyConstraint(
+            ["group_id"], ["user_groups.id"], name=op.f("fk_agent_shares_group_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_agent_shares_user_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_agent_shares")),
+        sa.UniqueConstraint("agent_key", "group_id", name=op.f("uq_agent_shares_agent_key_group_id")),
+        sa.UniqueConstraint("agent_key", "user_id", name=op.f("uq_agent_shares_agent_key_user_id")),
     )
     op.create_table(
         "agent_spending",
@@ -1068,6 +1099,14 @@ def upgrade() -> None:
         batch_op.create_index(batch_op.f("ix_pauses_run_id"), ["run_id"], unique=False)
 
     op.create_table(
+        "run_callers",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("agent_key", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["agent_key"], ["agents.key"], name=op.f("fk_run_callers_agent_key")),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name=op.f("fk_run_callers_run_id"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id", "agent_key", name=op.f("pk_run_callers")),
+    )
+    op.create_table(
         "run_events",
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("sequence", sa.Integer(), nullable=False),
@@ -1212,6 +1251,7 @@ def downgrade() -> None:
         "run_steps",
         "run_extractions",
         "run_events",
+        "run_callers",
         "pauses",
         "chat_bookmarks",
         "channel_messages",
@@ -1246,6 +1286,7 @@ def downgrade() -> None:
         "agent_versions",
         "agent_terms",
         "agent_spending",
+        "agent_shares",
         "agent_revisions",
         "agent_grants",
         "agent_files",
@@ -1263,6 +1304,7 @@ def downgrade() -> None:
         "providers",
         "projects",
         "program_sources",
+        "program_files",
         "processes",
         "presets",
         "notice_webhooks",
@@ -1281,5 +1323,6 @@ def downgrade() -> None:
         "applied_documents",
         "applications",
         "agents",
+        "agent_sharing",
     ):
         op.drop_table(table)
