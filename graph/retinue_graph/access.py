@@ -6,9 +6,9 @@ from strawberry.scalars import JSON
 
 from retinue.audit.log import list_entries
 from retinue.audit.tables import AuditEntry
-from retinue.auth import sign_in, tokens, users
+from retinue.auth import browsers, sign_in, tokens, users
 from retinue.auth.passwords import hash_password
-from retinue.auth.tables import User
+from retinue.auth.tables import SignInMethod, User
 from retinue.core.actor import Role
 from retinue.core.paging import Window
 from retinue_graph.common import (
@@ -26,6 +26,7 @@ from retinue_graph.common import (
 from retinue_graph.context import Info
 
 strawberry.enum(Role, description="What a user or a token may do.")
+strawberry.enum(SignInMethod, description="How someone proved who they are.")
 
 
 @strawberry.type(name="User", description="Someone who can sign in.")
@@ -34,6 +35,8 @@ class UserType:
     name: str = doc("What they sign in with.")
     revision: int = doc("Pass it as `expectedRevision`.")
     disabled: bool = doc("Whether they and their tokens are shut out.")
+    issuer: str | None = doc("The identity provider that they sign in through, which sets their role each time.")
+    subject: str | None = doc("Their id at that provider.")
 
     @computed("What they may do.")
     @staticmethod
@@ -48,6 +51,20 @@ class ApiToken:
     role: Role = doc("The most that it may do.")
     user: str = doc("Whose it is.")
     created_at: datetime = doc("When it was made.")
+    expires_at: datetime | None = doc("When it stops working, if ever.")
+    expired: bool = doc("Whether that time has passed. It stays listed until it is revoked.")
+
+
+@strawberry.type(name="SignIn", description="A browser in which you are signed in.")
+class SignInType:
+    id: strawberry.ID = doc("For ending it.")
+    method: SignInMethod = doc("How you signed in.")
+    ip: str | None = doc("The address that you signed in from.")
+    user_agent: str = doc("What the browser called itself.")
+    browser: str = doc("That in short, such as `Firefox on Linux`.")
+    created_at: datetime = doc("When you signed in.")
+    expires_at: datetime = doc("When it ends by itself.")
+    is_current: bool = doc("Whether this request came with it.")
 
 
 @strawberry.type(name="AuditEntry", description="One change.")
@@ -100,6 +117,19 @@ class ChangePasswordInput:
 class CreateApiTokenInput:
     name: str = doc("What it is for.")
     role: Role | None = optional("By default your own, which it can't exceed.")
+    expires_in: str | None = optional(
+        "How long it works, such as `12h` or `90d`. By default for ever, or as long as the token that asks."
+    )
+
+
+@strawberry.input(description="Names sign-ins of yours.")
+class EndSignInsInput:
+    ids: list[strawberry.ID] = doc("Their ids. One that is not yours, or has ended, is passed over.")
+
+
+@strawberry.type(description="The result of ending sign-ins.")
+class EndSignInsPayload(Payload):
+    ended_ids: list[str] | None = optional("Those that were ended.", list[strawberry.ID] | None)
 
 
 @strawberry.type
@@ -115,6 +145,10 @@ class AccessQuery:
     @computed("Your tokens; for an admin, everyone's.", list[ApiToken])
     async def api_tokens(self, info: Info) -> list[tokens.ApiToken]:
         return await info.context.read(tokens.list_tokens)
+
+    @computed("The browsers in which you are signed in, newest first.", list[SignInType])
+    async def sign_ins(self, info: Info) -> list[browsers.SignIn]:
+        return await info.context.read(browsers.list_sign_ins)
 
     @computed("Changes, newest first. For admins.", connection("AuditEntry", AuditEntryType))
     async def audit_log(self, info: Info, first: int = 50, after: str | None = None) -> Listing[AuditEntry]:
@@ -153,9 +187,14 @@ class AccessMutation:
         return SignInLinkPayload(path=await info.context.write(sign_in.create_link, input.id))
 
     @answering
+    async def end_sign_ins(self, info: Info, input: EndSignInsInput) -> EndSignInsPayload:
+        """Sign yourself out of those browsers."""
+        return EndSignInsPayload(ended_ids=await info.context.write(browsers.end_sign_ins, input.ids))
+
+    @answering
     async def create_api_token(self, info: Info, input: CreateApiTokenInput) -> ApiTokenPayload:
         """Make a bearer token. Only its hash is kept."""
-        details, token = await info.context.write(tokens.create_token, input.name, input.role)
+        details, token = await info.context.write(tokens.create_token, input.name, input.role, input.expires_in)
         return ApiTokenPayload(api_token=details, token=token)
 
     @answering

@@ -1,11 +1,14 @@
 """Signing in with a one-time link or a password, and changing one's own password."""
 
 from retinue.audit.log import record
-from retinue.auth import credentials, passwords, users
-from retinue.auth.tables import CredentialKind, User
-from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
+from retinue.auth import credentials, passwords, throttle, users
+from retinue.auth.browsers import Browser, Cookie, begin_sign_in
+from retinue.auth.expiry import expiry_of
+from retinue.auth.tables import CredentialKind, SignInMethod, User
+from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
+from retinue.core.rates import refund
 from retinue.core.revisions import revise
 
 
@@ -17,30 +20,49 @@ def create_link(session: Session, actor: Actor, user_id: str) -> str:
     return f"/login/{credentials.issue(session, CredentialKind.LINK, user.id)[1]}"
 
 
-def with_link(session: Session, secret: str) -> str:
-    """Spend the link, and return the cookie's value."""
+def with_link(session: Session, secret: str, browser: Browser) -> Cookie:
+    """Spends the link."""
     actor = credentials.authenticate(session, CredentialKind.LINK, secret)
     if actor is None or not credentials.withdraw(session, secret):
         message = "This link has been used or has expired. Run `retinue login-link`, or ask an admin for one."
         raise refusal(Code.FORBIDDEN, message)
-    return _begin(session, actor, "link")
+    return begin_sign_in(session, actor, SignInMethod.LINK, browser)
 
 
-async def with_password(database: Database, name: str, password: str) -> str:
+async def with_password(
+    database: Database, name: str, password: str, browser: Browser, mark: str = ""
+) -> tuple[Cookie, str]:
+    """Also returns the mark by which the throttle knows this browser next time."""
     user = await database.read(users.find_by_name, name)
+    # Counted before the check, so that guesses sent all at once get no further than guesses sent in turn.
+    uses = await database.write(throttle.count_attempt, name, user, browser.ip, mark)
     correct = await passwords.matches(user.password_hash if user else None, password)
     if user is None or user.disabled or not correct:
         raise refusal(Code.FORBIDDEN, "The name or the password is wrong.")
-    return await database.write(_begin, users.as_actor(user), "password")
+
+    def begin(session: Session) -> Cookie:
+        refund(session, uses)
+        return begin_sign_in(session, users.as_actor(user), SignInMethod.PASSWORD, browser)
+
+    return await database.write(begin), throttle.mark_of(database, user)
 
 
 async def change_password(database: Database, actor: Actor, current: str, new: str, cookie: str = "") -> User:
     """Also signs the user out of every browser but the one that holds `cookie`."""
     user = await database.read(users.get_user, actor, actor.user_id)
-    if actor.permissions != PERMISSIONS[Role(user.role)]:
+    if not users.has_whole_role(actor, user):
         raise refusal(Code.FORBIDDEN, "A token with a narrower role than its user can't set their password.")
-    if user.password_hash and not await passwords.matches(user.password_hash, current):
-        raise refusal(Code.INVALID, "This is not your current password.", "current_password")
+    if user.password_hash:
+        uses = await database.write(throttle.count_confirmation, user)
+        if not await passwords.matches(user.password_hash, current):
+            raise refusal(Code.INVALID, "This is not your current password.", "current_password")
+        await database.write(refund, uses)
+    elif user.issuer:  # A password would go on working after the provider has let them go.
+        raise refusal(
+            Code.FORBIDDEN, "You sign in through the identity provider. Only an admin can give you a password."
+        )
+    elif await database.read(expiry_of, actor):
+        raise refusal(Code.FORBIDDEN, "A token that expires can't set a first password.")
     password_hash = await passwords.hash_password(new)
 
     def store(session: Session) -> User:
@@ -51,8 +73,3 @@ async def change_password(database: Database, actor: Actor, current: str, new: s
         return row
 
     return await database.write(store)
-
-
-def _begin(session: Session, actor: Actor, method: str) -> str:
-    record(session, actor, "user.sign_in", actor.name, method=method)
-    return credentials.issue(session, CredentialKind.COOKIE, actor.user_id)[1]

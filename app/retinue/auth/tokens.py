@@ -7,15 +7,17 @@ from sqlmodel import col, select
 
 from retinue.audit.log import record
 from retinue.auth.credentials import issue
+from retinue.auth.expiry import Expiring, after, expiry_of
 from retinue.auth.tables import Credential, CredentialKind, User
 from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Name, Value, validate
+from retinue.spec.units import Duration
 
 
 @dataclass(frozen=True)
-class ApiToken:
+class ApiToken(Expiring):
     id: str
     name: str
     role: Role
@@ -26,18 +28,27 @@ class ApiToken:
 class _NewToken(Value):
     name: Name
     role: Role
+    expires_in: Duration | None
 
 
 def grantable_roles(actor: Actor) -> list[Role]:
     return [role for role in Role if PERMISSIONS[role] <= actor.permissions]
 
 
-def create_token(session: Session, actor: Actor, name: str, role: str | None) -> tuple[ApiToken, str]:
-    new = validate(_NewToken, {"name": name, "role": role or actor.role})
+def create_token(
+    session: Session, actor: Actor, name: str, role: str | None, expires_in: str | None = None
+) -> tuple[ApiToken, str]:
+    actor.require_user()
+    new = validate(_NewToken, {"name": name, "role": role or actor.role, "expires_in": expires_in})
     if new.role not in grantable_roles(actor):
         raise refusal(Code.FORBIDDEN, "A token can't do more than you can.", "role")
+    latest = expiry_of(session, actor)
+    expires_at = after(new.expires_in) or latest
+    if latest and expires_at and expires_at > latest:
+        raise refusal(Code.FORBIDDEN, "A token can't outlast the token that makes it.", "expires_in")
     credential, secret = issue(session, CredentialKind.TOKEN, actor.user_id, new.name, new.role)
-    record(session, actor, "token.create", new.name, role=new.role)
+    credential.expires_at = expires_at
+    record(session, actor, "token.create", new.name, role=new.role, expires_at=expires_at and expires_at.isoformat())
     return _describe(credential, actor.name), secret
 
 
@@ -65,5 +76,17 @@ def revoke_token(session: Session, actor: Actor, token_id: str) -> None:
     record(session, actor, "token.revoke", token.name)
 
 
+def revoke_tokens_of(session: Session, actor: Actor) -> None:
+    """All of the actor's own. The keys that they made belong to agents, and stay."""
+    for token in session.exec(
+        select(Credential).filter_by(user_id=actor.user_id, kind=CredentialKind.TOKEN, agent_key=None)
+    ).all():
+        session.delete(token)
+        record(session, actor, "token.revoke", str(token.name))
+
+
 def _describe(credential: Credential, user: str) -> ApiToken:
-    return ApiToken(credential.id, str(credential.name), Role(str(credential.role)), user, credential.created_at)
+    role = Role(str(credential.role))
+    return ApiToken(
+        credential.id, str(credential.name), role, user, credential.created_at, expires_at=credential.expires_at
+    )

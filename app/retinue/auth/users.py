@@ -25,6 +25,11 @@ def as_actor(user: User, via: str | None = None) -> Actor:
     return Actor(user.id, user.name, Role(user.role), PERMISSIONS[Role(user.role)], via)
 
 
+def has_whole_role(actor: Actor, user: User) -> bool:
+    """False for a token that is narrower than its user."""
+    return actor.permissions == PERMISSIONS[Role(user.role)]
+
+
 def actor_of(session: Session, user_id: str) -> Actor:
     user = session.get_one(User, user_id)
     if user.disabled:
@@ -34,6 +39,10 @@ def actor_of(session: Session, user_id: str) -> Actor:
 
 def first_admin(session: Session) -> User | None:
     return session.exec(_ADMINS.limit(1)).first()
+
+
+def is_last_admin(session: Session, user: User) -> bool:
+    return [admin.id for admin in session.exec(_ADMINS.limit(2))] == [user.id]
 
 
 def create_first_admin(session: Session) -> Actor:

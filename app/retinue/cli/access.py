@@ -1,28 +1,32 @@
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
+from retinue.cli.agents import AgentId
 from retinue.cli.api import PROBLEMS, Url, call
 from retinue.cli.output import AsJson, print_json, print_table
 from retinue.core.actor import Role
+from retinue.core.problems import Code, refusal
 
 tokens = typer.Typer(help="Manage API tokens.", no_args_is_help=True)
+keys = typer.Typer(help="Manage agents' API keys.", no_args_is_help=True)
 users = typer.Typer(help="Manage users.", no_args_is_help=True)
 
 RoleOption = Annotated[Role, typer.Option(case_sensitive=False, help="What it may do.")]
+ExpiresIn = Annotated[str | None, typer.Option(help="How long it works, such as 12h or 90d. By default for ever.")]
 
 
 @tokens.command("create")
-def create_token(name: str, role: RoleOption = Role.ADMIN, url: Url = None) -> None:
+def create_token(name: str, role: RoleOption = Role.ADMIN, expires_in: ExpiresIn = None, url: Url = None) -> None:
     """Print a new token. It can't be shown again."""
     mutation = f"mutation($input: CreateApiTokenInput!) {{ createApiToken(input: $input) {{ token {PROBLEMS} }} }}"
-    print(call(url, mutation, input={"name": name, "role": role.name})["token"])
+    print(call(url, mutation, input={"name": name, "role": role.name, "expiresIn": expires_in})["token"])
 
 
 @tokens.command("list")
 def list_tokens(url: Url = None, as_json: AsJson = False) -> None:
     """List tokens."""
-    _list(url, "apiTokens", ("id", "name", "role", "user"), as_json)
+    _list(url, "apiTokens", ("id", "name", "role", "user", "expiresAt", "expired"), as_json)
 
 
 @tokens.command("revoke")
@@ -30,6 +34,38 @@ def revoke_token(token_id: Annotated[str, typer.Argument(metavar="ID")], url: Ur
     """Make a token useless from now on."""
     call(url, f"mutation($id: ID!) {{ revokeApiToken(input: {{id: $id}}) {{ {PROBLEMS} }} }}", id=token_id)
     print(f"Revoked {token_id}.")
+
+
+@keys.command("create")
+def create_key(
+    agent_id: AgentId,
+    name: str,
+    scope: Annotated[Literal["invoke", "agent"], typer.Option(help="What it reaches.")] = "invoke",
+    expires_in: ExpiresIn = None,
+    url: Url = None,
+) -> None:
+    """Print a new key. It can't be shown again."""
+    mutation = f"mutation($input: CreateApiKeyInput!) {{ createApiKey(input: $input) {{ token {PROBLEMS} }} }}"
+    fields = {"agentId": agent_id, "name": name, "scope": scope.upper(), "expiresIn": expires_in}
+    print(call(url, mutation, input=fields)["token"])
+
+
+@keys.command("list")
+def list_keys(agent_id: AgentId, url: Url = None, as_json: AsJson = False) -> None:
+    """List an agent's keys."""
+    columns = ("id", "name", "scope", "expiresAt", "expired")
+    agent = call(url, f"query($id: ID!) {{ agent(id: $id) {{ apiKeys {{ {' '.join(columns)} }} }} }}", id=agent_id)
+    if agent is None:
+        raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}".')
+    _print(agent["apiKeys"], columns, as_json)
+
+
+@keys.command("revoke")
+def revoke_key(agent_id: AgentId, key: Annotated[str, typer.Argument(help="Its name or id.")], url: Url = None) -> None:
+    """Make a key useless from now on."""
+    mutation = f"mutation($input: RevokeApiKeyInput!) {{ revokeApiKey(input: $input) {{ {PROBLEMS} }} }}"
+    call(url, mutation, input={"agentId": agent_id, "id": key})
+    print(f"Revoked {key}.")
 
 
 @users.command("create")
@@ -48,8 +84,12 @@ def list_users(url: Url = None, as_json: AsJson = False) -> None:
 
 
 def _list(url: str | None, field: str, columns: tuple[str, ...], as_json: bool) -> None:
-    rows = call(url, f"{{ {field} {{ {' '.join(columns)} }} }}")
+    _print(call(url, f"{{ {field} {{ {' '.join(columns)} }} }}"), columns, as_json)
+
+
+def _print(rows: list[dict[str, Any]], columns: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         print_json(rows)
     else:
-        print_table([name.upper() for name in columns], ([row[name] for name in columns] for row in rows))
+        cells = (["-" if row[name] is None else row[name] for name in columns] for row in rows)
+        print_table([name.removesuffix("At").upper() for name in columns], cells)

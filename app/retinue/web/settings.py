@@ -3,7 +3,7 @@
 from starlette.responses import Response
 
 from retinue.audit.log import list_entries
-from retinue.auth import sign_in, tokens, users
+from retinue.auth import browsers, sign_in, tokens, users
 from retinue.auth.passwords import hash_password
 from retinue.catalog.current import read_catalog
 from retinue.catalog.secrets import store as secrets
@@ -19,7 +19,15 @@ pages = Pages("/settings")
 
 @pages.get()
 async def account(visit: Visit) -> Response:
-    return visit.render("settings/account.html", user=await visit.read(users.get_user, visit.actor.user_id))
+    user = await visit.read(users.get_user, visit.actor.user_id)
+    sign_ins = await visit.read(browsers.list_sign_ins) if users.has_whole_role(visit.actor, user) else []
+    return visit.render("settings/account.html", user=user, sign_ins=sign_ins)
+
+
+@pages.post("/sign-ins/end")
+async def end_sign_ins(visit: Visit) -> Response:
+    await visit.write(browsers.end_sign_ins, [str(sign_in_id) for sign_in_id in visit.form.getlist("id")])
+    return visit.redirect("settings")
 
 
 @pages.post("/password")
@@ -40,7 +48,8 @@ async def list_tokens(visit: Visit) -> Response:
 
 @pages.post("/tokens")
 async def create_token(visit: Visit) -> Response:
-    token, secret = await visit.write(tokens.create_token, visit.text("name").strip(), visit.text("role"))
+    fields = visit.text("name").strip(), visit.text("role"), visit.text("expires_in") or None
+    token, secret = await visit.write(tokens.create_token, *fields)
     return visit.dialog("settings/dialogs/shown_once.html", title=f"Token {token.name}", label="Token", value=secret)
 
 

@@ -1,27 +1,64 @@
 import re
+from urllib.parse import urlencode
 
 from starlette.responses import RedirectResponse, Response
 
 from retinue.auth import credentials, sign_in
-from retinue.auth.tables import CredentialKind
+from retinue.auth.browsers import Browser, Cookie
+from retinue.auth.oidc import flow
+from retinue.core.canonical import text_hash
 from retinue.core.problems import Refused
+from retinue.serving.http import address_of, status_of
 from retinue.web.guard import cookie_name
 from retinue.web.visit import Pages, Visit
+
+MARK_SECONDS = 365 * 86_400
+MAX_BACK = 1_500  # It travels in a cookie.
 
 pages = Pages()
 
 
 @pages.get("/login")
 async def login_form(visit: Visit) -> Response:
-    return visit.render("login.html", error=None)
+    return _form(visit, _back(visit))
 
 
 @pages.post("/login")
 async def login(visit: Visit) -> Response:
+    mark_name = f"{cookie_name(visit.database)}_known"
+    given = visit.text("name"), visit.text("password"), _browser(visit), visit.request.cookies.get(mark_name, "")
     try:
-        return _enter(visit, await sign_in.with_password(visit.database, visit.text("name"), visit.text("password")))
+        cookie, mark = await sign_in.with_password(visit.database, *given)
     except Refused as refused:
-        return visit.render("login.html", 403, error=str(refused))
+        return _form(visit, _back(visit), refused)
+    response = _enter(visit, cookie, _back(visit))
+    _set_cookie(visit, response, mark_name, mark, MARK_SECONDS, "login")
+    return response
+
+
+@pages.get("/login/oidc")
+async def go_to_provider(visit: Visit) -> Response:
+    attempt = flow.Attempt(f"{visit.address}/login/oidc/callback", _back(visit))
+    try:
+        url = await flow.begin(visit.database, attempt)
+    except Refused as refused:
+        return _form(visit, attempt.back, refused)
+    response, sealed = RedirectResponse(url, 303), attempt.sealed(visit.database)
+    _set_cookie(visit, response, _attempt_name(attempt.state), sealed, flow.ATTEMPT_SECONDS, "login", "oidc")
+    return response
+
+
+@pages.get("/login/oidc/callback")
+async def return_from_provider(visit: Visit) -> Response:
+    name, back = _attempt_name(visit.text("state")), ""
+    try:
+        attempt = flow.resume(visit.database, visit.request.cookies.get(name, ""), visit.text("state"))
+        back = attempt.back
+        response = _enter(visit, await flow.finish(visit.database, attempt, visit.query, _browser(visit)), back)
+    except Refused as refused:
+        response = _form(visit, back, refused)
+    response.delete_cookie(name, visit.url("login", "oidc"))
+    return response
 
 
 @pages.get("/login/{secret}")
@@ -29,9 +66,10 @@ async def login_with_link(visit: Visit) -> Response:
     if visit.request.method == "HEAD":  # A link checker must not use the link up.
         return Response()
     try:
-        return _enter(visit, await visit.database.write(sign_in.with_link, visit.path["secret"]))
+        cookie = await visit.database.write(sign_in.with_link, visit.path["secret"], _browser(visit))
     except Refused as refused:
-        return visit.redirect() if visit.actor else visit.render("login.html", 403, error=str(refused))
+        return visit.redirect() if visit.actor else _form(visit, _back(visit), refused)
+    return _enter(visit, cookie, _back(visit))
 
 
 @pages.post("/logout")
@@ -43,16 +81,39 @@ async def logout(visit: Visit) -> Response:
     return response
 
 
-def _enter(visit: Visit, cookie: str) -> Response:
-    back = visit.text("next")
-    response = RedirectResponse(visit.url() + (back[1:] if re.match(r"/\w", back) else ""), 303)
-    response.set_cookie(
-        cookie_name(visit.database),
-        cookie,
-        max_age=int(credentials.LIFETIMES[CredentialKind.COOKIE].total_seconds()),
-        path=visit.url(),
-        secure=visit.address.startswith("https:"),
-        httponly=True,
-        samesite="lax",
-    )
+def _form(visit: Visit, back: str, refused: Refused | None = None) -> Response:
+    settings = visit.database.settings
+    # The whole address, so that the attempt's cookie is set for the host that the provider sends people back to.
+    url = f"{visit.address}/login/oidc?{urlencode({'next': back})}"
+    provider = settings.oidc_issuer and {"name": settings.oidc_name, "url": url}
+    status, headers = status_of(refused) if refused else (200, {})
+    response = visit.render("login.html", status, error=refused and str(refused), provider=provider, back=back)
+    response.headers.update(headers)
     return response
+
+
+def _back(visit: Visit) -> str:
+    """The page that was asked for, if it is one of ours."""
+    back = visit.text("next")
+    return back if re.match(r"/\w", back) and len(back) <= MAX_BACK else ""
+
+
+def _browser(visit: Visit) -> Browser:
+    return Browser(address_of(visit.request), visit.request.headers.get("user-agent", ""))
+
+
+def _attempt_name(state: str) -> str:
+    """A cookie for each attempt, so that several tabs can sign in at once."""
+    return f"retinue_oidc_{text_hash(state)[-12:]}"
+
+
+def _enter(visit: Visit, cookie: Cookie, back: str) -> Response:
+    response = RedirectResponse(visit.url() + back[1:], 303)
+    _set_cookie(visit, response, cookie_name(visit.database), cookie.secret, int(cookie.lifetime.total_seconds()))
+    return response
+
+
+def _set_cookie(visit: Visit, response: Response, name: str, value: str, seconds: int, *path: str) -> None:
+    # Lax, since a strict cookie is left out when the provider sends the browser back.
+    secure = visit.address.startswith("https:")
+    response.set_cookie(name, value, seconds, path=visit.url(*path), secure=secure, httponly=True, samesite="lax")

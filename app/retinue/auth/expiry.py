@@ -1,0 +1,38 @@
+"""When tokens and keys stop working."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from retinue.auth.tables import Credential, CredentialKind
+from retinue.core import clock
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.spec.units import length_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expiring:
+    expires_at: datetime | None
+
+    @property
+    def expired(self) -> bool:
+        return has_passed(self.expires_at)
+
+
+def has_passed(moment: datetime | None) -> bool:
+    return moment is not None and moment <= clock.now()
+
+
+def after(duration: str | None) -> datetime | None:
+    return clock.now() + length_of(duration) if duration else None
+
+
+def expiry_of(session: Session, actor: Actor) -> datetime | None:
+    """When the token that the actor came with expires. None for a browser or a command."""
+    if actor.credential_id is None:
+        return None
+    credential = session.get(Credential, actor.credential_id)
+    if credential is None:
+        raise refusal(Code.FORBIDDEN, "The token or the sign-in is no longer valid.")
+    return credential.expires_at if credential.kind == CredentialKind.TOKEN else None

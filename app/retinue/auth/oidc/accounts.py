@@ -1,0 +1,68 @@
+"""The user behind an identity: found by issuer and subject alone, and brought up to date at each sign-in."""
+
+from datetime import timedelta
+from itertools import count
+
+from sqlmodel import select
+
+from retinue.audit.log import record
+from retinue.auth.browsers import Browser, Cookie, begin_sign_in
+from retinue.auth.credentials import sign_out_everywhere
+from retinue.auth.groups import set_groups_of
+from retinue.auth.oidc.claims import Identity, role_of
+from retinue.auth.tables import SignInMethod, User
+from retinue.auth.tokens import revoke_tokens_of
+from retinue.auth.users import actor_of, as_actor, is_last_admin
+from retinue.core import clock
+from retinue.core.actor import Role
+from retinue.core.cache import bump
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.revisions import revise
+
+_VIA = "identity provider"
+
+
+def admit(session: Session, identity: Identity, browser: Browser) -> Cookie | None:
+    """None for someone in no mapped group. That is not raised, since shutting them out has to be committed."""
+    settings = session.database.settings
+    bump(session, "users")  # Takes turns with every other change of a role, and with a twin of this sign-in.
+    role = role_of(identity, settings)
+    user = session.exec(select(User).filter_by(issuer=identity.issuer, subject=identity.subject)).first()
+    if user is None:
+        if role is None:
+            return None
+        user = _create(session, identity, role)
+    actor = actor_of(session, user.id)  # Refuses someone whom an admin has disabled.
+    if role is not Role.ADMIN and is_last_admin(session, user):
+        record(session, as_actor(user, _VIA), "user.kept_admin", user.name, mapped_role=role)
+    elif role is None:
+        _shut_out(session, user)
+        return None
+    elif role != user.role:
+        revise(session, user, user.revision, role=role)
+        record(session, as_actor(user, _VIA), "user.update", user.name, role=role)
+    set_groups_of(session, user.id, identity.groups or ())
+    return begin_sign_in(session, actor, SignInMethod.OIDC, browser, timedelta(hours=settings.oidc_hours))
+
+
+def _create(session: Session, identity: Identity, role: Role) -> User:
+    """A name that is taken gets a number: whoever has it may be someone else."""
+    user = User(id=new_id("user"), role=role, issuer=identity.issuer, subject=identity.subject, created_at=clock.now())
+    for number in count(1):
+        user.name = identity.name if number == 1 else f"{identity.name}-{number}"
+        user.folded_name = user.name.casefold()
+        if session.insert_new(user):
+            break
+    record(session, as_actor(user, _VIA), "user.create", user.name, role=role, subject=identity.subject)
+    return session.get_one(User, user.id)
+
+
+def _shut_out(session: Session, user: User) -> None:
+    actor = as_actor(user, _VIA)
+    record(session, actor, "user.shut_out", user.name)
+    # The least role, or they might go on counting as an admin, and the real last one could be demoted.
+    revise(session, user, user.revision, role=Role.RESPONDER, password_hash=None)
+    set_groups_of(session, user.id, ())
+    sign_out_everywhere(session, user.id)
+    revoke_tokens_of(session, actor)

@@ -1,0 +1,45 @@
+"""What a provider's claims say about someone, and which role that gives them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from retinue.core.actor import Role
+from retinue.core.problems import Code, refusal
+from retinue.core.settings import Settings
+from retinue.core.validation import storable
+
+EVERYONE = "*"
+
+
+@dataclass(frozen=True)
+class Identity:
+    issuer: str
+    subject: str
+    name: str
+    groups: list[str] | None  # None if the provider did not say.
+
+
+def identity_of(claims: Mapping[str, Any], settings: Settings) -> Identity:
+    subject = claims["sub"]
+    if not isinstance(subject, str) or not 0 < len(subject) <= 255 or storable(subject) != subject:
+        raise refusal(Code.FORBIDDEN, "The identity provider's answer can't be accepted (it has no usable subject).")
+    names = (claims.get(claim) for claim in ("preferred_username", "email", "name", "sub"))
+    name = next((name.strip() for name in names if isinstance(name, str) and name.strip()), "user")
+    return Identity(claims["iss"], subject, storable(name[:120]), groups_in(claims, settings.oidc_groups_claim))
+
+
+def groups_in(claims: Mapping[str, Any], claim: str) -> list[str] | None:
+    """The whole name is tried first, since a claim may be named by a URL, which has dots."""
+    value: Any = claims
+    for step in [claim] if claim in claims else claim.split("."):
+        value = value.get(step) if isinstance(value, Mapping) else None
+    if isinstance(value, str):
+        return [value]
+    return [group for group in value if isinstance(group, str)] if isinstance(value, list) else None
+
+
+def role_of(identity: Identity, settings: Settings) -> Role | None:
+    """Of several, the first in the order admin, editor, viewer, responder."""
+    roles = {settings.oidc_roles.get(group) for group in (*(identity.groups or ()), EVERYONE)}
+    return next((role for role in Role if role in roles), None)
