@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from retinue.auth.tables import Credential, CredentialKind
+from sqlmodel import col, select
+
+from retinue.auth.tables import Credential, CredentialKind, User
 from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.db import Session
@@ -30,9 +32,16 @@ def after(duration: str | None) -> datetime | None:
 
 def expiry_of(session: Session, actor: Actor) -> datetime | None:
     """When the token that the actor came with expires. None for a browser or a command."""
+    credential = require_valid(session, actor)
+    return credential.expires_at if credential and credential.kind == CredentialKind.TOKEN else None
+
+
+def require_valid(session: Session, actor: Actor) -> Credential | None:
+    """The credential that the actor came with, if any, for work that goes on after it was first checked."""
     if actor.credential_id is None:
         return None
-    credential = session.get(Credential, actor.credential_id)
-    if credential is None:
+    query = select(Credential).filter_by(id=actor.credential_id).join(User).where(~col(User.disabled))
+    credential = session.exec(query).first()
+    if credential is None or has_passed(credential.expires_at):
         raise refusal(Code.FORBIDDEN, "The token or the sign-in is no longer valid.")
-    return credential.expires_at if credential.kind == CredentialKind.TOKEN else None
+    return credential

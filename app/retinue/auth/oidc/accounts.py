@@ -48,10 +48,10 @@ def admit(session: Session, identity: Identity, browser: Browser) -> Cookie | No
 
 def _create(session: Session, identity: Identity, role: Role) -> User:
     """A name that is taken gets a number: whoever has it may be someone else."""
-    user = User(id=new_id("user"), role=role, issuer=identity.issuer, subject=identity.subject, created_at=clock.now())
     for number in count(1):
-        user.name = identity.name if number == 1 else f"{identity.name}-{number}"
-        user.folded_name = user.name.casefold()
+        name = identity.name if number == 1 else f"{identity.name}-{number}"
+        user = User(id=new_id("user"), name=name, folded_name=name.casefold(), role=role, created_at=clock.now())
+        user.issuer, user.subject = identity.issuer, identity.subject
         if session.insert_new(user):
             break
     record(session, as_actor(user, _VIA), "user.create", user.name, role=role, subject=identity.subject)
