@@ -19,7 +19,7 @@ K = TypeVar("K")
 class Context:
     installation: Installation
     signed_in: Actor | None
-    # A WebSocket outlives a request, so its credential is checked again as it is used.
+    # A WebSocket or a stream outlives a request, so its credential is checked again as it is used.
     recheck: Callable[[], Awaitable[Actor | None]] | None = None
     connection_params: dict[str, object] | None = None  # Strawberry sets it from connection_init.
     _loaders: dict[object, DataLoader[Any, Any]] = field(default_factory=dict)

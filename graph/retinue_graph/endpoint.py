@@ -43,7 +43,8 @@ class Endpoint(GraphQL[Context, None]):
         if isinstance(response, Response):
             modern = GRAPHQL_RESPONSE in request.headers.get("accept", "")
             response.media_type = GRAPHQL_RESPONSE if modern else "application/json"
-        elif request.state.credential:
+        is_lasting = isinstance(request, WebSocket) or "text/event-stream" in request.headers.get("accept", "").lower()
+        if is_lasting and request.state.credential:
             context.recheck = partial(context.database.read, authenticate, *request.state.credential)
         return context
 

@@ -20,6 +20,8 @@ class ApiKeyType:
     name: str = doc("What it is for.")
     scope: KeyScope = doc("What it reaches.")
     created_at: datetime = doc("When it was made.")
+    expires_at: datetime | None = doc("When it stops working, if ever.")
+    expired: bool = doc("Whether that time has passed. It stays listed until it is revoked.")
 
 
 @strawberry.type(name="Receipt", description="A new key, or how something outside the database went after the commit.")
@@ -34,6 +36,7 @@ class CreateApiKeyInput:
     agent_id: strawberry.ID = doc("Its agent.")
     name: str = doc("What it is for. No two keys of an agent have the same.")
     scope: KeyScope = doc("Only an admin makes a key with AGENT.", default=KeyScope.INVOKE)
+    expires_in: str | None = optional("How long it works, such as `12h` or `90d`. By default for ever.")
 
 
 @strawberry.input(description="Names a key.")
@@ -63,7 +66,9 @@ class KeyMutation:
     @answering
     async def create_api_key(self, info: Info, input: CreateApiKeyInput) -> ApiKeyPayload:
         """Make a key for an agent."""
-        key, token = await info.context.write(keys.create_key, input.agent_id, input.name, input.scope)
+        key, token = await info.context.write(
+            keys.create_key, input.agent_id, input.name, input.scope, input.expires_in
+        )
         return ApiKeyPayload(api_key=key, token=token)
 
     @answering

@@ -40,7 +40,7 @@ def test_nobody_gets_in_by_default(server):
         for (path, _), answer in answers.items()
         if answer.status_code != 401 and not answer.headers.get("location", "").startswith("/login?next=")
     }
-    assert let_in == {"/healthz", "/login", "/login/{secret}"}
+    assert let_in == {"/healthz", "/login", "/login/{secret}", "/login/oidc", "/login/oidc/callback"}
     assert Client(server.url, "wrong").http.post("/graphql").status_code == 401
 
 
@@ -95,7 +95,7 @@ def test_a_viewer_is_refused_every_mutation_but_those_on_their_own_account(serve
         )
         if faults(payload) != [("FORBIDDEN", None)]:
             not_refused.add(name)
-    assert not_refused == {"changePassword", "createApiToken", "revokeApiToken"}
+    assert not_refused == {"changePassword", "createApiToken", "endSignIns", "revokeApiToken"}
 
 
 def test_a_token_is_hashed_never_exceeds_its_user_and_can_be_revoked(server, shared, api):

@@ -8,12 +8,12 @@ import retinue.main  # noqa: F401 (every table)
 from retinue import wiring
 from retinue.core import clock
 from retinue.core.actor import Entry, entering
+from retinue.core.rates import use_rates
 from retinue.flows.notices.tables import Notice
 from retinue.flows.state_tables import ConversationState
 from retinue.resolver.resolution import Selection
 from retinue.retention import sweep
 from retinue.runtime.accept import RunRequest, cancel_run, start_run
-from retinue.runtime.rates import use_rates
 from retinue.spec.units import Rate
 from tests.support.installation import eventually, unique
 from tests.support.log import breaks, later, restoring, sql, sweep_after, verify

@@ -9,7 +9,7 @@ from sqlmodel import select
 
 from retinue.core import clock
 from retinue.core.canonical import text_hash
-from retinue.runtime.tables import RateUse
+from retinue.core.tables import RateUse
 from retinue.serving.callers import Unauthenticated
 from retinue.serving.widget.tables import VisitorRow
 from retinue.serving.widget.visitors import find_visitor, forget_visitors

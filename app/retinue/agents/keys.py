@@ -8,6 +8,7 @@ from retinue.agents.permissions import acting_agent
 from retinue.agents.trust import trust_problems
 from retinue.audit.log import record
 from retinue.auth import credentials
+from retinue.auth.expiry import Expiring, after
 from retinue.auth.tables import Credential, CredentialKind, KeyScope
 from retinue.catalog.current import current_catalog
 from retinue.catalog.secrets.users import reveal_bound
@@ -16,10 +17,11 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import Name, Value, validate
 from retinue.spec.environment import SecretRef
+from retinue.spec.units import Duration
 
 
 @dataclass(frozen=True)
-class ApiKey:
+class ApiKey(Expiring):
     id: str
     name: str
     scope: KeyScope
@@ -29,6 +31,7 @@ class ApiKey:
 class _NewKey(Value):
     name: Name
     scope: KeyScope
+    expires_in: Duration | None
 
 
 def list_keys(session: Session, actor: Actor, agent_id: str) -> list[ApiKey]:
@@ -36,16 +39,19 @@ def list_keys(session: Session, actor: Actor, agent_id: str) -> list[ApiKey]:
     return [_describe(row) for row in credentials.keys_of(session, get_agent(session, actor, agent_id).key)]
 
 
-def create_key(session: Session, actor: Actor, agent_id: str, name: str, scope: str) -> tuple[ApiKey, str]:
+def create_key(
+    session: Session, actor: Actor, agent_id: str, name: str, scope: str, expires_in: str | None = None
+) -> tuple[ApiKey, str]:
     """The key, and its token, which can't be had again."""
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
-    new = validate(_NewKey, {"name": name, "scope": scope})
+    new = validate(_NewKey, {"name": name, "scope": scope, "expires_in": expires_in})
     if new.scope is KeyScope.AGENT:
         actor.require(Permission.ADMINISTER)  # It can fetch secrets.
     if any(key.name == new.name for key in list_keys(session, actor, agent_id)):
         raise refusal(Code.CONFLICT, f'The agent has a key "{new.name}" already.', "name")
     credential, token = credentials.issue(session, CredentialKind.TOKEN, actor.user_id, new.name)
     credential.agent_key, credential.agent_id, credential.scope = agent.key, agent.id, new.scope
+    credential.expires_at = after(new.expires_in)
     record(session, actor, "api_key.create", agent.id, name=new.name, scope=new.scope)
     return _describe(credential), token
 
@@ -83,4 +89,4 @@ def fetch_secret(session: Session, actor: Actor, alias: str, person_id: str | No
 
 
 def _describe(row: Credential) -> ApiKey:
-    return ApiKey(row.id, str(row.name), KeyScope(str(row.scope)), row.created_at)
+    return ApiKey(row.id, str(row.name), KeyScope(str(row.scope)), row.created_at, expires_at=row.expires_at)

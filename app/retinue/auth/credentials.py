@@ -1,11 +1,13 @@
 """Issuing credentials, and finding the actor behind one."""
 
 import secrets
+from dataclasses import replace
 from datetime import timedelta
 
 from sqlalchemy import Executable, bindparam, delete, or_, select
 from sqlmodel import col
 
+from retinue.auth.expiry import has_passed
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
 from retinue.core import clock
 from retinue.core.actor import PERMISSIONS, Actor, Role, as_agent
@@ -16,14 +18,16 @@ from retinue.core.problems import Code, refusal
 
 LIFETIMES = {CredentialKind.LINK: timedelta(hours=1), CredentialKind.COOKIE: timedelta(days=30)}
 
+_UNEXPIRED = or_(col(Credential.expires_at).is_(None), col(Credential.expires_at) > bindparam("now"))
 _HOLDER = (
     select(col(User.id), col(User.name), col(User.role), col(Credential.name), col(Credential.role))
     .add_columns(col(Credential.agent_key), col(Credential.agent_id), col(Credential.scope), col(Credential.run_id))
+    .add_columns(col(Credential.id))
     .join(Credential)
     .where(
         col(Credential.hash) == bindparam("hash"),
         col(Credential.kind) == bindparam("kind"),
-        or_(col(Credential.expires_at).is_(None), col(Credential.expires_at) > bindparam("now")),
+        _UNEXPIRED,
         ~col(User.disabled),
     )
 )
@@ -34,7 +38,8 @@ def issue(
 ) -> tuple[Credential, str]:
     """A new credential, and its secret, which can't be had again."""
     now = clock.now()
-    session.run(delete(Credential).where(col(Credential.expires_at) < now))
+    # Expired tokens and keys stay listed, so that people can see why something has stopped.
+    session.run(delete(Credential).where(col(Credential.kind).in_(LIFETIMES), col(Credential.expires_at) < now))
     secret = f"rtn_{secrets.token_urlsafe(32)}"
     credential = Credential(
         id=new_id(kind),
@@ -59,24 +64,29 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
     row = session.run(_HOLDER, hash=text_hash(secret), kind=kind, now=clock.now()).first()
     if row is None:
         return None
-    user_id, name, user_role, token_name, token_role, agent_key, agent_id, scope, run_id = row
+    user_id, name, user_role, token_name, token_role, agent_key, agent_id, scope, run_id, credential_id = row
     if agent_key:
-        return as_agent(agent_key, agent_id, f"key {token_name}", run_id) if scope == KeyScope.AGENT else None
+        agent = as_agent(agent_key, agent_id, f"key {token_name}", run_id)
+        return replace(agent, credential_id=credential_id) if scope == KeyScope.AGENT else None
     role = Role(token_role or user_role)
     permissions = PERMISSIONS[role] & PERMISSIONS[Role(user_role)]
     shown_role = role if permissions == PERMISSIONS[role] else Role(user_role)
-    return Actor(user_id, name, shown_role, permissions, token_name and f"token {token_name}")
+    return Actor(
+        user_id, name, shown_role, permissions, token_name and f"token {token_name}", credential_id=credential_id
+    )
 
 
 def find_key(session: Session, secret: str, scope: KeyScope) -> Credential | None:
     query = select(Credential).filter_by(hash=text_hash(secret), scope=scope).join(User).where(~col(User.disabled))
-    return session.scalars(query).first()
+    return session.scalars(query.where(_UNEXPIRED), {"now": clock.now()}).first()
 
 
 def require_key(session: Session, key_id: str) -> None:
     key = session.get(Credential, key_id)
     if key is None or (key.scope == KeyScope.INVOKE and session.get_one(User, key.user_id).disabled):
         raise refusal(Code.FORBIDDEN, "The key that began this run has been revoked.")
+    if has_passed(key.expires_at):
+        raise refusal(Code.FORBIDDEN, "The key that began this run has expired.")
 
 
 def withdraw(session: Session, secret: str) -> bool:

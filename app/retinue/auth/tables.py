@@ -1,7 +1,7 @@
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import String
+from sqlalchemy import String, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from retinue.core.revisions import Revised
@@ -9,6 +9,7 @@ from retinue.core.revisions import Revised
 
 class User(Revised, table=True):
     __tablename__ = "users"
+    __table_args__ = (UniqueConstraint("issuer", "subject"),)
 
     id: str = Field(primary_key=True)
     name: str
@@ -16,6 +17,9 @@ class User(Revised, table=True):
     role: str
     password_hash: str | None = None
     disabled: bool = False
+    # Who they are at an identity provider. Nothing else that it says finds a user.
+    issuer: str | None = None
+    subject: str | None = None
     created_at: datetime
 
 
@@ -24,6 +28,14 @@ class CredentialKind(StrEnum):
     COOKIE = "cookie"
     TOKEN = "token"
     EMBED = "embed"  # Stands for a widget's public key, and signs nobody in.
+
+
+class SignInMethod(StrEnum):
+    """How someone proved who they are."""
+
+    LINK = "link"
+    PASSWORD = "password"
+    OIDC = "oidc"
 
 
 class KeyScope(StrEnum):
@@ -49,5 +61,9 @@ class Credential(SQLModel, table=True):
     agent_id: str | None = None
     scope: str | None = None
     run_id: str | None = None  # A run token is such a key, which ends with that run.
+    # For a cookie: how and from where its user signed in.
+    method: str | None = None
+    ip: str | None = None
+    user_agent: str | None = None
     created_at: datetime
     expires_at: datetime | None = None

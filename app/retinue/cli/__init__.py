@@ -41,6 +41,7 @@ app.add_typer(audit.app, name="audit")
 app.add_typer(work.tasks, name="tasks")
 app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")
+app.add_typer(access.keys, name="keys")
 app.add_typer(access.users, name="users")
 
 

@@ -57,6 +57,7 @@ class Actor:
     entry: Entry | None = None
     key_id: str | None = None  # The credential that let it in at that entry.
     run_id: str | None = None  # For an agent that acts through a run token.
+    credential_id: str | None = None  # The cookie, token or key that its request came with.
 
     @property
     def is_public(self) -> bool:

@@ -1,3 +1,4 @@
+import json
 import os
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +7,7 @@ import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, IPvAnyNetwork, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from retinue.core.actor import Role
 from retinue.core.problems import Code, Problem, Refused
 
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
@@ -17,6 +19,25 @@ def _split_folders(value: object) -> object:
 
 def _split_hosts(value: object) -> object:
     return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _split_roles(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("{"):
+        return json.loads(value)
+    pairs = [pair.rpartition("=") for pair in value.split(",") if pair.strip()]
+    if not all(group.strip() for group, _, _ in pairs):
+        raise ValueError("Write group=role, separated by commas")
+    return {group.strip(): role.strip().lower() for group, _, role in pairs}
+
+
+def _issuer(text: str) -> str:
+    """Kept as it was typed, since tokens must name it exactly."""
+    url = HttpUrl(text)
+    if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
+        raise ValueError("Use https://, unless the provider is on this machine")
+    return text
 
 
 class Settings(BaseSettings):
@@ -54,6 +75,28 @@ class Settings(BaseSettings):
         description="The addresses or networks of reverse proxies, separated by commas. `X-Forwarded-For` counts only "
         "from these. By default none.",
     )
+    oidc_issuer: Annotated[str, AfterValidator(_issuer)] | None = Field(
+        default=None,
+        description="The issuer URL of an OpenID Connect provider, which turns on [sign-in](sign-in.md) there.",
+    )
+    oidc_client_id: str | None = Field(default=None, description="Retinue's client id at that provider.")
+    oidc_client_secret: SecretStr | None = Field(default=None, description="Its secret. A public client has none.")
+    oidc_roles: Annotated[dict[str, Role], NoDecode, BeforeValidator(_split_roles)] = Field(
+        default={},
+        description="The provider's groups and their roles, as `group=role` separated by commas, or as a JSON object. "
+        "The group `*` is everyone.",
+    )
+    oidc_groups_claim: str = Field(
+        default="groups",
+        description="The claim that lists someone's groups. Dots lead into objects. By default `groups`.",
+    )
+    oidc_scopes: str = Field(
+        default="profile email", description="The scopes to ask for besides `openid`. By default `profile email`."
+    )
+    oidc_name: str = Field(default="single sign-on", description="What the sign-in button calls the provider.")
+    oidc_hours: int = Field(
+        default=12, ge=1, le=720, description="How many hours a sign-in through the provider lasts. By default 12."
+    )
     url: HttpUrl | None = Field(default=None, description="The server that commands talk to, like `--url`.")
     token: SecretStr | None = Field(default=None, description="The API token for that server.")
 
@@ -64,8 +107,13 @@ class Settings(BaseSettings):
 
 def load_settings() -> Settings:
     try:
-        return Settings()
+        settings = Settings()
     except ValidationError as error:
         raise Refused(
             *(Problem(Code.INVALID, e["msg"], f"RETINUE_{e['loc'][0]}".upper()) for e in error.errors())
         ) from None
+    if settings.oidc_issuer and (unset := [n for n in ("oidc_client_id", "oidc_roles") if not getattr(settings, n)]):
+        raise Refused(
+            *(Problem(Code.INVALID, "RETINUE_OIDC_ISSUER needs this.", f"RETINUE_{n}".upper()) for n in unset)
+        )
+    return settings

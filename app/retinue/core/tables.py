@@ -24,6 +24,14 @@ class Generation(SQLModel, table=True):
     token: str
 
 
+class RateUse(SQLModel, table=True):
+    __tablename__ = "rate_uses"
+
+    number: int = Field(default=None, primary_key=True)
+    counter: str = Field(index=True)
+    expires_at: datetime
+
+
 class IdempotencyKey(SQLModel, table=True):
     __tablename__ = "idempotency_keys"
 

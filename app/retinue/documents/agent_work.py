@@ -124,6 +124,6 @@ def _change_keys(work: Work, agent_id: str, commands: KeyCommands) -> None:
         _note(work, agent_id, path, f'Revoke the API key "{key.name}"')
     for index, new in enumerate(commands.create):
         with _command(path := f"api_keys.create[{index}]"):
-            _, token = keys.create_key(work.session, work.actor, agent_id, new.name, new.scope)
+            _, token = keys.create_key(work.session, work.actor, agent_id, new.name, new.scope, new.expires_in)
         _note(work, agent_id, path, f'Create the API key "{new.name}" with the scope {new.scope}')
         work.outcome.receipts.append(Receipt(f'API key "{new.name}"', token=token))

@@ -16,6 +16,7 @@ from retinue.documents.credentials import misplaced_masks
 from retinue.documents.kinds.agent_channels import CHANNELS
 from retinue.documents.kinds.agent_tests import TESTS
 from retinue.spec.environment import SecretName, VariableName
+from retinue.spec.units import Duration
 
 MAX_COMMANDS = 200
 SECTIONS = ("secrets", "api_keys", "revisions", OPERATIONS)
@@ -72,6 +73,7 @@ class SecretCommands(Value):
 class NewKey(Value):
     name: Name
     scope: KeyScope = KeyScope.INVOKE
+    expires_in: Duration | None = None
 
 
 class KeyCommands(Value):

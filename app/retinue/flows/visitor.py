@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from ipaddress import IPv6Address, ip_address, ip_network
 
 from sqlmodel import select
 
 from retinue.core.actor import Actor
+from retinue.core.addresses import network_of
 from retinue.core.db import Database, Session
 from retinue.core.idempotency import once
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -60,17 +60,6 @@ async def start_for(database: Database, actor: Actor, request: RunRequest, visit
 def address_of(session: Session, run_id: str) -> str | None:
     """A digest of the visitor's IP address, for as long as the run lasts."""
     return session.exec(select(Step.data).where(Step.run_id == run_id, Step.key == _ADDRESS)).first()
-
-
-def network_of(text: str) -> str:
-    try:
-        address = ip_address(text.strip())
-    except ValueError:
-        raise refusal(Code.INVALID, "This is not an IP address.", "visitor_ip") from None
-    if isinstance(address, IPv6Address):
-        # One subscriber has a whole /64.
-        return str(address.ipv4_mapped or ip_network((int(address), 64), strict=False))
-    return str(address)
 
 
 def _config_of(run: Run) -> AgentConfig:

@@ -14,6 +14,7 @@ from retinue.core.canonical import Document, same
 from retinue.core.db import Session
 from retinue.core.paths import parse_path
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.rates import use_rates
 from retinue.core.schemas import schema_problems, with_defaults
 from retinue.core.validation import storable
 from retinue.runtime import events, journal, rules
@@ -23,7 +24,6 @@ from retinue.runtime.delegation import Delegation
 from retinue.runtime.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
 from retinue.runtime.pauses import Question, open_pause
 from retinue.runtime.pinned import offers_of
-from retinue.runtime.rates import use_rates
 from retinue.runtime.reach import Reach, current_reach
 from retinue.runtime.tables import PauseKind
 

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 from sqlmodel import col
 
+from retinue.auth.expiry import require_valid
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
 from retinue.runtime.records import events_after, get_run, require_still_seen
 from retinue.runtime.tables import Event, Run, RunStatus
 
 POLL_SECONDS = 0.1
-RECHECK_SECONDS = 2  # How soon a stream with nothing to say ends, once its share is taken away.
+RECHECK_SECONDS = 2  # How soon a stream with nothing to say ends, once its share or token is taken away.
 _PROGRESS = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at), col(Run.status)).where(
     col(Run.id).in_(bindparam("runs", expanding=True))
 )
@@ -78,6 +79,7 @@ class Feed:
                 async with asyncio.timeout(RECHECK_SECONDS):
                     progress = await self.until(run_id, _is_past(after))
             except TimeoutError:
+                await self.database.read(require_valid, actor)
                 await self.database.read(require_still_seen, actor, run_id)
                 continue
             if events := await self.database.read(_news, actor, run_id, after):

@@ -192,14 +192,6 @@ class Pause(SQLModel, table=True):
     closed_at: datetime | None = None
 
 
-class RateUse(SQLModel, table=True):
-    __tablename__ = "rate_uses"
-
-    number: int = Field(default=None, primary_key=True)
-    counter: str = Field(index=True)
-    expires_at: datetime
-
-
 class PinnedText(SQLModel, table=True):
     """Assembled instructions and offers, which snapshots name by hash."""
 

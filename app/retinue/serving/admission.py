@@ -6,15 +6,16 @@ from typing import Annotated, Protocol
 from pydantic import Field
 
 from retinue.agents.versions import RunTarget
+from retinue.core.addresses import network_of
 from retinue.core.db import Database, Session
 from retinue.core.problems import Problem, Refused, TryLater
+from retinue.core.rates import use_rates
 from retinue.core.validation import NOT_BLANK, Value, validate
-from retinue.flows.visitor import Visitor, network_of, start_for
+from retinue.flows.visitor import Visitor, start_for
 from retinue.resolver.resolution import Selection
 from retinue.runtime.accept import Launcher, RunRequest, cancel_run
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses import answer_pause
-from retinue.runtime.rates import use_rates
 from retinue.serving.callers import Caller
 from retinue.serving.turns import Turn, get_turn, own_run, turn_of
 from retinue.spec.patch import Patch

@@ -33,3 +33,7 @@ class Rate(Value):
 
     max: StrictInt = Field(ge=1, le=1_000_000, description="How many.")
     per: Duration = Field(description="The length of time.")
+
+    @property
+    def length(self) -> timedelta:
+        return length_of(self.per)

@@ -54,7 +54,8 @@ async def ask_for_key(visit: Visit) -> Response:
 
 @pages.post("/keys")
 async def create_key(visit: Visit) -> Response:
-    key, token = await visit.write(keys.create_key, visit.path["id"], visit.text("name").strip(), visit.text("scope"))
+    fields = visit.text("name").strip(), visit.text("scope"), visit.text("expires_in") or None
+    key, token = await visit.write(keys.create_key, visit.path["id"], *fields)
     return visit.dialog("settings/dialogs/shown_once.html", title=key.name, label="Token", value=token)
 
 

@@ -2,7 +2,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from retinue.core.problems import STATUS, Code, Problem, Refused
+from retinue.core.problems import STATUS, Code, Problem, Refused, TryLater
+from retinue.serving.http import status_of
 from retinue.web.visit import Visit
 
 
@@ -15,6 +16,15 @@ async def show_error(request: Request, error: Exception) -> Response:
         status = error.status_code
         missing = Problem(Code.NOT_FOUND, "There is no page at this address.")
         problems = [missing if status == 404 else Problem(Code.INVALID, error.detail)]
+    headers: dict[str, str] = {}
+    if isinstance(error, TryLater):
+        status, headers = status_of(error)
+    response = _response(request, problems, status)
+    response.headers.update(headers)
+    return response
+
+
+def _response(request: Request, problems: list[Problem], status: int) -> Response:
     visit = Visit(request)
     if request.url.path == visit.url("graphql"):
         return JSONResponse(

@@ -11,6 +11,7 @@ from itertools import count
 from retinue.core import clock
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
+from retinue.core.rates import use_rates
 from retinue.core.wording import counted
 from retinue.flows.turn import Turn
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
@@ -19,7 +20,6 @@ from retinue.runtime import journal
 from retinue.runtime.answers import take_secure_input
 from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.pauses import SecureInput, open_pause
-from retinue.runtime.rates import use_rates
 from retinue.runtime.records import lineage
 from retinue.spec.flows.verifiers import EMAIL_ARGUMENT, CodeVerifier
 from retinue.spec.tool_names import catalog_name

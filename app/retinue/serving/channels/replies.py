@@ -12,9 +12,9 @@ from retinue.core.canonical import text_hash
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Refused, TryLater
+from retinue.core.rates import use_rates
 from retinue.flows.notices.attempts import LEASE, RETRY_SECONDS
 from retinue.flows.notices.posting import DeliveryError
-from retinue.runtime.rates import use_rates
 from retinue.serving.channels.providers import PROVIDERS, cause_of, opened
 from retinue.serving.channels.tables import ChannelReplyState, ChannelState, Endpoint, Inbound, Reply
 from retinue.serving.channels.texts import without_pings

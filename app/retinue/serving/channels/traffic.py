@@ -7,7 +7,7 @@ from sqlmodel import col, select
 
 from retinue.core import clock
 from retinue.core.db import Session
-from retinue.runtime.tables import RateUse
+from retinue.core.tables import RateUse
 from retinue.serving.channels.tables import ChannelReplyState, Endpoint, Inbound, LinkCode, Reply
 
 KEPT = timedelta(days=7)  # Longer than Slack and Telegram go on redelivering.

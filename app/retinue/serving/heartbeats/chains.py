@@ -10,7 +10,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.runtime.rates import use_rates
+from retinue.core.rates import use_rates
 from retinue.runtime.records import run_by_id
 from retinue.runtime.tables import Conversation, Run
 from retinue.serving.heartbeats.duties import duty_of, running_config

@@ -15,10 +15,10 @@ from retinue.core.canonical import text_hash
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.rates import forget_rates
 from retinue.flows.store import open_conversation
 from retinue.runtime.pauses import open_pause_of
 from retinue.runtime.presence import repeating
-from retinue.runtime.rates import forget_rates
 from retinue.runtime.tables import Conversation, PauseKind, Run
 from retinue.serving.admission import count_request
 from retinue.serving.callers import Caller, Published, Unauthenticated, find_published, get_published
