@@ -33,7 +33,7 @@ from retinue.operations.upgrading import upgrade
 from retinue.publishing.suites.store import suite_footprint
 from retinue.publishing.suites.tester import Tester, testing
 from retinue.resolver import extensions
-from retinue.retention.sweep import sweeping
+from retinue.retention.sweep import LEFTOVERS, sweeping
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.extensions import ADMISSIONS, TOOL_FAMILIES
@@ -47,11 +47,12 @@ from retinue.serving.channels.endpoints import forget_all_credentials
 from retinue.serving.channels.lifecycle import channel_footprint
 from retinue.serving.channels.worker import serving_channels
 from retinue.serving.heartbeats.following import ScheduleFollower, check_manager, refuse_terminated, work_footprint
+from retinue.serving.heartbeats.leftovers import forget_cancelled_tasks
 from retinue.serving.heartbeats.scheduler import scheduling
 from retinue.serving.heartbeats.tools import task_tools
 from retinue.serving.openai import tables as openai_tables  # noqa: F401
 from retinue.serving.widget.keys import widget_footprint
-from retinue.serving.widget.visitors import forgetting_visitors
+from retinue.serving.widget.visitors import forget_visitors
 
 AGENT_HOLDERS: tuple[Holder, ...] = (
     run_footprint,
@@ -68,6 +69,7 @@ extensions.CHECKS.append(check_manager)
 FOLLOWERS.append(ScheduleFollower())
 ADMISSIONS.append(refuse_terminated)
 TOOL_FAMILIES.append(task_tools)
+LEFTOVERS.extend([forget_visitors, forget_cancelled_tasks])
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,6 @@ async def as_server(database: Database, url: str | None, takes_runs: bool = True
     async with (
         watching_programs(database),
         sweeping(database),
-        forgetting_visitors(database),
         delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,

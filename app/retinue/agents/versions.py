@@ -103,6 +103,18 @@ def _version(row: Any) -> Version:
     )
 
 
+def describe_live(session: Session, search: str) -> list[dict[str, str]]:
+    """The published agents that have all of the words, with nothing of their heads."""
+    texts = (col(RevisionRow.document)[name].as_string() for name in ("name", "description"))
+    rows = session.run(_LIVE.with_only_columns(col(AgentRow.id), *texts).order_by(col(AgentRow.id)))
+    words = search.casefold().split()
+    return [
+        {"id": agent_id, "name": name, "description": (description or "")[:300]}
+        for agent_id, name, description in rows
+        if all(word in f"{agent_id} {name} {description or ''}".casefold() for word in words)
+    ]
+
+
 def get_version(session: Session, agent: SavedAgent, number: int) -> Version:
     if 1 <= number <= _LAST_NUMBER and (row := session.run(_ONE, key=agent.key, number=number).first()):
         return _version(row)

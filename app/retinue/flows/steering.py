@@ -22,6 +22,7 @@ from retinue.resolver.shapes import Shape
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import authority_runs
+from retinue.runtime.discretion import discreet, discreetly
 from retinue.runtime.events import AnswerFiltered, Message, TargetStatus
 from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, Phase, strings
 from retinue.runtime.rules import Sources
@@ -144,8 +145,11 @@ class _Steering:
         return await self._forward(call, question)
 
     async def _forward(self, call: OwnCall, question: str | None = None) -> Outcome:
-        taken = await take_route(self._turn, call.key, question)
+        with discreetly(self._attempt.run):
+            taken = await take_route(self._turn, call.key, question)
         returned = await reach_target(self._turn, taken)
+        if returned.status is TargetStatus.FAILED:
+            returned = returned.model_copy(update={"reason": discreet(self._attempt.run, returned.reason)})
         told = returned.model_dump(mode="json", include={"status", "result", "reason"}, exclude_defaults=True)
         # Staff vouch even for what they repeat. Any other target's echo of its task vouches for nothing.
         given = None if taken.target == "human" else [taken.task, taken.inputs]

@@ -15,7 +15,7 @@ from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.events import Compacted
 from retinue.runtime.history import Node
-from retinue.runtime.metering import CHARACTERS_PER_TOKEN
+from retinue.runtime.prices import CHARACTERS_PER_TOKEN
 from retinue.runtime.recall import Recall
 from retinue.runtime.rounds import Overflow, answer_round, ask_aside
 from retinue.runtime.transcript import messages_of, said

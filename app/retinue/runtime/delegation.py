@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlmodel import select
 
 from retinue.agents.heads import Lock, list_agents
+from retinue.agents.versions import describe_live
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paging import Window
@@ -15,11 +16,13 @@ from retinue.runtime import journal
 from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, carry_out, ceiling_of, withheld_from
+from retinue.runtime.discretion import discreet, discreetly, is_public
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
 from retinue.runtime.tables import Run
 
 MAX_CHILDREN = 10  # Those that code asks for don't count.
+MAX_LISTED = 50
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,9 @@ class Delegation:
 
     async def list(self, search: str) -> str:
         attempt = self.attempt
+        if is_public(attempt.run):
+            found = await attempt.read(describe_live, search)
+            return json.dumps({"agents": found[:MAX_LISTED], "more": len(found) > MAX_LISTED}, ensure_ascii=False)
         page = await attempt.read(
             lambda session: list_agents(session, acting_for(session, attempt.run), Window(), search)
         )
@@ -49,9 +55,10 @@ class Delegation:
 
     async def _run(self, agent_id: str, message: str, earlier: Run | None) -> str:
         attempt, key = self.attempt, f"{self.key}:child"
-        started = attempt.steps[key] = attempt.steps.get(key) or await attempt.write(
-            self._start, key, agent_id, message, earlier
-        )
+        with discreetly(attempt.run):
+            started = attempt.steps[key] = attempt.steps.get(key) or await attempt.write(
+                self._start, key, agent_id, message, earlier
+            )
         child = await carry_out(attempt, key, started["run_id"])
         return _report(child, started["withheld"])
 
@@ -93,7 +100,7 @@ class Delegation:
 def _report(child: Run, withheld: list[str]) -> str:
     report = {"run_id": child.id, "status": child.status, "output": child.output}
     if child.problem:
-        report["problem"] = child.problem["message"]
+        report["problem"] = discreet(child, child.problem["message"])
     if withheld:
         report["withheld"] = f"It was refused what you may not use yourself: {', '.join(withheld)}"
     return json.dumps(report, ensure_ascii=False)

@@ -2,21 +2,18 @@
 
 import json
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
 
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
 
 from retinue.agents.spending import NOTHING, Amount
-from retinue.catalog.providers.profiles import list_cost
 from retinue.resolver.models import ResolvedModel
 from retinue.runtime.events import Message
+from retinue.runtime.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
 
-CHARACTERS_PER_TOKEN = 4
 RESERVED_OUTPUT = 32_000
 _FRAMING = 1_000  # Tokens that a provider adds to a request, such as its own words about tools.
-_MICRO = Decimal("0.000001")
 
 
 @dataclass
@@ -33,7 +30,7 @@ class Meter:
         """No token is shorter than a byte."""
         sent = len(ModelMessagesTypeAdapter.dump_json(self.sent)) + len(_preamble(self.parameters).encode()) + _FRAMING
         received = min(RESERVED_OUTPUT, self.model.info.context_window or RESERVED_OUTPUT)
-        return _amount(sent + received, _cost(self.model, sent, received))
+        return amount_of(sent + received, price_of(self.model, sent, received))
 
     def read(self, response: ModelResponse, broken_off: bool = False) -> Message:
         usage = response.usage
@@ -44,8 +41,8 @@ class Meter:
             sent = sent or _estimate(self.sent) + len(_preamble(self.parameters)) // CHARACTERS_PER_TOKEN
             received = max(received, _estimate([response]))
         cached = {"cache_read_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
-        cost = _cost(self.model, sent, received, **cached)
-        self.used = _amount(sent + received, cost)
+        cost = price_of(self.model, sent, received, **cached)
+        self.used = amount_of(sent + received, cost)
         return Message(
             text=response.text or "",
             partial=response.finish_reason in ("length", "content_filter"),
@@ -54,19 +51,6 @@ class Meter:
             estimated=estimated,
             cost=cost,
         )
-
-
-def _amount(tokens: int, cost: Decimal | None) -> Amount:
-    return Amount(tokens, int((cost or 0) * 10**6))
-
-
-def _cost(model: ResolvedModel, input_tokens: int, output_tokens: int, **cached: int) -> Decimal | None:
-    info, cost = model.info, None
-    if info.list_price:
-        cost = list_cost(model.kind, info.id, input_tokens=input_tokens, output_tokens=output_tokens, **cached)
-    if cost is None and info.input_price is not None and info.output_price is not None:
-        cost = (input_tokens * info.input_price + output_tokens * info.output_price) * _MICRO
-    return None if cost is None else cost.quantize(_MICRO)
 
 
 def _preamble(parameters: ModelRequestParameters) -> str:

@@ -38,7 +38,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt, Host
 from retinue.runtime.events import Message, TextDelta
-from retinue.runtime.ledger import spending
+from retinue.runtime.ledger import payers, spending
 from retinue.runtime.metering import Meter
 from retinue.runtime.transcript import said
 
@@ -101,7 +101,7 @@ async def _ask(
     settings = effort_settings(model.kind, None if other else snapshot.agent_config.thinking_effort)
     while True:
         meter = Meter(model, messages, parameters)
-        async with spending(host.database, snapshot, meter):
+        async with spending(host.database, payers(snapshot), meter):
             endpoint = await host.database.read(_current_endpoint, model)
             client = await host.clients.model(endpoint, model.info)
             try:
