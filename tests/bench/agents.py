@@ -1,4 +1,4 @@
-"""Many agents, each with a 2 KB prompt."""
+"""Many agents, each with a 2 KB prompt and no tools."""
 
 import random
 import string
@@ -28,7 +28,7 @@ def prepare(installation, model_server, size):
     with installation.database() as database, database.writing() as session:
         actor, fields = (
             wiring.operator(session),
-            Patch.of({"system_prompt": PROMPT, "description": "Answers questions"}),
+            Patch.of({"system_prompt": PROMPT, "description": "Answers questions", "tools": {"mode": "none"}}),
         )
         ids = [create_agent(session, actor, f"{word} helper", fields).id for word in words]
     server = installation.serve()

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cache
 from typing import Any, Self
 
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import Executable, Select, bindparam, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import col
 
@@ -133,10 +134,14 @@ def standings(session: Session, agent_keys: Collection[int]) -> dict[int, Standi
 
 
 def add_spending(session: Session, agent_key: int, amount: Amount) -> None:
-    insert = (sqlite.insert if session.database.is_sqlite else postgresql.insert)(SpendRow)
+    session.run(_addition(session.database.is_sqlite), agent_key=agent_key, day=clock.now().date(), **vars(amount))
+
+
+@cache
+def _addition(on_sqlite: bool) -> Executable:
+    insert = (sqlite.insert if on_sqlite else postgresql.insert)(SpendRow)
     sums = {name: insert.table.c[name] + insert.excluded[name] for name in ("tokens", "micro_dollars")}
-    upsert = insert.on_conflict_do_update(index_elements=["agent_key", "day"], set_=sums)
-    session.run(upsert, agent_key=agent_key, day=clock.now().date(), **vars(amount))
+    return insert.on_conflict_do_update(index_elements=["agent_key", "day"], set_=sums)
 
 
 def daily_spending(session: Session, wanted: Sequence[Standing]) -> list[dict[date, Amount]]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Update, bindparam, delete, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, delete, func, insert, or_, select, update
 from sqlmodel import col
 
 from retinue.auth.run_tokens import withdraw_from_run
@@ -196,9 +196,11 @@ def _wind_up(session: Session, claim: Claim) -> None:
 
 
 def _advance(session: Session, claim: Claim, events: int, advance: Update = _ADVANCE, /, **values: Any) -> Any:
-    statement = advance.values(values) if values else advance
+    # A statement with values of its own has to be analysed anew, so only sums go into it.
+    sums = {name: values.pop(name) for name, value in list(values.items()) if isinstance(value, ColumnElement)}
+    statement = advance.values(sums) if sums else advance
     fence = {"run": claim.run_id, "outsider": claim.attempt is None, "writer": claim.attempt or 0}
-    row = session.run(statement, events=events, **fence).first()
+    row = session.run(statement, events=events, **fence, **values).first()
     if row is None:
         raise Superseded
     return row

@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import delete, update
+from sqlalchemy import bindparam, delete, update
 from sqlmodel import col, select
 
 from retinue.audit.log import record
@@ -20,6 +20,8 @@ from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.spec.environment import SecretName
 
 MIN_SCRUBBED = 6  # Removing a shorter value, such as "1" or "true", would garble unrelated text.
+_SWITCHED_OFF = select(Secret.name).where(Secret.name == bindparam("name"), ~col(Secret.enabled))
+_NEWEST = select(SecretVersion).filter_by(name=bindparam("name")).order_by(col(SecretVersion.version).desc()).limit(1)
 
 
 class _Described(Value):
@@ -99,7 +101,7 @@ def delete_all_secrets(session: Session, actor: Actor) -> int:
 
 def reveal(session: Session, name: str, version: int | None = None) -> str:
     """By default the newest value, for the code that is about to send it where it belongs."""
-    if session.exec(select(Secret.name).where(Secret.name == name, ~col(Secret.enabled))).first():
+    if session.run(_SWITCHED_OFF, name=name).first():
         raise refusal(Code.FORBIDDEN, switched_off(name))
     return stored_value(session, name, version)
 
@@ -110,8 +112,7 @@ def switched_off(name: str) -> str:
 
 def stored_value(session: Session, name: str, version: int | None = None) -> str:
     """To compare a value with, even while the secret is switched off."""
-    newest = select(SecretVersion).where(SecretVersion.name == name).order_by(col(SecretVersion.version).desc())
-    row = session.exec(newest.limit(1)).first()
+    row = session.exec(_NEWEST, params={"name": name}).first()
     if row is None:
         raise refusal(Code.MISSING_REFERENCE, f'The secret "{name}" does not exist.')
     if version is not None:
