@@ -1,0 +1,164 @@
+"""Generated from the schema and the routes, so whatever is added to either is tried here."""
+
+import json
+import re
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+
+from retinue.core.actor import PERMISSIONS, Permission, Role
+from tests.support.model_server import ModelServer
+from tests.support.operations import Sender, everything_in, field_at, fields, routes
+from tests.support.sharing import people, share
+from tests.support.world import AGENT, DOWNLOADS, MARK, World
+
+ROLES = [role.value for role in Role]
+PERMISSION_FOR = {permission.name.lower(): permission for permission in Permission} | {"write": Permission.EDIT}
+# Fields below the root take what their root field does, but for these.
+BELOW_THE_ROOT = {"ProgramFile.source": "administer"}
+
+
+def read_table():
+    lines = Path(__file__).with_name("permissions.txt").read_text().splitlines()
+    declared = []
+    for word in (word for line in lines if not line.startswith("#") for word in line.split()):
+        if word.startswith("["):
+            need = word.strip("[]")
+        else:
+            declared.append((word, need))
+    return declared
+
+
+NEEDS = dict(read_table())
+
+
+@pytest.fixture(scope="module")
+def world(new_installation):
+    with new_installation() as installation, ModelServer() as model_server, ExitStack() as stack:
+        world = World(installation, model_server)
+        names = [*ROLES, "reader", "outsider"]
+        cast = dict(zip(names, people(installation, *ROLES, "editor", "editor"), strict=True))
+        share(world.api, world.agent, *((cast[role], "write") for role in ROLES[1:]), (cast["reader"], "read"))
+        tokens = {name: person.token for name, person in cast.items()} | {"anonymous": None}
+        world.senders = {name: stack.enter_context(closing(Sender(world.api.url, it))) for name, it in tokens.items()}
+        yield world
+
+
+def lacks(role, need):
+    return need in PERMISSION_FOR and PERMISSION_FOR[need] not in PERMISSIONS[Role(role)]
+
+
+def verdict(answer):
+    """A refusal for permission says so in its words. A refusal of the input, whatever its code, is "let in"."""
+    if answer.status == 401 or answer.location.startswith("/login?next="):
+        return "unknown"
+    if re.search(r"Your role \(\w+\) may not ", answer.text):
+        return "role"
+    if "shared with you only to read, so" in answer.text:
+        return "share"
+    if answer.status == 500 or "Unexpected error" in answer.text or answer.text.startswith('{"errors"'):
+        return "broken"
+    return "let in"
+
+
+def deep_answer(world, query, who, **instead):
+    """With every field below it. One that fails takes its neighbours with it, so it is left out of the next try."""
+    choose, failed = world.chooser(query, **instead), {}
+    while True:
+        answer = query.send(world.senders[who], choose, everything_in(query.definition.type, choose, failed))
+        errors = json.loads(answer.text).get("errors", [])
+        assert all("path" in error and "Unexpected" not in error["message"] for error in errors), (query, errors)
+        below = {field_at(error["path"]): error["message"] for error in errors if error["path"][1:]}
+        if not below:
+            return answer.text, failed
+        failed |= below
+
+
+def told(world, who, **instead):
+    """By operation, all that queries and pages say to someone, less the refusals that quote what was asked for."""
+    answers = {str(query): json.dumps(deep_answer(world, query, who, **instead)) for query in fields("query")}
+    for route in (route for route in routes() if not route.changes and NEEDS.get(str(route)) != "entry"):
+        answers[str(route)] = world.send(route, world.senders[who], whole_page=True, **instead).text
+    return {name: re.sub(r"There is no [a-z ]+[^ ]+", "", text) for name, text in answers.items()}
+
+
+def test_each_operation_declares_its_permission_once():
+    assert sorted(name for name, _ in read_table()) == sorted(map(str, [*fields(), *routes()]))
+
+
+def test_nothing_of_a_hidden_agent_is_in_the_answer_of_any_query_or_page(world):
+    its_own = ("run", "child", "conversation", "pause", "suite_run", "task", "entry", "document", "proposal")
+    traces = re.compile("|".join([AGENT, MARK, *(world.ids[kind] for kind in its_own)]))
+
+    def leaks(who, **instead):
+        found = {name: traces.search(text) for name, text in told(world, who, **instead).items()}
+        return {name: hit.string[max(0, hit.start() - 80) : hit.end()] for name, hit in found.items() if hit}
+
+    assert leaks("outsider") == {}
+    # The open agent that it routes and reports to, the space that it writes to, and its child run.
+    nearby = {"agent": "helper", "space": world.ids["shared_space"], "run": world.ids["child"]}
+    assert leaks("outsider", **nearby) == {}
+
+    queries = "agents runs runsCsv inbox inboxLabels tasks organisation memorySpaces secretProposals impact skills"
+    pages = "/agent-list /runs /runs.csv /inbox /organisation /memory /catalog/access /agents/{id}/delete"
+    assert {*queries.split(), *(f"GET:{page}" for page in pages.split())} <= leaks("editor", **nearby).keys()
+
+
+def test_no_count_includes_a_hidden_agent(world):
+    def counts(who):
+        query = """{ agents { totalCount } found: agents(search: "quagga") { totalCount } inbox { totalCount }
+            activity { total { runs } } organisation(under: "helper") { nodes { id } } }"""
+        data, sender = json.loads(world.senders[who].graphql(query).text)["data"], world.senders[who]
+        totals = [data[name]["totalCount"] for name in ("agents", "found", "inbox")]
+        waiting = int(sender.request("GET", "/inbox/count").text)
+        return [*totals, data["activity"]["total"]["runs"], len(data["organisation"]["nodes"]), waiting]
+
+    assert counts("outsider") == [2, 0, 0, 0, 0, 0]
+    assert counts("editor") == counts("admin") == [3, 1, 1, 5, 1, 2]
+
+
+def test_a_field_below_the_root_takes_what_the_root_does_unless_it_declares_more(world):
+    for role in ROLES[1:]:
+        failed = {}
+        for query in (query for query in fields("query") if not lacks(role, NEEDS[str(query)])):
+            failed |= deep_answer(world, query, role)[1]
+        refused = {name for name, message in failed.items() if message.startswith("Your role")}
+        reads = not lacks(role, "read")
+        assert refused == {name for name, need in BELOW_THE_ROOT.items() if reads and lacks(role, need)}, role
+
+
+def test_whoever_lacks_what_an_operation_takes_is_refused_for_that_and_changes_nothing(world):
+    def latest_change():
+        return world.api.query("{ auditLog(first: 1) { nodes { id action } } }")
+
+    before, wrong = latest_change(), []
+    for operation in [*fields(), *routes()]:
+        need = NEEDS[str(operation)]
+        expected = {role: "role" for role in ROLES if lacks(role, need)}
+        expected |= {"anonymous": "unknown"} if need not in ("anyone", "entry") else {}
+        expected |= {"reader": "share"} if need == "write" else {}
+        for who, refusal in expected.items():
+            if verdict(answer := world.send(operation, world.senders[who])) != refusal:
+                wrong.append((str(operation), who, answer.text[:200]))
+        outsiders = {"entry": [*ROLES, "anonymous"], "agent_key": ROLES, "write": ["outsider"]}.get(need, [])
+        for who in outsiders:
+            answer = world.send(operation, world.senders[who])
+            is_refused = answer.status in (401, 403, 404) or answer.codes == {"FORBIDDEN"}
+            is_absent = answer.status == 404 or bool(answer.codes & {"NOT_FOUND"}) or "is taken" in answer.text
+            if not (is_absent if need == "write" else is_refused):
+                wrong.append((str(operation), who, answer.text[:200]))
+    assert not wrong, "\n".join(map(str, wrong))
+    assert latest_change() == before
+
+
+def test_whoever_has_what_an_operation_takes_is_let_in(world):
+    """It comes last, since some of these changes are made."""
+    wrong = []
+    for operation in sorted([*fields(), *routes()], key=lambda operation: operation.changes):
+        need = NEEDS[str(operation)]
+        allowed = [role for role in reversed(ROLES) if not lacks(role, need)] + ["anonymous"] * (need == "anyone")
+        for who in () if need in ("entry", "agent_key") or str(operation) in DOWNLOADS else allowed:
+            if verdict(answer := world.send(operation, world.senders[who])) != "let in":
+                wrong.append((str(operation), who, answer.text[:200]))
+    assert not wrong, "\n".join(map(str, wrong))
