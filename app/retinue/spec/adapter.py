@@ -22,6 +22,8 @@ _USE_A_SECRET = "This looks like a credential, and would be stored in the clear.
 
 
 class AdapterType(StrEnum):
+    """What does the work of an agent."""
+
     BUILTIN = "builtin"
     PROCESS = "process"
     HTTP = "http"
