@@ -115,7 +115,8 @@ def test_no_count_includes_a_hidden_agent(world):
         return [*totals, data["activity"]["total"]["runs"], len(data["organisation"]["nodes"]), waiting]
 
     assert counts("outsider") == [2, 0, 0, 0, 0, 0]
-    assert counts("editor") == counts("admin") == [3, 1, 1, 5, 1, 2]
+    assert counts("editor") == [3, 1, 1, 5, 1, 2]
+    assert counts("admin") == [4, 2, 1, 5, 1, 2]  # With the agent that it made while it was shared with nobody.
 
 
 def test_a_field_below_the_root_takes_what_the_root_does_unless_it_declares_more(world):

@@ -63,6 +63,7 @@ _FORMS = {
     "POST.*/(restore|rollback|tested|publish|share)$": dict.fromkeys(
         ("expected_version", "version", "revision", "sharing"), STALE
     ),
+    "/rules/pin": {"version": 1},
     "/picker": {"field": "tools.allowed"},
     "/flow/add|/reset": {"path": "routes"},
     "/flow/(rename|change)": {"path": "routes.help"},
@@ -153,7 +154,7 @@ class World:
         ids, title = self.ids | instead, getattr(operation, "path", str(operation))
         kind = next((kind for kind, pattern in _SUBJECTS.items() if re.search(pattern, title)), "agent")
         makes = re.match(r"create(?!.*Link)|add|accept|save(?!Draft)|upload", title)
-        document = f"apiVersion: retinue/v1\nkind: Agent\nspec: {{id: {ids['agent']}, budget: {{rounds: 3}}}}\n"
+        document = f"apiVersion: retinue/v1\nkind: Agent\nspec: {{id: {ids['agent']}, name: Renamed}}\n"
         dialog = "remove" if "/channels/" in title else "readiness" if kind == "agent" else "delete"
         values = {
             "id": NONSENSE if makes else ids[kind],
