@@ -17,6 +17,7 @@ ROLES = [role.value for role in Role]
 PERMISSION_FOR = {permission.name.lower(): permission for permission in Permission} | {"write": Permission.EDIT}
 # Fields below the root take what their root field does, but for these.
 BELOW_THE_ROOT = {"ProgramFile.source": "administer"}
+ECHO = re.compile(r'(There is no [a-z ]+|The id )(\\*"|&#34;)[\w:-]+')
 
 
 def read_table():
@@ -66,7 +67,8 @@ def deep_answer(world, query, who, **instead):
     """With every field below it. One that fails takes its neighbours with it, so it is left out of the next try."""
     choose, failed = world.chooser(query, **instead), {}
     while True:
-        answer = query.send(world.senders[who], choose, everything_in(query.definition.type, choose, failed))
+        seen = set() if query.name == "agent" else {"AgentConfig"}  # It is large, and `document` says the same.
+        answer = query.send(world.senders[who], choose, everything_in(query.definition.type, choose, failed, seen))
         errors = json.loads(answer.text).get("errors", [])
         assert all("path" in error and "Unexpected" not in error["message"] for error in errors), (query, errors)
         below = {field_at(error["path"]): error["message"] for error in errors if error["path"][1:]}
@@ -80,7 +82,8 @@ def told(world, who, **instead):
     answers = {str(query): json.dumps(deep_answer(world, query, who, **instead)) for query in fields("query")}
     for route in (route for route in routes() if not route.changes and NEEDS.get(str(route)) != "entry"):
         answers[str(route)] = world.send(route, world.senders[who], whole_page=True, **instead).text
-    return {name: re.sub(r"There is no [a-z ]+[^ ]+", "", text) for name, text in answers.items()}
+    answers["planDocuments"] = answers["planDocuments"].replace(AGENT, "")  # It plans a new agent of that id.
+    return {name: ECHO.sub("", text) for name, text in answers.items()}
 
 
 def test_each_operation_declares_its_permission_once():
@@ -153,13 +156,16 @@ def test_whoever_lacks_what_an_operation_takes_is_refused_for_that_and_changes_n
     assert latest_change() == before
 
 
-def test_whoever_has_what_an_operation_takes_is_let_in(world):
+@pytest.mark.parametrize(
+    "which", [slice(1), pytest.param(slice(1, None), marks=pytest.mark.thorough)], ids=["least", "more"]
+)
+def test_whoever_has_what_an_operation_takes_is_let_in(world, which):
     """It comes last, since some of these changes are made."""
     wrong = []
     for operation in sorted([*fields(), *routes()], key=lambda operation: operation.changes):
         need = NEEDS[str(operation)]
-        allowed = [role for role in reversed(ROLES) if not lacks(role, need)] + ["anonymous"] * (need == "anyone")
-        for who in () if need in ("entry", "agent_key") or str(operation) in DOWNLOADS else allowed:
+        allowed = ["anonymous"] * (need == "anyone") + [role for role in reversed(ROLES) if not lacks(role, need)]
+        for who in () if need in ("entry", "agent_key") or str(operation) in DOWNLOADS else allowed[which]:
             if verdict(answer := world.send(operation, world.senders[who])) != "let in":
                 wrong.append((str(operation), who, answer.text[:200]))
     assert not wrong, "\n".join(map(str, wrong))

@@ -10,6 +10,7 @@ from retinue.core.actor import Entry, entering
 from retinue.core.paging import Window
 from retinue.wiring import operator
 from tests.support.client import Client, faults, results
+from tests.support.documents import apply, done, plan
 from tests.support.installation import unique
 from tests.support.memory import add_entry
 from tests.support.publishing import FINISH, at, publish, publishable, review
@@ -170,6 +171,27 @@ def test_a_publish_may_not_break_a_hidden_caller_and_does_not_name_it(api, model
     assert editor.try_update(below, resetFields=["finish.schema"])["problems"] == []
     found = review(editor, below)
     assert (found["passes"], "not shared with you" in str(found), caller["id"] in str(found)) == (False, True, False)
+
+
+def test_files_neither_adopt_nor_forget_an_agent_that_their_user_may_not_change(api, agent, editor):
+    applied, ours, theirs = {"id": unique("applied")}, unique("set"), unique("set")
+    texts = [json.dumps({"id": it["id"], "name": it.get("name", "Applied")}) for it in (applied, agent)]
+    other = json.dumps({"id": unique("other"), "name": "Other"})
+    done(apply(api, texts[0], fileSet=ours))
+    share(api, applied)
+    share(api, agent, (editor, "read"))
+
+    assert applied["id"] not in str(done(apply(editor, other, fileSet=ours, prune=True)))
+    assert done(apply(api, other, fileSet=ours, prune=True)) == [f"DELETE Agent {applied['id']} id"]
+    assert done(apply(editor, texts[1], fileSet=theirs)) == []
+    assert done(plan(api, other, fileSet=theirs, prune=True)) == []
+
+
+def test_an_import_takes_another_id_than_a_hidden_agent_has(api, agent, editor):
+    share(api, agent)
+    files = [{"path": "one.md", "text": f"---\nname: {agent['id']}\ndescription: Imported\n---\nHelp."}]
+    editor.ok("importFiles", files=files)
+    assert editor.agent(f"{agent['id']}-2", "description") == {"description": "Imported"}
 
 
 def test_taking_a_share_away_ends_a_subscription_that_has_nothing_to_say(api, model, model_server, editor):
