@@ -1,7 +1,7 @@
 import re
+from contextlib import closing
 
 import pytest
-from graphql import get_named_type, is_enum_type, is_input_object_type, is_leaf_type, is_list_type, is_non_null_type
 
 from retinue.agents import making
 from retinue.agents.heads import get_agent
@@ -16,11 +16,11 @@ from retinue.runtime.records import run_by_id
 from retinue.serving.routes import PUBLIC_ROUTES
 from retinue.web.routes import ROUTES
 from retinue.wiring import operator
-from retinue_graph.schema import schema
 from tests.support.acting import empty_inbox_afterwards, key_of, proposals, try_create
 from tests.support.client import READINESS, Client, faults, results
 from tests.support.environments import add_profile, add_project, finish_after
 from tests.support.installation import unique
+from tests.support.operations import Sender, fields
 from tests.support.publishing import publish, publishable
 
 pytestmark = pytest.mark.usefixtures(empty_inbox_afterwards.__name__)
@@ -29,40 +29,14 @@ ALL_FLAGS = {"createAgents": True, "createSkills": True, "proposeSecrets": True}
 NEW_AGENT = {"name": "Scout", "description": "Looks.", "system_prompt": "Look."}
 
 
-def sample(kind, agent_id):
-    """A value that passes the schema, and names the agent wherever it can."""
-    kind = kind.of_type
-    if is_list_type(kind):
-        return []
-    if is_input_object_type(kind):
-        return {name: sample(f.type, agent_id) for name, f in kind.fields.items() if is_non_null_type(f.type)}
-    if is_enum_type(kind):
-        return next(iter(kind.values))
-    return {"Int": 1, "Float": 1, "Boolean": False, "JSON": {}, "DateTime": "2026-01-01T00:00:00Z"}.get(
-        kind.name, agent_id
-    )
-
-
 def answered(client, keyword, agent_id):
-    """The root fields that are not refused as FORBIDDEN."""
-    found = set()
-    for name, field in getattr(schema._schema, f"{keyword}_type").fields.items():
-        needed = {key: argument.type for key, argument in field.args.items() if is_non_null_type(argument.type)}
-        result = get_named_type(field.type)
-        selection = (
-            "" if is_leaf_type(result) else "{ problems { code } }" if "problems" in result.fields else "{ __typename }"
-        )
-        declared, passed = (
-            ", ".join(form.format(*pair) for pair in needed.items()) for form in ("${}: {}", "{0}: ${0}")
-        )
-        query = f"{keyword} Q({declared}) {{ it: {name}({passed}) {selection} }}".replace("()", "")
-        variables = {key: sample(kind, agent_id) for key, kind in needed.items()}
-        body = {"query": query, "variables": variables | ({"kind": "Agent"} if name == "document" else {})}
-        accept = "text/event-stream" if keyword == "subscription" else "application/json"
-        answer = client.http.post("/graphql", json=body, headers={"Accept": accept}).text
-        if {*re.findall(r'"code": ?"(\w+)"', answer)} != {"FORBIDDEN"}:
-            found.add(name)
-    return found
+    """The root fields that are not refused as FORBIDDEN, when they name the agent wherever they can."""
+
+    def choose(name):
+        return "Agent" if name == "kind" else agent_id
+
+    with closing(Sender(client.url, client.token)) as sender:
+        return {field.name for field in fields(keyword) if field.send(sender, choose).codes != {"FORBIDDEN"}}
 
 
 def endpoints(routes, prefix=""):
@@ -94,7 +68,7 @@ def test_an_agent_without_a_permission_is_refused_on_every_route(api, model):
         for (path, _), answer in answers.items()
         if answer.status_code != 401 and not answer.headers.get("location", "").startswith("/login?next=")
     }
-    assert let_in == {"/healthz", "/login", "/login/{secret}"}
+    assert let_in == {"/healthz", "/login", "/login/{secret}", "/login/oidc", "/login/oidc/callback"}
     assert api.agent(itself) == agent
     stranger = Client(api.url)
     for path, method in endpoints(PUBLIC_ROUTES):

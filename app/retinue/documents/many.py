@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from retinue.agents import reporting
+from retinue.agents.heads import hidden_ids
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path, parse_path
@@ -161,6 +162,8 @@ def _repeatable(document: dict[str, object]) -> Commands:
 def _prune(work: Work, request: DocumentsRequest) -> None:
     declared = {(declaration.kind.name, declaration.id) for declaration in request.declarations}
     gone = [row for row in applied.applied_in(work.session, request.file_set) if (row.kind, row.id) not in declared]
+    hidden = hidden_ids(work.session, work.actor, [row.id for row in gone if row.kind == AGENT.name])
+    gone = [row for row in gone if row.kind != AGENT.name or row.id not in hidden]  # Left for someone who sees them.
     order = list(KINDS)
     for row in sorted(gone, key=lambda row: (-order.index(row.kind), row.id)):
         kind = KINDS[row.kind]

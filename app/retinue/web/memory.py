@@ -105,6 +105,7 @@ async def delete(visit: Visit) -> Response:
 
 @pages.get("/{space}/new-entry")
 async def add_entry_dialog(visit: Visit) -> Response:
+    await _space(visit)
     return visit.dialog("memory/dialogs/entry.html", entry=None, limit=entries.MAX_TEXT)
 
 
@@ -147,6 +148,7 @@ async def show_documents(visit: Visit) -> Response:
 
 @pages.get("/{space}/upload")
 async def upload_dialog(visit: Visit) -> Response:
+    await _space(visit)
     return visit.dialog("memory/dialogs/upload.html", endings=formats.READERS, limit=formats.MAX_BYTES)
 
 

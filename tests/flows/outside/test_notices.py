@@ -15,6 +15,8 @@ from sqlalchemy import delete, update
 from sqlmodel import select
 
 from retinue import wiring
+from retinue.agents.saving import create_agent
+from retinue.agents.sharing import share_agent
 from retinue.auth import users
 from retinue.catalog.secrets.store import delete_secret, list_secrets
 from retinue.core.problems import Refused
@@ -252,3 +254,17 @@ def test_a_command_sends_before_it_ends_and_a_sweep_finds_what_was_left(staff, s
     monkeypatch.setattr(delivery, "SWEEP_SECONDS", 0.01)
     asyncio.run(server())
     assert staff.states == ["delivered"] * 2
+
+
+def test_push_goes_only_to_those_who_may_answer_for_the_agent_when_it_is_sent(staff):
+    kept, dropped, _ = (staff.browser(path=path) for path in ("kept", "dropped", "outsider"))
+    agent = staff.do(create_agent, staff.admin, unique("Restricted"))
+    shares = [(browser.actor.user_id, "respond") for browser in (kept, dropped)]
+    staff.do(share_agent, staff.admin, agent.id, 1, True, shares)
+    pause = staff.hand_off([])
+    staff.do(lambda session: session.run(update(Run).filter_by(id=pause).values(agent_key=agent.key)))
+    staff.do(queue_notices, pause, ["push"], agent.name, None)
+    assert staff.do(lambda session: len(session.exec(select(Notice)).all())) == 2
+
+    staff.do(share_agent, staff.admin, agent.id, 2, True, shares[:1])
+    assert staff.deliver() == ["/kept"]

@@ -5,6 +5,7 @@ from pydantic import Field, StrictBool
 from retinue.agents import heads, saving
 from retinue.agents.lifecycle import delete_agent
 from retinue.agents.managed import set_managed
+from retinue.auth.share_rule import is_bound
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -49,6 +50,10 @@ class AgentKind(Kind):
         fields |= channels_section(session, agent.key)
         sealed = {path: ref["secret"] for path, ref in found_at(fields, PLACES).items() if "version" not in ref}
         return Saved(str(agent.key), agent.revision, fields, sealed, suite)
+
+    def may_write(self, session: Session, actor: Actor, name: str) -> bool:
+        agent = heads.find_agent(session, actor, name) if is_bound(actor) else None
+        return super().may_write(session, actor, name) and not (agent and agent.read_only)
 
     def leaves(self, fields: Document) -> Leaves:
         return leaves(fields)

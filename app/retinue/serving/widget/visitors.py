@@ -7,7 +7,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete
 from sqlmodel import col, select
 
+from retinue.agents.heads import get_agent
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import require_write
 from retinue.auth.users import actor_of
 from retinue.core import clock
 from retinue.core.actor import Actor, Entry, Permission
@@ -61,6 +63,7 @@ def admit_visitor(session: Session, key_id: str, origin: str | None, ip: str | N
 
 def previewed(session: Session, actor: Actor, agent_id: str) -> Published:
     actor.require(Permission.EDIT)
+    require_write(session, actor, get_agent(session, actor, agent_id).key)
     return get_published(session, agent_id)
 
 
