@@ -136,7 +136,8 @@ def _install(staged: Settings, target: Database, secret: str, aside: Path) -> No
             file = Path(str(target.url.database))
             for part in (file, Path(f"{file}-wal"), Path(f"{file}-shm"), moved_note(target)):
                 move(part, aside / part.name)
-            move(staged.data / archive.DATABASE, file)
+            for suffix in ("-wal", ""):
+                move(staged.data / f"{archive.DATABASE}{suffix}", Path(f"{file}{suffix}"))
         else:
             _load(staged, target)
         undo.pop_all()

@@ -1,0 +1,115 @@
+"""Each release keeps a database with something of every kind in it, and every later one opens it whole."""
+
+import json
+import sqlite3
+import zipfile
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import update
+from sqlmodel import SQLModel, col
+
+from retinue.catalog.secrets.store import reveal
+from retinue.core import clock
+from retinue.core.db import Database
+from retinue.core.settings import Settings
+from retinue.runtime.tables import Pause
+from tests.kept.filling import ASKING, PASSWORD, PROVIDER, SECRET
+from tests.kept.make import ANSWERS, FOLDER, empty_tables, make
+from tests.kept.reading import holds
+from tests.support import memory, programs
+from tests.support.client import results
+from tests.support.log import copy_of, verify
+
+ON_SQLITE = {"RETINUE_DATABASE_URL": ""}
+
+
+@pytest.fixture(scope="module", params=sorted(FOLDER.glob("*.zip")) or [None], ids=lambda file: file and file.stem)
+def kept(request, tmp_path_factory):
+    """Until a release has kept one, it is made now."""
+    return request.param or make(tmp_path_factory.mktemp("kept") / "kept.zip")
+
+
+def unpack(kept, installation):
+    """The data folder as that release left it, but that its server has died."""
+    with zipfile.ZipFile(kept) as archive:
+        archive.extractall(installation.data)
+    assert empty_tables(installation.data / "retinue.db") == []
+    with closing(sqlite3.connect(installation.data / "retinue.db")) as database, database:
+        database.execute("UPDATE processes SET heartbeat_at = '2000-01-01 00:00:00.000000'")
+
+
+def check_whole(kept, installation, model_server):
+    with zipfile.ZipFile(kept) as archive:
+        then = json.loads(archive.read(ANSWERS))
+    with installation.database() as database:
+        assert verify(database).breaks == []
+        with database.writing() as session:
+            assert reveal(session, "mail") == SECRET
+            open_pauses = update(Pause).where(col(Pause.closed_at).is_(None))
+            session.run(open_pauses.values(expires_at=clock.now() + timedelta(hours=1)))
+    installation.token = then["token"]
+    server = installation.serve()
+    api = server.api
+
+    for query, answer in then["answers"].items():
+        if not holds(now := api.query(query), answer):
+            assert now == answer
+    assert memory.texts(api, "handbook", "warranty kettle") == ["Kettles have a warranty of two years."]
+    assert programs.run(api, "greet") == ("Hello", False)
+    assert api.http.post("/login", data={"name": "editor", "password": PASSWORD}).status_code == 303
+    api.http.cookies.clear()
+
+    revision = api.query("query($id: ID!) { provider(id: $id) { revision } }", id=PROVIDER)["revision"]
+    api.ok(
+        "updateProvider", id=PROVIDER, expectedRevision=revision, baseUrl=f"{model_server.url}/v1", apiKey="a-new-key"
+    )
+    (run,) = api.query("query($id: ID) { runs(agentId: $id) { nodes { id } } }", id=ASKING)["nodes"]
+    run = api.answer(api.run(run))
+    assert (run["status"], results(run), len(model_server.requests)) == ("SUCCEEDED", ["42"], 1)
+
+    # New rows get new numbers, and the index can drop what it was given.
+    assert api.ask(api.create())["status"] == "SUCCEEDED"
+    (entry,) = memory.entries(api, "handbook", "warranty")
+    api.ok("deleteMemoryEntry", id=entry["id"], expectedRevision=entry["revision"])
+    memory.add_entry(api, "handbook", "No warranty on lamps.")
+    assert memory.texts(api, "handbook", "warranty") == ["No warranty on lamps."]
+    with installation.database() as database:
+        assert verify(database).breaks == []
+    assert "Traceback" not in server.output
+
+
+@pytest.mark.postgres
+def test_a_kept_database_opens_whole_and_on_postgresql_is_moved_there_first(kept, installation, model_server):
+    unpack(kept, installation)
+    if installation.settings.database_url:
+        assert "Moved" in installation.cli("migrate-data")
+        assert "has moved to PostgreSQL" in installation.cli("login-link", env=ON_SQLITE, status=1)
+    check_whole(kept, installation, model_server)
+
+
+@pytest.mark.thorough
+@pytest.mark.postgres
+def test_a_kept_backup_is_restored_whole(kept, installation, model_server):
+    installation.cli("restore", kept, "--resume")
+    check_whole(kept, installation, model_server)
+
+
+@pytest.mark.postgres
+@pytest.mark.needs_postgres
+def test_every_value_survives_the_way_to_postgresql_and_back(kept, installation, tmp_path):
+    def rows(settings):
+        with closing(Database(settings)) as database:
+            found = copy_of(database, SQLModel.metadata.tables)
+        return {table.name: sorted(map(repr, its)) for table, its in found.items()}
+
+    unpack(kept, installation)
+    far_east = {"PGTZ": "Asia/Tokyo"}
+    installation.cli("migrate-data", env=far_east)
+    installation.cli("backup", tmp_path / "backup.zip", env=far_east)
+    with zipfile.ZipFile(tmp_path / "backup.zip") as archive:
+        archive.extractall(tmp_path)
+    before = rows(Settings(data=installation.data, database_url=None))
+    assert rows(installation.settings) == before
+    assert rows(Settings(data=tmp_path, database_url=None)) == before
