@@ -55,6 +55,9 @@ def fill(installation, server, model_server):
 def _people(api, agent):
     user = api.ok("createUser", "user { id }", name="editor", role="EDITOR", password=PASSWORD)["user"]
     api.ok("createGroup", name="Support", userIds=[user["id"]])
+    revision = api.agent(agent["id"], "sharing { revision }")["sharing"]["revision"]
+    shares = [{"granteeId": user["id"], "level": "READ"}]
+    api.ok("shareAgent", id=agent["id"], expectedRevision=revision, restricted=True, shares=shares)
     api.ok("createSecret", id="mail", value=SECRET)
     api.ok("createUserSecret", id="calendar", value="the value of a user's secret")
     api.ok("editDraft", id=agent["id"], expectedRevision=agent["revision"], changes={"description": "Not saved"})
@@ -89,6 +92,8 @@ def _work(api, model_server, agent):
     run = api.ask(agent, "Remember MARK-kettle")
     eventually(lambda: api.run(run, "extraction { status }")["extraction"]["status"] == "DONE")
     worker = api.create("Night shift", heartbeat=work.HOURLY)
+    model_server.call("delegate", agent=worker["id"], task="Count the lamps")
+    assert api.ask(api.create("Manager"))["childIds"]
     work.task_when(api, work.assign(api, worker), "SUCCEEDED")
     work.act(api, "pause", worker)
     work.assign(api, worker, "This one stays queued")
