@@ -11,6 +11,7 @@ from websockets.sync.client import connect
 from retinue.auth.tables import Credential
 from retinue.core import clock
 from tests.support.client import Client, faults
+from tests.support.documents import apply_one, done
 from tests.support.installation import unique
 from tests.support.protocols import Chat, request, served
 
@@ -68,12 +69,20 @@ def test_an_agents_keys_expire_at_every_entry_and_in_the_middle_of_an_answer(ser
 
     for made in (invoke, own):
         expire(shared, made["apiKey"]["id"])
-    with pytest.raises(openai.APIError):
+    with pytest.raises(openai.APIError, match="expired"):
         next(pieces)
     assert status(acting) == 401
     assert request(server, agent, "GET", "/v1/models").status_code == 401
     assert request(server, agent, "POST", f"/a2a/{agent['id']}", json={}).status_code == 401
     assert [key["expired"] for key in api.agent(agent["id"], f"apiKeys {DETAILS}")["apiKeys"]] == [False, True, True]
+
+
+def test_a_key_gets_a_lifetime_in_the_pages_and_in_a_document(api, agent):
+    assert api.http.post(
+        f"/agents/{agent['id']}/keys", data={"name": "a", "scope": "invoke", "expires_in": "1d"}
+    ).is_success
+    done(apply_one(api, {"api_keys": {"create": [{"name": "b", "expires_in": "3h"}]}}, agent))
+    assert [hours_of(key) for key in api.agent(agent["id"], f"apiKeys {DETAILS}")["apiKeys"]] == [24, 3]
 
 
 @pytest.mark.parametrize("run_goes_on", [True, False])

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import html
 import json
@@ -15,8 +16,9 @@ from sqlmodel import select
 from retinue.auth.group_tables import Group, Membership
 from retinue.auth.oidc import flow
 from retinue.auth.oidc.claims import identity_of, role_of
+from retinue.auth.oidc.provider import authorization_url, redeem
 from retinue.core.problems import Refused
-from retinue.core.settings import load_settings
+from retinue.core.settings import Settings, load_settings
 from tests.support.client import Client, faults
 from tests.support.identity_provider import CLIENT_ID, CLIENT_SECRET, identity_provider, new_key
 from tests.support.installation import unique
@@ -170,6 +172,20 @@ def test_providers_may_change_keys_tell_groups_only_when_asked_and_want_the_secr
     told = {"groups": ["builders"], "email": email, "iss": "https://other.example"}
     me = sign_in(server, provider, sub=unique("sub"), userinfo=told, method="client_secret_post").query(ME)
     assert (me["name"], me["role"], me["issuer"]) == (email, "EDITOR", provider.issuer)
+
+
+def test_a_public_client_needs_no_secret_and_a_provider_that_is_down_is_named(provider):
+    provider.expect(sub="public", groups=[], method="none")
+    settings, back = Settings(oidc_issuer=provider.issuer, oidc_client_id=CLIENT_ID), f"{provider.url}/back"
+    url = asyncio.run(authorization_url(settings, back, "state", "nonce", "v" * 43))
+    code = re.search(r"code=(\w+)", Client(provider.url).http.post(url).headers["location"])[1]
+    assert asyncio.run(redeem(settings, back, code, "nonce", "v" * 43)).subject == "public"
+
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        issuer = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(Refused, match=f"{issuer} could not be reached"):
+            asyncio.run(authorization_url(Settings(oidc_issuer=issuer, oidc_client_id="a"), back, "s", "n", "v" * 43))
 
 
 @pytest.mark.postgres

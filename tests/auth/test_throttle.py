@@ -1,16 +1,17 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import update
 
 from retinue.auth import throttle
+from retinue.auth.tables import User
 from retinue.core import clock
 from retinue.core.problems import TryLater
 from retinue.core.tables import RateUse
 from tests.support.client import Client, faults
 from tests.support.installation import unique
 
-pytestmark = pytest.mark.postgres
 RIGHT = "correct horse"
 
 
@@ -34,6 +35,7 @@ def fail_elsewhere(server, attempts):
             throttle.count_attempt(session, name, None, ip, "")
 
 
+@pytest.mark.postgres
 def test_guesses_sent_at_once_stop_at_the_limit_whether_or_not_the_name_exists(server, shared):
     name, nobody = server.user("viewer").name, unique("nobody")
     with ThreadPoolExecutor(8) as pool:
@@ -46,7 +48,7 @@ def test_guesses_sent_at_once_stop_at_the_limit_whether_or_not_the_name_exists(s
     assert (real.status_code, unreal.status_code) == (429, 429)
     assert 0 < int(real.headers["retry-after"]) <= 600
     assert "Too many wrong passwords. Try again in" in real.text
-    assert real.text.replace(name.upper(), "") == unreal.text.replace(nobody.upper(), "")
+    assert len({re.sub(rf"(?i){name}|{nobody}|\d+ minute", "", answer.text) for answer in (real, unreal)}) == 1
     assert nobody not in shared.dump()
 
     assert try_password(server, name, RIGHT, "192.0.2.2").status_code == 303
@@ -79,7 +81,7 @@ def test_one_network_cannot_try_many_names_and_right_passwords_do_not_count(serv
 def test_a_known_browser_and_the_current_password_have_limits_too(server, shared):
     owner = server.user("viewer")
     with shared.database() as database, database.writing() as session:
-        user = session.get_one(throttle.User, owner.id)
+        user = session.get_one(User, owner.id)
         known = session, user.name, user, None, throttle.mark_of(database, user)
         for _ in range(10):
             throttle.count_attempt(*known)

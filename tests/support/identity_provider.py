@@ -62,7 +62,8 @@ class Provider:
     def token(self, form, headers):
         basic = "Basic " + base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
         sent = {"client_secret_basic": headers["Authorization"], "client_secret_post": form.get("client_secret")}
-        if sent[self.method] not in (basic, CLIENT_SECRET):
+        is_public = self.method == "none" and form.get("client_id") == CLIENT_ID and not any(sent.values())
+        if not is_public and sent.get(self.method) not in (basic, CLIENT_SECRET):
             return 401, {"error": "invalid_client"}
         asked = self.codes.pop(form["code"], {})
         challenge = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode()
