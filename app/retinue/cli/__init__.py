@@ -8,6 +8,7 @@ from retinue.cli import (
     access,
     agents,
     audit,
+    backups,
     documents,
     imports,
     models,
@@ -23,6 +24,10 @@ from retinue.core.problems import Refused
 
 app = typer.Typer(help="A self-hosted home for AI agents.", add_completion=False, pretty_exceptions_enable=False)
 app.command()(server.serve)
+app.command()(server.worker)
+app.command()(backups.backup)
+app.command()(backups.restore)
+app.command()(backups.migrate_data)
 app.command()(server.login_link)
 app.command()(server.reset_key)
 app.command()(audit.rotate_key)
@@ -41,6 +46,7 @@ app.add_typer(audit.app, name="audit")
 app.add_typer(work.tasks, name="tasks")
 app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")
+app.add_typer(access.keys, name="keys")
 app.add_typer(access.users, name="users")
 
 

@@ -9,13 +9,15 @@ from dataclasses import dataclass
 from sqlalchemy import bindparam, select
 from sqlmodel import col
 
+from retinue.auth.expiry import require_valid
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
+from retinue.core.problems import Code, Problem, Refused
 from retinue.runtime.records import events_after, get_run, require_still_seen
 from retinue.runtime.tables import Event, Run, RunStatus
 
 POLL_SECONDS = 0.1
-RECHECK_SECONDS = 2  # How soon a stream with nothing to say ends, once its share is taken away.
+RECHECK_SECONDS = 2  # How soon a stream with nothing to say ends, once its share or token is taken away.
 _PROGRESS = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at), col(Run.status)).where(
     col(Run.id).in_(bindparam("runs", expanding=True))
 )
@@ -29,6 +31,10 @@ class Progress:
     attempt: int
     finished: bool
     paused: bool
+
+
+class Dismissed(Refused):
+    """This server is stopping. The run is not affected."""
 
 
 def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
@@ -50,14 +56,28 @@ class Feed:
         self._watchers: dict[asyncio.Future[Progress], tuple[str, Callable[[Progress], bool]]] = {}
         self._woken = asyncio.Event()
         self._poller: asyncio.Task[None] | None = None
+        self._clients: set[asyncio.Future[Progress]] = set()
+        self._has_dismissed = False
+
+    @property
+    def followed(self) -> set[str]:
+        """The runs that clients are waiting on."""
+        return {self._watchers[future][0] for future in self._clients}
+
+    def dismiss(self) -> None:
+        """From now on a client that would have to wait gets `Dismissed`."""
+        self._has_dismissed = True
+        self.wake()
 
     def wake(self) -> None:
         """Look now rather than at the next poll."""
         self._woken.set()
 
-    async def until(self, run_id: str, condition: Callable[[Progress], bool]) -> Progress:
+    async def until(self, run_id: str, condition: Callable[[Progress], bool], *, for_client: bool = False) -> Progress:
         future: asyncio.Future[Progress] = asyncio.get_running_loop().create_future()
         self._watchers[future] = (run_id, condition)
+        if for_client:
+            self._clients.add(future)
         if self._poller is None or self._poller.done():
             self._poller = asyncio.create_task(self._poll())
         self.wake()
@@ -65,10 +85,11 @@ class Feed:
             return await future
         finally:
             del self._watchers[future]
+            self._clients.discard(future)
 
-    async def settled(self, run_id: str) -> None:
+    async def settled(self, run_id: str, *, for_client: bool = False) -> None:
         """Wait until the run has ended or paused."""
-        await self.until(run_id, lambda progress: progress.finished or progress.paused)
+        await self.until(run_id, lambda progress: progress.finished or progress.paused, for_client=for_client)
 
     async def follow(self, actor: Actor, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
         """The events after that sequence number, as they are stored, until the run has ended."""
@@ -76,8 +97,9 @@ class Feed:
         while True:
             try:
                 async with asyncio.timeout(RECHECK_SECONDS):
-                    progress = await self.until(run_id, _is_past(after))
+                    progress = await self.until(run_id, _is_past(after), for_client=True)
             except TimeoutError:
+                await self.database.read(require_valid, actor)
                 await self.database.read(require_still_seen, actor, run_id)
                 continue
             if events := await self.database.read(_news, actor, run_id, after):
@@ -99,6 +121,9 @@ class Feed:
             for future, (run_id, condition) in watchers.items():
                 if run_id in found and not future.done() and condition(found[run_id]):
                     future.set_result(found[run_id])
+                if self._has_dismissed and future in self._clients and not future.done():
+                    cause = f"This server is stopping. {run_id} is not affected: connect again to follow it."
+                    future.set_exception(Dismissed(Problem(Code.UNAVAILABLE, cause)))
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._woken.wait(), POLL_SECONDS)
 
