@@ -77,7 +77,7 @@ def test_users_tokens_secrets_and_the_audit_log(open_page, server, size):
         button(page, "Revoke token").click()
     assert client.http.post("/graphql").status_code == 401
 
-    page.get_by_role("link", name="Secrets").click()
+    page.get_by_role("link", name="Secrets", exact=True).click()
     field(page, "Name").fill(name)
     field(page, "Value").fill(unique("first"))
     button(page, "Add secret").click()

@@ -20,7 +20,7 @@ from retinue.runtime.tables import Event, PauseKind, Run, RunStatus
 from retinue.serving.callers import Caller
 
 FAILED = "The agent could not answer. Please try again later."
-REVOKED = "The key has been revoked."
+REVOKED = "The key has been revoked or has expired."
 KEY_CHECK_SECONDS = 1
 _WITH_STAFF = "A person will answer this. Please wait."
 
