@@ -90,7 +90,7 @@ def test_what_an_adapter_cannot_enforce_is_a_blocker(api, model, tmp_path):
         },
         mcp={"mode": "SELECTED", "allowed": ["orders"]},
         memory={"mode": "READ_ONLY"},
-        budget={"rounds": 3, "seconds": 5, "tokens": 9, "monthlyCost": "1", "monthlyTokens": 9},
+        budget={"rounds": 3, "seconds": 5, "tokens": 9},
         scope={"strict": True, "topics": ["jam"]},
         state={"who": {"type": "string", "set_by": ["verifier:site"]}},
         verifiers={"site": {"kind": "host_jwt"}},
@@ -104,7 +104,7 @@ def test_what_an_adapter_cannot_enforce_is_a_blocker(api, model, tmp_path):
     assert blocked == {
         *("model", "thinking_effort", "mcp.mode", "memory.mode", "scope.strict", "state", "verifiers", "routes"),
         *(f"tools.{name}" for name in ("mode", "disabled", "web_search", "resources", "policies")),
-        *(f"budget.{name}" for name in ("rounds", "tokens", "monthly_cost", "monthly_tokens")),
+        *(f"budget.{name}" for name in ("rounds", "tokens")),
         *("finish.schema", "publish.output_filter.patterns", "environment.project", "environment.profile"),
     }
 

@@ -307,3 +307,28 @@ def test_an_approval_reaches_the_harness_from_any_server_and_a_dead_server_leave
     eventually(lambda: len(starts(working)) == 2)
     installation.servers[1].stop()
     expect_nothing_left(working)
+
+
+def test_a_harness_runs_under_a_ceiling_by_what_it_reports_and_not_if_it_reports_nothing(api):
+    def refused(agent):
+        return faults(api.send("startRun", agentId=agent["id"], message="Hi"))
+
+    reporting = shell("""echo 'retinue-usage: {"input_tokens": 20, "cost": 0.6}' >&2""")
+    agent = harnessed(api, reporting, budget={"monthlyCost": "1"})
+    assert faults(agent["readiness"]["warnings"]) == [("LIMIT_EXCEEDED", "budget.monthly_cost")]
+    assert [api.ask(agent)["status"] for _ in range(2)] == ["SUCCEEDED"] * 2
+    assert refused(agent) == [("LIMIT_EXCEEDED", "budget.monthly_cost")]
+
+    uncosted = shell("""echo 'retinue-usage: {"input_tokens": 20}' >&2""")
+    agent = api.update(agent, adapter=uncosted, budget={"monthlyCost": "100", "monthlyTokens": 1000})
+    assert api.ask(agent)["status"] == "SUCCEEDED"
+    assert refused(agent) == [("NOT_READY", "budget.monthly_cost")]
+    assert api.ask(api.update(agent, adapter=reporting))["status"] == "SUCCEEDED"
+
+
+def test_a_run_token_ends_with_a_run_that_succeeds_or_fails(api, tmp_path):
+    agent = working_in(api, tmp_path, shell())
+    for message, status in (("go", "SUCCEEDED"), ("fail", "FAILED")):
+        assert api.ask(agent, message)["status"] == status
+        with closing(Client(api.url, variables(tmp_path)["RETINUE_TOKEN"])) as stale:
+            assert stale.http.post("/graphql", json={"query": "{ __typename }"}).status_code == 401

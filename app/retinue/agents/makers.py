@@ -3,6 +3,7 @@
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow, RevisionRow
+from retinue.catalog.current import Catalog
 from retinue.core.canonical import same
 from retinue.core.db import Session
 from retinue.core.paths import format_path
@@ -16,6 +17,19 @@ def made_by(session: Session) -> dict[int, int]:
     """The key of each made agent's maker. Deleted agents count, since they link the others."""
     rows = session.exec(select(AgentRow.key, AgentRow.made_by).where(col(AgentRow.made_by).is_not(None)))
     return {key: maker for key, maker in rows if maker}
+
+
+def known_makers(session: Session, catalog: Catalog) -> dict[int, int]:
+    """`made_by`, remembered with the catalog."""
+    return catalog.remember("makers", lambda: made_by(session))
+
+
+def line_of(makers: dict[int, int], key: int | None) -> list[int]:
+    """The agent's maker, that one's maker, and so on."""
+    line = []
+    while key in makers:
+        line.append(key := makers[key])
+    return line
 
 
 def outgrown(session: Session, makers: dict[int, int], key: int, config: AgentConfig) -> list[Problem]:

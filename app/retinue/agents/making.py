@@ -8,7 +8,7 @@ from sqlmodel import col, select
 from retinue.agents import saving
 from retinue.agents.grants import granted_agents, set_grant
 from retinue.agents.heads import SavedAgent, agents_by_key
-from retinue.agents.makers import made_by
+from retinue.agents.makers import line_of, made_by
 from retinue.agents.permissions import acting_agent, require_may
 from retinue.agents.sharing import copy_sharing
 from retinue.agents.tables import AgentRow
@@ -106,13 +106,11 @@ def _id_for(session: Session, maker: SavedAgent, name: str, chosen: str | None) 
 
 
 def _require_room(session: Session, maker: SavedAgent) -> None:
-    """Each new agent has budgets and rates of its own, so their number has a limit."""
+    """Each new agent has rates of its own, so their number has a limit."""
     makers = made_by(session)
 
     def founder(key: int) -> int:
-        while key in makers:
-            key = makers[key]
-        return key
+        return [key, *line_of(makers, key)][-1]
 
     alive = session.exec(
         select(AgentRow.key).where(col(AgentRow.made_by).is_not(None), col(AgentRow.deleted_at).is_(None))

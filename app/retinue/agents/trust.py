@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from retinue.catalog.current import Catalog
+from retinue.catalog.entries import Tool
+from retinue.catalog.programs.sandbox import Sandbox
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.spec.adapter import AdapterType
 from retinue.spec.config import AgentConfig
 from retinue.spec.environment import looks_like_credential
+from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.memory import MemoryMode
 from retinue.spec.permissions import Flag
 
@@ -20,6 +23,13 @@ def trust_problems(catalog: Catalog, config: AgentConfig) -> list[Problem]:
     """Each of these stops the agent's runs."""
     faults = [*_projects(config), *(_low_trust(catalog, config) if config.permissions.is_low_trust else ())]
     return [Problem(Code.FORBIDDEN, message, path) for path, message in faults]
+
+
+def is_confined(tool: Tool, sandbox: Sandbox | None) -> bool:
+    """A Python Program runs in the server's own process, and an MCP server is shared by all agents."""
+    if tool.source == "builtin" and tool.name == "web_fetch":
+        return bool(sandbox and sandbox.network)
+    return tool.source in ("builtin", "application")
 
 
 def inline_credentials(config: AgentConfig) -> _Faults:
@@ -62,4 +72,7 @@ def _low_trust(catalog: Catalog, config: AgentConfig) -> _Faults:
         one, other = (Path(os.path.realpath(path)) for path in (folder, config.workspace.root))
         if one.is_relative_to(other) or other.is_relative_to(one):
             yield "workspace.root", "This overlaps its working folder, so it could rewrite its own instructions."
+    for used in references(config, ReferenceKind.TOOL):
+        if (tool := catalog.tools.get(used.name)) and not is_confined(tool, profile.sandbox if profile else None):
+            yield format_path(used.path), f'A low-trust agent can\'t call "{used.name}", which no sandbox holds.'
     yield from inline_credentials(config)

@@ -42,6 +42,19 @@ def refuse_conflicts(change: Write, operations: ChannelOperations) -> None:
         raise Refused(*problems)
 
 
+def refuse_blind_removals(work: Work, change: Write) -> None:
+    """For a document whose only condition is the agent's revision, which a new channel does not advance."""
+    for name in sorted(
+        rows_by_id(change.saved.fields if change.saved else {}).keys() - rows_by_id(change.fields).keys()
+    ):
+        if get_endpoint(work.session, work.actor, change.id, name).sealed:
+            message = (
+                f'The list lacks the channel "{name}", which is set up and may be newer than this document. '
+                f"Add its row. To remove it, also give it the action remove in {OPERATIONS}.setup."
+            )
+            raise Refused(Problem(Code.CONFLICT, message, CHANNELS))
+
+
 def operate(work: Work, change: Write, operations: ChannelOperations) -> None:
     """After the agent's own change, which includes `channels`."""
     session, actor, agent_id = work.session, work.actor, change.id

@@ -28,6 +28,10 @@ def check_adapter(access: Access, readiness: Readiness) -> None:
         readiness.block(Code.NOT_READY, message, path)
     for path, what in (*unenforceable(config, access.ceiling is not None), *_surroundings(access)):
         readiness.block(Code.INVALID, f"{cannot(config, what)} Clear this, or use the builtin adapter.", path)
+    for ceiling in ("monthly_cost", "monthly_tokens"):
+        if getattr(config.budget, ceiling):
+            message = "This counts what the harness reports after each run, so runs that have begun can pass it."
+            readiness.warn(Code.LIMIT_EXCEEDED, message, f"budget.{ceiling}")
     if extras := sorted(config.adapter.extras):
         message = f"Retinue only hands these keys to the harness, in config.json: {', '.join(extras)}."
         readiness.warn(Code.INVALID, message, "adapter.config")
@@ -48,8 +52,6 @@ def unenforceable(config: AgentConfig, is_child: bool) -> _Found:
         ("memory.mode", config.memory.mode is not MemoryMode.OFF, "use memory"),
         ("budget.rounds", not is_child and budget.rounds != Budget().rounds, "count the harness's rounds"),
         ("budget.tokens", budget.tokens, "stop the harness at a number of tokens"),
-        ("budget.monthly_cost", budget.monthly_cost, "hold the harness to a monthly ceiling"),
-        ("budget.monthly_tokens", budget.monthly_tokens, "hold the harness to a monthly ceiling"),
         ("scope.strict", config.scope.strict, "enforce a strict scope"),
         ("state", config.state, "keep slots"),
         ("verifiers", config.verifiers, "run verifiers"),

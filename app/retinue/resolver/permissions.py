@@ -2,24 +2,16 @@
 
 from collections.abc import Iterator
 
-from retinue.agents.makers import made_by, outgrown
+from retinue.agents.makers import known_makers, outgrown
 from retinue.agents.trust import trust_problems
 from retinue.catalog.current import Catalog
 from retinue.catalog.secrets.store import switched_off
 from retinue.core.db import Session
-from retinue.core.globs import Globs
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import ReferenceKind, references
-from retinue.spec.permissions import Flag
-
-TOOL_FLAGS = {
-    "create_agent": Flag.CREATE_AGENTS,
-    "create_skill": Flag.CREATE_SKILLS,
-    "propose_secret": Flag.PROPOSE_SECRETS,
-}
 
 
 def check_permissions(
@@ -33,7 +25,7 @@ def check_permissions(
         if name in catalog.secrets_off:
             readiness.block(Code.NOT_READY, switched_off(name), format_path(path))
     if agent_key:
-        readiness.blockers += outgrown(session, catalog.remember("makers", lambda: made_by(session)), agent_key, config)
+        readiness.blockers += outgrown(session, known_makers(session, catalog), agent_key, config)
     if config.heartbeat.enabled or config.publish.origins or config.publish.a2a.enabled:
         message = "No person starts a heartbeat's run or a visitor's, so those will be refused for want of this secret."
         for at in config.environment.user_bindings():
@@ -46,9 +38,3 @@ def _needed_secrets(catalog: Catalog, config: AgentConfig) -> Iterator[tuple[Pat
     model = None if config.adapter.is_outside else config.model or catalog.default_model
     if model and (provider := catalog.providers.get(model.provider)) and provider.secret:
         yield ("model",), provider.secret
-
-
-def permission_tool_names(config: AgentConfig, calls_tools: bool) -> list[str]:
-    """They come with the flags, beside the catalog's tools."""
-    allowed = [name for name, flag in TOOL_FLAGS.items() if calls_tools and config.permissions.allows(flag)]
-    return [name for name in allowed if name not in Globs(config.tools.disabled)]

@@ -1,28 +1,28 @@
 """The tools that an agent's permissions give its model. The rules are those that hold for its key."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from retinue.agents import making, proposals
 from retinue.agents.permissions import require_may
+from retinue.catalog.entries import Tool
 from retinue.catalog.secrets.store import scrub_all
 from retinue.catalog.secrets.tables import ProposalStatus
-from retinue.core.actor import Actor, Entry, as_agent
+from retinue.core.actor import Actor, as_agent
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.paging import Window
 from retinue.core.problems import Code, refusal
-from retinue.resolver.permissions import TOOL_FLAGS, permission_tool_names
-from retinue.resolver.shapes import Shape
+from retinue.resolver.acting_tools import CREATE_AGENT, CREATE_SKILL, PROPOSE_SECRET, TOOL_FLAGS, is_permitted
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
+from retinue.runtime.acting import acting_tools
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, authority_runs
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.records import lineage
 from retinue.runtime.tables import Conversation, Run
 from retinue.spec.config import AgentConfig
 from retinue.spec.patch import Patch
-from retinue.spec.permissions import Flag
 
 Act = Callable[[Session, Actor, Document, list[AgentConfig]], str]
 
@@ -46,49 +46,22 @@ def _propose_secret(session: Session, actor: Actor, given: Document, _: list[Age
     return f"Proposed as {proposal.id}. If a person approves, later runs have it.{earlier}"
 
 
-def _with_optional(schema: Document, **properties: Document) -> Document:
-    return schema | {"properties": schema["properties"] | properties, "additionalProperties": False}
-
-
-_AGENT = _with_optional(
-    strings(name="What people call it.", description="What it is for.", system_prompt="How it works."),
-    config={
-        "type": "object",
-        "description": 'Other fields, such as {"tools": {"mode": "selected", "allowed": ["calculator"]}, '
-        '"budget": {"rounds": 4}}. Without them it has your model, tools and limits.',
-    },
-)
-_SKILL = strings(
-    name="Lower-case words with hyphens.", description="What it does and when to use it.", body="Its instructions."
-)
-# No value: what a model writes is stored with its run. The person who approves a new secret enters it.
-_SECRET = _with_optional(
-    strings(secret="The secret's name, such as github-token.", reason="Why you need it."),
-    variable={"type": "string", "description": "The environment variable that should hold it."},
-    alias={"type": "string", "description": "The alias by which your API key should fetch it."},
-)
-_TOOLS: dict[str, tuple[str, Document, Act]] = {
-    "create_agent": ("Create an agent, which can do no more than you.", _AGENT, _create_agent),
-    "create_skill": ("Save instructions as a new skill.", _SKILL, _create_skill),
-    "propose_secret": ("Ask a person for a secret. Never give its value.", _SECRET, _propose_secret),
-}
+_ACTS: list[tuple[Tool, Act]] = [
+    (CREATE_AGENT, _create_agent),
+    (CREATE_SKILL, _create_skill),
+    (PROPOSE_SECRET, _propose_secret),
+]
 
 
 def permission_tools(attempt: Attempt) -> list[OwnTool]:
-    snapshot, run = attempt.snapshot, attempt.run
-    is_public = run.entry is not None and Entry(run.entry).is_public
-    if is_public or run.agent_key is None or snapshot.shape is not Shape.ORDINARY:
-        return []
-    return [_tool(attempt, name) for name in permission_tool_names(snapshot.agent_config, snapshot.model.info.tools)]
+    return acting_tools(attempt, ((tool, _running(attempt, tool.name, act)) for tool, act in _ACTS))
 
 
-def _tool(attempt: Attempt, name: str) -> OwnTool:
-    description, parameters, act = _TOOLS[name]
-
+def _running(attempt: Attempt, name: str, act: Act) -> Callable[[OwnCall], Awaitable[Outcome]]:
     def commit(session: Session, claim: journal.Claim, key: str, arguments: Document) -> str:
         """The change commits with its step, so a replay doesn't make it again."""
         acting_for(session, attempt.run)
-        ceilings = _ceilings(session, attempt.run, TOOL_FLAGS[name])
+        ceilings = _ceilings(session, attempt.run, name)
         if session.get_one(Conversation, lineage(session, attempt.run.id)[0].conversation_id).is_test:
             raise refusal(Code.FORBIDDEN, "A test run creates and proposes nothing.")
         given = _scrubbed(session, arguments)
@@ -100,19 +73,21 @@ def _tool(attempt: Attempt, name: str) -> OwnTool:
         key = f"{call.key}:written"
         return Outcome(attempt.steps.get(key) or await attempt.write(commit, key, call.arguments))
 
-    return OwnTool(name, description, parameters, run)
+    return run
 
 
-def _ceilings(session: Session, run: Run, flag: Flag) -> list[AgentConfig]:
+def _ceilings(session: Session, run: Run, name: str) -> list[AgentConfig]:
     """The run, and each that delegated to it, began with the flag and still has it. Returns their configs."""
     configs = {above.id: Snapshot.model_validate(above.snapshot).agent_config for above in lineage(session, run.id)}
     if any(config.permissions.is_low_trust for config in configs.values()):
         raise refusal(Code.FORBIDDEN, "This run works for a low-trust agent.")
-    binding = authority_runs(session, run)
+    binding, flag = authority_runs(session, run), TOOL_FLAGS[name]
     for above in binding:
+        whose = "This run" if above.id == run.id else "The run that delegated this one"
         if above.agent_key is None or not configs[above.id].permissions.allows(flag):
-            whose = "This run" if above.id == run.id else "The run that delegated this one"
             raise refusal(Code.FORBIDDEN, f"{whose} does not have permissions.{flag}.")
+        if not is_permitted(configs[above.id], name):
+            raise refusal(Code.FORBIDDEN, f'{whose} denies "{name}".')
         require_may(session, _actor_of(above), flag)
     return [configs[above.id] for above in binding]
 

@@ -4,8 +4,11 @@ import jsonschema
 import pytest
 import yaml
 
+from retinue.documents.export import export_agents
 from retinue.documents.schema import document_schema
+from retinue.wiring import operator
 from tests.documents.test_editing import typed
+from tests.documents.test_many_documents import pulled
 from tests.support.chat_services import CHANNEL
 from tests.support.client import faults
 from tests.support.documents import apply, apply_one, document, done, plan, plan_one
@@ -125,3 +128,33 @@ def test_a_draft_masks_a_credential_and_undoes_nothing_that_was_done_meanwhile(a
     api.ok("saveDraft", id=agent["id"])
     eventually(lambda: channels(api, agent)["slack"]["state"] == "CONNECTED")
     assert [channel["name"] for channel in channels(api, agent).values()] == ["Team", "Webhook"]
+
+
+def test_a_stale_list_removes_no_channel_that_was_set_up_meanwhile(api, receiver):
+    agent = api.create()
+    api.ok("createChannel", agentId=agent["id"], provider="SLACK")
+    stale = api.agent(agent["id"], "yaml")["yaml"]
+    receiver.attach(api, agent)
+
+    assert faults(apply_one(api, stale, agent)) == [("CONFLICT", "channels")]
+    assert receiver.channel["state"] == "CONNECTED"
+    rows, removal = [{"id": "slack"}, {"id": receiver.id}], {"setup": [setup(receiver.id, "remove")]}
+    done(apply_one(api, {"channels": rows, "channel_operations": removal}, agent))
+    assert list(channels(api, agent)) == ["slack"]
+
+
+def test_a_pull_brings_a_new_channel_to_the_file_and_an_export_has_none(shared, api, receiver):
+    agent = {"id": unique("filed")}
+    done(apply(api, text := document("Agent", **agent, name="Filed", channels=[{"id": "a", "provider": "slack"}])))
+    assert pulled(api, text)["edits"] == []
+    receiver.attach(api, agent)
+    assert faults(plan(api, text)) == [("CONFLICT", "channels")]
+
+    (edit,) = pulled(api, text)["edits"]
+    assert [row["id"] for row in edit["value"]] == ["a", receiver.id]
+    assert receiver.credentials["signingSecret"] not in str(edit)
+    text = document("Agent", **agent, name="Filed", channels=edit["value"])
+    assert (pulled(api, text)["edits"], done(plan(api, text))) == ([], [])
+    with shared.database() as database, database.reading() as session:
+        (file,) = export_agents(session, operator(session), [agent["id"]])
+    assert "channels" not in file.text

@@ -15,7 +15,7 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.presence import living_processes
+from retinue.runtime.presence import own_address
 from retinue.runtime.reach import current_reach
 from retinue.runtime.tables import Run
 
@@ -62,8 +62,7 @@ def read_briefing(session: Session, attempt: Attempt) -> Briefing:
             cause = f"The limit for a harness's skills is {MAX_SKILL_BYTES // 2**20} MiB. Select fewer."
             raise refusal(Code.LIMIT_EXCEEDED, cause, "skills.mode")
         files |= {f"skills/{name}/{path}": content for path, content in skill.items()}
-    public = session.database.settings.public_url
-    url = str(public).rstrip("/") if public else next((p.url for p in living_processes(session) if p.url), None)
+    url = own_address(session)
     return Briefing(
         attempt.run, adapter.config, attempt.instructions, history, files, reach.folder, reach.surroundings, url
     )

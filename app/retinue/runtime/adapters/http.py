@@ -2,21 +2,20 @@
 
 import asyncio
 import base64
-import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, ValidationError
-from standardwebhooks import Webhook
 
 from retinue.catalog.programs.commands import variables_of
 from retinue.catalog.secrets.store import reveal
 from retinue.catalog.skills.reading import SkillFile
-from retinue.core import clock, outbound
+from retinue.core import outbound
 from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Refused, refusal
+from retinue.core.webhooks import signed_event
 from retinue.runtime.adapters.briefing import Briefing
 from retinue.runtime.adapters.outlet import Outlet, Usage
 from retinue.spec.adapter import SIGNING_ADVICE, HttpOptions, is_signing_secret
@@ -40,20 +39,13 @@ class _Service:
     bearer: str | None = field(repr=False)
 
     async def post(self, kind: str, message_id: str, data: Document, seconds: float) -> outbound.Answer:
-        now = clock.now()
-        body = json.dumps({"type": kind, "timestamp": now.isoformat(), "data": data})
-        headers = {
-            "Content-Type": "application/json",
-            "webhook-id": message_id,
-            "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(self.secret).sign(message_id, now, body),
-        }
+        body, headers = signed_event(self.secret, message_id, kind, data)
         return await outbound.fetch(
             self.database.settings,
             str(self.options.url),
             method="POST",
             headers=headers | ({"Authorization": f"Bearer {self.bearer}"} if self.bearer else {}),
-            content=body.encode(),
+            content=body,
             seconds=seconds,
             set_by_admin=self.options.allow_private,
             follows=False,

@@ -91,6 +91,7 @@ class Job:
         if attempt.terms.script:
             attempt.terms.script.require_real_effects(f"the {kind} adapter")
         await attempt.check_key()
+        await attempt.read(ledger.require_room, ledger.payers(attempt.snapshot), None)  # It may have been queued.
         adapter = await asyncio.to_thread(importlib.import_module, f"{__package__}.{kind}")  # An SDK is slow to import.
         database = attempt.host.database
         briefing = await database.survey(read_briefing, attempt)
@@ -149,5 +150,5 @@ class Job:
 
 def _charge(session: Session, snapshot: Snapshot, usage: Usage) -> None:
     micro_dollars = None if usage.cost is None else int(usage.cost * 10**6)
-    for agent_key in sorted({authority.agent_key for authority in snapshot.authorities if authority.agent_key}):
+    for agent_key in ledger.payers(snapshot):
         ledger.charge(session, agent_key, usage.input_tokens + usage.output_tokens, micro_dollars)

@@ -13,7 +13,7 @@ from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import storable
 from retinue.flows.notices.attempts import LEASE
 from retinue.flows.notices.posting import DeliveryError
-from retinue.runtime.presence import living_processes
+from retinue.runtime.presence import own_address
 from retinue.serving.channels.model import ChannelAction
 from retinue.serving.channels.protocol import Account
 from retinue.serving.channels.providers import cause_of, opened
@@ -29,9 +29,8 @@ log = logging.getLogger(__name__)
 
 def hook_of(session: Session, endpoint: Endpoint) -> str | None:
     """Where its provider sends messages. None if there is no RETINUE_PUBLIC_URL, and no server runs."""
-    serving = (process.url for process in living_processes(session) if process.url)
-    base = session.database.settings.public_url or min(serving, default=None)
-    return f"{str(base).rstrip('/')}/hooks/{endpoint.key}" if base else None
+    base = own_address(session)
+    return f"{base}/hooks/{endpoint.key}" if base else None
 
 
 def due_errands(session: Session) -> list[str]:

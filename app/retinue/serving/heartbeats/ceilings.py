@@ -4,8 +4,10 @@ from sqlalchemy import func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
+from retinue.agents.makers import known_makers, line_of
 from retinue.agents.spending import standings
 from retinue.audit.log import record
+from retinue.catalog.current import current_catalog
 from retinue.core.db import Session
 from retinue.runtime.ledger import exhausted
 from retinue.runtime.tables import Run
@@ -30,7 +32,7 @@ def follow_ceiling(session: Session, agent: SavedAgent, duty: Duty) -> None:
 
 
 class CeilingWatch:
-    """Looks only at agents that have run lately, or are paused. What it misses, their next wake-up finds."""
+    """Looks only at agents that have run lately, their makers, and the paused. What it misses, a wake-up finds."""
 
     def __init__(self) -> None:
         self._newest: int | None = None
@@ -44,7 +46,9 @@ class CeilingWatch:
         running = set(filter(None, session.exec(keys.where(col(Run.finished_at).is_(None)))))
         begun = set(filter(None, session.exec(keys.where(Run.number > since))))
         paused = set(session.exec(select(Duty.agent_key).where(Duty.pause_cause == PauseCause.CEILING)))
-        watched = sorted(self._running | running | begun | paused)
+        spending = self._running | running | begun
+        makers = known_makers(session, current_catalog(session)) if spending else {}
+        watched = sorted(paused.union(spending, *(line_of(makers, key) for key in spending)))
         self._newest, self._running = newest, running
         full = {
             key

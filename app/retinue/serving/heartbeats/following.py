@@ -1,5 +1,7 @@
 """What the lower packages ask of this one: at a save, a publish, a delete, a readiness check and a new run."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import delete, func
 from sqlmodel import col, select
 
@@ -9,7 +11,7 @@ from retinue.agents.lifecycle import Footprint
 from retinue.audit.log import record
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Problem, Refused
 from retinue.core.wording import counted
 from retinue.resolver.readiness import Readiness
 from retinue.serving.heartbeats.ceilings import follow_ceiling
@@ -61,6 +63,13 @@ def check_manager(session: Session, config: AgentConfig, readiness: Readiness) -
         readiness.warn(Code.MISSING_REFERENCE, f'There is no agent "{manager}" to report to.', reporting.PATH)
 
 
+def terminated(session: Session, agents: Sequence[SavedAgent]) -> dict[int, Problem]:
+    ids = {agent.key: agent.id for agent in agents}
+    keys = select(Duty.agent_key).where(col(Duty.agent_key).in_(ids), Duty.state == DutyState.TERMINATED)
+    message = 'The agent "{}" is terminated. Only an admin can resume it.'
+    return {key: Problem(Code.NOT_READY, message.format(ids[key])) for key in session.exec(keys)}
+
+
 def refuse_terminated(session: Session, agent: SavedAgent) -> None:
-    if session.exec(select(Duty.state).where(Duty.agent_key == agent.key)).first() == DutyState.TERMINATED:
-        raise refusal(Code.NOT_READY, f'The agent "{agent.id}" is terminated. Only an admin can resume it.')
+    if found := terminated(session, [agent]):
+        raise Refused(*found.values())

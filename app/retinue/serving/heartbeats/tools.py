@@ -6,14 +6,14 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, get_agent
 from retinue.agents.permissions import require_may
-from retinue.core.actor import Entry, as_agent
+from retinue.core.actor import as_agent
 from retinue.core.db import Session
-from retinue.resolver.shapes import Shape
-from retinue.resolver.tasks import ASSIGN_TASK, LIST_TASKS, task_tool_names
+from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
+from retinue.runtime.acting import acting_tools
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.tables import Run
 from retinue.serving.heartbeats.tasks import assign_task, assigned_by
 from retinue.spec.permissions import Flag
@@ -23,12 +23,10 @@ MAX_OUTPUT = 4_000
 
 
 def task_tools(attempt: Attempt) -> list[OwnTool]:
-    """A child has none, since a task would take it out from under its parent's ceiling. Nor has a public run."""
+    """A child has none, since a task would take it out from under its parent's ceiling."""
     run, snapshot, agent_key = attempt.run, attempt.snapshot, attempt.run.agent_key
-    is_public = run.entry and Entry(run.entry).is_public
-    if not agent_key or run.parent_id or is_public or snapshot.shape is not Shape.ORDINARY:
+    if not agent_key or run.parent_id:
         return []
-    names = task_tool_names(snapshot.agent_config, snapshot.model.info.tools)
     actor = as_agent(agent_key, str(snapshot.agent_id), f"run {run.id}", run.id)
 
     async def assign(call: OwnCall) -> Outcome:
@@ -61,9 +59,4 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
     async def listing(_: OwnCall) -> Outcome:
         return Outcome(await attempt.write(read))
 
-    arguments = strings(agent="The id of the agent that is to do it.", task="What to do, complete in itself.")
-    tools = [
-        OwnTool(ASSIGN_TASK, "Give an agent a task, which wakes it. You don't wait for the result.", arguments, assign),
-        OwnTool(LIST_TASKS, "The latest tasks that you assigned, with their status and output.", strings(), listing),
-    ]
-    return [tool for tool in tools if tool.name in names]
+    return acting_tools(attempt, [(ASSIGN_TASK, assign), (LIST_TASKS, listing)])

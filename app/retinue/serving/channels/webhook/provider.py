@@ -1,5 +1,4 @@
 import base64
-import json
 import secrets
 from collections.abc import Mapping
 from datetime import datetime
@@ -12,6 +11,7 @@ from retinue.core.ids import new_id
 from retinue.core.paths import within_path
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value, validate
+from retinue.core.webhooks import signed_event
 from retinue.flows.notices.posting import DeliveryError, raise_for_status
 from retinue.serving.channels.model import ChannelCredentials, ForeignId
 from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
@@ -109,15 +109,8 @@ async def disconnect(connection: Connection, hook: str) -> None:
 
 
 async def _post(connection: Connection, event_id: str, kind: str, created_at: datetime, data: Document) -> None:
-    from standardwebhooks import Webhook
-
-    body, now = json.dumps({"type": kind, "timestamp": created_at.isoformat(), "data": data}), clock.now()
-    headers = {
-        "webhook-id": event_id,
-        "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(connection.credentials.signing_secret).sign(event_id, now, body),
-    }
-    answer = await connection.post(connection.address, body.encode(), headers)
+    body, headers = signed_event(connection.credentials.signing_secret, event_id, kind, data, created_at)
+    answer = await connection.post(connection.address, body, headers)
     if answer.status in (401, 410):
         raise DeliveryError(f"The receiver answered with status {answer.status}.", is_permanent=True, is_gone=True)
     raise_for_status("The receiver", answer)

@@ -1,0 +1,49 @@
+"""Offering and clearing the tools that come with permissions."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from retinue.catalog.entries import Tool
+from retinue.core.actor import Entry
+from retinue.core.canonical import Document, same
+from retinue.core.problems import Code, refusal
+from retinue.resolver.access import Exclusion
+from retinue.resolver.acting_tools import is_permitted
+from retinue.resolver.shapes import Shape
+from retinue.runtime import events, rules
+from retinue.runtime.attempt import Attempt
+from retinue.runtime.calls import check_arguments, count_once, obey
+from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.reach import Reach
+
+
+def acting_tools(
+    attempt: Attempt, tools: Iterable[tuple[Tool, Callable[[OwnCall], Awaitable[Outcome]]]]
+) -> list[OwnTool]:
+    """Those of them that the run has. A stranger's words must not steer the agent's own rights."""
+    snapshot, run = attempt.snapshot, attempt.run
+    is_public = run.entry is not None and Entry(run.entry).is_public
+    if is_public or run.agent_key is None or snapshot.shape is not Shape.ORDINARY or not snapshot.model.info.tools:
+        return []
+    return [
+        OwnTool(tool.name, tool.description, tool.parameters, act, ruled_as=tool)
+        for tool, act in tools
+        if is_permitted(snapshot.agent_config, tool.name)
+    ]
+
+
+async def cleared(attempt: Attempt, reach: Reach, key: str, tool: Tool, given: Document) -> Document:
+    """The arguments, with those that are bound. Raises `Refused` if a rule or an approver says no."""
+    if not reach.offer.scope.allows(reach.catalog, tool.name):
+        raise refusal(Code.FORBIDDEN, Exclusion.PROJECT_LIMIT.reason)
+    authorities = attempt.snapshot.authorities
+    bound = rules.bound_arguments(authorities, attempt.sources, tool)
+    arguments = given | bound
+    event = events.ToolCall(call_id=key, name=tool.name, arguments=arguments, bound=list(bound))
+    await attempt.note(key, event, arguments)
+    if not same(attempt.steps[key], arguments):
+        raise refusal(Code.CONFLICT, "A bound value has changed since this call was made.")
+    check_arguments(tool, arguments, bound, list(bound))
+    verdict = rules.judge(authorities, tool, arguments)
+    await obey(attempt, key, tool.name, arguments, verdict)
+    await count_once(attempt, key, verdict)
+    return arguments
