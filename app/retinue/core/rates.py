@@ -44,9 +44,3 @@ def use_rates(
 
 def refund(session: Session, uses: list[RateUse]) -> None:
     session.run(delete(RateUse).where(col(RateUse.number).in_([use.number for use in uses])))
-
-
-def forget_rates(session: Session) -> None:
-    """Uses that count no longer. Rows that `use_rates` is deleting are left to it, so neither waits for the other."""
-    over = select(RateUse.number).where(RateUse.expires_at <= clock.now()).with_for_update(skip_locked=True)
-    session.run(delete(RateUse).where(col(RateUse.number).in_(over)))
