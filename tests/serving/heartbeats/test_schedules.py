@@ -70,7 +70,7 @@ def test_two_servers_run_each_tick_once_across_a_restart_and_downtime_leaves_no_
 
 
 def test_wake_ups_during_a_run_merge_into_one_that_resolves_afresh(api, model, model_server, shared):
-    agent = api.create(model=model, heartbeat=HOURLY, systemPrompt="Old")
+    agent = api.create(model=model, heartbeat=HOURLY, systemPrompt="Old", skills={"mode": "NONE"})
     gate = model_server.hold()
     act(api, "wake", agent)
     eventually(lambda: model_server.requests)
@@ -134,7 +134,7 @@ def test_neither_a_copy_nor_an_import_begins_to_wake_by_itself(api, model):
     file = document("Agent", name=unique("Imported"), heartbeat=HOURLY).encode()
     (imported,) = api.ok("importFiles", "agentIds", files=as_input([("a.yaml", file)]))["agentIds"]
     states = [duty(api, made) for made in (copy, {"id": imported})]
-    assert [(now["pauseCause"], now["nextHeartbeatAt"]) for now in states] == [("UNREVIEWED", None), (None, None)]
+    assert [(now["pauseCause"], now["nextHeartbeatAt"]) for now in states] == [("UNREVIEWED", None)] * 2
     assert "-02-29T00:00:00" in act(api, "resume", copy)["nextHeartbeatAt"]
     assert duty(api, copy)["schedule"] == "At 09:00 on February 29 (Asia/Tokyo)"
 
