@@ -46,7 +46,13 @@ from retinue.serving.a2a import tables as a2a_tables  # noqa: F401
 from retinue.serving.channels.endpoints import forget_all_credentials
 from retinue.serving.channels.lifecycle import channel_footprint
 from retinue.serving.channels.worker import serving_channels
-from retinue.serving.heartbeats.following import ScheduleFollower, check_manager, refuse_terminated, work_footprint
+from retinue.serving.heartbeats.following import (
+    ScheduleFollower,
+    check_manager,
+    refuse_terminated,
+    terminated,
+    work_footprint,
+)
 from retinue.serving.heartbeats.leftovers import forget_cancelled_tasks
 from retinue.serving.heartbeats.scheduler import scheduling
 from retinue.serving.heartbeats.tools import task_tools
@@ -67,6 +73,7 @@ OWNERS.update(AGENT_OWNERS)
 extensions.CHECKS.append(check_notices)
 extensions.CHECKS.append(check_manager)
 FOLLOWERS.append(ScheduleFollower())
+extensions.HALTS.append(terminated)
 ADMISSIONS.append(refuse_terminated)
 TOOL_FAMILIES.append(task_tools)
 LEFTOVERS.extend([forget_visitors, forget_cancelled_tasks])

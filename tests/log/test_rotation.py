@@ -14,7 +14,11 @@ from retinue.flows.notices.subscriptions import push_key
 from retinue.runtime import journal
 from retinue.runtime.answers import read_answer, take_secure_input
 from retinue.runtime.tables import Pause, PauseKind
+from tests.support.acting import key_of, proposals, propose
+from tests.support.chat_services import Receiver
+from tests.support.harnesses import harnessed, shell
 from tests.support.log import breaks, sql, sweep_after, verify
+from tests.support.publishing import BARE, publish
 
 NEW = "a new key of more than 32 characters"
 
@@ -113,3 +117,31 @@ def test_a_rotation_that_is_cut_short_loses_nothing_and_a_key_in_a_variable_need
     assert ("Set RETINUE_SECRET_KEY" in said, NEW in said, file.exists()) == (True, False, False)
     file.write_text(NEW)
     key_in_use()
+
+
+def test_channels_own_secrets_and_proposals_outlive_a_rotation_and_can_be_set_again_after_a_reset(installation):
+    server = installation.serve()
+    api = server.api
+    agent = publish(api, harnessed(api, shell("echo Hello"), **BARE))
+    personal = harnessed(api, shell('echo "$MINE" | tr a-z A-Z'), environment={"env": {"MINE": {"user_secret": "own"}}})
+    api.ok("createUserSecret", id="own", value="my-own-value")
+    first, _ = (propose(key_of(api, agent), name, value=f"value-of-{name}") for name in ("first", "second"))
+    with Receiver() as receiver:
+        receiver.attach(api, agent)
+        server.stop()
+        rotation.rotate_key(installation.settings)
+        server = installation.serve(server.port)
+        assert (receiver.ask("Hi"), api.ask(personal)["output"]) == ("Hello", "MY-OWN-VALUE")
+        api.ok("decideSecretProposal", id=first["id"], decision="APPROVE")
+        with installation.database() as database, database.reading() as session:
+            assert reveal(session, "first") == "value-of-first"
+
+        server.stop()
+        (installation.data / "instance.key").unlink()
+        wiring.reset_key(installation.settings)
+        installation.serve(server.port)
+        assert (receiver.channel["state"], receiver.write("Hi")) == ("UNCONFIGURED", 404)
+        assert api.query("{ userSecrets { id } }") == []
+        assert [proposal["needsValue"] for proposal in proposals(api, agent, "PENDING")] == [True]
+        receiver.act("CONFIGURE", credentials=receiver.credentials)
+        assert receiver.ask("Again") == "Hello"

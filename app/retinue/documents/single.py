@@ -9,6 +9,7 @@ from retinue.core.db import Session
 from retinue.core.idempotency import once
 from retinue.core.problems import Code, refusal
 from retinue.documents.agent_work import write_agent
+from retinue.documents.channel_work import refuse_blind_removals
 from retinue.documents.commands import CREDENTIALS, parse_commands, split_commands
 from retinue.documents.credentials import with_variables
 from retinue.documents.envelope import Declaration
@@ -70,6 +71,7 @@ def _perform(work: Work, request: DocumentRequest, needs_revision: bool) -> Outc
         if saved and expected not in (None, saved.revision):
             _refuse_as_stale(work, request, name, saved, edits, expected or 0)
         if kind is AGENT:
+            refuse_blind_removals(work, change)
             write_agent(work, change, parse_commands(with_variables(commands, CREDENTIALS, {})))
         else:
             work.write(kind, change)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from retinue.agents.grants import Grants
+from retinue.agents.trust import is_confined
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.presets import Preset
@@ -35,6 +36,7 @@ class Exclusion(StrEnum):
     NO_WORKING_FOLDER = "no_working_folder"
     MODEL_CALLS_NO_TOOLS = "model_calls_no_tools"
     OUTSIDE_HARNESS = "outside_harness"
+    LOW_TRUST = "low_trust"
 
     @property
     def reason(self) -> str:
@@ -53,6 +55,7 @@ _REASONS = {
     Exclusion.NO_WORKING_FOLDER: "It needs a working folder, and the agent has none.",
     Exclusion.MODEL_CALLS_NO_TOOLS: "The agent's model calls no tools.",
     Exclusion.OUTSIDE_HARNESS: "The agent runs on an outside harness, which has its own tools.",
+    Exclusion.LOW_TRUST: "The agent has low trust, and its sandbox would not hold this.",
 }
 
 
@@ -120,6 +123,8 @@ class Access:
             reason = self.server(self.catalog.servers[tool.server])
             if not reason and any(preset.narrows(tool) for preset in self.presets) and not self._in_selection(tool):
                 return Exclusion.NOT_SELECTED
+        if not reason and self.config.permissions.is_low_trust and not is_confined(tool, self.scope.sandbox):
+            return Exclusion.LOW_TRUST
         if not reason and self.scope.projects and not self.scope.allows(self.catalog, tool.name):
             return Exclusion.PROJECT_LIMIT
         if not reason and tool.needs_cwd and not self._has_folder:
@@ -159,7 +164,8 @@ class Access:
             include={"tools": {"mode", "allowed", "presets", "disabled"}, "skills": True, "mcp": True}
         )
         key = (asked, self._has_folder, self.scope, self.grants, self.calls_tools, self.ceiling and self.ceiling.hash)
-        return self.catalog.remember((key, self._of_verifiers, config.adapter.is_outside), self._list_offer)
+        kind = config.adapter.is_outside, config.permissions.is_low_trust
+        return self.catalog.remember((key, self._of_verifiers, kind), self._list_offer)
 
     def _list_offer(self) -> Offer:
         def available(entries: Mapping[str, E], judge: Callable[[E], Exclusion | None]) -> list[str]:
@@ -181,6 +187,8 @@ class Access:
             return Exclusion.DENIED
         if not self._selects(policy.mode, lambda: self._lists(policy.allowed, server.name)):
             return Exclusion.NOT_SELECTED
+        if self.config.permissions.is_low_trust:
+            return Exclusion.LOW_TRUST
         within = self.ceiling is None or server.name in self.ceiling.servers
         return revocation(self.catalog, EntryKind.MCP_SERVER, server, self.grants) or self._reachable(within)
 

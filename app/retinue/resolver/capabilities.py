@@ -10,12 +10,14 @@ from itertools import islice
 from typing import Any
 
 from retinue.catalog.current import Catalog
+from retinue.catalog.programs.names import RESERVED
 from retinue.catalog.providers.model import ProviderKind
 from retinue.core.globs import Globs, is_glob
 from retinue.core.paging import Page, Window
 from retinue.core.paths import format_path
 from retinue.core.problems import Code
 from retinue.resolver.access import Access, Exclusion
+from retinue.resolver.acting_tools import ACTING_TOOLS
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
 from retinue.spec.access import AccessMode
@@ -158,6 +160,7 @@ def check_access(access: Access, model: ResolvedModel | None, readiness: Readine
     _check_groups(access, readiness)
     _check_servers(access, readiness)
     _check_resources(access, readiness)
+    _check_ruled_names(access, readiness)
     for name, version in config.skills.pins.items():
         skill, path = catalog.skills.get(name), format_path(("skills", "pins", name))
         if skill is None:
@@ -196,14 +199,25 @@ def _check_servers(access: Access, readiness: Readiness) -> None:
 
 def _check_resources(access: Access, readiness: Readiness) -> None:
     for name, resource in access.config.tools.resources.items():
-        tool, path = access.catalog.tools.get(name), ("tools", "resources", name)
+        tool, path = access.catalog.tools.get(name) or ACTING_TOOLS.get(name), ("tools", "resources", name)
         if tool is None:
             readiness.warn(Code.MISSING_REFERENCE, f'There is no tool "{name}".', format_path(path))
-        elif access.tool(tool) is None:
+        elif name in ACTING_TOOLS or access.tool(tool) is None:
             for argument in resource.bind.keys() - tool.parameters.get("properties", {}).keys():
                 # A mistyped bind would leave the real argument to the model.
                 message = f'"{name}" has no argument "{argument}" to bind.'
                 readiness.block(Code.MISSING_REFERENCE, message, format_path((*path, "bind", argument)))
+
+
+def _check_ruled_names(access: Access, readiness: Readiness) -> None:
+    tools = access.config.tools
+    lists = {f"tools.policies[{index}].tools": policy.tools for index, policy in enumerate(tools.policies)}
+    for path, names in (lists | {"tools.disabled": tools.disabled}).items():
+        for name in sorted(RESERVED.intersection(names) - ACTING_TOOLS.keys()):
+            message = (
+                f'No deny or policy holds for "{name}", which comes with memory, skills or the flow. Change those.'
+            )
+            readiness.block(Code.INVALID, message, path)
 
 
 def _check_model(access: Access, model: ResolvedModel, readiness: Readiness) -> None:

@@ -9,6 +9,7 @@ from retinue.agents.credentials import require_sealed
 from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
+from retinue.agents.makers import known_makers, line_of
 from retinue.agents.revisions import get_revision
 from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
@@ -21,6 +22,7 @@ from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
 from retinue.resolver import extensions
 from retinue.resolver.access import Access, Offer
+from retinue.resolver.acting_tools import acting_tool_names
 from retinue.resolver.adapter import check_adapter
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.flow import check_flow, existing_sub_agents
@@ -28,12 +30,11 @@ from retinue.resolver.instructions import InstructionPart, available_files, inst
 from retinue.resolver.memory import check_memory, memory_tool_names
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.overrides import apply_overrides
-from retinue.resolver.permissions import check_permissions, permission_tool_names
+from retinue.resolver.permissions import check_permissions
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
 from retinue.resolver.spending import check_prices, check_standing
-from retinue.resolver.tasks import task_tool_names
 from retinue.resolver.voice import check_voice
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
@@ -96,6 +97,7 @@ class Assessment:
     model: ResolvedModel | None
     files: Mapping[str, str]
     access: Access
+    makers: Sequence[int] = ()  # The keys of the agents that made it, which pay for it too.
 
     @cached_property
     def capabilities(self) -> Capabilities:
@@ -103,9 +105,7 @@ class Assessment:
 
     @property
     def tool_names(self) -> list[str]:
-        for_tasks = task_tool_names(self.access.config, self.access.calls_tools)
-        permitted = permission_tool_names(self.access.config, self.access.calls_tools)
-        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *for_tasks, *permitted])
+        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *acting_tool_names(self.access)])
 
 
 @dataclass(frozen=True)
@@ -173,11 +173,12 @@ def assess(
     check_voice(config, catalog, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
     check_permissions(session, catalog, config, agent_key, readiness)
-    return Assessment(readiness, model, files, access)
+    makers = line_of(known_makers(session, catalog), agent_key) if agent_key else []
+    return Assessment(readiness, model, files, access, makers)
 
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """Four queries at most, however many agents there are."""
+    """Five queries at most, however many agents there are."""
     catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
     named = existing_sub_agents(
         session, (agent.stored.config for agent in agents), agents[0].seen_by if agents else None
@@ -186,11 +187,21 @@ def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assess
         assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], None, a.key, named)
         for a in agents
     ]
-    months = standings(session, [a.key for a in agents if a.live_version or a.stored.config.budget.has_ceiling])
+    limited = {a.key for a in agents if a.live_version or a.stored.config.budget.has_ceiling}
+    months = standings(session, limited.union(*(found.makers for found in assessments)))
     for agent, found in zip(agents, assessments, strict=True):
         if agent.key in months:
             check_standing(months[agent.key], agent.stored.config, found.model, found.readiness)
+        found.readiness.blockers += (full for key in found.makers if key in months for full in months[key].reached)
+    _check_halts(session, agents, assessments)
     return assessments
+
+
+def _check_halts(session: Session, agents: Sequence[SavedAgent], assessments: Sequence[Assessment]) -> None:
+    for halted in (halt(session, agents) for halt in extensions.HALTS):
+        for agent, found in zip(agents, assessments, strict=True):
+            if agent.key in halted:
+                found.readiness.blockers.insert(0, halted[agent.key])
 
 
 def assess_head_and_live(
@@ -238,6 +249,8 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     assessment = assess(
         session, catalog, config, managed, grants, offer, agent_key, existing_sub_agents(session, [config], actor)
     )
+    if agent:
+        _check_halts(session, [agent], [assessment])
     if config.model is None and catalog.default_model and not config.adapter.is_outside:
         config = config.model_copy(update={"model": catalog.default_model})
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))

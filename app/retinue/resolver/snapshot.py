@@ -63,6 +63,7 @@ class Snapshot(Value):
     presets: dict[str, int]  # The revision of each.
     memory: MemoryGrant
     authorities: list[Authority]  # The root's first, and its own last.
+    payers: tuple[int, ...] = ()  # The keys of its agent, of those above it, routers too, and of their makers.
     warnings: list[Problem]
     person_id: str | None = None  # Who started it, if it uses their own secrets.
 
@@ -94,6 +95,9 @@ class Snapshot(Value):
             presets={preset.id: preset.revision for preset in assessment.access.presets},
             memory=memory,
             authorities=[*(parent.authorities if parent else ()), own],
+            payers=tuple(
+                sorted({*(parent.payers if parent else ()), *([agent.key] if agent else ()), *assessment.makers})
+            ),
             warnings=assessment.readiness.warnings,
         )
 

@@ -105,20 +105,15 @@ async def _call(
     # A verifier vouches for the inputs that it gave, so the tool must judge those and no others.
     if by_code and (clashes := [n for n in bound if n in given and not same(given[n], bound[n])]):
         raise refusal(Code.FORBIDDEN, f"The verifier's {', '.join(clashes)} is bound to another value.")
-    _check(tool, arguments, bound, [*bound, *(arguments if by_code else ())])
-    if verdict.block:
-        raise refusal(Code.FORBIDDEN, verdict.block)
-    if verdict.question and hidden:
+    check_arguments(tool, arguments, bound, [*bound, *(arguments if by_code else ())])
+    if verdict.question and hidden and not verdict.block:
         raise refusal(Code.FORBIDDEN, f'"{name}" needs approval, and a secure input is not kept while a run waits.')
-    if verdict.question:
-        question = Question(PauseKind.APPROVAL, name, arguments, verdict.question, verdict.timeout)
-        if refused := await ask_person(attempt, f"{key}:approval", question):
-            raise refusal(Code.FORBIDDEN, f"The call was not made. {refused}")
+    await obey(attempt, key, name, arguments, verdict)
     scripted = attempt.terms.script and attempt.terms.script.result_of(tool, arguments)
     if tool.risk is not Risk.READ and not scripted:
         await attempt.write(_start, f"{key}:start:{starts}", verdict)
-    elif verdict.rates and f"{key}:counted" not in attempt.steps:
-        await attempt.write(_start, f"{key}:counted", verdict)
+    else:
+        await count_once(attempt, key, verdict)
     if scripted:
         return scripted
     if tool.server:
@@ -130,12 +125,27 @@ async def _call(
     return await _fitted(attempt, await call())
 
 
+async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdict: rules.Verdict) -> None:
+    """Refuses a call that is blocked, or that a person was asked about and did not approve."""
+    if verdict.block:
+        raise refusal(Code.FORBIDDEN, verdict.block)
+    if verdict.question:
+        question = Question(PauseKind.APPROVAL, name, arguments, verdict.question, verdict.timeout)
+        if refused := await ask_person(attempt, f"{key}:approval", question):
+            raise refusal(Code.FORBIDDEN, f"The call was not made. {refused}")
+
+
+async def count_once(attempt: Attempt, key: str, verdict: rules.Verdict) -> None:
+    if verdict.rates and f"{key}:counted" not in attempt.steps:
+        await attempt.write(_start, f"{key}:counted", verdict)
+
+
 async def _fitted(attempt: Attempt, result: ToolResult) -> ToolResult:
     """The toolbox removes secrets from every result. One that is cut must lose them before that."""
     return await presentable(attempt.host.database, result) if len(result.text) > MAX_RESULT else result
 
 
-def _check(tool: Tool, arguments: Document, bound: Document, unseen: list[str]) -> None:
+def check_arguments(tool: Tool, arguments: Document, bound: Document, unseen: list[str]) -> None:
     if lost := bound.keys() - tool.parameters.get("properties", {}).keys():
         raise refusal(Code.INVALID, f"The tool no longer has the bound argument {', '.join(sorted(lost))}.")
     problems = []

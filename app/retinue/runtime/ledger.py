@@ -63,8 +63,8 @@ def charge(session: Session, agent_key: int, tokens: int, micro_dollars: int | N
 
 
 def payers(snapshot: Snapshot) -> list[int]:
-    """A run counts against its own agent and each one above it, so that delegating escapes no ceiling."""
-    return sorted({authority.agent_key for authority in snapshot.authorities if authority.agent_key})
+    """Neither delegating, routing nor creating an agent escapes a ceiling."""
+    return list(snapshot.payers)
 
 
 def require_room(session: Session, agent_keys: Collection[int], model: ResolvedModel | None) -> dict[int, Standing]:

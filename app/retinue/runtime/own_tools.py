@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
+from retinue.catalog.entries import Tool
 from retinue.core.canonical import Document, Json
 from retinue.runtime.reach import Reach
 
@@ -43,6 +44,7 @@ class OwnTool:
     max_result: int | None = MAX_RESULT
     phase: Phase = Phase.TOOL
     is_shown: Callable[[], bool] | None = None  # Asked before each request. `run` must check for itself.
+    ruled_as: Tool | None = None  # If binds, approvals and policies hold for it.
 
 
 def strings(**described: str) -> Document:

@@ -109,3 +109,10 @@ def _is_alive(database: Database, process_id: str, heard_at: datetime) -> bool:
             return False
     except Timeout:
         return True
+
+
+def own_address(session: Session) -> str | None:
+    """Where others reach the installation, with no last slash. None with no RETINUE_PUBLIC_URL and no server."""
+    serving = (process.url for process in living_processes(session) if process.url)
+    address = session.database.settings.public_url or min(serving, default=None)
+    return str(address).rstrip("/") if address else None

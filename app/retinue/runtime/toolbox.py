@@ -14,6 +14,7 @@ from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable, unstorable
 from retinue.runtime import events, extensions
+from retinue.runtime.acting import cleared
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.calls import call_tool
 from retinue.runtime.memory_tools import memory_tools
@@ -21,6 +22,7 @@ from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Pha
 from retinue.runtime.permission_tools import permission_tools
 from retinue.runtime.reach import Reach, current_reach
 from retinue.runtime.recall import Recall
+from retinue.runtime.rules import visible_schema
 from retinue.runtime.shelf import Definition, Shelf
 from retinue.runtime.skill_tools import skill_tools
 
@@ -49,9 +51,18 @@ class Toolbox:
         )
 
     def definitions(self) -> list[Definition]:
-        shown = (tool for tool in self._own.values() if tool.is_shown is None or tool.is_shown())
-        own = ((tool.name, tool.description, tool.parameters) for tool in shown)
+        own = ((tool.name, tool.description, self._schema(tool)) for tool in self._own.values() if self._shows(tool))
         return [*self._shelf.definitions(self._reach), *own]
+
+    def _shows(self, tool: OwnTool) -> bool:
+        if tool.ruled_as:
+            return self._reach.offer.scope.allows(self._reach.catalog, tool.name)
+        return tool.is_shown is None or tool.is_shown()
+
+    def _schema(self, tool: OwnTool) -> Document:
+        if tool.ruled_as:
+            return visible_schema(self._attempt.snapshot.authorities, self._attempt.sources, tool.ruled_as)
+        return tool.parameters
 
     def phase(self, name: str) -> Phase:
         return self._own[name].phase if name in self._own else Phase.TOOL
@@ -74,9 +85,11 @@ class Toolbox:
             arguments = _parse(arguments_json)
             if own is None:
                 result = await call_tool(attempt, self._reach, key, name, arguments)
-            elif problems := schema_problems(own.parameters, arguments):
-                raise Refused(*problems)
             else:
+                if own.ruled_as:
+                    arguments = await cleared(attempt, self._reach, key, own.ruled_as, arguments)
+                elif problems := schema_problems(own.parameters, arguments):
+                    raise Refused(*problems)
                 await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments), arguments)
                 outcome = await own.run(OwnCall(key, arguments, self._reach))
                 result, kept = ToolResult(outcome.text), outcome.kept

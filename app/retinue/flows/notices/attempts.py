@@ -17,7 +17,7 @@ from retinue.flows.notices import discord, push, slack
 from retinue.flows.notices.posting import DeliveryError, Message
 from retinue.flows.notices.subscriptions import drop_subscription, listening, opened
 from retinue.flows.notices.tables import Notice, NoticeState, Webhook
-from retinue.runtime.presence import living_processes
+from retinue.runtime.presence import own_address
 from retinue.runtime.tables import Pause
 from retinue.spec.flows.routes import NoticeChannel
 
@@ -71,8 +71,7 @@ def _sender(session: Session, notice: Notice) -> Callable[[], Awaitable[None]]:
 
 
 def _message(session: Session, notice: Notice) -> Message:
-    serving = (process.url for process in living_processes(session) if process.url)
-    inbox = str(session.database.settings.public_url or next(serving, _USUAL_ADDRESS)).rstrip("/") + "/inbox"
+    inbox = f"{own_address(session) or _USUAL_ADDRESS}/inbox"
     if notice.pause_id is None:
         return Message(notice.text, inbox, _TEST_SECONDS)
     is_open = col(Pause.closed_at).is_(None), Pause.expires_at > clock.now()

@@ -8,8 +8,7 @@ from retinue.agents.versions import targeted_version
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.resolver.access import Access
-from retinue.resolver.permissions import TOOL_FLAGS
-from retinue.resolver.tasks import ASSIGN_TASK, LIST_TASKS
+from retinue.resolver.acting_tools import TOOL_FLAGS
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.names import LLM
 from retinue.spec.flows.references import ReferenceKind, references
@@ -37,15 +36,7 @@ def known_to(session: Session, actor: Actor, access: Access, named: Collection[s
             below[agent_id] = (targeted_version(session, agent) or agent).stored.config
             waiting += _targets(below[agent_id])
     of_flows = (name for each in (config, *below.values()) for name in _flow_tools(each))
-    tools = {
-        *access.catalog.tools,
-        *_OWN_TOOLS,
-        ASSIGN_TASK,
-        LIST_TASKS,
-        *TOOL_FLAGS,
-        *of_flows,
-        *(["finish"] if below else ()),
-    }
+    tools = {*access.catalog.tools, *_OWN_TOOLS, *TOOL_FLAGS, *of_flows, *(["finish"] if below else ())}
     return Known(list(config.state), list(config.routes), tools, list(below))
 
 
