@@ -3,10 +3,10 @@
 import re
 from enum import StrEnum
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from retinue.catalog.addresses import service_address
 from retinue.core.validation import NOT_BLANK, Identifier, Value
 
 MAX_ID = 32  # Leaves half of a tool's 64 characters to the tool.
@@ -29,16 +29,6 @@ def _server_id(text: str) -> str:
     if "__" in text or text.endswith("_"):
         raise ValueError("Leave out __, and don't end with _. Tools are named server__tool.")
     return text
-
-
-def _address(url: str) -> str:
-    url = url.strip()
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("Give an address that starts with http:// or https://.")
-    if parts.username or parts.password or parts.fragment:
-        raise ValueError("Leave credentials and fragments out of the address. A key belongs in a header.")
-    return url
 
 
 def _variable(name: str) -> str:
@@ -74,7 +64,7 @@ class ServerChanges(Value):
     args: list[Annotated[str, Field(max_length=8_192)]] | None = Field(default=None, max_length=200)
     env: dict[_Variable, _Sealed | None] | None = Field(default=None, max_length=100, repr=False)
     pass_env: list[_Variable] | None = Field(default=None, max_length=100)
-    url: Annotated[str, Field(max_length=2_048), AfterValidator(_address)] | None = None
+    url: Annotated[str, Field(max_length=2_048), AfterValidator(service_address)] | None = None
     headers: dict[_Header, _HeaderValue | None] | None = Field(default=None, max_length=100, repr=False)
     timeout_seconds: int | None = Field(default=None, ge=1, le=3_600)
     connect_timeout_seconds: int | None = Field(default=None, ge=1, le=600)

@@ -1,7 +1,6 @@
 """Keeps the table of sources true to the folder and to the installed packages."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Container, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -15,9 +14,8 @@ from retinue.catalog.programs.sharing import share_files, shared_hashes
 from retinue.catalog.programs.tables import ApplicationRow, ProgramSource
 from retinue.core.cache import bump
 from retinue.core.db import Database, Session
+from retinue.core.repeating import repeating
 from retinue.core.settings import Settings
-
-log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 2
 
@@ -44,13 +42,16 @@ async def watching_programs(database: Database) -> AsyncIterator[None]:
     """For a server. It loads everything at its start, since what a file imports may have changed."""
     seen = _fingerprint(database.settings), await database.read(shared_hashes)
     await sync_programs(database, reload=await database.read(_stored))
-    task = asyncio.create_task(_watch(database, seen))
-    try:
+
+    async def look() -> None:
+        nonlocal seen
+        current = await asyncio.to_thread(_fingerprint, database.settings), await database.read(shared_hashes)
+        if current != seen:
+            await sync_programs(database)
+            seen = current
+
+    async with repeating(WATCH_SECONDS, look):
         yield
-    finally:
-        task.cancel()
-        with suppress(asyncio.CancelledError):
-            await task
 
 
 def settle_names(session: Session, holders: Mapping[str, str] | None = None) -> None:
@@ -109,15 +110,3 @@ def _fingerprint(settings: Settings) -> list[tuple[str, int, int, int]]:
             status = file.stat()
             marks.append((file.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return marks
-
-
-async def _watch(database: Database, seen: object) -> None:
-    while True:
-        await asyncio.sleep(WATCH_SECONDS)
-        try:
-            current = await asyncio.to_thread(_fingerprint, database.settings), await database.read(shared_hashes)
-            if current != seen:
-                await sync_programs(database)
-                seen = current
-        except Exception:
-            log.exception("Could not sync the programs folder")

@@ -75,7 +75,9 @@ def google_provider(endpoint: Endpoint, http: httpx2.AsyncClient) -> "GoogleProv
 def effort_settings(kind: ProviderKind, effort: ThinkingEffort | None) -> "ModelSettings":
     if effort is None:
         return {}
-    # OpenAI's own setting is sent as it is, where the general one would be clamped.
+    # These providers' own settings are sent as they are, where the general one would be clamped.
+    if kind is ProviderKind.OPENROUTER:
+        return cast("ModelSettings", {"openrouter_reasoning": {"effort": effort.value, "enabled": True}})
     is_openai = kind in (ProviderKind.OPENAI, ProviderKind.OPENAI_COMPATIBLE)
     return cast("ModelSettings", {"openai_reasoning_effort" if is_openai else "thinking": effort.value})
 
@@ -121,6 +123,16 @@ def _build(endpoint: Endpoint, info: ModelInfo, http: httpx2.AsyncClient) -> "Mo
                     default_structured_output_mode="tool" if info.tools else "prompted",
                     openai_supports_strict_tool_definition=False,
                 ),
+            )
+        case ProviderKind.OPENROUTER:
+            from pydantic_ai.models.openrouter import OpenRouterModel
+            from pydantic_ai.providers.openrouter import OpenRouterProvider
+
+            # Unlike the plain model it sends `reasoning_details` back, without which Gemini refuses a tool's result.
+            return OpenRouterModel(
+                info.id,
+                provider=OpenRouterProvider(openai_client=openai_client(endpoint, http)),
+                profile=None if info.tools else {"default_structured_output_mode": "prompted"},
             )
         case ProviderKind.ANTHROPIC:
             from pydantic_ai.models.anthropic import AnthropicModel

@@ -14,10 +14,13 @@ from retinue.catalog.providers.model import ModelInfo, ProviderKind
 from retinue.catalog.secrets.store import scrub
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import validate
+from retinue.spec.model import ThinkingEffort
 
 SECONDS = 30
 # OpenAI lists every model that it has, without saying which of them hold a conversation.
 _NOT_CHAT = re.compile(r"embedding|whisper|tts|dall-e|moderation|transcribe|realtime|audio|image|sora|davinci|babbage")
+# The window's name at OpenRouter, at vLLM, at Groq and at Mistral.
+_WINDOW = ("context_length", "max_model_len", "context_window", "max_context_length")
 
 
 async def offered_models(endpoint: Endpoint) -> list[ModelInfo]:
@@ -36,13 +39,17 @@ async def offered_models(endpoint: Endpoint) -> list[ModelInfo]:
 async def _list(endpoint: Endpoint, http: httpx2.AsyncClient) -> dict[str, dict[str, Any]]:
     if endpoint.kind is ProviderKind.ANTHROPIC:
         anthropic = await asyncio.to_thread(clients.anthropic_client, endpoint, http)
-        return {model.id: {} async for model in anthropic.models.list(limit=1000)}
+        return {
+            model.id: {"context_length": model.max_input_tokens}
+            async for model in anthropic.models.list(limit=1000)
+            if model.lifecycle != "retired"
+        }
     if endpoint.kind is ProviderKind.GOOGLE:
         google = await asyncio.to_thread(clients.google_provider, endpoint, http)
         return {
-            str(model.name).removeprefix("models/"): {}
+            str(model.name).removeprefix("models/"): {"context_length": model.input_token_limit}
             async for model in await google.client.aio.models.list()
-            if "generateContent" in (model.supported_actions or ())
+            if "generateContent" in (model.supported_actions or ()) and "-tts" not in str(model.name)
         }
     openai = await asyncio.to_thread(clients.openai_client, endpoint, http)
     return {
@@ -56,11 +63,21 @@ def _describe(kind: ProviderKind, model_id: str, extra: dict[str, Any]) -> Model
     """OpenRouter adds each model's parameters, and its prices by the token (negative where they vary)."""
     info = profiles.describe(kind, model_id)
     if isinstance(parameters := extra.get("supported_parameters"), list):
-        efforts = ["low", "medium", "high"] if "reasoning_effort" in parameters else []
+        efforts = _efforts(kind, parameters, extra.get("reasoning"))
         info = validate(ModelInfo, info.model_dump() | {"tools": "tools" in parameters, "efforts": efforts})
-    with suppress(KeyError, Refused):
-        info = validate(ModelInfo, info.model_dump() | {"context_window": extra["context_length"]})
+    # A window that is known already stays: a provider may list one that only a beta header opens.
+    if not info.context_window and (window := next(filter(None, map(extra.get, _WINDOW)), None)):
+        with suppress(Refused):
+            info = validate(ModelInfo, info.model_dump() | {"context_window": window})
     with suppress(KeyError, TypeError, ArithmeticError, Refused):
         prompt, completion = (Decimal(str(extra["pricing"][side])) * 10**6 for side in ("prompt", "completion"))
         info = validate(ModelInfo, info.model_dump() | {"input_price": prompt, "output_price": completion})
     return info
+
+
+def _efforts(kind: ProviderKind, parameters: list[object], reasoning: object) -> list[ThinkingEffort]:
+    if ("reasoning" if kind is ProviderKind.OPENROUTER else "reasoning_effort") not in parameters:
+        return []
+    listed = reasoning.get("supported_efforts") if isinstance(reasoning, dict) else None
+    taken = listed if isinstance(listed, list) else ["low", "medium", "high"]
+    return [effort for effort in ThinkingEffort if effort in taken]

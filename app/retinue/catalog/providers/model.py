@@ -17,12 +17,17 @@ class ProviderKind(StrEnum):
     OPENAI = "openai"
     ANTHROPIC = "anthropic"
     GOOGLE = "google"
+    OPENROUTER = "openrouter"
     OPENAI_COMPATIBLE = "openai_compatible"
     LOCAL = "local"
 
     @property
     def label(self) -> str:
-        return self.capitalize().replace("Openai", "OpenAI").replace("_", "-")
+        return self.capitalize().replace("Openai", "OpenAI").replace("router", "Router").replace("_", "-")
+
+    @property
+    def has_web_search(self) -> bool:
+        return self in (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
 
 
 class ModelInfo(Value):
@@ -57,4 +62,4 @@ class Provider:
 
     @property
     def needs_key(self) -> bool:
-        return self.kind in (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
+        return self.kind not in (ProviderKind.OPENAI_COMPATIBLE, ProviderKind.LOCAL)

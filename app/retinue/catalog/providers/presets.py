@@ -49,7 +49,7 @@ PRESETS = {
             "GOOGLE_GEMINI_BASE_URL",
         ),
         ProviderPreset(
-            "openrouter", "OpenRouter", _COMPATIBLE, "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)
+            "openrouter", "OpenRouter", ProviderKind.OPENROUTER, "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)
         ),
         ProviderPreset("ollama", "Ollama", _COMPATIBLE, "http://localhost:11434/v1"),
         ProviderPreset("vllm", "vLLM", _COMPATIBLE, "http://localhost:8000/v1"),

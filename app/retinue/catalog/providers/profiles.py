@@ -21,6 +21,10 @@ def known_models(kind: ProviderKind) -> list[str]:
 
 def describe(kind: ProviderKind, model_id: str) -> ModelInfo:
     plain = validate(ModelInfo, {"id": model_id, "tools": kind is not ProviderKind.LOCAL})
+    if kind is ProviderKind.OPENROUTER and "/" not in model_id:
+        raise refusal(
+            Code.INVALID, f'OpenRouter names a model as maker/model, and "{model_id}" has no maker.', "models"
+        )
     if kind is ProviderKind.LOCAL:
         return plain.model_copy(update={"input_price": Decimal(0), "output_price": Decimal(0)})
     if kind not in _PROFILED:
@@ -29,6 +33,8 @@ def describe(kind: ProviderKind, model_id: str) -> ModelInfo:
 
     profile: Mapping[str, Any] = infer_model_profile(f"{kind}:{model_id}")
     efforts = _efforts(kind, profile) if profile.get("supports_thinking") else set()
+    if model_id.startswith("gpt-5.1") and "codex-max" not in model_id and not model_id[7:8].isdigit():
+        efforts.discard("xhigh")  # OpenAI's reference has it from gpt-5.1-codex-max on, and the profile doesn't say.
     input_cost = list_cost(kind, model_id, input_tokens=1000)
     output_cost = list_cost(kind, model_id, output_tokens=1000)
     return ModelInfo(
@@ -44,7 +50,7 @@ def describe(kind: ProviderKind, model_id: str) -> ModelInfo:
 
 def sendable_efforts(kind: ProviderKind, model_id: str) -> list[ThinkingEffort]:
     """OpenAI's protocols take any effort as a word. For the others it has to be translated, model by model."""
-    if kind in (ProviderKind.OPENAI, ProviderKind.OPENAI_COMPATIBLE):
+    if kind in (ProviderKind.OPENAI, ProviderKind.OPENROUTER, ProviderKind.OPENAI_COMPATIBLE):
         return list(ThinkingEffort)
     return describe(kind, model_id).efforts
 
@@ -60,11 +66,11 @@ def check_details(kind: ProviderKind, model: ModelInfo) -> None:
         raise refusal(Code.INVALID, "Local models are not given tools.", "tools")
 
 
-def list_cost(kind: ProviderKind, model_id: str, **tokens: int) -> Decimal | None:
+def list_cost(kind: ProviderKind, model_id: str, **usage: int) -> Decimal | None:
     import genai_prices
 
     try:
-        return genai_prices.calc_price(genai_prices.Usage(**tokens), model_id, provider_id=kind).total_price
+        return genai_prices.calc_price(genai_prices.Usage(**usage), model_id, provider_id=kind).total_price
     except LookupError:
         return None
 

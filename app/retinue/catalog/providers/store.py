@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 from sqlalchemy import delete
 from sqlmodel import select
 
 from retinue.audit.log import record
+from retinue.catalog.addresses import service_address
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import current_catalog, read_catalog
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
@@ -27,13 +27,9 @@ from retinue.spec.model import ModelRef
 
 
 def _address(url: str) -> str:
-    url = url.strip()
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("Give an address that starts with http:// or https://.")
-    if parts.username or parts.password or parts.query or parts.fragment:
-        raise ValueError("Leave credentials and queries out of the address. The key has a field of its own.")
-    return url.rstrip("/")
+    if "?" in url:
+        raise ValueError("Leave the query out of the address. The key has a field of its own.")
+    return service_address(url).rstrip("/")
 
 
 def _header_safe(key: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -17,6 +18,8 @@ from retinue.flows.notices.posting import DeliveryError, Message, post, raise_fo
 _SIGNED_FOR = timedelta(hours=12)  # 24 at most, by the service's clock.
 _MAX_TTL = 28 * 86_400
 _NO_CONTACT = "mailto:nobody@example.com"  # A contact must be mailto: or https:, and some services insist on one.
+# Apple answers BadJwtToken to a contact such as localhost or desk.local.
+_NOT_A_PUBLIC_NAME = re.compile(r"^[^.]*$|\.(\d+|localhost|local|internal|invalid|test|lan|home\.arpa)$")
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,13 +81,19 @@ async def send(settings: Settings, vapid: Vapid, browser: Browser, message: Mess
 def _token(settings: Settings, vapid: Vapid, endpoint: str) -> str:
     from joserfc import jwk, jwt
 
-    url, public = parse_url(endpoint), settings.public_url
+    url = parse_url(endpoint)
     claims = {
         "aud": f"{url.scheme}://{url.netloc.decode()}",
         "exp": int((clock.now() + _SIGNED_FOR).timestamp()),
-        "sub": f"https://{public.host}" if public and public.scheme == "https" else _NO_CONTACT,
+        "sub": _contact(settings),
     }
     return jwt.encode({"alg": "ES256"}, claims, jwk.ECKey.import_key(vapid.private))
+
+
+def _contact(settings: Settings) -> str:
+    public = settings.public_url
+    is_usable = public and public.scheme == "https" and not _NOT_A_PUBLIC_NAME.search(public.host or "")
+    return f"https://{public.host}" if public and is_usable else _NO_CONTACT
 
 
 def _decoded(text: str, length: int) -> bytes:

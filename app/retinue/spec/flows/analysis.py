@@ -1,6 +1,6 @@
 """What publishing asks of a flow, as far as the config alone can tell. None of it stops a save."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem
@@ -43,11 +43,6 @@ def possible_writers(condition: Condition | None, name: str, slot: Slot, verdict
         return passing
     can_fail_anyway = condition.has_eq or condition.in_ is not None or condition.max_age
     return anyone if can_fail_anyway else anyone - passing
-
-
-def trusted_slots(condition: Condition | None, slots: Mapping[str, Slot]) -> set[str]:
-    """Those that are set, and not by the model, on every path through the gate."""
-    return {name for name, slot in slots.items() if not possible_writers(condition, name, slot) & {None, LLM}}
 
 
 def untrusted_binds(config: AgentConfig) -> list[Problem]:
