@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from retinue.core.actor import Actor, Permission
+from retinue.core.repeating import repeating
 from retinue.publishing.suites import progress
 from retinue.publishing.suites.playing import Play
 from retinue.publishing.suites.progress import Begun, SuiteRequest
@@ -13,7 +14,7 @@ from retinue.publishing.suites.results import get_suite_run
 from retinue.publishing.suites.tables import SuiteRun, SuiteRunStatus
 from retinue.runtime.accept import Launcher
 from retinue.runtime.attempt import Host
-from retinue.runtime.presence import present, repeating
+from retinue.runtime.presence import present
 
 AT_ONCE = 4
 POLL_SECONDS = 0.1
