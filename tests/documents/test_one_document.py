@@ -182,6 +182,12 @@ def test_the_suite_is_part_of_the_document_and_a_stale_copy_cannot_undo_it(api):
     assert paths(apply_one(api, {"tests": None}, agent)) == ["tests"]
 
 
+def test_an_export_has_no_schedule(api):
+    agent = api.create(heartbeat={"enabled": True, "cron": "0 9 29 2 *", "prompt": "Look around."})
+    (exported,) = api.query("query($ids: [ID!]) { exportAgents(ids: $ids) { text } }", ids=[agent["id"]])
+    assert read_yaml(exported["text"]).value["spec"]["heartbeat"] == {"prompt": "Look around."}
+
+
 def test_a_restore_stands_alone(api):
     agent = api.update(api.create(systemPrompt="First"), systemPrompt="Second")
     for more in ({"description": "Too"}, {"api_keys": {"create": [{"name": "k"}]}}):

@@ -63,6 +63,8 @@ def _portable(session: Session, agent: SavedAgent, files: bool, catalog: bool) -
         ("environment", "cwd"): None,
         ("environment", "env"): {name: value for name, value in variables.items() if _travels(name, value)} or None,
     }
+    # Applied elsewhere, a schedule would start runs that nobody there has asked for.
+    edits |= {("heartbeat", name): None for name in ("enabled", "interval", "cron", "timezone")}
     if catalog:
         edits["skills", "pins"] = None  # A skill arrives as version 1.
     if files:

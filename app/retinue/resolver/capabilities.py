@@ -10,7 +10,6 @@ from itertools import islice
 from typing import Any
 
 from retinue.catalog.current import Catalog
-from retinue.catalog.providers.model import ProviderKind
 from retinue.core.globs import Globs, is_glob
 from retinue.core.paging import Page, Window
 from retinue.core.paths import format_path
@@ -20,7 +19,6 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
 from retinue.spec.access import AccessMode
 
-_HAVE_WEB_SEARCH = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
 _CHOSEN = (Exclusion.DENIED, Exclusion.NOT_SELECTED, Exclusion.MODEL_CALLS_NO_TOOLS, Exclusion.OUTSIDE_HARNESS)
 
 
@@ -208,7 +206,7 @@ def _check_resources(access: Access, readiness: Readiness) -> None:
 
 def _check_model(access: Access, model: ResolvedModel, readiness: Readiness) -> None:
     config = access.config
-    if config.tools.web_search and model.kind not in _HAVE_WEB_SEARCH:
+    if config.tools.web_search and not model.kind.has_web_search:
         readiness.block(Code.INVALID, f"{model} has no web search of its provider's.", "tools.web_search")
     if access.calls_tools:
         return

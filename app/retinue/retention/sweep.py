@@ -18,11 +18,11 @@ from retinue.audit.chains import AGENT_PREFIX, chain_of
 from retinue.audit.tables import Anchor, AuditEntry
 from retinue.core import clock
 from retinue.core.db import Database, Session
+from retinue.core.repeating import repeating
 from retinue.core.tables import IdempotencyKey, RateUse
 from retinue.log.heads import anchor_agents
 from retinue.retention.chains import trim_chain
 from retinue.retention.conversations import sweep_conversations
-from retinue.runtime.presence import repeating
 from retinue.runtime.removal import delete_unused_texts
 from retinue.runtime.tables import Conversation
 

@@ -17,9 +17,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlmodel import col, select
 
 from retinue.core.db import Session
+from retinue.core.repeating import repeating
 from retinue.core.startup import startup_lock
 from retinue.runtime.pauses import expire_pause, overdue_pauses
-from retinue.runtime.presence import HEARTBEAT_SECONDS, bury, dead_processes, living_processes, present, repeating
+from retinue.runtime.presence import HEARTBEAT_SECONDS, bury, dead_processes, living_processes, present
 from retinue.runtime.runner import Runner
 from retinue.runtime.tables import Run, RunStatus
 

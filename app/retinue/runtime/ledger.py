@@ -22,11 +22,11 @@ from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, TryLater, refusal
+from retinue.core.repeating import repeating
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
 from retinue.resolver.spending import unpriced
 from retinue.runtime.ledger_tables import Reservation
-from retinue.runtime.presence import repeating
 
 LAPSE = timedelta(seconds=30)
 RENEW_SECONDS = 5

@@ -11,6 +11,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
 from retinue.catalog.entries import ToolResult
+from retinue.catalog.providers.tool_schemas import sendable_schema
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, refusal
 from retinue.core.schemas import schema_problems
@@ -55,6 +56,10 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
         told = "\n\n".join(filter(None, [attempt.instructions, flow.status() if flow else ""]))
         asked = replace(parameters, function_tools=tools, instruction_parts=[InstructionPart(told)] if told else None)
         response = await view.answer(f"round:{number}", asked)
+        if response.state == "suspended" and not response.tool_calls:
+            # Anthropic pauses a long web search, and goes on when it is sent its answer so far.
+            view.work.append(response)
+            continue
         results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]
         if single or len(results) == len(response.tool_calls):
             outcome = _answer(schema, results[0].args_as_json_str() if results else response.text or "")
@@ -110,7 +115,7 @@ def _parameters(attempt: Attempt) -> ModelRequestParameters:
     tool = ToolDefinition(
         name=RESULT_TOOL,
         description="Give the final result.",
-        parameters_json_schema=schema,
+        parameters_json_schema=sendable_schema(schema),
         kind="output",
         strict=False,
     )

@@ -40,8 +40,8 @@ class Meter:
             # A budget must also hold on a server that reports no usage, and most report it only at the end.
             sent = sent or _estimate(self.sent) + len(_preamble(self.parameters)) // CHARACTERS_PER_TOKEN
             received = max(received, _estimate([response]))
-        cached = {"cache_read_tokens": usage.cache_read_tokens, "cache_write_tokens": usage.cache_write_tokens}
-        cost = price_of(self.model, sent, received, **cached)
+        billed = {name: getattr(usage, name, 0) for name in ("cache_read_tokens", "cache_write_tokens", "web_searches")}
+        cost = price_of(self.model, sent, received, **billed)
         self.used = amount_of(sent + received, cost)
         return Message(
             text=response.text or "",

@@ -4,9 +4,7 @@ Each has a row with a heartbeat, and holds a lock file in its data folder. Where
 decides: a killed process is known dead at once, and one that is only stalled keeps its runs.
 """
 
-import asyncio
-import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -20,31 +18,12 @@ from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
 from retinue.core.instance_key import keep_key
 from retinue.core.problems import Code, Problem
+from retinue.core.repeating import repeating
 from retinue.runtime import journal
 from retinue.runtime.tables import Process, Run, RunStatus
 
 HEARTBEAT_SECONDS = 5
 SILENCE = timedelta(seconds=30)
-
-log = logging.getLogger(__name__)
-
-
-@asynccontextmanager
-async def repeating(seconds: float, action: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
-    async def repeat() -> None:
-        while True:
-            await asyncio.sleep(seconds)
-            try:
-                await action()
-            except Exception:
-                log.exception("Background work failed, and will be tried again")
-
-    task = asyncio.create_task(repeat())
-    try:
-        yield
-    finally:
-        task.cancel()
-        await asyncio.wait([task])
 
 
 @asynccontextmanager

@@ -141,8 +141,7 @@ async def _stream(
                     if isinstance(event.delta, TextPartDelta):
                         pending.append(event.delta.content_delta)
             response = stream.get()
-        if not (response.provider_details or {}).get("finish_reason") and not response.usage.total_tokens:
-            raise ConnectionError("the stream ended before the answer did")
+        _check_ending(response)
     except BaseException as error:
         # A provider bills what it has begun on, so cancelling must not be a way round a ceiling.
         if stream or isinstance(error, asyncio.CancelledError):
@@ -152,6 +151,16 @@ async def _stream(
         if isinstance(part, TextPart):
             part.content = storable(part.content)
     return response, meter.read(response)
+
+
+def _check_ending(response: ModelResponse) -> None:
+    """The status was 200 before the answer began, so only its end tells whether it is whole."""
+    reason = (response.provider_details or {}).get("finish_reason")
+    if "error" in (reason, response.finish_reason):
+        raise ConnectionError(f'the answer ended with "{reason}"')
+    # Chat Completions has no last event that every server sends, but usage comes only at the end.
+    if response.state == "incomplete" or not (reason or response.usage.total_tokens):
+        raise ConnectionError("the stream ended before the answer did")
 
 
 @asynccontextmanager
@@ -185,6 +194,9 @@ def _cause(error: Exception) -> str:
     if not isinstance(error, ModelHTTPError):
         return str(error) or type(error).__name__
     body = error.body
+    # OpenRouter's own message is only "Provider returned error".
+    if isinstance(body, dict) and isinstance(metadata := body.get("metadata"), dict):
+        body = metadata.get("raw") or body
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
     return f"HTTP {error.status_code}: {body}" if body else f"HTTP {error.status_code}"

@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import cast
 
 from retinue.catalog.entries import Risk, Tool
+from retinue.catalog.providers.tool_schemas import sendable_schema
 from retinue.core.canonical import Document, Json, json_hash
 from retinue.core.globs import Globs
 from retinue.core.paths import parse_path
@@ -68,7 +69,7 @@ def bound_arguments(authorities: Sequence[Authority], sources: Sequence[Sources]
 
 
 def visible_schema(authorities: Sequence[Authority], sources: Sequence[Sources], tool: Tool) -> Document:
-    schema, bound = tool.parameters, _binds(authorities, sources, tool)
+    schema, bound = sendable_schema(tool.parameters), _binds(authorities, sources, tool)
     if not bound:
         return schema
     properties = {name: value for name, value in schema.get("properties", {}).items() if name not in bound}

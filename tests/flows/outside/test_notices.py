@@ -126,6 +126,17 @@ def test_a_push_is_signed_and_only_its_browser_can_read_it(staff, site, database
     assert not re.search(f"PRIVATE KEY|device-one|hidden-path|{browser.subscription['auth']}", dump_database(database))
 
 
+@pytest.mark.parametrize("host", ["localhost", "desk.local", "192.0.2.7", "[2001:db8::1]"])
+def test_a_push_names_no_contact_that_only_a_private_network_knows(staff, site, database, monkeypatch, host):
+    public = {"public_url": HttpUrl(f"https://{host}/")}
+    monkeypatch.setattr(database, "settings", database.settings.model_copy(update=public))
+    staff.browser()
+    staff.hand_off(["push"])
+    staff.deliver()
+    claims = site.requests[0].headers["authorization"].split(".")[1]
+    assert b'"sub":"mailto:' in base64.urlsafe_b64decode(claims + "==")
+
+
 def test_push_goes_only_to_those_who_may_still_answer_and_an_ended_subscription_is_dropped(staff, site):
     browsers = {path: staff.browser(path=path) for path in ("kept", "404", "410", "demoted", "disabled")}
     site.pages = {"/404": (404, {}, b""), "/410": (410, {}, b"")}

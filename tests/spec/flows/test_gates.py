@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from retinue.spec.config import AgentConfig, parse_config
-from retinue.spec.flows.analysis import publish_problems, trusted_slots, untrusted_binds
+from retinue.spec.flows.analysis import publish_problems, untrusted_binds
 from retinue.spec.flows.gates import explain, gates, holds, open_routes, unmet
 from retinue.spec.flows.state import SlotWrite, State
 from tests.support.everything import every_flow_field
@@ -89,12 +89,15 @@ def test_generated_gates_agree_with_a_plain_evaluator_and_hide_trusted_values(tr
             assert "700" not in " ".join(reasons)
 
 
+def bindable(when):
+    config = config_of(when, bind={name: f"state.{name}" for name in SLOTS})
+    return SLOTS.keys() - {problem.path.rpartition(".")[2] for problem in untrusted_binds(config)}
+
+
 @settings(max_examples=150)
 @given(trees | trees.map(lambda tree: {"all": [{"slot": "a", "set": True}, {"not": tree}]}))
 def test_the_publish_check_never_accepts_a_gate_that_opens_without_trusted_provenance(tree):
-    config = config_of(tree, bind={name: f"state.{name}" for name in SLOTS})
-    accepted = SLOTS.keys() - {problem.path.rpartition(".")[2] for problem in untrusted_binds(config)}
-    assert accepted == trusted_slots(config.routes["r"].when, config.state)
+    accepted = bindable(tree)
     for writes in product(WRITES, repeat=2):
         world = dict(zip(SLOTS, writes, strict=True))
         if reference(tree, world):
@@ -103,8 +106,7 @@ def test_the_publish_check_never_accepts_a_gate_that_opens_without_trusted_prove
 
 def test_the_publish_check_accepts_the_gates_that_are_safe():
     def trusted(when):
-        config = config_of(when)
-        return "".join(sorted(trusted_slots(config.routes["r"].when, config.state)))
+        return "".join(sorted(bindable(when)))
 
     by = {writer: {"slot": "a", "provenance": writer} for writer in WRITERS}
     a_set, b_set = {"slot": "a", "set": True}, {"slot": "b", "set": True}

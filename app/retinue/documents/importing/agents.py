@@ -27,7 +27,6 @@ from retinue.spec.permissions import Flag
 _MACHINE_PATHS = (("workspace", "root"), ("environment", "cwd"))
 # A wrong value in one of these costs the field. Any other may be a limit on the agent, so it costs the agent.
 _DISPENSABLE = ("thinking_effort", "budget", "context", "profile", "metadata", "environment", "adapter", "heartbeat")
-_HAVE_WEB_SEARCH = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
 
 
 def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent:
@@ -42,7 +41,7 @@ def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent
     plain = {"name": agent.name, "description": agent.description, "system_prompt": agent.system_prompt, "model": model}
     values = leaves({name: value for name, value in plain.items() if value})
     if agent.tools_mode:
-        values |= selections(scope, agent, agent_id, kind in _HAVE_WEB_SEARCH)
+        values |= selections(scope, agent, agent_id, bool(kind and kind.has_web_search))
     values |= leaves(document)
     if info and (effort := values.get(("thinking_effort",))) and effort not in info.efforts:
         del values["thinking_effort",]

@@ -14,8 +14,8 @@ from sqlmodel import select
 from retinue.agents.heads import Lock, SavedAgent, find_agent
 from retinue.agents.tables import AgentRow
 from retinue.core.db import Database, Session
+from retinue.core.repeating import repeating
 from retinue.runtime.accept import Launcher
-from retinue.runtime.presence import repeating
 from retinue.serving.heartbeats.ceilings import CeilingWatch, follow_ceiling
 from retinue.serving.heartbeats.duties import SCHEDULER, lock_duty
 from retinue.serving.heartbeats.firing import due_agents, fire
