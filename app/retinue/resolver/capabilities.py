@@ -11,7 +11,6 @@ from typing import Any
 
 from retinue.catalog.current import Catalog
 from retinue.catalog.programs.names import RESERVED
-from retinue.catalog.providers.model import ProviderKind
 from retinue.core.globs import Globs, is_glob
 from retinue.core.paging import Page, Window
 from retinue.core.paths import format_path
@@ -22,7 +21,6 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
 from retinue.spec.access import AccessMode
 
-_HAVE_WEB_SEARCH = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
 _CHOSEN = (Exclusion.DENIED, Exclusion.NOT_SELECTED, Exclusion.MODEL_CALLS_NO_TOOLS, Exclusion.OUTSIDE_HARNESS)
 
 
@@ -222,7 +220,7 @@ def _check_ruled_names(access: Access, readiness: Readiness) -> None:
 
 def _check_model(access: Access, model: ResolvedModel, readiness: Readiness) -> None:
     config = access.config
-    if config.tools.web_search and model.kind not in _HAVE_WEB_SEARCH:
+    if config.tools.web_search and not model.kind.has_web_search:
         readiness.block(Code.INVALID, f"{model} has no web search of its provider's.", "tools.web_search")
     if access.calls_tools:
         return
