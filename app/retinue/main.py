@@ -1,19 +1,34 @@
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from typing import Any, cast
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
-from starlette.routing import Route, WebSocketRoute
+from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.types import ASGIApp
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from retinue import wiring
 from retinue.core.db import Database
 from retinue.core.settings import Settings
+from retinue.monitoring.watching import watching
 from retinue.serving.routes import PUBLIC_ROUTES
 from retinue.web.guard import Guard
+from retinue.web.prefix import Prefix
+from retinue.web.request_spans import RequestSpans
 from retinue.web.routes import EXCEPTION_HANDLERS, ROUTES
 from retinue_graph.endpoint import Endpoint
+
+
+class _App(Starlette):
+    def build_middleware_stack(self) -> ASGIApp:
+        """Outside Starlette's own middleware, so that the 500 which that sends has an id too."""
+        return RequestSpans(super().build_middleware_stack(), self.state.settings)
+
+
+def all_routes() -> Sequence[BaseRoute]:
+    graphql = Endpoint()
+    return [Route("/graphql", graphql), WebSocketRoute("/graphql", graphql), *PUBLIC_ROUTES, *ROUTES]
 
 
 def create_app(
@@ -22,18 +37,20 @@ def create_app(
     """`database` is for a caller that has opened it already, and `url` is where the app will listen."""
 
     @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[dict[str, wiring.Installation]]:
-        with nullcontext(database) if database else wiring.open_database(settings) as opened:
+    async def lifespan(_: Starlette) -> AsyncIterator[dict[str, object]]:
+        with (
+            nullcontext(database) if database else wiring.open_database(settings) as opened,
+            watching(settings) as metrics,
+        ):
             async with wiring.as_server(opened, url, takes_runs) as installation:
-                yield {"installation": installation}
+                yield {"installation": installation, "metrics": metrics}
 
-    graphql = Endpoint()
-    return Starlette(
-        routes=[Route("/graphql", graphql), WebSocketRoute("/graphql", graphql), *PUBLIC_ROUTES, *ROUTES],
-        middleware=[
-            Middleware(cast(Any, ProxyHeadersMiddleware), [str(network) for network in settings.trusted_proxies]),
-            Middleware(Guard, settings=settings),
-        ],
-        exception_handlers=EXCEPTION_HANDLERS,
-        lifespan=lifespan,
-    )
+    routes, middleware = all_routes(), []
+    if proxies := [str(network) for network in settings.trusted_proxies]:
+        middleware.append(Middleware(cast(Any, ProxyHeadersMiddleware), proxies))
+    if settings.path_prefix:
+        middleware.append(Middleware(Prefix, settings.path_prefix, routes))
+    middleware.append(Middleware(Guard, settings=settings))
+    app = _App(routes=routes, middleware=middleware, exception_handlers=EXCEPTION_HANDLERS, lifespan=lifespan)
+    app.state.settings = settings
+    return app

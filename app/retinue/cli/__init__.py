@@ -9,6 +9,7 @@ from retinue.cli import (
     agents,
     audit,
     backups,
+    doctor,
     documents,
     imports,
     models,
@@ -31,6 +32,7 @@ app.command()(backups.migrate_data)
 app.command()(server.login_link)
 app.command()(server.reset_key)
 app.command()(audit.rotate_key)
+app.command()(doctor.doctor)
 app.command()(run.run)
 app.command("test")(suites.run_tests)
 app.command()(publish.publish)

@@ -2,11 +2,11 @@
 
 import asyncio
 import gc
-import logging
 import signal
 import socket
 import threading
 import webbrowser
+from contextlib import nullcontext
 from types import FrameType
 from typing import Annotated
 
@@ -64,7 +64,7 @@ def serve(
                 self.should_exit = True
                 await ticking
 
-        # No access log: a sign-in link is a path.
+        # Not uvicorn's access log, which has paths, and a sign-in link is one.
         config = uvicorn.Config(
             create_app(settings, database, url, runs),
             log_config=None,
@@ -79,21 +79,35 @@ def serve(
             raise typer.Exit(1)
 
 
-def worker() -> None:
+def worker(
+    host: Annotated[str, typer.Option(help="The address to listen on, with --port.")] = HOST,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="A port for /healthz, /readyz and /metrics. By default none.")
+    ] = None,
+) -> None:
     """Carry out runs and background work, and serve no pages."""
     gc.disable()
     from retinue import wiring
+    from retinue.cli.probing import answering_probes
     from retinue.cli.stopping import Stop
+    from retinue.monitoring.watching import watching
 
     settings, stop = _begin(), Stop()
 
     async def work() -> None:
-        async with wiring.as_server(database, None) as installation:
+        async with (
+            wiring.as_server(database, None) as installation,
+            answering_probes(listener, installation=installation, metrics=metrics) if listener else nullcontext(),
+        ):
             _collect_again()
             print("The worker is ready.", flush=True)
             await stop.wait_and_drain(installation)
 
-    with wiring.open_database(settings) as database:
+    with (
+        nullcontext() if port is None else _listen(host, port) as listener,
+        wiring.open_database(settings) as database,
+        watching(settings) as metrics,
+    ):
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.signal())
         asyncio.run(work())
@@ -127,8 +141,11 @@ def reset_key(yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = F
 
 
 def _begin() -> Settings:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    return load_settings()
+    from retinue.monitoring.logs import configure_logging
+
+    settings = load_settings()
+    configure_logging(settings)
+    return settings
 
 
 def _collect_again() -> None:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -18,6 +17,7 @@ from sqlalchemy.exc import ArgumentError, DataError
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import Keyring
 from retinue.core.settings import Settings
+from retinue.core.spans import SpanThreads
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -91,7 +91,7 @@ class Database:
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
         self.caches: dict[object, tuple[str | None, Any]] = {}
-        self._threads = ThreadPoolExecutor(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
+        self._threads = SpanThreads(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
 
     @contextmanager
     def _unit(self, writes: bool) -> Iterator[Session]:

@@ -68,20 +68,20 @@ def begin_rotation(session: Session, secret: str) -> Keyring:
     if not session.run(unchanged.values(id=new.key_id, created_at=clock.now())).rowcount:
         raise _rotated()
     if not settings.secret_key:
-        _write(_next_file(settings, new.key_id), secret)
+        _write(waiting_key_file(settings, new.key_id), secret)
     return new
 
 
 def finish_rotation(settings: Settings, key_id: str) -> None:
     """Put the key that the database names in its place, if it still waits. Call with the startup lock held."""
-    if (waiting := _next_file(settings, key_id)).exists():
+    if (waiting := waiting_key_file(settings, key_id)).exists():
         waiting.replace(key_file(settings))
         _sync(settings.data)
 
 
 def abandon_rotation(settings: Settings, key_id: str) -> None:
     """Only for a rotation that is known not to have committed."""
-    _next_file(settings, key_id).unlink(missing_ok=True)
+    waiting_key_file(settings, key_id).unlink(missing_ok=True)
 
 
 def key_file(settings: Settings) -> Path:
@@ -92,7 +92,7 @@ def new_secret() -> str:
     return secrets.token_urlsafe(32)
 
 
-def _next_file(settings: Settings, key_id: str) -> Path:
+def waiting_key_file(settings: Settings, key_id: str) -> Path:
     return settings.data / f"instance.{key_id}.key"
 
 

@@ -1,6 +1,7 @@
 import os
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import platformdirs
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, IPvAnyNetwork, SecretStr, ValidationError
@@ -19,6 +20,18 @@ def _split_hosts(value: object) -> object:
     return value.lower().replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _plain_address(url: HttpUrl) -> HttpUrl:
+    if url.username or url.password or url.query is not None or url.fragment is not None:
+        raise ValueError("Leave credentials, the query and the fragment out of the address.")
+    if not re.fullmatch(r"(/[A-Za-z0-9._~-]+)*/?", url.path or ""):
+        raise ValueError("Use only letters, digits and - . _ ~ in the parts of the path.")
+    return url
+
+
+PlainUrl = Annotated[HttpUrl, AfterValidator(_plain_address)]
+_ANY_CASE = BeforeValidator(lambda value: str(value).lower())
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="RETINUE_", env_ignore_empty=True, frozen=True)
 
@@ -35,7 +48,7 @@ class Settings(BaseSettings):
         description="The instance key: 32 or more random characters. By default the contents of "
         "`instance.key` in the data folder, which the first start writes.",
     )
-    public_url: HttpUrl | None = Field(
+    public_url: PlainUrl | None = Field(
         default=None,
         description="The address that people use, which may have a path. Needed to reach the server "
         "by any host name other than `localhost`.",
@@ -51,8 +64,28 @@ class Settings(BaseSettings):
     )
     trusted_proxies: Annotated[list[IPvAnyNetwork], NoDecode, BeforeValidator(_split_hosts)] = Field(
         default=[],
-        description="The addresses or networks of reverse proxies, separated by commas. `X-Forwarded-For` counts only "
-        "from these. By default none.",
+        description="The addresses or networks of reverse proxies, separated by commas. `X-Forwarded-For`, "
+        "`X-Request-Id` and `traceparent` count only from these. By default none.",
+    )
+    log_format: Annotated[Literal["text", "json"], _ANY_CASE] = Field(
+        default="text",
+        description="`text` or `json`, for [the log on standard error](monitoring.md#logs). By default `text`.",
+    )
+    log_level: Annotated[Literal["info", "warning", "error"], _ANY_CASE] = Field(
+        default="warning",
+        description="`error`, `warning`, or `info`, which adds a line for each request, run, model request and tool "
+        "call. By default `warning`.",
+    )
+    metrics_token: SecretStr | None = Field(
+        default=None,
+        min_length=16,
+        description="Turns on [`/metrics`](monitoring.md#metrics), for whoever sends these 16 or more characters as "
+        "a bearer token.",
+    )
+    otlp_endpoint: PlainUrl | None = Field(
+        default=None,
+        description="Turns on [traces](monitoring.md#traces): a collector's OTLP/HTTP address, such as "
+        "`http://collector:4318`.",
     )
     max_runs: int | None = Field(
         default=None,
@@ -80,5 +113,8 @@ def load_settings() -> Settings:
         return Settings()
     except ValidationError as error:
         raise Refused(
-            *(Problem(Code.INVALID, e["msg"], f"RETINUE_{e['loc'][0]}".upper()) for e in error.errors())
+            *(
+                Problem(Code.INVALID, e["msg"].removeprefix("Value error, "), f"RETINUE_{e['loc'][0]}".upper())
+                for e in error.errors()
+            )
         ) from None

@@ -20,6 +20,7 @@ from retinue.core.idempotency import once
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.core.schemas import ObjectSchema
+from retinue.core.spans import note_accepted
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.resolver.instructions import joined
 from retinue.resolver.memory import memory_grant
@@ -189,6 +190,7 @@ def add_run(
     if parent:
         note_callers(session, run.id, parent)
     pin(session, run.id, texts)
+    session.after_commit.append(lambda: note_accepted(run.id))
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
     keep_terms(session, run.id, options, parent)
     if label:

@@ -15,6 +15,7 @@ from retinue.core.db import Session
 from retinue.core.paths import parse_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.schemas import schema_problems, with_defaults
+from retinue.core.spans import Span
 from retinue.core.validation import storable
 from retinue.runtime import events, journal, rules
 from retinue.runtime.attempt import Attempt
@@ -60,13 +61,22 @@ async def call_by_code(
     """
     if done := attempt.steps.get(f"{key}:result"):
         return ToolResult(**done)
-    result = await call_tool(attempt, await attempt.read(_reach_of_code, attempt, name), key, name, given, True, hidden)
+    reach = await attempt.read(_reach_of_code, attempt, name)
+    with tool_span(reach, name) as span:
+        result = await call_tool(attempt, reach, key, name, given, True, hidden)
+        span.outcome = "error" if result.is_error else "ok"
     result = replace(result, text=storable(await attempt.read(scrub_all, result.text)))
     shown = ToolResult("") if hidden else result
     event = events.ToolResult(call_id=key, name=name, text=shown.text, is_error=shown.is_error, refused=False)
     stored = ToolResult(_UNKNOWN, True) if hidden else result
     await attempt.note(f"{key}:result", event, {"text": stored.text, "is_error": stored.is_error})
     return result
+
+
+def tool_span(reach: Reach, name: str, is_own: bool = False) -> Span:
+    """A name that no tool has is the model's text, and stays out."""
+    source = "runtime" if is_own else tool.source if (tool := reach.catalog.tools.get(name)) else None
+    return Span("tool", tool=name if source else None, source=source or "unknown")
 
 
 def _reach_of_code(session: Session, attempt: Attempt, name: str) -> Reach:

@@ -32,6 +32,7 @@ from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoin
 from retinue.catalog.secrets.store import scrub
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.spans import Span
 from retinue.core.validation import storable
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
@@ -105,7 +106,11 @@ async def _ask(
             endpoint = await host.database.read(_current_endpoint, model)
             client = await host.clients.model(endpoint, model.info)
             try:
-                return await _stream(client, settings, meter, attempt)
+                with Span("model", provider=model.provider, model=model.info.id) as span:
+                    response, message = await _stream(client, settings, meter, attempt)
+                    span.facts.update(input_tokens=message.input_tokens, output_tokens=message.output_tokens)
+                    span.facts["cost"] = None if message.cost is None else float(message.cost)
+                return response, message
             except (Refused, journal.Superseded, SQLAlchemyError):
                 raise
             except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.

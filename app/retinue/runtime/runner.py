@@ -11,11 +11,12 @@ from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
 from retinue.core.db import Database
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.spans import Span
 from retinue.runtime import journal
 from retinue.runtime.adapters.holding import Harnesses, Work
 from retinue.runtime.attempt import Attempt, load_attempt
 from retinue.runtime.extraction import Extractor
-from retinue.runtime.feed import Feed
+from retinue.runtime.feed import Feed, Progress
 from retinue.runtime.steering import Answer, OpenFlow
 from retinue.runtime.tables import Run, RunStatus
 
@@ -56,30 +57,39 @@ class Runner:
 
     async def _carry(self, run: Run, answer: Work) -> None:
         attempt = await self.database.read(load_attempt, self, run)
-        work = asyncio.create_task(self._conclude(attempt, answer))
-        stopped = asyncio.create_task(self.feed.until(run.id, lambda now: now.finished or now.attempt != run.attempt))
-        try:
-            await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            work.cancel()
-            stopped.cancel()
-            outcome, _ = await asyncio.gather(work, stopped, return_exceptions=True)
-        if isinstance(outcome, Exception):
-            raise outcome
+        with _span_of(attempt) as span:
+            work = asyncio.create_task(self._conclude(attempt, answer, span))
+            stopped = asyncio.create_task(
+                self.feed.until(run.id, lambda now: now.finished or now.attempt != run.attempt)
+            )
+            try:
+                await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                work.cancel()
+                stopped.cancel()
+                outcome, progress = await asyncio.gather(work, stopped, return_exceptions=True)
+            if isinstance(outcome, Exception):
+                span.outcome = "interrupted"
+                raise outcome
+            if isinstance(progress, Progress) and not span.outcome:
+                span.outcome = "paused" if progress.paused else "cancelled" if progress.finished else "interrupted"
 
-    async def _conclude(self, attempt: Attempt, work: Work) -> None:
+    async def _conclude(self, attempt: Attempt, work: Work, span: Span) -> None:
         try:
             answer = await _within_limits(attempt, work)
         except journal.Superseded:
             raise
         except Refused as refused:
-            await attempt.write(journal.finish, RunStatus.FAILED, refused.problems[0])
+            problem = refused.problems[0]
         except Exception:
             log.exception("Run %s failed unexpectedly", attempt.run.id)
             problem = Problem(Code.UNAVAILABLE, "The run failed unexpectedly. The server's log has the cause.")
-            await attempt.write(journal.finish, RunStatus.FAILED, problem)
         else:
+            span.outcome = RunStatus.SUCCEEDED
             await attempt.write(journal.finish, RunStatus.SUCCEEDED, output=answer.output, result=answer.result)
+            return
+        span.outcome, span.facts["problem"] = RunStatus.FAILED, problem.code
+        await attempt.write(journal.finish, RunStatus.FAILED, problem)
 
     async def _converse(self, attempt: Attempt) -> Answer:
         if not self._loop_imported:
@@ -89,6 +99,12 @@ class Runner:
         from retinue.runtime.loop import converse
 
         return await converse(attempt, self._open_flow)
+
+
+def _span_of(attempt: Attempt) -> Span:
+    run = attempt.run
+    facts = {"agent_id": attempt.snapshot.agent_id, "conversation_id": run.conversation_id, "entry": run.entry}
+    return Span("run", run_id=run.id, attempt=run.attempt, **facts)
 
 
 async def _within_limits(attempt: Attempt, work: Work) -> Answer:

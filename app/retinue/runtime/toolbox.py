@@ -15,7 +15,7 @@ from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable, unstorable
 from retinue.runtime import events, extensions
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.calls import call_tool
+from retinue.runtime.calls import call_tool, tool_span
 from retinue.runtime.memory_tools import memory_tools
 from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
 from retinue.runtime.permission_tools import permission_tools
@@ -59,7 +59,9 @@ class Toolbox:
     async def call(self, key: str, name: str, arguments_json: str) -> ToolResult:
         """Whatever goes wrong is a result for the model to read. Nothing is done twice."""
         if f"{key}:result" not in self._attempt.steps:
-            await self._carry_out(key, storable(name), arguments_json)
+            with tool_span(self._reach, name, name in self._own) as span:
+                await self._carry_out(key, storable(name), arguments_json)
+                span.outcome = "error" if self._attempt.steps[f"{key}:result"]["is_error"] else "ok"
         done, own = self._attempt.steps[f"{key}:result"], self._own.get(name)
         if own and own.absorb and not done["is_error"]:
             return ToolResult(await own.absorb(Outcome(done["text"], done["kept"])))

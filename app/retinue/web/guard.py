@@ -17,7 +17,7 @@ from retinue.serving.routes import PUBLIC_PREFIXES
 MAX_BODY = 64 * 1024 * 1024
 MAX_ANONYMOUS_BODY = 64 * 1024
 MAX_PUBLIC_BODY = 4 * 1024 * 1024
-OPEN_PATHS = ("/healthz", "/login")
+OPEN_PATHS = ("/login",)
 OPEN_PREFIXES = ("/static/", "/login/")
 
 CONTENT_POLICY = "default-src 'self'; base-uri 'none'; object-src 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -46,7 +46,7 @@ class Guard:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
-        path = self._mount(scope)
+        path = scope["path"].removeprefix(self._prefix)
         connection = HTTPConnection(scope)
         refused = await self._admit(connection, path)
         if scope["type"] == "websocket":
@@ -55,6 +55,8 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                if message["status"] == 307:
+                    message["headers"] = _on_same_host(message["headers"], connection)
                 present = {name for name, _ in message["headers"]}
                 message["headers"] = [*message["headers"], *(h for h in _HEADERS if h[0] not in present)]
             await send(message)
@@ -64,18 +66,12 @@ class Guard:
             limit = MAX_PUBLIC_BODY
         await (refused or self._app)(scope, _limited(connection, receive, limit), send_with_headers)
 
-    def _mount(self, scope: Scope) -> str:
-        """The path without the public prefix, whether or not a proxy has stripped that."""
-        path: str = scope["path"]
-        if self._prefix:
-            if path == self._prefix or path.startswith(f"{self._prefix}/"):
-                path = path.removeprefix(self._prefix) or "/"
-            scope["root_path"], scope["path"] = self._prefix, self._prefix + path
-        return path
-
     async def _admit(self, connection: HTTPConnection, path: str) -> Response | None:
         state, headers = connection.state, connection.headers
         state.actor = state.credential = None
+        # Supervisors use names of their own, such as a container's. One says nothing, and the other has its token.
+        if path in ("/readyz", "/metrics"):
+            return None
         if not self._is_own_host(headers.get("host", "")):
             return PlainTextResponse("This host name is not allowed. Set RETINUE_PUBLIC_URL to use it.", 400)
         if path == "/healthz" or path.startswith(("/static/", *PUBLIC_PREFIXES)):
@@ -126,6 +122,15 @@ class Guard:
             return JSONResponse({"errors": [error]}, 401, {"WWW-Authenticate": "Bearer"})
         problem = Problem(Code.FORBIDDEN, "You are signed out. Reload the page to sign in: what you typed is kept.")
         return JSONResponse({"problems": [problem.to_json()]}, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def _on_same_host(headers: list[tuple[bytes, bytes]], connection: HTTPConnection) -> list[tuple[bytes, bytes]]:
+    """Starlette corrects a trailing slash with a whole address, which behind a proxy is not the browser's."""
+    own = f"{connection.url.scheme}://{connection.url.netloc}/".encode()
+    return [
+        (name, b"/" + value.removeprefix(own).lstrip(b"/") if name == b"location" and value.startswith(own) else value)
+        for name, value in headers
+    ]
 
 
 def _limited(connection: HTTPConnection, receive: Receive, limit: int) -> Receive:

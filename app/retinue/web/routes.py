@@ -1,6 +1,5 @@
 from typing import Any
 
-from sqlalchemy import select
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Mount
@@ -52,15 +51,10 @@ from retinue.web import (
 )
 from retinue.web.errors import show_error
 from retinue.web.guard import CONTENT_POLICY
+from retinue.web.probes import PROBE_ROUTES
 from retinue.web.visit import Pages, Visit
 
 pages = Pages()
-
-
-@pages.get("/healthz")
-async def health(visit: Visit) -> Response:
-    await visit.database.read(lambda session: session.run(select(1)).scalar())
-    return JSONResponse({"status": "ok"})
 
 
 @pages.get("/schemas/agent.json")
@@ -132,6 +126,7 @@ _MODULES = (
 
 ROUTES: list[BaseRoute] = [
     Mount("/static", _Static(directory=resources.STATIC)),
+    *PROBE_ROUTES,
     *pages.routes,
     *(route for module in _MODULES for route in module.pages.routes),
 ]

@@ -1,0 +1,27 @@
+"""How much work waits, and how many processes there are to do it. Reading this changes nothing."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func
+from sqlmodel import col, select
+
+from retinue.core import clock
+from retinue.core.db import Session
+from retinue.runtime.presence import SILENCE
+from retinue.runtime.tables import Process, Run, RunStatus
+
+
+@dataclass(frozen=True)
+class Backlog:
+    runs: dict[str, int]  # The unfinished ones, by status.
+    longest_wait: float  # In seconds, of those that have not begun.
+    processes: int
+
+
+def read_backlog(session: Session) -> Backlog:
+    now, unfinished = clock.now(), col(Run.finished_at).is_(None)
+    runs: dict[str, int] = dict.fromkeys((RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED), 0)
+    runs.update(session.exec(select(Run.status, func.count()).where(unfinished).group_by(Run.status)).all())
+    oldest = session.exec(select(func.min(Run.created_at)).where(unfinished, col(Run.started_at).is_(None))).one()
+    processes = session.exec(select(func.count()).where(col(Process.heartbeat_at) > now - SILENCE)).one()
+    return Backlog(runs, max(0, (now - oldest).total_seconds()) if oldest else 0, processes)

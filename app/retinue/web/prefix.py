@@ -1,0 +1,37 @@
+"""Serving under the path of the public address, whether or not a proxy has stripped that."""
+
+from collections.abc import Iterable
+
+from starlette.datastructures import Headers
+from starlette.responses import RedirectResponse
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+
+def is_ambiguous(prefix: str, routes: Iterable[BaseRoute]) -> bool:
+    """Under /agents, the path /agents/general is one page if a proxy has stripped it, and another if not."""
+    paths = (getattr(route, "path", "") for route in routes)
+    return any(f"{path}/".startswith(f"/{prefix.split('/')[1]}/") for path in paths)
+
+
+class Prefix:
+    """Afterwards `root_path` is the prefix, and `path` begins with it."""
+
+    def __init__(self, app: ASGIApp, prefix: str, routes: Iterable[BaseRoute]) -> None:
+        self._app, self._prefix, self._is_ambiguous = app, prefix, is_ambiguous(prefix, routes)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app, prefix = self._app, self._prefix
+        if scope["type"] != "lifespan":
+            scope["root_path"] = prefix
+            if self._is_stripped(scope):
+                scope["path"] = prefix + scope["path"]
+            elif scope["path"] == prefix and scope["type"] == "http":
+                # The cookie's path ends in a slash, so the browser has not sent it.
+                app = RedirectResponse(f"{prefix}/?{scope['query_string'].decode('latin-1')}".removesuffix("?"))
+        await app(scope, receive, send)
+
+    def _is_stripped(self, scope: Scope) -> bool:
+        if not f"{scope['path']}/".startswith(f"{self._prefix}/"):
+            return True
+        return self._is_ambiguous and Headers(scope=scope).get("x-forwarded-prefix", "").rstrip("/") == self._prefix
