@@ -20,6 +20,7 @@ from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
 from retinue.core.instance_key import load_keyring, replace_keyring
+from retinue.core.outages import outage_of
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.startup import held_open, startup_lock
@@ -100,6 +101,8 @@ def _migrated(settings: Settings) -> Iterator[Database]:
         database.close()
         if isinstance(error, DatabaseError | OSError):
             cause = error.orig if isinstance(error, DatabaseError) else error
+            if database.is_sqlite and (outage := outage_of(error)):
+                cause = outage
             raise refusal(Code.UNAVAILABLE, f"Could not open {database.url}: {cause}") from error
         raise
 

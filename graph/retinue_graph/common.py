@@ -9,7 +9,7 @@ import strawberry
 from strawberry import Parent
 
 from retinue.core.paging import Page
-from retinue.core.problems import Code, Problem, Refused
+from retinue.core.problems import Code, Outage, Problem, Refused
 
 T = TypeVar("T")
 
@@ -63,6 +63,8 @@ def answering(resolver: Callable[..., Awaitable[Payload]]) -> Any:
             return await resolver(*args, **kwargs)
         except Refused as error:
             return get_type_hints(resolver)["return"].refused(error)
+        except Outage as outage:
+            return get_type_hints(resolver)["return"](problems=outage.problems)
 
     return strawberry.field(resolve, description=" ".join(str(resolver.__doc__).split()))
 

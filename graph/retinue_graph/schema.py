@@ -8,7 +8,7 @@ from graphql import GraphQLError
 from strawberry.extensions import MaskErrors, SchemaExtension
 from strawberry.schema.config import StrawberryConfig
 
-from retinue.core.problems import Code, Refused
+from retinue.core.problems import Code, Outage, Refused
 from retinue.spec.units import DurationText
 from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.activity import ActivityQuery
@@ -116,7 +116,7 @@ class Mutation(
 
 def _is_unexpected(error: GraphQLError) -> bool:
     """An error with no path is about the request, and one with a path was raised by our code."""
-    return error.path is not None and not isinstance(error.original_error, Refused)
+    return error.path is not None and not isinstance(error.original_error, Refused | Outage)
 
 
 class _Errors(MaskErrors):
@@ -127,7 +127,7 @@ class _Errors(MaskErrors):
 
     def anonymise_error(self, error: GraphQLError) -> GraphQLError:
         cause = error.original_error
-        if isinstance(cause, Refused):
+        if isinstance(cause, Refused | Outage):
             problem = cause.problems[0]
             return GraphQLError(problem.message, error.nodes, path=error.path, extensions={"code": problem.code})
         if isinstance(cause, RecursionError) and error.path is None:

@@ -29,6 +29,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
+class Cluster(str):
+    """Its URL, with `start` and `stop(mode)`."""
+
+
 @contextmanager
 def cluster():
     # PostgreSQL refuses to run as root.
@@ -44,11 +48,15 @@ def cluster():
         port = free_port()
         run("initdb", "--username=retinue", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
         options = f"-p {port} -k {folder} -h 127.0.0.1 -c fsync=off -c full_page_writes=off -c max_connections=300"
-        run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "-o", options)
+        made = Cluster(f"postgresql://retinue@127.0.0.1:{port}")
+        made.start = lambda: run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "-o", options)
+        made.stop = lambda mode: run("pg_ctl", "stop", f"--mode={mode}")
+        made.start()
         try:
-            yield f"postgresql://retinue@127.0.0.1:{port}"
+            yield made
         finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+            if Path(folder, "data", "postmaster.pid").exists():
+                made.stop("immediate")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from retinue.cli import (
     work,
 )
 from retinue.cli.output import print_problems
-from retinue.core.problems import Refused
+from retinue.core.problems import Outage, Refused
 
 app = typer.Typer(help="A self-hosted home for AI agents.", add_completion=False, pretty_exceptions_enable=False)
 app.command()(server.serve)
@@ -55,6 +55,6 @@ def main() -> None:
         arguments.insert(0, "serve")
     try:
         app(arguments, prog_name="retinue")
-    except Refused as refused:
+    except (Refused, Outage) as refused:
         print_problems(refused.problems)
         sys.exit(1)

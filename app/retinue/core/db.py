@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
@@ -13,8 +13,9 @@ import sqlmodel
 from pydantic_core import from_json
 from sqlalchemy import URL, Connection, CursorResult, Executable, create_engine, event, func, make_url
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, DataError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
+from retinue.core.outages import outage_of, patiently
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import Keyring
 from retinue.core.settings import Settings
@@ -23,6 +24,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 POSTGRES_THREADS = 8
+CONNECT_SECONDS = 10
 
 
 class Session(sqlmodel.Session):
@@ -32,6 +34,7 @@ class Session(sqlmodel.Session):
         # The transaction is the connection's, so that the ORM begins none of its own until it is used.
         super().__init__(connection, expire_on_commit=False, join_transaction_mode="control_fully")
         self.database, self._connection = database, connection
+        self.is_committing = False
         self.bumped: set[str] = set()
         self.before_commit: set[Callable[[Session], None]] = set()
         self.after_commit: list[Callable[[], object]] = []
@@ -45,6 +48,9 @@ class Session(sqlmodel.Session):
     def commit(self) -> None:
         while self.before_commit:
             self.before_commit.pop()(self)
+        if self.in_transaction():
+            self.flush()
+        self.is_committing = True
         if self.in_transaction():
             super().commit()
         self._connection.commit()
@@ -84,6 +90,9 @@ class Database:
             pool_size=POSTGRES_THREADS,
             max_overflow=-1,
             pool_pre_ping=not self.is_sqlite,
+            connect_args={}
+            if self.is_sqlite or "connect_timeout" in self.url.query
+            else {"connect_timeout": CONNECT_SECONDS},
             hide_parameters=True,
             json_deserializer=from_json,
             json_serializer=partial(json.dumps, ensure_ascii=False, separators=(",", ":")),
@@ -96,6 +105,7 @@ class Database:
     @contextmanager
     def _unit(self, writes: bool) -> Iterator[Session]:
         """Rolled back unless it is committed."""
+        session = None
         try:
             with self.engine.connect() as connection:
                 if self.is_sqlite:
@@ -110,6 +120,10 @@ class Database:
         except (DataError, UnicodeEncodeError, OverflowError) as error:
             # Saved input is validated earlier. This covers look-ups, such as an id with a NUL in it.
             raise refusal(Code.INVALID, "A value has a character or a size that can't be stored.") from error
+        except (DBAPIError, sqlite3.Error, OSError) as error:
+            if (outage := outage_of(error, bool(session and session.is_committing))) and outage is not error:
+                raise outage from None
+            raise
 
     def reading(self) -> AbstractContextManager[Session]:
         return self._unit(writes=False)
@@ -128,7 +142,7 @@ class Database:
                 return work(session, *args, **kwargs)
 
         # A SQLite read never waits for a lock, and handing it to a thread halves the throughput.
-        return unit() if self.is_sqlite else await asyncio.wrap_future(self._threads.submit(unit))
+        return unit() if self.is_sqlite else await self._on_thread(unit)
 
     async def survey(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """A read that may take long, on a thread of its own."""
@@ -137,14 +151,14 @@ class Database:
             with self.reading() as session:
                 return work(session, *args, **kwargs)
 
-        return await asyncio.to_thread(unit)
+        return await patiently(lambda: asyncio.to_thread(unit))
 
     async def write(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def unit() -> T:
             with self.writing() as session:
                 return work(session, *args, **kwargs)
 
-        return await asyncio.wrap_future(self._threads.submit(unit))
+        return await self._on_thread(unit)
 
     async def rehearse(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Do the work as `write` does, and roll it back."""
@@ -153,7 +167,10 @@ class Database:
             with self._unit(writes=True) as session:
                 return work(session, *args, **kwargs)
 
-        return await asyncio.wrap_future(self._threads.submit(unit))
+        return await self._on_thread(unit)
+
+    def _on_thread(self, unit: Callable[[], T]) -> Awaitable[T]:
+        return patiently(lambda: asyncio.wrap_future(self._threads.submit(unit)))
 
     def close(self) -> None:
         self._threads.shutdown()

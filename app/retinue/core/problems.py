@@ -71,5 +71,15 @@ class TryLater(Refused):
         self.seconds = seconds
 
 
+class Outage(Exception):
+    """The database is full or away. It is no `Refused`, so that nothing takes it for a lasting answer."""
+
+    problems: list[Problem]
+    may_have_committed: bool
+
+    def __str__(self) -> str:
+        return str(self.problems[0])
+
+
 def refusal(code: Code, message: str, path: str | None = None) -> Refused:
     return Refused(Problem(code, message, path))

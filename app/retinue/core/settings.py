@@ -67,6 +67,13 @@ class Settings(BaseSettings):
     backup_before_upgrade: bool = Field(
         default=True, description="Whether a backup is written before the database is migrated. By default `true`."
     )
+    model_silence_seconds: float = Field(
+        default=600,
+        gt=0,
+        le=86_400,
+        description="How long a provider's model may say nothing before its request is tried again. A whole answer "
+        "may take 12 times as long. By default 600.",
+    )
     url: HttpUrl | None = Field(default=None, description="The server that commands talk to, like `--url`.")
     token: SecretStr | None = Field(default=None, description="The API token for that server.")
 

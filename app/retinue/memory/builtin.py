@@ -13,6 +13,7 @@ from retinue.core import clock
 from retinue.core.canonical import text_hash
 from retinue.core.db import Session
 from retinue.core.ids import new_id
+from retinue.core.outages import outage_of
 from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.revisions import revise
 from retinue.memory import index
@@ -48,6 +49,8 @@ def _guarded(session: Session) -> Iterator[None]:
     except DataError:
         raise
     except DatabaseError as error:
+        if outage_of(error):  # SQLite may have rolled the whole transaction back.
+            raise
         raise MemoryFailure(str(error.orig).partition("\n")[0]) from error
 
 

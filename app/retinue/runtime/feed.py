@@ -11,7 +11,7 @@ from sqlmodel import col
 
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
-from retinue.core.problems import Code, Problem, Refused
+from retinue.core.problems import Code, Outage, Problem, Refused
 from retinue.runtime.records import events_after, get_run, require_still_seen
 from retinue.runtime.tables import Event, Run, RunStatus
 
@@ -113,6 +113,8 @@ class Feed:
             watchers = dict(self._watchers)
             try:
                 found = await self.database.read(_progress, {run_id for run_id, _ in watchers.values()})
+            except Outage:
+                found = {}
             except Exception:
                 log.exception("Could not look for new events")
                 found = {}

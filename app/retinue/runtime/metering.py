@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.usage import RequestUsage
 
 from retinue.agents.spending import NOTHING, Amount
 from retinue.catalog.providers.profiles import list_cost
@@ -16,6 +17,7 @@ from retinue.runtime.events import Message
 CHARACTERS_PER_TOKEN = 4
 RESERVED_OUTPUT = 32_000
 _FRAMING = 1_000  # Tokens that a provider adds to a request, such as its own words about tools.
+_MOST_TOKENS = 100_000_000  # A greater count is garbage, and would use up a month's ceiling.
 _MICRO = Decimal("0.000001")
 
 
@@ -37,6 +39,9 @@ class Meter:
 
     def read(self, response: ModelResponse, broken_off: bool = False) -> Message:
         usage = response.usage
+        counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+        if not all(0 <= count <= _MOST_TOKENS for count in counts):
+            usage = RequestUsage()
         sent, received = usage.input_tokens, usage.output_tokens
         estimated = not (sent or received)
         if estimated or broken_off:

@@ -19,7 +19,7 @@ from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
 from retinue.core.instance_key import keep_key
-from retinue.core.problems import Code, Problem
+from retinue.core.problems import Code, Outage, Problem
 from retinue.runtime import journal
 from retinue.runtime.tables import Process, Run, RunStatus
 
@@ -35,7 +35,8 @@ async def repeating(seconds: float, action: Callable[[], Awaitable[object]]) -> 
         while True:
             await asyncio.sleep(seconds)
             try:
-                await action()
+                with suppress(Outage):  # It is logged where it is met.
+                    await action()
             except Exception:
                 log.exception("Background work failed, and will be tried again")
 
@@ -62,7 +63,8 @@ async def present(database: Database, url: str | None = None) -> AsyncIterator[s
             async with repeating(HEARTBEAT_SECONDS, lambda: database.write(beat)):
                 yield process_id
         finally:
-            await database.write(bury, process_id)
+            with suppress(Outage):  # Others find that it is gone.
+                await database.write(bury, process_id)
 
 
 def living_processes(session: Session) -> list[Process]:

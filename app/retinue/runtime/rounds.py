@@ -1,6 +1,7 @@
 """One answer of the model: streamed to the journal, retried, metered, and replayed after a crash."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -18,10 +19,13 @@ from pydantic_ai.messages import (
     InstructionPart,
     ModelMessage,
     ModelResponse,
+    ModelResponsePart,
     PartDeltaEvent,
     PartStartEvent,
     TextPart,
     TextPartDelta,
+    ThinkingPart,
+    ToolCallPart,
 )
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
@@ -29,6 +33,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
+from retinue.catalog.providers.model import ProviderKind
 from retinue.catalog.secrets.store import scrub
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -40,6 +45,7 @@ from retinue.runtime.attempt import Attempt, Host
 from retinue.runtime.events import Message, TextDelta
 from retinue.runtime.ledger import spending
 from retinue.runtime.metering import Meter
+from retinue.runtime.stream_limits import stream_limits
 from retinue.runtime.transcript import said
 
 RETRY_WAITS = (0.5, 2.0)
@@ -99,13 +105,15 @@ async def _ask(
     """Every request passes here, and so through the ledger. With an attempt, answer and retries show in its run."""
     model, waits = other or snapshot.model, iter(RETRY_WAITS)
     settings = effort_settings(model.kind, None if other else snapshot.agent_config.thinking_effort)
+    # The starter model's answers are bounded, and wait for their turn in silence.
+    silence = None if model.kind is ProviderKind.LOCAL else host.database.settings.model_silence_seconds
     while True:
         meter = Meter(model, messages, parameters)
         async with spending(host.database, snapshot, meter):
             endpoint = await host.database.read(_current_endpoint, model)
             client = await host.clients.model(endpoint, model.info)
             try:
-                return await _stream(client, settings, meter, attempt)
+                return await _stream(client, settings, meter, attempt, silence)
             except (Refused, journal.Superseded, SQLAlchemyError):
                 raise
             except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
@@ -122,16 +130,17 @@ async def _ask(
 
 
 async def _stream(
-    client: Model, settings: ModelSettings | None, meter: Meter, attempt: Attempt | None
+    client: Model, settings: ModelSettings | None, meter: Meter, attempt: Attempt | None, silence: float | None
 ) -> tuple[ModelResponse, Message]:
     request = model_request_stream(
         client, meter.sent, model_settings=settings, model_request_parameters=meter.parameters, instrument=False
     )
     stream = None
     try:
-        async with _deltas(attempt) as pending, request as stream:
+        async with _deltas(attempt) as pending, stream_limits(silence) as heard, request as stream:
             pieces = 0
             async for event in stream:
+                heard(event)
                 if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
                     pending.append(event.part.content)
                 elif attempt and isinstance(event, PartDeltaEvent):
@@ -149,9 +158,19 @@ async def _stream(
             meter.read(stream.get() if stream else ModelResponse([]), broken_off=True)
         raise
     for part in response.parts:
-        if isinstance(part, TextPart):
-            part.content = storable(part.content)
+        _make_storable(part)
     return response, meter.read(response)
+
+
+def _make_storable(part: ModelResponsePart) -> None:
+    if isinstance(part, TextPart | ThinkingPart):
+        part.content = storable(part.content)
+    elif isinstance(part, ToolCallPart):
+        part.tool_name, part.tool_call_id = storable(part.tool_name), storable(part.tool_call_id)
+        # Escaped rather than replaced, so that the call is refused, and not made with other arguments.
+        text = part.args if isinstance(part.args, str) else json.dumps(part.args, ensure_ascii=False)
+        if storable(text) != text:
+            part.args = "".join(char if storable(char) == char else f"\\u{ord(char):04x}" for char in text)
 
 
 @asynccontextmanager

@@ -10,7 +10,8 @@ from typing import Self
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
 from retinue.core.db import Database
-from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.outages import RETRY_SECONDS, waiting_out_outages
+from retinue.core.problems import Code, Outage, Problem, Refused, refusal
 from retinue.runtime import journal
 from retinue.runtime.adapters.holding import Harnesses, Work
 from retinue.runtime.attempt import Attempt, load_attempt
@@ -48,6 +49,12 @@ class Runner:
 
     async def execute(self, run_id: str, stretch: int) -> None:
         """Returns when the run has ended or paused, or is another process's."""
+        while True:
+            with suppress(Outage):  # Nobody knows whether the last write landed. The journal does, so it is replayed.
+                return await self._execute(run_id, stretch)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _execute(self, run_id: str, stretch: int) -> None:
         with suppress(journal.Superseded):
             run = await self._harnesses.take_up(run_id, stretch)
             await (self._carry(run, self._converse) if run.snapshot["model"] else self._harnesses.run(run))
@@ -56,10 +63,12 @@ class Runner:
 
     async def _carry(self, run: Run, answer: Work) -> None:
         attempt = await self.database.read(load_attempt, self, run)
-        work = asyncio.create_task(self._conclude(attempt, answer))
         stopped = asyncio.create_task(self.feed.until(run.id, lambda now: now.finished or now.attempt != run.attempt))
         try:
-            await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+            # The run stands still with what it has, such as a tool's result, until that can be written.
+            with waiting_out_outages():
+                work = asyncio.create_task(self._conclude(attempt, answer))
+                await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
         finally:
             work.cancel()
             stopped.cancel()
@@ -70,7 +79,7 @@ class Runner:
     async def _conclude(self, attempt: Attempt, work: Work) -> None:
         try:
             answer = await _within_limits(attempt, work)
-        except journal.Superseded:
+        except (journal.Superseded, Outage):
             raise
         except Refused as refused:
             await attempt.write(journal.finish, RunStatus.FAILED, refused.problems[0])

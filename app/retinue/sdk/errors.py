@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from retinue.core.problems import Code, Problem, Refused
+from retinue.core.problems import Code, Outage, Problem, Refused
 
 
 class RetinueError(Refused):
@@ -30,5 +30,5 @@ def public_errors() -> Iterator[None]:
         yield
     except RetinueError:
         raise
-    except Refused as refused:
+    except (Refused, Outage) as refused:
         raise RetinueError(*refused.problems) from None

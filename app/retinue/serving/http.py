@@ -1,11 +1,14 @@
 """What the public entries' routes have in common."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection
 
 from retinue.core.addresses import is_address
-from retinue.core.problems import STATUS, Refused, TryLater
+from retinue.core.problems import STATUS, Code, Outage, Refused, TryLater, refusal
 from retinue.serving.admission import UNAVAILABLE, Host
 from retinue.serving.callers import Unauthenticated
 
@@ -28,6 +31,15 @@ def host_of(request: HTTPConnection) -> Host:
 def address_of(request: HTTPConnection) -> str | None:
     """Behind one of RETINUE_TRUSTED_PROXIES, the forwarded one. All that is not an address counts as one."""
     return request.client and (request.client.host if is_address(request.client.host) else "0.0.0.0")
+
+
+@contextmanager
+def masking_outages() -> Iterator[None]:
+    """A caller from outside learns that the agent is unavailable, and not why."""
+    try:
+        yield
+    except Outage:
+        raise refusal(Code.UNAVAILABLE, UNAVAILABLE) from None
 
 
 def status_of(refused: Refused) -> tuple[int, dict[str, str]]:

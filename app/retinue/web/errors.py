@@ -2,13 +2,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from retinue.core.problems import STATUS, Code, Problem, Refused
+from retinue.core.problems import STATUS, Code, Outage, Problem, Refused
 from retinue.web.visit import Visit
 
 
 async def show_error(request: Request, error: Exception) -> Response:
     """A page's own requests get JSON, which it shows at its fields, so that what was typed stays."""
-    if isinstance(error, Refused):
+    if isinstance(error, Refused | Outage):
         problems, status = error.problems, STATUS[error.problems[0].code]
     else:
         assert isinstance(error, HTTPException)

@@ -10,7 +10,7 @@ from retinue.auth.credentials import authenticate, bearer
 from retinue.auth.tables import CredentialKind
 from retinue.core.addresses import is_address
 from retinue.core.db import Database
-from retinue.core.problems import Code, Problem, refusal
+from retinue.core.problems import STATUS, Code, Outage, Problem, refusal
 from retinue.core.settings import Settings
 from retinue.serving.routes import PUBLIC_PREFIXES
 
@@ -48,7 +48,10 @@ class Guard:
             return
         path = self._mount(scope)
         connection = HTTPConnection(scope)
-        refused = await self._admit(connection, path)
+        try:
+            refused = await self._admit(connection, path)
+        except Outage as outage:
+            refused = _tell_of(outage, connection, path)
         if scope["type"] == "websocket":
             await (send({"type": "websocket.close", "code": 1008}) if refused else self._app(scope, receive, send))
             return
@@ -126,6 +129,16 @@ class Guard:
             return JSONResponse({"errors": [error]}, 401, {"WWW-Authenticate": "Bearer"})
         problem = Problem(Code.FORBIDDEN, "You are signed out. Reload the page to sign in: what you typed is kept.")
         return JSONResponse({"problems": [problem.to_json()]}, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def _tell_of(outage: Outage, connection: HTTPConnection, path: str) -> Response:
+    """Without the database, nobody is known to be signed in, so there is no page to show it on."""
+    (problem,), status = outage.problems, STATUS[Code.UNAVAILABLE]
+    if path == "/graphql":
+        return JSONResponse({"errors": [{"message": problem.message, "extensions": {"code": problem.code}}]}, status)
+    if "hx-request" in connection.headers:
+        return JSONResponse({"problems": [problem.to_json()]}, status)
+    return PlainTextResponse(problem.message, status)
 
 
 def _limited(connection: HTTPConnection, receive: Receive, limit: int) -> Receive:

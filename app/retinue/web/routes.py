@@ -7,7 +7,7 @@ from starlette.routing import BaseRoute, Mount
 from starlette.staticfiles import StaticFiles
 
 from retinue.core import resources
-from retinue.core.problems import Refused
+from retinue.core.problems import Outage, Refused
 from retinue.documents.schema import document_schema
 from retinue.spec.config import NamedConfig
 from retinue.web import (
@@ -135,4 +135,4 @@ ROUTES: list[BaseRoute] = [
     *pages.routes,
     *(route for module in _MODULES for route in module.pages.routes),
 ]
-EXCEPTION_HANDLERS: dict[Any, Any] = {Refused: show_error, HTTPException: show_error}
+EXCEPTION_HANDLERS: dict[Any, Any] = {Refused: show_error, Outage: show_error, HTTPException: show_error}

@@ -19,7 +19,7 @@ from retinue.catalog.programs.threads import in_thread
 from retinue.catalog.secrets.store import scrub_all
 from retinue.core.canonical import Document
 from retinue.core.db import Database
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.problems import Code, Outage, Refused, refusal
 from retinue.core.schemas import schema_problems, with_defaults
 from retinue.core.validation import storable
 
@@ -36,6 +36,8 @@ async def call_program(context: CallContext, name: str, arguments: Document) -> 
         return await _call(context, name, arguments)
     except Refused as refused:
         return ToolResult(str(refused), is_error=True)
+    except Outage:
+        raise
     except (Exception, SystemExit) as error:
         return ToolResult(f"{name} failed with {type(error).__name__}: {error}".removesuffix(": "), is_error=True)
 

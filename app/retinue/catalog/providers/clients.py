@@ -4,6 +4,7 @@ The SDKs take seconds to import, so each is imported when its kind is first used
 """
 
 import asyncio
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, cast
 
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
     from pydantic_ai.providers.google import GoogleProvider
     from pydantic_ai.settings import ModelSettings
 
-# A reasoning model may be silent for minutes.
-TIMEOUT = httpx2.Timeout(600, connect=10)
+# Whoever makes a request says how long its answer may take.
+TIMEOUT = httpx2.Timeout(600, connect=10, read=None)
+MAX_RESPONSE_BYTES = 64 * 2**20
 _CACHED_MODELS = 256
 
 
@@ -42,8 +44,30 @@ def endpoint_of(session: Session, provider: Provider) -> Endpoint:
     return Endpoint(provider.id, provider.kind, provider.base_url, key)
 
 
+class _Bounded(httpx2.AsyncByteStream):
+    """The SDKs keep a line, or the body of an error, in memory until it ends."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+                raise refusal(Code.LIMIT_EXCEEDED, "The limit for a provider's response is 64 MiB.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _bound(response: httpx2.Response) -> None:
+    response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
+
+
 def http_client() -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(timeout=TIMEOUT, limits=httpx2.Limits(max_connections=None))
+    limits = httpx2.Limits(max_connections=None)
+    return httpx2.AsyncClient(timeout=TIMEOUT, limits=limits, event_hooks={"response": [_bound]})
 
 
 def openai_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> "AsyncOpenAI":

@@ -20,7 +20,7 @@ from retinue.serving.a2a.messages import receive
 from retinue.serving.a2a.tasks import Task, get_task, list_tasks
 from retinue.serving.admission import Host, cancel
 from retinue.serving.callers import Caller
-from retinue.serving.http import status_of
+from retinue.serving.http import masking_outages, status_of
 from retinue.serving.turns import settle
 
 _ERRORS = {Code.NOT_FOUND: errors.TaskNotFoundError, Code.CONFLICT: errors.UnsupportedOperationError}
@@ -111,7 +111,8 @@ class Handler(RequestHandler):
     @contextmanager
     def _translating(self) -> Iterator[None]:
         try:
-            yield
+            with masking_outages():
+                yield
         except errors.A2AError:
             raise
         except Refused as refused:

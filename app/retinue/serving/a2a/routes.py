@@ -15,7 +15,7 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
 from retinue.serving.a2a import tables as tables  # The rest is imported on first use, too late for a migration.
 from retinue.serving.callers import Published, find_published, key_holder
-from retinue.serving.http import ANY_ORIGIN, address_of, host_of, status_of
+from retinue.serving.http import ANY_ORIGIN, address_of, host_of, masking_outages, status_of
 
 _SERVER_ERROR = -32000  # JSON-RPC leaves this code to servers, and A2A has given it no meaning.
 
@@ -23,7 +23,8 @@ _SERVER_ERROR = -32000  # JSON-RPC leaves this code to servers, and A2A has give
 async def show_card(request: Request) -> Response:
     database, agent_id = host_of(request).database, request.path_params["agent"]
     try:
-        published = await database.read(_served, agent_id)
+        with masking_outages():
+            published = await database.read(_served, agent_id)
     except Refused as refused:
         return _error(refused, None)
     await _load_sdk()
@@ -36,16 +37,17 @@ async def show_card(request: Request) -> Response:
 async def call(request: Request) -> Response:
     host, authorization, request_id = host_of(request), request.headers.get("authorization", ""), None
     try:
-        caller = await host.database.read(key_holder, authorization, Entry.A2A, address_of(request))
-        with suppress(ValueError, RecursionError, AttributeError):  # The SDK answers for those.
-            request_id = (await request.json()).get("id")
-        if caller.published.agent.id != request.path_params["agent"]:
-            raise refusal(Code.FORBIDDEN, "This key is another agent's.")
-        _require_a2a(caller.published)
-        await _load_sdk()
-        from retinue.serving.a2a.dispatch import dispatch
+        with masking_outages():
+            caller = await host.database.read(key_holder, authorization, Entry.A2A, address_of(request))
+            with suppress(ValueError, RecursionError, AttributeError):  # The SDK answers for those.
+                request_id = (await request.json()).get("id")
+            if caller.published.agent.id != request.path_params["agent"]:
+                raise refusal(Code.FORBIDDEN, "This key is another agent's.")
+            _require_a2a(caller.published)
+            await _load_sdk()
+            from retinue.serving.a2a.dispatch import dispatch
 
-        return await dispatch(host, caller, request)
+            return await dispatch(host, caller, request)
     except Refused as refused:
         return _error(refused, request_id)
 

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from retinue.core.actor import Entry
 from retinue.core.problems import Code, Refused, refusal
 from retinue.serving.callers import Caller, key_holder
-from retinue.serving.http import ANY_ORIGIN, address_of, host_of, status_of
+from retinue.serving.http import ANY_ORIGIN, address_of, host_of, masking_outages, status_of
 from retinue.serving.openai import replies
 from retinue.serving.openai.exchange import Exchange, begin
 from retinue.serving.openai.history import History
@@ -69,8 +69,9 @@ def _route(path: str, handler: Handler, *methods: str) -> Route:
     async def endpoint(request: Request) -> Response:
         authorization, database = request.headers.get("authorization", ""), host_of(request).database
         try:
-            caller = await database.read(key_holder, authorization, Entry.OPENAI, address_of(request))
-            return await handler(request, caller)
+            with masking_outages():
+                caller = await database.read(key_holder, authorization, Entry.OPENAI, address_of(request))
+                return await handler(request, caller)
         except Refused as refused:
             status, headers = status_of(refused)
             if status == 502:  # OpenAI's clients would ask again by themselves, and the run may have had effects.

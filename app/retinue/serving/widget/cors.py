@@ -7,7 +7,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from retinue.core.problems import Refused
-from retinue.serving.http import status_of
+from retinue.serving.http import masking_outages, status_of
 from retinue.serving.widget.visitors import ForeignOrigin
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -22,7 +22,8 @@ def cross_origin(method: str, path: str, handler: Handler) -> Route:
             response = Response(None, 204, headers | {"Access-Control-Max-Age": "7200"})
         else:
             try:
-                response = await handler(request)
+                with masking_outages():
+                    response = await handler(request)
             except Refused as refused:
                 response = JSONResponse({"problems": [p.to_json() for p in refused.problems]}, *status_of(refused))
                 origin = None if isinstance(refused, ForeignOrigin) else origin
