@@ -1,7 +1,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+
+from retinue.core.problems import Outage
 
 log = logging.getLogger(__name__)
 
@@ -12,7 +14,8 @@ async def repeating(seconds: float, action: Callable[[], Awaitable[object]]) -> 
         while True:
             await asyncio.sleep(seconds)
             try:
-                await action()
+                with suppress(Outage):  # It is logged where it is met.
+                    await action()
             except Exception:
                 log.exception("Background work failed, and will be tried again")
 

@@ -143,6 +143,13 @@ class Settings(BaseSettings):
     oidc_hours: int = Field(
         default=12, ge=1, le=720, description="How many hours a sign-in through the provider lasts. By default 12."
     )
+    model_silence_seconds: float = Field(
+        default=600,
+        gt=0,
+        le=86_400,
+        description="How long a provider's model may say nothing before its request is tried again. A whole answer "
+        "may take 12 times as long. By default 600.",
+    )
     url: HttpUrl | None = Field(default=None, description="The server that commands talk to, like `--url`.")
     token: SecretStr | None = Field(default=None, description="The API token for that server.")
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.usage import RequestUsage
 
 from retinue.agents.spending import NOTHING, Amount
 from retinue.resolver.models import ResolvedModel
@@ -14,6 +15,7 @@ from retinue.runtime.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
 
 RESERVED_OUTPUT = 32_000
 _FRAMING = 1_000  # Tokens that a provider adds to a request, such as its own words about tools.
+_MOST_TOKENS = 100_000_000  # A greater count is garbage, and would use up a month's ceiling.
 
 
 @dataclass
@@ -34,6 +36,9 @@ class Meter:
 
     def read(self, response: ModelResponse, broken_off: bool = False) -> Message:
         usage = response.usage
+        counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+        if not all(0 <= count <= _MOST_TOKENS for count in counts):
+            usage = RequestUsage()
         sent, received = usage.input_tokens, usage.output_tokens
         estimated = not (sent or received)
         if estimated or broken_off:

@@ -41,7 +41,8 @@ async def present(database: Database, url: str | None = None) -> AsyncIterator[s
             async with repeating(HEARTBEAT_SECONDS, lambda: database.write(beat)):
                 yield process_id
         finally:
-            await database.write(bury, process_id)
+            with suppress(Outage):  # Others find that it is gone.
+                await database.write(bury, process_id)
 
 
 def living_processes(session: Session) -> list[Process]:

@@ -1,12 +1,15 @@
 """What the public entries' routes have in common."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection, Request
 
 from retinue.core.addresses import is_address
 from retinue.core.canonical import Json
-from retinue.core.problems import STATUS, Code, Refused, TryLater, refusal
+from retinue.core.problems import STATUS, Code, Outage, Refused, TryLater, refusal
 from retinue.serving.admission import UNAVAILABLE, Host
 from retinue.serving.callers import Unauthenticated
 
@@ -36,6 +39,15 @@ async def json_of(request: Request) -> Json:
         return await request.json()
     except (ValueError, RecursionError):
         raise refusal(Code.INVALID, "The body is not JSON.") from None
+
+
+@contextmanager
+def masking_outages() -> Iterator[None]:
+    """A caller from outside learns that the agent is unavailable, and not why."""
+    try:
+        yield
+    except Outage:
+        raise refusal(Code.UNAVAILABLE, UNAVAILABLE) from None
 
 
 def status_of(refused: Refused) -> tuple[int, dict[str, str]]:

@@ -10,7 +10,7 @@ from retinue.auth.credentials import authenticate, bearer
 from retinue.auth.tables import CredentialKind
 from retinue.core.addresses import is_address
 from retinue.core.db import Database
-from retinue.core.problems import Code, Problem, refusal
+from retinue.core.problems import STATUS, Code, Outage, Problem, refusal
 from retinue.core.settings import Settings
 from retinue.serving.routes import PUBLIC_PREFIXES
 
@@ -48,7 +48,10 @@ class Guard:
             return
         path = scope["path"].removeprefix(self._prefix)
         connection = HTTPConnection(scope)
-        refused = await self._admit(connection, path)
+        try:
+            refused = await self._admit(connection, path)
+        except Outage as outage:
+            refused = _tell_of(outage, connection, path)
         if scope["type"] == "websocket":
             await (send({"type": "websocket.close", "code": 1008}) if refused else self._app(scope, receive, send))
             return
@@ -131,6 +134,16 @@ def _on_same_host(headers: list[tuple[bytes, bytes]], connection: HTTPConnection
         (name, b"/" + value.removeprefix(own).lstrip(b"/") if name == b"location" and value.startswith(own) else value)
         for name, value in headers
     ]
+
+
+def _tell_of(outage: Outage, connection: HTTPConnection, path: str) -> Response:
+    """Without the database, nobody is known to be signed in, so there is no page to show it on."""
+    (problem,), status = outage.problems, STATUS[Code.UNAVAILABLE]
+    if path == "/graphql":
+        return JSONResponse({"errors": [{"message": problem.message, "extensions": {"code": problem.code}}]}, status)
+    if "hx-request" in connection.headers:
+        return JSONResponse({"problems": [problem.to_json()]}, status)
+    return PlainTextResponse(problem.message, status)
 
 
 def _limited(connection: HTTPConnection, receive: Receive, limit: int) -> Receive:
