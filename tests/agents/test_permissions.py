@@ -68,7 +68,15 @@ def test_an_agent_without_a_permission_is_refused_on_every_route(api, model):
         for (path, _), answer in answers.items()
         if answer.status_code != 401 and not answer.headers.get("location", "").startswith("/login?next=")
     }
-    assert let_in == {"/healthz", "/readyz", "/metrics", "/login", "/login/{secret}", "/login/oidc", "/login/oidc/callback"}
+    assert let_in == {
+        "/healthz",
+        "/readyz",
+        "/metrics",
+        "/login",
+        "/login/{secret}",
+        "/login/oidc",
+        "/login/oidc/callback",
+    }
     assert api.agent(itself) == agent
     stranger = Client(api.url)
     for path, method in endpoints(PUBLIC_ROUTES):

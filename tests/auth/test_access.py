@@ -40,7 +40,15 @@ def test_nobody_gets_in_by_default(server):
         for (path, _), answer in answers.items()
         if answer.status_code != 401 and not answer.headers.get("location", "").startswith("/login?next=")
     }
-    assert let_in == {"/healthz", "/readyz", "/metrics", "/login", "/login/{secret}", "/login/oidc", "/login/oidc/callback"}
+    assert let_in == {
+        "/healthz",
+        "/readyz",
+        "/metrics",
+        "/login",
+        "/login/{secret}",
+        "/login/oidc",
+        "/login/oidc/callback",
+    }
     assert Client(server.url, "wrong").http.post("/graphql").status_code == 401
 
 

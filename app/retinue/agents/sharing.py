@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import delete, func, insert, literal, select
 from sqlmodel import col
@@ -154,7 +155,7 @@ def copy_sharing(session: Session, actor: Actor, source_key: int, key: int) -> N
 
 
 def _row(agent: SavedAgent, share: Share) -> ShareRow:
-    grantee = {f"{share.grantee.kind}_id": share.grantee.id}
+    grantee: dict[str, Any] = {f"{share.grantee.kind}_id": share.grantee.id}
     return ShareRow(agent_key=agent.key, level=share.level.value, **grantee)
 
 

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from retinue.core.outages import outage_of, patiently
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Outage, refusal
 from retinue.core.sealing import Keyring
 from retinue.core.settings import Settings
 from retinue.core.spans import SpanThreads
@@ -121,7 +121,7 @@ class Database:
             # Saved input is validated earlier. This covers look-ups, such as an id with a NUL in it.
             raise refusal(Code.INVALID, "A value has a character or a size that can't be stored.") from error
         except (DBAPIError, sqlite3.Error, OSError) as error:
-            if (outage := outage_of(error, bool(session and session.is_committing))) and outage is not error:
+            if not isinstance(error, Outage) and (outage := outage_of(error, bool(session and session.is_committing))):
                 raise outage from None
             raise
 

@@ -34,6 +34,7 @@ class Span:
     def __init__(self, kind: Kind, **facts: Fact) -> None:
         self.kind, self.facts = kind, facts
         self.outcome: str | None = None
+        self.is_open = False
 
     def __enter__(self) -> Self:
         # A task that outlives the request that began it is no longer part of it.

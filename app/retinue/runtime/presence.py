@@ -17,7 +17,7 @@ from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
 from retinue.core.instance_key import keep_key
-from retinue.core.problems import Code, Problem
+from retinue.core.problems import Code, Outage, Problem
 from retinue.core.repeating import repeating
 from retinue.runtime import journal
 from retinue.runtime.tables import Process, Run, RunStatus
