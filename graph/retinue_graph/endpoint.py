@@ -14,6 +14,7 @@ from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_
 
 from retinue.auth.credentials import authenticate, bearer
 from retinue_graph.context import Context
+from retinue_graph.limits import MAX_VALUES, has_too_many_values
 from retinue_graph.schema import schema
 
 GRAPHQL_RESPONSE = "application/graphql-response+json"
@@ -23,7 +24,9 @@ class Endpoint(GraphQL[Context, None]):
     """Expects the installation, the actor and their credential in the request's state."""
 
     def __init__(self) -> None:
-        super().__init__(schema, subscription_protocols=[GRAPHQL_TRANSPORT_WS_PROTOCOL, GRAPHQL_SSE_PROTOCOL])
+        protocols = [GRAPHQL_TRANSPORT_WS_PROTOCOL, GRAPHQL_SSE_PROTOCOL]
+        # The Guard has judged a WebSocket's origin. Strawberry would go by the Host, which a proxy may have changed.
+        super().__init__(schema, subscription_protocols=protocols, allowed_origins=["*"])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -37,6 +40,11 @@ class Endpoint(GraphQL[Context, None]):
         except (RecursionError, UnicodeDecodeError):
             response = JSONResponse({"errors": [{"message": "The body is not UTF-8 JSON of a usable depth."}]}, 400)
         await response(scope, receive, send)
+
+    def parse_json(self, data: str | bytes) -> Any:
+        if isinstance(data, bytes) and has_too_many_values(data):
+            raise HTTPException(413, f"The limit for a request is {MAX_VALUES:,} keys and values.")
+        return super().parse_json(data)
 
     async def get_context(self, request: Request | WebSocket, response: Response | WebSocket) -> Context:
         context = Context(request.state.installation, request.state.actor)

@@ -1,5 +1,7 @@
 """Depth, alias and cost limits. They are measured after validation, with the request's own page sizes."""
 
+import re
+from itertools import islice
 from typing import Any, NamedTuple
 
 from graphql import (
@@ -23,6 +25,13 @@ MAX_TOKENS = 5_000
 MAX_DEPTH = 12
 MAX_ALIASES = 50
 MAX_COST = 100_000
+MAX_VALUES = 2_000_000  # Once read, 64 MiB of empty lists would take over a gigabyte.
+
+_VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]++')
+
+
+def has_too_many_values(body: bytes) -> bool:
+    return len(body) > MAX_VALUES and any(islice(_VALUE.finditer(body), MAX_VALUES, None))
 
 
 class Size(NamedTuple):

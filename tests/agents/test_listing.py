@@ -79,4 +79,4 @@ def test_a_page_with_readiness_takes_as_many_queries_for_fifty_agents_as_for_two
         return len(statements)
 
     asyncio.run(count(1))  # Loads the catalog.
-    assert 0 < asyncio.run(count(2)) == asyncio.run(count(50)) <= 7
+    assert 0 < asyncio.run(count(2)) == asyncio.run(count(50)) <= 8

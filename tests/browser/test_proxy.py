@@ -39,55 +39,6 @@ def server(request, proxied):
     assert "Traceback" not in behind.output
 
 
-def test_the_pages_and_the_widget_work(browser, server, api, model, model_server):
-    name, faults, agent = unique("admin"), [], served(api, model)
-    user = api.ok("createUser", "user { id }", name=name, role="ADMIN", password="correct horse")["user"]
-    with browser.new_context(viewport={"width": 1440, "height": 900}) as context, serving() as shop:
-        context.on("response", lambda response: response.status >= 400 and faults.append(response.url))
-        context.on("weberror", lambda error: faults.append(str(error.error)))
-        page, home = context.new_page(), f"{server.url}/agents/{agent['id']}"
-        page.goto(home)
-        field(page, "Name").fill(name)
-        field(page, "Password").fill("correct horse")
-        button(page, "Sign in").click()
-        expect(page).to_have_url(home)
-
-        page.get_by_role("link", name="Instructions").click()
-        field(page, "System prompt").fill("Through the proxy")
-        save(page, agent["revision"] + 1)
-        gate = model_server.hold("Still being written")
-        field(page, "Message").fill("Hi")
-        field(page, "Message").press("Enter")
-        expect(page.locator(".answer")).to_have_text("Still")
-        gate.set()
-        expect(page.locator(".answer")).to_have_text("Still being written")
-        open_tab(page, "Advanced")
-        expect(page).to_have_url(re.compile(f"^{home}/advanced"))
-
-        page.goto(f"{server.url}/graphql")
-        page.get_by_role("button", name=re.compile("Execute query")).click()
-        expect(page.locator(".result-window")).to_contain_text('"data"')
-
-        page.goto(server.url)  # No slash, so the browser leaves the cookie out.
-        expect(page).to_have_url(re.compile(f"^{server.url}/agents/"))
-        assert [cookie["path"] for cookie in context.cookies()] == [f"{PREFIX}/"]
-        context.request.post(f"{server.url}/logout")
-        assert context.cookies() == []
-        page.goto(server.url + api.ok("createSignInLink", "path", id=user["id"])["path"].removeprefix(PREFIX))
-        expect(page).to_have_url(re.compile(f"^{server.url}/agents/"))
-
-        snippet = embed_key(api, agent, shop.url)["snippet"]
-        assert f"{server.url}/widget/widget.js" in snippet
-        shop.pages["/"] = (200, {"Content-Type": "text/html"}, f"<!doctype html><body>{snippet}".encode())
-        page.goto(shop.url)
-        page.get_by_role("button").click()
-        expect(button(page, "Send")).to_be_visible()
-        field(page, "Message").fill("Hi")
-        field(page, "Message").press("Enter")
-        expect(dialog(page)).to_contain_text(ANSWER)
-    assert faults == []
-
-
 def test_every_link_stays_under_the_prefix(server, api, model):
     agent, seen, waiting = served(api, model), set(), [f"{PREFIX}/", f"{PREFIX}/models/"]
     api.ask(agent)
@@ -129,3 +80,53 @@ def test_the_apis_and_hooks_work(server, api, model, model_server):
         assert receiver.attach(api, agent).hook.startswith(f"{server.url}/hooks/")
         assert receiver.ask("Hi") == ANSWER
     assert [api.http.get(path).json() for path in ("/healthz", "/readyz")] == [{"status": "ok"}] * 2
+
+
+def test_the_pages_and_the_widget_work(browser, server, api, model, model_server):
+    """It comes last, since no other event loop can run once the browser does."""
+    name, faults, agent = unique("admin"), [], served(api, model)
+    user = api.ok("createUser", "user { id }", name=name, role="ADMIN", password="correct horse")["user"]
+    with browser.new_context(viewport={"width": 1440, "height": 900}) as context, serving() as shop:
+        context.on("response", lambda response: response.status >= 400 and faults.append(response.url))
+        context.on("weberror", lambda error: faults.append(str(error.error)))
+        page, home = context.new_page(), f"{server.url}/agents/{agent['id']}"
+        page.goto(home)
+        field(page, "Name").fill(name)
+        field(page, "Password").fill("correct horse")
+        button(page, "Sign in").click()
+        page.wait_for_url(home)
+
+        page.get_by_role("link", name="Instructions").click()
+        field(page, "System prompt").fill("Through the proxy")
+        save(page, agent["revision"] + 1)
+        gate = model_server.hold("Still being written")
+        field(page, "Message").fill("Hi")
+        field(page, "Message").press("Enter")
+        expect(page.locator(".answer")).to_have_text("Still")
+        gate.set()
+        expect(page.locator(".answer")).to_have_text("Still being written")
+        open_tab(page, "Advanced")
+        expect(page).to_have_url(re.compile(f"^{home}/advanced"))
+
+        page.goto(f"{server.url}/graphql")
+        page.get_by_role("button", name=re.compile("Execute query")).click()
+        expect(page.locator(".result-window")).to_contain_text('"data"')
+
+        page.goto(server.url)  # With no slash.
+        expect(page).to_have_url(re.compile(f"^{server.url}/agents/"))
+        assert {cookie["path"] for cookie in context.cookies()} == {PREFIX, f"{PREFIX}/login"}
+        context.request.post(f"{server.url}/logout")
+        assert context.cookies(home) == []
+        page.goto(server.url + api.ok("createSignInLink", "path", id=user["id"])["path"].removeprefix(PREFIX))
+        expect(page).to_have_url(re.compile(f"^{server.url}/agents/"))
+
+        snippet = embed_key(api, agent, shop.url)["snippet"]
+        assert f"{server.url}/widget/widget.js" in snippet
+        shop.pages["/"] = (200, {"Content-Type": "text/html"}, f"<!doctype html><body>{snippet}".encode())
+        page.goto(shop.url)
+        page.get_by_role("button").click()
+        expect(button(page, "Send")).to_be_visible()
+        field(page, "Message").fill("Hi")
+        field(page, "Message").press("Enter")
+        expect(dialog(page)).to_contain_text(ANSWER)
+    assert faults == []

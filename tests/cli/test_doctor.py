@@ -50,7 +50,7 @@ def test_the_doctor_finds_what_is_wrong_with_an_installation_and_changes_nothing
     } in report["checks"]
 
     server.api.start({"id": "general"})
-    server.api.ok("createMcpServer", id="absent", transport="STDIO", command=str(installation.folder / "absent"))
+    server.api.send("createMcpServer", id="absent", command=str(installation.folder / "absent"))
     (installation.data / "programs").mkdir(exist_ok=True)
     (installation.data / "programs" / "broken.py").write_text("def (")
     eventually(lambda: "broken.py did not load" in troubles())

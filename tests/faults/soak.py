@@ -27,6 +27,7 @@ def soak(installation, kills, seed, report=lambda _: None):
             assert "Traceback" not in server.output, server.output
             report(f"Kill {number}: {delay * 1000:.0f} ms after the next {after}")
             server = installation.serve()
+        assert all(load.progress().values())
         load.check(server.api)
     return load
 

@@ -63,7 +63,7 @@ LIMITS = {
     "skill files": (lambda api, n: skill(api, "files", [(f, lambda _: b"x") for f in names(n - 1)]), 2_000, "2,000"),
     "skill bytes": (lambda api, n: skill(api, "bytes", [("a.bin", lambda used: bytes(n - used))]), 32 * MIB, "32 MiB"),
     "document": (lambda api, n: apply_one(api, "name: Long\n#".ljust(n, "#")), 8 * MIB, "8 MiB"),
-    "levels": (lambda api, n: apply_one(api, nested(n)), 50, "50 levels"),
+    "levels": (lambda api, n: apply_one(api, nested(n)), 49, "50 levels"),  # Its YAML has one more.
 }
 
 

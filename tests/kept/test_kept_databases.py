@@ -56,7 +56,7 @@ def check_whole(kept, installation, model_server):
     for query, answer in then["answers"].items():
         if not holds(now := api.query(query), answer):
             assert now == answer
-    assert memory.texts(api, "handbook", "warranty kettle") == ["Kettles have a warranty of two years."]
+    assert memory.texts(api, "shared:handbook", "warranty kettle") == ["Kettles have a warranty of two years."]
     assert programs.run(api, "greet") == ("Hello", False)
     assert api.http.post("/login", data={"name": "editor", "password": PASSWORD}).status_code == 303
     api.http.cookies.clear()
@@ -71,10 +71,10 @@ def check_whole(kept, installation, model_server):
 
     # New rows get new numbers, and the index can drop what it was given.
     assert api.ask(api.create())["status"] == "SUCCEEDED"
-    (entry,) = memory.entries(api, "handbook", "warranty")
+    (entry,) = memory.entries(api, "shared:handbook", "warranty")
     api.ok("deleteMemoryEntry", id=entry["id"], expectedRevision=entry["revision"])
-    memory.add_entry(api, "handbook", "No warranty on lamps.")
-    assert memory.texts(api, "handbook", "warranty") == ["No warranty on lamps."]
+    memory.add_entry(api, "shared:handbook", "No warranty on lamps.")
+    assert memory.texts(api, "shared:handbook", "warranty") == ["No warranty on lamps."]
     with installation.database() as database:
         assert verify(database).breaks == []
     assert "Traceback" not in server.output

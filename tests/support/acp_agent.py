@@ -10,6 +10,10 @@ import acp
 from acp import schema
 
 
+class Answer(schema.PromptResponse):
+    usage: dict
+
+
 class Agent:
     def on_connect(self, client):
         self.client, self.seen = client, {}
@@ -53,8 +57,7 @@ class Agent:
         await self.tell(sessionUpdate="usage_update", used=1, size=9, cost={"amount": 0.25, "currency": "USD"})
         for piece in ("Done with ", secret[:5], secret[5:]):
             await self.say(piece)
-        usage = schema.Usage(total_tokens=30, input_tokens=20, output_tokens=10)
-        return schema.PromptResponse(stop_reason="end_turn", usage=usage)
+        return Answer(stop_reason="end_turn", usage={"totalTokens": 30, "inputTokens": 20, "outputTokens": 10})
 
     async def ask(self, call, secret):
         await self.tell(sessionUpdate="tool_call", toolCallId=call, title="Run", kind="execute", status="pending")

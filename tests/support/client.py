@@ -70,7 +70,7 @@ class Client:
 
     def ok(self, field, selection="", /, **fields):
         payload = self.send(field, selection, **fields)
-        assert payload["problems"] == []
+        assert payload["problems"] == [], payload["problems"]
         return payload
 
     def add_provider(self, model_server, kind="OPENAI_COMPATIBLE", model="scripted", **fields):
@@ -95,7 +95,7 @@ class Client:
 
     def update(self, agent, **changes):
         payload = self.try_update(agent, changes)
-        assert payload["problems"] == []
+        assert payload["problems"] == [], payload["problems"]
         return payload["agent"]
 
     def start(self, agent=None, message="Hi", **fields):

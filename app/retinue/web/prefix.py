@@ -27,7 +27,6 @@ class Prefix:
             if self._is_stripped(scope):
                 scope["path"] = prefix + scope["path"]
             elif scope["path"] == prefix and scope["type"] == "http":
-                # The cookie's path ends in a slash, so the browser has not sent it.
                 app = RedirectResponse(f"{prefix}/?{scope['query_string'].decode('latin-1')}".removesuffix("?"))
         await app(scope, receive, send)
 

@@ -77,7 +77,7 @@ async def logout(visit: Visit) -> Response:
     name = cookie_name(visit.database)
     await visit.database.write(credentials.withdraw, visit.request.cookies.get(name, ""))
     response = visit.redirect("login")
-    response.delete_cookie(name, visit.url())
+    response.delete_cookie(name, _cookie_path(visit))
     return response
 
 
@@ -116,4 +116,11 @@ def _enter(visit: Visit, cookie: Cookie, back: str) -> Response:
 def _set_cookie(visit: Visit, response: Response, name: str, value: str, seconds: int, *path: str) -> None:
     # Lax, since a strict cookie is left out when the provider sends the browser back.
     secure = visit.address.startswith("https:")
-    response.set_cookie(name, value, seconds, path=visit.url(*path), secure=secure, httponly=True, samesite="lax")
+    response.set_cookie(
+        name, value, seconds, path=_cookie_path(visit, *path), secure=secure, httponly=True, samesite="lax"
+    )
+
+
+def _cookie_path(visit: Visit, *path: str) -> str:
+    """With no slash at its end, so that it is also sent to a prefix that is typed without one."""
+    return visit.url(*path).rstrip("/") or "/"

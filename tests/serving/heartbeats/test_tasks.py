@@ -156,7 +156,7 @@ def test_a_test_suite_assigns_no_task(api, model, model_server):
 
 def test_neither_a_child_run_nor_a_public_one_is_offered_the_tools(api, model, model_server, shared):
     boss = publish(api, publishable(api, model, permissions=MAY_ASSIGN))
-    parent = api.create(model=model, tools={"mode": "SELECTED", "allowed": ["delegate"]})
+    parent = publishable(api, model, tools={"mode": "SELECTED", "allowed": ["delegate"]})
     model_server.call("delegate", agent=boss["id"], task="Assign something")
     assert api.ask(parent)["childIds"]
     assert [set(request.tools) for request in model_server.requests] == [{"delegate"}, set(), {"delegate"}]

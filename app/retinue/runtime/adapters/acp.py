@@ -5,12 +5,14 @@ import json
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from typing import cast
 
 import acp
 from acp import schema
 from acp.client.connection import ClientSideConnection
+from acp.connection import StreamEvent
 from pydantic import ValidationError
 
 from retinue.core.db import Database
@@ -38,7 +40,8 @@ logging.getLogger("acp").propagate = False
 async def work(database: Database, briefing: Briefing, outlet: Outlet) -> None:
     async with launched(database, briefing, outlet.scrubber) as child:
         client = Client(outlet, briefing.start)
-        agent = acp.connect_to_agent(cast(acp.Client, client), child.stdin, child.stdout)
+        observers = [partial(_count_tokens, client)]
+        agent = acp.connect_to_agent(cast(acp.Client, client), child.stdin, child.stdout, observers=observers)
         ended = asyncio.create_task(child.ended())
         try:
             response = await _converse(agent, child, briefing)
@@ -54,13 +57,19 @@ async def work(database: Database, briefing: Briefing, outlet: Outlet) -> None:
         finally:
             ended.cancel()
             await agent.close()
-    if used := response.usage:
-        sent = used.input_tokens + (used.cached_read_tokens or 0) + (used.cached_write_tokens or 0)
-        # Agents differ on whether the input includes what was cached, and the total settles it.
-        sent = min(sent, max(used.total_tokens - used.output_tokens, used.input_tokens))
-        client.count(input_tokens=sent, output_tokens=max(used.output_tokens, used.total_tokens - sent))
     if response.stop_reason in _STOPS:
         raise refusal(*_STOPS[response.stop_reason])
+
+
+def _count_tokens(client: Client, event: StreamEvent) -> None:
+    """Agents put a turn's usage in their answer to the prompt. That is a draft of the protocol, which the SDK drops."""
+    match event.message:
+        case {"result": {"stopReason": _, "usage": {"inputTokens": int(sent), "outputTokens": int(written)} as usage}}:
+            total = usage.get("totalTokens") or 0
+            cached = (usage.get("cachedReadTokens") or 0) + (usage.get("cachedWriteTokens") or 0)
+            # Agents differ on whether the input includes what was cached, and the total settles it.
+            sent = min(sent + cached, max(total - written, sent))
+            client.count(input_tokens=sent, output_tokens=max(written, total - sent))
 
 
 async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefing) -> schema.PromptResponse:
