@@ -13,11 +13,16 @@ from strawberry.exceptions import ConnectionRejectionError
 from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_PROTOCOL
 
 from retinue.auth.credentials import authenticate, bearer
+from retinue_graph import short_way
 from retinue_graph.context import Context
 from retinue_graph.limits import MAX_VALUES, has_too_many_values
 from retinue_graph.schema import schema
 
 GRAPHQL_RESPONSE = "application/graphql-response+json"
+
+
+def _media_type(accept: str) -> str:
+    return GRAPHQL_RESPONSE if GRAPHQL_RESPONSE in accept else "application/json"
 
 
 class Endpoint(GraphQL[Context, None]):
@@ -34,12 +39,20 @@ class Endpoint(GraphQL[Context, None]):
             return
         request = Request(scope, receive)
         try:
-            response = await self.run(request)
+            response = await self._answer_at_once(request) or await self.run(request)
         except HTTPException as error:
             response = JSONResponse({"errors": [{"message": error.reason}]}, error.status_code)
         except (RecursionError, UnicodeDecodeError):
             response = JSONResponse({"errors": [{"message": "The body is not UTF-8 JSON of a usable depth."}]}, 400)
         await response(scope, receive, send)
+
+    async def _answer_at_once(self, request: Request) -> Response | None:
+        accept, is_json = request.headers.get("accept", ""), request.headers.get("content-type") == "application/json"
+        if request.method != "POST" or not is_json or "text/event-stream" in accept.lower():
+            return None
+        context = Context(request.state.installation, request.state.actor)
+        answer = await short_way.answer(self.parse_json(await request.body()), context)
+        return self._response(answer, _media_type(accept)) if answer else None
 
     def parse_json(self, data: str | bytes) -> Any:
         if isinstance(data, bytes) and has_too_many_values(data):
@@ -49,8 +62,7 @@ class Endpoint(GraphQL[Context, None]):
     async def get_context(self, request: Request | WebSocket, response: Response | WebSocket) -> Context:
         context = Context(request.state.installation, request.state.actor)
         if isinstance(response, Response):
-            modern = GRAPHQL_RESPONSE in request.headers.get("accept", "")
-            response.media_type = GRAPHQL_RESPONSE if modern else "application/json"
+            response.media_type = _media_type(request.headers.get("accept", ""))
         is_lasting = isinstance(request, WebSocket) or "text/event-stream" in request.headers.get("accept", "").lower()
         if is_lasting and request.state.credential:
             context.recheck = partial(context.database.read, authenticate, *request.state.credential)
@@ -66,8 +78,10 @@ class Endpoint(GraphQL[Context, None]):
         return await super().on_ws_connect(context)
 
     def create_response(self, response_data: Any, sub_response: Response) -> Response:
-        status, media_type = 200, sub_response.media_type
-        errors = response_data.get("errors")
+        return self._response(response_data, sub_response.media_type)
+
+    def _response(self, response_data: Any, media_type: str | None) -> Response:
+        status, errors = 200, response_data.get("errors")
         if errors and response_data.get("data") is None and not any("path" in error for error in errors):
             # The request was refused before execution began.
             response_data.pop("data", None)

@@ -23,12 +23,16 @@ from retinue_graph.limits import MAX_TOKENS, over_limits
 MAX_REMEMBERED = 16_000  # A longer query has its data in it, and won't come again.
 
 
-def _read(schema: GraphQLSchema, query: str, rules: Any) -> tuple[DocumentNode, list[GraphQLError]]:
+def _read(schema: GraphQLSchema, query: str) -> tuple[DocumentNode, list[GraphQLError]]:
     document = parse(query, max_tokens=MAX_TOKENS)
-    return document, validate(schema, document, rules)
+    return document, validate(schema, document)
 
 
-_remembered: Callable[..., tuple[DocumentNode, list[GraphQLError]]] = lru_cache(256)(_read)
+_remembered = lru_cache(256)(_read)
+
+
+def read_query(schema: GraphQLSchema, query: str) -> tuple[DocumentNode, list[GraphQLError]]:
+    return (_remembered if len(query) <= MAX_REMEMBERED else _read)(schema, query)
 
 
 class Reading(SchemaExtension):
@@ -36,9 +40,8 @@ class Reading(SchemaExtension):
 
     def on_parse(self) -> Iterator[None]:
         context = self.execution_context
-        query, schema = context.query or "", context.schema._schema
-        read = _remembered if len(query) <= MAX_REMEMBERED else _read
-        document, errors = read(schema, query, context.validation_rules)
+        schema = context.schema._schema
+        document, errors = read_query(schema, context.query or "")
         context.graphql_document = document
         context.pre_execution_errors = errors or over_limits(
             schema, document, context.operation_name, context.variables or {}

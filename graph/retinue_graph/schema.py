@@ -119,22 +119,25 @@ def _is_unexpected(error: GraphQLError) -> bool:
     return error.path is not None and not isinstance(error.original_error, Refused | Outage)
 
 
-class _Errors(MaskErrors):
+def masked(error: GraphQLError) -> GraphQLError:
     """Gives a refusal its code, and hides what an unexpected error says."""
+    cause = error.original_error
+    if isinstance(cause, Refused | Outage):
+        problem = cause.problems[0]
+        return GraphQLError(problem.message, error.nodes, path=error.path, extensions={"code": problem.code})
+    if isinstance(cause, RecursionError) and error.path is None:
+        return GraphQLError("The query is nested too deeply.", extensions={"code": Code.LIMIT_EXCEEDED})
+    if _is_unexpected(error):
+        return GraphQLError("Unexpected error.", error.nodes, path=error.path)
+    return GraphQLError(_QUOTED_INPUT.sub(".", error.message), error.nodes, extensions=error.extensions)
 
+
+class _Errors(MaskErrors):
     def __init__(self) -> None:
         super().__init__(lambda _: True)
 
     def anonymise_error(self, error: GraphQLError) -> GraphQLError:
-        cause = error.original_error
-        if isinstance(cause, Refused | Outage):
-            problem = cause.problems[0]
-            return GraphQLError(problem.message, error.nodes, path=error.path, extensions={"code": problem.code})
-        if isinstance(cause, RecursionError) and error.path is None:
-            return GraphQLError("The query is nested too deeply.", extensions={"code": Code.LIMIT_EXCEEDED})
-        if _is_unexpected(error):
-            return super().anonymise_error(error)
-        return GraphQLError(_QUOTED_INPUT.sub(".", error.message), error.nodes, extensions=error.extensions)
+        return masked(error)
 
 
 class _StillSignedIn(SchemaExtension):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, func
+from sqlalchemy import bindparam, delete, func
 from sqlmodel import col, select
 
 from retinue.agents import reporting
@@ -15,11 +15,15 @@ from retinue.core.problems import Code, Problem, Refused
 from retinue.core.wording import counted
 from retinue.resolver.readiness import Readiness
 from retinue.serving.heartbeats.ceilings import follow_ceiling
-from retinue.serving.heartbeats.duties import duty_of, lock_duty, reschedule, running_config, set_state
+from retinue.serving.heartbeats.duties import lock_duty, reschedule, running_config, set_state
 from retinue.serving.heartbeats.tables import Duty, DutyState, PauseCause, Task
 from retinue.spec.config import AgentConfig
 
 _FOLLOWED = ("heartbeat", "budget")
+_REFUSED_AT = select(Duty.refused_at).where(Duty.agent_key == bindparam("key"))
+_TERMINATED = select(Duty.agent_key).where(
+    col(Duty.agent_key).in_(bindparam("keys", expanding=True)), Duty.state == DutyState.TERMINATED
+)
 
 
 class ScheduleFollower:
@@ -36,7 +40,7 @@ class ScheduleFollower:
     def changed(self, session: Session, before: SavedAgent, after: SavedAgent) -> None:
         edited = any(before.stored.fields.get(name) != after.stored.fields.get(name) for name in _FOLLOWED)
         # Any change may be the fix that a refused task waits for.
-        if edited or before.live_version != after.live_version or duty_of(session, after).refused_at:
+        if edited or before.live_version != after.live_version or session.run(_REFUSED_AT, key=after.key).scalar():
             duty = lock_duty(session, after)
             reschedule(session, after, duty)
             follow_ceiling(session, after, duty)
@@ -65,9 +69,9 @@ def check_manager(session: Session, config: AgentConfig, readiness: Readiness) -
 
 def terminated(session: Session, agents: Sequence[SavedAgent]) -> dict[int, Problem]:
     ids = {agent.key: agent.id for agent in agents}
-    keys = select(Duty.agent_key).where(col(Duty.agent_key).in_(ids), Duty.state == DutyState.TERMINATED)
+    keys = session.run(_TERMINATED, keys=list(ids)).scalars()
     message = 'The agent "{}" is terminated. Only an admin can resume it.'
-    return {key: Problem(Code.NOT_READY, message.format(ids[key])) for key in session.exec(keys)}
+    return {key: Problem(Code.NOT_READY, message.format(ids[key])) for key in keys}
 
 
 def refuse_terminated(session: Session, agent: SavedAgent) -> None:
