@@ -20,9 +20,10 @@ from retinue.core.paging import Window
 from retinue.core.problems import Problem
 from retinue.documents.export import agent_yaml
 from retinue.publishing.review import Review, review
+from retinue.resolver.assessment import assess_agents
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
-from retinue.resolver.resolution import Selection, assess_agents, resolve
+from retinue.resolver.resolution import Selection, resolve
 from retinue.serving.heartbeats.overview import Overview, overviews
 from retinue.serving.widget.keys import embed_keys_of
 from retinue.serving.widget.tables import EmbedKey

@@ -7,7 +7,6 @@ from typing import Protocol
 from sqlalchemy import Executable, delete, func, update
 from sqlmodel import col, select
 
-from retinue.agents.followers import FOLLOWERS
 from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent, hidden_ids
 from retinue.agents.retention import lasting_fields
@@ -145,8 +144,6 @@ def delete_agent(
     remains = {"name": agent.name} | lasting_fields(session, agent.key)
     for statement in found.removals:
         session.run(statement)
-    for follower in FOLLOWERS:
-        follower.deleted(session, agent)
     for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow, SecretProposal):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)

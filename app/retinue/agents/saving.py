@@ -10,9 +10,9 @@ from sqlmodel import col, select
 from retinue.agents import reporting, search
 from retinue.agents.checks import check_change
 from retinue.agents.credentials import seal_credentials
-from retinue.agents.followers import FOLLOWERS
 from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
+from retinue.agents.hooks import agent_changed, agent_created
 from retinue.agents.revisions import get_revision
 from retinue.agents.stored import Stored, hashes, keep_texts, split
 from retinue.agents.tables import AgentRow, RevisionRow
@@ -129,8 +129,7 @@ def insert_agent(
                 follow_selection(session, actor, key, candidate, None, config)
             record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
             reporting.check_line(session, candidate, None, config)
-            for follower in FOLLOWERS:
-                follower.created(session, actor, agent, note is not None)
+            agent_created(session, actor, agent, note is not None)
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
 
@@ -213,8 +212,7 @@ def _save(
         follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
     reporting.check_line(session, head.id, head.stored.config, config)
-    for follower in FOLLOWERS:
-        follower.changed(session, head, agent)
+    agent_changed(session, head, agent)
     return agent
 
 

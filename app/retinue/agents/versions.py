@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import Select, bindparam, func, select, update
 from sqlmodel import col
 
-from retinue.agents.followers import FOLLOWERS
 from retinue.agents.heads import SavedAgent
+from retinue.agents.hooks import agent_changed
 from retinue.agents.stored import Stored, keep_texts
 from retinue.agents.tables import AgentRow, RevisionRow, VersionRow
 from retinue.catalog.presets import ToolSelector
@@ -184,5 +184,4 @@ def move_live(session: Session, agent: SavedAgent, number: int) -> None:
 
 def _point_at(session: Session, agent: SavedAgent, number: int) -> None:
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(live_version=number))
-    for follower in FOLLOWERS:
-        follower.changed(session, agent, replace(agent, live_version=number))
+    agent_changed(session, agent, replace(agent, live_version=number))

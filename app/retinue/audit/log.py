@@ -1,28 +1,23 @@
 import json
-from collections.abc import Callable
 
 from sqlmodel import col, select
 
 from retinue.audit.chains import chain_of
+from retinue.audit.hooks import owner_of
 from retinue.audit.links import add_link
 from retinue.audit.tables import AuditEntry
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json
+from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
-
-Owner = Callable[[Session, str, Document], int | None]
-# By the first word of an action: the key of the agent that a target and its details are about. `wiring` fills it.
-OWNERS: dict[str, Owner] = {}
 
 
 def record(session: Session, actor: Actor, action: str, target: str, /, **details: Json) -> None:
     """Note a change in the transaction that makes it. Details name what changed, never a secret's value."""
-    owner = OWNERS.get(action.partition(".")[0])
     add_link(
         session,
         AuditEntry,
-        chain_of(owner(session, target, details) if owner else None),
+        chain_of(owner_of(session, action, target, details)),
         user_id=actor.user_id,
         actor=actor.label,
         action=action,

@@ -15,7 +15,7 @@ from retinue.documents.kinds.agent_channels import channels_section
 from retinue.documents.kinds.agent_tests import as_section, with_revision
 from retinue.documents.kinds.base import Kind, Switched
 from retinue.publishing.suites.store import suite_of
-from retinue.resolver.resolution import assess_agents
+from retinue.resolver.assessment import assess_agents
 from retinue.spec.access import AccessMode
 from retinue.spec.environment import looks_like_credential
 from retinue.spec.patch import Leaves, Patch

@@ -11,7 +11,7 @@ from retinue.documents.envelope import Declaration
 from retinue.documents.kinds.mcp_server import McpServerKind
 from retinue.documents.outcome import Action
 from retinue.documents.work import Work
-from retinue.resolver.resolution import assess_agents
+from retinue.resolver.assessment import assess_agents
 
 
 def readiness_warnings(work: Work, declared: Mapping[str, Declaration]) -> Iterator[Problem]:

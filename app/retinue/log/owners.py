@@ -1,12 +1,16 @@
 """Which agent an audit entry is about, by the first word of its action."""
 
+from collections.abc import Callable
+
 from sqlalchemy import BindParameter, Executable, bindparam, func
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
-from retinue.audit.log import Owner
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.runtime.tables import Conversation, Pause, Run
+
+_Owner = Callable[[Session, str, Document], int | None]
 
 _TARGET: BindParameter[str] = bindparam("target")
 _LIVING = select(AgentRow.key).where(AgentRow.id == _TARGET, col(AgentRow.deleted_at).is_(None))
@@ -19,11 +23,11 @@ def _agent(session: Session, agent_id: str) -> int | None:
     return key
 
 
-def _by(query: Executable) -> Owner:
+def _by(query: Executable) -> _Owner:
     return lambda session, target, _: session.run(query, target=target).scalar()
 
 
-AGENT_OWNERS: dict[str, Owner] = {
+_OWNERS: dict[str, _Owner] = {
     **dict.fromkeys(("agent", "grant", "api_key", "embed_key", "suite"), lambda session, id, _: _agent(session, id)),
     "channel": lambda session, target, _: _agent(session, target.partition("/")[0]),
     **dict.fromkeys(("task", "secret_proposal"), lambda session, _, details: _agent(session, details["agent"])),
@@ -31,3 +35,8 @@ AGENT_OWNERS: dict[str, Owner] = {
     "pause": _by(select(Run.agent_key).join(Pause, col(Pause.run_id) == Run.id).where(Pause.id == _TARGET)),
     "conversation": _by(select(Conversation.agent_key).where(Conversation.id == _TARGET)),
 }
+
+
+def owner_of(session: Session, action: str, target: str, details: Document) -> int | None:
+    owner = _OWNERS.get(action.partition(".")[0])
+    return owner(session, target, details) if owner else None

@@ -12,8 +12,9 @@ from retinue.publishing.fixes import Fix, dropping_missing, selecting_available
 from retinue.publishing.sub_agents import AgentGraph
 from retinue.publishing.suites.green import why_not_green
 from retinue.resolver.access import Access
+from retinue.resolver.assessment import Assessment
 from retinue.resolver.flow import obstacle, references_in_use
-from retinue.resolver.resolution import Assessment, Resolution
+from retinue.resolver.resolution import Resolution
 from retinue.spec.access import AccessMode
 from retinue.spec.flows.analysis import incomplete_parts, untrusted_binds
 from retinue.spec.flows.references import ReferenceKind, references

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from retinue.core.globs import Globs
 from retinue.resolver.access import Access
-from retinue.resolver.resolution import Assessment
+from retinue.resolver.assessment import Assessment
 from retinue.spec.access import AccessMode
 from retinue.spec.patch import Leaves, Patch
 from retinue.spec.units import MAX_ENTRIES

@@ -19,8 +19,8 @@ from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.paging import MAX_PAGE, Window
 from retinue.core.problems import Code, refusal
+from retinue.resolver.assessment import Assessment, assess_head_and_live
 from retinue.resolver.flow import obstacle, references_in_use
-from retinue.resolver.resolution import Assessment, assess_head_and_live
 from retinue.resolver.voice import voice_providers
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import Reference, ReferenceKind, references

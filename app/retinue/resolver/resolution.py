@@ -1,41 +1,30 @@
+"""From one base and what is laid over it to the config that runs."""
+
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property
 
 from retinue.agents.checks import check_change
 from retinue.agents.credentials import require_sealed
 from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
-from retinue.agents.makers import known_makers, line_of
 from retinue.agents.revisions import get_revision
-from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
 from retinue.agents.versions import RunTarget, Target, Version, targeted_version
-from retinue.catalog.current import Catalog, current_catalog
+from retinue.catalog.current import current_catalog
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
-from retinue.resolver import extensions
-from retinue.resolver.access import Access, Offer
-from retinue.resolver.acting_tools import acting_tool_names
-from retinue.resolver.adapter import check_adapter
-from retinue.resolver.capabilities import Capabilities, capabilities, check_access
-from retinue.resolver.flow import check_flow, existing_sub_agents
-from retinue.resolver.instructions import InstructionPart, available_files, instruction_parts
-from retinue.resolver.memory import check_memory, memory_tool_names
-from retinue.resolver.models import ResolvedModel, resolve_model
+from retinue.resolver.access import Offer
+from retinue.resolver.assessment import Assessment, assess, check_halts
+from retinue.resolver.flow import existing_sub_agents
+from retinue.resolver.instructions import InstructionPart, instruction_parts
 from retinue.resolver.overrides import apply_overrides
-from retinue.resolver.permissions import check_permissions
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
-from retinue.resolver.readiness import Readiness
-from retinue.resolver.scope import check_environment
-from retinue.resolver.spending import check_prices, check_standing
-from retinue.resolver.voice import check_voice
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
@@ -90,25 +79,6 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Assessment:
-    """A config held against the catalog as it is now."""
-
-    readiness: Readiness
-    model: ResolvedModel | None
-    files: Mapping[str, str]
-    access: Access
-    makers: Sequence[int] = ()  # The keys of the agents that made it, which pay for it too.
-
-    @cached_property
-    def capabilities(self) -> Capabilities:
-        return capabilities(self.access)
-
-    @property
-    def tool_names(self) -> list[str]:
-        return sorted([*self.access.offer.tools, *memory_tool_names(self.access), *acting_tool_names(self.access)])
-
-
-@dataclass(frozen=True)
 class EffectiveValue:
     path: Path
     value: Json
@@ -148,76 +118,6 @@ class Resolution:
         return ValueSource.DEFAULT
 
 
-def assess(
-    session: Session,
-    catalog: Catalog,
-    config: AgentConfig,
-    managed: Mapping[str, str],
-    grants: Grants,
-    ceiling: Offer | None = None,
-    agent_key: int | None = None,
-    sub_agents: Collection[str] | None = None,
-) -> Assessment:
-    readiness = Readiness()
-    model = resolve_model(config, catalog, readiness)
-    pinned = isinstance(managed, PinnedFiles)
-    files = managed if pinned else available_files(config, managed, session.database.settings, readiness)
-    access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
-    check_memory(session, access, agent_key, readiness)
-    check_access(access, model, readiness)
-    check_adapter(access, readiness)
-    check_flow(access, existing_sub_agents(session, [config]) if sub_agents is None else sub_agents, model, readiness)
-    check_prices(config, catalog, model, readiness)
-    for check in extensions.CHECKS:
-        check(session, config, readiness)
-    check_voice(config, catalog, readiness)
-    check_environment(session.database, catalog, config.environment, access.scope, readiness)
-    check_permissions(session, catalog, config, agent_key, readiness)
-    makers = line_of(known_makers(session, catalog), agent_key) if agent_key else []
-    return Assessment(readiness, model, files, access, makers)
-
-
-def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """Five queries at most, however many agents there are."""
-    catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
-    named = existing_sub_agents(
-        session, (agent.stored.config for agent in agents), agents[0].seen_by if agents else None
-    )
-    assessments = [
-        assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], None, a.key, named)
-        for a in agents
-    ]
-    limited = {a.key for a in agents if a.live_version or a.stored.config.budget.has_ceiling}
-    months = standings(session, limited.union(*(found.makers for found in assessments)))
-    for agent, found in zip(agents, assessments, strict=True):
-        if agent.key in months:
-            check_standing(months[agent.key], agent.stored.config, found.model, found.readiness)
-        found.readiness.blockers += (full for key in found.makers if key in months for full in months[key].reached)
-    _check_halts(session, agents, assessments)
-    return assessments
-
-
-def _check_halts(session: Session, agents: Sequence[SavedAgent], assessments: Sequence[Assessment]) -> None:
-    for halted in (halt(session, agents) for halt in extensions.HALTS):
-        for agent, found in zip(agents, assessments, strict=True):
-            if agent.key in halted:
-                found.readiness.blockers.insert(0, halted[agent.key])
-
-
-def assess_head_and_live(
-    session: Session, catalog: Catalog, agent: SavedAgent, live: Version | None, grants: Grants
-) -> list[Assessment]:
-    files = ManagedFiles(session, agent.stored)
-    head = assess(session, catalog, agent.stored.config, files, grants, agent_key=agent.key)
-    return [head, assess_version(session, catalog, live, grants)] if live else [head]
-
-
-def assess_version(session: Session, catalog: Catalog, version: Version, grants: Grants) -> Assessment:
-    config, files = version.stored.config, PinnedFiles(session, version)
-    pinned = pinned_catalog(session, catalog, version, config)
-    return assess(session, pinned, config, files, grants, agent_key=version.stored.agent_key)
-
-
 def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
     """Starts nothing, writes nothing and calls no model."""
     adjusts = selection.config is not None or selection.draft or selection.overrides
@@ -250,7 +150,7 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
         session, catalog, config, managed, grants, offer, agent_key, existing_sub_agents(session, [config], actor)
     )
     if agent:
-        _check_halts(session, [agent], [assessment])
+        check_halts(session, [agent], [assessment])
     if config.model is None and catalog.default_model and not config.adapter.is_outside:
         config = config.model_copy(update={"model": catalog.default_model})
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))

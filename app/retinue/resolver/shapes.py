@@ -5,8 +5,9 @@ from enum import StrEnum
 
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
+from retinue.resolver.assessment import assess
 from retinue.resolver.instructions import instruction_parts
-from retinue.resolver.resolution import Resolution, ValueSource, assess
+from retinue.resolver.resolution import Resolution, ValueSource
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.patch import Leaves, Patch
 

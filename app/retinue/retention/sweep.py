@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Any
@@ -25,12 +25,14 @@ from retinue.retention.chains import trim_chain
 from retinue.retention.conversations import sweep_conversations
 from retinue.runtime.removal import delete_unused_texts
 from retinue.runtime.tables import Conversation
+from retinue.serving.heartbeats.leftovers import forget_cancelled_tasks
+from retinue.serving.widget.visitors import forget_visitors
 
 FIRST_SECONDS, EVERY_SECONDS = 60.0, 3600.0
 IDEMPOTENCY = timedelta(days=7)
 BATCH = 500
-# Each deletes what has had its time and hangs on no conversation. `wiring` adds those of the packages above.
-LEFTOVERS: list[Callable[[Session], object]] = [erase_expired]
+# Each deletes what has had its time and hangs on no conversation.
+_LEFTOVERS = (erase_expired, forget_visitors, forget_cancelled_tasks)
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +83,7 @@ async def sweep(database: Database) -> Counter[str]:
     ):
         while count := await database.write(_delete_some, table, expired):
             removed[str(table.__tablename__)] += count
-    for forget in LEFTOVERS:
+    for forget in _LEFTOVERS:
         await database.write(forget)
     await anchor_agents(database, unless_since=now - timedelta(days=1))
     return removed

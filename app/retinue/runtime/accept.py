@@ -22,13 +22,14 @@ from retinue.core.problems import Code, refusal
 from retinue.core.schemas import ObjectSchema
 from retinue.core.spans import note_accepted
 from retinue.core.validation import NOT_BLANK, Value, validate
+from retinue.resolver.assessment import require_not_halted
 from retinue.resolver.instructions import joined
 from retinue.resolver.memory import memory_grant
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime import extensions, history, journal
+from retinue.runtime import history, journal
 from retinue.runtime.adapters.admission import require_enforceable
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
 from retinue.runtime.labels import own_label, strictest
@@ -138,8 +139,7 @@ def add_run(
 ) -> Run:
     """Pin the resolution, and store a queued run with its first events."""
     if resolution.agent:
-        for admit in extensions.ADMISSIONS:
-            admit(session, resolution.agent)
+        require_not_halted(session, resolution.agent)
     if options.shape is not Shape.ORDINARY:
         resolution = without_tools(session, resolution, options.web_search)
     agent_key = resolution.agent.key if resolution.agent else None

@@ -13,10 +13,11 @@ from retinue.core.globs import Globs
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable, unstorable
-from retinue.runtime import events, extensions
+from retinue.runtime import events
 from retinue.runtime.acting import cleared
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.calls import call_tool, tool_span
+from retinue.runtime.hooks import task_tools
 from retinue.runtime.memory_tools import memory_tools
 from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
 from retinue.runtime.permission_tools import permission_tools
@@ -41,14 +42,15 @@ class Toolbox:
             attempt.offer = replace(attempt.offer, tools=attempt.offer.tools - {tool.name for tool in flow_tools})
         reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
         shelf = Shelf(attempt, reach, await _servers_down(attempt, reach))
-        flow_tools = [
-            *(tool for family in extensions.TOOL_FAMILIES for tool in family(attempt)),
+        own = [
+            *shelf.tools(),
+            *skill_tools(attempt),
+            *memory_tools(attempt, recall),
+            *task_tools(attempt),
             *permission_tools(attempt),
             *flow_tools,
         ]
-        return cls(
-            attempt, reach, shelf, [*shelf.tools(), *skill_tools(attempt), *memory_tools(attempt, recall), *flow_tools]
-        )
+        return cls(attempt, reach, shelf, own)
 
     def definitions(self) -> list[Definition]:
         own = ((tool.name, tool.description, self._schema(tool)) for tool in self._own.values() if self._shows(tool))

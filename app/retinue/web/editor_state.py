@@ -15,9 +15,9 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents.editing import shown_commands
+from retinue.resolver.assessment import Assessment, assess, assess_agents
 from retinue.resolver.flow import existing_sub_agents
 from retinue.resolver.pins import current_pins
-from retinue.resolver.resolution import Assessment, assess, assess_agents
 from retinue.spec.base import Tab
 from retinue.spec.diff import Change
 from retinue.spec.fields import FIELDS, FieldSpec, field_of

@@ -8,9 +8,10 @@ from retinue.agents.lifecycle import footprint
 from retinue.core.problems import Refused
 from retinue.flows.inspection import flow_status
 from retinue.flows.store import write_state
+from retinue.resolver.assessment import assess_agents
 from retinue.resolver.impact import CatalogKind, used_by
 from retinue.resolver.instructions import joined
-from retinue.resolver.resolution import Selection, assess_agents, resolve
+from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime.script import Script, ScriptedResult
 from retinue.spec.patch import Patch, leaves
 from tests.support.model_server import ModelServer

@@ -8,10 +8,10 @@ from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import read_catalog
 from retinue.catalog.entries import Tool
+from retinue.catalog.hooks import bound_secrets
 from retinue.catalog.mcp import sealed
 from retinue.catalog.mcp.model import McpServer, NewServer, ServerChanges, ServerSettings, Transport, secret_name
 from retinue.catalog.mcp.tables import ServerRow
-from retinue.catalog.secrets.binders import is_bound
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -110,7 +110,7 @@ def delete_server(session: Session, actor: Actor, server_id: str, expected_revis
 def _release(session: Session, actor: Actor, server_id: str, names: Iterable[str]) -> None:
     """A secret that an agent binds stays. OAuth tokens never do."""
     tokens = secret_name(server_id, "oauth", "")
-    sealed.discard(session, actor, sorted(n for n in names if n.startswith(tokens) or not is_bound(session, n)))
+    sealed.discard(session, actor, sorted(n for n in names if n.startswith(tokens) or n not in bound_secrets(session)))
 
 
 def _row(session: Session, actor: Actor, server_id: str) -> ServerRow:

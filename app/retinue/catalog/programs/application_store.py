@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import read_catalog
+from retinue.catalog.hooks import bound_secrets
 from retinue.catalog.programs.application import Application, checked_application
 from retinue.catalog.programs.registry import definitions
 from retinue.catalog.programs.syncing import settle_names
 from retinue.catalog.programs.tables import ApplicationRow
 from retinue.catalog.secrets import store as secrets
-from retinue.catalog.secrets.binders import is_bound
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
@@ -93,6 +93,6 @@ def _seal(session: Session, actor: Actor, application: Application, headers: Jso
 def _drop_secrets(session: Session, actor: Actor, names: Iterable[str]) -> None:
     """Those that nothing else has come to use."""
     for name in names:
-        used = read_catalog(session, actor).users_of_secret(name) or is_bound(session, name)
+        used = read_catalog(session, actor).users_of_secret(name) or name in bound_secrets(session)
         if not used and (secret := session.get(Secret, name)):
             secrets.delete_secret(session, actor, name, secret.revision)

@@ -11,11 +11,11 @@ from retinue.audit.log import record
 from retinue.catalog.addresses import service_address
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import current_catalog, read_catalog
+from retinue.catalog.hooks import bound_secrets
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
 from retinue.catalog.providers.presets import official_url
 from retinue.catalog.providers.tables import DefaultModel, ProviderRow
 from retinue.catalog.secrets import store as secrets
-from retinue.catalog.secrets.binders import is_bound
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
@@ -101,7 +101,7 @@ def owned_secret(session: Session, actor: Actor, provider_id: str) -> str | None
     """The secret that was made for this provider's key, unless something else uses it too."""
     catalog, name = read_catalog(session, actor), key_name(provider_id)
     is_only_user = catalog.providers[provider_id].secret == name and len(catalog.users_of_secret(name)) == 1
-    return name if is_only_user and name in catalog.secrets and not is_bound(session, name) else None
+    return name if is_only_user and name in catalog.secrets and name not in bound_secrets(session) else None
 
 
 def set_default_model(session: Session, actor: Actor, model: object) -> ModelRef:

@@ -12,7 +12,7 @@ from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importing.plan import NeededProgram, Plan, PlannedAgent
 from retinue.documents.importing.scope import Scope
 from retinue.resolver.access import Access, Exclusion
-from retinue.resolver.resolution import assess
+from retinue.resolver.assessment import assess
 from retinue.spec.access import AccessMode
 from retinue.spec.flows.references import ReferenceKind, references
 

@@ -13,7 +13,6 @@ from starlette.routing import BaseRoute, Mount, Route
 from retinue.core.actor import Entry
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
-from retinue.serving.a2a import tables as tables  # The rest is imported on first use, too late for a migration.
 from retinue.serving.callers import Published, find_published, key_holder
 from retinue.serving.http import ANY_ORIGIN, address_of, host_of, masking_outages, status_of
 

@@ -11,17 +11,17 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
+from retinue.resolver.assessment import require_not_halted
 from retinue.runtime.accept import stop_run
 from retinue.runtime.ledger import exhausted
 from retinue.runtime.tables import Run
 from retinue.serving.heartbeats.duties import IS_QUEUED, lock_duty, set_state
-from retinue.serving.heartbeats.following import refuse_terminated
 from retinue.serving.heartbeats.tables import Duty, DutyState, PauseCause, Task
 
 
 def pause_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
     agent, duty = _locked(session, actor, agent_id)
-    refuse_terminated(session, agent)
+    require_not_halted(session, agent)
     if duty.pause_cause != PauseCause.PERSON:
         set_state(session, actor, agent, duty, DutyState.PAUSED, PauseCause.PERSON)
         record(session, actor, "agent.pause", agent.id, cause=PauseCause.PERSON)
@@ -33,7 +33,7 @@ def resume_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
     if duty.state == DutyState.ACTIVE:
         return agent
     if not actor.may(Permission.ADMINISTER):
-        refuse_terminated(session, agent)
+        require_not_halted(session, agent)
     ceiling = exhausted(session, agent)
     if ceiling and duty.pause_cause == PauseCause.CEILING:
         raise Refused(ceiling)

@@ -11,39 +11,33 @@ from retinue.agents.lifecycle import Footprint
 from retinue.audit.log import record
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.problems import Code, Problem, Refused
+from retinue.core.problems import Code, Problem
 from retinue.core.wording import counted
-from retinue.resolver.readiness import Readiness
 from retinue.serving.heartbeats.ceilings import follow_ceiling
 from retinue.serving.heartbeats.duties import duty_of, lock_duty, reschedule, running_config, set_state
 from retinue.serving.heartbeats.tables import Duty, DutyState, PauseCause, Task
-from retinue.spec.config import AgentConfig
 
 _FOLLOWED = ("heartbeat", "budget")
 
 
-class ScheduleFollower:
-    def created(self, session: Session, actor: Actor, agent: SavedAgent, copied: bool) -> None:
-        if not agent.stored.fields.get("heartbeat", {}).get("enabled"):
-            return
-        duty = lock_duty(session, agent)
-        if copied or actor.agent_key:
-            set_state(session, actor, agent, duty, DutyState.PAUSED, PauseCause.UNREVIEWED)
-            record(session, actor, "agent.pause", agent.id, cause=PauseCause.UNREVIEWED)
-        else:
-            reschedule(session, agent, duty)
+def start_schedule(session: Session, actor: Actor, agent: SavedAgent, copied: bool) -> None:
+    if not agent.stored.fields.get("heartbeat", {}).get("enabled"):
+        return
+    duty = lock_duty(session, agent)
+    if copied or actor.agent_key:
+        set_state(session, actor, agent, duty, DutyState.PAUSED, PauseCause.UNREVIEWED)
+        record(session, actor, "agent.pause", agent.id, cause=PauseCause.UNREVIEWED)
+    else:
+        reschedule(session, agent, duty)
 
-    def changed(self, session: Session, before: SavedAgent, after: SavedAgent) -> None:
-        edited = any(before.stored.fields.get(name) != after.stored.fields.get(name) for name in _FOLLOWED)
-        # Any change may be the fix that a refused task waits for.
-        if edited or before.live_version != after.live_version or duty_of(session, after).refused_at:
-            duty = lock_duty(session, after)
-            reschedule(session, after, duty)
-            follow_ceiling(session, after, duty)
 
-    def deleted(self, session: Session, agent: SavedAgent) -> None:
-        for table in (Task, Duty):
-            session.run(delete(table).where(col(table.agent_key) == agent.key))
+def follow_change(session: Session, before: SavedAgent, after: SavedAgent) -> None:
+    edited = any(before.stored.fields.get(name) != after.stored.fields.get(name) for name in _FOLLOWED)
+    # Any change may be the fix that a refused task waits for.
+    if edited or before.live_version != after.live_version or duty_of(session, after).refused_at:
+        duty = lock_duty(session, after)
+        reschedule(session, after, duty)
+        follow_ceiling(session, after, duty)
 
 
 def work_footprint(session: Session, agent: SavedAgent) -> Footprint:
@@ -55,12 +49,8 @@ def work_footprint(session: Session, agent: SavedAgent) -> Footprint:
             *([counted(tasks, "task")] if tasks else []),
         ],
         referenced=[f"{counted(reports, 'agent')} under it, where it will show as Missing"] if reports else [],
+        removals=[delete(table).where(col(table.agent_key) == agent.key) for table in (Task, Duty)],
     )
-
-
-def check_manager(session: Session, config: AgentConfig, readiness: Readiness) -> None:
-    if (manager := config.profile.reports_to) and reporting.is_missing(session, manager):
-        readiness.warn(Code.MISSING_REFERENCE, f'There is no agent "{manager}" to report to.', reporting.PATH)
 
 
 def terminated(session: Session, agents: Sequence[SavedAgent]) -> dict[int, Problem]:
@@ -68,8 +58,3 @@ def terminated(session: Session, agents: Sequence[SavedAgent]) -> dict[int, Prob
     keys = select(Duty.agent_key).where(col(Duty.agent_key).in_(ids), Duty.state == DutyState.TERMINATED)
     message = 'The agent "{}" is terminated. Only an admin can resume it.'
     return {key: Problem(Code.NOT_READY, message.format(ids[key])) for key in session.exec(keys)}
-
-
-def refuse_terminated(session: Session, agent: SavedAgent) -> None:
-    if found := terminated(session, [agent]):
-        raise Refused(*found.values())

@@ -23,11 +23,11 @@ from retinue.core.ids import new_id
 from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, Problem, refusal
 from retinue.core.validation import NOT_BLANK, Value, validate
+from retinue.resolver.assessment import require_not_halted
 from retinue.runtime.accept import cancel_run
 from retinue.runtime.tables import Run, RunStatus
 from retinue.serving.heartbeats.chains import next_depth
 from retinue.serving.heartbeats.duties import SCHEDULER, count_queued, lock_duty, reschedule
-from retinue.serving.heartbeats.following import refuse_terminated
 from retinue.serving.heartbeats.tables import Task
 from retinue.spec.permissions import Flag
 
@@ -86,7 +86,7 @@ def assign_task(
 
     def add() -> str:
         agent = get_agent(session, _reader(actor), agent_id, Lock.KEEP)
-        refuse_terminated(session, agent)
+        require_not_halted(session, agent)
         depth = next_depth(session, actor) if actor.agent_key else 0
         duty = lock_duty(session, agent)
         if count_queued(session, agent.key) >= MAX_QUEUED:

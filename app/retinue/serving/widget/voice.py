@@ -15,9 +15,9 @@ from retinue.catalog.secrets.store import scrub
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import storable
+from retinue.resolver.assessment import require_not_halted
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.voice import Direction, resolve_audio, usable_model
-from retinue.runtime.extensions import ADMISSIONS
 from retinue.runtime.ledger import spending
 from retinue.serving.admission import MAX_MESSAGE, count_request, hiding_causes
 from retinue.serving.callers import Caller
@@ -76,8 +76,7 @@ def _admit(session: Session, caller: Caller, way: Direction) -> tuple[clients.En
         raise refusal(Code.FORBIDDEN, f"This agent has no voice {way}.")
     count_request(session, caller, f"voice {way}")
     with hiding_causes(caller):
-        for admit in ADMISSIONS:
-            admit(session, caller.published.agent)
+        require_not_halted(session, caller.published.agent)
         return clients.endpoint_of(session, catalog.providers[model.provider]), resolve_audio(catalog, model)
 
 

@@ -1,0 +1,11 @@
+"""Each is called in the transaction that makes the change, which holds the agent's lock."""
+
+from retinue.agents.heads import SavedAgent
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.core.hooks import Hook
+
+# The flag says that the actor didn't write the config: it is a duplicate or an import.
+agent_created: Hook[[Session, Actor, SavedAgent, bool], None] = Hook()
+# With the agent before and after it got another head, or another live version.
+agent_changed: Hook[[Session, SavedAgent, SavedAgent], None] = Hook()

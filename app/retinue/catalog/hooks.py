@@ -1,0 +1,5 @@
+from retinue.core.db import Session
+from retinue.core.hooks import Hook
+
+# The names of the secrets that agents bind. Such a secret outlives the entry that it was made for.
+bound_secrets: Hook[[Session], set[str]] = Hook()

@@ -1,0 +1,11 @@
+"""The one place that plugs the packages together."""
+
+from retinue.wiring.hooks import AGENT_HOLDERS
+from retinue.wiring.opening import open_database, operator, reset_key
+from retinue.wiring.processes import Installation, as_command, as_server
+from retinue.wiring.schema import declare_tables
+
+__all__ = ["AGENT_HOLDERS", "Installation", "as_command", "as_server", "open_database", "operator", "reset_key"]
+
+
+declare_tables()
