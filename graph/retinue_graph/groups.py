@@ -4,8 +4,7 @@ import strawberry
 from strawberry import Parent
 
 from retinue.auth import groups
-from retinue.auth.group_tables import Group
-from retinue.auth.tables import User
+from retinue.auth.tables import Group, User
 from retinue_graph.access import UserType
 from retinue_graph.common import AtRevisionInput, DeletePayload, Payload, answering, computed, doc, optional
 from retinue_graph.context import Info

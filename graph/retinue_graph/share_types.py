@@ -1,7 +1,7 @@
 import strawberry
 
 from retinue.agents.sharing import GranteeKind
-from retinue.auth.share_tables import ShareLevel
+from retinue.auth.tables import ShareLevel
 from retinue_graph.common import doc
 from retinue_graph.derive import enum_type
 

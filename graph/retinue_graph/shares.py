@@ -1,7 +1,7 @@
 import strawberry
 
 from retinue.agents import sharing
-from retinue.auth.share_tables import ShareLevel
+from retinue.auth.tables import ShareLevel
 from retinue_graph.agents import AgentPayload
 from retinue_graph.common import IdInput, answering, computed, doc, optional
 from retinue_graph.context import Info

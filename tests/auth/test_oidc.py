@@ -13,10 +13,10 @@ from joserfc import jwt
 from joserfc.jwk import OctKey
 from sqlmodel import select
 
-from retinue.auth.group_tables import Group, Membership
 from retinue.auth.oidc import flow
 from retinue.auth.oidc.claims import identity_of, role_of
 from retinue.auth.oidc.provider import authorization_url, redeem
+from retinue.auth.tables import Group, Membership
 from retinue.core.problems import Refused
 from retinue.core.settings import Settings, load_settings
 from tests.support.client import Client, faults

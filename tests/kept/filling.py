@@ -15,7 +15,7 @@ from retinue.catalog.programs.loading import file_source
 from retinue.catalog.programs.tables import SharedFile
 from retinue.catalog.providers.tables import ModelDownload
 from retinue.core import clock
-from retinue.runtime.ledger_tables import Reservation
+from retinue.runtime.tables import Reservation
 from tests.support import memory, programs, suites, work
 from tests.support.chat_services import Receiver
 from tests.support.installation import eventually

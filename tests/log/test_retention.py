@@ -5,13 +5,12 @@ from contextlib import closing
 import pytest
 from sqlmodel import SQLModel
 
-import retinue.main  # noqa: F401 (every table)
 from retinue import wiring
 from retinue.core import clock
 from retinue.core.actor import Entry, entering
 from retinue.core.rates import use_rates
 from retinue.flows.notices.tables import Notice
-from retinue.flows.state_tables import ConversationState
+from retinue.flows.tables import ConversationState
 from retinue.resolver.resolution import Selection
 from retinue.retention import sweep
 from retinue.runtime.accept import RunRequest, cancel_run, start_run

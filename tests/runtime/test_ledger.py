@@ -11,8 +11,7 @@ from retinue.agents.tables import SpendRow
 from retinue.core import clock
 from retinue.core.problems import Refused
 from retinue.runtime import ledger
-from retinue.runtime.ledger_tables import Reservation
-from retinue.runtime.tables import Run
+from retinue.runtime.tables import Reservation, Run
 from retinue.spec.config import AgentConfig, parse_config
 from tests.support.client import RUN, faults
 from tests.support.installation import eventually

@@ -13,7 +13,7 @@ from retinue.agents import search
 from retinue.agents.stored import Stored
 from retinue.agents.tables import AgentRow
 from retinue.auth.share_rule import USER, is_bound, open_to, permitted, read_only
-from retinue.auth.share_tables import SharingRow
+from retinue.auth.tables import SharingRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import MAX_PAGE, Page, Window

@@ -11,10 +11,8 @@ from sqlmodel import col
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.tables import AgentRow
 from retinue.audit.log import record
-from retinue.auth.group_tables import Group
 from retinue.auth.share_rule import permits
-from retinue.auth.share_tables import ShareLevel, ShareRow, SharingRow
-from retinue.auth.tables import User
+from retinue.auth.tables import Group, ShareLevel, ShareRow, SharingRow, User
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal

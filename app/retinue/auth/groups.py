@@ -9,8 +9,7 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from retinue.audit.log import record
-from retinue.auth.group_tables import Group, Membership
-from retinue.auth.tables import User
+from retinue.auth.tables import Group, Membership, User
 from retinue.auth.users import as_actor
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission

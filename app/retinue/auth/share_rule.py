@@ -5,9 +5,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Integer, String, bindparam, exists, or_, select, true
 from sqlmodel import col
 
-from retinue.auth.group_tables import Membership
-from retinue.auth.share_tables import ShareLevel, ShareRow, SharingRow
-from retinue.auth.tables import User
+from retinue.auth.tables import Membership, ShareLevel, ShareRow, SharingRow, User
 from retinue.core.actor import Actor, Permission, Role
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal

@@ -4,6 +4,7 @@ from enum import StrEnum
 from sqlalchemy import String, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from retinue.core.columns import OrderedText
 from retinue.core.revisions import Revised
 
 
@@ -67,3 +68,51 @@ class Credential(SQLModel, table=True):
     user_agent: str | None = None
     created_at: datetime
     expires_at: datetime | None = None
+
+
+class Group(Revised, table=True):
+    __tablename__ = "user_groups"
+
+    id: str = Field(primary_key=True)
+    name: str = Field(unique=True, sa_type=OrderedText)  # Case counts, as it does at identity providers.
+    created_at: datetime
+
+
+class Membership(SQLModel, table=True):
+    """Someone whom both an admin and the identity provider put in a group has two, so neither undoes the other."""
+
+    __tablename__ = "group_members"
+
+    user_id: str = Field(primary_key=True, foreign_key="users.id", ondelete="CASCADE")
+    group_id: str = Field(primary_key=True, foreign_key="user_groups.id", ondelete="CASCADE", index=True)
+    from_provider: bool = Field(primary_key=True)
+
+
+class ShareLevel(StrEnum):
+    """The most that a share lets someone do with an agent: what a responder, a viewer or an editor may."""
+
+    RESPOND = "respond"
+    READ = "read"
+    WRITE = "write"
+
+
+class SharingRow(Revised, table=True):
+    """An agent that was never restricted has none. It outlives a deleted agent, whose runs stay as hidden."""
+
+    __tablename__ = "agent_sharing"
+
+    agent_key: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
+    restricted: bool = False
+
+
+class ShareRow(SQLModel, table=True):
+    """To a user or to a group."""
+
+    __tablename__ = "agent_shares"
+    __table_args__ = (UniqueConstraint("agent_key", "user_id"), UniqueConstraint("agent_key", "group_id"))
+
+    number: int = Field(default=None, primary_key=True)
+    agent_key: int = Field(foreign_key="agent_sharing.agent_key")
+    user_id: str | None = Field(default=None, foreign_key="users.id", ondelete="CASCADE")
+    group_id: str | None = Field(default=None, foreign_key="user_groups.id", ondelete="CASCADE")
+    level: str

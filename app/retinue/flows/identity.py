@@ -14,7 +14,7 @@ from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import unstorable
 from retinue.flows.credentials import read_credential
-from retinue.flows.identity_tables import SpentToken
+from retinue.flows.tables import SpentToken
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.verifiers import JwtVerifier
 from retinue.spec.units import length_of

@@ -12,7 +12,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
-from retinue.flows.state_tables import ConversationState
+from retinue.flows.tables import ConversationState
 from retinue.runtime.accept import new_conversation
 from retinue.runtime.records import get_conversation
 from retinue.runtime.tables import Conversation, Run

@@ -26,7 +26,7 @@ from retinue.core.repeating import repeating
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
 from retinue.resolver.spending import unpriced
-from retinue.runtime.ledger_tables import Reservation
+from retinue.runtime.tables import Reservation
 
 LAPSE = timedelta(seconds=30)
 RENEW_SECONDS = 5

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from retinue.agents import sharing
 from retinue.agents.heads import get_agent
 from retinue.auth.share_rule import is_bound
-from retinue.auth.share_tables import ShareLevel
+from retinue.auth.tables import ShareLevel
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/share")

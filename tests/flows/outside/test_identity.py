@@ -13,7 +13,7 @@ from retinue import wiring
 from retinue.catalog.secrets.store import create_secret, rotate_secret
 from retinue.core.problems import Code, Refused
 from retinue.flows.identity import check_token, spend_token
-from retinue.flows.identity_tables import SpentToken
+from retinue.flows.tables import SpentToken
 from retinue.spec.flows.verifiers import JwtVerifier
 from tests.support.installation import unique
 

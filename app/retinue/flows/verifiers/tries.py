@@ -9,8 +9,8 @@ from retinue.core import clock
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.flows.tables import WrongTries
 from retinue.flows.turn import Turn
-from retinue.flows.verifier_tables import WrongTries
 from retinue.flows.verifiers.results import success_in, without_echo
 from retinue.runtime import journal
 from retinue.runtime.events import Notice
