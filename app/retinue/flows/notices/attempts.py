@@ -11,19 +11,17 @@ from sqlmodel import col, select
 from retinue.catalog.secrets.store import reveal, scrub_all
 from retinue.core import clock
 from retinue.core.db import Database, Session
+from retinue.core.delivery import LEASE, MAX_CAUSE, RETRY_SECONDS, DeliveryError
 from retinue.core.problems import Refused
 from retinue.core.validation import storable
 from retinue.flows.notices import discord, push, slack
-from retinue.flows.notices.posting import DeliveryError, Message
+from retinue.flows.notices.message import Message
 from retinue.flows.notices.subscriptions import drop_subscription, listening, opened
 from retinue.flows.notices.tables import Notice, NoticeState, Webhook
 from retinue.runtime.presence import own_address
 from retinue.runtime.tables import Pause
 from retinue.spec.flows.routes import NoticeChannel
 
-LEASE = timedelta(minutes=1)
-RETRY_SECONDS = (5, 15, 60, 180, 600, 1_800, 3_600)
-MAX_CAUSE = 300
 _TEST_SECONDS = 300
 _USUAL_ADDRESS = "http://127.0.0.1:8420"  # For a command's notice while no server runs.
 

@@ -3,29 +3,23 @@
 import asyncio
 import logging
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 
 from sqlmodel import col, select
 
 from retinue.core import clock
 from retinue.core.db import Database, Session
+from retinue.core.delivery import SECONDS
+from retinue.core.waking import Waker
 from retinue.flows.notices.attempts import attempt, claim
-from retinue.flows.notices.posting import SECONDS
 from retinue.flows.notices.tables import Notice
 
 SWEEP_SECONDS = 5
 MAX_AT_ONCE = 16
 
 log = logging.getLogger(__name__)
-_wakers: dict[Database, Callable[[], object]] = {}
-
-
-def wake(database: Database) -> None:
-    """From any thread."""
-    if waker := _wakers.get(database):
-        waker()
+WAKER = Waker()
 
 
 @asynccontextmanager
@@ -52,12 +46,11 @@ async def delivering(database: Database) -> AsyncIterator[None]:
             except Exception:
                 log.exception("Notices could not be delivered, and will be tried again")
 
-    _wakers[database] = partial(asyncio.get_running_loop().call_soon_threadsafe, note)
     worker = asyncio.create_task(work())
     try:
-        yield
+        with WAKER.calling(database, note):
+            yield
     finally:
-        _wakers.pop(database, None)
         await asyncio.sleep(0)  # A wake may be on its way.
         is_ending = True
         woken.set()

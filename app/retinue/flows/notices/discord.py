@@ -3,9 +3,10 @@
 import json
 import re
 
+from retinue.core.delivery import post_json, raise_for_status
 from retinue.core.outbound import parse_url
 from retinue.core.settings import Settings
-from retinue.flows.notices.posting import Message, post_json, raise_for_status
+from retinue.flows.notices.message import Message
 
 _MARKUP = re.compile(r"[\\*_~`|<>\[\]#@:-]")
 

@@ -10,10 +10,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, PublicFormat
 
 from retinue.core import clock
+from retinue.core.delivery import DeliveryError, post, raise_for_status
 from retinue.core.outbound import parse_url
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
-from retinue.flows.notices.posting import DeliveryError, Message, post, raise_for_status
+from retinue.flows.notices.message import Message
 
 _SIGNED_FOR = timedelta(hours=12)  # 24 at most, by the service's clock.
 _MAX_TTL = 28 * 86_400

@@ -12,7 +12,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
-from retinue.flows.notices.delivery import wake
+from retinue.flows.notices.delivery import WAKER
 from retinue.flows.notices.subscriptions import listening
 from retinue.flows.notices.tables import Notice, NoticeState
 from retinue.flows.notices.webhooks import describe, webhook_for
@@ -37,7 +37,7 @@ def queue_notices(
             cause = "Nobody has turned push on." if is_push else f"No {channel.capitalize()} webhook is set."
             session.insert_new(notice(recipient_id="", recipient="Nobody", state=NoticeState.FAILED, cause=cause))
     session.run(delete(Notice).where(col(Notice.created_at) < now - KEPT))
-    session.after_commit.append(lambda: wake(session.database))
+    WAKER.after_commit(session)
 
 
 def unconfigured(

@@ -3,8 +3,9 @@
 import html
 import re
 
+from retinue.core.delivery import post_json, raise_for_status
 from retinue.core.settings import Settings
-from retinue.flows.notices.posting import Message, post_json, raise_for_status
+from retinue.flows.notices.message import Message
 
 
 async def send(settings: Settings, address: str, message: Message) -> None:

@@ -13,9 +13,9 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import text_hash
 from retinue.core.db import Session
+from retinue.core.delivery import checked_address
 from retinue.core.outbound import parse_url
 from retinue.core.problems import Code, refusal
-from retinue.flows.notices.posting import checked_address
 from retinue.flows.notices.push import Browser, Vapid, check_keys, new_vapid
 from retinue.flows.notices.tables import PushKey, PushSubscription
 from retinue.runtime.sight import pause_open_to

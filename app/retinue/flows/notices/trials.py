@@ -3,8 +3,9 @@
 from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
+from retinue.core.delivery import LEASE
 from retinue.core.problems import Code, refusal
-from retinue.flows.notices.attempts import LEASE, attempt
+from retinue.flows.notices.attempts import attempt
 from retinue.flows.notices.subscriptions import get_subscription
 from retinue.flows.notices.tables import Notice, NoticeState
 from retinue.flows.notices.webhooks import describe, get_webhook

@@ -10,11 +10,11 @@ from retinue.catalog.secrets.tables import Secret
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
+from retinue.core.delivery import checked_address
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import Value, validate
-from retinue.flows.notices.posting import checked_address
 from retinue.flows.notices.tables import Webhook
 from retinue.spec.flows.routes import NoticeChannel
 

@@ -20,7 +20,7 @@ from retinue.serving.callers import Caller, Published, find_published
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import run_to_follow
 from retinue.serving.channels.tables import Endpoint, Inbound
-from retinue.serving.channels.waking import wake_after
+from retinue.serving.channels.waking import WAKER
 from retinue.serving.turns import Waiting, turn_of
 from retinue.spec.patch import Patch
 
@@ -157,4 +157,4 @@ def _give_up(session: Session, number: int, cause: str) -> None:
     own = update(Inbound).where(col(Inbound.number) == number, *_UNSTARTED)
     if session.run(own.values(outcome=f"Refused. {cause}", sealed=None)).rowcount:
         explain(session, session.get_one(Inbound, number), cause)
-        wake_after(session)
+        WAKER.after_commit(session)

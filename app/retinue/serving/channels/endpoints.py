@@ -14,12 +14,12 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.addresses import is_address
 from retinue.core.canonical import Document
 from retinue.core.db import Session
+from retinue.core.delivery import checked_address
 from retinue.core.ids import new_id
 from retinue.core.paths import within_path
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import Name, Value, validate
-from retinue.flows.notices.posting import checked_address
 from retinue.serving.channels.model import MAX_ENDPOINTS, MAX_ROOMS, ChannelRoom, ChannelSettings, NewChannel
 from retinue.serving.channels.providers import PROVIDERS
 from retinue.serving.channels.tables import ChannelState, Endpoint, Inbound, Room

@@ -9,16 +9,15 @@ from sqlmodel import col, select
 
 from retinue.core import clock
 from retinue.core.db import Database, Session
+from retinue.core.delivery import LEASE, DeliveryError
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.validation import storable
-from retinue.flows.notices.attempts import LEASE
-from retinue.flows.notices.posting import DeliveryError
 from retinue.runtime.presence import own_address
 from retinue.serving.channels.model import ChannelAction
 from retinue.serving.channels.protocol import Account
 from retinue.serving.channels.providers import cause_of, opened
 from retinue.serving.channels.tables import ChannelState, Endpoint
-from retinue.serving.channels.waking import wake_after
+from retinue.serving.channels.waking import WAKER
 
 AGAIN_SECONDS = 60
 _POLL_SECONDS = 0.05
@@ -104,7 +103,7 @@ def _settle(session: Session, claimed: Endpoint, outcome: Account | DeliveryErro
     if isinstance(outcome, Account):
         endpoint.state, endpoint.cause = ChannelState.CONNECTED, None
         endpoint.account_id, endpoint.account_name = storable(outcome.id[:256]), storable(outcome.name[:256])
-        wake_after(session)
+        WAKER.after_commit(session)
     elif outcome:
         endpoint.state, endpoint.cause = ChannelState.FAILED, str(outcome)
         if not outcome.is_permanent:

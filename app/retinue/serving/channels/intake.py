@@ -20,7 +20,7 @@ from retinue.serving.channels.protocol import Incoming
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import owner_of
 from retinue.serving.channels.tables import Endpoint, Inbound, Room
-from retinue.serving.channels.waking import wake_after
+from retinue.serving.channels.waking import WAKER
 
 MAX_WAITING = 20  # Of one person's messages.
 _NOT_LINKED = (
@@ -52,7 +52,7 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
     if inserted is None:
         return
     message = session.get_one(Inbound, inserted[0])
-    wake_after(session)
+    WAKER.after_commit(session)
     if endpoint.paused:
         message.outcome = "The channel was paused."
     elif code:

@@ -19,7 +19,7 @@ from retinue.serving.channels.endpoints import changing, drop_waiting, endpoints
 from retinue.serving.channels.model import ChannelAction, ChannelCredentials, ChannelProvider, ChannelSetup
 from retinue.serving.channels.providers import PROVIDERS, sealed
 from retinue.serving.channels.tables import ChannelState, Endpoint
-from retinue.serving.channels.waking import wake_after
+from retinue.serving.channels.waking import WAKER
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ def set_up(
     if action in (ChannelAction.PAUSE, ChannelAction.REMOVE):
         drop_waiting(session, endpoint, "The channel was paused.")
     record(session, actor, f"channel.{action}", f"{agent_id}/{channel_id}")
-    wake_after(session)
+    WAKER.after_commit(session)
     return Done(endpoint, new_secret)
 
 
 def channel_footprint(session: Session, agent: SavedAgent) -> Footprint:
-    wake_after(session)  # Only a deletion commits.
+    WAKER.after_commit(session)  # Only a deletion commits.
     return Footprint(
         owned=[f"The channel {row.name}, with its credentials and links" for row in endpoints_of(session, agent.key)],
         removals=[update(Endpoint).where(col(Endpoint.agent_key) == agent.key).values(_removal())],

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from retinue.core import outbound
+from retinue.core.delivery import post
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.validation import Value
-from retinue.flows.notices.posting import post
 from retinue.serving.callers import Unauthenticated
 from retinue.serving.channels.model import ChannelCredentials, ForeignId
 from retinue.serving.channels.tables import Reply

@@ -5,8 +5,8 @@ from importlib import import_module
 
 from retinue.catalog.secrets.store import scrub
 from retinue.core.db import Database
+from retinue.core.delivery import MAX_CAUSE
 from retinue.core.validation import storable
-from retinue.flows.notices.attempts import MAX_CAUSE
 from retinue.serving.channels.model import ChannelCredentials, ChannelProvider
 from retinue.serving.channels.protocol import Account, Connection, Provider
 from retinue.serving.channels.slack import provider as slack

@@ -10,15 +10,14 @@ from sqlmodel import col, select
 from retinue.core import clock
 from retinue.core.canonical import text_hash
 from retinue.core.db import Database, Session
+from retinue.core.delivery import LEASE, RETRY_SECONDS, DeliveryError
 from retinue.core.ids import new_id
 from retinue.core.problems import Refused, TryLater
 from retinue.core.rates import use_rates
-from retinue.flows.notices.attempts import LEASE, RETRY_SECONDS
-from retinue.flows.notices.posting import DeliveryError
 from retinue.serving.channels.providers import PROVIDERS, cause_of, opened
 from retinue.serving.channels.tables import ChannelReplyState, ChannelState, Endpoint, Inbound, Reply
 from retinue.serving.channels.texts import without_pings
-from retinue.serving.channels.waking import wake_after
+from retinue.serving.channels.waking import WAKER
 from retinue.spec.units import DurationText, Rate
 
 _EXPLANATIONS = Rate(max=1, per=DurationText("1m"))
@@ -35,7 +34,7 @@ def queue_reply(session: Session, message: Inbound, text: str) -> None:
         session.insert_new(
             Reply(id=new_id("reply"), in_reply_to=message.id, text=part, due_at=now, created_at=now, **where)
         )
-    wake_after(session)
+    WAKER.after_commit(session)
 
 
 def explain(session: Session, message: Inbound, text: str) -> None:
@@ -98,7 +97,7 @@ def _settle(session: Session, claimed: Reply, used: Endpoint, error: DeliveryErr
         return  # This try outlived its lease, and a later one decides.
     endpoint = update(Endpoint).where(col(Endpoint.key) == used.key, col(Endpoint.sealed) == used.sealed)
     reply.cause = str(error) if error else None
-    wake_after(session)
+    WAKER.after_commit(session)
     if error and error.is_gone:  # It is kept for when someone has reconnected.
         session.run(endpoint.values(state=ChannelState.FAILED, cause=reply.cause))
         reply.due_at = now

@@ -14,7 +14,7 @@ from retinue.runtime.accept import Launcher
 from retinue.runtime.feed import Feed
 from retinue.serving.channels import answering, errands, replies
 from retinue.serving.channels.traffic import forget_old
-from retinue.serving.channels.waking import WAKERS
+from retinue.serving.channels.waking import WAKER
 
 IDLE_SECONDS = 5
 BUSY_SECONDS = 0.5  # While a message is open, since its run may go on in any process.
@@ -109,12 +109,11 @@ class _Worker:
 @asynccontextmanager
 async def serving_channels(database: Database, feed: Feed, launcher: Launcher) -> AsyncIterator[None]:
     worker = _Worker(database, feed, launcher)
-    WAKERS[database] = partial(asyncio.get_running_loop().call_soon_threadsafe, worker.woken.set)
     working = asyncio.create_task(worker.work())
     try:
-        yield
+        with WAKER.calling(database, worker.woken.set):
+            yield
     finally:
-        WAKERS.pop(database, None)
         working.cancel()
         await asyncio.gather(working, return_exceptions=True)
         await worker.end()

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, ValidationError
 
+from retinue.core.delivery import DeliveryError
 from retinue.core.problems import Code, refusal
-from retinue.flows.notices.posting import DeliveryError
 from retinue.serving.channels.model import ChannelCredentials
 from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
 from retinue.serving.channels.tables import Reply

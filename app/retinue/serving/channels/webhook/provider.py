@@ -7,12 +7,12 @@ from pydantic import Field, StrictBool
 
 from retinue.core import clock
 from retinue.core.canonical import Document
+from retinue.core.delivery import DeliveryError, raise_for_status
 from retinue.core.ids import new_id
 from retinue.core.paths import within_path
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value, validate
 from retinue.core.webhooks import signed_event
-from retinue.flows.notices.posting import DeliveryError, raise_for_status
 from retinue.serving.channels.model import ChannelCredentials, ForeignId
 from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
 from retinue.serving.channels.tables import Reply

@@ -1,9 +1,9 @@
-"""What the channels share: the message, the request, and which failures are worth another try."""
+"""What notices and channels' replies share: the request, which failures are worth another try, and when."""
 
 import json
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from datetime import timedelta
 from email.utils import parsedate_to_datetime
 
 from retinue.core import clock, outbound
@@ -13,13 +13,9 @@ from retinue.core.settings import Settings
 SECONDS = 10
 MAX_ADDRESS = 2_000
 MAX_WAIT = 86_400
-
-
-@dataclass(frozen=True)
-class Message:
-    text: str  # Plain, and partly from users.
-    link: str
-    seconds: int  # For how long it is of use.
+LEASE = timedelta(minutes=1)  # What a process claims is due again after this, in case that process dies.
+RETRY_SECONDS = (5, 15, 60, 180, 600, 1_800, 3_600)
+MAX_CAUSE = 300
 
 
 class DeliveryError(Exception):
