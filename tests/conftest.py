@@ -18,7 +18,7 @@ settings.load_profile("seeded")
 MARKERS = {
     "database": "uses a database; given to each test whose fixtures do",
     "browser": "uses Chromium; given to each test whose fixtures do",
-    "heavy": "costs much and is not about the database, so it starts early, and CI does not repeat it on PostgreSQL",
+    "heavy": "takes long, so it starts early",
     "postgres": "is about locks, several processes or SQL that differs, so CI repeats it on PostgreSQL",
     "needs_postgres": "means nothing on SQLite, so it is deselected without --postgres. Mark it `postgres` too",
     "thorough": "repeats what another test shows, at another size or by another way in, so CI has no time for it",

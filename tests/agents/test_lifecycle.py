@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support.client import AGENT, faults
+
+pytestmark = pytest.mark.postgres
 
 
 def delete(api, agent):

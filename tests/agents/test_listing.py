@@ -11,6 +11,8 @@ from retinue.spec.patch import Patch
 from retinue_graph.context import Context
 from retinue_graph.schema import schema
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture(scope="module")
 def database(new_installation):

@@ -6,6 +6,8 @@ from tests.support.client import AGENT, faults
 from tests.support.everything import AWKWARD, as_changes, every_field
 from tests.support.installation import unique
 
+pytestmark = pytest.mark.postgres
+
 
 def test_every_field_comes_back_exactly(api, model, shared):
     document = every_field(model, shared.outside)

@@ -15,7 +15,7 @@ from retinue.core.problems import Refused
 from tests.support.client import faults
 from tests.support.installation import unique
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.postgres]
 
 SKILL = "skill { id revision version categories content { description body warnings files { path size } } }"
 MANIFEST = "---\nname: jam\ndescription: Scales jam.\n---\nStir."

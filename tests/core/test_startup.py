@@ -15,6 +15,8 @@ from retinue.core.sealing import Keyring
 from retinue.core.startup import alembic_config, migrate
 from retinue.memory.tables import SEARCH_TABLE
 
+pytestmark = pytest.mark.postgres
+
 
 def test_the_migrations_make_the_declared_tables_and_can_be_undone(installation):
     with installation.database() as database:

@@ -16,7 +16,7 @@ from tests.support.dump import dump_database
 from tests.support.installation import unique
 from tests.support.mcp_servers import Sample
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.postgres]
 
 MARKER = "marker-7f3a9c"
 

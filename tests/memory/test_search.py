@@ -24,6 +24,8 @@ FACTS = [
     "Error E_1234 is near the not operator",
 ]
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.fixture
 def space(session, admin):

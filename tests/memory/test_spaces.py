@@ -13,6 +13,8 @@ from retinue.memory.entries import count_entries, forget, recall, remember
 from retinue.memory.spaces import Rules, create_space, find_space, lock_space, update_space
 from retinue.memory.tables import SpaceRow
 
+pytestmark = pytest.mark.postgres
+
 
 def test_an_own_space_belongs_to_one_key_and_has_no_row_until_it_is_written_to(session):
     own = find_space(session, "self", 7)

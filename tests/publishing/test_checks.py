@@ -154,6 +154,7 @@ def test_sub_agents_form_no_circle_and_go_three_deep_counting_those_above(api, m
     assert "reached by" in only_failure(api, make(routes=calling(chain[2])), "SUB_AGENTS", "routes.r0.agent")
 
 
+@pytest.mark.postgres
 def test_two_publishes_at_once_cannot_close_a_circle(api, make):
     a, b = (publish(api, make()) for _ in range(2))
     heads = [edit(api, a, routes=calling(b)), edit(api, b, routes=calling(a))]

@@ -12,7 +12,7 @@ from tests.support.client import faults, results
 from tests.support.installation import unique
 from tests.support.publishing import BARE, FINISH, at, live_version, publish, publishable, review, try_publish
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.postgres]
 
 
 def versions(api, agent):

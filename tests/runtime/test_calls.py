@@ -210,6 +210,7 @@ def test_an_approval_outlives_an_edit_and_a_restart_and_runs_once_unless_disable
     assert (results(api.answer(other)), shop.take_calls()) == (["It is switched off for everyone."], [])
 
 
+@pytest.mark.postgres
 def test_killed_in_a_writing_tool_a_run_does_not_call_it_again_by_itself(installation, model_server):
     server = installation.serve()
     shop = Shop(server.api, installation.folder)

@@ -55,6 +55,7 @@ def test_each_acknowledged_save_survives_kill_9(installation):
 
 
 @pytest.mark.parametrize("end", ["kill", "stop"])
+@pytest.mark.postgres
 def test_an_interrupted_run_finishes_on_its_pinned_revision_with_no_event_twice(installation, model_server, end):
     server = installation.serve()
     agent = server.api.create(model=server.api.add_provider(model_server), systemPrompt="Pinned")
@@ -130,6 +131,7 @@ def test_a_commands_run_ends_with_the_command(shared, api, agent, model_server, 
     assert status == "CANCELLED" or "Interrupted" in run["problem"]["message"]
 
 
+@pytest.mark.postgres
 def test_sixteen_writers_in_two_processes_save_from_one_revision_and_one_wins(installation):
     apis = [installation.serve().api, installation.serve().api]
     for _ in range(3):

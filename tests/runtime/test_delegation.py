@@ -6,7 +6,7 @@ from retinue.runtime.children import MAX_DEPTH
 from retinue.runtime.delegation import MAX_CHILDREN
 from tests.support.client import data_of, faults, results
 
-pytestmark = pytest.mark.own_catalog
+pytestmark = [pytest.mark.own_catalog, pytest.mark.postgres]
 
 
 @pytest.fixture(autouse=True)

@@ -9,6 +9,8 @@ from tests.support.model_server import ANSWER
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
+pytestmark = pytest.mark.postgres
+
 
 def test_an_agent_with_only_a_name_answers_on_the_first_provider(installation, model_server):
     api = installation.serve().api

@@ -33,6 +33,8 @@ from tests.support.push import PushClient, point
 ALL = ["push", "slack", "discord"]
 TRICKY = "@everyone <!channel> *a* [b](http://c) &\n# d"
 
+pytestmark = pytest.mark.postgres
+
 
 class Staff:
     def __init__(self, database, site, time):
