@@ -93,6 +93,7 @@ class McpServer(ServerSettings):
     revision: int
     description: str
     tool_count: int
+    listed: bool  # Its tools have been read at least once.
     problem: str | None
     signed_in: bool  # With OAuth.
     secrets: tuple[str, ...]

@@ -30,6 +30,7 @@ class ServerRow(Revised, table=True):
 
     def server(self) -> McpServer:
         facts = self.model_dump(include={"id", "revision", "description", "problem", "tool_count"})
+        facts["listed"] = self.tools_hash is not None
         return McpServer(**self.settings, **facts, signed_in=self.oauth is not None, secrets=self.secrets())
 
 
