@@ -4,8 +4,9 @@ document.addEventListener("click", async ({ target }) => {
   const source = document.getElementById(target.dataset.copy);
   if (!source) return;
   // Without HTTPS there is no clipboard, and the selection is what is left to offer.
-  getSelection().selectAllChildren(source);
-  const copied = await navigator.clipboard?.writeText(source.textContent).then(() => true, () => false);
+  if (source.select) source.select();
+  else getSelection().selectAllChildren(source);
+  const copied = await navigator.clipboard?.writeText(source.value ?? source.textContent).then(() => true, () => false);
   target.textContent = copied ? "Copied" : "Selected";
   setTimeout(() => (target.textContent = "Copy"), 2000);
 });

@@ -1,5 +1,6 @@
 // What every page does: the dialog, menus, failed requests and local times.
 
+import "./copy.js";
 import { clearProblems, problemsOf, showProblems } from "./problems.js";
 
 const dialog = document.getElementById("dialog");
@@ -30,6 +31,7 @@ document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
     dialog.querySelector("[data-select]")?.select();
   } else if (target === "#editor") {
     dialog.close();
+    revealCurrent();
   }
   if (ctx.response?.status < 400) ctx.sourceElement.closest("form[data-clear]")?.reset();
   showLocalTimes();
@@ -44,9 +46,15 @@ async function countWaiting() {
   if (response?.ok) waiting.textContent = (await response.json()) || "";
 }
 
-for (const current of document.querySelectorAll(":is(.top, .tabs, .views) :is([aria-current], [aria-selected=true])")) {
-  current.scrollIntoView({ block: "nearest", inline: "center" });
+// In a narrow window, the rows of links scroll sideways.
+function revealCurrent() {
+  const rows = ":is(.top, .tabs, .editor-header)";
+  for (const current of document.querySelectorAll(`${rows} :is([aria-current], [aria-selected=true])`)) {
+    current.scrollIntoView({ block: "nearest", inline: "center" });
+  }
 }
+
+revealCurrent();
 countWaiting();
 setInterval(countWaiting, 15_000);
 document.addEventListener("pauses-changed", countWaiting);
