@@ -15,6 +15,9 @@ ADDRESS = "https://slack.com/api/"
 MAX_TEXT = 4_000  # Slack cuts a longer message wherever it likes.
 
 _WRITTEN = (None, "file_share", "thread_broadcast")  # Other subtypes are edits, joins and the like.
+_SLACK_ITSELF = ("USLACKBOT", "USLACK")  # Their notices come as direct messages, with no bot_id.
+_LINKED = re.compile(r"<mailto:([^|<>]+)[^<>]*>|<(https?://[^|<>]+)[^<>]*>|<tel:(?:[^|<>]*\|)?([^<>]+)>")
+_STYLED_WORD = re.compile(r"[*_~`]+([A-Za-z0-9-]+)[*_~`]+")
 _CODE = re.compile(r"(```.*?```|`[^`\n]*`)", re.DOTALL)
 _MARKDOWN = (
     (re.compile(r"(?m)^#{1,6} +\**([^*\n]+)\**$"), r"*\1*"),
@@ -69,11 +72,9 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
 
 def _incoming(event: _Message, own_id: str) -> Incoming | None:
     is_written = event.type in ("message", "app_mention") and event.subtype in _WRITTEN
-    if not is_written or event.bot_id or event.user in (own_id, "USLACKBOT"):
+    if not is_written or event.bot_id or event.user in (own_id, *_SLACK_ITSELF):
         return None
     text, mentions = re.subn(rf"<@{re.escape(own_id)}(\|[^>]*)?>", "", event.text)
-    # Slack wraps each address that is typed.
-    text = re.sub(r"<mailto:([^|<>]+)[^<>]*>|<(https?://[^|<>]+)[^<>]*>", r"\1\2", text)
     is_direct = event.channel_type == "im"
     return Incoming(
         id=f"{event.channel}:{event.ts}",  # Not the event's id: a mention is two events.
@@ -83,8 +84,16 @@ def _incoming(event: _Message, own_id: str) -> Incoming | None:
         thread=event.thread_ts or (None if is_direct else event.ts),
         is_direct=is_direct,
         is_mention=bool(mentions) or event.parent_user_id == own_id,
-        text=text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&").strip() or event.text,
+        text=_as_typed(text) or event.text,
     )
+
+
+def _as_typed(text: str) -> str:
+    """Slack links addresses and what may be a phone number, and a pasted code keeps the style that it had in a mail."""
+    text = _LINKED.sub(r"\1\2\3", text).strip()
+    if styled := _STYLED_WORD.fullmatch(text):
+        return styled[1]
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
 
 
 def parts(text: str) -> list[str]:
