@@ -168,7 +168,12 @@ class Telegram(ChatService):
             return self.revoked
         match method:
             case "getMe":
-                result = {"id": 99, "is_bot": True, "first_name": "Desk", "username": "desk_bot"}
+                result = {
+                    "id": int(token.partition(":")[0]),
+                    "is_bot": True,
+                    "first_name": "Desk",
+                    "username": "desk_bot",
+                }
             case "setWebhook" | "deleteWebhook":
                 self.webhook, result = body, True
             case "getWebhookInfo":

@@ -132,6 +132,7 @@ def test_slack_gets_its_challenge_back_and_a_mention_that_is_two_events_one_answ
     for change in (
         {"user": "UBOT", "ts": "1.1"},
         {"subtype": "channel_join", "ts": "2.1"},
+        {"user": "USLACK", "channel_type": "im", "ts": "3.1"},
         {"type": "app_mention"},
         {},
     ):
@@ -141,6 +142,9 @@ def test_slack_gets_its_challenge_back_and_a_mention_that_is_two_events_one_answ
     assert (reply.text, reply.thread) == ("*Yes*, see this (https://example.com) and `**kwargs**`", "5.000100")
     assert said(model_server.requests[0]) == ["U1: Is 1 < 2 at https://example.com/a?"]
     assert (len(slack.channel["recentMessages"]), slack.channel["account"]) == (1, "@desk in Shop")
+    for sent, typed in [("<tel:1844207|184 4207>", "184 4207"), ("*`184420`*", "184420"), ("*a* or *b*", "*a* or *b*")]:
+        slack.ask(sent)
+        assert said(model_server.requests[-1])[-1] == typed
 
 
 def test_telegram_is_told_the_address_and_verifying_finds_when_another_took_it(api, live, telegram):
@@ -154,6 +158,15 @@ def test_telegram_is_told_the_address_and_verifying_finds_when_another_took_it(a
     assert ("REDACTED" in cause, token in cause) == (True, False)
     assert telegram.act("RECONNECT")["channel"]["account"] == "@desk_bot"
     assert telegram.webhook["url"] == telegram.hook
+
+
+def test_a_message_to_another_telegram_bot_is_no_redelivery(api, live, telegram):
+    telegram.attach(api, live()).ask("To the first bot", number=1)
+    telegram.credentials["botToken"] = "100:another"
+    telegram.act("RECONNECT", credentials=telegram.credentials)
+    telegram.write("To the second", number=1)
+    assert len(telegram.channel["recentMessages"]) == 2
+    assert telegram.next_reply().text == ANSWER
 
 
 def test_a_webhook_gets_a_secret_once_and_is_told_what_is_wrong_with_a_message(api, live, receiver):

@@ -72,7 +72,7 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
     text, mentions = re.subn(rf"(?i){re.escape(own.name)}\b", "", written)
     quoted = message.reply_to_message and message.reply_to_message.sender
     return Incoming(
-        id=f"{message.chat.id}:{message.message_id}",
+        id=f"{own.id}:{message.chat.id}:{message.message_id}",  # Each bot has its own numbers for a person's chat.
         person_id=str(message.sender.id),
         person_name=message.sender.first_name,
         room_id=str(message.chat.id),
