@@ -65,7 +65,7 @@ def test_the_scope_says_which_messages_make_a_conversation(api, live, receiver, 
     assert seen == expected
 
 
-def test_a_conversation_keeps_its_version_and_its_instructions_until_it_idles(
+def test_a_conversation_keeps_its_version_and_its_instructions_until_it_idles_or_that_is_withdrawn(
     shared, api, live, receiver, model_server
 ):
     agent = live(responseInstructions="MARK-one", context={"idleReset": "1h"})
@@ -81,6 +81,14 @@ def test_a_conversation_keeps_its_version_and_its_instructions_until_it_idles(
     receiver.ask("c")
     assert heard(model_server) == "c"
     assert "MARK-two\\n\\nMARK-channel" in model_server.requests[-1].text
+
+    api.ok("rollbackAgent", id=agent["id"], expectedVersion=2, version=1)
+    receiver.ask("d")
+    assert "MARK-one\\n\\nMARK-channel" in model_server.requests[-1].text
+    assert (heard(model_server), api.run({"id": receiver.channel["recentMessages"][0]["runId"]})["agentVersion"]) == (
+        "cd",
+        1,
+    )
 
 
 @pytest.mark.parametrize(
