@@ -257,6 +257,16 @@ def test_an_acp_agents_calls_are_events_and_its_questions_approvals(api, env, tm
     assert ("Be brief." in instructions, "Earlier" in history, message) == (True, True, "ask ask")
 
 
+def test_an_acp_agent_may_have_config_options_message_ids_and_a_running_total(api, tmp_path):
+    config = ACP["config"] | {"args": [*ACP["config"]["args"], "--options"], "mode": "plan"}
+
+    run = api.ask(working_in(api, tmp_path, ACP | {"config": config}), "muse")
+
+    assert (run["problem"], run["output"]) == (None, "Let me see.\n\nWell. Done with")
+    assert json.loads((tmp_path / "seen.json").read_text())["manner"] == "plan"
+    assert (run["inputTokens"], run["outputTokens"]) == (45, 25)
+
+
 def test_a_delegated_harness_outlives_its_parents_pause_and_is_ended_while_it_waits(api, model, model_server, tmp_path):
     child = working_in(api, tmp_path, ACP)
     model_server.reply("", calls=[("delegate", {"agent": child["id"], "task": "ask ask"})])

@@ -4,10 +4,17 @@ import asyncio
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import acp
 from acp import schema
+
+PLAN = {"group": "careful", "name": "Careful", "options": [{"value": "plan", "name": "Plan"}]}
+OPTIONS = [
+    {"id": "fast", "name": "Fast", "type": "boolean", "currentValue": False},
+    {"id": "manner", "name": "Manner", "type": "select", "category": "mode", "currentValue": "plan", "options": [PLAN]},
+]
 
 
 class Answer(schema.PromptResponse):
@@ -26,6 +33,8 @@ class Agent:
         self.seen["auth"] = method_id
 
     async def new_session(self, cwd, **_):
+        if "--options" in sys.argv:
+            return schema.NewSessionResponse(session_id="one", config_options=OPTIONS)
         modes = [schema.SessionMode(id=name, name=name) for name in ("ask", "plan")]
         state = schema.SessionModeState(current_mode_id="ask", available_modes=modes)
         return schema.NewSessionResponse(session_id="one", modes=state)
@@ -33,14 +42,18 @@ class Agent:
     async def set_session_mode(self, session_id, mode_id, **_):
         self.seen["mode"] = mode_id
 
+    async def set_config_option(self, config_id, value, **_):
+        self.seen[config_id] = value
+        return schema.SetSessionConfigOptionResponse(config_options=OPTIONS)
+
     async def cancel(self, session_id, **_):
         """It does not listen."""
 
     async def tell(self, **update):
         await self.client.session_update(session_id="one", update=update)
 
-    async def say(self, text):
-        await self.tell(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text})
+    async def say(self, text, **fields):
+        await self.tell(sessionUpdate="agent_message_chunk", content={"type": "text", "text": text}, **fields)
 
     async def prompt(self, session_id, prompt, **_):
         secret = os.environ.get("SERVICE_KEY", "")
@@ -52,6 +65,11 @@ class Agent:
             elif word == "hang":
                 await self.say("Working.")
                 await asyncio.Future()
+            elif word == "muse":
+                for message, text in (("a", "Let me"), ("a", " see."), ("b", "Well. ")):
+                    await self.say(text, messageId=message)
+                total = {"totalTokens": 70, "outputTokens": 25}
+                await self.tell(sessionUpdate="usage_update", used=1, size=9, cumulativeUsage=total)
             elif word == "fail":
                 raise acp.RequestError(-32603, f"No luck with {secret}")
         await self.tell(sessionUpdate="usage_update", used=1, size=9, cost={"amount": 0.25, "currency": "USD"})

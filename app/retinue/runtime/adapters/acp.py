@@ -69,7 +69,7 @@ def _count_tokens(client: Client, event: StreamEvent) -> None:
             cached = (usage.get("cachedReadTokens") or 0) + (usage.get("cachedWriteTokens") or 0)
             # Agents differ on whether the input includes what was cached, and the total settles it.
             sent = min(sent + cached, max(total - written, sent))
-            client.count(input_tokens=sent, output_tokens=max(written, total - sent))
+            client.count_tokens(sent, max(written, total - sent))
 
 
 async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefing) -> schema.PromptResponse:
@@ -90,8 +90,7 @@ async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefin
         cause = f"The harness is not signed in: {error}. Its methods are: {', '.join(methods) or 'none'}."
         raise refusal(Code.NOT_READY, cause, "adapter.config.auth_method") from None
     if options.mode:
-        modes = [mode.id for mode in session.modes.available_modes] if session.modes else []
-        await agent.set_session_mode(session.session_id, _offered("mode", options.mode, modes))
+        await _set_mode(agent, session, options.mode)
     blocks = [schema.TextContentBlock(type="text", text=text) for text in _prompt(child, briefing)]
     try:
         return await agent.prompt(session.session_id, [*blocks])
@@ -99,6 +98,18 @@ async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefin
         with suppress(Exception):  # It is ended next, whether or not it listens.
             await asyncio.wait_for(agent.cancel(session.session_id), GRACE_SECONDS)
         raise
+
+
+async def _set_mode(agent: ClientSideConnection, session: schema.NewSessionResponse, mode: str) -> None:
+    """The protocol prefers a config option to `modes`, which it means to remove."""
+    for option in session.config_options or []:
+        if isinstance(option, schema.SessionConfigOptionSelect) and option.category == "mode":
+            groups = ([o] if isinstance(o, schema.SessionConfigSelectOption) else o.options for o in option.options)
+            values = [choice.value for group in groups for choice in group]
+            await agent.set_config_option(option.id, session.session_id, _offered("mode", mode, values))
+            return
+    modes = [known.id for known in session.modes.available_modes] if session.modes else []
+    await agent.set_session_mode(session.session_id, _offered("mode", mode, modes))
 
 
 def _offered(key: str, wanted: str, offered: Sequence[str]) -> str:

@@ -51,15 +51,22 @@ class Client:
     def __init__(self, outlet: Outlet, start: int) -> None:
         self._outlet, self._start = outlet, start
         self._calls: dict[str, _Call] = {}
+        self._message_id: str | None = None  # Of the text since the last call or question.
 
     async def session_update(self, session_id: str, update: object, **_: Any) -> None:
         match update:
-            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                self._outlet.say(text)
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text), message_id=message_id):
+                is_another = message_id and self._message_id not in (None, message_id)
+                self._message_id = message_id or self._message_id
+                self._outlet.say(f"\n\n{text}" if is_another else text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._note(update)
-            case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
-                self.count(cost=f"{amount:.6f}")
+            case schema.UsageUpdate(cost=cost, cumulative_usage=tokens):
+                if cost and cost.currency == "USD":
+                    self._count(cost=f"{cost.amount:.6f}")
+                if tokens:
+                    sent = tokens.input_tokens or tokens.total_tokens - (tokens.output_tokens or 0)
+                    self.count_tokens(sent, tokens.total_tokens - sent)
 
     async def request_permission(
         self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
@@ -69,7 +76,7 @@ class Client:
         if "allow_always" in offered and "allow_once" not in offered:
             reason += " It will take a yes for all calls like this one."
         request = Request(call.name, call.arguments, reason)
-        self._outlet.report(request)
+        self._report(request)
         verb = "allow" if await request.approved else "reject"
         for kind, option in sorted(offered.items(), key=lambda item: item[0].endswith("always")):
             if kind.startswith(verb):
@@ -77,7 +84,16 @@ class Client:
                 return schema.RequestPermissionResponse(outcome=chosen)
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
-    def count(self, **reported: object) -> None:
+    def count_tokens(self, sent: int, written: int) -> None:
+        """An agent may give several totals, of which some leave out its sub-agents."""
+        if sent + written >= self._outlet.usage.input_tokens + self._outlet.usage.output_tokens:
+            self._count(input_tokens=sent, output_tokens=written)
+
+    def _report(self, report: ToolCall | ToolResult | Request) -> None:
+        self._message_id = None
+        self._outlet.report(report)
+
+    def _count(self, **reported: object) -> None:
         with suppress(ValidationError):
             self._outlet.usage = Usage.model_validate(dict(self._outlet.usage) | reported)
 
@@ -87,9 +103,9 @@ class Client:
         # Some agents announce a call before they know its input.
         if not call.is_reported and (asks or update.raw_input or update.status not in (None, "pending")):
             call.is_reported = True
-            self._outlet.report(ToolCall(call_id=call.id, name=call.name, arguments=call.arguments))
+            self._report(ToolCall(call_id=call.id, name=call.name, arguments=call.arguments))
         if not call.has_ended and update.status in ("completed", "failed"):
             call.has_ended, failed = True, update.status == "failed"
             result = ToolResult(call_id=call.id, name=call.name, text=call.result, is_error=failed, refused=False)
-            self._outlet.report(result)
+            self._report(result)
         return call
