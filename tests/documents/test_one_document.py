@@ -188,6 +188,21 @@ def test_an_export_has_no_schedule(api):
     assert read_yaml(exported["text"]).value["spec"]["heartbeat"] == {"prompt": "Look around."}
 
 
+def test_an_export_has_no_command_that_names_a_path(api):
+    def exported(**config):
+        agent = api.create(adapter={"type": "PROCESS", "config": config | {"flavour": "plum"}})
+        (file,) = api.query("query($ids: [ID!]) { exportAgents(ids: $ids) { text } }", ids=[agent["id"]])
+        return read_yaml(file["text"]).value["spec"]["adapter"]["config"]
+
+    assert exported(command="tr", args=["a", "b"], log="/var/log/tr") == {
+        "command": "tr",
+        "args": ["a", "b"],
+        "flavour": "plum",
+    }
+    assert exported(command="/opt/bin/tr", args=["a", "b"]) == {"flavour": "plum"}
+    assert exported(command="tr", args=["--from=/srv/letters"]) == {"flavour": "plum"}
+
+
 def test_a_restore_stands_alone(api):
     agent = api.update(api.create(systemPrompt="First"), systemPrompt="Second")
     for more in ({"description": "Too"}, {"api_keys": {"create": [{"name": "k"}]}}):

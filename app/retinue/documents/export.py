@@ -6,7 +6,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 
 from retinue.agents.heads import SavedAgent, every_agent, get_agent
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.documents.envelope import write_document
 from retinue.documents.importing.credentials import spans
@@ -62,6 +62,7 @@ def _portable(session: Session, agent: SavedAgent, files: bool, catalog: bool) -
         ("workspace", "root"): None,
         ("environment", "cwd"): None,
         ("environment", "env"): {name: value for name, value in variables.items() if _travels(name, value)} or None,
+        ("adapter", "config"): _portable_options(agent.stored.fields.get("adapter", {}).get("config", {})) or None,
     }
     # Applied elsewhere, a schedule would start runs that nobody there has asked for.
     edits |= {("heartbeat", name): None for name in ("enabled", "interval", "cron", "timezone")}
@@ -77,8 +78,22 @@ def _travels(name: str, value: object) -> bool:
     """A reference to a secret does. Text doesn't if it may be a credential, or is a path of this machine."""
     if not isinstance(value, str):
         return True
-    is_path = PurePosixPath(value).is_absolute() or PureWindowsPath(value).is_absolute()
-    return not (is_path or looks_like_credential(name) or spans(value))
+    return not (_has_path(value) or looks_like_credential(name) or spans(value))
+
+
+def _portable_options(options: Document) -> Document:
+    """A command goes with its arguments, since it would do something else without them."""
+    local, command = {key for key, value in options.items() if _has_path(value)}, {"command", "args"}
+    left_out = local | command if local & command else local
+    return {key: value for key, value in options.items() if key not in left_out}
+
+
+def _has_path(value: Json) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_path, value.values() if isinstance(value, dict) else value))
+    text = str(value)
+    text = text.partition("=")[2] if text.startswith("-") else text
+    return PurePosixPath(text).is_absolute() or PureWindowsPath(text).is_absolute()
 
 
 def _selected(session: Session, agents: Sequence[SavedAgent]) -> Iterator[tuple[Kind, str]]:
