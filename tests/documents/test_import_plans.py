@@ -168,11 +168,11 @@ def test_openprogram_schemas_and_the_spec_with_a_main_section(home):
     assert new["tools"]["allowed"] == ["read_file", "tool_a"]
     assert (desk["name"], desk["system_prompt"], desk["response_instructions"]) == ("Front desk", "Greet.", "Be brief.")
     assert (desk["tools"]["resources"], desk["budget"]) == ({"calculator": {"permission": "always_ask"}}, {"rounds": 4})
-    if "routes" in AgentConfig.model_fields:
-        assert desk["routes"]["money"]["agent"] == "general-2"
-        assert desk["routes"]["hard"]["loop"] == {"worker": "general-2", "critic": "outside"}
-    else:
-        assert {"state", "routes"} < set(plan.agents[0].dropped)
+    assert desk["routes"]["money"]["agent"] == "general-2"
+    assert desk["routes"]["hard"]["loop"] == {"worker": "general-2", "critic": "outside"}
+    voice = {"input": True, "speech_model": {"provider": "audio", "id": "kokoro"}}
+    assert (desk["publish"], plan.agents[0].dropped) == ({"voice": voice}, [])
+    assert "large-ears" in [mapping.written for mapping in plan.models]
 
 
 def test_a_wrong_value_costs_its_field_unless_that_may_be_a_limit(home):

@@ -18,6 +18,7 @@ _AGENTS = ("routes.*.agent", "routes.*.loop.worker", "routes.*.loop.critic", "pr
 _SKILLS = ("skills.allowed.*", "skills.disabled.*")
 _SERVERS = ("mcp.allowed.*", "mcp.disabled.*", "mcp.required.*", "verifiers.*.connector")
 _MODELS = ("scope.classifier_model", "router.model")
+_AUDIO_MODELS = ("publish.voice.transcription_model", "publish.voice.speech_model")
 _CREDENTIALS = tuple(".".join(map(str, place)) for place in PLACES)
 _VARIABLES = ("environment.env.*", "environment.secrets.*")
 
@@ -49,7 +50,9 @@ def rewrite_names(scope: Scope, agent: AgentReading, document: Document) -> None
     for patterns, rename in renamings:
         for holder, key, _ in _all(document, patterns, str):
             holder[key] = rename(holder[key])
-    for holder, key, _ in _all(document, _MODELS):
+    # One that names its provider stays as it is, since the catalog need not list an audio model.
+    bare = [(holder, key, path) for holder, key, path in _all(document, _AUDIO_MODELS, str) if ":" not in holder[key]]
+    for holder, key, _ in [*_all(document, _MODELS), *bare]:
         model = holder.pop(key)
         written = f"{model.get('provider')}:{model.get('id')}" if isinstance(model, dict) else model
         if written and (target := scope.models.map(str(written))):
