@@ -152,6 +152,8 @@ def test_a_parameter_is_ignored_unless_the_answer_would_have_another_shape(serve
     assert Chat(server, agent).ask("Hi", **usual, extra_body={"chat_id": 7}) == ANSWER
     assert not {"temperature", "stop"} & model_server.requests[0].body.keys()
     assert "theirs" not in model_server.requests[0].text
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [tool]}}
+    assert Chat(server, agent).ask("Hi", tools=[tool], tool_choice=allowed) == ANSWER
 
     picture = [{"type": "image_url", "image_url": {"url": "data:,"}}]
     chat = Chat(server, agent)

@@ -67,8 +67,11 @@ def _faults(request: ChatRequest) -> Iterator[tuple[str, str]]:
     if request.n not in (None, 1):
         yield "n", "An agent gives one answer, so this must be 1."
     for name in ("tool_choice", "function_call"):
-        if getattr(request, name) not in (None, "auto", "none"):
-            yield name, "An agent calls only its own tools, so a call of one of yours can't be required."
+        match getattr(request, name):
+            case None | "auto" | "none" | {"allowed_tools": {"mode": "auto"}}:
+                pass
+            case _:
+                yield name, "An agent calls only its own tools, so a call of one of yours can't be required."
     if request.response_format and request.response_format.get("type") != "text":
         yield "response_format", "An agent answers in text."
     if request.logprobs:
