@@ -59,9 +59,17 @@ countWaiting();
 setInterval(countWaiting, 15_000);
 document.addEventListener("pauses-changed", countWaiting);
 
+// The browser restores only the window's own position after a reload, and here a panel scrolls instead.
+const panel = () => document.querySelector(".panel, .page");
+if (sessionStorage.scrolledTo) panel().scrollTop = sessionStorage.scrolledTo;
+delete sessionStorage.scrolledTo;
+
 dialog.addEventListener("close", () => {
   if (dialog.open) return;
-  if (dialog.querySelector("[data-reload-on-close]")) location.reload();
+  if (dialog.querySelector("[data-reload-on-close]")) {
+    sessionStorage.scrolledTo = panel().scrollTop;
+    location.reload();
+  }
   dialog.replaceChildren();
 });
 

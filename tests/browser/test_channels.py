@@ -23,6 +23,8 @@ def test_a_webhook_is_set_up_used_and_removed_in_the_pages(open_page, server, si
         expect(card).to_contain_text("status 401")
         button(card, "Reconnect").click()
         expect(card.get_by_text("Connected", exact=True)).to_be_visible()
+        button(card, "Verify").click()
+        expect(card.get_by_role("status")).to_have_text("The connection works.")
         receiver.hook = field(card, "Request URL").input_value()
 
         button(card, "Link my account…").click()

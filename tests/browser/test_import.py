@@ -44,3 +44,6 @@ def test_an_import_with_a_remapped_model(page, api, shared, model, model_server)
     expect(field(page, "Model")).to_have_value(target)
     assert api.ask({"id": "seed-catalogue"})["status"] == "SUCCEEDED"
     assert list(model_server.requests[0].tools) == ["read_file"]
+
+    page.goto("/mcp")
+    expect(page.get_by_role("row", name="recipe-box")).to_contain_text("None yet")

@@ -13,13 +13,21 @@ def test_a_key_from_the_publish_view_runs_its_examples_until_it_is_revoked_there
     agent = publish(api, publishable(api, model, publish={"a2a": {"enabled": True}}))
     page.goto(f"/agents/{agent['id']}/publish")
     section = page.locator("#invoke")
+    field(page, "Sections").get_by_role("link", name="Endpoints").click()
+    expect(section).to_be_in_viewport()
+    page.goto(page.url.partition("#")[0])
     button(section, "New invoke key").click()
     field(dialog(page), "Name").fill("Help desk <b>")
     expect(field(dialog(page), "Scope")).to_have_count(0)
     button(dialog(page), "Create key").click()
     key = field(dialog(page), "Token").input_value()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    button(dialog(page), "Copy").click()
+    expect(button(dialog(page), "Copied")).to_be_visible()
+    assert page.evaluate("() => navigator.clipboard.readText()") == key
     page.keyboard.press("Escape")
     expect(section.get_by_role("rowheader")).to_contain_text("Help desk <b>")
+    expect(section.get_by_role("rowheader")).to_be_in_viewport()
 
     expect(section.get_by_text("Served")).to_have_count(2)
     assert section.locator("details").count() == 2

@@ -51,5 +51,6 @@ def test_an_agent_is_fixed_tested_published_and_rolled_back(page, api, agent, mo
 
     button(page, "Roll back to version 1").click()
     expect(page.get_by_role("row", name="withdrawn")).to_contain_text("Make live")
+    expect(outcome).to_contain_text("Version 1 is live again")
     assert live_version(api, agent) == 1
     check_both_sizes("publish-versions")

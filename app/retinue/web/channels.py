@@ -39,8 +39,8 @@ def _named(visit: Visit) -> tuple[str, str]:
     return visit.path["id"], visit.path["channel"]
 
 
-def _back(visit: Visit) -> Response:
-    return visit.redirect("agents", visit.path["id"], "channels")
+def _back(visit: Visit, verified: str | None = None) -> Response:
+    return visit.redirect("agents", visit.path["id"], "channels", verified=verified)
 
 
 @pages.get()
@@ -106,11 +106,9 @@ async def set_up(visit: Visit) -> Response:
 
     done = await visit.write(perform)
     channel = await errands.settled(visit.database, done.endpoint)
-    return (
-        visit.dialog("channels/secret.html", channel=channel, secret=done.new_secret)
-        if done.new_secret
-        else _back(visit)
-    )
+    if done.new_secret:
+        return visit.dialog("channels/secret.html", channel=channel, secret=done.new_secret)
+    return _back(visit, verified=channel.id if action == ChannelAction.VERIFY else None)
 
 
 @pages.post("/{channel}/links")
