@@ -19,16 +19,17 @@ T = TypeVar("T")
 DATABASE_SECONDS = 3
 
 
-async def health(request: Request) -> Response:
-    if await _read(request, _ping) is None:
-        return JSONResponse({"status": "no_database"}, 503)
+async def health(_: Request) -> Response:
+    """It does not ask the database: a restart would not bring that back, and would interrupt every run."""
     return JSONResponse({"status": "ok"})
 
 
 async def readiness(request: Request) -> Response:
     if request.state.installation.draining:
         return JSONResponse({"status": "draining"}, 503)
-    return await health(request)
+    if await _read(request, _ping) is None:
+        return JSONResponse({"status": "no_database"}, 503)
+    return JSONResponse({"status": "ok"})
 
 
 async def metrics(request: Request) -> Response:
