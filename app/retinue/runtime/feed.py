@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import bindparam, select
 from sqlmodel import col
@@ -12,9 +13,13 @@ from sqlmodel import col
 from retinue.auth.expiry import require_valid
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
+from retinue.core.outages import RETRY_SECONDS
 from retinue.core.problems import Code, Outage, Problem, Refused
 from retinue.runtime.records import events_after, get_run, require_still_seen
 from retinue.runtime.tables import Event, Run, RunStatus
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 POLL_SECONDS = 0.1
 RECHECK_SECONDS = 2  # How soon a stream with nothing to say ends, once its share or token is taken away.
@@ -91,6 +96,16 @@ class Feed:
         """Wait until the run has ended or paused."""
         await self.until(run_id, lambda progress: progress.finished or progress.paused, for_client=for_client)
 
+    async def look(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """A read for a client that follows a run. Like the run, it waits out an outage."""
+        while True:
+            try:
+                return await self.database.read(work, *args, **kwargs)
+            except Outage:
+                if self._has_dismissed:
+                    raise Dismissed(Problem(Code.UNAVAILABLE, "This server is stopping. Connect again.")) from None
+            await asyncio.sleep(RETRY_SECONDS)
+
     async def follow(self, actor: Actor, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
         """The events after that sequence number, as they are stored, until the run has ended."""
         await self.database.read(get_run, actor, run_id)
@@ -99,10 +114,10 @@ class Feed:
                 async with asyncio.timeout(RECHECK_SECONDS):
                     progress = await self.until(run_id, _is_past(after), for_client=True)
             except TimeoutError:
-                await self.database.read(require_valid, actor)
-                await self.database.read(require_still_seen, actor, run_id)
+                await self.look(require_valid, actor)
+                await self.look(require_still_seen, actor, run_id)
                 continue
-            if events := await self.database.read(_news, actor, run_id, after):
+            if events := await self.look(_news, actor, run_id, after):
                 after = events[-1].sequence
                 yield events
             if progress.finished:

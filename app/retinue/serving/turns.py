@@ -116,7 +116,7 @@ async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> Asy
         return [*([] if goes_on else [Break(void=not whole)]), *([Piece(rest)] if rest else [])]
 
     while True:
-        turn, events, revoked = await feed.database.read(_look, caller, run_id, after)
+        turn, events, revoked = await feed.look(_look, caller, run_id, after)
         if revoked:
             await feed.database.write(cancel_run, caller.actor, run_id)
             yield replace(turn, status=RunStatus.FAILED, answer=REVOKED, waiting=None)
