@@ -1,14 +1,19 @@
 """These have a cluster of their own, whatever the option."""
 
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from retinue.runtime.feed import RECHECK_SECONDS
 from tests.faults.load import Load, Refunder
 from tests.support import postgres
 from tests.support.client import kinds
-from tests.support.installation import Installation
+from tests.support.installation import Installation, eventually
 from tests.support.model_server import ANSWER
+from tests.support.protocols import Chat, served
 
 AWAY = "The database can't be reached"
 
@@ -33,15 +38,18 @@ def installation(cluster, tmp_path):
 def test_a_busy_server_says_that_postgresql_is_away_and_goes_on_when_it_is_back(cluster, installation, model_server):
     server = installation.serve()
     api = server.api
-    with Refunder() as refunder:
+    with Refunder() as refunder, ThreadPoolExecutor() as pool:
         load = Load(installation, api, refunder)
-        gate = model_server.hold()
-        held = api.start(api.create(model=api.add_provider(model_server)))
+        gate, agent = model_server.hold(), served(api, api.add_provider(model_server))
+        held = api.start(agent)
         api.until(held, "text_delta")
+        second_gate, chat = model_server.hold(), pool.submit(Chat(server, agent).ask, "Hi")
+        eventually(lambda: len(model_server.requests) == 2)
         with api.events(held) as followed, load.going(server) as advance:
             advance()
             cluster.stop("fast")
             gate.set()
+            second_gate.set()
             page, part = api.http.get("/agents"), api.http.get("/agents", headers={"HX-Request": "true"})
             assert (page.status_code, AWAY in page.text) == (502, True)
             assert part.json()["problems"][0]["code"] == "UNAVAILABLE"
@@ -50,8 +58,10 @@ def test_a_busy_server_says_that_postgresql_is_away_and_goes_on_when_it_is_back(
             assert AWAY in installation.cli(
                 "agents", "list", "--url", api.url, env={"RETINUE_TOKEN": api.token}, status=1
             )
+            assert [api.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+            time.sleep(RECHECK_SECONDS)  # A stream that has nothing to say looks at its credential meanwhile.
             cluster.start()
-            assert list(followed)[-1]["kind"] == "finished"
+            assert (list(followed)[-1]["kind"], chat.result()) == ("finished", ANSWER)
             for mode in ("immediate", "fast"):
                 advance()
                 cluster.stop(mode)
@@ -60,6 +70,7 @@ def test_a_busy_server_says_that_postgresql_is_away_and_goes_on_when_it_is_back(
         load.check(api)
 
     held = api.run(held)
-    assert (held["output"], kinds(held).count("message"), len(model_server.requests)) == (ANSWER, 1, 1)
+    assert (held["output"], kinds(held).count("message"), len(model_server.requests)) == (ANSWER, 1, 2)
     assert any(AWAY in refusal for refusal in load.refusals)
     assert server.process.poll() is None
+    assert not re.search(r"ERROR retinue\.(serving|flows)", server.output)  # The outage is no fault of theirs.

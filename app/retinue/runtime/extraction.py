@@ -18,7 +18,7 @@ from sqlmodel import col, select
 from retinue.catalog.secrets.store import scrub_all
 from retinue.core import clock
 from retinue.core.db import Session
-from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.problems import Code, Outage, Problem, Refused, refusal
 from retinue.memory import entries
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.attempt import Host
@@ -90,6 +90,8 @@ class Extractor:
                 await database.write(_end, *claim, status, problem=refused.problems[0].to_json())
                 if not revoked:  # A command or a script prints this.
                     log.warning("Nothing from %s was remembered. %s", run_id, refused.problems[0].message)
+            except Outage:
+                pass  # It stays queued for the next sweep.
             except Exception:
                 log.exception("Extraction from %s failed unexpectedly", run_id)
                 problem = Problem(Code.UNAVAILABLE, "It failed unexpectedly. The server's log has the cause.")

@@ -11,6 +11,7 @@ from sqlmodel import col, select
 
 from retinue.core import clock
 from retinue.core.db import Database, Session
+from retinue.core.problems import Outage
 from retinue.flows.notices.attempts import attempt, claim
 from retinue.flows.notices.posting import SECONDS
 from retinue.flows.notices.tables import Notice
@@ -48,7 +49,8 @@ async def delivering(database: Database) -> AsyncIterator[None]:
             woken.clear()
             is_queued = False
             try:
-                await deliver_due(database)
+                with suppress(Outage):  # It is logged where it is met.
+                    await deliver_due(database)
             except Exception:
                 log.exception("Notices could not be delivered, and will be tried again")
 

@@ -11,6 +11,7 @@ from retinue.core import clock
 from retinue.core.canonical import text_hash
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
+from retinue.core.outages import waiting_out_outages
 from retinue.core.problems import Refused, TryLater
 from retinue.core.rates import use_rates
 from retinue.flows.notices.attempts import LEASE, RETRY_SECONDS
@@ -64,7 +65,8 @@ async def deliver(database: Database, number: int) -> None:
         error = await _send(database, endpoint, reply)
     except Refused as refused:  # Its credentials don't open.
         error = DeliveryError(str(refused), is_permanent=True, is_gone=True)
-    await database.write(_settle, reply, endpoint, error)
+    with waiting_out_outages():  # Or what has been sent would be sent again.
+        await database.write(_settle, reply, endpoint, error)
 
 
 def _claim(session: Session, number: int) -> tuple[Reply, Endpoint] | None:

@@ -10,6 +10,7 @@ from functools import partial
 
 from retinue.core import clock
 from retinue.core.db import Database, Session
+from retinue.core.problems import Outage
 from retinue.runtime.accept import Launcher
 from retinue.runtime.feed import Feed
 from retinue.serving.channels import answering, errands, replies
@@ -49,6 +50,8 @@ class _Worker:
                 if time.monotonic() - forgotten_at > FORGET_SECONDS:
                     forgotten_at = time.monotonic()
                     await self.database.write(forget_old)
+            except Outage:
+                pass  # It is logged where it is met.
             except Exception:
                 log.exception("Could not look for the channels' work")
             with suppress(TimeoutError):
@@ -78,6 +81,8 @@ class _Worker:
         async def run() -> None:
             try:
                 await job()
+            except Outage:
+                await asyncio.sleep(IDLE_SECONDS)
             except Exception:
                 log.exception("The channels' job “%s” failed, and will be tried again", name)
                 await asyncio.sleep(IDLE_SECONDS)

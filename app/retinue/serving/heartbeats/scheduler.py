@@ -14,6 +14,7 @@ from sqlmodel import select
 from retinue.agents.heads import Lock, SavedAgent, find_agent
 from retinue.agents.tables import AgentRow
 from retinue.core.db import Database, Session
+from retinue.core.problems import Outage
 from retinue.core.repeating import repeating
 from retinue.runtime.accept import Launcher
 from retinue.serving.heartbeats.ceilings import CeilingWatch, follow_ceiling
@@ -36,6 +37,8 @@ def scheduling(database: Database, launcher: Launcher) -> AbstractAsyncContextMa
         for key in keys:
             try:
                 await database.write(_locked, key, work)
+            except Outage:
+                raise  # The others would fare no better.
             except Exception:
                 log.exception("The scheduler failed on one agent, and goes on with the others")
 
