@@ -210,6 +210,18 @@ def test_taking_a_share_away_ends_a_subscription_that_has_nothing_to_say(api, mo
         assert "event:" not in "".join(turns)
 
 
+def test_a_subscription_ends_once_its_users_role_may_not_read(shared, api, model, model_server):
+    (_, run), (viewer,) = paused(api, model, model_server), people(shared, "viewer")
+    body = {"query": f'subscription {{ runEvents(runId: "{run["id"]}") {{ kind }} }}'}
+    with viewer.http.stream("POST", "/graphql", json=body, headers={"Accept": "text/event-stream"}) as events:
+        lines = events.iter_lines()
+        assert any('"paused"' in line for line in lines)
+        api.ok("updateUser", id=viewer.id, expectedRevision=1, role="RESPONDER")
+        api.reply(run, "Here.")
+        rest = "".join(lines)
+    assert ("NOT_FOUND" in rest, "finished" in rest) == (True, False)
+
+
 def test_getting_and_listing_agents_take_one_query_each_and_no_scan(shared, agent, editor):
     with shared.database() as database, database.reading() as session:
         sent = []

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from decimal import Decimal
 
-from sqlalchemy import bindparam, func
+from sqlalchemy import bindparam, exists, func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
 from retinue.auth.share_rule import USER, is_bound
-from retinue.core.actor import Actor, Permission
+from retinue.auth.tables import User
+from retinue.core.actor import PERMISSIONS, Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paging import MAX_INT, Page, Window
@@ -21,7 +22,9 @@ from retinue.runtime.tables import Conversation, Event, Extraction, Run
 TRANSCRIPT_TURNS = 50
 _RUN = select(Run).where(Run.id == bindparam("run"))
 _SEEN_RUN = _RUN.where(run_open_to(USER))
-_IS_SEEN = select(Run.id).where(Run.id == bindparam("run"), run_open_to(USER))
+_READERS = [role.value for role, permissions in PERMISSIONS.items() if Permission.READ in permissions]
+_IS_READER = exists().where(col(User.id) == USER, col(User.role).in_(_READERS))
+_IS_SEEN = select(Run.id).where(Run.id == bindparam("run"), run_open_to(USER), _IS_READER)
 _EVENTS_AFTER = (
     select(Event)
     .where(Event.run_id == bindparam("run"), Event.sequence > bindparam("after"))
@@ -47,7 +50,7 @@ def get_run(session: Session, actor: Actor, run_id: str) -> Run:
 
 
 def require_still_seen(session: Session, actor: Actor, run_id: str) -> None:
-    """For a stream, whose actor may be an admin no longer."""
+    """For a stream, whose actor may have another role by now."""
     is_user = not (actor.entry or actor.agent_key)
     if is_user and session.run(_IS_SEEN, run=run_id, viewer_id=actor.user_id).first() is None:
         raise _no_run(run_id)
