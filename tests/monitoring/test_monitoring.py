@@ -228,6 +228,7 @@ def test_by_default_there_is_a_request_id_and_nothing_else(watched):
     assert programs.run(watched.server.api, "imported")[0] != "[]"
     plain.stop()
     assert "request_id" not in plain.output
+    assert ["/login/rtn_" in server.output for server in (plain, watched.server)] == [True, False]
 
 
 def test_nobodys_text_can_pass_for_a_log_line():

@@ -40,7 +40,9 @@ def serve(
         with database.writing() as session:
             actor = wiring.operator(session)
             has_password = users.get_user(session, actor, actor.user_id).password_hash
-            link = None if has_password else url + sign_in.create_link(session, actor, actor.user_id)
+            # Such a server's output is collected, and its first admin may never get a password.
+            is_deployed = settings.log_format == "json" or settings.oidc_issuer
+            link = None if has_password or is_deployed else url + sign_in.create_link(session, actor, actor.user_id)
 
         class Server(uvicorn.Server):
             async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -53,6 +55,8 @@ def serve(
                     print(f"Sign in with this link, which works once: {link}", flush=True)
                     if open_browser:
                         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+                elif not has_password:
+                    print("To sign in as the first admin, run `retinue login-link`.", flush=True)
 
             def handle_exit(self, sig: int, frame: FrameType | None) -> None:
                 stop.signal()
