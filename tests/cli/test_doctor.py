@@ -107,6 +107,9 @@ def test_the_doctor_goes_on_past_bad_settings_and_a_database_that_it_cannot_read
         assert expected in found
     assert "hunter2" not in found
     assert "failed database: RETINUE_DATABASE_URL is not usable" in troubles(DATABASE_URL="mysql://x")
+    for name in ("old.db", "old.db.moved"):
+        (folder / name).touch()
+    assert "failed database: This installation has moved" in troubles(DATABASE_URL=f"sqlite:///{folder}/old.db")
     assert "failed data_folder" in troubles(DATA=folder / "junk.db")
     assert "Every address is a trusted proxy" in troubles(TRUSTED_PROXIES="0.0.0.0/0")
 

@@ -19,6 +19,7 @@ from retinue.core.startup import alembic_config
 from retinue.core.tables import InstanceKey
 from retinue.doctor.findings import Finding, failed, ok, warning
 from retinue.doctor.machine import is_open_to_others
+from retinue.operations.upgrading import moved_note
 
 CONNECT_SECONDS = 5
 MAX_CLOCK_DRIFT = 5
@@ -54,6 +55,9 @@ def check_database(database: ReadOnlyDatabase) -> Iterator[Finding]:
     """Its first finding is ok only if the database can be read."""
     if database.is_sqlite and not database.file.exists():
         yield warning(f"There is no database at {database.place}.", _START)
+        return
+    if database.is_sqlite and (note := moved_note(database)).exists():
+        yield failed("This installation has moved to PostgreSQL.", f"Set RETINUE_DATABASE_URL, or delete {note}.")
         return
     try:
         with database.reading() as session:
