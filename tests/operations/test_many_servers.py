@@ -3,6 +3,7 @@
 import signal
 from pathlib import Path
 
+import openai
 import pytest
 
 from tests.support import programs
@@ -10,6 +11,7 @@ from tests.support.client import faults, kinds, results
 from tests.support.installation import eventually
 from tests.support.machines import Worker, elsewhere, let_time_pass
 from tests.support.model_server import ANSWER
+from tests.support.protocols import Chat, Peer, served
 from tests.support.shop import Shop
 
 pytestmark = [pytest.mark.postgres, pytest.mark.needs_postgres]
@@ -105,3 +107,22 @@ def test_the_runs_of_a_silent_worker_are_taken_over_and_no_call_is_made_twice(in
     assert api.answer(api.run(refunding), approve=False)["status"] == "SUCCEEDED"
     assert kinds(api.run(talking)) == ["user_message", "started", "retry", "message", "finished"]
     assert shop.take_calls() == [("refund", {"customer": "C-1", "amount": 5})]
+
+
+def test_two_servers_share_a2a_tasks_and_rates(installation, model_server):
+    first, second = installation.serve(), installation.serve(env=elsewhere(installation), options=["--no-runs"])
+    agent = served(first.api, first.api.add_provider(model_server), {"rateLimits": {"visitor": {"max": 2}}})
+    here, there = Peer(first, agent), Peer(second, agent)
+    model_server.hold("Begun here")
+    pieces = here.pieces("Hi")
+    assert next(pieces).strip() == "Begun"
+    assert next(there.subscribe(here.task.id)).strip() == "Begun"
+    there.cancel(here.task.id)
+    list(pieces)
+    assert (here.state, there.state) == ("CANCELED", "CANCELED")
+
+    assert (there.ask("Again"), there.context) == (ANSWER, here.context)
+    assert [task.id for task in here.list().tasks] == [there.task.id, here.task.id]
+    for server in (first, second):
+        with pytest.raises(openai.RateLimitError):
+            Chat(server, agent).ask("One too many")
