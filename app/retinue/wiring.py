@@ -13,6 +13,7 @@ from retinue.agents.lifecycle import Holder, create_general
 from retinue.audit.chains import restart_chains
 from retinue.audit.log import OWNERS, record
 from retinue.auth import users
+from retinue.auth.leavers import FAREWELLS
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.programs.syncing import sync_programs, watching_programs
 from retinue.catalog.secrets.binders import BINDERS
@@ -27,6 +28,7 @@ from retinue.core.startup import held_open, startup_lock
 from retinue.flows import identity_tables, state_tables, verifier_tables  # noqa: F401
 from retinue.flows.handoff import check_notices
 from retinue.flows.notices.delivery import delivering
+from retinue.flows.notices.subscriptions import drop_subscriptions_of
 from retinue.flows.users import route_footprint
 from retinue.log.owners import AGENT_OWNERS
 from retinue.operations.draining import Drain
@@ -46,6 +48,7 @@ from retinue.runtime.steering import Flow
 from retinue.serving.a2a import tables as a2a_tables  # noqa: F401
 from retinue.serving.channels.endpoints import forget_all_credentials
 from retinue.serving.channels.lifecycle import channel_footprint
+from retinue.serving.channels.links import drop_links_of
 from retinue.serving.channels.worker import serving_channels
 from retinue.serving.heartbeats.following import (
     ScheduleFollower,
@@ -77,6 +80,7 @@ FOLLOWERS.append(ScheduleFollower())
 extensions.HALTS.append(terminated)
 ADMISSIONS.append(refuse_terminated)
 TOOL_FAMILIES.append(task_tools)
+FAREWELLS.extend([drop_subscriptions_of, drop_links_of])
 LEFTOVERS.extend([forget_visitors, forget_cancelled_tasks])
 
 

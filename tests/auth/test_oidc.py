@@ -19,9 +19,12 @@ from retinue.auth.oidc.claims import identity_of, role_of
 from retinue.auth.oidc.provider import authorization_url, redeem
 from retinue.core.problems import Refused
 from retinue.core.settings import Settings, load_settings
+from tests.support.chat_services import Receiver
 from tests.support.client import Client, faults
 from tests.support.identity_provider import CLIENT_ID, CLIENT_SECRET, identity_provider, new_key
 from tests.support.installation import unique
+from tests.support.publishing import publish, publishable
+from tests.support.push import PushClient
 
 ME = "{ me { id name role revision issuer subject } }"
 
@@ -35,7 +38,7 @@ def provider():
 @pytest.fixture(scope="module")
 def shared(new_installation, provider):
     with new_installation() as installation:
-        installation.serve(env=provider.env)
+        installation.serve(env=provider.env | {"RETINUE_OUTBOUND_ALLOW": "127.0.0.1"})
         yield installation
 
 
@@ -93,7 +96,19 @@ def test_groups_set_the_role_at_each_sign_in_and_losing_them_all_shuts_someone_o
     assert (back["id"], back["role"]) == (me["id"], "VIEWER")
     api.ok("updateUser", id=me["id"], expectedRevision=back["revision"], disabled=True)
     assert "has been disabled" in said(attempt(server, provider, **person, groups=["owners"])[1])
-    assert not re.search(f"{CLIENT_SECRET}|the-access-token", server.installation.dump())
+    assert not re.search(f"{CLIENT_SECRET}|the-access-token|/login/rtn_", server.installation.dump())
+
+
+def test_someone_who_is_shut_out_gets_no_more_push_notices_and_is_linked_in_no_channel(server, api, provider, model):
+    person = {"sub": unique("leaver")}
+    leaver = sign_in(server, provider, **person, groups=["builders"])
+    with Receiver() as channel:
+        channel.attach(api, publish(api, publishable(api, model))).api = leaver
+        channel.link()
+        leaver.ok("subscribeToPush", **PushClient(f"{channel.url}/push").subscription)
+        assert attempt(server, provider, **person, groups=[])[1].status_code == 403
+        channel.api = back = sign_in(server, provider, **person, groups=["builders"])
+        assert (channel.channel["links"], back.query("{ pushSubscriptions { id } }")) == ([], [])
 
 
 def test_a_matching_name_or_email_takes_no_account_over(server, api, provider):

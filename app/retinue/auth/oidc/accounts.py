@@ -9,6 +9,7 @@ from retinue.audit.log import record
 from retinue.auth.browsers import Browser, Cookie, begin_sign_in
 from retinue.auth.credentials import sign_out_everywhere
 from retinue.auth.groups import set_groups_of
+from retinue.auth.leavers import FAREWELLS
 from retinue.auth.oidc.claims import Identity, role_of
 from retinue.auth.tables import SignInMethod, User
 from retinue.auth.tokens import revoke_tokens_of
@@ -66,3 +67,5 @@ def _shut_out(session: Session, user: User) -> None:
     set_groups_of(session, user.id, ())
     sign_out_everywhere(session, user.id)
     revoke_tokens_of(session, actor)
+    for farewell in FAREWELLS:
+        farewell(session, user.id)

@@ -83,6 +83,10 @@ def drop_subscription(session: Session, subscription_id: str) -> None:
     session.run(delete(PushSubscription).where(col(PushSubscription.id) == subscription_id))
 
 
+def drop_subscriptions_of(session: Session, user_id: str) -> None:
+    session.run(delete(PushSubscription).where(col(PushSubscription.user_id) == user_id))
+
+
 def listening(
     session: Session, subscription_id: str | None = None, pause_id: str | None = None
 ) -> list[tuple[PushSubscription, User]]:

@@ -90,3 +90,8 @@ def revoke_link(session: Session, actor: Actor, agent_id: str, channel_id: str, 
     drop_waiting(session, endpoint, "The link was revoked.", person_id=person_id)
     record(session, actor, "channel.unlink", f"{agent_id}/{channel_id}", person=person_id)
     return endpoint
+
+
+def drop_links_of(session: Session, user_id: str) -> None:
+    for table in (Link, LinkCode):
+        session.run(delete(table).filter_by(user_id=user_id))
