@@ -15,25 +15,11 @@ TARGETS = ("yaml", "import", "plan")
 _WATCHED = ("retinue.documents.yaml_reader", "retinue.documents.import", "retinue.catalog.skills")
 
 
-def seeds():
-    from retinue.documents.yaml_writer import write_yaml
-    from tests.support.documents import document
-    from tests.support.imports import CASES, SAMPLES, files_at, zipped
-
-    skill = files_at(SAMPLES, "c01-jam-making")
-    files = [*files_at(SAMPLES, "."), *files_at(CASES, "."), ("skill.zip", zipped(skill))]
-    files.append(("own.yaml", document("Agent", id="a", name="A", tools={"allowed": ["b"]}, metadata={}).encode()))
-    files.append(
-        ("flat.yaml", write_yaml({"name": "語", "system_prompt": "a\n\tb \n", "metadata": {"a": 1.5}}).encode())
-    )
-    return [path.encode() + b"\n" + content for path, content in files if path != "expected.json"]
-
-
 def fuzz(target, seconds, seed, folder):
     from retinue import wiring
     from retinue.core.settings import Settings
     from tests.faults.mutations import reshaped
-    from tests.faults.readers import CHECKS, FINDINGS
+    from tests.faults.readers import CHECKS, FINDINGS, seeds
 
     _instrument()
     seen = set()
@@ -84,6 +70,7 @@ def main():
     if given.inside:
         return fuzz(given.target, given.seconds, given.seed, given.inside)
     findings = Path(__file__).with_name("findings")
+    findings.mkdir(exist_ok=True)
     before, failed = set(findings.iterdir()), False
     with tempfile.TemporaryDirectory(prefix="retinue-fuzz-") as folder:
         for target in [given.target] if given.target else TARGETS:

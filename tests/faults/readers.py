@@ -13,10 +13,21 @@ from retinue.documents.importing.plan import Choices
 from retinue.documents.importing.planning import plan_import
 from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml
-from tests.support.imports import CASES, files_at
+from tests.support.documents import document
+from tests.support.imports import CASES, SAMPLES, files_at, zipped
 
 FINDINGS = Path(__file__).with_name("findings")
 _PACKAGE = dict(files_at(CASES, "company"))
+
+
+def seeds():
+    skill = files_at(SAMPLES, "c01-jam-making")
+    files = [*files_at(SAMPLES, "."), *files_at(CASES, "."), ("skill.zip", zipped(skill))]
+    files.append(("own.yaml", document("Agent", id="a", name="A", tools={"allowed": ["b"]}, metadata={}).encode()))
+    files.append(
+        ("flat.yaml", write_yaml({"name": "語", "system_prompt": "a\n\tb \n", "metadata": {"a": 1.5}}).encode())
+    )
+    return [path.encode() + b"\n" + content for path, content in files if path != "expected.json"]
 
 
 def split(data):

@@ -18,6 +18,7 @@ from retinue.spec.config import MAX_DOCUMENT_BYTES, MAX_VALUES
 MAX_DIGITS = 1_000
 
 _TOO_DEEP = f"The limit is {MAX_DEPTH} levels."
+_NO_TAGS = "A tag (!) is not allowed. If this is text, put it in quotes."
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -104,6 +105,8 @@ class _Reader:
             return self._document()
         except yaml.MarkedYAMLError as error:
             raise self._syntax(error) from None
+        except UnicodeDecodeError:  # libyaml lets a tag's % escapes stand for any bytes, and doesn't say where.
+            raise self._refusal(_NO_TAGS, (1, 1)) from None
 
     def _document(self) -> Document:
         self._next()
@@ -129,7 +132,7 @@ class _Reader:
             what = "An alias (*)" if isinstance(event, yaml.AliasEvent) else "An anchor (&)"
             raise self._at(event, f"{what} is not allowed. Write the value out, or put it in quotes if it is text.")
         if event.tag is not None:
-            raise self._at(event, "A tag (!) is not allowed. If this is text, put it in quotes.")
+            raise self._at(event, _NO_TAGS)
         if type(event) is yaml.ScalarEvent:
             return self._scalar(event)
         if len(self._path) >= MAX_DEPTH:
@@ -177,7 +180,7 @@ class _Reader:
             raise self._at(event, "A number must be finite.")
         if not (number := _NUMBER.fullmatch(text)):
             return _WORDS.get(text, text)
-        if len(text) > MAX_DIGITS:
+        if len(text) > MAX_DIGITS or (number["based"] and int(text, 0) >= 10**MAX_DIGITS):
             raise self._at(event, f"The limit for a number is {MAX_DIGITS:,} digits.", Code.LIMIT_EXCEEDED)
         if number["whole"] or number["based"]:
             return int(text, 10 if number["whole"] else 0)

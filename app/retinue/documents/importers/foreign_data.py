@@ -9,7 +9,7 @@ import yaml
 
 from retinue.core.canonical import Document, Json
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import MAX_DEPTH, unstorable
+from retinue.core.validation import MAX_DEPTH, storable, unstorable
 from retinue.spec.config import MAX_DOCUMENT_BYTES
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -55,6 +55,8 @@ def read_foreign_yaml(text: str) -> Json:
         raise _syntax(f"This is invalid YAML: {error.problem}.", line) from None
     except yaml.YAMLError:
         raise _syntax("This is invalid YAML: it has a control character.") from None
+    except UnicodeDecodeError:
+        raise _syntax("This is invalid YAML: the % escapes of a tag (!) are not UTF-8.") from None
     first, *others = [document for document in documents if document is not None] or [None]
     if others:
         raise refusal(Code.INVALID, "The file has several YAML documents. Put each in a file of its own.")
@@ -75,7 +77,7 @@ def _distinct(pairs: list[tuple[str, Json]]) -> Document:
     found: Document = {}
     for key, value in pairs:
         if key in found and found[key] != value:
-            raise refusal(Code.INVALID, f'The key "{key[:64]}" is there twice, with different values.')
+            raise refusal(Code.INVALID, f'The key "{storable(key[:64])}" is there twice, with different values.')
         found[key] = value
     return found
 
