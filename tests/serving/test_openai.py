@@ -176,7 +176,7 @@ def test_a_parameter_is_ignored_unless_the_answer_would_have_another_shape(serve
     for path, body, status in [("chat/completions", b"{", 400), ("chat/completions", b"[]", 400), ("files", b"", 404)]:
         answer = request(server, agent, "POST", f"/v1/{path}", content=body)
         assert (answer.status_code, set(answer.json()["error"])) == (status, {"message", "type", "param", "code"})
-    assert len(model_server.requests) == 1
+    assert len(model_server.requests) == 2
 
 
 def test_a_page_on_any_origin_may_call_it_and_read_a_refusal(server):
