@@ -5,6 +5,7 @@ from datetime import datetime
 import strawberry
 from strawberry import Parent
 
+from retinue.runtime.presence import own_address
 from retinue.serving.widget import keys
 from retinue.serving.widget.tables import EmbedKey
 from retinue_graph.common import DeletePayload, Payload, answering, computed, doc, given, optional
@@ -24,7 +25,7 @@ class EmbedKeyType:
     @computed("The script tag, with RETINUE_PUBLIC_URL or else the address that the server listens on.")
     @staticmethod
     async def snippet(key: Parent[EmbedKey], info: Info) -> str:
-        return keys.snippet(key, await info.context.database.read(keys.own_address))
+        return keys.snippet(key, await info.context.database.read(own_address) or "")
 
 
 @strawberry.input(description="A new embed key.")

@@ -9,6 +9,7 @@ from strawberry import Parent
 from strawberry.scalars import JSON
 
 from retinue.activity.filters import RunOrigin, origins_of
+from retinue.core.money import cost_of
 from retinue.core.paging import Window
 from retinue.core.problems import Problem
 from retinue.flows.inspection import FlowStatus, flow_status
@@ -56,7 +57,7 @@ class ExtractionType:
     @computed("US dollars. Null if the model has no price.")
     @staticmethod
     def cost(extraction: Parent[Extraction]) -> Decimal | None:
-        return records.cost_of(extraction)
+        return cost_of(extraction)
 
 
 @strawberry.type(description="Something that happened in a run.")
@@ -179,7 +180,7 @@ class RunType:
     @computed("US dollars so far, with its ended children's. Null if the model has no price.")
     @staticmethod
     def cost(run: Parent[Run]) -> Decimal | None:
-        return records.cost_of(run)
+        return cost_of(run)
 
     @computed("The instructions that the model was given.")
     @staticmethod

@@ -7,6 +7,7 @@ from strawberry import Parent
 from strawberry.scalars import JSON
 
 from retinue.core.canonical import Document
+from retinue.core.money import cost_of
 from retinue.publishing.suites import results
 from retinue.publishing.suites.results import CaseChange, Check, Judgement
 from retinue.publishing.suites.store import SavedSuite
@@ -53,7 +54,7 @@ class CaseResultType:
     @computed("US dollars. Null if the model has no price.")
     @staticmethod
     def cost(result: Parent[CaseResult]) -> Decimal | None:
-        return results.cost_of(result)
+        return cost_of(result)
 
 
 @strawberry.type(name="SuiteRun", description="One run of an agent's test cases. Poll it for progress.")
@@ -85,7 +86,7 @@ class SuiteRunType:
     @computed("US dollars. Null if the model has no price.")
     @staticmethod
     def cost(run: Parent[SuiteRun]) -> Decimal | None:
-        return results.cost_of(run)
+        return cost_of(run)
 
     @computed("In the suite's order.", list[CaseResultType])
     @staticmethod

@@ -14,6 +14,7 @@ from retinue.agents.heads import SavedAgent
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
+from retinue.core.money import from_micro
 from retinue.core.problems import Code, refusal
 from retinue.runtime.events import RouteTaken
 from retinue.runtime.feedback import Rating
@@ -129,7 +130,7 @@ def _grouped(session: Session, chosen: CTE, key: Any) -> defaultdict[Any, Figure
     )
     found: defaultdict[Any, Figures] = defaultdict(Figures)
     for value, runs, failures, median, p95, tokens, micro, up, down in session.run(query.group_by(ranked.key)):
-        cost = None if micro is None else Decimal(micro).scaleb(-6)
+        cost = None if micro is None else from_micro(micro)
         found[value] = Figures(runs, failures, _rounded(median), _rounded(p95), int(tokens or 0), cost, up, down)
     return found
 

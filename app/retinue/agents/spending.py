@@ -14,6 +14,7 @@ from sqlmodel import col
 from retinue.agents.tables import AgentRow, RevisionRow, SpendRow, VersionRow
 from retinue.core import clock
 from retinue.core.db import Session
+from retinue.core.money import from_micro, to_micro
 from retinue.core.problems import Code, Problem
 from retinue.core.wording import dollars
 from retinue.spec.budget import Budget
@@ -31,7 +32,7 @@ class Amount:
 
     @property
     def cost(self) -> Decimal:
-        return Decimal(self.micro_dollars).scaleb(-6)
+        return from_micro(self.micro_dollars)
 
 
 NOTHING = Amount()
@@ -82,7 +83,7 @@ class Standing:
     def gauges(self, more: Amount = NOTHING) -> Iterator[Gauge]:
         used = self.spent + more
         if self.budget.monthly_cost:
-            yield Gauge("budget.monthly_cost", used.micro_dollars, int(self.budget.monthly_cost.scaleb(6)))
+            yield Gauge("budget.monthly_cost", used.micro_dollars, to_micro(self.budget.monthly_cost))
         if self.budget.monthly_tokens:
             yield Gauge("budget.monthly_tokens", used.tokens, self.budget.monthly_tokens)
 

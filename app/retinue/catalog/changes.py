@@ -5,7 +5,7 @@ from retinue.core.db import Session
 GENERATION = "catalog"
 
 
-def begin_change(session: Session, actor: Actor) -> None:
+def begin_change(session: Session, actor: Actor, needs: Permission = Permission.ADMINISTER) -> None:
     """Comes first in every write to the catalog."""
-    actor.require(Permission.ADMINISTER)
+    actor.require(needs)
     bump(session, GENERATION)

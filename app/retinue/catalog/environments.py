@@ -19,7 +19,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.revisions import revise
-from retinue.core.validation import Identifier, Value, validate
+from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.spec.workspace import AbsolutePath
 
 MAX_FOLDERS = 100
@@ -39,10 +39,6 @@ class EnvironmentDefinition(Value):
     read_only_folders: list[AbsolutePath] = Field(
         default=[], max_length=MAX_FOLDERS, description="What the sandbox may read besides the system."
     )
-
-
-class _NewProfile(Value):
-    id: Identifier
 
 
 @dataclass(frozen=True)
@@ -99,9 +95,9 @@ def edited_environment(session: Session, actor: Actor, profile_id: str, fields: 
 
 def create_environment(session: Session, actor: Actor, profile_id: str, fields: Document) -> EnvironmentProfile:
     begin_change(session, actor)
-    validate(_NewProfile, {"id": profile_id})
+    checked_id(profile_id)
     definition = _checked(session, {}, fields)
-    row = EnvironmentRow(id=profile_id, definition=_stored(definition))
+    row = EnvironmentRow(id=profile_id, definition=compact(definition))
     if profile_id in _BUILT_IN or not session.insert_new(row):
         raise refusal(Code.CONFLICT, f'There is an environment profile "{profile_id}" already.', "id")
     record(session, actor, "environment.create", profile_id, kind=definition.kind, network=definition.network)
@@ -114,7 +110,7 @@ def update_environment(
     begin_change(session, actor)
     row = _row(session, profile_id)
     before, after = _profile(row).definition, _checked(session, row.definition, fields)
-    revise(session, row, expected_revision, definition=_stored(after))
+    revise(session, row, expected_revision, definition=compact(after))
     changed = [name for name, value in after if value != getattr(before, name)]
     record(session, actor, "environment.update", profile_id, revision=row.revision, changed=changed)
     return _profile(row)
@@ -144,10 +140,6 @@ def _faults(database: Database, definition: EnvironmentDefinition, known: list[s
     for index, folder in enumerate(definition.read_only_folders):
         if folder not in known and (reason := why_not_readable(database, Path(os.path.realpath(folder)))):
             yield f"read_only_folders[{index}]", reason
-
-
-def _stored(definition: EnvironmentDefinition) -> Document:
-    return definition.model_dump(mode="json", exclude_defaults=True)
 
 
 def _row(session: Session, profile_id: str) -> EnvironmentRow:

@@ -1,4 +1,4 @@
-"""Presets: named sets of tools that agents share."""
+"""Presets: named sets of tools that agents share. A preset grants nothing, so it needs no admin."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,17 +8,16 @@ from pydantic import Field, model_validator
 from sqlmodel import col, select
 
 from retinue.audit.log import record
-from retinue.catalog.changes import GENERATION
+from retinue.catalog.changes import begin_change
 from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.tables import PresetRow
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import bump
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.globs import Globs
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
-from retinue.core.validation import Identifier, Value, validate
+from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.spec.units import MAX_ENTRIES, EntryName
 
 
@@ -51,10 +50,6 @@ class PresetDefinition(Value):
     description: str = Field(default="", max_length=2_000)
     include: list[ToolSelector] = Field(default=[], max_length=MAX_ENTRIES)
     exclude: list[ToolSelector] = Field(default=[], max_length=MAX_ENTRIES)
-
-
-class _NewPreset(Value):
-    id: Identifier
 
 
 @dataclass(frozen=True)
@@ -91,8 +86,8 @@ def get_preset(session: Session, actor: Actor, preset_id: str) -> Preset:
 
 
 def create_preset(session: Session, actor: Actor, preset_id: str, fields: Document) -> Preset:
-    _begin_change(session, actor)
-    row = PresetRow(id=validate(_NewPreset, {"id": preset_id}).id, definition=_checked(fields))
+    begin_change(session, actor, Permission.EDIT)
+    row = PresetRow(id=checked_id(preset_id), definition=_checked(fields))
     if not session.insert_new(row):
         raise refusal(Code.CONFLICT, f'There is a preset "{preset_id}" already.', "id")
     record(session, actor, "preset.create", preset_id)
@@ -100,7 +95,7 @@ def create_preset(session: Session, actor: Actor, preset_id: str, fields: Docume
 
 
 def update_preset(session: Session, actor: Actor, preset_id: str, expected_revision: int, fields: Document) -> Preset:
-    _begin_change(session, actor)
+    begin_change(session, actor, Permission.EDIT)
     row = _row(session, preset_id)
     revise(session, row, expected_revision, definition=_checked(row.definition | fields))
     record(session, actor, "preset.update", preset_id, revision=row.revision)
@@ -108,20 +103,15 @@ def update_preset(session: Session, actor: Actor, preset_id: str, expected_revis
 
 
 def delete_preset(session: Session, actor: Actor, preset_id: str, expected_revision: int) -> None:
-    _begin_change(session, actor)
+    begin_change(session, actor, Permission.EDIT)
     row = _row(session, preset_id)
     revise(session, row, expected_revision)
     session.delete(row)
     record(session, actor, "preset.delete", preset_id)
 
 
-def _begin_change(session: Session, actor: Actor) -> None:
-    actor.require(Permission.EDIT)  # A preset grants nothing, so it needs no admin.
-    bump(session, GENERATION)
-
-
 def _checked(fields: Document) -> Document:
-    return validate(PresetDefinition, fields).model_dump(mode="json", exclude_defaults=True)
+    return compact(validate(PresetDefinition, fields))
 
 
 def _row(session: Session, preset_id: str) -> PresetRow:

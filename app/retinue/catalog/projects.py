@@ -17,7 +17,7 @@ from retinue.core.db import Session
 from retinue.core.globs import Globs
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
-from retinue.core.validation import Identifier, Value, validate
+from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.memory.spaces import close_project_space, open_project_space
 from retinue.spec.units import MAX_ENTRIES, EntryName
 from retinue.spec.workspace import AbsolutePath
@@ -38,10 +38,6 @@ class ProjectDefinition(Value):
         default=False,
         description="Whether editors may choose it although its folder is not under RETINUE_WORKSPACE_ROOTS.",
     )
-
-
-class _NewProject(Value):
-    id: Identifier
 
 
 @dataclass(frozen=True)
@@ -95,7 +91,7 @@ def edited_project(session: Session, actor: Actor, project_id: str, fields: Docu
 
 def create_project(session: Session, actor: Actor, project_id: str, fields: Document) -> Project:
     begin_change(session, actor)
-    row = ProjectRow(id=validate(_NewProject, {"id": project_id}).id, definition=_stored(_checked({}, fields)))
+    row = ProjectRow(id=checked_id(project_id), definition=compact(_checked({}, fields)))
     if not session.insert_new(row):
         raise refusal(Code.CONFLICT, f'There is a project "{project_id}" already.', "id")
     open_project_space(session, actor, project_id)
@@ -109,7 +105,7 @@ def update_project(
     begin_change(session, actor)
     row = _row(session, project_id)
     before, after = _project(row).definition, _checked(row.definition, fields)
-    revise(session, row, expected_revision, definition=_stored(after))
+    revise(session, row, expected_revision, definition=compact(after))
     changed = [name for name, value in after if value != getattr(before, name)]
     record(session, actor, "project.update", project_id, revision=row.revision, changed=changed)
     return _project(row)
@@ -131,10 +127,6 @@ def _checked(saved: Document, fields: Document) -> ProjectDefinition:
     if definition.folder != saved.get("folder") and not os.path.isdir(definition.folder):  # noqa: PTH112
         raise refusal(Code.INVALID, f"The server has no folder {definition.folder}.", "folder")
     return definition
-
-
-def _stored(definition: ProjectDefinition) -> Document:
-    return definition.model_dump(mode="json", exclude_defaults=True)
 
 
 def _row(session: Session, project_id: str) -> ProjectRow:

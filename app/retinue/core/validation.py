@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, InitErrorDetails
 
-from retinue.core.canonical import Json
+from retinue.core.canonical import Document, Json
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
 
@@ -153,3 +153,16 @@ def _fields_at(kind: type[BaseModel], path: Path) -> set[str]:
         infos = [info for outer in kinds for name, info in fields_of(outer).items() if name == step]
         kinds = {inner for info in infos for inner in _classes_within(info.annotation)} or kinds
     return {name for inner in kinds for name in fields_of(inner)}
+
+
+def compact(value: BaseModel) -> Document:
+    """As it is stored: without the fields that have their defaults."""
+    return value.model_dump(mode="json", exclude_defaults=True)
+
+
+class _Identified(Value):
+    id: Identifier
+
+
+def checked_id(text: str) -> str:
+    return validate(_Identified, {"id": text}).id

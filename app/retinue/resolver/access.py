@@ -14,6 +14,7 @@ from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, T
 from retinue.catalog.presets import Preset
 from retinue.core.canonical import canonical, text_hash
 from retinue.core.globs import Globs
+from retinue.core.validation import compact
 from retinue.resolver.scope import UNBOUND, Scope
 from retinue.spec.access import AccessMode
 from retinue.spec.config import AgentConfig
@@ -76,7 +77,7 @@ class Offer:
     @cached_property
     def text(self) -> str:
         lists = {"tools": sorted(self.tools), "skills": self.skills, "servers": sorted(self.servers)}
-        return canonical(lists | {"scope": self.scope.model_dump(mode="json", exclude_defaults=True)})
+        return canonical(lists | {"scope": compact(self.scope)})
 
     @cached_property
     def hash(self) -> str:

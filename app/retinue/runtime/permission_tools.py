@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from retinue.agents import making, proposals
 from retinue.agents.permissions import require_may
 from retinue.catalog.entries import Tool
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.store import all_values, scrub_json
 from retinue.catalog.secrets.tables import ProposalStatus
 from retinue.core.actor import Actor, as_agent
 from retinue.core.canonical import Document, Json
@@ -99,8 +99,4 @@ def _actor_of(run: Run) -> Actor:
 
 def _scrubbed(session: Session, value: Json) -> Json:
     """A secret that someone has told the model must not reach a revision."""
-    if isinstance(value, dict):
-        return {key: _scrubbed(session, item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(session, item) for item in value]
-    return scrub_all(session, value) if isinstance(value, str) else value
+    return scrub_json(value, all_values(session))

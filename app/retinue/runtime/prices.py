@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from retinue.agents.spending import Amount
 from retinue.catalog.providers.profiles import list_cost
+from retinue.core.money import to_micro
 from retinue.resolver.models import ResolvedModel
 
 CHARACTERS_PER_TOKEN = 4
@@ -11,7 +12,7 @@ _MICRO = Decimal("0.000001")
 
 
 def amount_of(tokens: int, cost: Decimal | None) -> Amount:
-    return Amount(tokens, int((cost or 0) * 10**6))
+    return Amount(tokens, to_micro(cost) if cost else 0)
 
 
 def price_of(model: ResolvedModel, input_tokens: int, output_tokens: int, **details: int) -> Decimal | None:

@@ -1,7 +1,6 @@
 """Reading conversations, runs and their events. Those of an agent that the actor may not see are not found."""
 
 from collections.abc import Sequence
-from decimal import Decimal
 
 from sqlalchemy import bindparam, func
 from sqlmodel import col, select
@@ -27,10 +26,6 @@ _EVENTS_AFTER = (
     .where(Event.run_id == bindparam("run"), Event.sequence > bindparam("after"))
     .order_by(col(Event.sequence))
 )
-
-
-def cost_of(run: Run | Extraction) -> Decimal | None:
-    return None if run.micro_dollars is None else Decimal(run.micro_dollars).scaleb(-6)
 
 
 def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:

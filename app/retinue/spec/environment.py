@@ -82,7 +82,6 @@ def _text_or_secret(value: object) -> str | SecretRef:
     return value
 
 
-Variable = Annotated[str | SecretRef, BeforeValidator(_text_or_secret)]
 EnvValue = Annotated[
     str | SecretRef | UserSecretRef,
     BeforeValidator(lambda value: _either_secret(value) if _is_users(value) else _text_or_secret(value)),

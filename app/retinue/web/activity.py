@@ -17,6 +17,7 @@ from retinue.auth.share_rule import permits
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
+from retinue.core.money import cost_of
 from retinue.core.paging import Window
 from retinue.runtime import records
 from retinue.runtime.children import tokens_of
@@ -44,7 +45,7 @@ def excerpt(text: str, terms: list[str], length: int) -> Markup:
     return Markup().join(Markup("<mark>{}</mark>").format(part) if index % 2 else part for index, part in parts)
 
 
-TEMPLATES.globals.update(cost_of=records.cost_of, seconds_of=seconds_of, tokens_of=tokens_of)
+TEMPLATES.globals.update(cost_of=cost_of, seconds_of=seconds_of, tokens_of=tokens_of)
 TEMPLATES.filters.update(excerpt=excerpt, duration=duration, money=money, day_label=day_label)
 
 

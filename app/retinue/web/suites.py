@@ -9,6 +9,7 @@ from retinue.agents.heads import get_agent
 from retinue.agents.versions import RunTarget, count_versions
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
+from retinue.core.money import cost_of
 from retinue.core.problems import Code, Refused, refusal
 from retinue.publishing.suites import progress, results
 from retinue.publishing.suites.green import why_not_green
@@ -24,7 +25,7 @@ from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/tests")
 
-TEMPLATES.globals.update(suite_cost=results.cost_of)
+TEMPLATES.globals.update(suite_cost=cost_of)
 
 
 async def show_tests(visit: Visit, part: str, **context: Any) -> Response:

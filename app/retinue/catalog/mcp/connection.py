@@ -29,8 +29,8 @@ from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
 from retinue.catalog.mcp.tools import risk_of, well_formed
-from retinue.catalog.secrets.store import MIN_SCRUBBED, scrub
-from retinue.core.canonical import Document, Json
+from retinue.catalog.secrets.store import MIN_SCRUBBED, scrub, scrub_json
+from retinue.core.canonical import Document
 from retinue.core.db import Database
 from retinue.core.outbound import allowed_addresses
 from retinue.core.problems import Refused
@@ -278,14 +278,6 @@ def _stored(name: str, tool: types.Tool, secrets: set[str]) -> Document:
     return {
         "name": name,
         "description": scrub(tool.description or "", secrets),
-        "parameters": _scrubbed(tool.input_schema, secrets) if secrets else tool.input_schema,
+        "parameters": scrub_json(tool.input_schema, secrets) if secrets else tool.input_schema,
         "risk": risk_of(hints.read_only_hint, hints.destructive_hint).value,
     }
-
-
-def _scrubbed(value: Json, secrets: set[str]) -> Json:
-    if isinstance(value, dict):
-        return {key: _scrubbed(item, secrets) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item, secrets) for item in value]
-    return scrub(value, secrets) if isinstance(value, str) else value

@@ -22,7 +22,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
-from retinue.core.validation import Identifier, Value, validate
+from retinue.core.validation import Identifier, Value, compact, validate
 from retinue.spec.model import ModelRef
 
 
@@ -134,7 +134,7 @@ def key_name(provider_id: str) -> str:
 
 
 def _dump(models: Sequence[ModelInfo]) -> list[Document]:
-    return list({model.id: model.model_dump(mode="json", exclude_defaults=True) for model in models}.values())
+    return list({model.id: compact(model) for model in models}.values())
 
 
 def _connect(session: Session, actor: Actor, row: ProviderRow, new: Connection) -> tuple[str | None, str | None]:

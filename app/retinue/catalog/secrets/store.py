@@ -1,5 +1,5 @@
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Annotated
 
 from pydantic import Field
@@ -12,6 +12,7 @@ from retinue.catalog.secrets.tables import Secret, SecretProposal, SecretVersion
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import Cached
+from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
@@ -23,6 +24,8 @@ MIN_SCRUBBED = 6  # Removing a shorter value, such as "1" or "true", would garbl
 _SWITCHED_OFF = select(Secret.name).where(Secret.name == bindparam("name"), ~col(Secret.enabled))
 _NEWEST = select(SecretVersion).filter_by(name=bindparam("name")).order_by(col(SecretVersion.version).desc()).limit(1)
 
+SecretValue = Annotated[str, NOT_BLANK, Field(max_length=65_536)]
+
 
 class _Described(Value):
     description: str = Field(default="", max_length=2_000)
@@ -30,7 +33,7 @@ class _Described(Value):
 
 class _NewSecret(_Described):
     name: SecretName
-    value: Annotated[str, NOT_BLANK] = Field(max_length=65_536)
+    value: SecretValue
 
 
 def list_secrets(session: Session, actor: Actor) -> list[Secret]:
@@ -129,6 +132,14 @@ def scrub(text: str, values: Iterable[str | None]) -> str:
     return text
 
 
+def scrub_json(value: Json, values: Collection[str]) -> Json:
+    if isinstance(value, dict):
+        return {key: scrub_json(item, values) for key, item in value.items()}
+    if isinstance(value, list):
+        return [scrub_json(item, values) for item in value]
+    return scrub(value, values) if isinstance(value, str) else value
+
+
 def _all_values(session: Session) -> list[str]:
     sealed = [(row.sealed, _place(row.name, row.version)) for row in session.exec(select(SecretVersion))]
     sealed += [(row.sealed, row.place) for row in session.exec(select(UserSecret))]
@@ -140,7 +151,6 @@ _VALUES = Cached(GENERATION, _all_values)
 
 
 def all_values(session: Session) -> list[str]:
-    """For scrubbing a stream."""
     return _VALUES(session)
 
 

@@ -1,22 +1,21 @@
-"""Secrets of which each user has a value of their own. Only its owner can list, replace or delete one."""
+"""Secrets of which each user has a value of their own. Only its owner can list, replace or delete one.
 
-from typing import Annotated
+Each write is a change to the catalog, since what is scrubbed is cached with it.
+"""
 
-from pydantic import Field
 from sqlmodel import col, select
 
 from retinue.audit.log import record
-from retinue.catalog.changes import GENERATION
-from retinue.catalog.secrets.store import reveal
+from retinue.catalog.changes import begin_change
+from retinue.catalog.secrets.store import SecretValue, reveal
 from retinue.catalog.secrets.tables import UserSecret
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import bump
 from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.revisions import revise
-from retinue.core.validation import NOT_BLANK, Value, validate
+from retinue.core.validation import Value, validate
 from retinue.spec.environment import Environment, SecretName, SecretRef, UserSecretRef
 
 MAX_SECRETS = 200
@@ -24,7 +23,7 @@ MAX_SECRETS = 200
 
 class _Given(Value):
     name: SecretName
-    value: Annotated[str, NOT_BLANK] = Field(max_length=65_536)
+    value: SecretValue
 
 
 def list_user_secrets(session: Session, actor: Actor) -> list[UserSecret]:
@@ -41,7 +40,7 @@ def get_user_secret(session: Session, actor: Actor, name: str) -> UserSecret:
 
 
 def create_user_secret(session: Session, actor: Actor, name: str, value: str) -> UserSecret:
-    _begin(session, actor)
+    begin_change(session, actor, Permission.EDIT)
     validate(_Given, {"name": name, "value": value})
     if len(list_user_secrets(session, actor)) >= MAX_SECRETS:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_SECRETS} secrets for each user.")
@@ -54,7 +53,7 @@ def create_user_secret(session: Session, actor: Actor, name: str, value: str) ->
 
 
 def rotate_user_secret(session: Session, actor: Actor, name: str, expected_revision: int, value: str) -> UserSecret:
-    _begin(session, actor)
+    begin_change(session, actor, Permission.EDIT)
     secret = get_user_secret(session, actor, name)
     validate(_Given, {"name": name, "value": value})
     sealed = session.database.keyring.seal(value, secret.place)
@@ -64,7 +63,7 @@ def rotate_user_secret(session: Session, actor: Actor, name: str, expected_revis
 
 
 def delete_user_secret(session: Session, actor: Actor, name: str, expected_revision: int) -> None:
-    _begin(session, actor)
+    begin_change(session, actor, Permission.EDIT)
     secret = get_user_secret(session, actor, name)
     revise(session, secret, expected_revision)
     session.delete(secret)
@@ -98,8 +97,3 @@ def require_user_secrets(session: Session, user_id: str | None, environment: Env
             problems.append(Problem(Code.NOT_READY, refused.problems[0].message, format_path(("environment", *at))))
     if problems:
         raise Refused(*problems)
-
-
-def _begin(session: Session, actor: Actor) -> None:
-    actor.require(Permission.EDIT)
-    bump(session, GENERATION)  # What is scrubbed is cached with the catalog.

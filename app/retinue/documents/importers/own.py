@@ -4,7 +4,7 @@ from retinue.catalog.mcp.model import Transport
 from retinue.catalog.presets import PresetDefinition
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
+from retinue.core.validation import compact, validate
 from retinue.documents.envelope import read_document
 from retinue.documents.importers.fields import Fields, as_text
 from retinue.documents.importers.reading import (
@@ -17,7 +17,6 @@ from retinue.documents.importers.reading import (
 )
 from retinue.documents.kinds import AGENT, KINDS, PRESET, SKILL
 from retinue.documents.kinds.agent_tests import TESTS, checked_section
-from retinue.documents.kinds.base import compact
 from retinue.documents.kinds.mcp_server import ServerFields
 from retinue.documents.kinds.skill import SkillFields
 from retinue.spec.config import AgentConfig, NamedConfig, parse_config

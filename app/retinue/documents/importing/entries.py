@@ -7,6 +7,7 @@ from retinue.catalog.skills.reading import stored_version
 from retinue.catalog.skills.rules import name_from
 from retinue.core.canonical import Document, json_hash
 from retinue.core.problems import Code, refusal
+from retinue.core.validation import compact
 from retinue.documents.importers.reading import PresetReading, Reading, ServerReading, SkillReading, Skipped, skipping
 from retinue.documents.importing.names import identifier, server_id
 from retinue.documents.importing.plan import Plan, PlannedPreset, PlannedSkill
@@ -82,9 +83,7 @@ def _preset(scope: Scope, preset: PresetReading, plan: Plan) -> None:
     lists = {key: list(map(renamed, value)) for key, value in preset.definition.items() if isinstance(value, list)}
     definition, stem = preset.definition | lists, identifier(preset.name)
     if (saved := scope.catalog.presets.get(stem)) and all(
-        [selector.model_dump(mode="json", exclude_defaults=True) for selector in getattr(saved, key)]
-        == lists.get(key, [])
-        for key in ("include", "exclude")
+        [compact(selector) for selector in getattr(saved, key)] == lists.get(key, []) for key in ("include", "exclude")
     ):
         scope.presets.note(preset, stem)
         plan.skipped.append(

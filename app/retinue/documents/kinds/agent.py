@@ -12,10 +12,10 @@ from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.places import found_at
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import Value, validate
+from retinue.core.validation import Value, compact, validate
 from retinue.documents.kinds.agent_channels import CHANNELS, channels_section, checked_channels, write_channels
 from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section
-from retinue.documents.kinds.base import Kind, Saved, Write, compact
+from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.publishing.suites.store import save_suite, suite_footprint, suite_of
 from retinue.runtime.records import run_footprint
 from retinue.serving.channels.lifecycle import channel_footprint

@@ -14,7 +14,7 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import Path
-from retinue.core.validation import Value, validate
+from retinue.core.validation import Value, compact, validate
 from retinue.documents.credentials import masked
 from retinue.publishing.suites.store import SavedSuite
 from retinue.spec.patch import Leaves
@@ -93,10 +93,6 @@ class Kind(ABC):
     def shown(self, fields: Document) -> Document:
         """The fields as people would write them."""
         return fields
-
-
-def compact(value: BaseModel) -> Document:
-    return value.model_dump(mode="json", exclude_defaults=True)
 
 
 class Switched(Value):

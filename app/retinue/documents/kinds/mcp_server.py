@@ -9,8 +9,8 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import REDACTED
-from retinue.core.validation import validate
-from retinue.documents.kinds.base import Kind, Saved, Switched, Write, compact, set_switches, switches
+from retinue.core.validation import compact, validate
+from retinue.documents.kinds.base import Kind, Saved, Switched, Write, set_switches, switches
 
 _SEALED = ("env", "headers")
 _DEFAULTS: Document = ServerSettings(transport=Transport.STDIO).model_dump(mode="json", exclude={"transport"}) | {

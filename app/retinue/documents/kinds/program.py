@@ -12,8 +12,8 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, within_path
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import REDACTED
-from retinue.core.validation import Value, validate
-from retinue.documents.kinds.base import Kind, Saved, Write, compact, set_switches
+from retinue.core.validation import Value, compact, validate
+from retinue.documents.kinds.base import Kind, Saved, Write, set_switches
 
 
 class ProgramFields(Value):

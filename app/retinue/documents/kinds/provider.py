@@ -14,8 +14,8 @@ from retinue.core.db import Session
 from retinue.core.paths import within_path
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import REDACTED
-from retinue.core.validation import validate
-from retinue.documents.kinds.base import Kind, Saved, Write, compact
+from retinue.core.validation import compact, validate
+from retinue.documents.kinds.base import Kind, Saved, Write
 
 _CONNECTION = ("base_url", "api_key", "secret")
 

@@ -6,8 +6,8 @@ from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.sealing import REDACTED
-from retinue.core.validation import Value
-from retinue.documents.kinds.base import Kind, Saved, Write, compact
+from retinue.core.validation import Value, compact
+from retinue.documents.kinds.base import Kind, Saved, Write
 
 
 class SecretFields(Value):

@@ -15,8 +15,8 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value, validate
-from retinue.documents.kinds.base import Kind, Saved, Switched, Write, compact, set_switches, switches
+from retinue.core.validation import Value, compact, validate
+from retinue.documents.kinds.base import Kind, Saved, Switched, Write, set_switches, switches
 
 
 class _Content(Value):

@@ -14,6 +14,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.ids import new_id
+from retinue.core.money import to_micro
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import did_you_mean
 from retinue.publishing.suites.model import Case, Suite, name_key
@@ -131,7 +132,7 @@ def end_case(
         judgement, answer = judged
         result.judgement = judgement.model_dump(mode="json")
         if answer:
-            cost = None if answer.cost is None else int(answer.cost * 10**6)
+            cost = None if answer.cost is None else to_micro(answer.cost)
             _charge(run, result, answer.input_tokens + answer.output_tokens, cost)
     if run.passed + run.failed == run.total:
         run.status, run.finished_at = SuiteRunStatus.FAILED if run.failed else SuiteRunStatus.PASSED, clock.now()

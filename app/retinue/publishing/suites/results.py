@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from enum import StrEnum
 
 from pydantic import Field
@@ -76,10 +75,6 @@ class SuiteComparison:
     before: SuiteRun
     after: SuiteRun
     cases: list[CasePair]
-
-
-def cost_of(row: SuiteRun | CaseResult) -> Decimal | None:
-    return None if row.micro_dollars is None else Decimal(row.micro_dollars).scaleb(-6)
 
 
 def get_suite_run(session: Session, actor: Actor, suite_run_id: str) -> SuiteRun:

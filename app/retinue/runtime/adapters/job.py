@@ -9,6 +9,7 @@ from itertools import count
 
 from retinue.catalog.secrets.store import all_values
 from retinue.core.db import Session
+from retinue.core.money import to_micro
 from retinue.core.problems import Code, Refused, refusal
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal, ledger
@@ -149,6 +150,6 @@ class Job:
 
 
 def _charge(session: Session, snapshot: Snapshot, usage: Usage) -> None:
-    micro_dollars = None if usage.cost is None else int(usage.cost * 10**6)
+    micro_dollars = None if usage.cost is None else to_micro(usage.cost)
     for agent_key in ledger.payers(snapshot):
         ledger.charge(session, agent_key, usage.input_tokens + usage.output_tokens, micro_dollars)

@@ -19,7 +19,6 @@ from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import Name, Value, validate
 from retinue.core.wording import counted
-from retinue.runtime.presence import living_processes
 from retinue.serving.widget.tables import EmbedKey, VisitorRow
 from retinue.spec.publishing import MAX_ORIGINS, Origin
 
@@ -75,12 +74,6 @@ def revoke_embed_key(session: Session, actor: Actor, agent_id: str, key_id: str)
 
 def snippet(key: EmbedKey, address: str) -> str:
     return f'<script src="{escape(address)}/widget/widget.js" data-key="{key.id}" async></script>'
-
-
-def own_address(session: Session) -> str:
-    """For where there is no request to take it from."""
-    listening = (process.url for process in living_processes(session) if process.url)
-    return str(session.database.settings.public_url or next(listening, "")).rstrip("/")
 
 
 def widget_footprint(session: Session, agent: SavedAgent) -> Footprint:

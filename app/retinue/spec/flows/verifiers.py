@@ -187,11 +187,6 @@ def _verifier(value: object, info: ValidationInfo) -> object:
 Verifier = Annotated[CodeVerifier | LookupVerifier | JwtVerifier, BeforeValidator(_verifier)]
 
 
-def writer_of(verifier_id: str, verifier: Verifier) -> str:
-    """The provenance of what the verifier writes."""
-    return HOST if isinstance(verifier, JwtVerifier) else verifier_writer(verifier_id)
-
-
 def forbidden_writes(names: Declared) -> Iterator[Problem]:
     """Where a verifier writes a slot whose `set_by` doesn't name it."""
     for verifier_id, verifier in names.verifiers.items():
