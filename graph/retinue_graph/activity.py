@@ -13,7 +13,7 @@ from retinue.activity.filters import RunFilter, parse_filter
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.core.paging import Window
 from retinue.spec.units import BigInt
-from retinue_graph.common import PageInfo, computed, doc
+from retinue_graph.common import PageInfo, computed, doc, page_info_of
 from retinue_graph.context import Info
 from retinue_graph.derive import input_type, to_document
 
@@ -86,7 +86,7 @@ class CsvType:
     @computed("Where this part ends.")
     @staticmethod
     def page_info(part: Parent[CsvPage]) -> PageInfo:
-        return PageInfo(has_next_page=part.page.has_next, end_cursor=part.page.end_cursor)
+        return page_info_of(part.page)
 
 
 @strawberry.type

@@ -1,6 +1,7 @@
-"""Problems, payloads and connections, which every part of the schema uses."""
+"""Problems, payloads, connections and enums, which several parts of the schema use."""
 
 import functools
+import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar, cast, get_type_hints
@@ -8,12 +9,16 @@ from typing import Any, Generic, Self, TypeVar, cast, get_type_hints
 import strawberry
 from strawberry import Parent
 
+from retinue.catalog.entries import Risk
+from retinue.catalog.mcp.model import Transport
 from retinue.core.paging import Page
 from retinue.core.problems import Code, Outage, Problem, Refused
 
 T = TypeVar("T")
 
 strawberry.enum(Code, name="ProblemCode", description="The kind of a problem, for programs.")
+strawberry.enum(Transport, name="McpTransport", description="How a server is reached. HTTP is streamable HTTP.")
+strawberry.enum(Risk, description=inspect.getdoc(Risk))
 
 
 def doc(description: str, graphql_type: Any = None, **options: Any) -> Any:
@@ -96,12 +101,16 @@ class Listing(Generic[T]):
     count: Callable[[], Awaitable[int] | int] | None = None  # Called only if a client asks for totalCount.
 
 
+def page_info_of(page: Page[Any]) -> PageInfo:
+    return PageInfo(has_next_page=page.has_next, end_cursor=page.end_cursor)
+
+
 def connection(name: str, node: Any, counted: bool = False) -> Any:
     def nodes(listing: Parent[Listing[Any]]) -> Any:
         return listing.page.items
 
     def page_info(listing: Parent[Listing[Any]]) -> PageInfo:
-        return PageInfo(has_next_page=listing.page.has_next, end_cursor=listing.page.end_cursor)
+        return page_info_of(listing.page)
 
     def total_count(listing: Parent[Listing[Any]]) -> Any:
         return listing.count and listing.count()

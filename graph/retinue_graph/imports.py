@@ -1,5 +1,3 @@
-from base64 import b64decode
-
 import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
@@ -7,14 +5,13 @@ from strawberry.scalars import JSON
 from retinue.catalog.entries import Risk
 from retinue.catalog.mcp.model import Transport
 from retinue.core.actor import Permission
-from retinue.core.problems import Code, refusal
 from retinue.documents.importing import service
 from retinue.documents.importing.plan import Choices, MappingOutcome, Plan, PlannedAgent
 from retinue.resolver.readiness import Readiness
-from retinue_graph import mcp, program_types  # noqa: F401 (they declare the enums Risk and McpTransport)
 from retinue_graph.common import Payload, answering, computed, doc, optional
 from retinue_graph.config import ReadinessType
 from retinue_graph.context import Info
+from retinue_graph.uploads import content_of
 
 strawberry.enum(MappingOutcome, name="ImportOutcome", description=MappingOutcome.__doc__)
 
@@ -129,17 +126,6 @@ class ImportFilesInput(PreviewImportInput):
     idempotency_key: str | None = optional("A retry with the same key creates nothing, and returns the same ids.")
 
 
-def _content(file: ImportFileInput) -> bytes:
-    if (file.text is None) == (file.base64 is None):
-        raise refusal(Code.INVALID, "Give each file either text or base64.", "files")
-    if file.text is not None:
-        return file.text.encode(errors="replace")
-    try:
-        return b64decode("".join(str(file.base64).split()), validate=True)
-    except ValueError:
-        raise refusal(Code.INVALID, "This is not base64.", "files") from None
-
-
 def _request(info: Info, input: PreviewImportInput) -> tuple[service.Files, Choices]:
     info.context.actor.require(Permission.EDIT)
     models, tools, secrets = (
@@ -149,7 +135,7 @@ def _request(info: Info, input: PreviewImportInput) -> tuple[service.Files, Choi
     choices = Choices(
         models, tools, secrets, input.working_folder, input.enable or [], input.enable_needed, input.memory
     )
-    return [(file.path, _content(file)) for file in input.files], choices
+    return [(file.path, content_of(file.text, file.base64)) for file in input.files], choices
 
 
 @strawberry.type

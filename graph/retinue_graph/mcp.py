@@ -27,8 +27,6 @@ from retinue_graph.common import (
 )
 from retinue_graph.context import Info
 
-strawberry.enum(Transport, name="McpTransport", description="How a server is reached. HTTP is streamable HTTP.")
-
 
 @strawberry.type(name="McpTool", description="A tool in a server's stored list.")
 class McpToolType:

@@ -1,5 +1,3 @@
-import base64
-
 import strawberry
 
 from retinue.agents import memories
@@ -22,6 +20,7 @@ from retinue_graph.common import (
 )
 from retinue_graph.context import Info
 from retinue_graph.memory_types import MemoryDocument, MemoryEntry, MemorySpace
+from retinue_graph.uploads import decoded
 
 
 @strawberry.type(description="The result of a change to a memory space.")
@@ -92,10 +91,7 @@ def _content(file: UploadMemoryDocumentInput) -> bytes:
         return file.text.encode(errors="surrogatepass")  # A lone surrogate is then refused as not UTF-8.
     if file.base64 is None or file.text is not None:
         raise refusal(Code.INVALID, "Give either text or base64.", "file")
-    try:
-        return base64.b64decode("".join(file.base64.split()), validate=True)
-    except ValueError:
-        raise refusal(Code.INVALID, "This is not base64.", "base64") from None
+    return decoded(file.base64, "base64")
 
 
 @strawberry.type

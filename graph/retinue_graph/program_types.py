@@ -15,9 +15,6 @@ from retinue.resolver.impact import CatalogKind
 from retinue_graph.catalog import used_by_field
 from retinue_graph.common import computed, connection, doc
 from retinue_graph.context import Info
-from retinue_graph.derive import enum_type
-
-enum_type(Risk)
 
 
 def _at(path: str, description: str, graphql_type: Any) -> Any:

@@ -31,6 +31,7 @@ from retinue_graph.common import (
     optional,
 )
 from retinue_graph.context import Info
+from retinue_graph.uploads import content_of, decoded
 
 Version = Annotated[int | None, strawberry.argument(description="The newest, if left out.")]
 
@@ -149,28 +150,13 @@ class RestoreSkillInput(AtRevisionInput):
     version: int = doc("The one whose content is saved again.")
 
 
-def _decoded(text: str, path: str) -> bytes:
-    try:
-        return base64.b64decode("".join(text.split()), validate=True)
-    except ValueError:
-        raise refusal(Code.INVALID, "This is not base64.", path) from None
-
-
-def _bytes(file: SkillFileInput) -> bytes:
-    if file.text is not None and file.base64 is None:
-        return file.text.encode(errors="replace")
-    if file.base64 is not None and file.text is None:
-        return _decoded(file.base64, "files")
-    raise refusal(Code.INVALID, "Give each file either text or base64.", "files")
-
-
 def _uploaded(input: UploadSkillInput) -> Iterator[tuple[str, bytes]]:
     if (input.zip is None) == (input.files is None):
         raise refusal(Code.INVALID, "Give either a zip or files.", "zip")
     if input.zip is not None:
-        yield from unzip(_decoded(input.zip, "zip"))
+        yield from unzip(decoded(input.zip, "zip"))
     for file in input.files or ():
-        yield file.path, _bytes(file)
+        yield file.path, content_of(file.text, file.base64)
 
 
 @strawberry.type
@@ -206,7 +192,7 @@ class SkillMutation:
         info.context.actor.require(Permission.EDIT)
         fields = given(input, "description", "body", "categories")
         files: dict[str, bytes | None] = dict.fromkeys(input.remove_files or ())
-        files |= {file.path: _bytes(file) for file in input.files or ()}
+        files |= {file.path: content_of(file.text, file.base64) for file in input.files or ()}
         return SkillPayload(
             skill=await info.context.write(store.update_skill, input.id, input.expected_revision, fields, files)
         )

@@ -1,0 +1,21 @@
+"""A file in a request, which is given as text or as base64."""
+
+from base64 import b64decode
+
+from retinue.core.problems import Code, refusal
+
+
+def decoded(base64: str, path: str) -> bytes:
+    try:
+        return b64decode("".join(base64.split()), validate=True)
+    except ValueError:
+        raise refusal(Code.INVALID, "This is not base64.", path) from None
+
+
+def content_of(text: str | None, base64: str | None) -> bytes:
+    """Of one of an input's `files`."""
+    if text is not None and base64 is None:
+        return text.encode(errors="replace")
+    if base64 is not None and text is None:
+        return decoded(base64, "files")
+    raise refusal(Code.INVALID, "Give each file either text or base64.", "files")
