@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, func
+from sqlalchemy import bindparam, delete, func
 from sqlmodel import col, select
 
 from retinue.agents import reporting
@@ -14,10 +14,14 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, Problem
 from retinue.core.wording import counted
 from retinue.serving.heartbeats.ceilings import follow_ceiling
-from retinue.serving.heartbeats.duties import duty_of, lock_duty, reschedule, running_config, set_state
+from retinue.serving.heartbeats.duties import lock_duty, reschedule, running_config, set_state
 from retinue.serving.heartbeats.tables import Duty, DutyState, PauseCause, Task
 
 _FOLLOWED = ("heartbeat", "budget")
+_REFUSED_AT = select(Duty.refused_at).where(Duty.agent_key == bindparam("key"))
+_TERMINATED = select(Duty.agent_key).where(
+    col(Duty.agent_key).in_(bindparam("keys", expanding=True)), Duty.state == DutyState.TERMINATED
+)
 
 
 def start_schedule(session: Session, actor: Actor, agent: SavedAgent, copied: bool) -> None:
@@ -34,7 +38,7 @@ def start_schedule(session: Session, actor: Actor, agent: SavedAgent, copied: bo
 def follow_change(session: Session, before: SavedAgent, after: SavedAgent) -> None:
     edited = any(before.stored.fields.get(name) != after.stored.fields.get(name) for name in _FOLLOWED)
     # Any change may be the fix that a refused task waits for.
-    if edited or before.live_version != after.live_version or duty_of(session, after).refused_at:
+    if edited or before.live_version != after.live_version or session.run(_REFUSED_AT, key=after.key).scalar():
         duty = lock_duty(session, after)
         reschedule(session, after, duty)
         follow_ceiling(session, after, duty)
@@ -55,6 +59,6 @@ def work_footprint(session: Session, agent: SavedAgent) -> Footprint:
 
 def terminated(session: Session, agents: Sequence[SavedAgent]) -> dict[int, Problem]:
     ids = {agent.key: agent.id for agent in agents}
-    keys = select(Duty.agent_key).where(col(Duty.agent_key).in_(ids), Duty.state == DutyState.TERMINATED)
+    keys = session.run(_TERMINATED, keys=list(ids)).scalars()
     message = 'The agent "{}" is terminated. Only an admin can resume it.'
-    return {key: Problem(Code.NOT_READY, message.format(ids[key])) for key in session.exec(keys)}
+    return {key: Problem(Code.NOT_READY, message.format(ids[key])) for key in keys}
