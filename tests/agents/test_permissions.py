@@ -11,11 +11,12 @@ from retinue.documents.kinds import KINDS
 from retinue.resolver.resolution import Selection
 from retinue.runtime.accept import RunRequest, accept_run
 from retinue.runtime.attempt import load_attempt
-from retinue.runtime.permission_tools import permission_tools
 from retinue.runtime.records import run_by_id
+from retinue.runtime.tools.permissions import permission_tools
 from retinue.serving.routes import PUBLIC_ROUTES
 from retinue.web.routes import ROUTES
 from retinue.wiring import operator
+from tests.auth.open_routes import OPEN_PATHS, let_in
 from tests.support.acting import empty_inbox_afterwards, key_of, proposals, try_create
 from tests.support.client import READINESS, Client, faults, results
 from tests.support.environments import add_profile, add_project, finish_after
@@ -63,20 +64,7 @@ def test_an_agent_without_a_permission_is_refused_on_every_route(api, model):
 
     routes = list(endpoints(ROUTES))
     answers = {route: key.http.request(route[1], re.sub(r"{.*?}", itself, route[0])) for route in routes}
-    let_in = {
-        path
-        for (path, _), answer in answers.items()
-        if answer.status_code != 401 and not answer.headers.get("location", "").startswith("/login?next=")
-    }
-    assert let_in == {
-        "/healthz",
-        "/readyz",
-        "/metrics",
-        "/login",
-        "/login/{secret}",
-        "/login/oidc",
-        "/login/oidc/callback",
-    }
+    assert let_in(answers) == OPEN_PATHS
     assert api.agent(itself) == agent
     stranger = Client(api.url)
     for path, method in endpoints(PUBLIC_ROUTES):

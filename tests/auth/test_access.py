@@ -4,6 +4,7 @@ import pytest
 
 from retinue.web.routes import ROUTES
 from retinue_graph.schema import schema
+from tests.auth.open_routes import OPEN_PATHS, let_in
 from tests.support.client import Client, faults
 from tests.support.installation import eventually, unique
 
@@ -35,20 +36,7 @@ def test_nobody_gets_in_by_default(server):
         (path, method): stranger.http.request(method, re.sub(r"{.*?}", "general", path))
         for path, method in [*routes, ("/graphql", "POST")]
     }
-    let_in = {
-        path
-        for (path, _), answer in answers.items()
-        if answer.status_code != 401 and not answer.headers.get("location", "").startswith("/login?next=")
-    }
-    assert let_in == {
-        "/healthz",
-        "/readyz",
-        "/metrics",
-        "/login",
-        "/login/{secret}",
-        "/login/oidc",
-        "/login/oidc/callback",
-    }
+    assert let_in(answers) == OPEN_PATHS
     assert Client(server.url, "wrong").http.post("/graphql").status_code == 401
 
 

@@ -1,0 +1,10 @@
+OPEN_PATHS = {"/healthz", "/readyz", "/metrics", "/login", "/login/{secret}", "/login/oidc", "/login/oidc/callback"}
+
+
+def let_in(answers):
+    """The paths that asked for no sign-in, from the answers by path and method."""
+    return {
+        path
+        for (path, _), answer in answers.items()
+        if answer.status_code != 401 and not answer.headers.get("location", "").startswith("/login?next=")
+    }
