@@ -3,7 +3,7 @@ import json
 import pytest
 
 from retinue.runtime.children import MAX_DEPTH
-from retinue.runtime.delegation import MAX_CHILDREN
+from retinue.runtime.tools.delegation import MAX_CHILDREN
 from tests.support.client import data_of, faults, results
 
 pytestmark = [pytest.mark.own_catalog, pytest.mark.postgres]

@@ -9,7 +9,7 @@ import pytest
 
 from retinue import Agent, AgentConfig, Conversation, RetinueError, Run, RunPaused, agent_async, llm, llm_async
 from retinue import agent as call_agent
-from retinue.runtime.scope import Scope, current_scope
+from retinue.runtime.code_runs.scope import Scope, current_scope
 from tests.support import programs
 from tests.support.client import data_of, results
 from tests.support.installation import eventually

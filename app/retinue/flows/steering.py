@@ -24,10 +24,10 @@ from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import authority_runs
 from retinue.runtime.discretion import discreet, discreetly
 from retinue.runtime.events import AnswerFiltered, Message, TargetStatus
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, Phase, strings
-from retinue.runtime.rules import Sources
 from retinue.runtime.steering import Answer, Ended, Flow
 from retinue.runtime.tables import Run, Step
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool, Phase, strings
+from retinue.runtime.tools.rules import Sources
 from retinue.spec.flows.gates import open_routes
 from retinue.spec.flows.names import LLM
 from retinue.spec.flows.output_filter import Filtered, FilterOutcome, Trusted, filter_answer, texts_in

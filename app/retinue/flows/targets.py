@@ -9,10 +9,10 @@ from retinue.flows.remote import ask_remote
 from retinue.flows.subagents import Returned, ask_agent, run_loop
 from retinue.flows.turn import Turn
 from retinue.runtime import journal
-from retinue.runtime.calls import ask_person
 from retinue.runtime.events import RouteTaken, TargetReturned, TargetStatus
 from retinue.runtime.pauses import Question
 from retinue.runtime.tables import PauseKind
+from retinue.runtime.tools.calls import ask_person
 from retinue.spec.calls import ToolResource
 from retinue.spec.flows.routes import HumanTarget, LoopTarget, RemoteTarget
 from retinue.spec.flows.shapes import shape_problems

@@ -11,11 +11,11 @@ from retinue.core.db import Session
 from retinue.flows.store import WRITES, dumped, locked_state
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.calls import call_by_code
 from retinue.runtime.events import StateWritten
-from retinue.runtime.rules import Sources
 from retinue.runtime.tables import Conversation
 from retinue.runtime.terms import terms_in
+from retinue.runtime.tools.calls import call_by_code
+from retinue.runtime.tools.rules import Sources
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.state import State
 

@@ -23,9 +23,9 @@ from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
 from retinue.runtime.history import Node, shown_before
 from retinue.runtime.pinned import instructions_of, offers_of
-from retinue.runtime.rules import Sources
 from retinue.runtime.tables import Run, Step
 from retinue.runtime.terms import Terms, terms_in
+from retinue.runtime.tools.rules import Sources
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -19,10 +19,10 @@ from retinue.core.validation import storable
 from retinue.resolver.shapes import Shape
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.compaction import View
-from retinue.runtime.own_tools import Phase
 from retinue.runtime.recall import Recall
 from retinue.runtime.steering import Answer, Ended, Flow, OpenFlow, has_flow
-from retinue.runtime.toolbox import Toolbox
+from retinue.runtime.tools.own import Phase
+from retinue.runtime.tools.toolbox import Toolbox
 from retinue.runtime.transcript import reply
 
 CORRECTIONS = 2  # How often a model may try again after an empty answer, or one that breaks the schema.

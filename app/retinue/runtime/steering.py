@@ -8,7 +8,7 @@ from retinue.catalog.entries import ToolResult
 from retinue.core.canonical import Json
 from retinue.runtime import terms
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.own_tools import OwnTool
+from retinue.runtime.tools.own import OwnTool
 
 _SECTIONS = frozenset({"scope", "state", "verifiers", "routes", "publish"})
 

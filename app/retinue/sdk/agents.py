@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
-from retinue.runtime.scope import current_scope
+from retinue.runtime.code_runs.scope import current_scope
 from retinue.sdk.bridge import do, do_async
 from retinue.sdk.calls import Call, Fields, Options, Stream, base_of, with_overrides
 from retinue.sdk.choices import Choice

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from retinue.core.problems import Code, Problem
-from retinue.runtime.scope import Caller
+from retinue.runtime.code_runs.scope import Caller
 from retinue.sdk.engine import current_caller, current_caller_async
 from retinue.sdk.errors import RetinueError, invalid, public_errors
 

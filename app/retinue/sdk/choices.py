@@ -8,7 +8,7 @@ from retinue.core.problems import Code, Problem
 from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
 from retinue.runtime import events, records
-from retinue.runtime.scope import Caller
+from retinue.runtime.code_runs.scope import Caller
 from retinue.sdk.calls import Call, Options
 from retinue.sdk.errors import DecisionError, RetinueError, invalid
 

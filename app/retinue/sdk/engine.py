@@ -9,8 +9,8 @@ from retinue import wiring
 from retinue.catalog.programs.loading import IS_LOADING
 from retinue.core.actor import Actor
 from retinue.core.settings import load_settings
-from retinue.runtime.direct import Direct
-from retinue.runtime.scope import Caller, current_scope, runs_programs
+from retinue.runtime.code_runs.direct import Direct
+from retinue.runtime.code_runs.scope import Caller, current_scope, runs_programs
 from retinue.sdk.errors import invalid, public_errors
 
 

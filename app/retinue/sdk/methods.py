@@ -11,9 +11,9 @@ from pydantic_core import to_json
 from retinue.catalog.programs.decorator import agentic_program
 from retinue.core.validation import did_you_mean
 from retinue.resolver.resolution import Selection
-from retinue.runtime.direct import Direct
-from retinue.runtime.method_runs import MethodRun
-from retinue.runtime.scope import Caller, Scope, current_scope, within
+from retinue.runtime.code_runs.direct import Direct
+from retinue.runtime.code_runs.methods import MethodRun
+from retinue.runtime.code_runs.scope import Caller, Scope, current_scope, within
 from retinue.runtime.tables import RunStatus
 from retinue.sdk.bridge import do, do_async
 from retinue.sdk.engine import current_caller, current_caller_async

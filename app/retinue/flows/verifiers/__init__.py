@@ -3,7 +3,7 @@
 from retinue.flows.turn import Turn
 from retinue.flows.verifiers.code import code_tool
 from retinue.flows.verifiers.lookup import lookup_tool
-from retinue.runtime.own_tools import OwnTool
+from retinue.runtime.tools.own import OwnTool
 from retinue.spec.flows.verifiers import CodeVerifier, JwtVerifier
 
 

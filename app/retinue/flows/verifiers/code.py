@@ -18,9 +18,9 @@ from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
 from retinue.flows.visitor import address_of
 from retinue.runtime import journal
 from retinue.runtime.answers import take_secure_input
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.pauses import SecureInput, open_pause
 from retinue.runtime.records import lineage
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.spec.flows.verifiers import EMAIL_ARGUMENT, CodeVerifier
 from retinue.spec.tool_names import catalog_name
 from retinue.spec.units import length_of

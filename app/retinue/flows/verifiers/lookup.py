@@ -6,7 +6,7 @@ from retinue.core.problems import Code, refusal
 from retinue.core.wording import counted
 from retinue.flows.turn import Turn
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.spec.calls import state_path
 from retinue.spec.flows.filling import resolve_binds
 from retinue.spec.flows.verifiers import LookupVerifier

@@ -14,8 +14,8 @@ from retinue.flows.turn import Turn
 from retinue.flows.verifiers.results import success_in, without_echo
 from retinue.runtime import journal
 from retinue.runtime.events import Notice
-from retinue.runtime.own_tools import Outcome
 from retinue.runtime.records import lineage
+from retinue.runtime.tools.own import Outcome
 from retinue.spec.flows.names import verifier_writer
 from retinue.spec.flows.state import verifier_values
 from retinue.spec.flows.verifiers import CodeVerifier, LookupVerifier

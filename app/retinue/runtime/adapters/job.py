@@ -16,11 +16,11 @@ from retinue.runtime import journal, ledger
 from retinue.runtime.adapters.briefing import note_start, read_briefing
 from retinue.runtime.adapters.outlet import Outlet, Report, Request, Usage
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.calls import ask_person
 from retinue.runtime.events import Message, TextDelta
 from retinue.runtime.pauses import Question
 from retinue.runtime.steering import Answer
 from retinue.runtime.tables import PauseKind
+from retinue.runtime.tools.calls import ask_person
 from retinue.spec.calls import ToolResource
 from retinue.spec.units import length_of
 

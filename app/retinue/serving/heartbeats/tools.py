@@ -10,11 +10,11 @@ from retinue.core.actor import as_agent
 from retinue.core.db import Session
 from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
-from retinue.runtime.acting import acting_tools
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.tables import Run
+from retinue.runtime.tools.acting import acting_tools
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.serving.heartbeats.tasks import assign_task, assigned_by
 from retinue.spec.permissions import Flag
 

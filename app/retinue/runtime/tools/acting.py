@@ -9,11 +9,12 @@ from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Exclusion
 from retinue.resolver.acting_tools import is_permitted
 from retinue.resolver.shapes import Shape
-from retinue.runtime import events, rules
+from retinue.runtime import events
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.calls import check_arguments, count_once, obey
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.reach import Reach
+from retinue.runtime.tools import rules
+from retinue.runtime.tools.calls import check_arguments, count_once, obey
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 
 
 def acting_tools(

@@ -14,18 +14,18 @@ from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.schemas import schema_problems
 from retinue.core.validation import storable, unstorable
 from retinue.runtime import events
-from retinue.runtime.acting import cleared
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.calls import call_tool, tool_span
 from retinue.runtime.hooks import task_tools
-from retinue.runtime.memory_tools import memory_tools
-from retinue.runtime.own_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
-from retinue.runtime.permission_tools import permission_tools
 from retinue.runtime.reach import Reach, current_reach
 from retinue.runtime.recall import Recall
-from retinue.runtime.rules import visible_schema
-from retinue.runtime.shelf import Definition, Shelf
-from retinue.runtime.skill_tools import skill_tools
+from retinue.runtime.tools.acting import cleared
+from retinue.runtime.tools.calls import call_tool, tool_span
+from retinue.runtime.tools.memory import memory_tools
+from retinue.runtime.tools.own import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
+from retinue.runtime.tools.permissions import permission_tools
+from retinue.runtime.tools.rules import visible_schema
+from retinue.runtime.tools.shelf import Definition, Shelf
+from retinue.runtime.tools.skills import skill_tools
 
 PROBED_SERVERS = 8
 PROBE_SECONDS = 5

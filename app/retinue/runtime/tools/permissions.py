@@ -15,12 +15,12 @@ from retinue.core.problems import Code, refusal
 from retinue.resolver.acting_tools import CREATE_AGENT, CREATE_SKILL, PROPOSE_SECRET, TOOL_FLAGS, is_permitted
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.acting import acting_tools
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, authority_runs
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.records import lineage
 from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tools.acting import acting_tools
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.spec.config import AgentConfig
 from retinue.spec.patch import Patch
 

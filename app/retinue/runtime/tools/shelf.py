@@ -6,10 +6,10 @@ from retinue.core.canonical import Document
 from retinue.core.wording import counted
 from retinue.resolver.instructions import LISTED_SKILLS
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
 from retinue.runtime.reach import Reach
-from retinue.runtime.rules import visible_schema
-from retinue.runtime.tool_search import search
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.tools.rules import visible_schema
+from retinue.runtime.tools.search import search
 
 ALL_RESIDENT = 16  # Up to this many tools need no search.
 RESIDENT = 8

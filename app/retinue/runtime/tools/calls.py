@@ -18,15 +18,16 @@ from retinue.core.rates import use_rates
 from retinue.core.schemas import schema_problems, with_defaults
 from retinue.core.spans import Span
 from retinue.core.validation import storable
-from retinue.runtime import events, journal, rules
+from retinue.runtime import events, journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import delegator_of
-from retinue.runtime.delegation import Delegation
-from retinue.runtime.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
+from retinue.runtime.code_runs.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
 from retinue.runtime.pauses import Question, open_pause
 from retinue.runtime.pinned import offers_of
 from retinue.runtime.reach import Reach, current_reach
 from retinue.runtime.tables import PauseKind
+from retinue.runtime.tools import rules
+from retinue.runtime.tools.delegation import Delegation
 
 _UNKNOWN = "The run was interrupted during this call, so it is not known whether it took effect."
 _AGAIN = "Making it again repeats what its own code did, but not the runs that it has finished."

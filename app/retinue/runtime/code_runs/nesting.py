@@ -27,9 +27,9 @@ from retinue.runtime import journal
 from retinue.runtime.accept import RunRequest, accept_run
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, cancel_child, ceiling_of, charge, withheld_from
+from retinue.runtime.code_runs.scope import within_program
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
-from retinue.runtime.scope import within_program
 from retinue.runtime.tables import PinnedText, Run
 from retinue.spec.patch import Leaves, Patch, leaves
 

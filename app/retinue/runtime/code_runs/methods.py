@@ -23,10 +23,10 @@ from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
 from retinue.runtime.accept import RunRequest, accept_run, add_run, new_conversation
 from retinue.runtime.children import cancel_child, lock_run
-from retinue.runtime.direct import Direct
+from retinue.runtime.code_runs.direct import Direct
+from retinue.runtime.code_runs.nesting import add_child
 from retinue.runtime.events import Delegated, Finished
 from retinue.runtime.labels import strictest
-from retinue.runtime.nesting import add_child
 from retinue.runtime.presence import present
 from retinue.runtime.records import children_of, events_after, get_conversation, run_by_id
 from retinue.runtime.tables import Run, RunStatus

@@ -13,10 +13,10 @@ from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Database, Session
 from retinue.runtime.accept import Launcher, RunRequest, cancel_run, start_run
+from retinue.runtime.code_runs.scope import within_program
 from retinue.runtime.feed import Feed, Progress
 from retinue.runtime.pauses import answer_pause, expire_pause, open_pause_of
 from retinue.runtime.records import get_run
-from retinue.runtime.scope import within_program
 from retinue.runtime.tables import Run
 
 

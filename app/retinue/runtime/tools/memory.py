@@ -13,9 +13,9 @@ from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.events import Notice
 from retinue.runtime.memory_policy import writable
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
 from retinue.runtime.recall import Recall
 from retinue.runtime.tables import Event
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool, strings
 
 
 def memory_tools(attempt: Attempt, recall: Recall) -> list[OwnTool]:

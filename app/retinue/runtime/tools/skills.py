@@ -2,7 +2,7 @@
 
 from retinue.catalog.skills.reading import read_skill, read_skill_file
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.own_tools import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool, strings
 
 _NAME = "The skill's name."
 
