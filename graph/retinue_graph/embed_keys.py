@@ -25,7 +25,8 @@ class EmbedKeyType:
     @computed("The script tag, with RETINUE_PUBLIC_URL or else the address that the server listens on.")
     @staticmethod
     async def snippet(key: Parent[EmbedKey], info: Info) -> str:
-        return keys.snippet(key, await info.context.database.read(own_address) or "")
+        address = await info.context.database.read(own_address)
+        return keys.snippet(key, address or "")
 
 
 @strawberry.input(description="A new embed key.")
