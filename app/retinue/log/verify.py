@@ -29,7 +29,7 @@ LINKS, CONVERSATIONS = 500, 100  # In a batch.
 
 _CHAIN = col(ChainHead.chain)
 _SHARED = or_(_CHAIN == INSTANCE, _CHAIN.startswith(AGENT_PREFIX))
-_AGENTS_CHAIN = literal(AGENT_PREFIX) + cast(col(AgentRow.key), String)
+AGENTS_CHAIN = literal(AGENT_PREFIX) + cast(col(AgentRow.key), String)
 
 
 async def verify_log(database: Database, actor: Actor, head: str | None = None) -> Verification:
@@ -122,7 +122,7 @@ def _name(link: Link) -> str:
 def _strays(session: Session) -> Iterator[Break]:
     """What no walk comes to: links and agents without a head, and heads without a conversation."""
     headless = [select(t.chain).where(~exists().where(_SHARED, col(t.chain) == _CHAIN)).distinct() for t in TABLES]
-    for query in (*headless, select(_AGENTS_CHAIN).where(~exists().where(_CHAIN == _AGENTS_CHAIN))):
+    for query in (*headless, select(AGENTS_CHAIN).where(~exists().where(_CHAIN == AGENTS_CHAIN))):
         for chain in session.exec(query.limit(CONVERSATIONS)).all():
             yield Break(chain, None, BreakKind.CUT, "Its head is gone.")
     emptied = select(ChainHead.chain).where(~_SHARED, ~exists().where(col(Conversation.id) == _CHAIN))
@@ -145,5 +145,5 @@ def _named(session: Session, found: Break) -> Break:
         return found
     if key == found.chain:
         return replace(found, chain=f"conversation {found.chain}")
-    agent_id = session.exec(select(AgentRow.id).where(found.chain == _AGENTS_CHAIN)).first()
+    agent_id = session.exec(select(AgentRow.id).where(found.chain == AGENTS_CHAIN)).first()
     return replace(found, chain=f"agent {agent_id or f'#{key}'}")

@@ -8,19 +8,20 @@ from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, String, cast, delete, inspect, literal, select, tuple_
+from sqlalchemy import ColumnElement, delete, inspect, select, tuple_
 from sqlmodel import SQLModel, col
 
 from retinue.agents.proposals import erase_expired
 from retinue.agents.retention import GOVERNING, policy_in
 from retinue.agents.tables import AgentRow
-from retinue.audit.chains import AGENT_PREFIX, chain_of
+from retinue.audit.chains import chain_of
 from retinue.audit.tables import Anchor, AuditEntry
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.repeating import repeating
 from retinue.core.tables import IdempotencyKey, RateUse
 from retinue.log.heads import anchor_agents
+from retinue.log.verify import AGENTS_CHAIN
 from retinue.retention.chains import trim_chain
 from retinue.retention.conversations import sweep_conversations
 from retinue.runtime.removal import delete_unused_texts
@@ -41,11 +42,10 @@ def _oldest(time: Any, order: Any, whose: Any) -> Any:
     return select(time).where(whose).order_by(order).limit(1).scalar_subquery()
 
 
-_CHAIN = literal(AGENT_PREFIX) + cast(col(AgentRow.key), String)
 _AGENTS = GOVERNING.add_columns(
     _oldest(Conversation.updated_at, Conversation.updated_at, Conversation.agent_key == AgentRow.key).label("talk"),
-    _oldest(AuditEntry.created_at, AuditEntry.position, AuditEntry.chain == _CHAIN).label("entry"),
-    _oldest(Anchor.created_at, Anchor.position, Anchor.chain == _CHAIN).label("anchor"),
+    _oldest(AuditEntry.created_at, AuditEntry.position, AuditEntry.chain == AGENTS_CHAIN).label("entry"),
+    _oldest(Anchor.created_at, Anchor.position, Anchor.chain == AGENTS_CHAIN).label("anchor"),
 ).order_by(col(AgentRow.key))
 
 

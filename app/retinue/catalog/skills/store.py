@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from retinue.audit.log import record
-from retinue.catalog.changes import GENERATION
+from retinue.catalog.changes import begin_change
 from retinue.catalog.current import current_catalog
 from retinue.catalog.skills.folder import Folder
 from retinue.catalog.skills.reading import blob_sizes, stored_version
@@ -22,7 +22,6 @@ from retinue.catalog.skills.rules import (
 from retinue.catalog.skills.tables import Skill, SkillBlob, SkillVersion
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import bump
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -127,8 +126,7 @@ def may_change(session: Session, actor: Actor, name: str) -> bool:
 
 def _begin(session: Session, actor: Actor) -> None:
     """Unlike the rest of the catalog, skills are open to editors: they are text, and authorise nothing."""
-    actor.require(Permission.EDIT)
-    bump(session, GENERATION)
+    begin_change(session, actor, Permission.EDIT)
 
 
 def _row(session: Session, actor: Actor, name: str, expected_revision: int) -> Skill:
