@@ -152,6 +152,8 @@ def test_a_parameter_is_ignored_unless_the_answer_would_have_another_shape(serve
     assert Chat(server, agent).ask("Hi", **usual, extra_body={"chat_id": 7}) == ANSWER
     assert not {"temperature", "stop"} & model_server.requests[0].body.keys()
     assert "theirs" not in model_server.requests[0].text
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [tool]}}
+    assert Chat(server, agent).ask("Hi", tools=[tool], tool_choice=allowed) == ANSWER
 
     picture = [{"type": "image_url", "image_url": {"url": "data:,"}}]
     chat = Chat(server, agent)
@@ -174,7 +176,7 @@ def test_a_parameter_is_ignored_unless_the_answer_would_have_another_shape(serve
     for path, body, status in [("chat/completions", b"{", 400), ("chat/completions", b"[]", 400), ("files", b"", 404)]:
         answer = request(server, agent, "POST", f"/v1/{path}", content=body)
         assert (answer.status_code, set(answer.json()["error"])) == (status, {"message", "type", "param", "code"})
-    assert len(model_server.requests) == 1
+    assert len(model_server.requests) == 2
 
 
 def test_a_page_on_any_origin_may_call_it_and_read_a_refusal(server):

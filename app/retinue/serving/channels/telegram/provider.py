@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, Field, ValidationError
 
+from retinue.core.delivery import DeliveryError
 from retinue.core.problems import Code, refusal
-from retinue.flows.notices.posting import DeliveryError
 from retinue.serving.channels.model import ChannelCredentials
 from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
 from retinue.serving.channels.tables import Reply
@@ -72,7 +72,7 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
     text, mentions = re.subn(rf"(?i){re.escape(own.name)}\b", "", written)
     quoted = message.reply_to_message and message.reply_to_message.sender
     return Incoming(
-        id=f"{message.chat.id}:{message.message_id}",
+        id=f"{own.id}:{message.chat.id}:{message.message_id}",  # Each bot has its own numbers for a person's chat.
         person_id=str(message.sender.id),
         person_name=message.sender.first_name,
         room_id=str(message.chat.id),
