@@ -4,12 +4,14 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from threading import Event
 
 import pytest
 
 from retinue.runtime.feed import RECHECK_SECONDS
 from tests.faults.load import Load, Refunder
 from tests.support import postgres
+from tests.support.chat_services import Receiver
 from tests.support.client import kinds
 from tests.support.installation import Installation, eventually
 from tests.support.model_server import ANSWER
@@ -19,6 +21,14 @@ AWAY = "The database can't be reached"
 
 # CI installs PostgreSQL for its second pass, which takes these markers.
 pytestmark = [pytest.mark.postgres, pytest.mark.database]
+
+
+class SlowReceiver(Receiver):
+    """It has taken a reply, and says so only when `gate` is set."""
+
+    def _accept(self, *reply):
+        super()._accept(*reply)
+        self.gate.wait(60)
 
 
 @pytest.fixture
@@ -38,18 +48,21 @@ def installation(cluster, tmp_path):
 def test_a_busy_server_says_that_postgresql_is_away_and_goes_on_when_it_is_back(cluster, installation, model_server):
     server = installation.serve()
     api = server.api
-    with Refunder() as refunder, ThreadPoolExecutor() as pool:
+    with Refunder() as refunder, ThreadPoolExecutor() as pool, SlowReceiver() as channel:
         load = Load(installation, api, refunder)
         gate, agent = model_server.hold(), served(api, api.add_provider(model_server))
         held = api.start(agent)
         api.until(held, "text_delta")
         second_gate, chat = model_server.hold(), pool.submit(Chat(server, agent).ask, "Hi")
         eventually(lambda: len(model_server.requests) == 2)
+        channel.gate = Event()
+        channel.attach(api, agent)
         with api.events(held) as followed, load.going(server) as advance:
             advance()
+            channel.ask("Hi")
             cluster.stop("fast")
-            gate.set()
-            second_gate.set()
+            for each in (gate, second_gate, channel.gate):
+                each.set()
             page, part = api.http.get("/agents"), api.http.get("/agents", headers={"HX-Request": "true"})
             assert (page.status_code, AWAY in page.text) == (502, True)
             assert part.json()["problems"][0]["code"] == "UNAVAILABLE"
@@ -68,9 +81,10 @@ def test_a_busy_server_says_that_postgresql_is_away_and_goes_on_when_it_is_back(
                 cluster.start()
             advance()
         load.check(api)
+        assert (channel.channel["undeliveredReplies"], len(channel.replies)) == ([], 1)
 
     held = api.run(held)
-    assert (held["output"], kinds(held).count("message"), len(model_server.requests)) == (ANSWER, 1, 2)
+    assert (held["output"], kinds(held).count("message"), len(model_server.requests)) == (ANSWER, 1, 3)
     assert any(AWAY in refusal for refusal in load.refusals)
     assert server.process.poll() is None
     assert not re.search(r"ERROR retinue\.(serving|flows)", server.output)  # The outage is no fault of theirs.
