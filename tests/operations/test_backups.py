@@ -106,6 +106,10 @@ def test_a_backup_taken_while_serving_is_restored_without_doing_anything_again(i
 
 def test_a_restore_needs_the_key_and_sets_aside_what_it_replaces(installation, tmp_path):
     assert "There is no installation" in installation.cli("backup", status=1)
+    absent = {"RETINUE_DATABASE_URL": f"postgresql://retinue@/retinue?host={tmp_path}&password=hunter2"}
+    for command in ("backup", "login-link"):
+        said = installation.cli(command, env=absent, status=1)
+        assert ("Could not open postgresql://" in said, "hunter2" in said) == (True, False)
     add_secret(installation, "first")
     assert "holds the instance key" in installation.cli("backup", "--with-key")
     (whole,), keyless = (installation.data / "backups").iterdir(), tmp_path / "keyless.zip"

@@ -102,6 +102,11 @@ class Database:
         self.caches: dict[object, tuple[str | None, Any]] = {}
         self._threads = SpanThreads(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
 
+    @property
+    def place(self) -> str:
+        """For messages. Without the password, which may also be in the query."""
+        return str(self.url.database if self.is_sqlite else self.url.set(drivername="postgresql", query={}))
+
     @contextmanager
     def _unit(self, writes: bool) -> Iterator[Session]:
         """Rolled back unless it is committed."""

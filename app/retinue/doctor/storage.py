@@ -40,11 +40,6 @@ class ReadOnlyDatabase(Database):
     def file(self) -> Path:
         return Path(str(self.url.database)).resolve()
 
-    @property
-    def place(self) -> str:
-        """Without the password, which may also be in the query."""
-        return str(self.file) if self.is_sqlite else str(self.url.set(drivername="postgresql", query={}))
-
     def _open_file(self) -> sqlite3.Connection:
         # Even a reader leaves a log and its index behind. Where there is no log, nobody has the file open.
         mode = "mode=ro" if Path(f"{self.file}-wal").exists() else "immutable=1"

@@ -27,7 +27,7 @@ def move_to_postgres(settings: Settings, url: str | None) -> int:
         require_installation(source)
         with wiring.open_database(source_settings):
             pass  # It is migrated, and its key is known to be here.
-        with explained(f"Could not move to {target.url}"), startup_lock(source), startup_lock(target):
+        with explained(f"Could not move to {target.place}"), startup_lock(source), startup_lock(target):
             require_solitude(source, "The database is in use.")
             return _move(source, target)
 
@@ -37,10 +37,10 @@ def require_installation(database: Database) -> None:
     if database.is_sqlite:
         exists = Path(str(database.url.database)).exists()
     else:
-        with explained(f"Could not open {database.url}"), database.engine.connect() as connection:
+        with explained(f"Could not open {database.place}"), database.engine.connect() as connection:
             exists = bool(table_names(connection))
     if not exists:
-        raise refusal(Code.NOT_FOUND, f"There is no installation in {database.url}.")
+        raise refusal(Code.NOT_FOUND, f"There is no installation in {database.place}.")
 
 
 def _postgres(settings: Settings) -> Database:
@@ -57,7 +57,7 @@ def _move(source: Database, target: Database) -> int:
     try:
         with snapshot(source) as reading, target.engine.begin() as writing:
             if table_names(writing):
-                raise refusal(Code.CONFLICT, f"{target.url} is not empty. Nothing was changed.")
+                raise refusal(Code.CONFLICT, f"{target.place} is not empty. Nothing was changed.")
             rows = copy_database(reading, writing)
             # Before the commit, so that there is no moment at which both would carry out the same queued work.
             note.write_text("This installation has moved to PostgreSQL.\n", encoding="utf-8")

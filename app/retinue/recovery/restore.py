@@ -47,7 +47,7 @@ def restore_backup(
         with closing(Database(settings)) as target, startup_lock(target):
             if _is_occupied(target) and not replace:
                 cause = (
-                    f"There is an installation in {target.url} already. --replace sets it aside, and takes its place."
+                    f"There is an installation in {target.place} already. --replace sets it aside, and takes its place."
                 )
                 raise refusal(Code.CONFLICT, f"{cause} Nothing was changed.")
             aside = backups_folder(settings) / dated("replaced")

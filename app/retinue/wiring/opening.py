@@ -37,7 +37,7 @@ def _migrated(settings: Settings) -> Iterator[Database]:
             cause = error.orig if isinstance(error, DatabaseError) else error
             if database.is_sqlite and (outage := outage_of(error)):
                 cause = outage
-            raise refusal(Code.UNAVAILABLE, f"Could not open {database.url}: {cause}") from error
+            raise refusal(Code.UNAVAILABLE, f"Could not open {database.place}: {cause}") from error
         raise
 
 
