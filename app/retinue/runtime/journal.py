@@ -15,6 +15,7 @@ from retinue.auth.run_tokens import withdraw_from_run
 from retinue.core import clock
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
+from retinue.core.money import to_micro
 from retinue.core.problems import Problem
 from retinue.resolver.snapshot import worker_of
 from retinue.runtime.event_chain import VOUCHED, add_event
@@ -145,7 +146,7 @@ def charges(answer: Message, table: type[Run] | type[Extraction] = Run) -> dict[
         "output_tokens": table.output_tokens + answer.output_tokens,
     }
     if answer.cost is not None:
-        values["micro_dollars"] = func.coalesce(table.micro_dollars, 0) + int(answer.cost * 10**6)
+        values["micro_dollars"] = func.coalesce(table.micro_dollars, 0) + to_micro(answer.cost)
     return values
 
 
