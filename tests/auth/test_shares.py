@@ -9,6 +9,7 @@ from retinue.auth.tokens import create_token
 from retinue.core.actor import Entry, entering
 from retinue.core.paging import Window
 from retinue.wiring import operator
+from tests.support import work
 from tests.support.client import Client, faults, results
 from tests.support.documents import apply, done, plan
 from tests.support.installation import unique
@@ -146,6 +147,37 @@ def test_a_run_reaches_only_the_agents_that_its_user_may_run(api, agent, model, 
     assert (listed, ["only to read" in text for text in refusals]) == (1, [True, True])
     model_server.call("forward_request")
     assert editor.ask(desk)["childIds"] == []
+
+
+@pytest.mark.postgres
+def test_a_run_with_no_user_reaches_a_restricted_agent_only_if_all_who_could_steer_it_may(
+    api, agent, model, model_server, cast
+):
+    hidden, (insider, outsider, *_) = publish(api, publishable(api, model, finish=FINISH)), cast
+    share(api, hidden, (insider, "write"), (outsider, "read"))
+    agent, asked = api.update(agent, permissions={"assignTasks": True}), {"agent": hidden["id"], "task": "Do it."}
+
+    def ran(caller):
+        task = work.task_when(api, work.assign(api, caller), "SUCCEEDED")
+        return api.run({"id": task["runId"]})
+
+    def reached(*tools):
+        model_server.reply("", calls=[("list_agents", {"search": hidden["id"]}), *((tool, asked) for tool in tools)])
+        listed, *answers = results(ran(agent))
+        return [bool(json.loads(listed)["agents"]), *("There is no agent" not in answer for answer in answers)]
+
+    assert reached("delegate", "assign_task") == [False] * 3
+    share(api, agent, (insider, "write"), (outsider, "write"))
+    assert reached("delegate") == [False] * 2
+    share(api, agent, (insider, "write"), (outsider, "read"))
+    assert reached("delegate") == [True] * 2
+
+    desk = publishable(api, model, routes={"on": {"agent": hidden["id"], "task": "Go on."}})
+    model_server.call("forward_request")
+    assert ran(desk)["childIds"] == []
+    publish(api, desk)
+    model_server.call("forward_request")
+    assert ran(desk)["childIds"]
 
 
 def test_what_was_said_to_a_hidden_agent_cannot_be_carried_to_another(api, agent, model, editor):

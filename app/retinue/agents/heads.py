@@ -12,7 +12,7 @@ from sqlmodel import col
 from retinue.agents import search
 from retinue.agents.stored import Stored
 from retinue.agents.tables import AgentRow
-from retinue.auth.share_rule import USER, is_bound, open_to, permitted, read_only
+from retinue.auth.share_rule import USER, is_bound, kept_from_agent, open_to, permitted, read_only
 from retinue.auth.tables import SharingRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
@@ -153,6 +153,12 @@ def count_agents(session: Session, actor: Actor, text: str | None = None) -> int
 def taken_ids(session: Session) -> Sequence[str]:
     """For choosing a new one, which may not be that of a hidden agent either."""
     return session.run(select(col(AgentRow.id)).where(_LIVING)).scalars().all()
+
+
+def ids_kept_from(session: Session, caller_key: int | None, ids: Collection[str]) -> set[str]:
+    """Those of these agents that an agent can't reach while it works for no user."""
+    query = select(col(AgentRow.id)).where(col(AgentRow.id).in_(ids), _LIVING, kept_from_agent(caller_key, _KEY))
+    return set(session.run(query).scalars())
 
 
 def hidden_ids(session: Session, actor: Actor | None, ids: Collection[str]) -> set[str]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from sqlalchemy import ColumnElement, Integer, String, bindparam, exists, or_, select, true
+from sqlalchemy.orm import aliased
 from sqlmodel import col
 
 from retinue.auth.tables import Membership, ShareLevel, ShareRow, SharingRow, User
@@ -41,6 +42,24 @@ def open_to(user_id: Any, agent_key: Any, permission: Permission = Permission.RE
         ~is_admin,
     )
     return ~kept_out.correlate_except(SharingRow)
+
+
+def kept_from_agent(caller_key: int | None, agent_key: Any) -> ColumnElement[bool]:
+    """Restricted, and someone who may change the caller might not have a write share of it."""
+
+    def is_restricted(key: Any) -> ColumnElement[bool]:
+        return exists().where(col(SharingRow.agent_key) == key, col(SharingRow.restricted)).correlate_except(SharingRow)
+
+    own, write = aliased(ShareRow), ShareLevel.WRITE.value
+    also_held = exists().where(
+        col(ShareRow.agent_key) == agent_key,
+        col(ShareRow.level) == write,
+        or_(col(ShareRow.user_id) == own.user_id, col(ShareRow.group_id) == own.group_id),
+    )
+    stranger = exists().where(
+        col(own.agent_key) == caller_key, col(own.level) == write, ~also_held.correlate_except(ShareRow)
+    )
+    return is_restricted(agent_key) & (~is_restricted(caller_key) | stranger.correlate_except(own))
 
 
 def permitted(actor: Actor | None, agent_key: Any, permission: Permission = Permission.READ) -> ColumnElement[bool]:

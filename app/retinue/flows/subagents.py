@@ -12,7 +12,15 @@ from retinue.flows.turn import Turn
 from retinue.resolver.resolution import Resolution, Selection, ValueSource, resolve
 from retinue.runtime import journal
 from retinue.runtime.accept import add_run, check_message, new_conversation
-from retinue.runtime.children import MAX_DEPTH, acting_for, carry_out, ceiling_of, delegator_of, tokens_of
+from retinue.runtime.children import (
+    MAX_DEPTH,
+    acting_for,
+    carry_out,
+    ceiling_of,
+    delegator_of,
+    require_reach,
+    tokens_of,
+)
 from retinue.runtime.events import Delegated, RouteTaken, TargetStatus
 from retinue.runtime.options import CallOptions
 from retinue.runtime.records import lineage
@@ -116,6 +124,8 @@ async def _child(
         run, actor = attempt.run, acting_for(session, attempt.run)
         if len(lineage(session, run.id)) - len(attempt.snapshot.authorities) >= MAX_DEPTH:
             raise refusal(Code.LIMIT_EXCEEDED, f"Routes go at most {MAX_DEPTH} deep.")
+        if not attempt.snapshot.version:  # Whoever published a route saw where it leads.
+            require_reach(session, run, agent_id)
         # A route is no way out of the ceiling that a delegating model has put this run under.
         delegator = delegator_of(session, run)
         target = RunTarget.LIVE if attempt.snapshot.version else None

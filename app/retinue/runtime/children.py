@@ -1,11 +1,13 @@
 """What holds for every child run, whether a model or code asks for it."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 
 from sqlalchemy import func
 from sqlmodel import select
 
+from retinue.agents.heads import ids_kept_from
 from retinue.auth.users import actor_of
 from retinue.core import clock
 from retinue.core.actor import Actor, Entry, Permission, entering
@@ -33,6 +35,16 @@ def acting_for(session: Session, run: Run) -> Actor:
     actor = actor_of(session, run.user_id)
     actor.require(Permission.EDIT)
     return actor
+
+
+def out_of_reach(session: Session, run: Run, agent_ids: Collection[str]) -> set[str]:
+    """A run that no user began has no user's shares to go by. Whoever may change its agent can steer it."""
+    return ids_kept_from(session, run.agent_key, agent_ids) if run.entry else set()
+
+
+def require_reach(session: Session, run: Run, agent_id: str) -> None:
+    if out_of_reach(session, run, [agent_id]):
+        raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}".')
 
 
 def authority_runs(session: Session, run: Run) -> list[Run]:

@@ -15,7 +15,7 @@ from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
 from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import acting_for, carry_out, ceiling_of, withheld_from
+from retinue.runtime.children import acting_for, carry_out, ceiling_of, out_of_reach, require_reach, withheld_from
 from retinue.runtime.discretion import discreet, discreetly, is_public
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
@@ -31,15 +31,7 @@ class Delegation:
     key: str  # Of the tool call.
 
     async def list(self, search: str) -> str:
-        attempt = self.attempt
-        if is_public(attempt.run):
-            found = await attempt.read(describe_live, search)
-            return json.dumps({"agents": found[:MAX_LISTED], "more": len(found) > MAX_LISTED}, ensure_ascii=False)
-        page = await attempt.read(
-            lambda session: list_agents(session, acting_for(session, attempt.run), Window(), search)
-        )
-        agents = [{"id": agent.id, "name": agent.name, "description": agent.description[:300]} for agent in page.items]
-        return json.dumps({"agents": agents, "more": page.has_next}, ensure_ascii=False)
+        return json.dumps(await self.attempt.read(_listed, self.attempt.run, search), ensure_ascii=False)
 
     async def delegate(self, agent: str, task: str) -> str:
         return await self._run(agent, task, None)
@@ -70,6 +62,7 @@ class Delegation:
         ceiling = ceiling_of(session, claim.run_id)
         if sum(step.endswith(":child") for step in attempt.steps) >= MAX_CHILDREN:
             raise refusal(Code.LIMIT_EXCEEDED, f"A run has at most {MAX_CHILDREN} children.")
+        require_reach(session, attempt.run, agent_id)
         resolution = resolve(session, actor, Selection(agent_id, ceiling=ceiling), Lock.KEEP)
         if earlier is None:
             conversation = new_conversation(actor, message)
@@ -95,6 +88,18 @@ class Delegation:
         ):
             return child
         raise refusal(Code.NOT_FOUND, "You have no child run with that id.")
+
+
+def _listed(session: Session, run: Run, search: str) -> Document:
+    if is_public(run):
+        live = describe_live(session, search)
+        agents, more = live[:MAX_LISTED], len(live) > MAX_LISTED
+    else:
+        page = list_agents(session, acting_for(session, run), Window(), search)
+        agents = [{"id": agent.id, "name": agent.name, "description": agent.description[:300]} for agent in page.items]
+        more = page.has_next
+    hidden = out_of_reach(session, run, [agent["id"] for agent in agents])
+    return {"agents": [agent for agent in agents if agent["id"] not in hidden], "more": more}
 
 
 def _report(child: Run, withheld: list[str]) -> str:

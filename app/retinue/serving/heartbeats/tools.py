@@ -11,7 +11,7 @@ from retinue.core.db import Session
 from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import acting_for
+from retinue.runtime.children import acting_for, require_reach
 from retinue.runtime.tables import Run
 from retinue.runtime.tools.acting import acting_tools
 from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
@@ -36,6 +36,7 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
             """The task commits with its step, so a replay doesn't assign it again."""
             # Refuses unless whoever began the run may still run agents, and may run that one.
             get_agent(session, acting_for(session, run), call.arguments["agent"], Lock.KEEP)
+            require_reach(session, run, call.arguments["agent"])
             task = assign_task(session, actor, call.arguments["agent"], call.arguments["task"])
             text = f"Assigned as {task.id}. It is done in a run of its own, which you don't wait for."
             journal.store_step(session, claim, key, text)
