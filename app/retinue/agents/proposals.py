@@ -11,7 +11,7 @@ from retinue.agents.permissions import acting_agent
 from retinue.audit.log import record
 from retinue.auth.share_rule import permitted
 from retinue.catalog.current import current_catalog
-from retinue.catalog.secrets.store import scrub, scrub_all
+from retinue.catalog.secrets.scrubbing import scrub, scrub_all
 from retinue.catalog.secrets.tables import ProposalStatus, SecretProposal
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission

@@ -12,6 +12,7 @@ from retinue.cli import (
     doctor,
     documents,
     imports,
+    instance_key,
     models,
     publish,
     run,
@@ -30,8 +31,8 @@ app.command()(backups.backup)
 app.command()(backups.restore)
 app.command()(backups.migrate_data)
 app.command()(server.login_link)
-app.command()(server.reset_key)
-app.command()(audit.rotate_key)
+app.command()(instance_key.reset_key)
+app.command()(instance_key.rotate_key)
 app.command()(doctor.doctor)
 app.command()(run.run)
 app.command("test")(suites.run_tests)

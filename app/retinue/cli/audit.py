@@ -1,13 +1,11 @@
-"""retinue audit, and retinue rotate-key."""
+"""retinue audit."""
 
-import os
 from typing import Annotated
 
 import typer
 
 from retinue.cli.api import PROBLEMS, Url, call
 from retinue.cli.output import AsJson, plain, print_json
-from retinue.core.settings import load_settings
 from retinue.core.wording import counted
 
 app = typer.Typer(help="Check that the log is as it was written.", no_args_is_help=True)
@@ -53,14 +51,3 @@ def print_head(
         print_json({"head": head})
     else:
         print(head)
-
-
-def rotate_key() -> None:
-    """Seal everything with a new instance key: RETINUE_NEW_SECRET_KEY, or a random one. Stop all servers first."""
-    from retinue import rotation
-    from retinue.core.instance_key import key_file
-
-    settings = load_settings()
-    count = rotation.rotate_key(settings, os.environ.get("RETINUE_NEW_SECRET_KEY") or None)
-    step = "Set RETINUE_SECRET_KEY to it on every server" if settings.secret_key else f"Back up {key_file(settings)}"
-    print(f"Sealed {counted(count, 'value')} with the new key. {step}. Earlier backups still need the old key.")

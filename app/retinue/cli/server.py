@@ -1,4 +1,4 @@
-"""Commands that act on the data folder itself."""
+"""Starting a server or a worker, and signing in to it."""
 
 import asyncio
 import gc
@@ -131,17 +131,6 @@ def login_link() -> None:
         serving = next((p.url for p in living_processes(session) if p.url), f"http://{HOST}:{PORT}")
         link = _base_url(settings, serving) + sign_in.create_link(session, actor, actor.user_id)
     print(link)
-
-
-def reset_key(yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False) -> None:
-    """Go on without a lost instance key. Deletes all secrets and unsaved drafts."""
-    from retinue import wiring
-    from retinue.core.wording import counted
-
-    if not yes:
-        typer.confirm("Delete all secrets and unsaved drafts, and use a new key?", abort=True)
-    secrets, drafts = wiring.reset_key(load_settings())
-    print(f"Deleted {counted(secrets, 'secret')} and {counted(drafts, 'draft')}. Enter the providers' keys again.")
 
 
 def _begin() -> Settings:

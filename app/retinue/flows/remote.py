@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from retinue.catalog.secrets.store import scrub, scrub_all
+from retinue.catalog.secrets.scrubbing import scrub, scrub_all
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Database, Session
 from retinue.core.paths import Path, format_path

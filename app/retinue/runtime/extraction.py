@@ -15,7 +15,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, or_, update
 from sqlmodel import col, select
 
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
 from retinue.core.db import Session
 from retinue.core.problems import Code, Outage, Problem, Refused, refusal

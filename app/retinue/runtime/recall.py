@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Self
 
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
 from retinue.memory import entries

@@ -34,7 +34,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
 from retinue.catalog.providers.model import ProviderKind
-from retinue.catalog.secrets.store import scrub
+from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.spans import Span

@@ -29,7 +29,7 @@ from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
 from retinue.catalog.mcp.tools import risk_of, well_formed
-from retinue.catalog.secrets.store import MIN_SCRUBBED, scrub, scrub_json
+from retinue.catalog.secrets.scrubbing import MIN_SCRUBBED, scrub, scrub_json
 from retinue.core.canonical import Document
 from retinue.core.db import Database
 from retinue.core.outbound import allowed_addresses

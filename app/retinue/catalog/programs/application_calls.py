@@ -11,7 +11,8 @@ from retinue.catalog.programs.commands import run_in
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.placeholders import as_text, fill_command, fill_url, names_in
 from retinue.catalog.programs.registry import SavedApplication
-from retinue.catalog.secrets.store import MIN_SCRUBBED, reveal, scrub
+from retinue.catalog.secrets.scrubbing import MIN_SCRUBBED, scrub
+from retinue.catalog.secrets.store import reveal
 from retinue.core.canonical import Document
 from retinue.core.outbound import fetch
 from retinue.core.problems import Code, refusal

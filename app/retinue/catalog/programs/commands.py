@@ -7,7 +7,7 @@ from pathlib import Path
 
 from retinue.catalog.programs.processes import Launch, Outcome, basic_variables, run_launch
 from retinue.catalog.programs.sandbox import Sandbox, confined
-from retinue.catalog.secrets.store import scrub
+from retinue.catalog.secrets.scrubbing import scrub
 from retinue.catalog.secrets.users import reveal_bound
 from retinue.core.db import Database, Session
 from retinue.spec.environment import SecretRef, UserSecretRef

@@ -16,7 +16,7 @@ from retinue.catalog.programs.registry import Function, SavedApplication, defini
 from retinue.catalog.programs.sharing import current_file
 from retinue.catalog.programs.signatures import Signature
 from retinue.catalog.programs.threads import in_thread
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.canonical import Document
 from retinue.core.db import Database
 from retinue.core.problems import Code, Outage, Refused, refusal

@@ -1,5 +1,3 @@
-import json
-from collections.abc import Collection, Iterable
 from typing import Annotated
 
 from pydantic import Field
@@ -7,20 +5,16 @@ from sqlalchemy import bindparam, delete, update
 from sqlmodel import col, select
 
 from retinue.audit.log import record
-from retinue.catalog.changes import GENERATION, begin_change
+from retinue.catalog.changes import begin_change
 from retinue.catalog.secrets.tables import Secret, SecretProposal, SecretVersion, UserSecret
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import Cached
-from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
-from retinue.core.sealing import REDACTED
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.spec.environment import SecretName
 
-MIN_SCRUBBED = 6  # Removing a shorter value, such as "1" or "true", would garble unrelated text.
 _SWITCHED_OFF = select(Secret.name).where(Secret.name == bindparam("name"), ~col(Secret.enabled))
 _NEWEST = select(SecretVersion).filter_by(name=bindparam("name")).order_by(col(SecretVersion.version).desc()).limit(1)
 
@@ -122,44 +116,10 @@ def stored_value(session: Session, name: str, version: int | None = None) -> str
         row = session.get(SecretVersion, (name, version)) if version <= row.version else None
         if row is None:
             raise refusal(Code.MISSING_REFERENCE, f'The secret "{name}" has no version {version}.')
-    return session.database.keyring.open(row.sealed, _place(name, row.version))
+    return session.database.keyring.open(row.sealed, place_of(name, row.version))
 
 
-def scrub(text: str, values: Iterable[str | None]) -> str:
-    """Remove secrets that an outside service has echoed."""
-    for value in sorted(filter(None, values), key=len, reverse=True):
-        text = text.replace(value, REDACTED)
-    return text
-
-
-def scrub_json(value: Json, values: Collection[str]) -> Json:
-    if isinstance(value, dict):
-        return {key: scrub_json(item, values) for key, item in value.items()}
-    if isinstance(value, list):
-        return [scrub_json(item, values) for item in value]
-    return scrub(value, values) if isinstance(value, str) else value
-
-
-def _all_values(session: Session) -> list[str]:
-    sealed = [(row.sealed, _place(row.name, row.version)) for row in session.exec(select(SecretVersion))]
-    sealed += [(row.sealed, row.place) for row in session.exec(select(UserSecret))]
-    values = (session.database.keyring.open(*held).strip() for held in sealed)
-    return [form for value in values if len(value) >= MIN_SCRUBBED for form in {value, json.dumps(value)[1:-1]}]
-
-
-_VALUES = Cached(GENERATION, _all_values)
-
-
-def all_values(session: Session) -> list[str]:
-    return _VALUES(session)
-
-
-def scrub_all(session: Session, text: str) -> str:
-    """Remove every secret of the installation and of its users from what a tool has returned."""
-    return scrub(text, _VALUES(session))
-
-
-def _place(name: str, version: int) -> str:
+def place_of(name: str, version: int) -> str:
     return f"secret {name} version {version}"
 
 
@@ -168,7 +128,7 @@ def _add_version(session: Session, actor: Actor, secret: Secret, value: str) -> 
         SecretVersion(
             name=secret.name,
             version=secret.version,
-            sealed=session.database.keyring.seal(value, _place(secret.name, secret.version)),
+            sealed=session.database.keyring.seal(value, place_of(secret.name, secret.version)),
             created_at=clock.now(),
             author=actor.label,
         )

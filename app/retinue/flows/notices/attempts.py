@@ -8,7 +8,8 @@ from functools import partial
 from sqlalchemy import update
 from sqlmodel import col, select
 
-from retinue.catalog.secrets.store import reveal, scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
+from retinue.catalog.secrets.store import reveal
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.delivery import LEASE, MAX_CAUSE, RETRY_SECONDS, DeliveryError

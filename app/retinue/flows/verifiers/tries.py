@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from retinue.catalog.entries import ToolResult
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
 from retinue.core.canonical import Document
 from retinue.core.db import Session

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.problems import Refused
 from retinue.core.validation import storable
 from retinue.publishing.suites.results import Judgement

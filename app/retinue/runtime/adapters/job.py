@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 
-from retinue.catalog.secrets.store import all_values
+from retinue.catalog.secrets.scrubbing import all_values
 from retinue.core.db import Session
 from retinue.core.money import to_micro
 from retinue.core.problems import Code, Refused, refusal

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 
-from retinue.catalog.secrets.store import scrub
+from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.canonical import Json
 from retinue.core.validation import storable
 

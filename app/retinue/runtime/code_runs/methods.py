@@ -12,7 +12,7 @@ from sqlalchemy import func, update
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, agents_by_key
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document

@@ -9,7 +9,7 @@ from itertools import count
 from retinue.catalog.entries import Risk, Tool, ToolResult
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.executor import MAX_RESULT, call_program, presentable
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.canonical import Document, same
 from retinue.core.db import Session
 from retinue.core.paths import parse_path

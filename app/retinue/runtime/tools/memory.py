@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem
 from retinue.core.wording import counted

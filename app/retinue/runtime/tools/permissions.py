@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from retinue.agents import making, proposals
 from retinue.agents.permissions import require_may
 from retinue.catalog.entries import Tool
-from retinue.catalog.secrets.store import all_values, scrub_json
+from retinue.catalog.secrets.scrubbing import all_values, scrub_json
 from retinue.catalog.secrets.tables import ProposalStatus
 from retinue.core.actor import Actor, as_agent
 from retinue.core.canonical import Document, Json

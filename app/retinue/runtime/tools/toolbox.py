@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Self
 
 from retinue.catalog.entries import ToolResult
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.canonical import Document
 from retinue.core.globs import Globs
 from retinue.core.problems import Code, Problem, Refused, refusal

@@ -3,7 +3,7 @@
 import asyncio
 from importlib import import_module
 
-from retinue.catalog.secrets.store import scrub
+from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.db import Database
 from retinue.core.delivery import MAX_CAUSE
 from retinue.core.validation import storable

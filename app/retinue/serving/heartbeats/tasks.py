@@ -14,7 +14,7 @@ from retinue.agents.heads import Lock, get_agent
 from retinue.agents.permissions import require_may
 from retinue.audit.log import record
 from retinue.auth.share_rule import permitted
-from retinue.catalog.secrets.store import scrub_all
+from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from retinue.agents.spending import NOTHING
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers import clients
-from retinue.catalog.secrets.store import scrub
+from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import storable
