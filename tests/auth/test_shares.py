@@ -9,6 +9,7 @@ from retinue.auth.tokens import create_token
 from retinue.core.actor import Entry, entering
 from retinue.core.paging import Window
 from retinue.wiring import operator
+from tests.support import work
 from tests.support.client import Client, faults, results
 from tests.support.documents import apply, done, plan
 from tests.support.installation import unique
@@ -148,6 +149,37 @@ def test_a_run_reaches_only_the_agents_that_its_user_may_run(api, agent, model, 
     assert editor.ask(desk)["childIds"] == []
 
 
+@pytest.mark.postgres
+def test_a_run_with_no_user_reaches_a_restricted_agent_only_if_all_who_could_steer_it_may(
+    api, agent, model, model_server, cast
+):
+    hidden, (insider, outsider, *_) = publish(api, publishable(api, model, finish=FINISH)), cast
+    share(api, hidden, (insider, "write"), (outsider, "read"))
+    agent, asked = api.update(agent, permissions={"assignTasks": True}), {"agent": hidden["id"], "task": "Do it."}
+
+    def ran(caller):
+        task = work.task_when(api, work.assign(api, caller), "SUCCEEDED")
+        return api.run({"id": task["runId"]})
+
+    def reached(*tools):
+        model_server.reply("", calls=[("list_agents", {"search": hidden["id"]}), *((tool, asked) for tool in tools)])
+        listed, *answers = results(ran(agent))
+        return [bool(json.loads(listed)["agents"]), *("There is no agent" not in answer for answer in answers)]
+
+    assert reached("delegate", "assign_task") == [False] * 3
+    share(api, agent, (insider, "write"), (outsider, "write"))
+    assert reached("delegate") == [False] * 2
+    share(api, agent, (insider, "write"), (outsider, "read"))
+    assert reached("delegate") == [True] * 2
+
+    desk = publishable(api, model, routes={"on": {"agent": hidden["id"], "task": "Go on."}})
+    model_server.call("forward_request")
+    assert ran(desk)["childIds"] == []
+    publish(api, desk)
+    model_server.call("forward_request")
+    assert ran(desk)["childIds"]
+
+
 def test_what_was_said_to_a_hidden_agent_cannot_be_carried_to_another(api, agent, model, editor):
     other = api.create(model=model)
     first = editor.ask(agent, "A confidence")
@@ -208,6 +240,18 @@ def test_taking_a_share_away_ends_a_subscription_that_has_nothing_to_say(api, mo
         share(api, agent)
         assert "NOT_FOUND" in "".join(lines)
         assert "event:" not in "".join(turns)
+
+
+def test_a_subscription_ends_once_its_users_role_may_not_read(shared, api, model, model_server):
+    (_, run), (viewer,) = paused(api, model, model_server), people(shared, "viewer")
+    body = {"query": f'subscription {{ runEvents(runId: "{run["id"]}") {{ kind }} }}'}
+    with viewer.http.stream("POST", "/graphql", json=body, headers={"Accept": "text/event-stream"}) as events:
+        lines = events.iter_lines()
+        assert any('"paused"' in line for line in lines)
+        api.ok("updateUser", id=viewer.id, expectedRevision=1, role="RESPONDER")
+        api.reply(run, "Here.")
+        rest = "".join(lines)
+    assert ("NOT_FOUND" in rest, "finished" in rest) == (True, False)
 
 
 def test_getting_and_listing_agents_take_one_query_each_and_no_scan(shared, agent, editor):

@@ -1,4 +1,4 @@
-"""Commands that act on the data folder itself."""
+"""Starting a server or a worker, and signing in to it."""
 
 import asyncio
 import gc
@@ -40,7 +40,9 @@ def serve(
         with database.writing() as session:
             actor = wiring.operator(session)
             has_password = users.get_user(session, actor, actor.user_id).password_hash
-            link = None if has_password else url + sign_in.create_link(session, actor, actor.user_id)
+            # Such a server's output is collected, and its first admin may never get a password.
+            is_deployed = settings.log_format == "json" or settings.oidc_issuer
+            link = None if has_password or is_deployed else url + sign_in.create_link(session, actor, actor.user_id)
 
         class Server(uvicorn.Server):
             async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -53,6 +55,8 @@ def serve(
                     print(f"Sign in with this link, which works once: {link}", flush=True)
                     if open_browser:
                         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+                elif not has_password:
+                    print("To sign in as the first admin, run `retinue login-link`.", flush=True)
 
             def handle_exit(self, sig: int, frame: FrameType | None) -> None:
                 stop.signal()
@@ -127,17 +131,6 @@ def login_link() -> None:
         serving = next((p.url for p in living_processes(session) if p.url), f"http://{HOST}:{PORT}")
         link = _base_url(settings, serving) + sign_in.create_link(session, actor, actor.user_id)
     print(link)
-
-
-def reset_key(yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False) -> None:
-    """Go on without a lost instance key. Deletes all secrets and unsaved drafts."""
-    from retinue import wiring
-    from retinue.core.wording import counted
-
-    if not yes:
-        typer.confirm("Delete all secrets and unsaved drafts, and use a new key?", abort=True)
-    secrets, drafts = wiring.reset_key(load_settings())
-    print(f"Deleted {counted(secrets, 'secret')} and {counted(drafts, 'draft')}. Enter the providers' keys again.")
 
 
 def _begin() -> Settings:

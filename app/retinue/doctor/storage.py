@@ -19,6 +19,7 @@ from retinue.core.startup import alembic_config
 from retinue.core.tables import InstanceKey
 from retinue.doctor.findings import Finding, failed, ok, warning
 from retinue.doctor.machine import is_open_to_others
+from retinue.operations.upgrading import moved_note
 
 CONNECT_SECONDS = 5
 MAX_CLOCK_DRIFT = 5
@@ -39,11 +40,6 @@ class ReadOnlyDatabase(Database):
     def file(self) -> Path:
         return Path(str(self.url.database)).resolve()
 
-    @property
-    def place(self) -> str:
-        """Without the password, which may also be in the query."""
-        return str(self.file) if self.is_sqlite else str(self.url.set(drivername="postgresql", query={}))
-
     def _open_file(self) -> sqlite3.Connection:
         # Even a reader leaves a log and its index behind. Where there is no log, nobody has the file open.
         mode = "mode=ro" if Path(f"{self.file}-wal").exists() else "immutable=1"
@@ -54,6 +50,9 @@ def check_database(database: ReadOnlyDatabase) -> Iterator[Finding]:
     """Its first finding is ok only if the database can be read."""
     if database.is_sqlite and not database.file.exists():
         yield warning(f"There is no database at {database.place}.", _START)
+        return
+    if database.is_sqlite and (note := moved_note(database)).exists():
+        yield failed("This installation has moved to PostgreSQL.", f"Set RETINUE_DATABASE_URL, or delete {note}.")
         return
     try:
         with database.reading() as session:
