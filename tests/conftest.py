@@ -121,7 +121,11 @@ def shared(request, new_installation):
         with serving(new_installation) as installation:
             yield installation
     else:
-        yield request.getfixturevalue("common_installation")
+        installation = request.getfixturevalue("common_installation")
+        yield installation
+        api = installation.servers[0].api  # Every agent would be told of a skill that is left.
+        for skill in api.query("{ skills(first: 200) { nodes { id revision } } }")["nodes"]:
+            api.ok("deleteSkill", id=skill["id"], expectedRevision=skill["revision"])
 
 
 @pytest.fixture(scope="module")
