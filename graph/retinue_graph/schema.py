@@ -1,12 +1,14 @@
 import logging
 import re
 from collections.abc import AsyncIterator
+from functools import cache
 from typing import Any
 
 import strawberry
 from graphql import GraphQLError
 from strawberry.extensions import MaskErrors, SchemaExtension
 from strawberry.schema.config import StrawberryConfig
+from strawberry.schema.name_converter import NameConverter
 
 from retinue.core.problems import Code, Outage, Refused
 from retinue.spec.units import DurationText
@@ -140,6 +142,14 @@ class _Errors(MaskErrors):
         return masked(error)
 
 
+class _Names(NameConverter):
+    """Strawberry asks for the name of each field of an input, in each request."""
+
+    @cache  # noqa: B019 (There is one, and it stays.)
+    def apply_naming_config(self, name: str) -> str:
+        return super().apply_naming_config(name)
+
+
 class _StillSignedIn(SchemaExtension):
     async def on_execute(self) -> AsyncIterator[None]:
         await self.execution_context.context.refresh()
@@ -160,9 +170,10 @@ schema = _Schema(
     extensions=[_Errors, Reading, _StillSignedIn],
     execution_context_class=Executor,
     config=StrawberryConfig(
+        name_converter=_Names(),
         scalar_map={
             DurationText: strawberry.scalar(name="Duration", description="Such as 30s, 15m, 2h or 30d."),
             BigInt: strawberry.scalar(name="BigInt", description="A 64-bit integer, as a JSON number."),
-        }
+        },
     ),
 )

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import ServerEntry
 from retinue.resolver.access import Access, Exclusion
@@ -13,6 +15,8 @@ from tests.support.installation import eventually
 from tests.support.work import act, duty, tasks_of
 
 NEW_AGENT = {"name": "Scout", "description": "Looks.", "system_prompt": "Look."}
+pytestmark = pytest.mark.own_catalog
+
 FLAGS = {"createAgents": True, "createSkills": True, "assignTasks": True, "proposeSecrets": True}
 
 
