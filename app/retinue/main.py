@@ -1,11 +1,13 @@
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
+from importlib import import_module
 from typing import Any, cast
 
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.routing import BaseRoute, Route, WebSocketRoute
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from retinue import wiring
@@ -17,7 +19,6 @@ from retinue.web.guard import Guard
 from retinue.web.prefix import Prefix
 from retinue.web.request_spans import RequestSpans
 from retinue.web.routes import EXCEPTION_HANDLERS, ROUTES
-from retinue_graph.endpoint import Endpoint
 
 
 class _App(Starlette):
@@ -26,8 +27,19 @@ class _App(Starlette):
         return RequestSpans(super().build_middleware_stack(), self.state.settings)
 
 
+class _GraphQL:
+    """The schema takes a fifth of a start to build, and no page needs it."""
+
+    _endpoint: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._endpoint is None:
+            self._endpoint = (await asyncio.to_thread(import_module, "retinue_graph.endpoint")).Endpoint()
+        await self._endpoint(scope, receive, send)
+
+
 def all_routes() -> Sequence[BaseRoute]:
-    graphql = Endpoint()
+    graphql = _GraphQL()
     return [Route("/graphql", graphql), WebSocketRoute("/graphql", graphql), *PUBLIC_ROUTES, *ROUTES]
 
 
