@@ -100,6 +100,7 @@ class Database:
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
         self.caches: dict[object, tuple[str | None, Any]] = {}
+        self._kept: list[Connection] = []
         self._threads = SpanThreads(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
 
     @property
@@ -108,11 +109,26 @@ class Database:
         return str(self.url.database if self.is_sqlite else self.url.set(drivername="postgresql", query={}))
 
     @contextmanager
-    def _unit(self, writes: bool) -> Iterator[Session]:
+    def _kept_connection(self) -> Iterator[Connection]:
+        """Going through the pool takes as long as a short read of SQLite does."""
+        try:
+            connection = self._kept.pop()
+        except IndexError:
+            connection = self.engine.connect()
+        try:
+            yield connection
+            connection.rollback()
+        except BaseException:
+            connection.close()
+            raise
+        self._kept.append(connection)
+
+    @contextmanager
+    def _unit(self, writes: bool, is_short: bool = False) -> Iterator[Session]:
         """Rolled back unless it is committed."""
         session = None
         try:
-            with self.engine.connect() as connection:
+            with self._kept_connection() if is_short else self.engine.connect() as connection:
                 if self.is_sqlite:
                     begin_sqlite(connection, writes)
                 connection.begin()
@@ -143,7 +159,7 @@ class Database:
 
     async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def unit() -> T:
-            with self.reading() as session:
+            with self._unit(writes=False, is_short=self.is_sqlite) as session:
                 return work(session, *args, **kwargs)
 
         # A SQLite read never waits for a lock, and handing it to a thread halves the throughput.
@@ -179,6 +195,8 @@ class Database:
 
     def close(self) -> None:
         self._threads.shutdown()
+        while self._kept:
+            self._kept.pop().close()
         self.engine.dispose()
 
 

@@ -5,7 +5,8 @@ from dataclasses import astuple, dataclass, replace
 from typing import Annotated, Protocol
 
 from pydantic import Field
-from sqlmodel import select
+from sqlalchemy import bindparam, update
+from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions import RunTarget, Target, get_version
@@ -42,6 +43,8 @@ from retinue.runtime.tables import Conversation, Run, RunStatus
 from retinue.runtime.terms import inherited, keep_terms
 from retinue.spec.config import MAX_PROMPT
 from retinue.spec.patch import Patch
+
+_CONVERSATION = update(Conversation).where(col(Conversation.id) == bindparam("conversation"))
 
 
 class Launcher(Protocol):
@@ -161,7 +164,8 @@ def add_run(
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
         texts |= {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")}
     conversation.agent_key = agent_key
-    session.add(conversation)
+    if is_new := conversation not in session:
+        session.insert_new(conversation)
     run = Run(
         id=new_id("run"),
         conversation_id=conversation.id,
@@ -187,6 +191,8 @@ def add_run(
         cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     conversation.last_run, conversation.updated_at = inserted[0], now
+    if is_new:  # The ORM would take longer over it than over the rest of this.
+        session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
     if parent:
         note_callers(session, run.id, parent)
     pin(session, run.id, texts)

@@ -20,7 +20,8 @@ _TEXTS = select(PinnedText).where(col(PinnedText.hash).in_(bindparam("hashes", e
 def pin(session: Session, run_id: str, texts: dict[str, str]) -> None:
     for digest in sorted(texts.keys() - set(session.run(_KEEP, hashes=list(texts)).scalars())):
         session.insert_new(PinnedText(hash=digest, text=texts[digest]))
-    session.connection().execute(_USE, [{"run_id": run_id, "hash": digest} for digest in texts])
+    for digest in texts:
+        session.run(_USE, run_id=run_id, hash=digest)
 
 
 def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:
