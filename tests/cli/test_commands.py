@@ -1,5 +1,6 @@
 import json
 import subprocess
+from importlib.metadata import version
 
 import pytest
 
@@ -26,6 +27,10 @@ def remote(shared, api, tmp_path):
     run.env = env
     yield run
     assert not (tmp_path / "unused").exists()
+
+
+def test_version_prints_the_release_and_starts_nothing(remote):
+    assert remote("--version").strip() == version("retinue")
 
 
 def test_token_create_prints_only_a_token_that_the_running_server_takes(shared, server):

@@ -1,6 +1,7 @@
 """The `retinue` command. Each module imports what is slow only when one of its commands runs."""
 
 import sys
+from importlib.metadata import version
 
 import typer
 
@@ -55,6 +56,9 @@ app.add_typer(access.users, name="users")
 
 def main() -> None:
     arguments = sys.argv[1:]
+    if arguments == ["--version"]:
+        print(version("retinue"))
+        return
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments.insert(0, "serve")
     try:
