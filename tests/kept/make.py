@@ -15,6 +15,7 @@ from pathlib import Path
 
 from sqlmodel import SQLModel
 
+from retinue.core import clock
 from tests.kept.filling import fill
 from tests.kept.reading import read_everything
 from tests.support.installation import Installation
@@ -40,7 +41,7 @@ def make(file):
         installation.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         server = installation.serve(env={"RETINUE_OUTBOUND_ALLOW": "127.0.0.1"})
         fill(installation, server, model_server)
-        answers = {"token": installation.token, "answers": read_everything(server.api)}
+        answers = {"token": installation.token, "answers": read_everything(server.api), "at": clock.now().isoformat()}
         made = installation.folder / "kept.zip"
         installation.cli("backup", made, "--with-key")
         with zipfile.ZipFile(made, "a", zipfile.ZIP_DEFLATED) as archive:

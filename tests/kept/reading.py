@@ -11,8 +11,10 @@ LISTS = dict.fromkeys(
     modelDownloads inbox""".split(),  # noqa: SIM905
     1,
 ) | {"agents": 2, "runs": 1, "conversations": 0, "memorySpaces": 1}
-# Worked out anew from the time, the address or the release's own rules.
-DERIVED = {"readiness", "publishReview", "capabilities", "preview", "spending", "url", "snippet", "expiresAt", "yaml"}
+# Worked out anew from the time, the address, the machine or the release's own rules.
+DERIVED = set(
+    "readiness publishReview capabilities preview spending url snippet expiresAt yaml unavailable".split()  # noqa: SIM905
+)
 
 
 def _selection(kind, depth):

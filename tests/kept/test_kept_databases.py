@@ -2,19 +2,18 @@
 
 import json
 import sqlite3
+import sys
 import zipfile
 from contextlib import closing
-from datetime import timedelta
+from datetime import datetime
 
 import pytest
-from sqlalchemy import update
-from sqlmodel import SQLModel, col
+from sqlmodel import SQLModel
 
 from retinue.catalog.secrets.store import reveal
 from retinue.core import clock
 from retinue.core.db import Database
 from retinue.core.settings import Settings
-from retinue.runtime.tables import Pause
 from tests.kept.filling import ASKING, PASSWORD, PROVIDER, SECRET
 from tests.kept.make import ANSWERS, FOLDER, empty_tables, make
 from tests.kept.reading import holds
@@ -23,12 +22,29 @@ from tests.support.client import results
 from tests.support.log import copy_of, verify
 
 ON_SQLITE = {"RETINUE_DATABASE_URL": ""}
+IN_THE_PAST = """
+import datetime, runpy
+from retinue.core import clock
+clock.now = lambda now=clock.now: now() - {age!r}
+runpy.run_module("retinue", run_name="__main__")
+"""
 
 
 @pytest.fixture(scope="module", params=sorted(FOLDER.glob("*.zip")) or [None], ids=lambda file: file and file.stem)
 def kept(request, tmp_path_factory):
     """Until a release has kept one, it is made now."""
     return request.param or make(tmp_path_factory.mktemp("kept") / "kept.zip")
+
+
+@pytest.fixture
+def then(kept, installation, monkeypatch):
+    """What was read then. The clock is put back to that time, or pauses, proposals and old runs would expire."""
+    with zipfile.ZipFile(kept) as archive:
+        then = json.loads(archive.read(ANSWERS))
+    age = clock.now() - datetime.fromisoformat(then["at"])
+    monkeypatch.setattr(clock, "now", lambda now=clock.now: now() - age)
+    installation.command, installation.forks = [sys.executable, "-c", IN_THE_PAST.format(age=age)], False
+    return then
 
 
 def unpack(kept, installation):
@@ -40,15 +56,11 @@ def unpack(kept, installation):
         database.execute("UPDATE processes SET heartbeat_at = '2000-01-01 00:00:00.000000'")
 
 
-def check_whole(kept, installation, model_server):
-    with zipfile.ZipFile(kept) as archive:
-        then = json.loads(archive.read(ANSWERS))
+def check_whole(then, installation, model_server):
     with installation.database() as database:
         assert verify(database).breaks == []
-        with database.writing() as session:
+        with database.reading() as session:
             assert reveal(session, "mail") == SECRET
-            open_pauses = update(Pause).where(col(Pause.closed_at).is_(None))
-            session.run(open_pauses.values(expires_at=clock.now() + timedelta(hours=1)))
     installation.token = then["token"]
     server = installation.serve()
     api = server.api
@@ -81,19 +93,19 @@ def check_whole(kept, installation, model_server):
 
 
 @pytest.mark.postgres
-def test_a_kept_database_opens_whole_and_on_postgresql_is_moved_there_first(kept, installation, model_server):
+def test_a_kept_database_opens_whole_and_on_postgresql_is_moved_there_first(kept, then, installation, model_server):
     unpack(kept, installation)
     if installation.settings.database_url:
         assert "Moved" in installation.cli("migrate-data")
         assert "has moved to PostgreSQL" in installation.cli("login-link", env=ON_SQLITE, status=1)
-    check_whole(kept, installation, model_server)
+    check_whole(then, installation, model_server)
 
 
 @pytest.mark.thorough
 @pytest.mark.postgres
-def test_a_kept_backup_is_restored_whole(kept, installation, model_server):
+def test_a_kept_backup_is_restored_whole(kept, then, installation, model_server):
     installation.cli("restore", kept, "--resume")
-    check_whole(kept, installation, model_server)
+    check_whole(then, installation, model_server)
 
 
 @pytest.mark.postgres
