@@ -41,7 +41,8 @@ def test_the_catalog_is_requested_only_by_browse_and_picking_edits_the_draft(ope
     tab_to(page, field(dialog(page), "refund"))
     page.keyboard.press("Space")
     page.keyboard.press("Escape")
-    expect(field(page, "Selected Programs")).to_have_value("raed_file\nrefund")
+    expect(dialog(page)).to_be_hidden()
+    expect(page.get_by_role("textbox", name="Selected Programs")).to_have_value("raed_file\nrefund")
     assert page.locator(".panel").evaluate("(panel) => panel.scrollTop") == scrolled
 
     button(page, "See which, and why").click()
