@@ -88,6 +88,11 @@ document.addEventListener("click", ({ target }) => {
   closeMenus(target.closest("summary")?.parentElement);
 });
 
+// Editing the result of a merge chooses it.
+document.addEventListener("input", ({ target }) => {
+  if (target.matches("[data-chooses]")) target.parentElement.querySelector("[type=radio]").checked = true;
+});
+
 document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());
 
 const timeFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from retinue.core.lines import align
 from retinue.web.form_values import keep_line_ends
-from retinue.web.lines import align
 from retinue.web.rendering import line_diff, markdown
 
 
@@ -34,12 +34,12 @@ def test_markdown_from_a_model_has_no_markup_scripts_or_images_of_its_own():
 @given(st.lists(st.sampled_from("abc"), max_size=12), st.lists(st.sampled_from("abc"), max_size=12))
 def test_an_alignment_covers_both_texts(old, new):
     spans = align(old, new)
-    assert [line for tag, a, b, c, d in spans for line in (old[a:b] if tag == "equal" else new[c:d])] == new
+    assert [line for is_equal, a, b, c, d in spans for line in (old[a:b] if is_equal else new[c:d])] == new
     assert [line for _, a, b, _, _ in spans for line in old[a:b]] == old
 
 
 def test_a_diff_of_long_texts_is_bounded():
     old = [str(number) for number in range(30_000)]
     new = [line if number % 2 else "changed" for number, line in enumerate(old)]
-    assert line_diff("\n".join(old), "\n".join(new))[-1] == (" ", "… 55,999 more lines")
+    assert line_diff("\n".join(old), "\n".join(new))[-1] == (" ", "… 41,000 more lines")
     assert [mark for mark, _ in line_diff("\n".join(old), "\n".join([*old[:9], "x", *old[9:]]))].count("+") == 1

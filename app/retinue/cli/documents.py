@@ -14,6 +14,7 @@ from retinue.cli import files
 from retinue.cli.api import PROBLEMS, Url, call, connect
 from retinue.cli.output import AsJson, plain, print_json, print_problems
 from retinue.core.canonical import Document, Json
+from retinue.core.paths import parse_path
 from retinue.core.problems import Problem, Refused
 from retinue.core.wording import counted
 
@@ -172,7 +173,7 @@ def _report(payload: Document, as_json: bool, closing: str) -> None:
 
 
 def _print_operations(operations: list[Document]) -> None:
-    from retinue.web.rendering import line_diff
+    from retinue.web.rendering import line_diff, or_default
 
     heading = None
     for operation in operations:
@@ -181,5 +182,6 @@ def _print_operations(operations: list[Document]) -> None:
         mark = {"CREATE": "+", "SET": "~", "COMMAND": "!"}.get(operation["action"], "-")
         has_values = operation["before"] is not None or operation["after"] is not None
         print(plain(f"  {mark} {operation['path'] if has_values else operation['summary']}"))
-        for sign, line in line_diff(operation["before"], operation["after"]):
+        field = parse_path(operation["path"]) if has_values and operation["kind"] == "Agent" else ()
+        for sign, line in line_diff(or_default(operation["before"], field), or_default(operation["after"], field)):
             print(plain(f"      {sign} {line}"))

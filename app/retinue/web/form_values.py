@@ -6,10 +6,10 @@ from collections import Counter
 
 from retinue.agents.drafts import Unparsed
 from retinue.core.canonical import Json
+from retinue.core.lines import align
 from retinue.core.validation import unstorable
 from retinue.spec.base import Control
 from retinue.spec.fields import FieldSpec
-from retinue.web.lines import align
 from retinue.web.rendering import as_json, as_text
 
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
@@ -72,8 +72,7 @@ def keep_line_ends(text: str, saved: str) -> str:
     kinds = Counter(end for _, end in old if end)
     ends = [kinds.most_common(1)[0][0] if kinds else "\n"] * len(lines)
     if len(kinds) > 1:
-        for tag, start, stop, new_start, new_stop in align([line for line, _ in old], [line for line, _ in lines]):
-            if tag in ("equal", "replace"):
-                for (_, end), index in zip(old[start:stop], range(new_start, new_stop), strict=False):
-                    ends[index] = end or ends[index]
+        for span in align([line for line, _ in old], [line for line, _ in lines]):
+            for (_, end), index in zip(old[span.start : span.stop], range(span.new_start, span.new_stop), strict=False):
+                ends[index] = end or ends[index]
     return "".join(line + (end and kept) for (line, end), kept in zip(lines, ends, strict=True))

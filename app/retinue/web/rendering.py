@@ -9,10 +9,10 @@ from markupsafe import Markup
 
 from retinue.core import resources
 from retinue.core.canonical import Json
+from retinue.core.lines import align
 from retinue.core.paths import Path, format_path
 from retinue.core.wording import counted, dollars
-from retinue.spec.fields import field_of
-from retinue.web.lines import align
+from retinue.spec.fields import FIELDS, field_of
 
 _CONTEXT = 3
 _MAX_LINES = 4_000
@@ -46,8 +46,8 @@ def line_diff(before: Json, after: Json) -> list[tuple[str, str]]:
     """Changed lines with some context, each with its mark: "+", "-" or " "."""
     old, new = ([] if value is None else as_text(value).split("\n") for value in (before, after))
     marked: list[tuple[str, str]] = []
-    for tag, start, stop, new_start, new_stop in align(old, new):
-        if tag != "equal":
+    for is_equal, start, stop, new_start, new_stop in align(old, new):
+        if not is_equal:
             marked += [*(("-", line) for line in old[start:stop]), *(("+", line) for line in new[new_start:new_stop])]
             continue
         same = old[start:stop]
@@ -67,6 +67,24 @@ def field_title(path: Path) -> str:
     return str(path[-1] if len(path) > len(field.path) else field.info.title)
 
 
+def or_default(value: Json, path: Path) -> Json:
+    """What a field that is not set amounts to, so that a change from it has a line to start from."""
+    if value is not None or path not in FIELDS:
+        return value
+    field = FIELDS[path]
+    return (field.editor.unset or None) if field.default in (None, "", [], {}) else field.default
+
+
+def keys_within(path: Path) -> str:
+    """Where in its field's map a value is, or nothing for a whole field or file."""
+    field = field_of(path)
+    return format_path(path[len(field.path) :]) if field and not field.merges_by_key else ""
+
+
+def without_last_end(lines: str) -> str:
+    return lines.removesuffix("\n").removesuffix("\r")
+
+
 TEMPLATES = Environment(
     loader=FileSystemLoader(resources.TEMPLATES),
     autoescape=True,
@@ -82,6 +100,9 @@ TEMPLATES.filters.update(
     as_json=as_json,
     path=format_path,
     field_title=field_title,
+    or_default=or_default,
+    keys_within=keys_within,
+    without_last_end=without_last_end,
     counted=counted,
     dollars=dollars,
     thousands="{:,}".format,
