@@ -159,7 +159,7 @@ class Agent:
         agent: Parent[SavedAgent], info: Info, first: int = 50, after: str | None = None
     ) -> Listing[Revision]:
         page = await info.context.load(revisions.revision_pages, (agent, Window(first, after)))
-        return Listing(page, lambda: agent.revision)
+        return Listing(page, lambda: info.context.load(revisions.count_revisions, agent))
 
     @computed("Its schedule, and whether it is paused or terminated.", DutyType)
     @staticmethod

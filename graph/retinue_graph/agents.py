@@ -139,7 +139,7 @@ class AgentQuery:
 class AgentMutation:
     @answering
     async def create_agent(self, info: Info, input: CreateAgentInput) -> AgentPayload:
-        """Save a new agent as its revision 1. An agent with `create_agents` may, within its own authority."""
+        """Save a new agent as its first revision. An agent with `create_agents` may, within its own authority."""
         patch = to_patch(input.changes)
         return AgentPayload(
             agent=await info.context.write(making.create_agent, input.name, patch, input.id, input.idempotency_key)

@@ -40,7 +40,7 @@ def test_a_delete_waits_for_runs_and_leaves_a_tombstone_that_a_namesake_does_not
 
     namesake = api.create(agent["name"])
     assert (namesake["id"], namesake["document"]) == (agent["id"], {"name": agent["name"]})
-    assert api.agent(agent["id"], "revision draft { baseRevision }") == {"revision": 1, "draft": None}
+    assert api.agent(agent["id"], "revision draft { baseRevision }") == {"revision": 3, "draft": None}
     assert api.query("query($id: ID) { runs(agentId: $id) { nodes { id } } }", id=agent["id"])["nodes"] == []
     assert faults(api.send("startRun", conversationId=run["conversationId"], message="Hi")) == [
         ("NOT_FOUND", "conversation_id")

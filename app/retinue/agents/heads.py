@@ -35,6 +35,7 @@ class SavedAgent:
     managed: bool = False
     live_version: int | None = None
     restricted: bool = False
+    first_revision: int = 1  # The numbers below it belong to deleted agents that had its id.
     read_only: bool = False  # For `seen_by`, whose shares of it don't include a write.
     seen_by: Actor | None = field(default=None, compare=False, repr=False)  # Decides which agents are named with it.
 
@@ -57,7 +58,7 @@ class Lock(Enum):
 
 _COLUMNS = (
     "key id revision is_default position created_at updated_at updated_by managed live_version "
-    "schema_version document files"
+    "schema_version document files first_revision"
 )
 _KEY = col(AgentRow.key)
 _LIVING = col(AgentRow.deleted_at).is_(None)
@@ -89,9 +90,9 @@ _PAGE = _by_sight(
 def _saved(row: Row[*tuple[Any, ...]], actor: Actor) -> SavedAgent:
     key, name, revision, default, place, created, updated, author, managed, live, schema, document, files, *rest = row
     head = (key, name, revision, bool(default), place, created, updated, author)
-    restricted, *is_read_only = rest
+    first_revision, restricted, *is_read_only = rest
     stored = Stored(key, upgrade(document, schema), files)
-    return SavedAgent(*head, stored, managed, live, restricted, any(is_read_only), actor)
+    return SavedAgent(*head, stored, managed, live, restricted, first_revision, any(is_read_only), actor)
 
 
 def find_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.NONE) -> SavedAgent | None:

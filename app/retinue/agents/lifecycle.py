@@ -10,6 +10,7 @@ from sqlmodel import col, select
 from retinue.agents.grants import grants_of
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent, hidden_ids
 from retinue.agents.retention import lasting_fields
+from retinue.agents.revisions import count_revisions
 from retinue.agents.saving import insert_agent, lock_head, position
 from retinue.agents.sharing import copy_sharing, is_restricted
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm, VersionRow
@@ -107,7 +108,7 @@ def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) ->
     drafts = session.exec(select(func.count()).where(DraftRow.agent_key == agent.key)).one()
     files, grants = len(agent.stored.files), len(grants_of(session, [agent.key])[agent.key])
     counts = (
-        (agent.revision, "revision"),
+        (count_revisions(session, [agent])[0], "revision"),
         (count_versions(session, agent), "published version"),
         (files, "managed file"),
         (drafts, "unsaved draft"),

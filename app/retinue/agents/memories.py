@@ -145,7 +145,9 @@ def update_memory(
 
 
 def empty_memory(session: Session, actor: Actor, memory_id: str, expected_revision: int) -> Memory:
-    space = spaces.empty_space(session, actor, space_to_change(session, actor, memory_id), expected_revision)
+    space = space_to_change(session, actor, memory_id)
+    agent_id = memory_id.removeprefix("agent:") if memory_id.startswith("agent:") else ""
+    space = spaces.empty_space(session, actor, space, expected_revision, agent_id)
     return _described(session, actor, [space])[0]
 
 

@@ -1,17 +1,20 @@
-"""Reading an agent's history."""
+"""Reading an agent's history.
+
+Its revisions need not begin at 1, and may have gaps: the numbers that are left out belong to deleted namesakes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import tuple_
+from sqlalchemy import func, tuple_
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.agents.stored import Stored, documents
 from retinue.agents.tables import RevisionRow
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.spec.config import upgrade
 from retinue.spec.diff import Change, diff
@@ -31,29 +34,46 @@ def _revision(row: RevisionRow) -> Revision:
     return Revision(row.number, row.author, row.note, row.created_at, stored)
 
 
+def _find(session: Session, agent: SavedAgent, number: int) -> RevisionRow | None:
+    return session.get(RevisionRow, (agent.key, number)) if agent.first_revision <= number <= agent.revision else None
+
+
+def has_revision(session: Session, agent: SavedAgent, number: int) -> bool:
+    return number == agent.revision or _find(session, agent, number) is not None
+
+
 def get_revision(session: Session, agent: SavedAgent, number: int) -> Revision:
-    if not 1 <= number <= agent.revision:
-        raise refusal(Code.NOT_FOUND, f'"{agent.id}" has no revision {number}.', "revision")
-    return _revision(session.get_one(RevisionRow, (agent.key, number)))
+    if row := _find(session, agent, number):
+        return _revision(row)
+    raise refusal(Code.NOT_FOUND, f'"{agent.id}" has no revision {number}.', "revision")
+
+
+def revision_before(session: Session, agent: SavedAgent, number: int) -> int:
+    """Return the number of the revision that came before this one, or of the first if none did."""
+    earlier = RevisionRow.agent_key == agent.key, RevisionRow.number < min(number, MAX_INT)
+    return session.exec(select(func.max(RevisionRow.number)).where(*earlier)).one() or agent.first_revision
+
+
+def count_revisions(session: Session, agents: Sequence[SavedAgent]) -> list[int]:
+    key = col(RevisionRow.agent_key)
+    query = select(key, func.count()).where(key.in_({agent.key for agent in agents})).group_by(key)
+    counts = dict(session.exec(query).all())
+    return [counts.get(agent.key, 0) for agent in agents]
 
 
 def revision_pages(session: Session, wanted: Sequence[tuple[SavedAgent, Window]]) -> list[Page[Revision]]:
-    """Newest first. Revisions are numbered without gaps, so one query fetches the pages of many agents."""
-    spans = []
-    for agent, window in wanted:
-        before = min(window.start(agent.revision + 1)[0], agent.revision + 1)
-        spans.append([(agent.key, number) for number in range(before - 1, max(before - 1 - window.limit, 0), -1)])
-    keys = [key for span in spans for key in span]
-    query = select(RevisionRow).where(
-        col(RevisionRow.agent_key).in_({agent.key for agent, _ in wanted}),
-        col(RevisionRow.number).in_({number for _, number in keys}),
-        tuple_(col(RevisionRow.agent_key), col(RevisionRow.number)).in_(keys),
-    )
-    found = {(row.agent_key, row.number): _revision(row) for row in session.exec(query)}
-    return [
-        window.page([found[key] for key in span if key in found], lambda revision: (revision.number,))
-        for span, (_, window) in zip(spans, wanted, strict=True)
-    ]
+    """Newest first. The agents that ask for the same window share one query."""
+    key = col(RevisionRow.agent_key)
+    number = col(RevisionRow.number)
+    found: dict[tuple[int, Window], list[Revision]] = {(agent.key, window): [] for agent, window in wanted}
+    for window in {window for _, window in wanted}:
+        keys = [agent_key for agent_key, its_window in found if its_window == window]
+        rank = func.row_number().over(partition_by=key, order_by=number.desc()).label("rank")
+        ranked = select(key, number, rank).where(key.in_(keys), number < window.start(MAX_INT)[0]).subquery()
+        shown = select(ranked.c.agent_key, ranked.c.number).where(ranked.c.rank <= window.limit)
+        for row in session.exec(select(RevisionRow).where(tuple_(key, number).in_(shown)).order_by(number.desc())):
+            found[row.agent_key, window].append(_revision(row))
+    return [window.page(found[agent.key, window], lambda revision: (revision.number,)) for agent, window in wanted]
 
 
 def compare_revisions(session: Session, agent: SavedAgent, before: int, after: int) -> list[Change]:

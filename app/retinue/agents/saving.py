@@ -13,7 +13,8 @@ from retinue.agents.credentials import seal_credentials
 from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.hooks import agent_changed, agent_created
-from retinue.agents.revisions import get_revision
+from retinue.agents.revisions import get_revision, has_revision
+from retinue.agents.sharing import renumber_sharing
 from retinue.agents.stored import Stored, hashes, keep_texts, split
 from retinue.agents.tables import AgentRow, RevisionRow
 from retinue.audit.log import record
@@ -25,7 +26,9 @@ from retinue.core.db import Session
 from retinue.core.idempotency import once
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.revisions import next_number
 from retinue.core.validation import Identifier, Value, validate
+from retinue.memory.spaces import renumber_own_space
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, NamedConfig, parse_config
 from retinue.spec.diff import Comparison, compare, diff
 from retinue.spec.flows.credentials import masked
@@ -40,8 +43,15 @@ _ADD_REVISION = insert(RevisionRow)
 class Conflict(Refused):
     """The expected revision is not the head."""
 
-    def __init__(self, head: SavedAgent, expected: int, comparisons: list[Comparison] | None = None) -> None:
+    def __init__(
+        self, head: SavedAgent, expected: int, comparisons: list[Comparison] | None = None, of_namesake: bool = False
+    ) -> None:
         message = f"{head.updated_by} saved revision {head.revision}, and this change expected revision {expected}."
+        if of_namesake or 1 <= expected < head.first_revision:
+            message = (
+                f'The agent that had revision {expected} was deleted, and another has its id "{head.id}". '
+                f"That one is at revision {head.revision}."
+            )
         super().__init__(Problem(Code.CONFLICT, message, "expected_revision"))
         self.comparisons = comparisons or []
 
@@ -53,8 +63,15 @@ class _ChosenId(Value):
 def lock_head(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> SavedAgent:
     head = get_agent(session, actor, agent_id, Lock.CHANGE)
     if head.revision != expected_revision:
+        require_own_revision(session, head, expected_revision)
         raise Conflict(head, expected_revision)
     return head
+
+
+def require_own_revision(session: Session, head: SavedAgent, expected_revision: int) -> None:
+    """Refuse a change that expects a revision which this agent never had, such as one of a deleted namesake."""
+    if not has_revision(session, head, expected_revision):
+        raise Conflict(head, expected_revision, of_namesake=1 <= expected_revision < head.revision)
 
 
 def position(name: str, is_default: bool) -> str:
@@ -121,8 +138,10 @@ def insert_agent(
         )
         if inserted := session.insert_new(row):
             key: int = inserted[0]
+            first = _first_revision(session, key, candidate)
+            stored = Stored(key, fields, files)
             agent = SavedAgent(
-                key, candidate, 1, False, str(row.position), now, now, actor.label, Stored(key, fields, files)
+                key, candidate, first, False, str(row.position), now, now, actor.label, stored, first_revision=first
             )
             _add_revision(session, None, agent, texts, note or message)
             if note is None:  # Copying an agent is not selecting what it names.
@@ -132,6 +151,16 @@ def insert_agent(
             agent_created(session, actor, agent, note is not None)
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
+
+
+def _first_revision(session: Session, key: int, agent_id: str) -> int:
+    """Number a new agent on from the deleted ones that had its id, and with it all that clients name by that id."""
+    first = next_number(session, AgentRow, agent_id, 1)
+    if first > 1:
+        session.run(update(AgentRow).where(col(AgentRow.key) == key).values(revision=first, first_revision=first))
+        renumber_sharing(session, key, agent_id)
+        renumber_own_space(session, key, agent_id)
+    return first
 
 
 def update_agent(
@@ -146,8 +175,7 @@ def update_agent(
     head = get_agent(session, actor, agent_id, Lock.CHANGE)
     saved = head.stored.document(session)
     if head.revision != expected_revision:
-        if not 1 <= expected_revision < head.revision:
-            raise Conflict(head, expected_revision)
+        require_own_revision(session, head, expected_revision)
         rows = compare_with_base(session, head, expected_revision, patch)
         conflicts = [row for row in rows if (row.overlaps if merge else row.is_submitted)]
         if conflicts or not merge:
@@ -187,7 +215,7 @@ def _save(
     fields, texts = split(document)
     agent = replace(
         head,
-        revision=head.revision + 1,
+        revision=next_number(session, AgentRow, head.id, head.revision + 1),
         position=position(config.name, head.is_default),
         updated_at=clock.now(),
         updated_by=actor.label,

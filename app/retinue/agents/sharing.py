@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import delete, func, insert, literal, select
+from sqlalchemy import delete, func, insert, literal, select, update
 from sqlmodel import col
 
 from retinue.agents.heads import Lock, SavedAgent, get_agent
@@ -16,7 +16,7 @@ from retinue.auth.tables import Group, ShareLevel, ShareRow, SharingRow, User
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import claim_revision, revise
 
 MAX_SHARES = 200
 MAX_FOUND = 20
@@ -124,8 +124,7 @@ def share_agent(
     shares = before.shares if wanted is None else described(session, actor, wanted)
     if (restricted, set(shares), expected_revision) == (agent.restricted, set(before.shares), before.revision):
         return agent
-    session.insert_new(SharingRow(agent_key=agent.key))
-    revise(session, session.get_one(SharingRow, agent.key), expected_revision, restricted=restricted)
+    _revise(session, agent.key, agent.id, expected_revision, restricted=restricted)
     session.run(delete(ShareRow).where(col(ShareRow.agent_key) == agent.key))
     session.add_all(_row(agent, share) for share in shares)
     if not permits(session, actor, agent.key, Permission.EDIT):
@@ -144,12 +143,26 @@ def is_restricted(session: Session, key: int) -> bool:
 def copy_sharing(session: Session, actor: Actor, source_key: int, key: int) -> None:
     """What comes of a restricted agent is restricted to the same people."""
     if is_restricted(session, source_key):
-        session.insert_new(SharingRow(agent_key=key, restricted=True))
+        session.insert_new(SharingRow(agent_key=key))
+        session.run(update(SharingRow).where(col(SharingRow.agent_key) == key).values(restricted=True))
         copied = select(literal(key), col(ShareRow.user_id), col(ShareRow.group_id), col(ShareRow.level))
         copied = copied.where(col(ShareRow.agent_key) == source_key)
         session.run(insert(ShareRow).from_select(["agent_key", "user_id", "group_id", "level"], copied))
         source, copy = (session.get_one(AgentRow, each).id for each in (source_key, key))
         record(session, actor, "agent.share", copy, restricted=True, like=source)
+
+
+def renumber_sharing(session: Session, key: int, agent_id: str) -> None:
+    """Give an agent's sharing a revision that no sharing has had under that agent's id."""
+    row = session.get(SharingRow, key)
+    _revise(session, key, agent_id, row.revision if row else 1)
+
+
+def _revise(session: Session, key: int, agent_id: str, expected_revision: int, **values: bool) -> None:
+    session.insert_new(SharingRow(agent_key=key))
+    row = session.get_one(SharingRow, key)
+    revise(session, row, expected_revision, **values)
+    claim_revision(session, row, agent_id)
 
 
 def _row(agent: SavedAgent, share: Share) -> ShareRow:

@@ -24,6 +24,7 @@ class AgentRow(SQLModel, table=True):
     managed: bool = False  # By files.
     made_by: int | None = Field(default=None, index=True)  # The key of the agent that created it.
     revision: int
+    first_revision: int = 1  # Higher if a deleted agent had its id, and used up the numbers below.
     live_version: int | None = None
     schema_version: int
     document: Document = Field(sa_type=JsonColumn)  # Without workspace.files.
@@ -32,6 +33,8 @@ class AgentRow(SQLModel, table=True):
     updated_at: datetime
     updated_by: str
     deleted_at: datetime | None = None
+    deleted_by: str | None = None
+    kept: Document | None = Field(default=None, sa_type=JsonColumn)  # What a restore puts back, until it is purged.
 
 
 class RevisionRow(SQLModel, table=True):

@@ -20,6 +20,7 @@ from retinue.core.canonical import json_hash
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
+from retinue.core.revisions import next_number
 from retinue.core.validation import Value
 from retinue.spec.config import upgrade
 from retinue.spec.flows.references import ReferenceKind, references
@@ -153,9 +154,15 @@ def count_versions(session: Session, agent: SavedAgent) -> int:
     return int(session.run(select(func.count()).where(col(VersionRow.agent_key) == agent.key)).scalar_one())
 
 
+def version_numbers(session: Session, agent: SavedAgent) -> Sequence[int]:
+    """Newest first. The numbers that are left out belong to deleted agents that had its id."""
+    query = select(col(VersionRow.number)).where(col(VersionRow.agent_key) == agent.key)
+    return session.run(query.order_by(col(VersionRow.number).desc())).scalars().all()
+
+
 def add_version(session: Session, actor: Actor, head: SavedAgent, pins: Pins, outside: dict[str, str]) -> int:
     """Makes the head live. The caller holds its lock and has run the checks. `outside` is text by path."""
-    number = count_versions(session, head) + 1
+    number = next_number(session, VersionRow, head.id, max(version_numbers(session, head), default=0) + 1)
     keep_texts(session, Stored(head.key, {}, pins.outside), outside, {})
     row = VersionRow(
         agent_key=head.key,

@@ -18,7 +18,7 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.spec.workspace import AbsolutePath
 
@@ -98,7 +98,7 @@ def create_environment(session: Session, actor: Actor, profile_id: str, fields: 
     checked_id(profile_id)
     definition = _checked(session, {}, fields)
     row = EnvironmentRow(id=profile_id, definition=compact(definition))
-    if profile_id in _BUILT_IN or not session.insert_new(row):
+    if profile_id in _BUILT_IN or not insert_revised(session, row):
         raise refusal(Code.CONFLICT, f'There is an environment profile "{profile_id}" already.', "id")
     record(session, actor, "environment.create", profile_id, kind=definition.kind, network=definition.network)
     return _profile(row)

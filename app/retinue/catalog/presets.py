@@ -16,7 +16,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.globs import Globs
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.spec.units import MAX_ENTRIES, EntryName
 
@@ -88,7 +88,7 @@ def get_preset(session: Session, actor: Actor, preset_id: str) -> Preset:
 def create_preset(session: Session, actor: Actor, preset_id: str, fields: Document) -> Preset:
     begin_change(session, actor, Permission.EDIT)
     row = PresetRow(id=checked_id(preset_id), definition=_checked(fields))
-    if not session.insert_new(row):
+    if not insert_revised(session, row):
         raise refusal(Code.CONFLICT, f'There is a preset "{preset_id}" already.', "id")
     record(session, actor, "preset.create", preset_id)
     return _preset(row)

@@ -16,7 +16,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.globs import Globs
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.memory.spaces import close_project_space, open_project_space
 from retinue.spec.units import MAX_ENTRIES, EntryName
@@ -92,7 +92,7 @@ def edited_project(session: Session, actor: Actor, project_id: str, fields: Docu
 def create_project(session: Session, actor: Actor, project_id: str, fields: Document) -> Project:
     begin_change(session, actor)
     row = ProjectRow(id=checked_id(project_id), definition=compact(_checked({}, fields)))
-    if not session.insert_new(row):
+    if not insert_revised(session, row):
         raise refusal(Code.CONFLICT, f'There is a project "{project_id}" already.', "id")
     open_project_space(session, actor, project_id)
     record(session, actor, "project.create", project_id, folder=row.definition["folder"])

@@ -2,6 +2,7 @@ from sqlmodel import Field
 
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
 
@@ -22,6 +23,9 @@ class PresetRow(Revised, table=True):
     id: str = Field(primary_key=True)
     definition: Document = Field(sa_type=JsonColumn)
 
+    def reusable_id(self, session: Session) -> str | None:
+        return self.id
+
 
 class ProjectRow(Revised, table=True):
     __tablename__ = "projects"
@@ -29,9 +33,15 @@ class ProjectRow(Revised, table=True):
     id: str = Field(primary_key=True)
     definition: Document = Field(sa_type=JsonColumn)
 
+    def reusable_id(self, session: Session) -> str | None:
+        return self.id
+
 
 class EnvironmentRow(Revised, table=True):
     __tablename__ = "environment_profiles"
 
     id: str = Field(primary_key=True)
     definition: Document = Field(sa_type=JsonColumn)
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.id

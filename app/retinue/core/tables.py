@@ -24,6 +24,16 @@ class Generation(SQLModel, table=True):
     token: str
 
 
+class LastNumber(SQLModel, table=True):
+    """The last revision or version number that was given out for an id. It outlives what had the id."""
+
+    __tablename__ = "last_numbers"
+
+    kind: str = Field(primary_key=True)  # The table of what is numbered.
+    id: str = Field(primary_key=True)
+    number: int
+
+
 class RateUse(SQLModel, table=True):
     __tablename__ = "rate_uses"
 

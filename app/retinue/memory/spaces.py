@@ -14,7 +14,7 @@ from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import claim_revision, insert_revised, revise
 from retinue.core.validation import Identifier, Name, Value, validate
 from retinue.memory.current import backend
 from retinue.memory.model import Rules as Rules
@@ -91,6 +91,7 @@ def hold(session: Session, space: Space) -> Space:
     if space.agent_key is not None:
         own = own_space(space.agent_key)
         session.insert_new(SpaceRow(key=own.key, agent_key=own.agent_key, title=own.title, **_columns(own.rules)))
+        session.run(update(SpaceRow).filter_by(key=own.key, listed=False).values(listed=True))
     if held := _locked(session, key=space.key):
         return held
     raise refusal(Code.NOT_FOUND, "This memory space has been deleted.")
@@ -110,7 +111,7 @@ def list_spaces(session: Session, actor: Actor, window: Window) -> Page[Space]:
     actor.require(Permission.READ)
     order = func.coalesce(SpaceRow.agent_key, 0), func.coalesce(SpaceRow.ref, SELF)
     query = _ALL.where(tuple_(*order) > window.start(0, ""), permitted(actor, SpaceRow.agent_key))
-    query = query.order_by(*order).limit(window.limit)
+    query = query.filter_by(listed=True).order_by(*order).limit(window.limit)
     return window.page([space_of(row) for row in session.run(query)], lambda space: (space.agent_key or 0, space.ref))
 
 
@@ -144,7 +145,7 @@ def _insert(session: Session, actor: Actor, ref: str, title: str, rules: Rules) 
     _check(rules)
     bump(session, GENERATION)
     row = SpaceRow(key=new_id("space"), ref=ref, title=title, **_columns(rules))
-    if not session.insert_new(row):
+    if not insert_revised(session, row):
         return None
     record(session, actor, "memory.space.create", ref)
     return space_of(row)
@@ -196,13 +197,15 @@ def delete_space(session: Session, actor: Actor, space: Space, expected_revision
     _drop(session, actor, space)
 
 
-def empty_space(session: Session, actor: Actor, space: Space, expected_revision: int) -> Space:
-    """Delete every entry and document. The space and its rules stay."""
+def empty_space(session: Session, actor: Actor, space: Space, expected_revision: int, agent_id: str = "") -> Space:
+    """Delete every entry and document. The space and its rules stay. `agent_id` is that of an own space's agent."""
     actor.require(Permission.EDIT if space.kind is SpaceKind.OWN else Permission.ADMINISTER)
     bump(session, GENERATION)
     hold(session, space)
     row = session.get_one(SpaceRow, space.key)
     revise(session, row, expected_revision)
+    if agent_id:
+        claim_revision(session, row, f"agent:{agent_id}")
     record(session, actor, "memory.space.empty", audit_name(space), entries=_clear(session, space))
     return space_of(row)
 
@@ -234,6 +237,15 @@ def close_project_space(session: Session, actor: Actor, project_id: str) -> None
     bump(session, GENERATION)
     if space := _locked(session, ref=f"project:{project_id}"):
         _drop(session, actor, space)
+
+
+def renumber_own_space(session: Session, agent_key: int, agent_id: str) -> None:
+    """Give an agent's own space a revision that no space has had under that agent's id."""
+    own = own_space(agent_key)
+    session.insert_new(SpaceRow(key=own.key, agent_key=agent_key, title=own.title, listed=False, **_columns(own.rules)))
+    row = session.get_one(SpaceRow, own.key, populate_existing=True)
+    revise(session, row, row.revision)
+    claim_revision(session, row, f"agent:{agent_id}")
 
 
 def close_own_space(session: Session, actor: Actor, agent_key: int, title: str, *, keep: bool) -> None:

@@ -4,6 +4,7 @@ from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from retinue.core.columns import JsonColumn, OrderedText
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
 # The full-text index. Each database has its own kind, so a hand-written migration makes it.
@@ -20,8 +21,12 @@ class SpaceRow(Revised, table=True):
     readers: list[int] | None = Field(default=None, sa_type=JsonColumn)  # Agents' keys. NULL is any agent.
     writers: list[int] | None = Field(default=None, sa_type=JsonColumn)
     epoch: int = 1
+    listed: bool = True  # An agent's own space is listed once it has been written to.
     kept: bool = False  # Its agent is deleted.
     gone: bool = False  # A deleted agent's space leaves a tombstone, so that no late write makes it again.
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.ref
 
 
 class DocumentRow(Revised, table=True):

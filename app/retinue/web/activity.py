@@ -12,7 +12,7 @@ from retinue.activity.figures import USUAL_DAYS, activity_of, seconds_of, with_p
 from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of, parse_filter, pattern_of
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.spending import daily_spending, standings
-from retinue.agents.versions import count_versions
+from retinue.agents.versions import version_numbers
 from retinue.auth.share_rule import permits
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -60,7 +60,7 @@ async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
     def look(session: Session, actor: Actor, window: Window) -> dict[str, Any]:
         page, found = find_runs(session, actor, window, agent, wanted), activity_of(session, actor, agent, wanted)
         groups, standing = groups_of(found, by_version), agent and standings(session, [agent.key]).get(agent.key)
-        numbers = range(count_versions(session, agent) if agent else 0, 0, -1)
+        numbers = version_numbers(session, agent) if agent else []
         return {
             "page": page,
             "origins": origins_of(session, page.items),

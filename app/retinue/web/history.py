@@ -13,7 +13,7 @@ pages = Pages("/agents/{id}")
 async def history(visit: Visit) -> Response:
     state = await editor_state(visit)
     after = visit.number("after", state.agent.revision)
-    before = visit.number("before", max(after - 1, 1))
+    before = visit.number("before", await visit.database.read(revisions.revision_before, state.agent, after))
     (page,) = await visit.database.read(revisions.revision_pages, [(state.agent, visit.window)])
     changes = await visit.database.read(revisions.compare_revisions, state.agent, before, after)
     return await show_view(visit, state, "history", page=page, before=before, after=after, changes=changes)

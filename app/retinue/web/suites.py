@@ -6,7 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from retinue.agents.heads import get_agent
-from retinue.agents.versions import RunTarget, count_versions
+from retinue.agents.versions import RunTarget, version_numbers
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.money import cost_of
@@ -51,7 +51,7 @@ def _overview(session: Session, actor: Actor, state: EditorState, visit: Visit) 
         "suite": get_suite(session, actor, agent).suite,
         "last": results.last_results(session, actor, agent),
         "page": results.list_suite_runs(session, actor, agent, visit.window),
-        "versions": count_versions(session, agent),
+        "versions": version_numbers(session, agent),
         "has_draft": has_draft,
         "current_hash": current,
         "lacking": why_not_green(session, agent.key, current) if current else lacking,

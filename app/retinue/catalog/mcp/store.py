@@ -17,7 +17,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import validate
 
 _OF_A_COMMAND = ("command", "args", "env", "pass_env")
@@ -67,7 +67,7 @@ def create_server(session: Session, actor: Actor, fields: Document) -> McpServer
         raise refusal(Code.CONFLICT, f'There is an MCP server "{new.id}" already.', "id")
     row = ServerRow(id=new.id, description=new.description or "", settings=_settings({}, new))
     _seal(session, actor, row.id, {}, new)
-    session.add(row)
+    insert_revised(session, row)
     record(session, actor, "mcp_server.create", row.id, transport=row.settings["transport"])
     return row.server()
 

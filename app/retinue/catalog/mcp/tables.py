@@ -6,6 +6,7 @@ from retinue.catalog.mcp import placeholders
 from retinue.catalog.mcp.model import McpServer, secret_name
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
 
@@ -32,6 +33,9 @@ class ServerRow(Revised, table=True):
         facts = self.model_dump(include={"id", "revision", "description", "problem", "tool_count"})
         facts["listed"] = self.tools_hash is not None
         return McpServer(**self.settings, **facts, signed_in=self.oauth is not None, secrets=self.secrets())
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.id
 
 
 class ToolList(SQLModel, table=True):

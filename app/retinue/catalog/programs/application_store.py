@@ -17,7 +17,7 @@ from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 
 MAX_HEADERS = 30
 _SET_BY_US = frozenset({"host", "content-length", "transfer-encoding", "connection", "accept-encoding"})
@@ -29,7 +29,8 @@ def create_application(session: Session, actor: Actor, fields: Document, headers
     if application.name in definitions(session):
         raise refusal(Code.CONFLICT, f'There is a Program "{application.name}" already.', "name")
     sealed = _seal(session, actor, application, {} if headers is None else headers, {})
-    session.add(ApplicationRow(name=application.name, definition=application.model_dump(mode="json"), headers=sealed))
+    row = ApplicationRow(name=application.name, definition=application.model_dump(mode="json"), headers=sealed)
+    insert_revised(session, row)
     record(session, actor, "program.create", application.name, risk=application.risk)
 
 

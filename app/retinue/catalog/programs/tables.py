@@ -2,6 +2,7 @@ from sqlmodel import Field, SQLModel
 
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
 
@@ -43,6 +44,9 @@ class ApplicationRow(Revised, table=True):
     name: str = Field(primary_key=True)
     definition: Document = Field(sa_type=JsonColumn)
     headers: Document = Field(sa_type=JsonColumn)  # Each header's name, and the secret that holds its value.
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.name
 
 
 class Favourite(SQLModel, table=True):

@@ -21,7 +21,7 @@ from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Identifier, Value, compact, validate
 from retinue.spec.model import ModelRef
 
@@ -64,7 +64,7 @@ def create_provider(session: Session, actor: Actor, new: NewProvider, models: Se
         raise refusal(Code.CONFLICT, f'There is a provider "{new.id}" already.', "id")
     row = ProviderRow(id=new.id, kind=new.kind, base_url=official_url(new.kind), secret=None, models=_dump(models))
     row.base_url, row.secret = _connect(session, actor, row, new)
-    session.add(row)
+    insert_revised(session, row)
     record(session, actor, "provider.create", row.id, kind=row.kind, base_url=row.base_url)
     return row.provider()
 

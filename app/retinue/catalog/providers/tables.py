@@ -6,6 +6,7 @@ from sqlmodel import Field, SQLModel
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
 
@@ -21,6 +22,9 @@ class ProviderRow(Revised, table=True):
     def provider(self) -> Provider:
         models = {model["id"]: ModelInfo.model_validate(model) for model in self.models}
         return Provider(self.id, self.revision, ProviderKind(self.kind), self.base_url, self.secret, models)
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.id
 
 
 class DefaultModel(SQLModel, table=True):

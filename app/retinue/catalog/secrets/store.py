@@ -11,7 +11,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.spec.environment import SecretName
 
@@ -46,7 +46,7 @@ def create_secret(session: Session, actor: Actor, name: str, value: str, descrip
     begin_change(session, actor)
     new = validate(_NewSecret, {"name": name, "value": value, "description": description})
     secret = Secret(name=new.name, description=new.description, updated_at=clock.now())
-    if not session.insert_new(secret):
+    if not insert_revised(session, secret):
         raise refusal(Code.CONFLICT, f'There is a secret "{name}" already.', "name")
     _add_version(session, actor, secret, value)
     record(session, actor, "secret.create", name)

@@ -4,6 +4,7 @@ from enum import StrEnum
 from sqlmodel import Field, SQLModel
 
 from retinue.core import clock
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
 
@@ -15,6 +16,9 @@ class Secret(Revised, table=True):
     version: int = 1
     enabled: bool = True
     updated_at: datetime
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.name
 
 
 class SecretVersion(SQLModel, table=True):
@@ -38,6 +42,9 @@ class UserSecret(Revised, table=True):
     @property
     def place(self) -> str:
         return f"secret {self.name} of {self.user_id}"
+
+    def reusable_id(self, session: Session) -> str | None:
+        return f"{self.user_id}/{self.name}"
 
 
 class ProposalStatus(StrEnum):

@@ -14,7 +14,7 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Value, validate
 from retinue.spec.environment import Environment, SecretName, SecretRef, UserSecretRef
 
@@ -46,7 +46,7 @@ def create_user_secret(session: Session, actor: Actor, name: str, value: str) ->
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_SECRETS} secrets for each user.")
     secret = UserSecret(user_id=actor.user_id, name=name, sealed="", updated_at=clock.now())
     secret.sealed = session.database.keyring.seal(value, secret.place)
-    if not session.insert_new(secret):
+    if not insert_revised(session, secret):
         raise refusal(Code.CONFLICT, f'You have a secret "{name}" already.', "name")
     record(session, actor, "user_secret.create", name)
     return secret

@@ -25,7 +25,7 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Value, validate
 
 _CONTENT = ("description", "body", "files", "allowed_tools", "properties")
@@ -157,8 +157,7 @@ def _create(
     skill = Skill(
         name=labels.id, description=content["description"], categories=labels.categories or [], updated_at=clock.now()
     )
-    session.add(skill)
-    session.flush()
+    insert_revised(session, skill)
     _add_version(session, actor, skill, content, blobs, warnings)
     record(session, actor, "skill.create", skill.name, files=len(content["files"]))
     return skill

@@ -3,6 +3,7 @@ from datetime import datetime
 from sqlmodel import Field, SQLModel
 
 from retinue.core.columns import JsonColumn, OrderedText
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
 
@@ -14,6 +15,9 @@ class Skill(Revised, table=True):
     description: str  # The newest version's, so that listing reads one table.
     categories: list[str] = Field(sa_type=JsonColumn)
     updated_at: datetime
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.name
 
 
 class SkillVersion(SQLModel, table=True):

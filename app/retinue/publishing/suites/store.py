@@ -13,6 +13,7 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
+from retinue.core.revisions import next_number
 from retinue.core.wording import counted
 from retinue.publishing.suites.model import Suite, parse_suite
 from retinue.publishing.suites.tables import SuiteRow, SuiteRun
@@ -48,7 +49,7 @@ def save_suite(session: Session, actor: Actor, agent_id: str, expected_revision:
         return saved
     row = SuiteRow(
         agent_key=agent.key,
-        revision=expected_revision + 1,
+        revision=next_number(session, SuiteRow, agent.id, saved.revision + 1),
         document=suite.document(),
         hash=suite.hash,
         updated_at=clock.now(),

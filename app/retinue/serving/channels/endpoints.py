@@ -18,7 +18,7 @@ from retinue.core.delivery import checked_address
 from retinue.core.ids import new_id
 from retinue.core.paths import within_path
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Name, Value, validate
 from retinue.serving.channels.model import MAX_ENDPOINTS, MAX_ROOMS, ChannelRoom, ChannelSettings, NewChannel
 from retinue.serving.channels.providers import PROVIDERS
@@ -85,9 +85,9 @@ def create_endpoint(session: Session, actor: Actor, agent_id: str, fields: Docum
         document=new.settings.model_dump(exclude_defaults=True),
         address_by_admin=_judge_address(session, actor, new.settings.address),
     )
-    session.add(endpoint)
+    insert_revised(session, endpoint)
     record(session, actor, "channel.create", f"{agent.id}/{endpoint.id}", provider=new.provider)
-    return endpoint
+    return session.get_one(Endpoint, endpoint.key)
 
 
 def merged_settings(saved: Document, changes: Document) -> ChannelSettings:

@@ -5,8 +5,10 @@ from typing import Any
 from sqlalchemy import String, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from retinue.agents.tables import AgentRow
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn, partial_index
+from retinue.core.db import Session
 from retinue.core.revisions import Revised
 from retinue.serving.channels.model import ChannelAction, ChannelProvider, ChannelSettings
 
@@ -44,6 +46,9 @@ class Endpoint(Revised, table=True):
     @property
     def settings(self) -> ChannelSettings:
         return ChannelSettings.model_validate(self.document)
+
+    def reusable_id(self, session: Session) -> str | None:
+        return f"{session.get_one(AgentRow, self.agent_key).id}/{self.id}" if self.agent_key else None
 
 
 def _endpoint(**options: Any) -> Any:
