@@ -21,7 +21,7 @@ MARKERS = {
     "heavy": "takes long, so it starts early",
     "postgres": "is about locks, several processes or SQL that differs, so CI repeats it on PostgreSQL",
     "needs_postgres": "means nothing on SQLite, so it is deselected without --postgres. Mark it `postgres` too",
-    "thorough": "repeats what another test shows, at another size or by another way in, so CI has no time for it",
+    "thorough": "repeats what another test shows, at another size or by another way in; a quick run can leave it out",
 }
 USUAL_SECONDS = {"heavy": 2, "browser": 4, "installation": 2, "database": 0.3}
 

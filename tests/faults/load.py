@@ -56,13 +56,12 @@ class Load:
         self.refusals, self.unknown_outcomes = set(), 0
 
     def progress(self):
-        calls = self._shop.folder / "shop.jsonl"
         return {
             "save": len(self.saves),
             "apply": len(self.applies),
             "run": len(self.runs),
             "request": len(self._model_server.requests),
-            "tool": calls.read_text().count("\n") if calls.exists() else 0,
+            "tool": len(self._shop.notes.all()),
         }
 
     @contextmanager

@@ -11,6 +11,7 @@ from tests.support.client import faults, kinds, results
 from tests.support.installation import eventually
 from tests.support.machines import Worker, elsewhere, let_time_pass
 from tests.support.model_server import ANSWER
+from tests.support.notes import Notes
 from tests.support.protocols import Chat, Peer, served
 from tests.support.shop import Shop
 
@@ -88,7 +89,7 @@ def test_the_runs_of_a_silent_worker_are_taken_over_and_no_call_is_made_twice(in
     (installation.folder / "stall").touch()
     model_server.call("refund", customer="C-1")
     refunding = api.start(agent)
-    eventually((installation.folder / "shop.jsonl").exists)
+    eventually(Notes(installation.folder / "shop.jsonl").all)
 
     worker.process.send_signal(fate)
     second = installation.serve(env=elsewhere(installation))  # It sweeps before it says that it is up.

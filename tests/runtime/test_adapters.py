@@ -1,6 +1,7 @@
 """Outside harnesses do an agent's work."""
 
 import json
+import sys
 from contextlib import closing
 from datetime import timedelta
 from decimal import Decimal
@@ -148,15 +149,15 @@ def test_a_command_gets_instructions_pinned_skills_history_and_extra_keys_as_fil
     assert run["snapshot"]["offer_size"] == {"tools": 0, "skills": 1, "servers": 0}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Bubblewrap is for Linux")
 def test_a_command_runs_in_its_sandbox_in_the_projects_folder(api, tmp_path):
     project, folder = add_project(api, tmp_path)
     (tmp_path / "beside").write_text("Not for it")
     script = f'cat "$RETINUE_FILES/instructions.md"; test -e {tmp_path}/beside || echo " Hidden."; cat > task'
     environment = {"project": project, "profile": add_profile(api)}
     agent = harnessed(api, shell(script), environment=environment, systemPrompt="Seen.")
-    if faults(agent["readiness"]["blockers"]) == [("UNAVAILABLE", "environment.profile")]:
-        pytest.skip("Bubblewrap does not work here")
 
+    assert agent["readiness"]["blockers"] == []
     assert api.ask(agent, "Sort the plums")["output"] == "Seen. Hidden."
     assert (folder / "task").read_text() == "Sort the plums"
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.support import fork_server
 from tests.support.forking import Fork
 from tests.support.installation import eventually, unique
+from tests.support.notes import Notes
 
 PROGRAM = str(Path(__file__).with_name("mcp_launcher.py"))
 SERVER = "mcpServer { id revision toolCount problem transport env headers signedIn }"
@@ -69,8 +70,7 @@ class Sample:
         return self.noted("calls")
 
     def noted(self, kind):
-        file = self.folder / f"{kind}.jsonl"
-        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+        return Notes(self.folder / f"{kind}.jsonl").all()
 
     @contextmanager
     def listening(self):

@@ -1,6 +1,6 @@
 """Real Programs of each risk, which note every call that reaches them."""
 
-import json
+from tests.support.notes import Notes
 
 _SOURCE = '''
 import json, pathlib, time
@@ -43,11 +43,10 @@ def close_account(customer: str) -> str:
 class Shop:
     def __init__(self, api, folder):
         self.folder = folder
+        self.notes = Notes(folder / "shop.jsonl")
+        self.notes.take()  # Another module may have had a shop in this folder.
         api.ok("saveProgramFile", name="shop.py", source=_SOURCE.format(folder=str(folder)))
 
     def take_calls(self):
         """The calls since this was last asked."""
-        file = self.folder / "shop.jsonl"
-        lines = file.read_text().splitlines() if file.exists() else []
-        file.unlink(missing_ok=True)
-        return [tuple(json.loads(line)) for line in lines]
+        return [tuple(call) for call in self.notes.take()]

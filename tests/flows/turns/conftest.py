@@ -1,7 +1,7 @@
 """Runs in this process, so that a test can script tools, write slots and move the clock."""
 
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 
 import pytest
 from anyio.from_thread import start_blocking_portal
@@ -20,6 +20,7 @@ from retinue.runtime.pauses import answer_pause, open_pause_of
 from retinue.spec.patch import Patch, leaves
 from tests.support.installation import unique
 from tests.support.mcp_servers import Sample
+from tests.support.notes import Notes
 
 
 class Desk:
@@ -80,10 +81,12 @@ class Desk:
     def children(self, run):
         return self.portal.call(self.here.database.read, records.children_of, [run])[0]
 
+    @cached_property
+    def _calls(self):
+        return Notes(self.shop.folder / "calls.jsonl")
+
     def take_calls(self):
-        calls = [(call["name"], call["arguments"].get("text")) for call in self.shop.calls]
-        (self.shop.folder / "calls.jsonl").unlink(missing_ok=True)
-        return calls
+        return [(call["name"], call["arguments"].get("text")) for call in self._calls.take()]
 
 
 @pytest.fixture(scope="module")

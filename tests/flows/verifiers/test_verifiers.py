@@ -19,6 +19,7 @@ from retinue.runtime.tables import Step
 from tests.support.client import RUN, data_of, faults
 from tests.support.installation import eventually, unique
 from tests.support.model_server import ANSWER
+from tests.support.notes import Notes
 from tests.support.support_agent import forked
 
 pytestmark = pytest.mark.own_catalog
@@ -32,8 +33,7 @@ class Desk:
         api.ok("createMcpServer", id="desk", connectTimeoutSeconds=120, **forked("tests.support.desk_program", folder))
 
     def calls(self, tool, first):
-        lines = (self.folder / "calls.jsonl").read_text().splitlines()
-        return [call[2:] for call in map(json.loads, lines) if call[:2] == [tool, first]]
+        return [call[2:] for call in Notes(self.folder / "calls.jsonl").all() if call[:2] == [tool, first]]
 
 
 @pytest.fixture(scope="module", autouse=True)
