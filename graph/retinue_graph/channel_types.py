@@ -49,7 +49,9 @@ class MessageType:
 class ReplyType:
     in_reply_to: strawberry.ID = doc("The message that it answers.")
     room_id: strawberry.ID = doc("Where it goes.")
+    run_id: strawberry.ID | None = doc("The run that it tells of. Null if it says why there is none.")
     state: ChannelReplyState = doc("How far it has come.")
+    can_be_resent: bool = doc("Whether `resendChannelReply` takes it: it has failed, and its text is kept.")
     attempts: int = doc("How often it has been tried.")
     cause: str | None = doc("Why the last try failed.")
     due_at: datetime | None = doc("The earliest time of its next try, while it is pending.")
@@ -96,6 +98,13 @@ class ChannelType:
     @staticmethod
     async def undelivered_replies(channel: Parent[Endpoint], info: Info) -> list[Reply]:
         return await info.context.database.read(traffic.undelivered_replies, channel)
+
+
+@strawberry.type(name="FailedChannel", description="A channel that has failed, or that could not deliver an answer.")
+class FailedChannelType:
+    agent_id: strawberry.ID = doc("Its agent.")
+    channel: Endpoint = doc("See its `cause` and its `undeliveredReplies`.", ChannelType)
+    undelivered: int = doc("How many answers it has given up on.")
 
 
 async def channels_of(agent: Parent[SavedAgent], info: Info) -> list[Endpoint]:

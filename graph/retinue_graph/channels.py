@@ -4,7 +4,8 @@ from typing import Any
 import strawberry
 
 from retinue.core.canonical import Document
-from retinue.serving.channels import endpoints, errands, lifecycle, links
+from retinue.core.paging import Window
+from retinue.serving.channels import endpoints, errands, lifecycle, links, traffic
 from retinue.serving.channels.model import (
     ChannelAction,
     ChannelCredentials,
@@ -13,8 +14,8 @@ from retinue.serving.channels.model import (
     ChannelSettings,
 )
 from retinue.serving.channels.tables import Endpoint
-from retinue_graph.channel_types import ChannelType
-from retinue_graph.common import Payload, answering, doc, optional
+from retinue_graph.channel_types import ChannelType, FailedChannelType
+from retinue_graph.common import Listing, Payload, answering, computed, connection, doc, optional
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type, input_type, list_of, to_document
 
@@ -80,6 +81,11 @@ class RevokeChannelLinkInput(ChannelInput):
     person_id: strawberry.ID = doc("The provider's id for the person.")
 
 
+@strawberry.input(description="Names a reply that has failed.")
+class ChannelReplyInput(ChannelInput):
+    in_reply_to: strawberry.ID = doc("The message that it answers.")
+
+
 def _sent(value: object, *names: str) -> Document:
     """A null counts as left out, since generated clients send it by accident."""
 
@@ -89,6 +95,16 @@ def _sent(value: object, *names: str) -> Document:
         return list(map(pruned, item)) if isinstance(item, list) else item
 
     return dict(pruned({name: to_document(getattr(value, name)) for name in names}))
+
+
+@strawberry.type
+class ChannelQuery:
+    @computed("The channels in the Inbox.", connection("FailedChannel", FailedChannelType, counted=True))
+    async def failed_channels(
+        self, info: Info, first: int = 50, after: str | None = None
+    ) -> Listing[traffic.FailedChannel]:
+        page = await info.context.read(traffic.failed_channels, Window(first, after))
+        return Listing(page, lambda: info.context.read(traffic.count_failed_channels))
 
 
 @strawberry.type
@@ -123,4 +139,16 @@ class ChannelMutation:
     async def revoke_channel_link(self, info: Info, input: RevokeChannelLinkInput) -> ChannelPayload:
         """End a person's link to a user."""
         channel = await info.context.write(links.revoke_link, input.agent_id, input.id, input.person_id)
+        return ChannelPayload(channel=channel)
+
+    @answering
+    async def resend_channel_reply(self, info: Info, input: ChannelReplyInput) -> ChannelPayload:
+        """Queue a reply that has failed again. Those of its parts that arrived are not repeated."""
+        channel = await info.context.write(traffic.resend_reply, input.agent_id, input.id, input.in_reply_to)
+        return ChannelPayload(channel=channel)
+
+    @answering
+    async def discard_channel_reply(self, info: Info, input: ChannelReplyInput) -> ChannelPayload:
+        """Give up a reply that has failed, which takes it out of the Inbox. Its run keeps the answer."""
+        channel = await info.context.write(traffic.discard_reply, input.agent_id, input.id, input.in_reply_to)
         return ChannelPayload(channel=channel)

@@ -131,7 +131,7 @@ class RunType:
     conversation_id: strawberry.ID = doc("Pass it to `startRun` to continue.")
     parent_id: strawberry.ID | None = doc("The run that delegated this one.")
     message: str = doc("What it answers.")
-    output: str | None = doc("The answer, once it has succeeded.")
+    output: str | None = doc("The answer. If it failed or was cancelled, what staff had answered in its handoffs.")
     result: JSON | None = doc("The checked value, if the run had a `responseSchema`.")
     snapshot: JSON = doc("What it was pinned to when it was accepted.")
     input_tokens: BigInt = doc("Tokens sent so far.")

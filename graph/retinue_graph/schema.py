@@ -16,7 +16,7 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.activity import ActivityQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
-from retinue_graph.channels import ChannelMutation
+from retinue_graph.channels import ChannelMutation, ChannelQuery
 from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.duties import DutyMutation, DutyQuery
 from retinue_graph.embed_keys import EmbedKeyMutation
@@ -54,6 +54,7 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
     ActivityQuery,
+    ChannelQuery,
     DocumentQuery,
     ImportQuery,
     SuiteQuery,

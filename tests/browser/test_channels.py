@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support.chat_services import Receiver
+from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
 from tests.support.pages import button, check, dialog, expect_status, field, save
 from tests.support.publishing import publish, publishable
@@ -39,7 +40,16 @@ def test_a_webhook_is_set_up_used_and_removed_in_the_pages(open_page, server, si
         check(page, "channel-settings")
         button(page, "Save settings").click()
         expect(card).to_contain_text("Every message")
-        assert receiver.ask("Hello, all", room='r"1') == ANSWER
+        receiver.failures.append(receiver.refused)
+        receiver.write("Hello, all", room='r"1')
+        eventually(lambda: "could not deliver 1 answer" in api.http.get("/inbox").text)
+        page.goto("/inbox")
+        check(page, "channel-inbox")
+        page.get_by_role("link", name=f"in the channels of {agent['id']}").click()
+        check(page, "channel-undelivered")
+        with page.expect_navigation():
+            button(card, "Send again").click()
+        assert receiver.next_reply().text == ANSWER
 
     button(card, "Pause").click()
     expect(button(card, "Resume")).to_be_visible()

@@ -10,12 +10,14 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.conftest import SIZES
+from tests.support.handoffs import HANDS_OFF, let_pass, script_question
 from tests.support.installation import eventually
 from tests.support.pages import button, check, dialog, field, save
 from tests.support.publishing import publish, publishable
 from tests.support.site import serving
 from tests.support.support_agent import SupportAgent
 from tests.support.visitors import HEARD, TRUSTS_HOST, audio_provider, embed_key, embedded, identity_token
+from tests.support.work import runs_of
 
 PAGE = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width"><title>Shop</title>
 <main><h1>Kettles and lamps</h1></main>{}"""
@@ -113,6 +115,40 @@ def test_a_customer_on_another_origin_is_verified_and_handed_to_staff(installati
     expect(page.locator(".answer")).to_have_text(["Order A-1001 is refunded.", "Yes, on weekdays."])
     assert not re.search(f"shop__|verify_email|scripted|{support.code}", dialog(page).inner_html())
     assert page.context.cookies() == []
+
+
+def test_an_unread_answer_waits_for_its_visitor_and_an_ended_conversation_says_so(
+    shared, server, api, model, model_server, host
+):
+    shop = host(server)
+    agent, key = embedded(api, model, shop.url, **HANDS_OFF)
+    page = shop.visit(key["snippet"])
+    page.evaluate("() => RetinueWidget.open()")
+    script_question(model_server)
+    say(page, "Can I collect a lamp?")
+    expect(page.locator(".waiting")).to_be_visible()
+    button(page, "Close").click()
+    model_server.reply("Down", status=400)
+    api.reply(api.run(runs_of(api, agent)[0]), "On weekdays.")
+
+    launcher = button(page, f"Chat with {agent['name']}, new message")
+    for _ in range(2):  # A page that loads with the chat closed has not shown the answer.
+        expect(launcher).to_be_visible()
+        let_pass(shared, agent, days=2)
+        page.reload()
+    with page.expect_response("**/conversation"):
+        launcher.click()
+    expect(page.locator(".answer")).to_contain_text("On weekdays.")
+    check(page, "widget-staff-words")
+
+    let_pass(shared, agent, minutes=31)
+    for _ in range(2):
+        page.reload()
+        expect(page.get_by_role("alert")).to_contain_text("has ended")
+    check(page, "widget-ended")
+    say(page, "Hello again")
+    expect(page.locator(".said")).to_have_text(["Hello again"])
+    expect(page.get_by_role("alert")).to_be_empty()
 
 
 def test_answers_stream_as_safe_markdown_and_can_be_rated_spoken_and_dictated(

@@ -2,6 +2,7 @@
 
 import json
 
+import openai
 import pytest
 from a2a import types
 from a2a.utils import errors
@@ -165,8 +166,29 @@ def test_a_chat_is_told_to_wait_for_staff_and_its_next_message_fetches_their_ans
     assert chat.ask("Yes") == notice
     run = api.reply(api.run(chat.run), "Yes")
     assert chat.say("Any news?") == "They say yes."
-    assert chat.say("Thanks") == ANSWER
+    model_server.reply("Down", status=400)
+    with pytest.raises(openai.InternalServerError):
+        chat.ask("Thanks")
+    assert chat.say(chat.messages.pop()["content"]) == ANSWER
+    assert model_server.requests[-1].messages[-1] == ("user", "Yes\n\nAny news?\n\nThanks")
     assert api.run(chat.run)["conversationId"] == run["conversationId"]
+    chat.say("Bye")
+    assert model_server.requests[-1].messages[-1] == ("user", "Bye")
+
+
+def test_a_message_that_could_not_join_the_next_turn_is_refused(server, api, model, model_server):
+    chat = Chat(server, served(api, model, **STAFF))
+    script_handoff(model_server)
+    chat.ask("Help")
+    with pytest.raises(openai.APIStatusError, match="8,000"):
+        chat.ask("x" * 8_001)
+    for letter in "abc":
+        chat.ask(letter * 8_000)
+    with pytest.raises(openai.APIStatusError, match="was not kept"):
+        chat.ask("Too much")
+    api.reply(api.run(chat.run), "Yes")
+    assert (chat.ask("News?"), chat.ask("Thanks")) == ("They say yes.", ANSWER)
+    assert model_server.requests[-1].messages[-1][1].split() == [*(it * 8_000 for it in "abc"), "News?", "Thanks"]
 
 
 def test_a_route_of_one_agent_asks_another_that_is_served_here(shared, api, model, model_server):

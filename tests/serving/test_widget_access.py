@@ -112,7 +112,7 @@ def test_a_token_reads_nothing_of_anothers_and_no_credential_stands_in_for_anoth
     assert owner.post(f"turns/{waiting['id']}/cancel").json()["status"] == "cancelled"
 
 
-def test_a_token_ends_when_idle_unless_a_handoff_is_open_and_after_a_day_in_any_case(
+def test_a_token_ends_when_idle_or_after_a_day_unless_a_handoff_is_open(
     shared, server, api, model, model_server, monkeypatch
 ):
     _, key = embedded(api, model, publish={"idleTtl": "10m"}, **HANDS_OFF)
@@ -141,10 +141,9 @@ def test_a_token_ends_when_idle_unless_a_handoff_is_open_and_after_a_day_in_any_
         assert after(session, minutes=9) == [answered, waiting]
         assert after(session, minutes=10) == after(session, hours=23) == [waiting]
         forget_visitors(session)
-        assert after(session, hours=23) == [waiting]
-        assert after(session, hours=24) == []
+        assert after(session, hours=47) == [waiting]
         forget_visitors(session)
-        assert session.exec(select(VisitorRow).filter_by(key_id=key["id"])).all() == []
+        assert session.exec(select(VisitorRow).filter_by(key_id=key["id"])).all() == rows[2:]
         session.rollback()  # Other tests' visitors are not to be swept.
     waiting.post(f"turns/{turn['id']}/cancel")
 

@@ -18,7 +18,7 @@ from tests.support.installation import eventually
 CHANNEL = """id revision provider name state cause paused account url rooms { id name enabled }
     settings { address allowUnlinkedPeople allowDirectMessages communicationInstructions }
     links { personId userName } recentMessages { outcome runId personName }
-    undeliveredReplies { state attempts cause dueAt }"""
+    undeliveredReplies { inReplyTo canBeResent state attempts cause dueAt }"""
 
 _numbers = itertools.count(1)
 

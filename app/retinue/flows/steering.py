@@ -24,6 +24,7 @@ from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import authority_runs
 from retinue.runtime.discretion import discreet, discreetly
 from retinue.runtime.events import AnswerFiltered, Message, TargetStatus
+from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.steering import Answer, Ended, Flow
 from retinue.runtime.tables import Run, Step
 from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool, Phase, strings
@@ -86,7 +87,13 @@ class _Steering:
         if self._attempt.run.response_schema:
             cause = f"The result holds details that could not be confirmed: {', '.join(filtered.patterns)}."
             raise refusal(Code.FORBIDDEN, cause, "publish.output_filter")
+        if filtered.outcome is FilterOutcome.WITHHELD and (words := await self._staff_message()):
+            await self._attempt.note("staff", Message(text=words))
+            return Answer(words)
         return Answer(filtered.text)
+
+    async def _staff_message(self) -> str | None:
+        return await self._attempt.read(staff_message, self._attempt.run.id)
 
     def _screen(self, text: str) -> str:
         filtered = self._filtered(text)
@@ -103,6 +110,8 @@ class _Steering:
         if self._is_subagent or self._attempt.run.response_schema:
             raise refusal(code, text)
         self._filters = False
+        if words := await self._staff_message():  # An earlier handoff of this turn was answered.
+            text = f"{words}\n\n{text}"
         await self._attempt.note("ending", Message(text=text))
         raise Ended(Answer(text))
 
@@ -151,6 +160,8 @@ class _Steering:
         if returned.status is TargetStatus.FAILED:
             returned = returned.model_copy(update={"reason": discreet(self._attempt.run, returned.reason)})
         told = returned.model_dump(mode="json", include={"status", "result", "reason"}, exclude_defaults=True)
+        if returned.status is not TargetStatus.SUCCEEDED and (words := await self._staff_message()):
+            told["staff"] = words  # The target may have failed before it could pass them on.
         # Staff vouch even for what they repeat. Any other target's echo of its task vouches for nothing.
         given = None if taken.target == "human" else [taken.task, taken.inputs]
         return Outcome(json.dumps(told, ensure_ascii=False), told | {"given": given})

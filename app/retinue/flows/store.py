@@ -17,6 +17,7 @@ from retinue.runtime.accept import new_conversation
 from retinue.runtime.records import get_conversation
 from retinue.runtime.tables import Conversation, Run
 from retinue.spec.config import AgentConfig
+from retinue.spec.flows.names import HOST, LLM
 from retinue.spec.flows.state import SlotWrite, State
 
 WRITES = TypeAdapter(dict[str, SlotWrite])
@@ -49,6 +50,13 @@ def write_state(
     row.unannounced = list(dict.fromkeys([*row.unannounced, *values]))
     record(session, actor, "conversation.write", conversation_id, slots=sorted(values), writer=writer)
     return state
+
+
+def forget_verifications(session: Session, conversation: Conversation) -> None:
+    """Unset the slots that verifiers wrote, so that whoever goes on with the conversation proves it anew."""
+    row = locked_state(session, conversation)
+    row.writes = {name: write for name, write in row.writes.items() if write["writer"] in (LLM, HOST)}
+    row.unannounced = [name for name in row.unannounced if name in row.writes]
 
 
 def read_state(session: Session, conversation: Conversation, config: AgentConfig) -> State:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from retinue.core.db import Session
 from retinue.runtime.events import ToolCall, ToolResult
 from retinue.runtime.records import children_of, events_of, with_descendants
+from retinue.runtime.staff_answers import staff_answers
 from retinue.runtime.tables import Event, Run
 from retinue.spec.flows.output_filter import Trusted
 
@@ -13,7 +14,9 @@ FORWARD = "forward_request"
 
 def results_below(session: Session, run: Run) -> list[Trusted]:
     below = with_descendants(session, children_of(session, [run])[0])
-    return [found for events in events_of(session, below) for found in _results(events)]
+    results = [found for events in events_of(session, below) for found in _results(events)]
+    # A sub-agent that failed after staff had answered has no result with their words.
+    return [*results, *map(Trusted, staff_answers(session, run.id))]
 
 
 def _results(events: list[Event]) -> Iterator[Trusted]:

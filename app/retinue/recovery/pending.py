@@ -32,7 +32,7 @@ def give_up_pending(session: Session) -> dict[str, int]:
         "incoming message": update(Inbound).where(col(Inbound.outcome).is_(None)).values(outcome=CAUSE, sealed=None),
         "outgoing message": update(Reply)
         .where(col(Reply.state) == ChannelReplyState.PENDING)
-        .values(state=ChannelReplyState.FAILED, due_at=None, text="", cause=CAUSE),
+        .values(state=ChannelReplyState.FAILED, due_at=None, cause=CAUSE),
     }
     counts = Counter(run=_end_runs(session), heartbeat=_skip_heartbeats(session))
     counts.update({kind: session.run(change).rowcount for kind, change in changes.items()})

@@ -26,7 +26,7 @@ _IN_CONTEXT = (
     .where(
         Run.conversation_id == bindparam("conversation"),
         col(Run.number).between(bindparam("first"), bindparam("last")),
-        Run.status != RunStatus.FAILED,
+        (col(Run.status) != RunStatus.FAILED) | col(Run.output).is_not(None),
     )
     .order_by(col(Run.number).desc())
 )

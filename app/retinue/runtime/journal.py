@@ -21,6 +21,7 @@ from retinue.resolver.snapshot import worker_of
 from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.labels import strictest
+from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 
 _ADD_STEP = insert(Step)
@@ -168,6 +169,8 @@ def finish(
         restrict(session, run.parent_id, run.label)
     if status is not RunStatus.SUCCEEDED:
         _wind_up(session, claim)
+        if output := staff_message(session, claim.run_id):  # No model is left to pass it on.
+            append(session, claim, Message(text=output))
     values = {"problem": problem.to_json() if problem else None, "output": output, "result": result}
     append(
         session,

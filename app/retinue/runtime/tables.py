@@ -35,6 +35,7 @@ class Conversation(SQLModel, table=True):
     context_from: int = 0  # The model is shown the runs from this number on.
     delegated: bool = False  # Begun by a model, for a child run.
     is_test: bool = False  # Begun by a case of a test suite.
+    subject: str | None = None  # A hash of whom a host's token named. Only they may go on with it.
     last_run: int = 0
     updated_at: datetime
 
@@ -65,7 +66,8 @@ class Run(SQLModel, table=True):
     compacted: bool = False  # It has a summary, which stands for all that came before.
     extracts: bool = False  # Facts are taken from it once it has succeeded.
     label: Document | None = Field(default=None, sa_type=JsonColumn)  # The strictest of all that it has been shown.
-    output: str | None = None
+    output: str | None = None  # Of a run that did not succeed: what staff answered in its handoffs.
+    truncated: bool = False  # The provider cut the answer off.
     result: Json = Field(default=None, sa_type=JsonColumn, nullable=True)
     problem: Document | None = Field(default=None, sa_type=JsonColumn)
     input_tokens: int = Field(default=0, sa_type=BigInteger)

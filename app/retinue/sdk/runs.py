@@ -158,7 +158,9 @@ class Run(Generic[T]):
         caller.note_given(run.label)
         if run.status != tables.RunStatus.SUCCEEDED:
             cancelled = Problem(Code.CONFLICT, "The run was cancelled.")
-            raise RetinueError(Problem.from_json(run.problem) if run.problem else cancelled, run_id=self.id)
+            cause = Problem.from_json(run.problem) if run.problem else cancelled
+            staff_said = [Problem(cause.code, run.output)] if run.output else []
+            raise RetinueError(cause, *staff_said, run_id=self.id)
         try:
             return cast(T, self._format.model_validate_json(run.output or "") if self._format else run.output)
         except ValidationError as error:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Protocol
 
@@ -68,15 +68,19 @@ async def send(
     identity_token: str | None = None,
     idempotency_key: str | None = None,
     overrides: Patch | None = None,
+    earlier: Sequence[str] = (),
     background: str = "",
 ) -> Turn:
-    """`overrides` are the entry's, never the caller's. `background` follows the message, and the entry limits it."""
+    """Begin a turn. `overrides` are the entry's, never the caller's.
+
+    The model reads the caller's `earlier` messages, then `message`, then `background`. The entry limits those two.
+    """
     validate(Said, {"message": message})
     await host.database.write(count_request, caller)  # By itself, so that what is refused counts too.
-    if conversation_id and _LIKE_A_CODE.fullmatch(message.strip()):
+    if conversation_id and is_like_a_code(message):
         await host.database.read(_refuse_late_input, caller, conversation_id)
     selection = Selection(caller.published.agent.id, overrides=overrides or Patch(), target=RunTarget.LIVE)
-    message = f"{message}\n\n{background}" if background else message
+    message = "\n\n".join(filter(None, [*earlier, message, background]))
     request = RunRequest(message, selection, conversation_id, idempotency_key=idempotency_key)
     with hiding_causes(caller):
         run = await start_for(host.database, caller.actor, request, Visitor(identity_token, caller.ip), host.launcher)
@@ -94,6 +98,10 @@ def hiding_causes(caller: Caller) -> Iterator[None]:
         log.warning("%s refused a caller: %s", caller.published.agent.id, refused)
         problem = Problem(refused.problems[0].code, UNAVAILABLE)
         raise TryLater(problem, refused.seconds) if isinstance(refused, TryLater) else Refused(problem) from None
+
+
+def is_like_a_code(message: str) -> bool:
+    return _LIKE_A_CODE.fullmatch(message.strip()) is not None
 
 
 def _refuse_late_input(session: Session, caller: Caller, conversation_id: str) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from sqlalchemy import case
 from sqlmodel import col, select
 
 from retinue.auth.credentials import require_key
@@ -23,6 +24,10 @@ FAILED = "The agent could not answer. Please try again later."
 REVOKED = "The key has been revoked or has expired."
 KEY_CHECK_SECONDS = 1
 _WITH_STAFF = "A person will answer this. Please wait."
+# The status that `turn_of` gives, for a query.
+TURN_STATUS = case(
+    ((col(Run.status) == RunStatus.FAILED) & col(Run.output).is_not(None), RunStatus.SUCCEEDED.value), else_=Run.status
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,11 @@ class Turn:
     @property
     def has_ended(self) -> bool:
         return self.status in (RunStatus.SUCCEEDED, RunStatus.FAILED, RunStatus.CANCELLED)
+
+    @property
+    def has_answer(self) -> bool:
+        """A turn that was cancelled has one if staff had answered before."""
+        return self.status is RunStatus.SUCCEEDED or (self.status is RunStatus.CANCELLED and bool(self.answer))
 
 
 @dataclass(frozen=True)
@@ -88,12 +98,15 @@ def list_turns(session: Session, caller: Caller, conversation_id: str) -> list[T
 
 
 def turn_of(session: Session, run: Run) -> Turn:
+    """A run that failed after staff had answered has their words as its output. For its caller that is an answer."""
     waiting = None
     if pause := open_pause_of(session, run):
         theirs = pause.kind == PauseKind.SECURE_INPUT
         waiting = Waiting(pause.id, theirs, pause.reason if theirs else _WITH_STAFF, pause.expires_at)
-    answer = FAILED if run.status == RunStatus.FAILED else run.output
     status = RunStatus(run.status)
+    if status is RunStatus.FAILED and run.output:
+        status = RunStatus.SUCCEEDED
+    answer = FAILED if status is RunStatus.FAILED else run.output
     return Turn(
         run.id, run.conversation_id, status, run.message, answer, waiting, run.created_at, run.last_sequence, run.rating
     )
@@ -139,7 +152,7 @@ async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> Asy
             announced = turn.waiting.pause_id
             yield turn
         await _news(feed, run_id, after := turn.sequence)
-    if turn.status is RunStatus.SUCCEEDED and (turn.answer or "").strip() != text.strip():
+    if turn.has_answer and (turn.answer or "").strip() != text.strip():
         for update in reach(turn.answer or ""):
             yield update
     yield turn

@@ -120,3 +120,15 @@ async def invite(visit: Visit) -> Response:
 async def revoke(visit: Visit) -> Response:
     await visit.write(links.revoke_link, *_named(visit), visit.text("person"))
     return _back(visit)
+
+
+@pages.post("/{channel}/replies/resend")
+async def resend(visit: Visit) -> Response:
+    await visit.write(traffic.resend_reply, *_named(visit), visit.text("in_reply_to"))
+    return _back(visit)
+
+
+@pages.post("/{channel}/replies/discard")
+async def discard(visit: Visit) -> Response:
+    await visit.write(traffic.discard_reply, *_named(visit), visit.text("in_reply_to"))
+    return _back(visit)

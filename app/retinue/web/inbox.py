@@ -6,6 +6,7 @@ from retinue.core.actor import Permission
 from retinue.core.paging import Page, Window
 from retinue.runtime import pauses
 from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
+from retinue.serving.channels.traffic import FailedChannel, count_failed_channels, failed_channels
 from retinue.serving.heartbeats.duties import Stall, count_stalls, stalls
 from retinue.web.rendering import TEMPLATES
 from retinue.web.visit import Pages, Visit
@@ -20,17 +21,20 @@ async def show(visit: Visit) -> Response:
     label = visit.text("label") or None
     page, labels = await visit.read(inbox, visit.window, label), await visit.read(inbox_labels)
     stalled: Page[Stall] = Page([], False, None)
+    channels: Page[FailedChannel] = Page([], False, None)
     if visit.actor.may(Permission.READ) and not label:
+        channels = await visit.read(failed_channels, Window(10, visit.text("channels")))
         stalled = await visit.read(stalls, Window(10, visit.text("stalls")))
     proposals = [] if label else await visit.read(pending_proposals)
-    return visit.render("runs/inbox.html", proposals=proposals, page=page, label=label, labels=labels, stalls=stalled)
+    others = {"proposals": proposals, "stalls": stalled, "channels": channels}
+    return visit.render("runs/inbox.html", page=page, label=label, labels=labels, **others)
 
 
 @pages.get("/count")
 async def count(visit: Visit) -> Response:
     waiting = await visit.read(inbox_size) + await visit.read(count_pending)
     if visit.actor.may(Permission.READ):
-        waiting += await visit.read(count_stalls)
+        waiting += await visit.read(count_stalls) + await visit.read(count_failed_channels)
     return JSONResponse(waiting)
 
 

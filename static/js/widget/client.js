@@ -27,6 +27,7 @@ function remembered(storage, name) {
 }
 
 // {token, subject, sent}: the visitor token, whom the host has vouched for, and the end of the token that did it.
+// {ended}: the conversation has ended, which the chat says until the next one begins.
 const visitor = remembered(settings.preview ? "sessionStorage" : "localStorage", "visitor");
 const wasOpen = remembered("sessionStorage", "open");
 

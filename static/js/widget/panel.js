@@ -1,6 +1,6 @@
 // The chat itself. The server has the conversation, and this only shows it.
 
-const ENDED = "That conversation has ended. Your next message begins a new one.";
+const ENDED = "Your last conversation has ended. Your next message begins a new one.";
 
 class Panel {
   turns = [];
@@ -64,8 +64,8 @@ class Panel {
     try {
       await action();
     } catch (error) {
-      if (error.status === 401) this.forget();
-      this.notice.textContent = error.status === 401 ? ENDED : error.message;
+      if (error.status === 401) this.end();
+      else this.notice.textContent = error.message;
       if (error.status === 409) await this.load(); // Another tab has moved the conversation on.
     }
   }
@@ -77,9 +77,15 @@ class Panel {
     this.showTurns([]);
   }
 
+  end() {
+    this.forget();
+    visitor.set({ ended: true });
+    this.notice.textContent = ENDED;
+  }
+
   reset() {
     // Nobody would read the answer, and a handoff would wait in the Inbox for nothing.
-    if (this.open && visitor.get()) call(`turns/${this.open.turn.id}/cancel`, {}).catch(() => {});
+    if (this.open && visitor.get()?.token) call(`turns/${this.open.turn.id}/cancel`, {}).catch(() => {});
     this.notice.textContent = "";
     this.forget();
   }
@@ -111,14 +117,18 @@ class Panel {
     this.following?.abort();
     const { signal } = (this.following = new AbortController());
     try {
-      this.showTurns(visitor.get() ? (await (await call("conversation", undefined, { signal })).json()).turns : []);
+      if (visitor.get()?.ended) this.notice.textContent = ENDED;
+      // An answer from staff waits on the server until it has been in view.
+      const path = this.element.hidden || document.hidden ? "conversation?peek" : "conversation";
+      const { turns, unread } = visitor.get()?.token ? await (await call(path, undefined, { signal })).json() : { turns: [] };
+      this.showTurns(turns);
+      if (unread) this.onNews();
       this.failures = 0;
       if (this.open) this.follow(this.open);
     } catch (error) {
       if (signal.aborted) return;
-      if (error.status !== 401) return this.retry(signal);
-      if (this.turns.length) this.notice.textContent = ENDED;
-      this.forget();
+      if (error.status === 401) this.end();
+      else this.retry(signal);
     }
   }
 
@@ -130,10 +140,12 @@ class Panel {
   async follow(view) {
     this.following?.abort();
     const { signal } = (this.following = new AbortController());
+    let waited = Boolean(view.turn.waiting);
     try {
-      for await (const [name, data] of eventsOf(await call(`turns/${view.turn.id}/events`, undefined, { signal }))) {
+      for await (const [name, data] of eventsOf(await call(`turns/${view.turn.id}/events?peek`, undefined, { signal }))) {
         this.change(() => (name === "text" ? view.write(data) : view.show(data)));
         if (name === "text") continue;
+        waited ||= Boolean(data.waiting);
         if (hasEnded(data) || data.waiting?.secure_input) this.onNews();
         this.spoken.textContent = data.waiting?.text ?? view.answer.textContent;
         // Only from an empty message field, so that nothing which is being typed lands in the wrong place.
@@ -143,6 +155,7 @@ class Panel {
       // As when the stream ends early: the conversation is loaded again.
     }
     if (!hasEnded(view.turn)) this.retry(signal);
+    else if (waited && !signal.aborted) this.load(); // Which counts as reading it, if the chat is in view.
   }
 
   async submit() {

@@ -48,6 +48,7 @@ function setOpen(open, moveFocus = true) {
   launcher?.setAttribute("aria-expanded", open);
   if (moveFocus) (open ? panel.message : launcher)?.focus();
   if (!open) return panel.hush();
+  if (launcher?.classList.contains("news")) panel.load(); // So that the server knows that it has been read.
   showNews(false);
   panel.log.scrollTop = panel.log.scrollHeight;
 }

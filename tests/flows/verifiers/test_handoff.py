@@ -125,3 +125,14 @@ def test_notices_are_queued_with_the_pause_and_a_test_run_disturbs_nobody(shared
     assert [pause["id"] for pause in api.query(INBOX, label=label)["nodes"]] == [real]
     for pause_id in (real, tested):
         api.ok("answerPause", id=pause_id, answer="Yes.", wait=True)
+
+
+@pytest.mark.usefixtures("in_process")
+def test_the_chat_and_python_show_the_staffs_words_beside_a_failure(api, model, model_server):
+    model_server.call("request_human", question="When?")
+    model_server.reply("MARK-upstream", status=400)
+    run = api.reply(api.ask(front_desk(api, model, {})), "On Monday.")
+    page = api.http.get(f"/agents/{run['agentId']}/chat", params={"conversation": run["conversationId"]}).text
+    assert ("<p>On Monday.</p>" in page, "MARK-upstream" in page) == (True, True)
+    with pytest.raises(RetinueError, match="On Monday"):
+        Run(run["id"]).result()

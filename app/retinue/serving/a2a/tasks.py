@@ -15,7 +15,7 @@ from retinue.runtime.events import Paused
 from retinue.runtime.tables import Event, Run, RunStatus
 from retinue.serving.a2a.tables import ContextName
 from retinue.serving.callers import Caller
-from retinue.serving.turns import Turn, turn_of
+from retinue.serving.turns import TURN_STATUS, Turn, turn_of
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def list_tasks(session: Session, caller: Caller, wanted: Wanted, window: Window)
     if wanted.context_id:
         query = query.where(Run.conversation_id == _conversation(session, caller, wanted.context_id))
     if wanted.statuses is not None:
-        query = query.where(col(Run.status).in_(wanted.statuses))
+        query = query.where(TURN_STATUS.in_(wanted.statuses))
     if wanted.since:
         query = query.where(changed >= wanted.since)
     total = session.exec(select(func.count()).select_from(query.subquery())).one()

@@ -47,7 +47,7 @@ def wanted(request: types.ListTasksRequest) -> Wanted:
 def task_of(task: Task) -> types.Task:
     turn = task.turn
     history, artifacts = [_message(task, Role.ROLE_USER, "message", turn.message)], []
-    if turn.status is RunStatus.SUCCEEDED:
+    if turn.has_answer:
         history.append(_message(task, Role.ROLE_AGENT, "answer", turn.answer or ""))
         artifacts.append(_artifact(turn.answer or ""))
     return types.Task(
@@ -74,7 +74,7 @@ async def events_of(feed: Feed, caller: Caller, task: Task) -> AsyncIterator[Eve
             yield _piece(task, update.text, append)
             append = True
         elif update.has_ended or update.waiting != task.turn.waiting:
-            if update.status is RunStatus.SUCCEEDED:
+            if update.has_answer:
                 yield _piece(task, "", append, last=True)
             yield status_update(task.at(update))
             return

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from sqlalchemy import update
-from sqlmodel import col
+from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
@@ -15,10 +15,11 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import validate
+from retinue.runtime.accept import stop_run
 from retinue.serving.channels.endpoints import changing, drop_waiting, endpoints_of, get_endpoint
 from retinue.serving.channels.model import ChannelAction, ChannelCredentials, ChannelProvider, ChannelSetup
 from retinue.serving.channels.providers import PROVIDERS, sealed
-from retinue.serving.channels.tables import ChannelState, Endpoint
+from retinue.serving.channels.tables import ChannelState, Endpoint, Inbound
 from retinue.serving.channels.waking import WAKER
 
 
@@ -50,6 +51,8 @@ def set_up(
     revise(session, endpoint, expected_revision, **values | _effects(endpoint, action))
     if action in (ChannelAction.PAUSE, ChannelAction.REMOVE):
         drop_waiting(session, endpoint, "The channel was paused.")
+    if action is ChannelAction.REMOVE:
+        _stop_runs(session, actor, endpoint)
     record(session, actor, f"channel.{action}", f"{agent_id}/{channel_id}")
     WAKER.after_commit(session)
     return Done(endpoint, new_secret)
@@ -61,6 +64,13 @@ def channel_footprint(session: Session, agent: SavedAgent) -> Footprint:
         owned=[f"The channel {row.name}, with its credentials and links" for row in endpoints_of(session, agent.key)],
         removals=[update(Endpoint).where(col(Endpoint.agent_key) == agent.key).values(_removal())],
     )
+
+
+def _stop_runs(session: Session, actor: Actor, endpoint: Endpoint) -> None:
+    """Their answers could reach nobody, so staff must not be left with their handoffs in the Inbox."""
+    for run_id in session.exec(select(Inbound.run_id).filter_by(endpoint_key=endpoint.key, outcome=None)).all():
+        if run_id:
+            stop_run(session, actor, run_id)
 
 
 def _effects(endpoint: Endpoint, action: ChannelAction) -> Document:

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from sqlalchemy import func, or_, update
+from sqlalchemy import delete, func, or_, update
 from sqlmodel import col, select
 
 from retinue.core import clock
@@ -28,9 +28,12 @@ log = logging.getLogger(__name__)
 
 def queue_reply(session: Session, message: Inbound, text: str) -> None:
     provider, now = PROVIDERS[session.get_one(Endpoint, message.endpoint_key).provider], clock.now()
-    where = {name: getattr(message, name) for name in ("endpoint_key", "person_id", "room_id", "thread", "is_direct")}
+    where = message.model_dump(include={"endpoint_key", "person_id", "room_id", "thread", "is_direct", "run_id"})
     # Or the parts of two answers could be numbered in turns.
     session.take_turns(f"replies of {message.endpoint_key}")
+    # What failed to tell the person to wait is out of date now, and must not be sent after this.
+    outdated = {"endpoint_key": message.endpoint_key, "in_reply_to": message.id, "state": ChannelReplyState.FAILED}
+    session.run(delete(Reply).filter_by(**outdated))
     for part in provider.parts(without_pings(text)):
         session.insert_new(
             Reply(id=new_id("reply"), in_reply_to=message.id, text=part, due_at=now, created_at=now, **where)
@@ -111,4 +114,5 @@ def _settle(session: Session, claimed: Reply, used: Endpoint, error: DeliveryErr
         reply.failures += 1
     else:
         reply.state = ChannelReplyState.FAILED if error else ChannelReplyState.DELIVERED
-        reply.due_at, reply.text = None, ""
+        reply.due_at = None
+        reply.text = reply.text if error else ""

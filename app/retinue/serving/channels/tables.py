@@ -133,10 +133,16 @@ class Reply(SQLModel, table=True):
     room_id: str
     thread: str | None
     is_direct: bool
-    text: str  # Emptied when it is no longer pending, so that retention has only runs to think of.
+    run_id: str | None = Field(default=None, foreign_key="runs.id", ondelete="CASCADE", index=True)  # That it tells of.
+    text: str  # Emptied once it is delivered.
     state: ChannelReplyState = Field(default=ChannelReplyState.PENDING, sa_type=String)
     attempts: int = 0
     failures: int = 0  # Being asked to wait is not one.
     cause: str | None = None
     due_at: datetime | None  # While pending. An attempt moves it on, as its lease.
     created_at: datetime = Field(index=True)
+
+    @property
+    def can_be_resent(self) -> bool:
+        """Version 0.1.0 did not keep the text of a reply that failed."""
+        return self.state == ChannelReplyState.FAILED and bool(self.text)

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 
 from retinue.core import clock
 from retinue.core.db import Session
-from retinue.core.problems import Code, Problem, Refused
-from retinue.runtime.tables import RunStatus
-from retinue.serving.admission import Host, cancel, count_request, give_words, send
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.validation import validate
+from retinue.serving.admission import Host, Said, cancel, count_request, give_words, is_like_a_code, send
 from retinue.serving.callers import Caller, Unauthenticated
 from retinue.serving.openai.history import ASK_FOR_INPUT, History, put_bookmark, take_bookmark
 from retinue.serving.openai.tables import Bookmark
 from retinue.serving.turns import REVOKED, Break, Piece, Turn, Waiting, follow, get_turn, own_run, settle
 
-_COME_BACK = "Send any message to see whether the answer has come."
+_COME_BACK = "Send any message to see whether the answer has come. The agent reads it with your next one after that."
+MAX_HELD = 24_000  # Characters, of the messages that come while one turn waits.
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Exchange:
     turn: Turn
     system_digest: str
     seen: int | None = None  # As a bookmark's. None if this request began the turn.
+    held: list[int] = field(default_factory=list)  # As a bookmark's.
     tokens: tuple[int, int] = field(default=(0, 0), init=False)  # In and out, once the turn has succeeded.
     _closed: bool = field(default=False, init=False)
 
@@ -59,9 +61,11 @@ class Exchange:
 
     async def _conclude(self, text: str) -> None:
         turn = self.turn
+        if self.seen is None and (turn.waiting or turn.has_answer):
+            self.held = []  # They have joined this turn. After a failure they would join the next again.
         if waiting := turn.waiting:
             await self._mark(text, turn.sequence, waiting.pause_id if waiting.for_caller else None)
-        elif turn.status is RunStatus.SUCCEEDED:
+        elif turn.has_answer:
             await self._mark(text)
             self.tokens = await self.host.database.read(_tokens, self.caller, turn.run_id)
         elif turn.answer == REVOKED:
@@ -79,6 +83,7 @@ class Exchange:
             system_digest=self.system_digest,
             seen=seen,
             pause_id=pause_id,
+            held=self.held,
             created_at=clock.now(),
         )
         await self.host.database.write(put_bookmark, bookmark)
@@ -88,21 +93,38 @@ async def begin(host: Host, caller: Caller, history: History) -> Exchange:
     bookmark, known = await host.database.write(take_bookmark, history) if len(history.said) > 1 else (None, 0)
     try:
         last = await host.database.read(get_turn, caller, bookmark.run_id) if bookmark else None
+        newest = len(history.said) - 1
+        held = [index for index in bookmark.held if index != newest] if bookmark else []  # It may be sent again.
         if bookmark and last and bookmark.seen is not None:
+            text = history.said[newest][1]
             if last.waiting and last.waiting.pause_id == bookmark.pause_id:
-                await host.database.write(give_words, caller, last.waiting.pause_id, history.said[-1][1], host.launcher)
+                await host.database.write(give_words, caller, last.waiting.pause_id, text, host.launcher)
             else:
                 await host.database.write(count_request, caller)
-            return Exchange(host, caller, history, last, bookmark.system_digest, bookmark.seen)
+                if not (bookmark.pause_id and is_like_a_code(text)):  # A secure input that came too late is not kept.
+                    held.append(newest)
+                    _check_held(history, held, last)
+            return Exchange(host, caller, history, last, bookmark.system_digest, bookmark.seen, held)
         system_digest = host.database.keyring.digest(history.system)
         background = history.background(known, with_system=not bookmark or bookmark.system_digest != system_digest)
-        message = history.text_at(len(history.said) - 1)
-        turn = await send(host, caller, message, last.conversation_id if last else None, background=background)
-        return Exchange(host, caller, history, turn, system_digest)
+        conversation_id = last.conversation_id if last else None
+        earlier = [history.said[index][1] for index in held]
+        turn = await send(
+            host, caller, history.text_at(newest), conversation_id, earlier=earlier, background=background
+        )
+        return Exchange(host, caller, history, turn, system_digest, held=held)
     except Refused:
         if bookmark:
             await host.database.write(put_bookmark, bookmark)
         raise
+
+
+def _check_held(history: History, held: list[int], turn: Turn) -> None:
+    """Refuse a message that could not join the next turn. The one that fetches an answer always has room."""
+    validate(Said, {"message": history.said[-1][1]})
+    if turn.waiting and sum(len(history.said[index][1]) for index in held) > MAX_HELD:
+        cause = f"The answer has not come, and at most {MAX_HELD:,} characters can wait for the next turn."
+        raise refusal(Code.LIMIT_EXCEEDED, f"{cause} This message was not kept.", "messages")
 
 
 def _notice(waiting: Waiting) -> str:

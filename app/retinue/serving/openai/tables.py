@@ -2,6 +2,8 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
+from retinue.core.columns import JsonColumn
+
 
 class Bookmark(SQLModel, table=True):
     """Where a conversation stands, under the history with which its client will come back. It has one at most."""
@@ -13,4 +15,6 @@ class Bookmark(SQLModel, table=True):
     system_digest: str  # Of the system messages that the conversation has been given.
     seen: int | None = None  # While the client has yet to get the run's answer: the last event that it did get.
     pause_id: str | None = None  # The secure input that the client was asked for.
+    # Where in the history the messages are that came while a turn waited. They join the next turn.
+    held: list[int] = Field(default=[], sa_type=JsonColumn)
     created_at: datetime

@@ -52,6 +52,14 @@ async def _visitor(request: Request) -> visitors.Visitor:
     return await host_of(request).database.read(visitors.find_visitor, token, origin, address_of(request))
 
 
+async def _note_reading(request: Request, visitor: visitors.Visitor) -> bool:
+    """What is fetched counts as read, unless the request has `peek`. Return whether an answer stays unread."""
+    if "peek" in request.query_params or not visitor.has_unread:
+        return visitor.has_unread
+    await host_of(request).database.write(visitors.mark_read, visitor.caller)
+    return False
+
+
 async def describe(request: Request) -> Response:
     read = host_of(request).database.read
     published = await read(visitors.published_for, request.path_params["key"], request.headers.get("origin"))
@@ -67,7 +75,8 @@ async def admit(request: Request) -> Response:
 async def conversation(request: Request) -> Response:
     visitor = await _visitor(request)
     found = await host_of(request).database.read(list_turns, visitor.caller, visitor.conversation_id or "")
-    return JSONResponse({"turns": [turn_view(turn) for turn in found]})
+    is_unread = await _note_reading(request, visitor)
+    return JSONResponse({"turns": [turn_view(turn) for turn in found], "unread": is_unread})
 
 
 async def say(request: Request) -> Response:
@@ -83,7 +92,9 @@ async def events(request: Request) -> Response:
     async def stream() -> AsyncIterator[dict[str, str]]:
         with suppress(Refused):
             async for name, data in event_views(follow(host.feed, caller, run_id)):
-                await _visitor(request)  # A revocation also ends a stream that is open.
+                visitor = await _visitor(request)  # A revocation also ends a stream that is open.
+                if name == "turn" and not data["waiting"]:
+                    await _note_reading(request, visitor)
                 yield {"event": name, "data": json.dumps(data)}
 
     return EventSourceResponse(stream(), sep="\n")

@@ -32,4 +32,5 @@ class VisitorRow(SQLModel, table=True):
     editor_id: str | None = Field(default=None, foreign_key="users.id", ondelete="CASCADE")  # Whose preview it is.
     origin: str | None
     conversation_id: str | None = None  # No foreign key: retention may delete the conversation first.
+    read_at: datetime | None = None  # When they read the latest answer for which they had waited for staff.
     created_at: datetime = Field(index=True)

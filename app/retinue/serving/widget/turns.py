@@ -5,7 +5,7 @@ import logging
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime.feedback import Rating, rate_run
-from retinue.runtime.tables import Run, RunStatus
+from retinue.runtime.tables import Run
 from retinue.serving import admission
 from retinue.serving.callers import Caller
 from retinue.serving.turns import Turn, own_run
@@ -30,7 +30,7 @@ async def say(host: admission.Host, caller: Caller, message: str, identity_token
 
 def answered_run(session: Session, caller: Caller, run_id: str) -> Run:
     run = own_run(session, caller, run_id)
-    if run.status != RunStatus.SUCCEEDED or not run.output:
+    if not run.output:
         raise refusal(Code.CONFLICT, "This turn has no answer.")
     return run
 

@@ -4,7 +4,7 @@ import secrets
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete
+from sqlalchemy import delete, exists, func, or_
 from sqlmodel import col, select
 
 from retinue.agents.heads import get_agent
@@ -17,15 +17,18 @@ from retinue.core.canonical import text_hash
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.flows.store import open_conversation
+from retinue.flows.store import forget_verifications, open_conversation
 from retinue.runtime.pauses import open_pause_of
-from retinue.runtime.tables import Conversation, PauseKind, Run
+from retinue.runtime.tables import Conversation, Pause, PauseKind, Run
 from retinue.serving.admission import count_request
 from retinue.serving.callers import Caller, Published, Unauthenticated, find_published, get_published
 from retinue.serving.widget.tables import EmbedKey, VisitorRow
 from retinue.spec.units import length_of
 
 LIFETIME = timedelta(hours=24)
+UNREAD_LIFETIME = timedelta(days=30)  # For how long an answer waits for a visitor who had to wait for staff.
+_RENEWED_AT = func.coalesce(VisitorRow.read_at, VisitorRow.created_at)
+_FOR_STAFF = col(Pause.kind) != PauseKind.SECURE_INPUT
 
 
 class ForeignOrigin(Refused):
@@ -39,6 +42,7 @@ class ForeignOrigin(Refused):
 class Visitor:
     caller: Caller
     conversation_id: str | None
+    has_unread: bool  # They had to wait for staff, and have yet to see what came of it.
 
 
 def published_for(session: Session, key_id: str, origin: str | None) -> Published:
@@ -82,11 +86,25 @@ def find_visitor(session: Session, token: str, origin: str | None, ip: str | Non
         if origin not in (None, row.origin):
             raise ForeignOrigin
         published_for(session, row.key_id, row.origin)  # The origin may have been taken off since.
-    return Visitor(Caller(row.id, row.name, Entry.WIDGET, published, row.key_id, ip), row.conversation_id)
+    caller = Caller(row.id, row.name, Entry.WIDGET, published, row.key_id, ip)
+    return Visitor(caller, row.conversation_id, _unread_run(session, row) is not None)
+
+
+def mark_read(session: Session, caller: Caller) -> None:
+    """Note that the visitor has seen the answer that waited for them. Their idle time begins now."""
+    row = session.get(VisitorRow, caller.id, with_for_update=True)
+    run = row and _unread_run(session, row)
+    if not (row and run and run.finished_at):
+        return
+    row.read_at = max(clock.now(), run.finished_at)  # Another server's clock may be ahead.
+    if row.read_at - run.finished_at >= length_of(caller.published.config.publish.idle_ttl):
+        # The answer has kept the conversation open, and by now someone else may be at that browser.
+        forget_verifications(session, session.get_one(Conversation, run.conversation_id))
 
 
 def conversation_for(session: Session, caller: Caller, first_message: str) -> str:
     """The visitor's only one. It exists before its first run, so that two first messages can't both be taken."""
+    mark_read(session, caller)
     row = session.get(VisitorRow, caller.id, with_for_update=True)
     if row is None:
         raise Unauthenticated(Problem(Code.FORBIDDEN, "This conversation has ended."))
@@ -96,7 +114,16 @@ def conversation_for(session: Session, caller: Caller, first_message: str) -> st
 
 
 def forget_visitors(session: Session) -> None:
-    session.run(delete(VisitorRow).where(col(VisitorRow.created_at) <= clock.now() - LIFETIME))
+    """Delete the tokens that are past their lifetime, but for those whose visitor an answer may still wait for."""
+    now = clock.now()
+    may_wait = exists().where(
+        col(Run.conversation_id) == VisitorRow.conversation_id,
+        col(Pause.root_id) == Run.id,
+        _FOR_STAFF,
+        or_(col(Run.finished_at).is_(None), col(Run.finished_at) > now - UNREAD_LIFETIME),
+        or_(col(Run.finished_at).is_(None), col(Run.finished_at) > _RENEWED_AT),
+    )
+    session.run(delete(VisitorRow).where(now - LIFETIME >= _RENEWED_AT, ~may_wait))
 
 
 def _issue(session: Session, caller: Caller, origin: str | None, editor_id: str | None = None) -> str:
@@ -124,16 +151,39 @@ def _has_expired(session: Session, row: VisitorRow, published: Published) -> boo
             actor_of(session, row.editor_id).require(Permission.EDIT)
     except Refused:
         return True
-    now, since = clock.now(), _silent_since(session, row)
+    now = clock.now()
+    run = _latest_run(session, row)
+    since = _silent_since(session, row, run)
+    if run and _waited_for_staff(session, run) and not _has_read(row, run):
+        return since is not None and now - since >= UNREAD_LIFETIME
     is_idle = since is not None and now - since >= length_of(published.config.publish.idle_ttl)
-    return is_idle or now - row.created_at >= LIFETIME
+    return is_idle or now - (row.read_at or row.created_at) >= LIFETIME
 
 
-def _silent_since(session: Session, row: VisitorRow) -> datetime | None:
-    """Since when it has been the visitor's turn. None while they wait for the agent or for staff."""
+def _latest_run(session: Session, row: VisitorRow) -> Run | None:
     query = select(Run).filter_by(conversation_id=row.conversation_id, parent_id=None)
-    run = session.exec(query.order_by(col(Run.number).desc()).limit(1)).first() if row.conversation_id else None
+    return session.exec(query.order_by(col(Run.number).desc()).limit(1)).first() if row.conversation_id else None
+
+
+def _waited_for_staff(session: Session, run: Run) -> bool:
+    return session.exec(select(exists().where(col(Pause.root_id) == run.id, _FOR_STAFF))).one()
+
+
+def _has_read(row: VisitorRow, run: Run) -> bool:
+    return bool(row.read_at and run.finished_at and row.read_at >= run.finished_at)
+
+
+def _unread_run(session: Session, row: VisitorRow) -> Run | None:
+    run = _latest_run(session, row)
+    is_unread = run and run.finished_at and not _has_read(row, run) and _waited_for_staff(session, run)
+    return run if is_unread else None
+
+
+def _silent_since(session: Session, row: VisitorRow, run: Run | None) -> datetime | None:
+    """Since when it has been the visitor's turn. None while they wait for the agent."""
     if run is None:
         return row.created_at
+    if _has_read(row, run):
+        return row.read_at
     pause = open_pause_of(session, run)
     return pause.created_at if pause and pause.kind == PauseKind.SECURE_INPUT else run.finished_at
