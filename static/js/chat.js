@@ -40,16 +40,12 @@ function openQuietly(url) {
   htmx.ajax("GET", url, "#chat");
 }
 
-// A message that is not sent yet stays when the pane is loaded again.
 document.addEventListener("htmx:before:swap", ({ detail: { ctx } }) => {
-  const typed = ctx.target === chat ? chat.querySelector("textarea")?.value : undefined;
-  ctx.unsent = typed === new URLSearchParams(ctx.request?.body).get("message") ? "" : typed;
   ctx.debugging = chat.querySelector("#flow-debug")?.open;
 });
 
 document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
   if (ctx.target !== chat) return;
-  chat.querySelector("textarea").value = ctx.unsent ?? "";
   chat.querySelector("#flow-debug")?.toggleAttribute("open", Boolean(ctx.debugging));
   stopFollowing();
   chat.querySelectorAll("[data-stream]").forEach(follow);

@@ -2,6 +2,7 @@
 
 import "./copy.js";
 import { clearProblems, problemsOf, showProblems } from "./problems.js";
+import { offerRedraw } from "./typing.js";
 
 const dialog = document.getElementById("dialog");
 const formOf = (ctx) => ctx.sourceElement.closest("form, .dialog");
@@ -15,7 +16,9 @@ document.addEventListener("htmx:before:response", async (event) => {
   // An error that says where it goes is a view of its own, such as a conflict.
   if (status < 400 || headers.has("HX-Retarget")) return;
   event.preventDefault();
-  showProblems(formOf(ctx), await problemsOf(raw), status >= 500 && retryOf(ctx));
+  const problems = await problemsOf(raw);
+  showProblems(formOf(ctx), problems, status >= 500 && retryOf(ctx));
+  offerRedraw(formOf(ctx), problems);
 });
 
 document.addEventListener("htmx:error", ({ detail: { ctx, error } }) => {

@@ -61,7 +61,7 @@ _CHANGE = {"name": NONSENSE, "id": NONSENSE, "expected_revision": STALE}
 _FORMS = {
     "/catalog/": {"kind": "program", "name": "calculator", "change": "disable", "agent": AGENT},
     "POST.*/(restore|rollback|tested|publish|share)$": dict.fromkeys(
-        ("expected_version", "version", "revision", "sharing"), STALE
+        ("expected_version", "version", "revision", "expected_sharing"), STALE
     ),
     "/rules/pin": {"version": 1},
     "/picker": {"field": "tools.allowed"},

@@ -44,5 +44,6 @@ async def edit_list(visit: Visit) -> Response:
 @pages.post()
 async def share(visit: Visit) -> Response:
     restricted = bool(visit.text("restricted"))
-    await visit.write(sharing.share_agent, visit.path["id"], visit.number("sharing"), restricted, _wanted(visit))
+    expected = visit.number("expected_sharing")
+    await visit.write(sharing.share_agent, visit.path["id"], expected, restricted, _wanted(visit))
     return visit.redirect("agents", visit.path["id"])

@@ -62,8 +62,10 @@ async def _show_form(visit: Visit, form: CaseForm, status: int = 200, **context:
 
 @pages.post("/agents/{id}/tests/case/rearrange")
 async def rearrange(visit: Visit) -> Response:
+    """Without an action, the form is drawn as it was posted. That is how a page gets unsent rows back."""
     form = CaseForm.posted(visit.form)
-    form.rearrange(visit.text("action"), visit.number("step", 0), visit.text("row"))
+    if visit.text("action"):
+        form.rearrange(visit.text("action"), visit.number("step", 0), visit.text("row"))
     return await _show_form(visit, form)
 
 
