@@ -103,7 +103,7 @@ class CreateUserInput:
 @strawberry.input(description="A change to a user. What is left out stays.")
 class UpdateUserInput(AtRevisionInput):
     role: Role | None = optional("What they may do.")
-    disabled: bool | None = optional("Whether they and their tokens are shut out.")
+    disabled: bool | None = optional("Whether they are shut out. That revokes their tokens, and stops their keys.")
     password: str | None = optional("A new password, which signs them out everywhere.")
 
 

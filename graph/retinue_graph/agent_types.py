@@ -13,6 +13,7 @@ from retinue.agents.revisions import Revision
 from retinue.agents.sharing import Sharing, sharings_of
 from retinue.agents.stored import documents
 from retinue.agents.versions import RunTarget, Version, count_versions, list_versions, live_versions
+from retinue.auth.key_owners import Key
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, json_hash
 from retinue.core.db import Session
@@ -135,7 +136,7 @@ class Agent:
 
     @computed("Its keys, oldest first.", list[ApiKeyType])
     @staticmethod
-    async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[keys.ApiKey]:
+    async def api_keys(agent: Parent[SavedAgent], info: Info) -> list[Key]:
         return await info.context.read(keys.list_keys, agent.id)
 
     @computed("The keys of its widget, oldest first.", list[EmbedKeyType])

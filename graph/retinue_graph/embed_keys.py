@@ -5,11 +5,13 @@ from datetime import datetime
 import strawberry
 from strawberry import Parent
 
+from retinue.auth.key_owners import KeyState, keys_by_id
 from retinue.runtime.presence import own_address
 from retinue.serving.widget import keys
 from retinue.serving.widget.tables import EmbedKey
 from retinue_graph.common import DeletePayload, Payload, answering, computed, doc, given, optional
 from retinue_graph.context import Info
+from retinue_graph.keys import OWNER
 
 _ORIGINS = "The exact origins that may use it, such as `https://shop.example`, besides `publish.origins`."
 
@@ -21,6 +23,24 @@ class EmbedKeyType:
     origins: list[str] = doc(_ORIGINS)
     revision: int = doc("Pass it as `expectedRevision`.")
     created_at: datetime = doc("When it was made.")
+
+    @computed(OWNER)
+    @staticmethod
+    async def owner(key: Parent[EmbedKey], info: Info) -> str | None:
+        owned = await info.context.load(keys_by_id, key.id)
+        return owned.owner if owned else None
+
+    @computed("Whether it works.")
+    @staticmethod
+    async def state(key: Parent[EmbedKey], info: Info) -> KeyState | None:
+        owned = await info.context.load(keys_by_id, key.id)
+        return owned.state if owned else None
+
+    @computed("When it stops working, which it does if the token that made it expires.")
+    @staticmethod
+    async def expires_at(key: Parent[EmbedKey], info: Info) -> datetime | None:
+        owned = await info.context.load(keys_by_id, key.id)
+        return owned.expires_at if owned else None
 
     @computed("The script tag, with RETINUE_PUBLIC_URL or else the address that the server listens on.")
     @staticmethod

@@ -3,11 +3,14 @@ from collections.abc import Sequence
 import strawberry
 from strawberry import Parent
 
+from retinue.agents.keys import keys_relying_on
 from retinue.auth import groups
+from retinue.auth.key_owners import Key
 from retinue.auth.tables import Group, User
 from retinue_graph.access import UserType
 from retinue_graph.common import AtRevisionInput, DeletePayload, Payload, answering, computed, doc, optional
 from retinue_graph.context import Info
+from retinue_graph.keys import OwnedKeyType
 
 
 @strawberry.type(description="One reason for which a user is in a group. They may have both.")
@@ -26,6 +29,11 @@ class GroupType:
     @staticmethod
     async def members(group: Parent[Group], info: Info) -> Sequence[groups.Member]:
         return await info.context.load_as_actor(groups.members_of, group)
+
+    @computed("The keys that stop if the group is deleted, or if their owners leave it.", list[OwnedKeyType])
+    @staticmethod
+    async def relying_keys(group: Parent[Group], info: Info) -> list[Key]:
+        return await keys_relying_on(info.context.database, info.context.actor, group.id)
 
 
 @strawberry.type(description="The result of a change to a group.")

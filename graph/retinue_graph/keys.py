@@ -5,13 +5,17 @@ from datetime import datetime
 import strawberry
 
 from retinue.agents import keys
+from retinue.auth.key_owners import Key, KeyState
 from retinue.auth.tables import KeyScope
 from retinue.runtime import fetching
-from retinue_graph.common import DeletePayload, Payload, answering, doc, optional
+from retinue_graph.common import DeletePayload, Payload, answering, computed, doc, optional
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type
 
 enum_type(KeyScope)
+enum_type(KeyState)
+
+OWNER = "The name of the user who made it or took it over. It lasts as long as their access to its agent."
 
 
 @strawberry.type(name="ApiKey", description="A key of one agent. Only its token's hash is kept.")
@@ -22,6 +26,29 @@ class ApiKeyType:
     created_at: datetime = doc("When it was made.")
     expires_at: datetime | None = doc("When it stops working, if ever.")
     expired: bool = doc("Whether that time has passed. It stays listed until it is revoked.")
+    owner: str = doc(OWNER)
+    state: KeyState = doc("Whether it works.")
+
+
+@strawberry.type(name="OwnedKey", description="An API key or an embed key of any agent.")
+class OwnedKeyType:
+    id: strawberry.ID = doc("For taking it over, or revoking it.")
+    name: str = doc("What it is for.")
+    agent_id: strawberry.ID = doc("Its agent.")
+    scope: KeyScope | None = doc("What an API key reaches. Null for an embed key.")
+    owner: str = doc(OWNER)
+    state: KeyState = doc("Whether it works.")
+    expires_at: datetime | None = doc("When it stops working, if ever.")
+
+
+@strawberry.input(description="Names API keys and embed keys.")
+class TakeOverKeysInput:
+    ids: list[strawberry.ID] = doc("Their ids.")
+
+
+@strawberry.type(description="The result of taking keys over.")
+class TakeOverKeysPayload(Payload):
+    keys: list[Key] | None = optional("The keys, with their new owner.", list[OwnedKeyType] | None)
 
 
 @strawberry.type(name="Receipt", description="A new key, or how something outside the database went after the commit.")
@@ -36,7 +63,9 @@ class CreateApiKeyInput:
     agent_id: strawberry.ID = doc("Its agent.")
     name: str = doc("What it is for. No two keys of an agent have the same.")
     scope: KeyScope = doc("Only an admin makes a key with AGENT.", default=KeyScope.INVOKE)
-    expires_in: str | None = optional("How long it works, such as `12h` or `90d`. By default for ever.")
+    expires_in: str | None = optional(
+        "How long it works, such as `12h` or `90d`. By default for ever, or as long as the token that asks."
+    )
 
 
 @strawberry.input(description="Names a key.")
@@ -47,7 +76,7 @@ class RevokeApiKeyInput:
 
 @strawberry.type(description="The result of making a key.")
 class ApiKeyPayload(Payload):
-    api_key: keys.ApiKey | None = optional("The key.", ApiKeyType | None)
+    api_key: Key | None = optional("The key.", ApiKeyType | None)
     token: str | None = optional("Shown only now.")
 
 
@@ -62,7 +91,19 @@ class FetchSecretPayload(Payload):
 
 
 @strawberry.type
+class KeyQuery:
+    @computed("The keys of all agents, or those that one user owns, oldest first. For admins.", list[OwnedKeyType])
+    async def owned_keys(self, info: Info, owner_id: strawberry.ID | None = None) -> list[Key]:
+        return await info.context.read(keys.list_owned_keys, owner_id)
+
+
+@strawberry.type
 class KeyMutation:
+    @answering
+    async def take_over_keys(self, info: Info, input: TakeOverKeysInput) -> TakeOverKeysPayload:
+        """Become the owner of keys, so that they outlast their owner's access, or work again. For admins."""
+        return TakeOverKeysPayload(keys=await info.context.write(keys.take_over_keys, input.ids))
+
     @answering
     async def create_api_key(self, info: Info, input: CreateApiKeyInput) -> ApiKeyPayload:
         """Make a key for an agent."""

@@ -23,7 +23,7 @@ from retinue_graph.embed_keys import EmbedKeyMutation
 from retinue_graph.execution import Executor, Reading
 from retinue_graph.groups import GroupMutation, GroupQuery
 from retinue_graph.imports import ImportMutation, ImportQuery
-from retinue_graph.keys import KeyMutation
+from retinue_graph.keys import KeyMutation, KeyQuery
 from retinue_graph.log import LogMutation, LogQuery
 from retinue_graph.mcp import McpMutation, McpQuery
 from retinue_graph.memory import MemoryMutation, MemoryQuery
@@ -71,6 +71,7 @@ class Query(
     ProjectQuery,
     AccessQuery,
     GroupQuery,
+    KeyQuery,
     ShareQuery,
     SecretQuery,
     UserSecretQuery,

@@ -91,7 +91,7 @@ class SuiteRunType:
     @computed("In the suite's order.", list[CaseResultType])
     @staticmethod
     async def cases(run: Parent[SuiteRun], info: Info) -> list[CaseResult]:
-        return await info.context.load(results.results_of, run)
+        return await info.context.load_as_actor(results.results_of, run)
 
 
 @strawberry.type(name="CasePair", description="The case of one name in two suite runs.")

@@ -150,7 +150,8 @@ def test_commands_make_list_and_revoke_tokens_and_keys(server, shared, api, agen
     key = Client(server.url, cli("keys", "create", agent["id"], "ci", "--scope", "agent", "--expires-in", "1h").strip())
     (details,) = api.agent(agent["id"], f"apiKeys {DETAILS}")["apiKeys"]
     assert (hours_of(details), status(key)) == (1, 200)
-    assert cli("keys", "list", agent["id"]).split()[5:] == [details["id"], "ci", "AGENT", details["expiresAt"], "False"]
+    listed = cli("keys", "list", agent["id"]).split()[7:]
+    assert listed == [details["id"], "ci", "AGENT", details["expiresAt"], "False", "admin", "WORKING"]
     cli("keys", "revoke", agent["id"], "ci")
     assert (status(token), status(key)) == (401, 401)
     assert "no agent" in cli("keys", "list", "nobody", status=1)

@@ -234,9 +234,9 @@ def test_two_servers_under_a_prefix_share_sign_ins_and_keep_the_last_admin(insta
     assert {"action": "user.kept_admin"} in owner.query("{ auditLog { nodes { action } } }")["nodes"]
     owner.ok("updateUser", id=first["id"], expectedRevision=2, disabled=False)
     assert begin_at_one_and_end_at_the_other()[1].status_code == 403
-    assert faults(public.api.send("updateUser", id=first["id"], expectedRevision=3, role="VIEWER")) == [
-        ("IN_USE", "role")
-    ]
+    del installation.token  # It was revoked when its user was disabled.
+    again = Client(public.api.url, installation.token)
+    assert faults(again.send("updateUser", id=first["id"], expectedRevision=3, role="VIEWER")) == [("IN_USE", "role")]
 
 
 def test_the_settings_name_claims_and_groups_and_are_checked_at_the_start(monkeypatch):

@@ -5,6 +5,8 @@ from decimal import Decimal
 
 import pytest
 
+from retinue.catalog.providers.clients import Endpoint, storage_settings
+from retinue.catalog.providers.model import ProviderKind
 from retinue.catalog.providers.tool_schemas import sendable_schema
 from tests.support import wire_formats
 from tests.support.client import data_of, faults
@@ -108,6 +110,29 @@ def test_discovery_takes_the_window_that_a_provider_lists_and_no_retired_model(a
     model_server.models = listed
     found = api.ok("discoverModels", "provider { models { id contextWindow } }", id=provider, expectedRevision=1)
     assert found["provider"]["models"][1:] == [{"id": "new", "contextWindow": 32_768}]
+
+
+def test_openai_is_told_to_store_nothing_and_gets_its_reasoning_back_encrypted(api, model_server):
+    agent = api.create(model=api.add_provider(model_server, "OPENAI", "gpt-5.1"), thinkingEffort="LOW")
+    events = events_of("/responses", "gpt-5.1", "", calls=[("calculator", {"expression": "1 + 1"})])
+    reasoning = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "opaque"}
+    events[1:1] = [
+        {"type": f"response.output_item.{stage}", "output_index": 0, "item": reasoning} for stage in ("added", "done")
+    ]
+    model_server.reply(raw=stream_of(events))
+    assert api.ask(agent)["output"] == ANSWER
+
+    first, second = (request.body for request in model_server.requests)
+    assert (first["store"], second["store"]) == (False, False)
+    assert "reasoning.encrypted_content" in first["include"]
+    assert [item["encrypted_content"] for item in second["input"] if item.get("type") == "reasoning"] == ["opaque"]
+
+
+def test_a_compatible_provider_is_sent_store_only_if_it_is_openai():
+    def sent(url):
+        return storage_settings(Endpoint("p", ProviderKind.OPENAI_COMPATIBLE, url, None))
+
+    assert (sent("https://api.openai.com/v1"), sent("http://localhost:11434/v1")) == ({"openai_store": False}, {})
 
 
 def test_gpt_5_1_is_not_offered_the_effort_that_came_after_it(api, model_server):

@@ -69,7 +69,7 @@ def test_revoking_a_key_ends_its_tokens_streams_and_runs_at_once(server, api, mo
 def test_a_key_outlasts_its_makers_sign_in_and_goes_with_its_agent(server, api, model):
     agent, editor = publish(api, publishable(api, model)), server.user("editor")
     key = embed_key(editor, agent)
-    api.ok("updateUser", id=editor.id, expectedRevision=1, password="another password", disabled=True)
+    api.ok("updateUser", id=editor.id, expectedRevision=1, password="another password")
     visitor = Visitor(server, key)
     copy = api.ok("duplicateAgent", "agent { embedKeys { id } }", id=agent["id"])["agent"]
     assert copy["embedKeys"] == []

@@ -3,6 +3,7 @@
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
+from retinue.auth.share_rule import permitted
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.spec.environment import Environment
@@ -14,9 +15,10 @@ def bound_secrets(session: Session) -> set[str]:
 
 
 def wanted_user_secrets(session: Session, actor: Actor) -> dict[str, list[str]]:
-    """The ids of the agents that ask for each user's own secret, by its name."""
+    """The ids of the agents that the actor sees and that ask for each user's own secret, by its name."""
     actor.require(Permission.READ)
     query = select(AgentRow.id, col(AgentRow.document)["environment"]).where(col(AgentRow.deleted_at).is_(None))
+    query = query.where(permitted(actor, AgentRow.key))
     wanted: dict[str, list[str]] = {}
     for agent_id, fields in session.exec(query.order_by(col(AgentRow.id))):
         refs = Environment.model_validate(fields).user_bindings().values() if fields else ()

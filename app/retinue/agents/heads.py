@@ -162,6 +162,10 @@ def ids_kept_from(session: Session, caller_key: int | None, ids: Collection[str]
     return set(session.run(query).scalars())
 
 
+def restricted_keys(session: Session, ids: Collection[str]) -> set[int]:
+    return set(session.run(select(_KEY).where(col(AgentRow.id).in_(ids), _LIVING, _RESTRICTED)).scalars())
+
+
 def hidden_ids(session: Session, actor: Actor | None, ids: Collection[str]) -> set[str]:
     """Those of these agents that must not be named to the actor."""
     if not (ids and actor and is_bound(actor)):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from sqlalchemy import bindparam, func, select
 from sqlmodel import col
 
+from retinue.agents.heads import hidden_ids
 from retinue.agents.tables import AgentRow
 from retinue.auth.share_rule import permitted
 from retinue.core.actor import Actor
@@ -20,13 +21,13 @@ _POSTPONED = "reporting lines to check"
 _NAMED = 8
 
 
-def check_line(session: Session, agent_id: str, before: AgentConfig | None, after: AgentConfig) -> None:
+def check_line(session: Session, actor: Actor, agent_id: str, before: AgentConfig | None, after: AgentConfig) -> None:
     """Once the head is written."""
     if after.profile.reports_to in (None, before and before.profile.reports_to):
         return
     if _POSTPONED in session.info:
         session.info[_POSTPONED].append(agent_id)
-    elif found := cycles(session, [agent_id]):
+    elif found := cycles(session, actor, [agent_id]):
         raise Refused(*found.values())
 
 
@@ -40,7 +41,7 @@ def postponed(session: Session) -> Iterator[list[str]]:
         del session.info[_POSTPONED]
 
 
-def cycles(session: Session, agent_ids: Iterable[str]) -> dict[str, Problem]:
+def cycles(session: Session, actor: Actor, agent_ids: Iterable[str]) -> dict[str, Problem]:
     """A problem for the first of these agents on each cycle."""
     found: dict[str, Problem] = {}
     moved, seen = dict.fromkeys(agent_ids), set[str]()
@@ -56,7 +57,8 @@ def cycles(session: Session, agent_ids: Iterable[str]) -> dict[str, Problem]:
             above = session.run(_MANAGER_OF, id=above).scalar()
         ring = line[line.index(above) :] if above in line else []
         if culprit := next((name for name in ring if name in moved), None):
-            found[culprit] = _cycle(ring[ring.index(culprit) :] + ring[: ring.index(culprit)])
+            ring = ring[ring.index(culprit) :] + ring[: ring.index(culprit)]
+            found[culprit] = _cycle(ring, hidden_ids(session, actor, ring))
     return found
 
 
@@ -70,8 +72,10 @@ def count_reports(session: Session, actor: Actor | None, agent_id: str) -> int:
     )
 
 
-def _cycle(ring: list[str]) -> Problem:
+def _cycle(ring: list[str], hidden: set[str]) -> Problem:
     if len(ring) == 1:
         return Problem(Code.INVALID, "An agent can't report to itself.", PATH)
+    if hidden:
+        return Problem(Code.INVALID, "This makes a cycle, through an agent that is not shared with you.", PATH)
     shown = ring if len(ring) <= _NAMED else [*ring[:_NAMED], "…"]
     return Problem(Code.INVALID, f"This makes a cycle: {' → '.join([*shown, ring[0]])}.", PATH)

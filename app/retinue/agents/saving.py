@@ -147,7 +147,7 @@ def insert_agent(
             if note is None:  # Copying an agent is not selecting what it names.
                 follow_selection(session, actor, key, candidate, None, config)
             record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
-            reporting.check_line(session, candidate, None, config)
+            reporting.check_line(session, actor, candidate, None, config)
             agent_created(session, actor, agent, note is not None)
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
@@ -239,7 +239,7 @@ def _save(
     if note is None:  # Restoring a revision is not selecting what it names.
         follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
-    reporting.check_line(session, head.id, head.stored.config, config)
+    reporting.check_line(session, actor, head.id, head.stored.config, config)
     agent_changed(session, head, agent)
     return agent
 

@@ -11,6 +11,7 @@ from sqlmodel import col
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.tables import AgentRow
 from retinue.audit.log import record
+from retinue.auth.key_owners import stop_keys_without_access
 from retinue.auth.share_rule import permits
 from retinue.auth.tables import Group, ShareLevel, ShareRow, SharingRow, User
 from retinue.core.actor import Actor, Permission
@@ -132,6 +133,7 @@ def share_agent(
         raise refusal(Code.INVALID, message, "shares")
     given, taken = _labels(shares, before.shares), _labels(before.shares, shares)
     record(session, actor, "agent.share", agent.id, restricted=restricted, given=given, taken=taken)
+    stop_keys_without_access(session, actor)
     return get_agent(session, actor, agent_id)
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import Executable, bindparam, delete, or_, select
 from sqlmodel import col
 
 from retinue.auth.expiry import has_passed
+from retinue.auth.key_owners import IS_API_KEY, IS_KEY, IS_UPHELD
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
 from retinue.core import clock
 from retinue.core.actor import PERMISSIONS, Actor, Role, as_agent
@@ -19,6 +20,12 @@ from retinue.core.problems import Code, refusal
 LIFETIMES = {CredentialKind.LINK: timedelta(hours=1), CredentialKind.COOKIE: timedelta(days=30)}
 
 _UNEXPIRED = or_(col(Credential.expires_at).is_(None), col(Credential.expires_at) > bindparam("now"))
+_WORKING_KEY = select(Credential).where(
+    col(Credential.hash) == bindparam("hash"), col(Credential.scope) == bindparam("scope"), _UNEXPIRED, IS_UPHELD
+)
+_KEY = select(col(Credential.expires_at), (~IS_KEY | IS_UPHELD).label("works")).where(
+    col(Credential.id) == bindparam("id")
+)
 _HOLDER = (
     select(col(User.id), col(User.name), col(User.role), col(Credential.name), col(Credential.role))
     .add_columns(col(Credential.agent_key), col(Credential.agent_id), col(Credential.scope), col(Credential.run_id))
@@ -66,6 +73,8 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
         return None
     user_id, name, user_role, token_name, token_role, agent_key, agent_id, scope, run_id, credential_id = row
     if agent_key:
+        if not (run_id or find_key(session, secret, KeyScope.AGENT)):
+            return None
         agent = as_agent(agent_key, agent_id, f"key {token_name}", run_id)
         return replace(agent, credential_id=credential_id) if scope == KeyScope.AGENT else None
     role = Role(token_role or user_role)
@@ -77,14 +86,20 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
 
 
 def find_key(session: Session, secret: str, scope: KeyScope) -> Credential | None:
-    query = select(Credential).filter_by(hash=text_hash(secret), scope=scope).join(User).where(~col(User.disabled))
-    return session.scalars(query.where(_UNEXPIRED), {"now": clock.now()}).first()
+    return session.scalars(_WORKING_KEY, {"hash": text_hash(secret), "scope": scope, "now": clock.now()}).first()
+
+
+def is_working(session: Session, key_id: str) -> bool:
+    key = session.run(_KEY, id=key_id).first()
+    return bool(key and key.works and not has_passed(key.expires_at))
 
 
 def require_key(session: Session, key_id: str) -> None:
-    key = session.get(Credential, key_id)
-    if key is None or (key.scope == KeyScope.INVOKE and session.get_one(User, key.user_id).disabled):
+    key = session.run(_KEY, id=key_id).first()
+    if key is None:
         raise refusal(Code.FORBIDDEN, "The key that began this run has been revoked.")
+    if not key.works:
+        raise refusal(Code.FORBIDDEN, "The key that began this run has stopped, since its owner has lost access.")
     if has_passed(key.expires_at):
         raise refusal(Code.FORBIDDEN, "The key that began this run has expired.")
 
@@ -98,7 +113,9 @@ def withdrawal(ids: list[str]) -> Executable:
 
 
 def keys_of(session: Session, agent_key: int) -> list[Credential]:
-    query = select(Credential).filter_by(agent_key=agent_key, run_id=None).order_by(col(Credential.created_at))
+    query = (
+        select(Credential).filter_by(agent_key=agent_key).where(IS_KEY, IS_API_KEY).order_by(col(Credential.created_at))
+    )
     return list(session.scalars(query))
 
 

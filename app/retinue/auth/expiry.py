@@ -26,8 +26,13 @@ def has_passed(moment: datetime | None) -> bool:
     return moment is not None and moment <= clock.now()
 
 
-def after(duration: str | None) -> datetime | None:
-    return clock.now() + length_of(duration) if duration else None
+def expiry_of_new(session: Session, actor: Actor, duration: str | None, noun: str) -> datetime | None:
+    """When a token or a key that the actor makes now expires. That is never after the actor's own token."""
+    latest = expiry_of(session, actor)
+    expires_at = clock.now() + length_of(duration) if duration else latest
+    if latest and expires_at and expires_at > latest:
+        raise refusal(Code.FORBIDDEN, f"A {noun} can't outlast the token that makes it.", "expires_in")
+    return expires_at
 
 
 def expiry_of(session: Session, actor: Actor) -> datetime | None:
@@ -42,6 +47,6 @@ def require_valid(session: Session, actor: Actor) -> Credential | None:
         return None
     query = select(Credential).filter_by(id=actor.credential_id).join(User).where(~col(User.disabled))
     credential = session.exec(query).first()
-    if credential is None or has_passed(credential.expires_at):
+    if credential is None or credential.stopped_at or has_passed(credential.expires_at):
         raise refusal(Code.FORBIDDEN, "The token or the sign-in is no longer valid.")
     return credential

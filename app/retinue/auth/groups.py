@@ -9,6 +9,7 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from retinue.audit.log import record
+from retinue.auth.key_owners import Key, stop_keys_without_access
 from retinue.auth.tables import Group, Membership, User
 from retinue.auth.users import as_actor
 from retinue.core import clock
@@ -77,15 +78,17 @@ def update_group(
     revise(session, group, expected_revision, name=name)
     changes = {} if user_ids is None else _set_members(session, group, user_ids)
     record(session, actor, "group.update", name, **changes, **({} if name == before else {"was": before}))
+    stop_keys_without_access(session, actor)
     return group
 
 
-def delete_group(session: Session, actor: Actor, group_id: str, expected_revision: int) -> None:
-    """Its shares go with it. The agents stay restricted."""
+def delete_group(session: Session, actor: Actor, group_id: str, expected_revision: int) -> list[Key]:
+    """Its shares go with it, and the agents stay restricted. Returns the keys that this stops."""
     group = get_group(session, actor, group_id)
     revise(session, group, expected_revision)
     session.run(delete(Group).where(col(Group.id) == group.id))
     record(session, actor, "group.delete", group.name)
+    return stop_keys_without_access(session, actor)
 
 
 def set_groups_of(session: Session, user_id: str, names: Iterable[str]) -> None:

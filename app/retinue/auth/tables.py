@@ -57,7 +57,7 @@ class Credential(SQLModel, table=True):
     user_id: str = Field(foreign_key="users.id", index=True)
     name: str | None = None
     role: str | None = None
-    # An agent's key is a token with these three. Its user is who made it.
+    # An agent's key is a token with these three, and an embed key has the first two. Its user is its owner.
     agent_key: int | None = Field(default=None, index=True)
     agent_id: str | None = None
     scope: str | None = None
@@ -68,6 +68,7 @@ class Credential(SQLModel, table=True):
     user_agent: str | None = None
     created_at: datetime
     expires_at: datetime | None = None
+    stopped_at: datetime | None = None  # For a key: when its owner lost access to its agent.
 
 
 class Group(Revised, table=True):

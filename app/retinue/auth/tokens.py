@@ -7,7 +7,8 @@ from sqlmodel import col, select
 
 from retinue.audit.log import record
 from retinue.auth.credentials import issue
-from retinue.auth.expiry import Expiring, after, expiry_of
+from retinue.auth.expiry import Expiring, expiry_of_new
+from retinue.auth.key_owners import IS_KEY
 from retinue.auth.tables import Credential, CredentialKind, User
 from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
 from retinue.core.db import Session
@@ -42,10 +43,7 @@ def create_token(
     new = validate(_NewToken, {"name": name, "role": role or actor.role, "expires_in": expires_in})
     if new.role not in grantable_roles(actor):
         raise refusal(Code.FORBIDDEN, "A token can't do more than you can.", "role")
-    latest = expiry_of(session, actor)
-    expires_at = after(new.expires_in) or latest
-    if latest and expires_at and expires_at > latest:
-        raise refusal(Code.FORBIDDEN, "A token can't outlast the token that makes it.", "expires_in")
+    expires_at = expiry_of_new(session, actor, new.expires_in, "token")
     credential, secret = issue(session, CredentialKind.TOKEN, actor.user_id, new.name, new.role)
     credential.expires_at = expires_at
     record(session, actor, "token.create", new.name, role=new.role, expires_at=expires_at and expires_at.isoformat())
@@ -76,11 +74,10 @@ def revoke_token(session: Session, actor: Actor, token_id: str) -> None:
     record(session, actor, "token.revoke", token.name)
 
 
-def revoke_tokens_of(session: Session, actor: Actor) -> None:
-    """All of the actor's own. The keys that they made belong to agents, and stay."""
-    for token in session.exec(
-        select(Credential).filter_by(user_id=actor.user_id, kind=CredentialKind.TOKEN, agent_key=None)
-    ).all():
+def revoke_tokens_of(session: Session, actor: Actor, user_id: str) -> None:
+    """Revoke all of a user's tokens, and those of the runs that they began. Their keys stay, to be taken over."""
+    query = select(Credential).filter_by(user_id=user_id, kind=CredentialKind.TOKEN).where(~IS_KEY)
+    for token in session.exec(query).all():
         session.delete(token)
         record(session, actor, "token.revoke", str(token.name))
 

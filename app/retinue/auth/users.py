@@ -2,8 +2,10 @@ from sqlmodel import col, select
 
 from retinue.audit.log import record
 from retinue.auth.credentials import sign_out_everywhere
+from retinue.auth.key_owners import stop_keys_without_access
 from retinue.auth.passwords import PasswordHash
 from retinue.auth.tables import User
+from retinue.auth.tokens import revoke_tokens_of
 from retinue.core import clock
 from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
 from retinue.core.cache import bump
@@ -103,6 +105,9 @@ def update_user(
     if password or user.disabled:
         sign_out_everywhere(session, user.id)
     details = {"role": user.role, "disabled": user.disabled, "password_changed": password is not None}
+    if user.disabled:
+        revoke_tokens_of(session, actor, user.id)
+    stop_keys_without_access(session, actor)
     record(session, actor, "user.update", user.name, **details)
     return user
 

@@ -53,7 +53,7 @@ def create_key(
 @keys.command("list")
 def list_keys(agent_id: AgentId, url: Url = None, as_json: AsJson = False) -> None:
     """List an agent's keys."""
-    columns = ("id", "name", "scope", "expiresAt", "expired")
+    columns = ("id", "name", "scope", "expiresAt", "expired", "owner", "state")
     agent = call(url, f"query($id: ID!) {{ agent(id: $id) {{ apiKeys {{ {' '.join(columns)} }} }} }}", id=agent_id)
     if agent is None:
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}".')
@@ -66,6 +66,13 @@ def revoke_key(agent_id: AgentId, key: Annotated[str, typer.Argument(help="Its n
     mutation = f"mutation($input: RevokeApiKeyInput!) {{ revokeApiKey(input: $input) {{ {PROBLEMS} }} }}"
     call(url, mutation, input={"agentId": agent_id, "id": key})
     print(f"Revoked {key}.")
+
+
+@keys.command("take-over")
+def take_over_keys(ids: Annotated[list[str], typer.Argument(metavar="ID...")], url: Url = None) -> None:
+    """Become the owner of keys, so that they outlast their owner's access, or work again."""
+    call(url, f"mutation($ids: [ID!]!) {{ takeOverKeys(input: {{ids: $ids}}) {{ {PROBLEMS} }} }}", ids=ids)
+    print(f"Took over {', '.join(ids)}.")
 
 
 @users.command("create")

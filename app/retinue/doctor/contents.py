@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sqlmodel import col, select
 
+from retinue.auth.key_owners import KeyState, find_keys
 from retinue.catalog.current import current_catalog
 from retinue.catalog.mcp.tables import ServerRow
 from retinue.catalog.programs.tables import ProgramSource
@@ -61,3 +62,15 @@ def check_tools(session: Session) -> Iterator[Finding]:
             troubles.append(warning(cause, "Correct it on its page, and connect again."))
     counts = f"{counted(len(sources), 'source')} of Programs and {counted(len(servers), 'MCP server')}"
     yield from troubles or [ok(f"No problem is recorded for {counts}.")]
+
+
+def check_agent_keys(session: Session) -> Iterator[Finding]:
+    troubles = [
+        warning(
+            f'The key "{key.name}" of {key.agent_id} has stopped, since {key.owner} has lost access.',
+            f"Revoke it, or run `retinue keys take-over {key.id}`.",
+        )
+        for key in find_keys(session)
+        if key.state is KeyState.STOPPED
+    ]
+    yield from troubles or [ok("No agent's key has stopped.")]

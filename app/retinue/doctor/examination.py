@@ -26,6 +26,7 @@ _OF_TABLES = {
     "processes": contents.check_processes,
     "models": contents.check_models,
     "tools": contents.check_tools,
+    "agent_keys": contents.check_agent_keys,
 }
 
 

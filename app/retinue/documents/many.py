@@ -77,7 +77,8 @@ def _perform(work: Work, request: DocumentsRequest) -> Outcome:
     if request.prune and not outcome.problems:
         _prune(work, request)
     agents = {str(d.id): d for d in request.declarations if d.kind is AGENT}
-    outcome.problems += (agents[name].locate(cycle) for name, cycle in reporting.cycles(work.session, moved).items())
+    cycles = reporting.cycles(work.session, work.actor, moved)
+    outcome.problems += (agents[name].locate(cycle) for name, cycle in cycles.items())
     if not outcome.problems:
         outcome.warnings += readiness_warnings(work, agents)
         outcome.hash = work.hash()

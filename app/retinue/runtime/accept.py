@@ -38,7 +38,7 @@ from retinue.runtime.ledger import payers, require_room
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.pinned import pin
 from retinue.runtime.records import get_conversation, get_run, lineage, run_by_id
-from retinue.runtime.sight import note_callers
+from retinue.runtime.sight import note_new_run, note_runs_read
 from retinue.runtime.tables import Conversation, Run, RunStatus
 from retinue.runtime.terms import inherited, keep_terms
 from retinue.spec.config import MAX_PROMPT
@@ -190,11 +190,10 @@ def add_run(
     if inserted is None:
         cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
         raise refusal(Code.CONFLICT, cause, "conversation_id")
+    note_new_run(session, run, parent, conversation.last_run)
     conversation.last_run, conversation.updated_at = inserted[0], now
     if is_new:  # The ORM would take longer over it than over the rest of this.
         session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
-    if parent:
-        note_callers(session, run.id, parent)
     pin(session, run.id, texts)
     session.after_commit.append(lambda: note_accepted(run.id))
     journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
@@ -203,6 +202,7 @@ def add_run(
         # Only now: the message itself is not made from what the model is about to be shown.
         journal.restrict(session, run.id, earlier.label if earlier else label, *(node.label for node in shared))
     if shared:
+        note_runs_read(session, run.id, {node.run_id for node in shared})
         event = HistoryShared(history=mode, nodes=[node.id for node in shared])
         journal.append(session, journal.Claim(run.id), event, event.kind)
     return run

@@ -45,6 +45,10 @@ class Node:
     arguments: Document = field(default_factory=dict)  # Without the bound ones, which no model sees.
     is_error: bool = False
 
+    @property
+    def run_id(self) -> str:
+        return self.id.rpartition(".")[0]
+
 
 def shown_before(session: Session, run: Run) -> list[Node]:
     """All that comes before the run's own message."""

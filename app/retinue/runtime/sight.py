@@ -1,6 +1,8 @@
 """Which runs, conversations and pauses the shares of agents leave to someone, as conditions on a query."""
 
-from sqlalchemy import ColumnElement, exists, insert, select, true
+from collections.abc import Collection, Set
+
+from sqlalchemy import ColumnElement, exists, or_, select, true
 from sqlalchemy.orm import aliased
 from sqlmodel import col
 
@@ -12,14 +14,43 @@ from retinue.runtime.tables import Caller, Conversation, Pause, Run
 _OTHER = aliased(Run)
 
 
-def note_callers(session: Session, run_id: str, parent: Run) -> None:
-    above = select(col(Caller.agent_key)).where(col(Caller.run_id) == parent.id)
-    for key in {parent.agent_key, *session.run(above).scalars()} - {None}:
-        session.run(insert(Caller), run_id=run_id, agent_key=key)
+def note_new_run(session: Session, run: Run, parent: Run | None, previous_number: int) -> None:
+    """A run holds the words of its parent and of its conversation so far. The runs above it will hold its answer."""
+    sources = [col(Run.id) == parent.id] if parent else []
+    sources += [col(Run.number) == previous_number] if previous_number else []
+    heard = _agents_in(session, or_(*sources)) if sources else set()
+    _note(session, run.id, run.agent_key, heard)
+    if parent:
+        note_agents(session, parent.id, heard | {run.agent_key})
+
+
+def note_runs_read(session: Session, run_id: str, read_ids: Collection[str]) -> None:
+    """For a run that is shown what other runs have answered."""
+    note_agents(session, run_id, _agents_in(session, col(Run.id).in_(read_ids)))
+
+
+def note_agents(session: Session, run_id: str | None, agent_keys: Set[int | None]) -> None:
+    """Keep the run, and each run above it, from those who may not see these agents."""
+    while run_id:
+        run = session.run(select(col(Run.agent_key), col(Run.parent_id)).where(col(Run.id) == run_id)).one()
+        _note(session, run_id, run.agent_key, agent_keys)
+        run_id = run.parent_id
+
+
+def _agents_in(session: Session, runs: ColumnElement[bool]) -> set[int | None]:
+    rows = session.run(
+        select(col(Run.agent_key), col(Caller.agent_key)).outerjoin(Caller, col(Caller.run_id) == Run.id).where(runs)
+    )
+    return {key for row in rows for key in row}
+
+
+def _note(session: Session, run_id: str, own_key: int | None, agent_keys: Set[int | None]) -> None:
+    for key in sorted(key for key in agent_keys if key and key != own_key):
+        session.insert_new(Caller(run_id=run_id, agent_key=key))
 
 
 def run_open_to(user_id: object, permission: Permission = Permission.READ, run: type[Run] = Run) -> ColumnElement[bool]:
-    """A child run holds what the agents above it wrote, so it takes a share of each."""
+    """A run takes a share of its own agent, and of each agent whose words it holds."""
     above = exists().where(col(Caller.run_id) == run.id, ~open_to(user_id, Caller.agent_key, permission))
     return open_to(user_id, run.agent_key, permission) & ~above.correlate_except(Caller)
 
@@ -29,8 +60,8 @@ def pause_open_to(user_id: object) -> ColumnElement[bool]:
     return asking.correlate_except(_OTHER)
 
 
-def runs_for(actor: Actor, permission: Permission = Permission.READ) -> ColumnElement[bool]:
-    return run_open_to(actor.user_id, permission) if is_bound(actor) else true()
+def runs_for(actor: Actor, permission: Permission = Permission.READ, run: type[Run] = Run) -> ColumnElement[bool]:
+    return run_open_to(actor.user_id, permission, run) if is_bound(actor) else true()
 
 
 def pauses_for(actor: Actor) -> ColumnElement[bool]:

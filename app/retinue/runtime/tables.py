@@ -88,7 +88,7 @@ class Run(SQLModel, table=True):
 
 
 class Caller(SQLModel, table=True):
-    """The agent of a run above this one. Whoever may not see it may not see this run."""
+    """Another agent whose words this run holds. Whoever may not see that agent may not see this run."""
 
     __tablename__ = "run_callers"
 

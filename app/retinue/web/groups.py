@@ -4,10 +4,12 @@ from typing import Any
 
 from starlette.responses import Response
 
+from retinue.agents.keys import keys_relying_on
 from retinue.agents.sharing import count_shares
 from retinue.auth import groups, users
 from retinue.core.actor import Actor
 from retinue.core.db import Session
+from retinue.web.key_owners import write_keeping_keys
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/settings/groups")
@@ -17,6 +19,11 @@ def _one(session: Session, actor: Actor, group_id: str) -> dict[str, Any]:
     group = groups.get_group(session, actor, group_id)
     (members,) = groups.members_of(session, actor, [group])
     return {"group": group, "members": members}
+
+
+async def _with_keys(visit: Visit) -> dict[str, Any]:
+    shown = await visit.read(_one, visit.path["id"])
+    return shown | {"keys": await keys_relying_on(visit.database, visit.actor, visit.path["id"])}
 
 
 @pages.get()
@@ -34,24 +41,26 @@ async def create_group(visit: Visit) -> Response:
 
 @pages.get("/{id}")
 async def group_dialog(visit: Visit) -> Response:
-    shown = await visit.read(_one, visit.path["id"])
+    shown = await _with_keys(visit)
     return visit.dialog("settings/dialogs/group.html", **shown, users=await visit.read(users.list_users))
 
 
 @pages.post("/{id}")
 async def update_group(visit: Visit) -> Response:
     members = list(map(str, visit.form.getlist("user_ids")))
-    await visit.write(groups.update_group, visit.path["id"], visit.expected_revision, visit.text("name"), members)
+    await write_keeping_keys(
+        visit, groups.update_group, visit.path["id"], visit.expected_revision, visit.text("name"), members
+    )
     return visit.redirect("settings", "groups")
 
 
 @pages.get("/{id}/delete")
 async def delete_group_dialog(visit: Visit) -> Response:
-    shown = await visit.read(_one, visit.path["id"])
+    shown = await _with_keys(visit)
     return visit.dialog("settings/dialogs/delete_group.html", **shown, shared=await visit.read(count_shares))
 
 
 @pages.post("/{id}/delete")
 async def delete_group(visit: Visit) -> Response:
-    await visit.write(groups.delete_group, visit.path["id"], visit.expected_revision)
+    await write_keeping_keys(visit, groups.delete_group, visit.path["id"], visit.expected_revision)
     return visit.redirect("settings", "groups")

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from retinue.agents.keys import ApiKey, list_keys
+from retinue.agents.keys import list_all_keys
 from retinue.agents.versions import Version, list_versions
-from retinue.auth.tables import KeyScope
+from retinue.auth.key_owners import Key
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
@@ -26,7 +26,7 @@ class PublishView:
     cases: int
     not_green: str | None
     versions: Page[Version]
-    invoke_keys: list[ApiKey]
+    keys: dict[str, Key]  # API keys and embed keys, by id.
 
     @property
     def will_test(self) -> bool:
@@ -45,7 +45,7 @@ class PublishView:
 def publish_view(session: Session, actor: Actor, state: EditorState, window: Window) -> PublishView:
     agent, drafted = state.agent, bool(state.changes)
     cases, versions = len(suite_of(session, agent.key).suite.cases), list_versions(session, agent, window)
-    keys = [key for key in list_keys(session, actor, agent.id) if key.scope is KeyScope.INVOKE]
+    keys = {key.id: key for key in list_all_keys(session, actor, agent.id)}
     try:
         found = review(session, actor, agent.id, drafted)
     except Refused as refused:

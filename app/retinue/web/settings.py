@@ -2,16 +2,18 @@
 
 from starlette.responses import Response
 
+from retinue.agents.keys import list_owned_keys
 from retinue.audit.log import list_entries
 from retinue.auth import browsers, sign_in, tokens, users
 from retinue.auth.passwords import hash_password
 from retinue.catalog.current import read_catalog
 from retinue.catalog.secrets import store as secrets
-from retinue.core.actor import Role
+from retinue.core.actor import Permission, Role
 from retinue.core.problems import Code, refusal
 from retinue.flows.notices.webhooks import secret_users
 from retinue.resolver.impact import agents_by_secret
 from retinue.web.guard import cookie_name
+from retinue.web.key_owners import write_keeping_keys
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/settings")
@@ -80,15 +82,16 @@ async def create_user(visit: Visit) -> Response:
 
 @pages.get("/users/{id}")
 async def user_dialog(visit: Visit) -> Response:
-    return visit.dialog(
-        "settings/dialogs/user.html", user=await visit.read(users.get_user, visit.path["id"]), roles=list(Role)
-    )
+    user = await visit.read(users.get_user, visit.path["id"])
+    keys = await visit.read(list_owned_keys, user.id) if visit.actor.may(Permission.ADMINISTER) else []
+    return visit.dialog("settings/dialogs/user.html", user=user, roles=list(Role), keys=keys)
 
 
 @pages.post("/users/{id}")
 async def update_user(visit: Visit) -> Response:
     password = await hash_password(visit.text("password")) if visit.text("password") else None
-    await visit.write(
+    await write_keeping_keys(
+        visit,
         users.update_user,
         visit.path["id"],
         visit.expected_revision,

@@ -4,8 +4,10 @@ from starlette.responses import Response
 
 from retinue.agents import sharing
 from retinue.agents.heads import get_agent
+from retinue.agents.keys import keys_relying_on_shares
 from retinue.auth.share_rule import is_bound
 from retinue.auth.tables import ShareLevel
+from retinue.web.key_owners import write_keeping_keys
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/share")
@@ -22,7 +24,8 @@ async def share_dialog(visit: Visit) -> Response:
     shares, actor = saved.shares, visit.actor
     if not (shares or agent.restricted) and is_bound(actor):  # Whoever restricts it must keep a share.
         shares = [sharing.Share(sharing.Grantee(sharing.GranteeKind.USER, actor.user_id, actor.name), ShareLevel.WRITE)]
-    return visit.dialog("sharing/dialog.html", agent=agent, revision=saved.revision, shares=shares)
+    keys = await visit.read(keys_relying_on_shares, agent.id)
+    return visit.dialog("sharing/dialog.html", agent=agent, revision=saved.revision, shares=shares, keys=keys)
 
 
 @pages.get("/grantees")
@@ -45,5 +48,5 @@ async def edit_list(visit: Visit) -> Response:
 async def share(visit: Visit) -> Response:
     restricted = bool(visit.text("restricted"))
     expected = visit.number("expected_sharing")
-    await visit.write(sharing.share_agent, visit.path["id"], expected, restricted, _wanted(visit))
+    await write_keeping_keys(visit, sharing.share_agent, visit.path["id"], expected, restricted, _wanted(visit))
     return visit.redirect("agents", visit.path["id"])

@@ -107,7 +107,7 @@ async def _show_run(visit: Visit, run_id: str) -> Response:
 
 def _run(session: Session, actor: Actor, agent_id: str, run_id: str) -> dict[str, Any]:
     run = _own_run(session, actor, agent_id, run_id)
-    return {"run": run, "results": results.results_of(session, [run])[0]}
+    return {"run": run, "results": results.results_of(session, actor, [run])[0]}
 
 
 def _own_run(session: Session, actor: Actor, agent_id: str, run_id: str) -> SuiteRun:

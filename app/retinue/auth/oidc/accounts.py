@@ -10,6 +10,7 @@ from retinue.auth.browsers import Browser, Cookie, begin_sign_in
 from retinue.auth.credentials import sign_out_everywhere
 from retinue.auth.groups import set_groups_of
 from retinue.auth.hooks import user_shut_out
+from retinue.auth.key_owners import stop_keys_without_access
 from retinue.auth.oidc.claims import Identity, role_of
 from retinue.auth.tables import SignInMethod, User
 from retinue.auth.tokens import revoke_tokens_of
@@ -44,6 +45,7 @@ def admit(session: Session, identity: Identity, browser: Browser) -> Cookie | No
         revise(session, user, user.revision, role=role)
         record(session, as_actor(user, _VIA), "user.update", user.name, role=role)
     set_groups_of(session, user.id, identity.groups or ())
+    stop_keys_without_access(session, as_actor(user, _VIA))
     return begin_sign_in(session, actor, SignInMethod.OIDC, browser, timedelta(hours=settings.oidc_hours))
 
 
@@ -66,5 +68,6 @@ def _shut_out(session: Session, user: User) -> None:
     revise(session, user, user.revision, role=Role.RESPONDER, password_hash=None)
     set_groups_of(session, user.id, ())
     sign_out_everywhere(session, user.id)
-    revoke_tokens_of(session, actor)
+    revoke_tokens_of(session, actor, user.id)
+    stop_keys_without_access(session, actor)
     user_shut_out(session, user.id)

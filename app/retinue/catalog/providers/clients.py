@@ -106,6 +106,13 @@ def effort_settings(kind: ProviderKind, effort: ThinkingEffort | None) -> "Model
     return cast("ModelSettings", {"openai_reasoning_effort" if is_openai else "thinking": effort.value})
 
 
+def storage_settings(endpoint: Endpoint) -> "ModelSettings":
+    """OpenAI keeps each response unless it is told not to. Some compatible servers refuse the field."""
+    host = httpx2.URL(endpoint.base_url or "").host
+    is_openai = endpoint.kind is ProviderKind.OPENAI or host.endswith((".openai.com", ".openai.azure.com"))
+    return cast("ModelSettings", {"openai_store": False} if is_openai else {})
+
+
 class ModelClients:
     """Keeps models and their connections between runs, which is most of a short run's cost."""
 
@@ -134,7 +141,11 @@ def _build(endpoint: Endpoint, info: ModelInfo, http: httpx2.AsyncClient) -> "Mo
             from pydantic_ai.models.openai import OpenAIResponsesModel
             from pydantic_ai.providers.openai import OpenAIProvider
 
-            return OpenAIResponsesModel(info.id, provider=OpenAIProvider(openai_client=openai_client(endpoint, http)))
+            return OpenAIResponsesModel(
+                info.id,
+                provider=OpenAIProvider(openai_client=openai_client(endpoint, http)),
+                settings=storage_settings(endpoint),
+            )
         case ProviderKind.OPENAI_COMPATIBLE:
             from pydantic_ai.models.openai import OpenAIChatModel
             from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -147,6 +158,7 @@ def _build(endpoint: Endpoint, info: ModelInfo, http: httpx2.AsyncClient) -> "Mo
                     default_structured_output_mode="tool" if info.tools else "prompted",
                     openai_supports_strict_tool_definition=False,
                 ),
+                settings=storage_settings(endpoint),
             )
         case ProviderKind.OPENROUTER:
             from pydantic_ai.models.openrouter import OpenRouterModel

@@ -17,6 +17,8 @@ from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value
 from retinue.publishing.suites.model import name_key
 from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun
+from retinue.runtime.sight import conversations_for
+from retinue.runtime.tables import Conversation
 
 
 class Check(Value):
@@ -94,9 +96,9 @@ def list_suite_runs(session: Session, actor: Actor, agent: SavedAgent, window: W
     return window.page(rows, lambda run: (run.number,))
 
 
-def results_of(session: Session, runs: Sequence[SuiteRun]) -> list[list[CaseResult]]:
+def results_of(session: Session, actor: Actor, runs: Sequence[SuiteRun]) -> list[list[CaseResult]]:
     query = select(CaseResult).where(col(CaseResult.suite_run_id).in_([run.id for run in runs]))
-    found = session.exec(query.order_by(col(CaseResult.position))).all()
+    found = _as_seen(session, actor, session.exec(query.order_by(col(CaseResult.position))).all())
     return [[result for result in found if result.suite_run_id == run.id] for run in runs]
 
 
@@ -113,12 +115,26 @@ def last_results(session: Session, actor: Actor, agent: SavedAgent) -> dict[str,
     )
     is_latest = (latest.c.name == CaseResult.name) & (latest.c.number == SuiteRun.number)
     rows = session.exec(select(CaseResult, SuiteRun).select_from(CaseResult).join(SuiteRun).join(latest, is_latest))
-    return {result.name: (result, run) for result, run in rows}
+    found = rows.all()
+    seen = _as_seen(session, actor, [result for result, _ in found])
+    return {result.name: (result, run) for result, (_, run) in zip(seen, found, strict=True)}
+
+
+def _as_seen(session: Session, actor: Actor, results: Sequence[CaseResult]) -> list[CaseResult]:
+    """Of a case in which a hidden agent took part, the actor sees only how it ended."""
+    ids = [result.conversation_id for result in results]
+    hidden = set(session.exec(select(Conversation.id).where(col(Conversation.id).in_(ids), ~conversations_for(actor))))
+    return [
+        CaseResult(**result.model_dump(exclude={"conversation_id", "checks", "judgement"}))
+        if result.conversation_id in hidden
+        else result
+        for result in results
+    ]
 
 
 def compare_suite_runs(session: Session, actor: Actor, before_id: str, after_id: str) -> SuiteComparison:
     """Cases are paired by name, in the order of the second run."""
     runs = [get_suite_run(session, actor, run_id) for run_id in (before_id, after_id)]
-    old, new = ({name_key(result.name): result for result in results} for results in results_of(session, runs))
+    old, new = ({name_key(result.name): result for result in results} for results in results_of(session, actor, runs))
     pairs = [CasePair((new.get(key) or old[key]).name, old.get(key), new.get(key)) for key in new | old]
     return SuiteComparison(runs[0], runs[1], pairs)

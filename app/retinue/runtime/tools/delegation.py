@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlmodel import select
 
-from retinue.agents.heads import Lock, list_agents
+from retinue.agents.heads import Lock, list_agents, restricted_keys
 from retinue.agents.versions import describe_live
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -19,6 +19,7 @@ from retinue.runtime.children import acting_for, carry_out, ceiling_of, out_of_r
 from retinue.runtime.discretion import discreet, discreetly, is_public
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
+from retinue.runtime.sight import note_agents
 from retinue.runtime.tables import Run
 
 MAX_CHILDREN = 10  # Those that code asks for don't count.
@@ -31,7 +32,7 @@ class Delegation:
     key: str  # Of the tool call.
 
     async def list(self, search: str) -> str:
-        return json.dumps(await self.attempt.read(_listed, self.attempt.run, search), ensure_ascii=False)
+        return json.dumps(await self.attempt.host.database.write(_listed, self.attempt.run, search), ensure_ascii=False)
 
     async def delegate(self, agent: str, task: str) -> str:
         return await self._run(agent, task, None)
@@ -99,7 +100,9 @@ def _listed(session: Session, run: Run, search: str) -> Document:
         agents = [{"id": agent.id, "name": agent.name, "description": agent.description[:300]} for agent in page.items]
         more = page.has_next
     hidden = out_of_reach(session, run, [agent["id"] for agent in agents])
-    return {"agents": [agent for agent in agents if agent["id"] not in hidden], "more": more}
+    shown = [agent for agent in agents if agent["id"] not in hidden]
+    note_agents(session, run.id, restricted_keys(session, [agent["id"] for agent in shown]))
+    return {"agents": shown, "more": more}
 
 
 def _report(child: Run, withheld: list[str]) -> str:

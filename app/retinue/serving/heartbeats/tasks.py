@@ -7,7 +7,8 @@ from enum import StrEnum
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import ColumnElement, and_, case, update
+from sqlalchemy import ColumnElement, and_, case, exists, update
+from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, get_agent
@@ -25,6 +26,7 @@ from retinue.core.problems import Code, Problem, refusal
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.resolver.assessment import require_not_halted
 from retinue.runtime.accept import cancel_run
+from retinue.runtime.sight import runs_for
 from retinue.runtime.tables import Run, RunStatus
 from retinue.serving.heartbeats.chains import next_depth
 from retinue.serving.heartbeats.duties import SCHEDULER, count_queued, lock_duty, reschedule
@@ -170,7 +172,9 @@ def _visible(actor: Actor) -> ColumnElement[bool]:
     if actor.agent_key:
         return (col(Task.agent_key) == actor.agent_key) | (col(Task.assigner_key) == actor.agent_key)
     actor.require(Permission.READ)
-    return permitted(actor, Task.agent_key)
+    run = aliased(Run)
+    is_hidden = exists().where(col(run.id) == Task.run_id, ~runs_for(actor, run=run)).correlate_except(run)
+    return permitted(actor, Task.agent_key) & ~is_hidden
 
 
 def _reports(session: Session, condition: ColumnElement[bool], limit: int) -> list[TaskReport]:

@@ -12,6 +12,7 @@ from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, require_reach
+from retinue.runtime.sight import note_runs_read
 from retinue.runtime.tables import Run
 from retinue.runtime.tools.acting import acting_tools
 from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
@@ -49,6 +50,7 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
         reports = assigned_by(session, agent_key, LISTED)
         answered = [report.run_id for report in reports if report.output]
         journal.restrict(session, claim.run_id, *session.exec(select(Run.label).where(col(Run.id).in_(answered))))
+        note_runs_read(session, claim.run_id, [report.run_id for report in reports if report.run_id])
         rows = [
             {"id": r.id, "agent": r.agent_id, "task": r.text[:300], "status": r.status}
             | ({"output": r.output[:MAX_OUTPUT]} if r.output else {})

@@ -11,7 +11,8 @@ from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.lifecycle import Footprint
 from retinue.audit.log import record
 from retinue.auth import credentials
-from retinue.auth.tables import CredentialKind
+from retinue.auth.expiry import expiry_of
+from retinue.auth.tables import Credential, CredentialKind
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -47,7 +48,10 @@ def create_embed_key(session: Session, actor: Actor, agent_id: str, name: str, o
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
     fields = _checked(session, agent.key, {"name": name, "origins": origins})
     # The credential's secret is thrown away, so nothing can ever authenticate with it.
-    credential, _ = credentials.issue(session, CredentialKind.EMBED, actor.user_id)
+    credential, _ = credentials.issue(session, CredentialKind.EMBED, actor.user_id, fields["name"])
+    credential.agent_key = agent.key
+    credential.agent_id = agent.id
+    credential.expires_at = expiry_of(session, actor)
     session.flush()
     key = EmbedKey(id=credential.id, agent_key=agent.key, created_at=credential.created_at, **fields)
     session.add(key)
@@ -61,6 +65,7 @@ def update_embed_key(
     key = get_embed_key(session, actor, agent_id, key_id, Lock.CHANGE)
     fields = _checked(session, key.agent_key, {"name": key.name, "origins": key.origins} | changes, key.id)
     revise(session, key, expected_revision, **fields)
+    session.get_one(Credential, key.id).name = key.name
     record(session, actor, "embed_key.update", agent_id, **fields)
     return key
 

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import get_agent
 from retinue.agents.tables import AgentRow
+from retinue.auth.credentials import is_working
 from retinue.auth.share_rule import require_write
 from retinue.auth.users import actor_of
 from retinue.core import clock
@@ -49,8 +50,8 @@ def published_for(session: Session, key_id: str, origin: str | None) -> Publishe
     """The agent that the key opens to a page of that origin."""
     key = session.get(EmbedKey, key_id)
     published = key and find_published(session, session.get_one(AgentRow, key.agent_key).id)
-    if not (key and published):
-        raise refusal(Code.NOT_FOUND, "There is no such embed key, or its agent has not been published.")
+    if not (key and published and is_working(session, key_id)):
+        raise refusal(Code.NOT_FOUND, "No working embed key has this id, or its agent has not been published.")
     if origin not in (*key.origins, *published.config.publish.origins):
         raise ForeignOrigin
     return published
