@@ -78,6 +78,7 @@ class RevisionType:
 @strawberry.type(description="What deleting an agent would do.")
 class Deletion:
     owned: list[str] = doc("What is deleted with it.")
+    ended: list[str] = doc("Those of `owned` that end for good, even if the agent is restored.")
     referenced: list[str] = doc("What it only names, or is named by. This stays.")
     blockers: list[ProblemType] = doc("Why it can't be deleted now.")
 

@@ -1,10 +1,11 @@
+from datetime import datetime
 from enum import Enum
 from typing import Any, Self
 
 import strawberry
 from strawberry.scalars import JSON
 
-from retinue.agents import drafts, heads, lifecycle, making, saving
+from retinue.agents import deleted, drafts, heads, lifecycle, making, saving
 from retinue.agents.heads import SavedAgent
 from retinue.core.paging import Window
 from retinue.core.paths import parse_path
@@ -110,8 +111,26 @@ class SaveDraftPayload(AgentPayload):
     receipts: list[Receipt] = doc("The keys that its YAML asked for.", list[ReceiptType], default_factory=list)
 
 
+@strawberry.type(name="DeletedAgent", description="An agent that was deleted, and can still be restored.")
+class DeletedAgentType:
+    id: strawberry.ID = doc("Tells it from other deleted agents that had the same id.")
+    agent_id: strawberry.ID = doc("The id that it had.")
+    name: str = doc("What people called it.")
+    revision: int = doc("Its newest revision.")
+    deleted_at: datetime = doc("When it was deleted.")
+    deleted_by: str = doc("Who deleted it.")
+    kept_until: datetime = doc("When it is deleted for good.")
+    id_taken: bool = doc("Whether another agent has its id, so that restoring it takes a `newId`.")
+
+
 @strawberry.type
 class AgentQuery:
+    @computed("The agents that can be restored, the last deleted first.", connection("DeletedAgent", DeletedAgentType))
+    async def deleted_agents(
+        self, info: Info, first: int = 50, after: str | None = None
+    ) -> Listing[deleted.DeletedAgent]:
+        return Listing(await info.context.read(deleted.list_deleted, Window(first, after)))
+
     @computed("One agent, or null.", Agent | None)
     async def agent(self, info: Info, id: strawberry.ID) -> SavedAgent | None:
         return await info.context.read(heads.find_agent, id)
@@ -178,10 +197,25 @@ class AgentMutation:
     async def delete_agent(
         self, info: Info, input: AgentAtRevisionInput, memory: OwnMemory = OwnMemory.KEEP
     ) -> DeletePayload:
-        """Delete an agent with its revisions and versions. `Agent.deletion` tells what that would do."""
+        """Delete an agent. It can be restored for 30 days. `Agent.deletion` tells what this would do."""
         await info.context.write(
             lifecycle.delete_agent, input.id, input.expected_revision, AGENT_HOLDERS, memory is OwnMemory.KEEP
         )
+        return DeletePayload(deleted_id=input.id)
+
+    @answering
+    async def restore_agent(self, info: Info, input: IdInput, new_id: strawberry.ID | None = None) -> AgentPayload:
+        """Bring back a deleted agent, without its keys.
+
+        Give a `DeletedAgent.id`, or the id that the agent had, which means the last one deleted with it. If another
+        agent has that id, give a `newId` too.
+        """
+        return AgentPayload(agent=await info.context.write(deleted.restore_agent, input.id, new_id))
+
+    @answering
+    async def purge_agent(self, info: Info, input: IdInput) -> DeletePayload:
+        """Delete a deleted agent for good. It takes a `DeletedAgent.id`."""
+        await info.context.write(deleted.purge_agent, input.id)
         return DeletePayload(deleted_id=input.id)
 
     @answering

@@ -41,6 +41,7 @@ def world(new_installation):
         names = [*ROLES, "reader", "outsider"]
         cast = dict(zip(names, people(installation, *ROLES, "editor", "editor"), strict=True))
         share(world.api, world.agent, *((cast[role], "write") for role in ROLES[1:]), (cast["reader"], "read"))
+        world.delete_a_copy()
         tokens = {name: person.token for name, person in cast.items()} | {"anonymous": None}
         world.senders = {name: stack.enter_context(closing(Sender(world.api.url, it))) for name, it in tokens.items()}
         yield world

@@ -20,6 +20,7 @@ _PROGRAM = 'from retinue import program\n\n@program\ndef sample() -> str:\n    "
 # What an operation is about, by the first of these that its name or its path has.
 _SUBJECTS = {
     "agent": r"^/agents/|^/a2a/",
+    "deleted": r"^/deleted-agents/|restoreAgent|purgeAgent",
     "suite_run": r"SuiteRun|suiteRun",
     "conversation": r"[cC]onversation",
     "proposal": r"[pP]roposal",
@@ -148,6 +149,13 @@ class World:
         ids["suite_run"] = run_suite(api, self.agent)["id"]
         ids["task"] = api.ok("assignTask", "task { id }", agentId=AGENT, text=MARK)["task"]["id"]
         eventually(lambda: api.query(f'{{ task(id: "{ids["task"]}") {{ status }} }}')["status"] == "SUCCEEDED")
+
+    def delete_a_copy(self):
+        """It is shared as the agent is by then."""
+        copy = self.api.ok("duplicateAgent", "agent { id revision }", id=AGENT)["agent"]
+        self.api.ok("deleteAgent", id=copy["id"], expectedRevision=copy["revision"])
+        (deleted,) = self.api.query("{ deletedAgents { nodes { id } } }")["nodes"]
+        self.ids["deleted"] = deleted["id"]
 
     def chooser(self, operation, **instead):
         """Gives each argument of the operation something that exists, where there is such a thing."""

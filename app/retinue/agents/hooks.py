@@ -2,6 +2,7 @@
 
 from retinue.agents.heads import SavedAgent
 from retinue.core.actor import Actor
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.hooks import Hook
 
@@ -9,3 +10,7 @@ from retinue.core.hooks import Hook
 agent_created: Hook[[Session, Actor, SavedAgent, bool], None] = Hook()
 # With the agent before and after it got another head, or another live version.
 agent_changed: Hook[[Session, SavedAgent, SavedAgent], None] = Hook()
+# With what the footprints of its deletion asked to keep.
+agent_restored: Hook[[Session, Actor, SavedAgent, Document], None] = Hook()
+# With the key of a deleted agent that can't be restored any more.
+agent_purged: Hook[[Session, int], None] = Hook()

@@ -1,7 +1,7 @@
 """Duplicating and deleting agents, and choosing the default one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from sqlalchemy import Executable, delete, func, update
@@ -13,7 +13,7 @@ from retinue.agents.retention import lasting_fields
 from retinue.agents.revisions import count_revisions
 from retinue.agents.saving import insert_agent, lock_head, position
 from retinue.agents.sharing import copy_sharing, is_restricted
-from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, SearchTerm, VersionRow
+from retinue.agents.tables import AgentRow, DraftRow, GrantRow, SearchTerm
 from retinue.agents.versions import count_versions, live_callers
 from retinue.audit.log import record
 from retinue.auth.credentials import keys_of, withdraw_keys
@@ -21,6 +21,7 @@ from retinue.catalog.secrets.tables import SecretProposal
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.cache import bump
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
@@ -38,7 +39,9 @@ class Footprint:
     owned: Sequence[str] = ()  # Deleted with it.
     referenced: Sequence[str] = ()  # Only refers to it or is referred to by it, and stays.
     blockers: Sequence[Problem] = ()
-    removals: Sequence[Executable] = ()  # Delete what a package above this one owns.
+    removals: Sequence[Executable] = ()  # End what a package above this one runs for it.
+    ended: Sequence[str] = ()  # Those of `owned` that a restore doesn't bring back.
+    kept: Document = field(default_factory=dict)  # What a restore needs, of what the removals take away.
 
 
 class Holder(Protocol):
@@ -106,20 +109,23 @@ def create_general(session: Session, actor: Actor) -> None:
 
 def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) -> Footprint:
     drafts = session.exec(select(func.count()).where(DraftRow.agent_key == agent.key)).one()
-    files, grants = len(agent.stored.files), len(grants_of(session, [agent.key])[agent.key])
+    grants = sorted(grants_of(session, [agent.key])[agent.key])
+    keys = len(keys_of(session, agent.key))
+    ended = [counted(keys, "API key")] if keys else []
     counts = (
         (count_revisions(session, [agent])[0], "revision"),
         (count_versions(session, agent), "published version"),
-        (files, "managed file"),
+        (len(agent.stored.files), "managed file"),
         (drafts, "unsaved draft"),
-        (grants, "grant"),
-        (len(keys_of(session, agent.key)), "API key"),
+        (len(grants), "grant"),
     )
     default = Problem(Code.IN_USE, "This is the default agent. Make another one the default first.")
     own = Footprint(
-        [counted(count, noun) for count, noun in counts if count],
+        [counted(count, noun) for count, noun in counts if count] + ended,
         [*shared_references(agent), *_callers(session, agent)],
         [default] if agent.is_default else [],
+        ended=ended,
+        kept={"live_version": agent.live_version, "grants": grants},
     )
     parts = [own, *(holder(session, agent) for holder in holders)]
     return Footprint(
@@ -127,6 +133,8 @@ def footprint(session: Session, agent: SavedAgent, holders: Sequence[Holder]) ->
         [line for part in parts for line in part.referenced],
         [problem for part in parts for problem in part.blockers],
         [statement for part in parts for statement in part.removals],
+        [line for part in parts for line in part.ended],
+        {name: value for part in parts for name, value in part.kept.items()},
     )
 
 
@@ -138,6 +146,7 @@ def delete_agent(
     holders: Sequence[Holder],
     keep_memory: bool = True,
 ) -> None:
+    """Make the agent a tombstone, and end its keys. `agents/deleted.py` restores it, or purges the rest."""
     agent = lock_head(session, actor, agent_id, expected_revision)
     found = footprint(session, agent, holders)
     if found.blockers:
@@ -145,13 +154,21 @@ def delete_agent(
     remains = {"name": agent.name} | lasting_fields(session, agent.key)
     for statement in found.removals:
         session.run(statement)
-    for table in (VersionRow, RevisionRow, FileText, SearchTerm, DraftRow, GrantRow, SecretProposal):
+    for table in (SearchTerm, GrantRow, SecretProposal):
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)
-    tombstone = {"deleted_at": clock.now(), "position": None, "document": remains, "files": {}}
-    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone | {"live_version": None}))
     record(session, actor, "agent.delete", agent.id, revision=agent.revision)
+    tombstone = {
+        "deleted_at": clock.now(),
+        "deleted_by": actor.label,
+        "kept": found.kept,
+        "position": None,
+        "document": remains,
+        "files": {},
+        "live_version": None,
+    }
+    session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(tombstone))
 
 
 def _callers(session: Session, agent: SavedAgent) -> list[str]:

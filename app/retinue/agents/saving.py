@@ -60,6 +60,13 @@ class _ChosenId(Value):
     id: Identifier
 
 
+def checked_id(agent_id: str, path: str = "id") -> str:
+    try:
+        return validate(_ChosenId, {"id": agent_id}).id
+    except Refused as refused:
+        raise Refused(*(replace(problem, path=path) for problem in refused.problems)) from None
+
+
 def lock_head(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> SavedAgent:
     head = get_agent(session, actor, agent_id, Lock.CHANGE)
     if head.revision != expected_revision:
@@ -123,7 +130,7 @@ def insert_agent(
     config = seal_credentials(session, actor, slug(agent_id or config.name), None, config)
     fields, texts = split(config.document())
     files, now = hashes(texts), clock.now()
-    candidates = free_ids(session, config.name) if agent_id is None else [validate(_ChosenId, {"id": agent_id}).id]
+    candidates = free_ids(session, config.name) if agent_id is None else [checked_id(agent_id)]
     for candidate in candidates:
         row = AgentRow(
             id=candidate,

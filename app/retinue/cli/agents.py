@@ -87,8 +87,24 @@ def history(agent_id: AgentId, url: Url = None, as_json: AsJson = False) -> None
 
 
 @app.command()
-def restore(agent_id: AgentId, revision: int, expect: Expected = None, url: Url = None) -> None:
-    """Save an earlier revision as a new one."""
+def restore(
+    agent_id: AgentId,
+    revision: Annotated[int | None, typer.Argument(help="Without it, a deleted agent is brought back.")] = None,
+    expect: Expected = None,
+    new_id: Annotated[str | None, typer.Option("--as", help="A new id for a deleted agent.")] = None,
+    url: Url = None,
+) -> None:
+    """Bring back a deleted agent, or save an earlier revision of an agent as a new one."""
+    if revision is None:
+        if expect is not None:
+            raise refusal(Code.INVALID, "Name the revision to restore too.", "--expect")
+        mutation = f"""mutation($id: ID!, $newId: ID) {{
+            restoreAgent(input: {{id: $id}}, newId: $newId) {{ agent {{ id revision }} {PROBLEMS} }} }}"""
+        agent = call(url, mutation, id=agent_id, newId=new_id)["agent"]
+        print(f"Restored {agent['id']}, at revision {agent['revision']}. Its keys stay ended.")
+        return
+    if new_id is not None:
+        raise refusal(Code.INVALID, "Only a deleted agent can get a new id. Leave out the revision.", "--as")
     mutation = _mutation("restoreRevision", "RestoreRevisionInput")
     agent = asyncio.run(_at_revision(url, mutation, agent_id, expect, revision=revision))["agent"]
     print(f"{agent['id']} is at revision {agent['revision']}.")
@@ -157,12 +173,14 @@ def delete(
     expect: Expected = None,
     url: Url = None,
 ) -> None:
-    """Delete an agent with its revisions and versions."""
+    """Delete an agent. `restore` brings it back for 30 days."""
     if not yes:
-        query = "query($id: ID!) { agent(id: $id) { revision deletion { owned referenced } } }"
+        query = "query($id: ID!) { agent(id: $id) { revision deletion { owned ended referenced } } }"
         agent = _found(call(url, query, id=agent_id), agent_id)
         memory = call(url, "query($id: ID!) { memorySpace(id: $id) { entryCount } }", id=f"agent:{agent_id}")
         print(plain(f"Deleted with it: {'; '.join(agent['deletion']['owned'])}"))
+        if ended := agent["deletion"]["ended"]:
+            print(plain(f"Ended now, even if it is restored: {'; '.join(ended)}"))
         print(plain(f"Kept: {'; '.join(agent['deletion']['referenced'])}"))
         if memory and memory["entryCount"]:
             fate = "is deleted too" if delete_memory else "is kept, unless you pass --delete-memory"
@@ -172,7 +190,35 @@ def delete(
     mutation = f"""mutation($input: AgentAtRevisionInput!) {{
         deleteAgent(input: $input, memory: {"DELETE" if delete_memory else "KEEP"}) {{ deletedId {PROBLEMS} }} }}"""
     asyncio.run(_at_revision(url, mutation, agent_id, expect))
-    print(f"Deleted {agent_id}.")
+    print(f"Deleted {agent_id}. For 30 days, `retinue agents restore {agent_id}` brings it back.")
+
+
+@app.command()
+def deleted(url: Url = None, as_json: AsJson = False) -> None:
+    """List the deleted agents that can be restored."""
+    query = """query($after: String) { deletedAgents(first: 200, after: $after) {
+        nodes { id agentId name revision deletedAt deletedBy keptUntil } pageInfo { hasNextPage endCursor } } }"""
+    found = asyncio.run(_all_pages(url, query, ()))
+    if as_json:
+        print_json(found)
+        return
+    print_table(
+        ("ID", "AGENT", "NAME", "DELETED", "BY", "KEPT UNTIL"),
+        ((a["id"], a["agentId"], a["name"], a["deletedAt"], a["deletedBy"], a["keptUntil"]) for a in found),
+    )
+
+
+@app.command()
+def purge(
+    deleted_id: Annotated[str, typer.Argument(metavar="ID", help="As `retinue agents deleted` lists it.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask.")] = False,
+    url: Url = None,
+) -> None:
+    """Delete a deleted agent for good."""
+    if not yes:
+        typer.confirm(f"Delete {deleted_id} for good, with its revisions, versions, tests and drafts?", abort=True)
+    call(url, _mutation("purgeAgent", "IdInput", "deletedId"), input={"id": deleted_id})
+    print(f"Deleted {deleted_id} for good.")
 
 
 def _mutation(name: str, input_type: str, selection: str = f"agent {{ {_SUMMARY} }}") -> str:

@@ -44,6 +44,11 @@ def next_number(session: Session, table: type[SQLModel], name: str, wanted: int)
     return int(session.run(statement, of=table.__tablename__, name=name, wanted=wanted).scalar_one())
 
 
+def was_numbered(session: Session, table: type[SQLModel], name: str) -> bool:
+    """Tell whether a row of this table has this id, or ever had it."""
+    return session.get(LastNumber, (table.__tablename__, name)) is not None
+
+
 def insert_revised(session: Session, row: Revised) -> bool:
     """Insert the row, numbered on from any deleted namesake. Return False if its id is taken."""
     if not session.insert_new(row):

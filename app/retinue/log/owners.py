@@ -18,7 +18,7 @@ _LATEST = select(func.max(AgentRow.key)).where(AgentRow.id == _TARGET)
 
 
 def _agent(session: Session, agent_id: str) -> int | None:
-    """The entry for a deletion is written once the agent is a tombstone."""
+    """An entry may be written once the agent is a tombstone."""
     key: int | None = session.run(_LIVING, target=agent_id).scalar() or session.run(_LATEST, target=agent_id).scalar()
     return key
 
@@ -29,6 +29,7 @@ def _by(query: Executable) -> _Owner:
 
 _OWNERS: dict[str, _Owner] = {
     **dict.fromkeys(("agent", "grant", "api_key", "embed_key", "suite"), lambda session, id, _: _agent(session, id)),
+    "deleted_agent": lambda session, _, details: int(details["key"]),
     "channel": lambda session, target, _: _agent(session, target.partition("/")[0]),
     **dict.fromkeys(("task", "secret_proposal"), lambda session, _, details: _agent(session, details["agent"])),
     "run": _by(select(Run.agent_key).where(Run.id == _TARGET)),

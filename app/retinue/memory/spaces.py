@@ -259,3 +259,10 @@ def close_own_space(session: Session, actor: Actor, agent_key: int, title: str, 
         session.run(update(SpaceRow).filter_by(key=space.key).values(kept=True, title=title, **closed))
     else:
         _drop(session, actor, space)
+
+
+def reopen_own_space(session: Session, agent_key: int) -> None:
+    """For a deleted agent that is restored. It gets what was kept, or else an empty space."""
+    own = own_space(agent_key)
+    opened = {"kept": False, "gone": False, "listed": ~col(SpaceRow.gone), "title": own.title} | _columns(own.rules)
+    session.run(update(SpaceRow).filter_by(key=own.key).values(opened))

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, delete, inspect, select, tuple_
 from sqlmodel import SQLModel, col
 
+from retinue.agents.deleted import purge_expired
 from retinue.agents.proposals import erase_expired
 from retinue.agents.retention import GOVERNING, policy_in
 from retinue.agents.tables import AgentRow
@@ -83,6 +84,8 @@ async def sweep(database: Database) -> Counter[str]:
     ):
         while count := await database.write(_delete_some, table, expired):
             removed[str(table.__tablename__)] += count
+    while count := await database.write(purge_expired):
+        removed["deleted agents"] += count
     for forget in _LEFTOVERS:
         await database.write(forget)
     await anchor_agents(database, unless_since=now - timedelta(days=1))

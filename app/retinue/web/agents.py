@@ -1,8 +1,8 @@
-"""The list of agents, and creating, copying and deleting them."""
+"""The list of agents, and creating, copying, deleting and restoring them."""
 
 from starlette.responses import Response
 
-from retinue.agents import heads, lifecycle, memories, saving
+from retinue.agents import deleted, heads, lifecycle, memories, saving
 from retinue.agents.managed import editable_agent
 from retinue.core.actor import Permission
 from retinue.core.ids import new_id
@@ -70,7 +70,9 @@ async def delete_dialog(visit: Visit) -> Response:
     agent = await visit.read(heads.get_agent, visit.path["id"])
     footprint = await visit.database.read(lifecycle.footprint, agent, AGENT_HOLDERS)
     memory = await visit.read(memories.get_memory, memories.own_id(agent))
-    return visit.dialog("agents/dialogs/delete.html", agent=agent, footprint=footprint, memory=memory)
+    return visit.dialog(
+        "agents/dialogs/delete.html", agent=agent, footprint=footprint, memory=memory, days=deleted.KEPT_DAYS
+    )
 
 
 @pages.post("/agents/{id}/delete")
@@ -79,3 +81,33 @@ async def delete(visit: Visit) -> Response:
     keep_memory = visit.text("memory") != "delete"
     await visit.write(lifecycle.delete_agent, visit.path["id"], visit.expected_revision, AGENT_HOLDERS, keep_memory)
     return visit.redirect("agents")
+
+
+@pages.get("/deleted-agents")
+async def show_deleted(visit: Visit) -> Response:
+    page = await visit.read(deleted.list_deleted, visit.window)
+    return visit.render("agents/deleted.html", page=page, days=deleted.KEPT_DAYS)
+
+
+@pages.get("/deleted-agents/{id}/restore")
+async def restore_dialog(visit: Visit) -> Response:
+    found = await visit.read(deleted.get_deleted, visit.path["id"])
+    return visit.dialog("agents/dialogs/restore.html", deleted=found)
+
+
+@pages.post("/deleted-agents/{id}/restore")
+async def restore(visit: Visit) -> Response:
+    agent = await visit.write(deleted.restore_agent, visit.path["id"], visit.text("new_id").strip() or None)
+    return visit.redirect("agents", agent.id)
+
+
+@pages.get("/deleted-agents/{id}/purge")
+async def purge_dialog(visit: Visit) -> Response:
+    found = await visit.read(deleted.get_deleted, visit.path["id"])
+    return visit.dialog("agents/dialogs/purge.html", deleted=found)
+
+
+@pages.post("/deleted-agents/{id}/purge")
+async def purge(visit: Visit) -> Response:
+    await visit.write(deleted.purge_agent, visit.path["id"])
+    return visit.redirect("deleted-agents")

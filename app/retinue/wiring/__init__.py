@@ -1,6 +1,7 @@
 """The one place that plugs the packages together."""
 
-from retinue.wiring.hooks import AGENT_HOLDERS
+from retinue.serving.holders import AGENT_HOLDERS
+from retinue.wiring import hooks as hooks  # Importing it plugs them in.
 from retinue.wiring.opening import open_database, operator, reset_key
 from retinue.wiring.processes import Installation, as_command, as_server
 from retinue.wiring.schema import declare_tables

@@ -2,33 +2,20 @@
 
 from retinue.agents import hooks as agents
 from retinue.agents.bindings import bound_secrets
-from retinue.agents.lifecycle import Holder
 from retinue.audit import hooks as audit
 from retinue.auth import hooks as auth
 from retinue.catalog import hooks as catalog
 from retinue.core.db import Session
 from retinue.flows.handoff import check_notices
 from retinue.flows.notices.subscriptions import drop_subscriptions_of
-from retinue.flows.users import route_footprint
 from retinue.log.owners import owner_of
-from retinue.publishing.suites.store import suite_footprint
+from retinue.publishing.suites.store import purge_suite
 from retinue.resolver import hooks as resolver
 from retinue.runtime import hooks as runtime
-from retinue.runtime.records import run_footprint
-from retinue.serving.channels.lifecycle import channel_footprint
 from retinue.serving.channels.links import drop_links_of
-from retinue.serving.heartbeats.following import follow_change, start_schedule, terminated, work_footprint
+from retinue.serving.heartbeats.following import follow_change, start_schedule, terminated
 from retinue.serving.heartbeats.tools import task_tools
-from retinue.serving.widget.keys import widget_footprint
-
-AGENT_HOLDERS: tuple[Holder, ...] = (
-    run_footprint,
-    route_footprint,
-    suite_footprint,
-    channel_footprint,
-    work_footprint,
-    widget_footprint,
-)
+from retinue.serving.holders import restore_held
 
 
 def _lose_touch(session: Session, user_id: str) -> None:
@@ -41,6 +28,8 @@ auth.user_shut_out.plug(_lose_touch)
 catalog.bound_secrets.plug(bound_secrets)
 agents.agent_created.plug(start_schedule)
 agents.agent_changed.plug(follow_change)
+agents.agent_restored.plug(restore_held)
+agents.agent_purged.plug(purge_suite)
 resolver.check_notices.plug(check_notices)
 resolver.halted.plug(terminated)
 runtime.task_tools.plug(task_tools)

@@ -16,9 +16,8 @@ from retinue.core.validation import Value, compact, validate
 from retinue.documents.kinds.agent_channels import CHANNELS, channels_section, checked_channels, write_channels
 from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section
 from retinue.documents.kinds.base import Kind, Saved, Write
-from retinue.publishing.suites.store import save_suite, suite_footprint, suite_of
-from retinue.runtime.records import run_footprint
-from retinue.serving.channels.lifecycle import channel_footprint
+from retinue.publishing.suites.store import save_suite, suite_of
+from retinue.serving.holders import AGENT_HOLDERS
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import KEYED_MAPS, SECTIONS, field_of
 from retinue.spec.flows.credentials import PLACES, masked
@@ -96,7 +95,7 @@ class AgentKind(Kind):
             set_managed(session, actor, change.id, management.managed)
 
     def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None:
-        delete_agent(session, actor, name, saved.revision, [run_footprint, suite_footprint, channel_footprint])
+        delete_agent(session, actor, name, saved.revision, AGENT_HOLDERS)
 
 
 def _apart(fields: Document) -> tuple[Document, Management]:

@@ -9,6 +9,7 @@ from sqlalchemy import func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
+from retinue.agents.tables import AgentRow
 from retinue.auth.share_rule import permitted
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
@@ -81,9 +82,8 @@ class SuiteComparison:
 
 def get_suite_run(session: Session, actor: Actor, suite_run_id: str) -> SuiteRun:
     actor.require(Permission.READ)
-    if run := session.exec(
-        select(SuiteRun).where(SuiteRun.id == suite_run_id, permitted(actor, SuiteRun.agent_key))
-    ).first():
+    of_living = select(SuiteRun).join(AgentRow).where(col(AgentRow.deleted_at).is_(None))
+    if run := session.exec(of_living.where(SuiteRun.id == suite_run_id, permitted(actor, SuiteRun.agent_key))).first():
         return run
     raise refusal(Code.NOT_FOUND, f'There is no test run "{suite_run_id}".')
 

@@ -13,7 +13,7 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
-from retinue.core.revisions import next_number
+from retinue.core.revisions import next_number, was_numbered
 from retinue.core.wording import counted
 from retinue.publishing.suites.model import Suite, parse_suite
 from retinue.publishing.suites.tables import SuiteRow, SuiteRun
@@ -80,5 +80,17 @@ def suite_footprint(session: Session, agent: SavedAgent) -> Footprint:
     return Footprint(
         owned=[counted(count, noun) for count, noun in counts if count],
         blockers=[Problem(Code.IN_USE, "Its tests are running. Wait, or cancel them.")] if None in ends else [],
-        removals=[delete(table).where(col(table.agent_key) == agent.key) for table in (SuiteRun, SuiteRow)],
     )
+
+
+def restore_suite(session: Session, agent: SavedAgent) -> None:
+    """The agent may have come back under a new id, for which its suite's revision is then used up."""
+    revision = suite_of(session, agent.key).revision
+    if revision and not was_numbered(session, SuiteRow, agent.id):
+        next_number(session, SuiteRow, agent.id, revision)
+    session.run(update(SuiteRun).where(col(SuiteRun.agent_key) == agent.key).values(agent_id=agent.id))
+
+
+def purge_suite(session: Session, agent_key: int) -> None:
+    for table in (SuiteRun, SuiteRow):
+        session.run(delete(table).where(col(table.agent_key) == agent_key))

@@ -12,8 +12,9 @@ from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
+from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import validate
 from retinue.runtime.accept import stop_run
 from retinue.serving.channels.endpoints import changing, drop_waiting, endpoints_of, get_endpoint
@@ -60,8 +61,13 @@ def set_up(
 
 def channel_footprint(session: Session, agent: SavedAgent) -> Footprint:
     WAKER.after_commit(session)  # Only a deletion commits.
+    endpoints = endpoints_of(session, agent.key)
+    ended = [f"The channel {row.name}, with its credentials and links" for row in endpoints]
+    settings = {"id", "provider", "name", "document", "address_by_admin"}
     return Footprint(
-        owned=[f"The channel {row.name}, with its credentials and links" for row in endpoints_of(session, agent.key)],
+        owned=ended,
+        ended=ended,
+        kept={"channels": [row.model_dump(include=settings, warnings=False) for row in endpoints]},
         removals=[update(Endpoint).where(col(Endpoint.agent_key) == agent.key).values(_removal())],
     )
 
@@ -71,6 +77,12 @@ def _stop_runs(session: Session, actor: Actor, endpoint: Endpoint) -> None:
     for run_id in session.exec(select(Inbound.run_id).filter_by(endpoint_key=endpoint.key, outcome=None)).all():
         if run_id:
             stop_run(session, actor, run_id)
+
+
+def restore_channels(session: Session, agent: SavedAgent, kept: Document) -> None:
+    """Each comes back with its settings and a new address, to be connected again."""
+    for settings in kept["channels"]:
+        insert_revised(session, Endpoint(key=new_id("hook"), agent_key=agent.key, **settings))
 
 
 def _effects(endpoint: Endpoint, action: ChannelAction) -> Document:

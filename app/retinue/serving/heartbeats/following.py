@@ -10,11 +10,12 @@ from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
 from retinue.audit.log import record
 from retinue.core.actor import Actor
+from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem
 from retinue.core.wording import counted
 from retinue.serving.heartbeats.ceilings import follow_ceiling
-from retinue.serving.heartbeats.duties import lock_duty, reschedule, running_config, set_state
+from retinue.serving.heartbeats.duties import duty_of, lock_duty, reschedule, running_config, set_state
 from retinue.serving.heartbeats.tables import Duty, DutyState, PauseCause, Task
 
 _FOLLOWED = ("heartbeat", "budget")
@@ -47,14 +48,27 @@ def follow_change(session: Session, before: SavedAgent, after: SavedAgent) -> No
 def work_footprint(session: Session, agent: SavedAgent) -> Footprint:
     tasks = session.exec(select(func.count()).where(Task.agent_key == agent.key)).one()
     reports = reporting.count_reports(session, agent.seen_by, agent.id)
+    ended = [counted(tasks, "task")] if tasks else []
+    duty = duty_of(session, agent)
     return Footprint(
-        owned=[
-            *(["Its schedule"] if running_config(session, agent).heartbeat.enabled else []),
-            *([counted(tasks, "task")] if tasks else []),
-        ],
+        owned=[*(["Its schedule"] if running_config(session, agent).heartbeat.enabled else []), *ended],
+        ended=ended,
+        kept={"duty": duty.model_dump(mode="json", include={"state", "pause_cause", "changed_by", "changed_at"})},
         referenced=[f"{counted(reports, 'agent')} under it, where it will show as Missing"] if reports else [],
         removals=[delete(table).where(col(table.agent_key) == agent.key) for table in (Task, Duty)],
     )
+
+
+def restore_duty(session: Session, actor: Actor, agent: SavedAgent, kept: Document) -> None:
+    """An agent that was terminated or paused stays so. One with a schedule waits for a person to resume it."""
+    was = Duty.model_validate(kept["duty"] | {"agent_key": agent.key})
+    if was.state != DutyState.ACTIVE and was.pause_cause != PauseCause.CEILING:
+        session.insert_new(was)
+    elif running_config(session, agent).heartbeat.enabled:
+        set_state(session, actor, agent, lock_duty(session, agent), DutyState.PAUSED, PauseCause.PERSON)
+        record(session, actor, "agent.pause", agent.id, cause=PauseCause.PERSON)
+    elif was.pause_cause:
+        follow_ceiling(session, agent, lock_duty(session, agent))
 
 
 def terminated(session: Session, agents: Sequence[SavedAgent]) -> dict[int, Problem]:

@@ -83,8 +83,10 @@ def snippet(key: EmbedKey, address: str) -> str:
 
 def widget_footprint(session: Session, agent: SavedAgent) -> Footprint:
     (keys,) = embed_keys_of(session, [agent])
+    ended = [counted(len(keys), "embed key")] if keys else []
     return Footprint(
-        owned=[counted(len(keys), "embed key")] if keys else [],
+        owned=ended,
+        ended=ended,
         removals=[
             delete(VisitorRow).where(col(VisitorRow.agent_key) == agent.key),
             credentials.withdrawal([key.id for key in keys]),
