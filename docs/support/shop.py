@@ -23,7 +23,7 @@ def note(file: str, line: str) -> None:
         print(line, file=output)
 
 
-@shop.tool()
+@shop.tool(annotations=ToolAnnotations(destructive_hint=False))
 def send_code(email: str) -> str:
     """Email a sign-in code, if the address is a customer's."""
     if (email := email.lower()) in CUSTOMERS:
@@ -33,7 +33,7 @@ def send_code(email: str) -> str:
     return "Done."
 
 
-@shop.tool()
+@shop.tool(annotations=ToolAnnotations(destructive_hint=False))
 def check_code(email: str, code: str) -> dict[str, object]:
     """Say whose code this is. Each is good once."""
     expected, until = codes.get(email := email.lower(), ("", 0))
@@ -49,7 +49,7 @@ def list_orders(customer_id: str) -> dict[str, str]:
     return ORDERS.get(customer_id, {})
 
 
-@shop.tool()
+@shop.tool(annotations=ToolAnnotations(destructive_hint=False))
 def refund(customer_id: str, order: str) -> str:
     """Refund one of a customer's orders in full."""
     if order not in ORDERS.get(customer_id, {}):

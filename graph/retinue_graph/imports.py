@@ -74,7 +74,7 @@ class PlanType:
     agents: list[PlannedAgentType] = doc("In the order of their files.")
     skills: list[PlannedType] = doc("Without those that the catalog has already.")
     mcp_servers: list[PlannedServerType] = doc("Only an admin's import has any.")
-    presets: list[PlannedType] = doc("From the files, or made to limit an agent to some of a server's tools.")
+    presets: list[PlannedType] = doc("From the files.")
     skipped: list[SkippedType] = doc("By path.")
     models: list[MappingType] = doc("Each model that the files name.")
     tools: list[MappingType] = doc("Each tool that the files name.")

@@ -4,7 +4,7 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
-from retinue.catalog.entries import Tool
+from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.mcp import setup, store
 from retinue.catalog.mcp.model import McpServer, ServerChanges, Transport
 from retinue.core.canonical import Document
@@ -33,7 +33,8 @@ class McpToolType:
     name: str = doc("What agents call it: `server__tool`, with a digest where the server's own name would not do.")
     description: str = doc("From the server.")
     parameters: Any = doc("A JSON Schema of an object.", JSON)
-    risk: str = doc("`read`, `write` or `destructive`, from the server's annotations.")
+    risk: str = doc("`read`, `write` or `destructive`: an admin's word, or else the server's annotations.")
+    classified: bool = doc("Whether either has stated its risk. Until then, each call needs approval.")
 
 
 McpToolConnection = connection("McpTool", McpToolType, counted=True)
@@ -56,6 +57,7 @@ class McpServerType:
     connect_timeout_seconds: int = doc("How long connecting may take, and listing its tools.")
     tool_count: int = doc("How many tools its stored list has.")
     problem: str | None = doc("Why the last attempt to connect failed, until one succeeds.")
+    risks: Any = doc('The risks that an admin has stated, by tool. "*" is all that state none.', JSON)
     used_by = used_by_field(CatalogKind.MCP_SERVER, lambda server: server.id)
 
     @computed("Its stored tools by name. Each word of `search` must be in the name or description.", McpToolConnection)
@@ -91,6 +93,10 @@ class _Settings:
     headers: Any = optional("Names and values of all its headers. Null as a value keeps the saved one.", JSON | None)
     timeout_seconds: int | None = optional("How long a call may take. At first 60.")
     connect_timeout_seconds: int | None = optional("How long connecting may take, and listing its tools. At first 30.")
+    risks: Any = optional(
+        'All the risks that you state, such as `{refund: "write"}`. "*" is each tool that states none, now or later.',
+        JSON | None,
+    )
 
     def changes(self) -> Document:
         return given(self, *ServerChanges.model_fields)
@@ -104,6 +110,18 @@ class CreateMcpServerInput(_Settings, IdInput):
 @strawberry.input(description="A field that is left out keeps its value.")
 class UpdateMcpServerInput(_Settings, AtRevisionInput):
     pass
+
+
+@strawberry.input(description="What one tool can do.")
+class McpToolRiskInput:
+    name: str = doc("The tool's name, with or without its server's.")
+    risk: Risk | None = doc("Null goes back to what the server says.")
+
+
+@strawberry.input(description="Risks for some of a server's tools. The others keep theirs.")
+class ClassifyMcpToolsInput(AtRevisionInput):
+    tools: list[McpToolRiskInput] | None = optional("Tool by tool.")
+    unclassified: Risk | None = optional("For all the others that have no risk now. A later tool asks again.")
 
 
 @strawberry.type
@@ -130,6 +148,13 @@ class McpMutation:
         """Change a server, then read its tools again. The next call uses the change, also in runs under way."""
         pool, actor = info.context.installation.mcp, info.context.actor
         return _payload(await setup.change_server(pool, actor, input.id, input.expected_revision, input.changes()))
+
+    @answering
+    async def classify_mcp_tools(self, info: Info, input: ClassifyMcpToolsInput) -> McpServerPayload:
+        """Say what a server's tools can do. One that reads or writes then runs without approval."""
+        fields = {"tools": {tool.name: tool.risk for tool in input.tools or ()}} | given(input, "unclassified")
+        server = await info.context.write(store.classify_tools, input.id, input.expected_revision, fields)
+        return McpServerPayload(mcp_server=server)
 
     @answering
     async def refresh_mcp_server(self, info: Info, input: IdInput) -> McpServerPayload:

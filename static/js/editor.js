@@ -8,7 +8,12 @@ document.addEventListener("input", ({ target }) => target.matches("[data-field]"
 document.addEventListener("change", ({ target }) => {
   const list = document.getElementById(target.dataset.pick);
   if (!list) return;
-  const others = list.value.split(/[\n,]/).map((name) => name.trim()).filter((name) => name && name !== target.value);
+  // One takes either a whole server or some of its tools, so ticking the one unticks the other.
+  const server = target.checked && target.dataset.server;
+  const givesWay = (name) => server && (target.value === server ? name.startsWith(`${server}__`) : name === server);
+  for (const box of document.querySelectorAll("[data-server]")) if (givesWay(box.value)) box.checked = false;
+  const names = list.value.split(/[\n,]/).map((name) => name.trim());
+  const others = names.filter((name) => name && name !== target.value && !givesWay(name));
   list.value = [...others, ...(target.checked ? [target.value] : [])].join("\n");
   typed(list);
 });

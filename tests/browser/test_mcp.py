@@ -32,7 +32,7 @@ def test_add_search_test_edit_and_delete_a_server(open_page, server, size, tmp_p
     expect(page.get_by_role("rowheader").first).to_have_text(sample.tool("tool_0050"))
     field(page, "Search tools").fill("ledger0007")
     expect(page.get_by_role("rowheader")).to_have_text([sample.tool("tool_0007")])
-    button(page, f"Schema of {sample.tool('tool_0007')}").click()
+    button(page, f"Details of {sample.tool('tool_0007')}").click()
     expect(dialog(page)).to_contain_text('"type": "object"')
     check(page, "mcp-tool")
     page.keyboard.press("Escape")

@@ -135,11 +135,8 @@ def test_a_cagent_team_delegates_within_its_own_file(home):
     assert specs["team"]["tools"]["allowed"][:5] == ["read_file", "list_files", "think", "list_agents", "delegate"]
     assert specs["team"]["budget"] == {"rounds": 7}
     assert specs["digger"]["model"] == "anthropic:claude-sonnet-4-0"
-    assert specs["digger"]["mcp"]["allowed"] == ["soil-mcp", "weather"]
+    assert specs["digger"]["mcp"]["allowed"] == ["soil-mcp__probe", "weather"]
     assert [(server.reach, server.enabled) for server in plan.mcp_servers] == [("soil-mcp --deep", False)]
-    assert [preset.definition["include"] for preset in plan.presets] == [
-        [{"server": "soil-mcp", "name": "soil-mcp__probe"}]
-    ]
     assert "this one lacks shell" in plan.agents[0].notes[0]
 
 
@@ -262,6 +259,7 @@ def test_a_preview_or_a_failure_midway_leaves_nothing(home, monkeypatch, step):
 
     monkeypatch.setattr(service, step, failing)
     before, files = dump_database(home.database), files_at(SAMPLES, "")
+    files.append(("midway.yaml", document("Preset", id="midway", include=[{"name": "calculator"}]).encode()))
     assert home.preview(files, enable_needed=True).agents
     with pytest.raises(OSError, match="disk is full"):
         home.perform(files, "same-key", enable_needed=True)

@@ -71,6 +71,7 @@ def _catalog(api, agent):
     api.switch("PROGRAM", "today", restricted=True)
     api.ok("setGrant", kind="PROGRAM", name="today", agentId=agent["id"], granted=True)
     api.ok("createPreset", id="basics", description="The basics")
+    api.ok("updatePreset", id="basics", expectedRevision=1, include=[{"name": "calculator"}])
     api.ok("createProject", id="shop", description="The shop", folder="/usr")
     api.ok("createEnvironmentProfile", id="closed", kind="SANDBOX")
     api.ok("createSkill", id="refunds", description="How to refund.", body="Ask for the order first.")

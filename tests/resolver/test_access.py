@@ -137,7 +137,7 @@ def test_a_typo_stays_missing_through_a_save_and_grants_nothing_else(api, catalo
     assert "From the folder" in results(api.ask(agent))[0]
 
 
-def test_presets_add_programs_and_narrow_the_servers_that_they_name(api, catalog, model):
+def test_presets_add_programs_and_limit_the_servers_that_they_name(api, catalog, model):
     agent = api.create(
         model=model,
         tools={"mode": "SELECTED", "presets": ["few"], "allowed": ["many__tool_0011"], "disabled": ["*_0000"]},

@@ -46,7 +46,9 @@ STRONGER = [
     ("tools.allowed", {"tools": {"allowed": ["order*"]}}),
     ("tools.presets", {"tools": {"presets": ["readers", "writers"]}}),
     ("tools.presets", {"tools": {"presets": []}}),
-    ("tools.presets", {"tools": {"mode": "none"}}),
+    ("tools.allowed", {"tools": {"mode": "none", "allowed": ["orders__cancel"]}}),
+    ("mcp.allowed", {"mcp": {"allowed": ["orders__cancel"]}}),
+    ("mcp.limited", {"mcp": {"limited": []}, "tools": {"allowed": ["refund"]}}),
     ("tools.disabled", {"tools": {"disabled": []}}),
     ("tools.web_search", {"tools": {"web_search": True}}),
     ("tools.resources", {"tools": {"resources": {}}}),
@@ -96,6 +98,14 @@ def test_each_way_to_ask_for_more_is_found_at_its_field():
     assert beyond(
         {"permissions": {"trust": "standard"}}, {"permissions": {"trust": "low_trust", "projects": ["a"]}}
     ) == ["permissions.trust"]
+
+
+def test_an_agent_gets_no_more_of_a_server_than_the_tools_that_its_maker_names():
+    maker = {"mcp": {"mode": "selected", "allowed": ["shop__look", "mail"]}}
+    assert beyond({"mcp": {"allowed": ["shop", "mail__send"]}}, maker) == []  # "shop" stays limited.
+    assert beyond({"mcp": {"allowed": ["shop"], "limited": []}}, maker) == ["mcp.limited"]
+    assert beyond({"mcp": {"allowed": ["shop__refund"]}}, maker) == ["mcp.allowed"]
+    assert beyond({"tools": {"allowed": ["*"]}}, maker) == ["tools.allowed"]
 
 
 def test_the_same_or_less_is_within():

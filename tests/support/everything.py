@@ -41,7 +41,13 @@ def every_field(model, folder):
             "disabled": ["x*"],
             "pins": {"jam": 2},
         },
-        "mcp": {"mode": "selected", "allowed": ["orders"], "disabled": ["mail"], "required": ["orders"]},
+        "mcp": {
+            "mode": "selected",
+            "allowed": ["orders"],
+            "limited": ["orders"],
+            "disabled": ["mail"],
+            "required": ["orders"],
+        },
         "memory": {"mode": "read_only", "read_spaces": ["shared:team"], "write_space": "shared:team", "required": True},
         "context": {
             "history": "inherit",

@@ -25,12 +25,12 @@ STANDARD = {
     "erase": ("Erase all notes.", DESTRUCTIVE),
     "environment": ("The process's id, its variables and the request's headers.", READ),
     "picture": ("An image.", READ),
-    "fail": ("Report an error.", None),
-    "crash": ("Answer with a protocol error.", None),
-    "hang": ("Never answer.", None),
-    "freeze": ("Block the whole process.", None),
-    "die": ("End the process.", None),
-    "announce": ("Send notice that the tools have changed.", None),
+    "fail": ("Report an error.", WRITE),
+    "crash": ("Answer with a protocol error.", WRITE),
+    "hang": ("Never answer.", WRITE),
+    "freeze": ("Block the whole process.", WRITE),
+    "die": ("End the process.", WRITE),
+    "announce": ("Send notice that the tools have changed.", WRITE),
 }
 
 
@@ -52,6 +52,7 @@ async def list_tools(context, params):
     else:
         tools = [(name, *rest) for name, rest in STANDARD.items()]
     tools += [(name, f"The tool {name}.", READ) for name in now["extra"]]
+    tools += [(name, f"The tool {name}.", hints) for name, hints in now["hinted"].items()]
     start = int(params.cursor) if params and params.cursor else 0
     end = start + now["page_size"]
     cursor = "1" if now["repeat_cursor"] else str(end) if end < len(tools) else None

@@ -17,6 +17,7 @@ SERVER = "mcpServer { id revision toolCount problem transport env headers signed
 _PLAN = {
     "numbered": 0,  # This many tools, tool_0000 and on, in place of the standard ones.
     "extra": [],  # Names of more tools.
+    "hinted": {},  # Still more tools, each with its annotations.
     "page_size": 100,
     "repeat_cursor": False,
     "down": False,

@@ -10,6 +10,7 @@ from sqlmodel import col
 from retinue.agents.checks import check_change
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.managed import editable_agent
+from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision
 from retinue.agents.saving import compare_with_base, lock_head, update_agent
 from retinue.agents.tables import DraftRow
@@ -131,7 +132,7 @@ def drafted_config(session: Session, actor: Actor, agent: SavedAgent, draft: Dra
         problems += refused.problems
     if problems:
         raise Refused(*problems)
-    return config
+    return without_side_gains(session, agent.stored.config, config)
 
 
 def draft_problems(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> list[Problem]:

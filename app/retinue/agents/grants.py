@@ -40,7 +40,7 @@ def _named(config: AgentConfig | None) -> set[Grant]:
     return {
         *((EntryKind.PROGRAM, name) for name in config.tools.allowed),
         *((EntryKind.SKILL, name) for name in config.skills.allowed),
-        *((EntryKind.MCP_SERVER, name) for name in config.mcp.allowed),
+        *((EntryKind.MCP_SERVER, name) for name in config.mcp.named_servers),
     }
 
 

@@ -13,6 +13,7 @@ from retinue.agents.credentials import seal_credentials
 from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.hooks import agent_changed, agent_created
+from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision, has_revision
 from retinue.agents.sharing import renumber_sharing
 from retinue.agents.stored import Stored, hashes, keep_texts, split
@@ -214,6 +215,8 @@ def _save(
     message: str | None = None,
 ) -> SavedAgent:
     config = seal_credentials(session, actor, head.id, head.stored.config, parse_config(NamedConfig, document))
+    if note is None:  # A revision is restored as it was.
+        config = without_side_gains(session, head.stored.config, config)
     document = config.document()
     changes = diff(saved, document)
     if not changes:

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from pydantic import Field
 from sqlalchemy import Select, bindparam, func, select, update
 from sqlmodel import col
 
@@ -47,6 +48,7 @@ class PinnedPreset(Value):
     revision: int
     include: list[ToolSelector]
     exclude: list[ToolSelector]
+    former_servers: tuple[str, ...] = Field(default=(), exclude_if=lambda servers: not servers)
 
 
 class Pins(Value):

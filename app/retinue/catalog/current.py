@@ -12,7 +12,7 @@ from retinue.catalog.changes import GENERATION
 from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.environments import EnvironmentProfile, load_environments
 from retinue.catalog.mcp.reading import server_entries
-from retinue.catalog.presets import Preset, load_presets
+from retinue.catalog.presets import Preset, load_deleted_presets, load_presets
 from retinue.catalog.programs.registry import program_entries
 from retinue.catalog.projects import Project, load_projects
 from retinue.catalog.providers.model import Provider
@@ -46,6 +46,7 @@ class Catalog:
     presets: dict[str, Preset]
     projects: dict[str, Project]
     secrets_off: frozenset[str] = frozenset()
+    deleted_presets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # The servers that each still limits.
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -119,6 +120,7 @@ def _load(session: Session) -> Catalog:
         skills=switched(EntryKind.SKILL, skill_entries(session)),
         servers=switched(EntryKind.MCP_SERVER, server_entries(session)),
         presets=load_presets(session),
+        deleted_presets=load_deleted_presets(session),
         projects=load_projects(session),
         secrets_off=frozenset(session.exec(select(Secret.name).where(~col(Secret.enabled)))),
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from retinue.core.canonical import Document
 
@@ -47,6 +48,7 @@ class Tool(Entry):
     category: str  # Groups the picker. For an MCP tool, its server.
     server: str | None = None
     needs_cwd: bool = False
+    classified: bool = True  # False for an MCP tool whose risk neither its server nor an admin has stated.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +62,10 @@ class ServerEntry(Entry):
     revision: int
     tools: tuple[Tool, ...] = ()
     problem: str | None = None  # Why the last attempt to connect failed, until one succeeds.
+
+    @cached_property
+    def unclassified(self) -> tuple[Tool, ...]:
+        return tuple(tool for tool in self.tools if not tool.classified)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Presets: named sets of tools that agents share. A preset grants nothing, so it needs no admin."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -10,7 +11,7 @@ from sqlmodel import col, select
 from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
 from retinue.catalog.entries import Risk, Tool
-from retinue.catalog.tables import PresetRow
+from retinue.catalog.tables import PresetLimits, PresetRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -18,6 +19,7 @@ from retinue.core.globs import Globs
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import Value, checked_id, compact, validate
+from retinue.spec.tool_names import servers_named_by
 from retinue.spec.units import MAX_ENTRIES, EntryName
 
 
@@ -38,12 +40,19 @@ class ToolSelector(Value):
     def _globs(self) -> tuple[Globs, Globs]:
         return Globs([self.name or "*"]), Globs(filter(None, [self.server]))
 
-    def names_server(self, server: str | None) -> bool:
-        return server is not None and server in self._globs[1]
+    @property
+    def servers(self) -> list[str]:
+        """Names or globs of the servers whose tools it could match."""
+        return [self.server] if self.server else servers_named_by(self.name or "*")
 
-    def matches(self, tool: Tool) -> bool:
-        on_server = self.server is None or self.names_server(tool.server)
-        return on_server and self.risk in (None, tool.risk) and tool.name in self._globs[0]
+    def matches(self, tool: Tool, if_unsure: bool = False) -> bool:
+        """`if_unsure` is the answer for a tool that nobody has classified, which may write or destroy."""
+        names, servers = self._globs
+        if tool.name not in names or not (self.server is None or (tool.server and tool.server in servers)):
+            return False
+        if self.risk in (Risk.WRITE, Risk.DESTRUCTIVE) and not tool.classified:
+            return if_unsure
+        return self.risk in (None, tool.risk)
 
 
 class PresetDefinition(Value):
@@ -59,30 +68,53 @@ class Preset:
     description: str
     include: list[ToolSelector]
     exclude: list[ToolSelector]
+    former_servers: tuple[str, ...] = ()  # Those that its includes no longer name, and that it still limits.
+
+    @property
+    def limited_servers(self) -> list[str]:
+        """Names or globs of the servers of which its agents get only the tools that are named."""
+        return sorted({*_servers_of(self.include), *self.former_servers})
 
     def holds(self, tool: Tool) -> bool:
-        return any(entry.matches(tool) for entry in self.include) and not self._excludes(tool)
+        return any(entry.matches(tool) for entry in self.include) and not self.excludes(tool)
 
-    def narrows(self, tool: Tool) -> bool:
-        """Whether it has a say on an MCP tool, which otherwise the agent's `mcp` alone decides."""
-        return any(entry.names_server(tool.server) for entry in self.include) or self._excludes(tool)
+    def excludes(self, tool: Tool) -> bool:
+        return any(entry.matches(tool, if_unsure=True) for entry in self.exclude)
 
-    def _excludes(self, tool: Tool) -> bool:
-        return any(entry.matches(tool) for entry in self.exclude)
+    @property
+    def servers_spoken_of(self) -> tuple[str, ...]:
+        """The servers that stay limited for its agents if it is deleted."""
+        return tuple(sorted({*self.limited_servers, *_servers_of(self.exclude)}))
 
 
-def _preset(row: PresetRow) -> Preset:
+def _servers_of(selectors: Iterable[ToolSelector]) -> set[str]:
+    return {server for selector in selectors for server in selector.servers}
+
+
+def _preset(session: Session, row: PresetRow) -> Preset:
+    return _with_limits(row, session.get(PresetLimits, row.id))
+
+
+def _with_limits(row: PresetRow, limits: PresetLimits | None) -> Preset:
     definition = PresetDefinition.model_validate(row.definition)
-    return Preset(row.id, row.revision, definition.description, definition.include, definition.exclude)
+    former = tuple(sorted({*limits.servers} - _servers_of(definition.include))) if limits else ()
+    return Preset(row.id, row.revision, definition.description, definition.include, definition.exclude, former)
 
 
 def load_presets(session: Session) -> dict[str, Preset]:
-    return {row.id: _preset(row) for row in session.exec(select(PresetRow).order_by(col(PresetRow.id)))}
+    query = select(PresetRow, PresetLimits).outerjoin(PresetLimits, col(PresetLimits.preset_id) == PresetRow.id)
+    return {row.id: _with_limits(row, limits) for row, limits in session.exec(query.order_by(col(PresetRow.id)))}
+
+
+def load_deleted_presets(session: Session) -> dict[str, tuple[str, ...]]:
+    """Return the servers that each deleted preset still limits."""
+    query = select(PresetLimits).where(col(PresetLimits.preset_id).not_in(select(PresetRow.id)))
+    return {row.preset_id: tuple(row.servers) for row in session.exec(query)}
 
 
 def get_preset(session: Session, actor: Actor, preset_id: str) -> Preset:
     actor.require(Permission.READ)
-    return _preset(_row(session, preset_id))
+    return _preset(session, _row(session, preset_id))
 
 
 def create_preset(session: Session, actor: Actor, preset_id: str, fields: Document) -> Preset:
@@ -91,21 +123,24 @@ def create_preset(session: Session, actor: Actor, preset_id: str, fields: Docume
     if not insert_revised(session, row):
         raise refusal(Code.CONFLICT, f'There is a preset "{preset_id}" already.', "id")
     record(session, actor, "preset.create", preset_id)
-    return _preset(row)
+    return _preset(session, row)
 
 
 def update_preset(session: Session, actor: Actor, preset_id: str, expected_revision: int, fields: Document) -> Preset:
     begin_change(session, actor, Permission.EDIT)
     row = _row(session, preset_id)
+    limited = _preset(session, row).limited_servers
     revise(session, row, expected_revision, definition=_checked(row.definition | fields))
+    limits = session.merge(PresetLimits(preset_id=preset_id, servers=limited))
     record(session, actor, "preset.update", preset_id, revision=row.revision)
-    return _preset(row)
+    return _with_limits(row, limits)
 
 
 def delete_preset(session: Session, actor: Actor, preset_id: str, expected_revision: int) -> None:
     begin_change(session, actor, Permission.EDIT)
     row = _row(session, preset_id)
     revise(session, row, expected_revision)
+    session.merge(PresetLimits(preset_id=preset_id, servers=list(_preset(session, row).servers_spoken_of)))
     session.delete(row)
     record(session, actor, "preset.delete", preset_id)
 

@@ -1,4 +1,4 @@
-from sqlmodel import Field
+from sqlmodel import Field, SQLModel
 
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
@@ -25,6 +25,15 @@ class PresetRow(Revised, table=True):
 
     def reusable_id(self, session: Session) -> str | None:
         return self.id
+
+
+class PresetLimits(SQLModel, table=True):
+    """The servers that a preset once limited. It outlives the preset, so that its agents never get them whole."""
+
+    __tablename__ = "preset_limits"
+
+    preset_id: str = Field(primary_key=True)
+    servers: list[str] = Field(sa_type=JsonColumn)  # Names or globs.
 
 
 class ProjectRow(Revised, table=True):

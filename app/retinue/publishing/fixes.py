@@ -8,6 +8,7 @@ from retinue.resolver.access import Access
 from retinue.resolver.assessment import Assessment
 from retinue.spec.access import AccessMode
 from retinue.spec.patch import Leaves, Patch
+from retinue.spec.tool_names import server_of
 from retinue.spec.units import MAX_ENTRIES
 
 
@@ -48,7 +49,10 @@ def dropping_missing(assessment: Assessment) -> Iterator[Fix]:
     for chosen in assessment.capabilities:
         policy = getattr(config, chosen.section)
         required = config.mcp.required if chosen.section == "mcp" else ()
-        kept = [name for name in policy.allowed if name not in chosen.missing or name in required]
+        missing = {*chosen.missing} - {*required}
+        kept = [
+            name for name in policy.allowed if (server_of(name) if chosen.section == "mcp" else name) not in missing
+        ]
         # With no names left, the categories alone would select more.
         widens = chosen.section == "skills" and policy.categories and not kept
         if policy.mode is AccessMode.SELECTED and kept != policy.allowed and not widens:

@@ -11,6 +11,7 @@ from retinue.agents.grants import Grants
 from retinue.agents.trust import is_confined
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
+from retinue.catalog.mcp.selection import ToolSelection
 from retinue.catalog.presets import Preset
 from retinue.core.canonical import canonical, text_hash
 from retinue.core.globs import Globs
@@ -19,6 +20,7 @@ from retinue.resolver.scope import UNBOUND, Scope
 from retinue.spec.access import AccessMode
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import ReferenceKind, references
+from retinue.spec.tool_names import servers_named_by
 
 E = TypeVar("E", bound=Entry)
 
@@ -117,12 +119,12 @@ class Access:
         if tool.name in self._of_verifiers:
             return Exclusion.USED_BY_VERIFIER
         if tool.server is None:
-            if not self._selects(policy.mode, lambda: self._in_selection(tool)):
+            if not self.selects_program(tool):
                 return Exclusion.NOT_SELECTED
             reason = revocation(self.catalog, EntryKind.PROGRAM, tool, self.grants)
         else:
             reason = self.server(self.catalog.servers[tool.server])
-            if not reason and any(preset.narrows(tool) for preset in self.presets) and not self._in_selection(tool):
+            if not reason and not self.selection.selects(tool):
                 return Exclusion.NOT_SELECTED
         if not reason and self.config.permissions.is_low_trust and not is_confined(tool, self.scope.sandbox):
             return Exclusion.LOW_TRUST
@@ -131,6 +133,15 @@ class Access:
         if not reason and tool.needs_cwd and not self._has_folder:
             return Exclusion.NO_WORKING_FOLDER
         return reason or self._reachable(self.ceiling is None or tool.name in self.ceiling.tools)
+
+    def selects_program(self, tool: Tool) -> bool:
+        return self._selects(self.config.tools.mode, lambda: self.selection.holds(tool))
+
+    def names_served_tools(self, field: str) -> bool:
+        """Whether `tools.allowed`, or `tools.presets`, has a say on which MCP tools the agent gets."""
+        tools = self.config.tools
+        has_say = tools.presets if field == "tools.presets" else any(map(servers_named_by, tools.allowed))
+        return bool(has_say) and self.config.mcp.mode is not AccessMode.NONE
 
     def skill(self, skill: SkillEntry) -> Exclusion | None:
         policy = self.config.skills
@@ -153,10 +164,16 @@ class Access:
         return self._servers[server.name]
 
     @cached_property
+    def selection(self) -> ToolSelection:
+        return ToolSelection(self.catalog, self.config)
+
+    @property
     def presets(self) -> list[Preset]:
-        policy = self.config.tools
-        in_use = policy.presets if policy.mode is AccessMode.SELECTED else []
-        return [preset for name, preset in self.catalog.presets.items() if in_use and self._lists(in_use, name)]
+        """Those that have a say: on Programs in the mode `selected`, and on MCP tools in any mode."""
+        if self.config.tools.mode is AccessMode.SELECTED:
+            return self.selection.presets
+        has_servers = self.config.mcp.mode is not AccessMode.NONE
+        return [preset for preset in self.selection.presets if has_servers and preset.servers_spoken_of]
 
     @cached_property
     def offer(self) -> Offer:
@@ -186,15 +203,16 @@ class Access:
             return Exclusion.OUTSIDE_HARNESS
         if self._lists(policy.disabled, server.name):
             return Exclusion.DENIED
-        if not self._selects(policy.mode, lambda: self._lists(policy.allowed, server.name)):
+        if not self._selects(policy.mode, lambda: server.name in self._named_servers):
             return Exclusion.NOT_SELECTED
         if self.config.permissions.is_low_trust:
             return Exclusion.LOW_TRUST
         within = self.ceiling is None or server.name in self.ceiling.servers
         return revocation(self.catalog, EntryKind.MCP_SERVER, server, self.grants) or self._reachable(within)
 
-    def _in_selection(self, tool: Tool) -> bool:
-        return self._lists(self.config.tools.allowed, tool.name) or any(preset.holds(tool) for preset in self.presets)
+    @cached_property
+    def _named_servers(self) -> Globs:
+        return Globs(self.config.mcp.named_servers)
 
     def _lists(self, names: list[str], name: str) -> bool:
         """`names` is one of the config's own lists, each of which is compiled once."""

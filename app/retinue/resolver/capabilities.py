@@ -6,20 +6,25 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from retinue.catalog.current import Catalog
+from retinue.catalog.entries import ServerEntry
 from retinue.catalog.programs.names import RESERVED
 from retinue.core.globs import Globs, is_glob
 from retinue.core.paging import Page, Window
 from retinue.core.paths import format_path
 from retinue.core.problems import Code
+from retinue.core.wording import counted
 from retinue.resolver.access import Access, Exclusion
 from retinue.resolver.acting_tools import ACTING_TOOLS
+from retinue.resolver.guards import check_guards, tool_suggestion
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
 from retinue.spec.access import AccessMode
+from retinue.spec.calls import CallAction
+from retinue.spec.tool_names import server_of
 
 _CHOSEN = (Exclusion.DENIED, Exclusion.NOT_SELECTED, Exclusion.MODEL_CALLS_NO_TOOLS, Exclusion.OUTSIDE_HARNESS)
 
@@ -127,7 +132,7 @@ def capabilities(access: Access) -> Capabilities:
     def selected(policy: Any) -> list[str]:
         return list(policy.allowed) if policy.mode is AccessMode.SELECTED else []
 
-    servers = [*selected(config.mcp), *config.mcp.required]
+    servers = [*map(server_of, selected(config.mcp)), *config.mcp.required]
     return Capabilities(
         CapabilitySet(catalog, "tools", catalog.tools, access.tool, selected(config.tools), lambda: access.offer.tools),
         CapabilitySet(
@@ -152,12 +157,16 @@ def check_access(access: Access, model: ResolvedModel | None, readiness: Readine
             if chosen.section == "mcp" and name in config.mcp.required:
                 continue
             if name in chosen.missing:
-                readiness.warn(Code.MISSING_REFERENCE, f'There is nothing called "{name}".', path)
+                is_first = chosen.section == "tools" and name in chosen.missing[:3]
+                hint = tool_suggestion(catalog, name) if is_first else ""
+                readiness.warn(Code.MISSING_REFERENCE, f'There is nothing called "{name}".{hint}', path)
             elif (exclusion := chosen.of(name).exclusion) and exclusion not in _CHOSEN:
                 readiness.warn(Code.FORBIDDEN, f'"{name}" is selected, but not available. {exclusion.reason}', path)
     _check_groups(access, readiness)
     _check_servers(access, readiness)
+    _check_named_tools(access, readiness)
     _check_resources(access, readiness)
+    check_guards(access, readiness)
     _check_ruled_names(access, readiness)
     for name, version in config.skills.pins.items():
         skill, path = catalog.skills.get(name), format_path(("skills", "pins", name))
@@ -171,7 +180,8 @@ def check_access(access: Access, model: ResolvedModel | None, readiness: Readine
 
 def _check_groups(access: Access, readiness: Readiness) -> None:
     config, catalog = access.config, access.catalog
-    for name in config.tools.presets if config.tools.mode is AccessMode.SELECTED else ():
+    presets_count = config.tools.mode is AccessMode.SELECTED or config.mcp.mode is not AccessMode.NONE
+    for name in config.tools.presets if presets_count else ():
         if not _exists(catalog, "presets", catalog.presets, name):
             readiness.warn(Code.MISSING_REFERENCE, f'There is no preset "{name}".', "tools.presets")
     for name in config.skills.categories if config.skills.mode is AccessMode.SELECTED else ():
@@ -193,14 +203,54 @@ def _check_servers(access: Access, readiness: Readiness) -> None:
             readiness.warn(
                 Code.UNAVAILABLE, f'The server "{name}" was down when last tried: {server.problem}', "mcp.mode"
             )
+        if server.tools and access.server(server) is None:
+            _check_served_tools(access, server, readiness)
+
+
+def _check_served_tools(access: Access, server: ServerEntry, readiness: Readiness) -> None:
+    tools, name = access.config.tools, server.name
+    if access.selection.limits(name) and not any(map(access.selection.selects, server.tools)):
+        message = f'It gets no tool of "{name}", which is limited to named tools. Select some, or "{name}__*" for all.'
+        readiness.warn(Code.UNAVAILABLE, message, "mcp.allowed")
+    if not server.unclassified:
+        return
+    deciding = (CallAction.ALLOW, CallAction.BLOCK, CallAction.REQUIRE_APPROVAL)
+    ruled = (rule.tools for rule in tools.policies if rule.action in deciding and not rule.when)
+    decided = Globs([*(n for n, r in tools.resources.items() if r.permission), *chain.from_iterable(ruled)])
+    if asking := [t.name for t in server.unclassified if t.name in access.offer.tools and t.name not in decided]:
+        names = ", ".join(asking[:3]) + (f" and {counted(len(asking) - 3, 'more tool')}" if asking[3:] else "")
+        message = f'Each call of {names} needs approval, until an admin classifies the tools of "{name}".'
+        readiness.warn(Code.NOT_READY, message, "mcp.mode")
+
+
+def _check_named_tools(access: Access, readiness: Readiness) -> None:
+    """Checks the MCP tools that are selected by name. What is wrong with their server is said elsewhere."""
+    config, catalog = access.config, access.catalog
+    if config.mcp.mode is not AccessMode.SELECTED:
+        return
+    for index, name in enumerate(config.mcp.named_tools):
+        server = catalog.servers.get(server_of(name))
+        if server is None or access.server(server):
+            continue
+        if not _exists(catalog, "tools", catalog.tools, name):
+            hint = tool_suggestion(catalog, name) if index < 10 else ""
+            readiness.warn(Code.MISSING_REFERENCE, f'There is no tool "{name}".{hint}', "mcp.allowed")
+        elif name in config.tools.disabled:
+            readiness.warn(Code.UNAVAILABLE, f'"{name}" is selected, but it is among the denied tools.', "mcp.allowed")
+    offered = Globs(config.mcp.named_servers)
+    for server_id in dict.fromkeys(server_of(name) for name in config.tools.allowed if "__" in name):
+        if server_id in catalog.servers and server_id not in offered:
+            message = f'Tools of "{server_id}" are among its Programs, but that server is not selected.'
+            readiness.warn(Code.UNAVAILABLE, message, "mcp.allowed")
 
 
 def _check_resources(access: Access, readiness: Readiness) -> None:
     for name, resource in access.config.tools.resources.items():
         tool, path = access.catalog.tools.get(name) or ACTING_TOOLS.get(name), ("tools", "resources", name)
-        if tool is None:
-            readiness.warn(Code.MISSING_REFERENCE, f'There is no tool "{name}".', format_path(path))
-        elif name in ACTING_TOOLS or access.tool(tool) is None:
+        if is_glob(name):
+            message = f'There is no tool "{name}". A setting is for one tool: for several, add a policy.'
+            readiness.warn(Code.MISSING_REFERENCE, message, format_path(path))
+        elif tool and (name in ACTING_TOOLS or access.tool(tool) is None):
             for argument in resource.bind.keys() - tool.parameters.get("properties", {}).keys():
                 # A mistyped bind would leave the real argument to the model.
                 message = f'"{name}" has no argument "{argument}" to bind.'

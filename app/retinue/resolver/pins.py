@@ -37,7 +37,10 @@ def current_pins(session: Session, catalog: Catalog, config: AgentConfig, files:
         for name, skill in catalog.skills.items()
         if access.skill(skill) not in (Exclusion.DENIED, Exclusion.NOT_SELECTED)
     }
-    presets = {p.id: PinnedPreset(revision=p.revision, include=p.include, exclude=p.exclude) for p in access.presets}
+    presets = {
+        p.id: PinnedPreset(revision=p.revision, include=p.include, exclude=p.exclude, former_servers=p.former_servers)
+        for p in access.selection.presets
+    }
     return Pins(skills=skills, presets=presets, outside=hashes(files) if config.workspace.root else {})
 
 
@@ -46,6 +49,7 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
     own, pins = version.stored.config, version.pins
     more_skills = any(getattr(own.skills, f) != getattr(config.skills, f) for f in ("mode", "allowed", "categories"))
     more_presets = own.tools.presets != config.tools.presets
+    unpinned = frozenset(own.tools.presets).difference(pins.presets)
 
     def derive() -> Catalog:
         skills = dict(catalog.skills) if more_skills else {}
@@ -54,15 +58,25 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
                 skills[name] = replace(
                     catalog.skills[name], version=pin.version, description=pin.description, categories=pin.categories
                 )
-        presets = dict(catalog.presets) if more_presets else {}
-        for name, preset in pins.presets.items():
+        # A version of 0.1.0 pinned its presets only in the mode `selected`.
+        presets = {name: preset for name, preset in catalog.presets.items() if more_presets or name in unpinned}
+        deleted = {
+            name: servers for name, servers in catalog.deleted_presets.items() if more_presets or name in unpinned
+        }
+        for name, held in pins.presets.items():
+            preset = Preset(name, held.revision, "", held.include, held.exclude, held.former_servers)
             if current := catalog.presets.get(name):
-                presets[name] = Preset(name, preset.revision, current.description, preset.include, preset.exclude)
-        pinned = replace(catalog, skills=dict(sorted(skills.items())), presets=dict(sorted(presets.items())))
+                presets[name] = replace(preset, description=current.description)
+            else:
+                deleted[name] = preset.servers_spoken_of
+        pinned = replace(
+            catalog, skills=dict(sorted(skills.items())), presets=dict(sorted(presets.items())), deleted_presets=deleted
+        )
         vars(pinned)["tools"] = catalog.tools  # The same, and costly to list again.
         return pinned
 
-    return catalog.remember(("pins", pins.model_dump_json(exclude={"outside"}), more_skills, more_presets), derive)
+    key = ("pins", pins.model_dump_json(exclude={"outside"}), more_skills, more_presets, unpinned)
+    return catalog.remember(key, derive)
 
 
 def incarnations(session: Session, catalog: Catalog) -> dict[str, str]:

@@ -10,6 +10,7 @@ from retinue.agents.credentials import require_sealed
 from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
+from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision
 from retinue.agents.stored import ManagedFiles
 from retinue.agents.versions import RunTarget, Target, Version, targeted_version
@@ -133,7 +134,7 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
         (ValueSource.OVERRIDE, selection.overrides),
     ):
         if patch:
-            config = apply_overrides(config, patch)
+            config = without_side_gains(session, config, apply_overrides(config, patch))
             layers.append((source, patch))
     ceiling = selection.ceiling
     if ceiling and (lowered := ceiling.lowering(config)):

@@ -8,6 +8,7 @@ from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validat
 from retinue.core.globs import Globs
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.calls import CallPolicy, ToolResource
+from retinue.spec.tool_names import server_of
 from retinue.spec.units import MAX_ENTRIES, EntryName, Names
 
 _MODE = "`all` is all that is enabled and granted now. `selected` with nothing selected is nothing."
@@ -96,8 +97,15 @@ class McpPolicy(Section):
     mode: Annotated[AccessMode, _mode(Tab.MCP, "mcp", "servers")] = Field(
         default=AccessMode.ALL, title="MCP servers", description=_MODE
     )
-    allowed: Annotated[Names, _selected(Tab.MCP, "mcp")] = Field(
-        default=[], title="Selected servers", description="Names or globs."
+    allowed: Annotated[Names, _selected(Tab.MCP, "served")] = Field(
+        default=[],
+        title="Selected servers and tools",
+        description="A server gives all of its tools. Naming some of them, such as shop__refund, gives those only.",
+    )
+    limited: Annotated[Names, Editor(Tab.MCP, Control.NAMES, picker="mcp")] = Field(
+        default=[],
+        title="Limited servers",
+        description="They give only the tools that are named. A server comes here when its last tool is deselected.",
     )
     disabled: Annotated[Names, Editor(Tab.MCP, Control.NAMES, picker="mcp")] = Field(
         default=[], title="Denied servers", description="Servers that it never gets, in any mode."
@@ -106,13 +114,27 @@ class McpPolicy(Section):
         default=[], title="Required servers", description="A run fails before it asks the model if one is down."
     )
 
+    @property
+    def named_servers(self) -> list[str]:
+        """The servers in `allowed`, whole or by some of their tools."""
+        return list(dict.fromkeys(map(server_of, self.allowed)))
+
+    @property
+    def named_tools(self) -> list[str]:
+        return [name for name in self.allowed if "__" in name]
+
+    def offers(self, server: str) -> bool:
+        """Whether the agent asks for any of this server."""
+        is_selected = self.mode is AccessMode.SELECTED and server in Globs(self.named_servers)
+        return (self.mode is AccessMode.ALL or is_selected) and server not in Globs(self.disabled)
+
     @field_validator("required")
     @classmethod
     def _not_excluded(cls, required: list[str], info: ValidationInfo) -> list[str]:
         if not required or not {"mode", "allowed", "disabled"} <= info.data.keys():
             return required
-        mode, allowed, denied = info.data["mode"], Globs(info.data["allowed"]), Globs(info.data["disabled"])
+        policy = cls.model_construct(**info.data)
         for name in required:
-            if name in denied or not (mode is AccessMode.ALL or (mode is AccessMode.SELECTED and name in allowed)):
+            if not policy.offers(name):
                 raise ValueError(f'"{name}" is required, but the mode or the lists exclude it.')
         return required

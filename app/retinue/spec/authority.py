@@ -18,6 +18,7 @@ from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.memory import SELF, MemoryMode
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
 from retinue.spec.permissions import Flag
+from retinue.spec.tool_names import servers_named_by
 from retinue.spec.units import length_of
 
 Rule = Callable[[AgentConfig, AgentConfig], object]  # Of the new agent and its maker. True if it has no more.
@@ -58,21 +59,48 @@ def _both_select(new: Any, maker: Any) -> bool:
     return new.mode is AccessMode.SELECTED and maker.mode is AccessMode.SELECTED
 
 
-def _selection(section: str) -> Rule:
-    def rule(new: AgentConfig, maker: AgentConfig) -> bool:
-        own, its = getattr(new, section), getattr(maker, section)
-        return not _both_select(own, its) or _covered(own.allowed, its.allowed)
+def _limits_servers(config: AgentConfig) -> bool:
+    return bool(config.limited_servers() or config.tools.presets)
 
-    return rule
+
+def _names_matter(new: AgentConfig, maker: AgentConfig) -> bool:
+    """In any mode, a name gives its tool of a server that is limited."""
+    return new.mcp.mode is not AccessMode.NONE and _limits_servers(maker)
+
+
+def _served_names_covered(names: list[str], maker: AgentConfig) -> bool:
+    """Whether the maker has each MCP tool among the names: by a name of its own, or with a server that it has whole."""
+    limited = maker.limited_servers()
+
+    def is_whole(server: str) -> bool:
+        return not (maker.tools.presets or server in Globs(limited) or (limited and is_glob(server)))
+
+    doubtful = [name for name in names if not all(map(is_whole, servers_named_by(name)))]
+    return _covered(doubtful, [*maker.tools.allowed, *maker.mcp.named_tools])
+
+
+def _allowed_tools(new: AgentConfig, maker: AgentConfig) -> bool:
+    if _both_select(new.tools, maker.tools) and not _covered(new.tools.allowed, maker.tools.allowed):
+        return False
+    return not _names_matter(new, maker) or _served_names_covered(new.tools.allowed, maker)
+
+
+def _allowed_servers(new: AgentConfig, maker: AgentConfig) -> bool:
+    if _both_select(new.mcp, maker.mcp) and not _covered(new.mcp.named_servers, maker.mcp.named_servers):
+        return False
+    return not _names_matter(new, maker) or _served_names_covered(new.mcp.named_tools, maker)
+
+
+def _limited_servers(new: AgentConfig, maker: AgentConfig) -> bool:
+    return new.mcp.mode is AccessMode.NONE or _covered(maker.limited_servers(), new.limited_servers())
 
 
 def _presets(new: AgentConfig, maker: AgentConfig) -> bool:
-    """A preset also narrows the MCP servers that it names, so leaving one out can allow more."""
-    if maker.tools.mode is not AccessMode.SELECTED:
-        return True
-    in_use = new.tools.presets if new.tools.mode is AccessMode.SELECTED else []
-    keeps_them = new.mcp.mode is AccessMode.NONE or {*maker.tools.presets} <= {*in_use}
-    return keeps_them and _covered(in_use, maker.tools.presets)
+    """A preset also limits the MCP servers that it names, so leaving one out can allow more."""
+    own = new.tools.presets
+    if new.mcp.mode is not AccessMode.NONE and not {*maker.tools.presets} <= {*own}:
+        return False
+    return not (_both_select(new.tools, maker.tools) or _names_matter(new, maker)) or _covered(own, maker.tools.presets)
 
 
 def _skills(field: str) -> Rule:
@@ -165,7 +193,9 @@ def _projects(new: AgentConfig, maker: AgentConfig) -> bool:
 LIMITS: dict[str, Rule] = {
     **{f"{section}.mode": _mode(section) for section in ("tools", "skills", "mcp")},
     **{f"{section}.disabled": _denies(section) for section in ("tools", "skills", "mcp")},
-    **{f"{section}.allowed": _selection(section) for section in ("tools", "mcp")},
+    "tools.allowed": _allowed_tools,
+    "mcp.allowed": _allowed_servers,
+    "mcp.limited": _limited_servers,
     **{f"skills.{field}": _skills(field) for field in ("allowed", "categories")},
     "tools.presets": _presets,
     "tools.resources": _resources,
@@ -201,6 +231,7 @@ def starting_point(maker: AgentConfig) -> Document:
     edits: Leaves = {
         ("tools", "disabled"): list(dict.fromkeys([*maker.tools.disabled, *guarded])),
         ("tools", "resources"): resources,
+        ("mcp", "limited"): maker.limited_servers() or None,  # So that it may name fewer tools, or none.
         ("environment", "env"): _texts(maker),
     }
     return Patch(edits).apply(assemble(kept))

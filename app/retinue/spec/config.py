@@ -9,7 +9,7 @@ from retinue.core.canonical import Document, Json, canonical
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, Name, reserved_key, validate
-from retinue.spec.access import McpPolicy, SkillPolicy, ToolPolicy
+from retinue.spec.access import AccessMode, McpPolicy, SkillPolicy, ToolPolicy
 from retinue.spec.adapter import Adapter
 from retinue.spec.base import Control, Editor, Section, Tab, section_field
 from retinue.spec.budget import Budget
@@ -26,6 +26,7 @@ from retinue.spec.model import ModelRef, ThinkingEffort
 from retinue.spec.permissions import AgentPermissions
 from retinue.spec.profile import Profile
 from retinue.spec.publishing import PublishPolicy
+from retinue.spec.tool_names import servers_named_by
 from retinue.spec.units import MAX_ENTRIES
 from retinue.spec.views import View
 from retinue.spec.workspace import FILES_EDITOR, InstructionFile, Workspace, distinct_paths
@@ -108,6 +109,12 @@ class AgentConfig(Section):
     metadata: Annotated[dict[str, JsonValue], Editor(Tab.ADVANCED, Control.JSON, "Your own data")] = Field(
         default={}, title="Metadata", description="A JSON object that Retinue keeps and never interprets."
     )
+
+    def limited_servers(self) -> list[str]:
+        """Return names or globs of the servers that give only named tools, by the config's own lists."""
+        picked = [] if self.mcp.mode is AccessMode.ALL else self.mcp.named_tools
+        named = (server for name in (*self.tools.allowed, *picked) for server in servers_named_by(name))
+        return list(dict.fromkeys([*self.mcp.limited, *named]))
 
     def document(self) -> Document:
         """The stored form. It leaves defaults out, so a field added later changes no hash."""

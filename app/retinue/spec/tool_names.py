@@ -1,7 +1,9 @@
-"""What the catalog calls an MCP server's tool."""
+"""What the catalog calls an MCP server's tool, and which servers a name or a glob speaks of."""
 
 import hashlib
 import re
+
+from retinue.core.globs import is_glob
 
 MAX_NAME = 64
 _DIGEST = 12
@@ -17,3 +19,18 @@ def catalog_name(server_id: str, name: str) -> str:
         return plain
     digest = hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:_DIGEST]
     return f"{_ODD.sub('_', plain)[: MAX_NAME - _DIGEST - 1]}-{digest}"
+
+
+def server_of(name: str) -> str:
+    """Return `shop` for both `shop__refund` and `shop`."""
+    return name.partition("__")[0]
+
+
+def servers_named_by(name: str) -> list[str]:
+    """Return names or globs of the servers whose tools a tool's name or glob could match, whatever they offer now."""
+    if "__" in name:
+        return [server_of(name)]
+    if not is_glob(name):
+        return []
+    start = re.split(r"[*?\[]", name)[0]
+    return [f"{start}*", *([start[:-1]] if start.endswith("_") else [])]

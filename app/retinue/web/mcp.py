@@ -6,7 +6,7 @@ from starlette.responses import RedirectResponse, Response
 
 from retinue.catalog.current import read_catalog
 from retinue.catalog.mcp import setup, sign_in, store
-from retinue.catalog.mcp.model import McpServer, ServerSettings, Transport
+from retinue.catalog.mcp.model import OTHERS, McpServer, ServerSettings, Transport, own_name
 from retinue.core.actor import Permission
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, refusal
@@ -79,7 +79,18 @@ async def server_page(visit: Visit) -> Response:
         return visit.render("mcp/tools.html", server=server, page=page, found=found)
     command = shlex.join([server.command, *server.args]) if server.command else None
     catalog = await visit.read(read_catalog)
-    return visit.render("mcp/server.html", server=server, command=command, catalog=catalog, page=page, found=found)
+    entry = catalog.servers.get(server.id)
+    listed = {own_name(server.id, tool.name) for tool in entry.tools} if entry else set()
+    return visit.render(
+        "mcp/server.html",
+        server=server,
+        command=command,
+        catalog=catalog,
+        page=page,
+        found=found,
+        unclassified=entry.unclassified if entry else (),
+        unmatched=sorted(server.risks.keys() - listed - {OTHERS}) if server.listed else [],
+    )
 
 
 @pages.get("/mcp/{id}/dialogs/edit")
@@ -95,7 +106,18 @@ async def delete_dialog(visit: Visit) -> Response:
 @pages.get("/mcp/{id}/tools/{name}")
 async def tool_dialog(visit: Visit) -> Response:
     tool = await visit.read(store.get_tool, visit.path["id"], visit.path["name"])
-    return visit.dialog("mcp/dialogs/tool.html", tool=tool)
+    server = await _server(visit)
+    chosen = server.risks.get(own_name(server.id, tool.name), "")
+    return visit.dialog("mcp/dialogs/tool.html", server=server, tool=tool, chosen=chosen)
+
+
+@pages.post("/mcp/{id}/classify")
+async def classify_tools(visit: Visit) -> Response:
+    """The choice for the others covers only the tools that the page showed."""
+    names = [field.removeprefix("risk.") for field in visit.form if field.startswith("risk.")]
+    chosen = {name: visit.text(f"risk.{name}") or visit.text("others") or None for name in names}
+    await visit.write(store.classify_tools, visit.path["id"], visit.expected_revision, {"tools": chosen})
+    return visit.redirect("mcp", visit.path["id"])
 
 
 @pages.post("/mcp/{id}")

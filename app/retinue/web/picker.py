@@ -1,16 +1,20 @@
 """The dialog behind Browse. It is the only part of the editor that lists the catalog."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from starlette.responses import Response
 
 from retinue.catalog.entries import Tool
 from retinue.core.db import Session
+from retinue.core.globs import is_glob
 from retinue.core.paths import parse_path
 from retinue.core.problems import Code, refusal
 from retinue.memory.spaces import Space, named_spaces, own_space
 from retinue.resolver.capabilities import Capability, CapabilitySet, CapabilityStatus
 from retinue.spec.fields import FIELDS
+from retinue.spec.tool_names import server_of
 from retinue.web.editor import editor_state
 from retinue.web.editor_state import EditorState
 from retinue.web.visit import Pages, Visit
@@ -34,6 +38,7 @@ class Row:
     capability: Capability | None = None
     risk: str | None = None
     warning: str = ""
+    server: str | None = None  # Of a tool that is listed under its server.
 
 
 @pages.get()
@@ -44,6 +49,8 @@ async def picker(visit: Visit) -> Response:
     state, kind = await editor_state(visit), field.editor.picker
     if kind == "spaces":
         rows, cursor = await visit.database.read(_spaces, state, visit.text("search")), None
+    elif kind == "served":
+        rows, cursor = _servers_and_tools(visit, state)
     else:
         rows, cursor = (_groupings if kind in ("presets", "categories") else _entries)(visit, state, kind)
     sources = {key: label for key, label in SOURCES.items() if kind == "tools" or (kind == "programs" and key != "mcp")}
@@ -72,6 +79,40 @@ def _groupings(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], 
     return [row for row in rows if search in f"{row.name} {row.description}".casefold()], None
 
 
+def _tool_row(tool: Tool, capability: Capability) -> Row:
+    return Row(tool.name, tool.category, tool.description, capability, tool.risk if tool.classified else "unclassified")
+
+
+def _servers_and_tools(visit: Visit, state: EditorState) -> tuple[list[Row], str | None]:
+    """Return a page of the servers, each followed by its tools."""
+    servers, tools = state.shown.capabilities.mcp, state.shown.capabilities.tools
+    server_matches, tool_matches = (found.matching(visit.text("search")) for found in (servers, tools))
+    named = state.shown.access.config.mcp.named_tools
+    absent = [name for name in named if not is_glob(name) and name not in tools.entries_by_name]
+    search = visit.text("search").casefold()
+    status = visit.text("status")
+    after = visit.window.start("", "")
+
+    def rows() -> Iterator[Row]:
+        for name in sorted({*servers.entries_by_name, *servers.missing, *map(server_of, absent)}):
+            server = servers.entries_by_name.get(name)
+            if (name, name) > after and server_matches(name):
+                about = f"All of its tools, now and later. {server.description}" if server else ""
+                yield Row(name, name, about, servers.of(name))
+            listed = {tool.name: tool for tool in server.tools} if server else {}
+            for tool in sorted([*listed, *(each for each in absent if server_of(each) == name)]):
+                if (name, tool) <= after:
+                    continue
+                if tool in listed and tool_matches(tool):
+                    yield replace(_tool_row(listed[tool], tools.of(tool)), server=name)
+                elif tool not in listed and search in tool.casefold():
+                    yield Row(tool, name, "", tools.of(tool), server=name)
+
+    found = (row for row in rows() if row.capability and status in ("", row.capability.status))
+    page = visit.window.page(list(islice(found, visit.window.limit)), lambda row: (row.category, row.name))
+    return list(page.items), page.end_cursor if page.has_next else None
+
+
 def _entries(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], str | None]:
     found: CapabilitySet = getattr(state.shown.capabilities, "tools" if kind == "programs" else kind)
     matches, source = found.matching(visit.text("search")), visit.text("source")
@@ -89,7 +130,7 @@ def _entries(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], st
         if entry is None:
             return Row(capability.name, "Missing", "", capability)
         if isinstance(entry, Tool):
-            return Row(entry.name, entry.category, entry.description, capability, entry.risk)
+            return _tool_row(entry, capability)
         category = next(iter(getattr(entry, "categories", ())), "Skills" if kind == "skills" else "Servers")
         return Row(entry.name, category, entry.description, capability)
 

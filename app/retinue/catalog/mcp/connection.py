@@ -19,7 +19,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from retinue.catalog.entries import ToolResult
+from retinue.catalog.entries import Risk, ToolResult
 from retinue.catalog.mcp.child import MAX_MESSAGE, Child
 from retinue.catalog.mcp.failures import Failure
 from retinue.catalog.mcp.grants import Signer
@@ -28,7 +28,7 @@ from retinue.catalog.mcp.oauth import Credentials
 from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
-from retinue.catalog.mcp.tools import risk_of, well_formed
+from retinue.catalog.mcp.tools import stated_risk, well_formed
 from retinue.catalog.secrets.scrubbing import MIN_SCRUBBED, scrub, scrub_json
 from retinue.core.canonical import Document
 from retinue.core.db import Database
@@ -275,9 +275,11 @@ async def _mend_tools(message: Any, send: Callable[[Any], Awaitable[Document]]) 
 
 def _stored(name: str, tool: types.Tool, secrets: set[str]) -> Document:
     hints = tool.annotations or types.ToolAnnotations()
+    risk = stated_risk(hints.read_only_hint, hints.destructive_hint)
     return {
         "name": name,
         "description": scrub(tool.description or "", secrets),
         "parameters": scrub_json(tool.input_schema, secrets) if secrets else tool.input_schema,
-        "risk": risk_of(hints.read_only_hint, hints.destructive_hint).value,
+        "risk": (risk or Risk.DESTRUCTIVE).value,
+        "classified": risk is not None,
     }

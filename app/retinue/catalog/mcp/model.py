@@ -7,9 +7,11 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from retinue.catalog.addresses import service_address
+from retinue.catalog.entries import Risk
 from retinue.core.validation import NOT_BLANK, Identifier, Value
 
 MAX_ID = 32  # Leaves half of a tool's 64 characters to the tool.
+OTHERS = "*"  # In `risks`: each tool whose risk is stated nowhere else, now or later.
 OAUTH_PARTS = ("access_token", "refresh_token", "client_secret")
 
 
@@ -49,6 +51,14 @@ def _header_value(value: str) -> str:
     return value.strip()
 
 
+def _classified_name(name: str) -> str:
+    if name != OTHERS and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+        raise ValueError(
+            f"Give a tool's name as the server's page lists it, or \"{OTHERS}\" for all that state no risk."
+        )
+    return name
+
+
 _Variable = Annotated[str, AfterValidator(_variable)]
 _Header = Annotated[str, AfterValidator(_header)]
 _Sealed = Annotated[str, Field(max_length=65_536), NOT_BLANK]
@@ -68,10 +78,22 @@ class ServerChanges(Value):
     headers: dict[_Header, _HeaderValue | None] | None = Field(default=None, max_length=100, repr=False)
     timeout_seconds: int | None = Field(default=None, ge=1, le=3_600)
     connect_timeout_seconds: int | None = Field(default=None, ge=1, le=600)
+    risks: dict[Annotated[str, AfterValidator(_classified_name)], Risk] | None = Field(
+        default=None,
+        max_length=20_000,
+        description='What each tool can do, by its name without the server\'s. "*" is all that state no risk.',
+    )
 
 
 class NewServer(ServerChanges):
     id: Annotated[Identifier, AfterValidator(_server_id)]
+
+
+class Classification(Value):
+    """What an admin says that a server's tools can do."""
+
+    tools: dict[str, Risk | None] = Field(default={})  # By name. None goes back to the server's word.
+    unclassified: Risk | None = None  # For the others that have no risk now. One that is added later asks again.
 
 
 class ServerSettings(Value):
@@ -97,9 +119,15 @@ class McpServer(ServerSettings):
     problem: str | None
     signed_in: bool  # With OAuth.
     secrets: tuple[str, ...]
+    risks: dict[str, Risk]
 
     def secret(self, kind: str, name: str) -> str:
         return secret_name(self.id, kind, name)
+
+
+def own_name(server_id: str, tool_name: str) -> str:
+    """Return `refund` for the tool `shop__refund` of the server `shop`."""
+    return tool_name.removeprefix(f"{server_id}__")
 
 
 def secret_name(server_id: str, kind: str, name: str) -> str:

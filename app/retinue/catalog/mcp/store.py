@@ -7,10 +7,19 @@ from sqlmodel import col, select
 from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import read_catalog
-from retinue.catalog.entries import Tool
+from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.hooks import bound_secrets
 from retinue.catalog.mcp import sealed
-from retinue.catalog.mcp.model import McpServer, NewServer, ServerChanges, ServerSettings, Transport, secret_name
+from retinue.catalog.mcp.model import (
+    Classification,
+    McpServer,
+    NewServer,
+    ServerChanges,
+    ServerSettings,
+    Transport,
+    own_name,
+    secret_name,
+)
 from retinue.catalog.mcp.tables import ServerRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
@@ -18,7 +27,7 @@ from retinue.core.db import Session
 from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import validate
+from retinue.core.validation import did_you_mean, validate
 
 _OF_A_COMMAND = ("command", "args", "env", "pass_env")
 _OF_AN_ADDRESS = ("url", "headers")
@@ -66,6 +75,7 @@ def create_server(session: Session, actor: Actor, fields: Document) -> McpServer
     if session.get(ServerRow, new.id):
         raise refusal(Code.CONFLICT, f'There is an MCP server "{new.id}" already.', "id")
     row = ServerRow(id=new.id, description=new.description or "", settings=_settings({}, new))
+    row.risks = _risks(row.id, new.risks or {})
     _seal(session, actor, row.id, {}, new)
     insert_revised(session, row)
     record(session, actor, "mcp_server.create", row.id, transport=row.settings["transport"])
@@ -81,11 +91,36 @@ def update_server(
     settings = _settings(before, changes)
     description = described if changes.description is None else changes.description
     oauth = row.oauth if settings["url"] == before["url"] else None  # Tokens are for one address.
-    revise(session, row, expected_revision, description=description, settings=settings, oauth=oauth)
+    classified = row.risks
+    risks = classified if changes.risks is None else _risks(row.id, changes.risks)
+    revise(session, row, expected_revision, description=description, settings=settings, oauth=oauth, risks=risks)
     _seal(session, actor, row.id, before, changes)
     _release(session, actor, row.id, set(had) - set(row.secrets()))
-    changed = [name for name in settings if settings[name] != before[name]]
+    changed = [name for name in settings if settings[name] != before[name]] + ["risks"] * (risks != classified)
     record(session, actor, "mcp_server.update", row.id, changed=changed + ["description"] * (description != described))
+    return row.server()
+
+
+def classify_tools(
+    session: Session, actor: Actor, server_id: str, expected_revision: int, fields: Document
+) -> McpServer:
+    """Store a `Classification`. The tools that it doesn't speak of keep their risks."""
+    row = _row(session, actor, server_id)
+    given = validate(Classification, fields)
+    entry = read_catalog(session, actor).servers[server_id]
+    known = {own_name(server_id, tool.name) for tool in entry.tools} | row.risks.keys()
+    risks: dict[str, str | None] = dict(row.risks)
+    if given.unclassified:
+        risks |= {own_name(server_id, tool.name): given.unclassified.value for tool in entry.unclassified}
+    for written, risk in given.tools.items():
+        name = own_name(server_id, written)
+        if name not in known:
+            message = f'"{server_id}" has no tool "{name}".{did_you_mean(name, known)}'
+            raise refusal(Code.NOT_FOUND, message, "tools")
+        risks[name] = risk.value if risk else None
+    changed = {name: risk for name, risk in risks.items() if risk != row.risks.get(name)}
+    revise(session, row, expected_revision, risks={name: risk for name, risk in sorted(risks.items()) if risk})
+    record(session, actor, "mcp_server.classify", server_id, risks=changed)
     return row.server()
 
 
@@ -132,7 +167,7 @@ def _settings(saved: Document, changes: ServerChanges) -> Document:
         transport = Transport.HTTP
     is_command = transport == Transport.STDIO
     foreign = _OF_AN_ADDRESS if is_command else _OF_A_COMMAND
-    given = changes.model_dump(exclude={"id", "description"}, exclude_none=True)
+    given = changes.model_dump(exclude={"id", "description", "risks"}, exclude_none=True)
     for name in foreign:
         if given.get(name):
             raise refusal(
@@ -144,6 +179,10 @@ def _settings(saved: Document, changes: ServerChanges) -> Document:
     if not merged.get(required):
         raise refusal(Code.INVALID, "Give a command or an address.", required)
     return ServerSettings.model_validate(merged | {"transport": transport}).model_dump(mode="json")
+
+
+def _risks(server_id: str, risks: Mapping[str, Risk]) -> dict[str, str]:
+    return {own_name(server_id, name): risk.value for name, risk in sorted(risks.items())}
 
 
 def _sealed_parts(changes: ServerChanges) -> dict[str, Mapping[str, str | None]]:

@@ -18,6 +18,7 @@ class ServerRow(Revised, table=True):
     id: str = Field(primary_key=True)
     description: str = ""
     settings: Document = Field(sa_type=JsonColumn)
+    risks: dict[str, str] = Field(default_factory=dict, sa_type=JsonColumn, sa_column_kwargs={"server_default": "{}"})
     oauth: Document | None = Field(default=None, sa_type=JsonColumn)  # A grant, less its sealed parts.
     problem: str | None = None
     tool_count: int = 0
@@ -30,7 +31,7 @@ class ServerRow(Revised, table=True):
         return tuple(secret_name(self.id, kind, name) for kind in names for name in names[kind])
 
     def server(self) -> McpServer:
-        facts = self.model_dump(include={"id", "revision", "description", "problem", "tool_count"})
+        facts = self.model_dump(include={"id", "revision", "description", "problem", "tool_count", "risks"})
         facts["listed"] = self.tools_hash is not None
         return McpServer(**self.settings, **facts, signed_in=self.oauth is not None, secrets=self.secrets())
 

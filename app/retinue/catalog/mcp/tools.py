@@ -5,10 +5,16 @@ from retinue.core.canonical import Document, Json
 from retinue.core.validation import storable, unstorable
 
 MAX_DESCRIPTION = 10_000
+_HINTS = ("readOnlyHint", "destructiveHint")
 
 
-def risk_of(read_only: bool | None, destructive: bool | None) -> Risk:
-    return Risk.READ if read_only else Risk.DESTRUCTIVE if destructive else Risk.WRITE
+def stated_risk(read_only: bool | None, destructive: bool | None) -> Risk | None:
+    """Return None if the server doesn't say. The protocol takes such a tool to be destructive."""
+    if read_only:
+        return Risk.READ
+    if destructive is None:
+        return None
+    return Risk.DESTRUCTIVE if destructive else Risk.WRITE
 
 
 def object_schema(schema: Json) -> Document:
@@ -37,5 +43,5 @@ def _well_formed(tool: Document) -> Document:
         "name": tool["name"],
         "description": storable(description[:MAX_DESCRIPTION]),
         "inputSchema": object_schema(tool.get("inputSchema")),
-        "annotations": {key: hints.get(key) is True for key in ("readOnlyHint", "destructiveHint")},
+        "annotations": {key: hints[key] for key in _HINTS if isinstance(hints.get(key), bool)},
     }

@@ -1,6 +1,7 @@
 """Our own documents, which are read as strictly here as by plan and apply."""
 
-from retinue.catalog.mcp.model import Transport
+from retinue.catalog.entries import Risk
+from retinue.catalog.mcp.model import Transport, own_name
 from retinue.catalog.presets import PresetDefinition
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, refusal
@@ -71,6 +72,8 @@ def _agent(source: str, name: str, fields: Document) -> AgentReading:
 
 def _server(source: str, name: str, server: ServerFields) -> ServerReading:
     settings = {"description", "timeout_seconds", "connect_timeout_seconds", "pass_env"}
+    risks = server.risks or {}
+    asking = {own_name(name, tool): risk.value for tool, risk in risks.items() if risk is Risk.DESTRUCTIVE}
     return ServerReading(
         source=source,
         name=name,
@@ -80,7 +83,8 @@ def _server(source: str, name: str, server: ServerFields) -> ServerReading:
         env={key: value or "" for key, value in (server.env or {}).items()},
         url=server.url or "",
         headers={key: value or "" for key, value in (server.headers or {}).items()},
-        settings=server.model_dump(include=settings, exclude_none=True),
+        settings=server.model_dump(include=settings, exclude_none=True) | ({"risks": asking} if asking else {}),
+        dropped=["risks that spare a tool its approval, which an admin has to state"] * (len(asking) < len(risks)),
         enabled=server.enabled,
         restricted=server.restricted,
     )

@@ -68,7 +68,7 @@ def _server(scope: Scope, server: ServerReading, plan: Plan, twins: dict[str, st
         twins[digest], scope.only_tools[planned.id] = planned.id, server.only_tools
         scope.tools.imported_servers.add(planned.id)
         if server.only_tools:
-            planned.notes.append("Its own list of tools limits only the agents that select their tools.")
+            planned.notes.append("Its own list of tools limits only the agents of this import.")
     scope.servers.note(server, twins[digest])
 
 

@@ -26,8 +26,6 @@ def plan_import(session: Session, actor: Actor, reading: Reading, choices: Choic
     for agent_id, agent in agents.items():
         with skipping(plan.skipped, agent.source, f'"{agent.name[:128]}"' if agent.name else ""):
             plan.agents.append(plan_agent(scope, agent, agent_id))
-    used = {name for agent in plan.agents for name in agent.config.tools.presets}
-    plan.presets += [preset for preset in scope.narrowing.values() if preset.id in used]
     look_ahead(scope, plan, agents)
     plan.models, plan.tools, plan.secrets = (
         sorted(part.mappings.values(), key=lambda mapping: mapping.written.casefold())

@@ -16,7 +16,7 @@ from retinue.spec.flows.credentials import PLACES
 _EXPECTED = tuple(f"tests.cases.*.steps.*.expect.{name}.*" for name in ("agents_called", "agents_not_called"))
 _AGENTS = ("routes.*.agent", "routes.*.loop.worker", "routes.*.loop.critic", "profile.reports_to", *_EXPECTED)
 _SKILLS = ("skills.allowed.*", "skills.disabled.*")
-_SERVERS = ("mcp.allowed.*", "mcp.disabled.*", "mcp.required.*", "verifiers.*.connector")
+_SERVERS = ("mcp.allowed.*", "mcp.limited.*", "mcp.disabled.*", "mcp.required.*", "verifiers.*.connector")
 _MODELS = ("scope.classifier_model", "router.model")
 _AUDIO_MODELS = ("publish.voice.transcription_model", "publish.voice.speech_model")
 _CREDENTIALS = tuple(".".join(map(str, place)) for place in PLACES)
@@ -40,10 +40,14 @@ def rewrite_names(scope: Scope, agent: AgentReading, document: Document) -> None
     def tools(name: str) -> list[str]:
         return [ours for ours in scope.tools.map(agent, name) if not ours.startswith("@")]
 
+    def server_or_tool(name: str) -> str:
+        server, separator, tool = name.partition("__")
+        return f"{scope.tools.server(server, source)}{separator}{tool}"
+
     renamings: tuple[tuple[tuple[str, ...], Callable[[str], str]], ...] = (
         (_AGENTS, lambda name: scope.agent_id(name, source)),
         (_SKILLS, lambda name: scope.skills.find(name, source) or name),
-        (_SERVERS, lambda name: scope.tools.server(name, source)),
+        (_SERVERS, server_or_tool),
         (("tools.presets.*",), lambda name: scope.presets.find(name, source) or name),
         (("verifiers.*.tool",), lambda name: next(iter(tools(name)), name)),
     )

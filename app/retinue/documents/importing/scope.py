@@ -1,17 +1,13 @@
 """What all the agents of one import share while they are translated."""
 
-from collections.abc import Sequence
-
 from retinue.agents.heads import taken_ids
-from retinue.agents.saving import slug
 from retinue.catalog.current import current_catalog
 from retinue.catalog.mcp.model import MAX_ID
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importing.models import Models
 from retinue.documents.importing.names import Names, identifier
-from retinue.documents.importing.plan import Choices, PlannedPreset
+from retinue.documents.importing.plan import Choices
 from retinue.documents.importing.secrets import Secrets
 from retinue.documents.importing.tools import Tools
 
@@ -29,19 +25,6 @@ class Scope:
         self.secrets = Secrets(catalog, choices.secrets)
         self.only_tools: dict[str, list[str]] = {}  # Of the servers whose definition limits them.
         self.team: dict[str, list[str]] = {}  # Whom each agent may delegate to, if its file says.
-        self.narrowing: dict[tuple[str, ...], PlannedPreset] = {}
 
     def agent_id(self, written: str, source: str) -> str:
         return self.agents.find(written, source) or identifier(written)
-
-    def preset_for(self, agent: AgentReading, server: str, tools: Sequence[str]) -> str:
-        """`mcp` offers all of a server's tools, unless a preset names the server."""
-        key = tuple(sorted(tools))
-        if key not in self.narrowing:
-            name = self.presets.fresh(slug(f"{server}-tools"))
-            definition = {
-                "description": f"Some of the tools of {server}, as an imported agent selects them.",
-                "include": [{"server": server, "name": tool} for tool in key],
-            }
-            self.narrowing[key] = PlannedPreset(id=name, name=name, source=agent.source, definition=definition)
-        return self.narrowing[key].id

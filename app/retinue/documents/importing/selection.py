@@ -31,20 +31,20 @@ def selections(scope: Scope, agent: AgentReading, agent_id: str, has_web_search:
     if WEB_SEARCH in asked and not has_web_search:
         programs.append("web_search")
     served = _by_server(scope, agent, asked)
-    presets = [scope.preset_for(agent, server, tools) for server, tools in served.items() if tools]
+    # An agent that takes every tool still gets no more of a server than the server's own definition lists.
+    listed = [catalog_name(server, tool) for server, tools in scope.only_tools.items() for tool in tools if is_all]
     skills = [scope.skills.find(name, agent.source) or name_from(name) or name for name in agent.skills]
     has_skills = (is_all or SKILLS in asked) and SKILLS not in denied
     found: Leaves = {
         ("tools", "mode"): agent.tools_mode,
-        ("tools", "allowed"): programs + [tool for tools in served.values() for tool in tools],
-        ("tools", "presets"): presets,
+        ("tools", "allowed"): programs + listed,
         ("tools", "disabled"): [name for name in denied if not name.startswith("@")],
         ("tools", "web_search"): WEB_SEARCH in asked and has_web_search,
         ("tools", "policies"): _delegation(scope, agent_id),
         ("skills", "mode"): "selected" if skills else "all" if has_skills else "none",
         ("skills", "allowed"): skills,
         ("mcp", "mode"): "all" if is_all else "selected" if served else "none",
-        ("mcp", "allowed"): list(served),
+        ("mcp", "allowed"): [name for server, tools in served.items() for name in tools or [server]],
     }
     return found | ({("memory", "mode"): "read_write"} if MEMORY in asked else {})
 

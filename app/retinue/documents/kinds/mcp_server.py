@@ -1,7 +1,7 @@
 from retinue.catalog.current import read_catalog
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.mcp import store
-from retinue.catalog.mcp.model import ServerChanges, ServerSettings, Transport
+from retinue.catalog.mcp.model import ServerChanges, ServerSettings, Transport, own_name
 from retinue.catalog.mcp.tables import ServerRow
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
@@ -17,6 +17,7 @@ _DEFAULTS: Document = ServerSettings(transport=Transport.STDIO).model_dump(mode=
     "description": "",
     "env": {},
     "headers": {},
+    "risks": {},
 }
 
 
@@ -43,6 +44,8 @@ class McpServerKind(Kind):
 
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
         checked = _compact(fields)
+        if risks := checked.get("risks"):
+            checked["risks"] = {own_name(name, tool): risk for tool, risk in risks.items()}
         for part in _SEALED:
             if empty := [key for key, value in checked.get(part, {}).items() if value is None]:
                 raise refusal(Code.INVALID, "Give a value, or leave the name out.", format_path((part, empty[0])))

@@ -95,8 +95,11 @@ def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document, by_
             verdict.question = asking[0].reason or "A policy requires approval."
         elif permission is ToolPermission.ALWAYS_ASK:
             verdict.question = "The agent always asks before using this tool."
-        elif tool.risk is Risk.DESTRUCTIVE and not (by_code or permission or rules[CallAction.ALLOW]):
-            verdict.question = "This tool is destructive."
+        elif not (by_code or permission or rules[CallAction.ALLOW]):
+            if not tool.classified:
+                verdict.question = "This tool may be destructive: no admin has classified it yet."
+            elif tool.risk is Risk.DESTRUCTIVE:
+                verdict.question = "This tool is destructive."
         if resource:
             verdict.timeout = min(verdict.timeout, length_of(resource.approval_timeout))
     if verdict.timeout == timedelta.max:

@@ -28,7 +28,8 @@ class Shelf:
             self._resident = sorted(offer.tools)
         else:
             built_in = (tool.name for tool in reach.catalog.built_in)
-            wanted = dict.fromkeys([*attempt.snapshot.agent_config.tools.allowed, *built_in])
+            config = attempt.snapshot.agent_config
+            wanted = dict.fromkeys([*config.tools.allowed, *config.mcp.named_tools, *built_in])
             self._resident = [name for name in wanted if name in offer.tools][:RESIDENT]
 
     def definitions(self, reach: Reach) -> list[Definition]:

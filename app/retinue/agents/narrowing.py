@@ -1,0 +1,66 @@
+"""Keeps an edit that takes something away from giving the agent tools that it did not have."""
+
+from typing import TypeVar
+
+from retinue.catalog.current import Catalog, current_catalog
+from retinue.catalog.entries import ServerEntry
+from retinue.catalog.mcp.selection import ToolSelection
+from retinue.core.db import Session
+from retinue.core.globs import Globs
+from retinue.spec.access import AccessMode
+from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.flows.references import ReferenceKind, references
+from retinue.spec.patch import Leaves, Patch
+
+C = TypeVar("C", bound=AgentConfig)
+
+
+def without_side_gains(session: Session, before: AgentConfig, after: C) -> C:
+    """Return `after`, with the limits and denies that keep out what the edit would let in without asking for it."""
+    if (before.tools, before.mcp, before.verifiers) == (after.tools, after.mcp, after.verifiers):
+        return after
+    catalog = current_catalog(session)
+    edits: Leaves = {}
+    if servers := _opened_servers(catalog, before, after):
+        edits["mcp", "limited"] = [*after.mcp.limited, *servers]
+    if tools := _unguarded_tools(catalog, before, after):
+        edits["tools", "disabled"] = [*after.tools.disabled, *tools]
+    return parse_config(type(after), Patch(edits).apply(after.document())) if edits else after
+
+
+def _opened_servers(catalog: Catalog, before: AgentConfig, after: AgentConfig) -> list[str]:
+    """The servers that would give all of their tools, only because the names or presets that limited them are gone."""
+    old = ToolSelection(catalog, before)
+    new = ToolSelection(catalog, after)
+    lifted = Globs({*before.mcp.limited} - {*after.mcp.limited})
+    added = Globs({*after.mcp.allowed} - {*before.mcp.allowed})
+    now_takes_all = after.mcp.mode is AccessMode.ALL and before.mcp.mode is not AccessMode.ALL
+
+    def is_opened(server: ServerEntry) -> bool:
+        name = server.name
+        is_asked_for = now_takes_all or name in lifted or name in added
+        if is_asked_for or new.limits(name) or not (before.mcp.offers(name) and after.mcp.offers(name)):
+            return False
+        return old.limits(name) or any(new.selects(tool) and not old.selects(tool) for tool in server.tools)
+
+    return [server.name for server in catalog.servers.values() if is_opened(server)]
+
+
+def _unguarded_tools(catalog: Catalog, before: AgentConfig, after: AgentConfig) -> list[str]:
+    """The tools that only a verifier could call, and that the model would get once the verifier is gone."""
+    had = {found.name for found in references(before, ReferenceKind.TOOL)}
+    has = {found.name for found in references(after, ReferenceKind.TOOL)}
+    asked_for = {*after.tools.allowed, *after.mcp.allowed} - {*before.tools.allowed, *before.mcp.allowed}
+    selection = ToolSelection(catalog, after)
+    denied = Globs(after.tools.disabled)
+
+    def would_get(name: str) -> bool:
+        tool = catalog.tools.get(name)
+        if tool is None or name in denied:
+            return False
+        if tool.server:
+            return after.mcp.offers(tool.server) and selection.selects(tool)
+        mode = after.tools.mode
+        return mode is AccessMode.ALL or (mode is AccessMode.SELECTED and selection.holds(tool))
+
+    return sorted(filter(would_get, had - has - asked_for))

@@ -1,0 +1,124 @@
+"""Finds the denies, policies and settings that match nothing, and so guard nothing."""
+
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+
+from retinue.catalog.current import Catalog
+from retinue.catalog.entries import Tool
+from retinue.catalog.programs.names import RESERVED
+from retinue.core.globs import Globs, is_glob
+from retinue.core.paths import format_path, parse_path
+from retinue.core.problems import Code
+from retinue.core.validation import did_you_mean
+from retinue.resolver.access import Access
+from retinue.resolver.acting_tools import ACTING_TOOLS
+from retinue.resolver.readiness import Readiness
+from retinue.spec.calls import CallPolicy
+
+_SUGGESTED = 10  # Each suggestion takes a pass over the catalog, so only this many of an agent's names get one.
+
+
+def check_guards(access: Access, readiness: Readiness) -> None:
+    """Warn of each. Publishing refuses an agent with such a warning."""
+    catalog = access.catalog
+    suggested = 0
+    for path, name, owner in _guarded_names(access):
+        if name in RESERVED - ACTING_TOOLS.keys() and not path.startswith("tools.resources"):
+            continue  # Naming one of these is a blocker of its own.
+        if not _matching(catalog, name):
+            suggested += 1
+            hint = tool_suggestion(catalog, name) if suggested <= _SUGGESTED else ""
+            readiness.warn(Code.MISSING_REFERENCE, f'There is no tool "{name}"{owner}.{hint}', path)
+        elif meant := _served_namesake(access, name):
+            message = f'"{name}"{owner} is a Program that the agent does not get. Did you mean "{meant}"?'
+            readiness.warn(Code.MISSING_REFERENCE, message, path)
+    for index, policy in enumerate(access.config.tools.policies):
+        _check_arguments(catalog, policy, f"tools.policies[{index}]", readiness)
+    _check_denied("skill", access.config.skills.disabled, catalog.skills, "skills.disabled", readiness)
+    _check_denied("MCP server", access.config.mcp.disabled, catalog.servers, "mcp.disabled", readiness)
+
+
+def tool_suggestion(catalog: Catalog, name: str) -> str:
+    """Return " Did you mean …?", or nothing. The commonest slip is to leave out the server's name."""
+
+    def suggest() -> str:
+        written = name.removeprefix("mcp__")  # As other products write a server's tool.
+        if is_glob(name):
+            served = _matching(catalog, f"*__{written}")
+            return f' Did you mean "{served[0].server}__{written}"?' if served else ""
+        # A whole name wins over a name within a server.
+        names = {tool.partition("__")[2].lower(): tool for tool in reversed(catalog.tools) if "__" in tool}
+        names |= {tool.lower(): tool for tool in (*catalog.tools, *ACTING_TOOLS)}
+        near = get_close_matches(written.lower(), names, n=1, cutoff=0.7)
+        return f' Did you mean "{names[near[0]]}"?' if near else ""
+
+    return catalog.remember(("suggestion", name), suggest)
+
+
+def _guarded_names(access: Access) -> Iterator[tuple[str, str, str]]:
+    """Yield each tool's name or glob that a guard holds, after the path of its field and before words on its owner."""
+    tools = access.config.tools
+    for name in tools.disabled:
+        if name != "*":
+            yield "tools.disabled", name, ""
+    for index, policy in enumerate(tools.policies):
+        for name in policy.tools:
+            yield f"tools.policies[{index}].tools", name, ""
+    for name in tools.resources:
+        if not is_glob(name):  # See `_check_resources` in capabilities.py.
+            yield format_path(("tools", "resources", name)), name, ""
+    for preset in access.presets:
+        for selector in preset.exclude:
+            if selector.name:
+                yield "tools.presets", selector.name, f', which the preset "{preset.id}" excludes'
+    if project := access.catalog.projects.get(access.config.environment.project or ""):
+        for name in project.definition.denied_tools:
+            yield "environment.project", name, f', which the project "{project.id}" denies'
+
+
+def _matching(catalog: Catalog, name: str) -> list[Tool]:
+    """A guard also holds for the runs below its agent, so any tool of the catalog counts."""
+    if not is_glob(name):
+        tool = catalog.tools.get(name) or ACTING_TOOLS.get(name)
+        return [tool] if tool else []
+
+    def match() -> list[Tool]:
+        wanted = Globs([name])
+        return [tool for tool in (*catalog.tools.values(), *ACTING_TOOLS.values()) if tool.name in wanted]
+
+    return catalog.remember(("matching", name), match)
+
+
+def _served_namesake(access: Access, name: str) -> str | None:
+    """Return `shop__refund` if the agent gets that unguarded, and doesn't select the Program `refund`."""
+    catalog, tools = access.catalog, access.config.tools
+    if name not in catalog.programs or access.selects_program(catalog.programs[name]):
+        return None
+    served = (catalog.tools.get(f"{server}__{name}") for server in catalog.servers)
+    namesakes = [tool.name for tool in served if tool and access.tool(tool) is None]
+    if not namesakes:
+        return None
+    guarded = Globs([*tools.resources, *(each for policy in tools.policies for each in policy.tools)])
+    return next((namesake for namesake in namesakes if namesake not in guarded), None)
+
+
+def _check_arguments(catalog: Catalog, policy: CallPolicy, path: str, readiness: Readiness) -> None:
+    if not policy.when:
+        return
+    schemas = [tool.parameters for name in policy.tools for tool in _matching(catalog, name)]
+    if not schemas or any(schema.get("additionalProperties") for schema in schemas):
+        return
+    known = {argument for schema in schemas for argument in schema.get("properties", {})}
+    for index, condition in enumerate(policy.when):
+        argument = str(parse_path(condition.argument)[0])
+        if argument not in known:
+            message = f'No tool of this policy has an argument "{argument}".{did_you_mean(argument, sorted(known))}'
+            readiness.warn(Code.MISSING_REFERENCE, message, f"{path}.when[{index}].argument")
+
+
+def _check_denied(noun: str, denied: list[str], existing: Collection[str], path: str, readiness: Readiness) -> None:
+    for index, name in enumerate(denied):
+        matches = any(map(Globs([name]).__contains__, existing)) if is_glob(name) else name in existing
+        if not matches and name != "*":
+            hint = did_you_mean(name, existing) if index < _SUGGESTED else ""
+            readiness.warn(Code.MISSING_REFERENCE, f'There is no {noun} "{name}" to deny.{hint}', path)

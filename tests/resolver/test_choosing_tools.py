@@ -1,0 +1,250 @@
+"""Naming some of a server's tools gives those only, taking something away gives nothing, and no guard is idle."""
+
+import random
+
+import pytest
+
+from tests.support.client import faults, results
+from tests.support.installation import unique
+from tests.support.mcp_servers import add_server
+
+pytestmark = pytest.mark.own_catalog
+
+BANK = {f"bank__tool_{n:04}" for n in range(4)}
+TILL = {"till__tool_0000", "till__tool_0001", "till__refund"}
+ONE, TWO = "bank__tool_0000", "bank__tool_0001"
+NONE = {"mode": "NONE"}
+OFFERED = "capabilities { tools { entries(first: 200, status: AVAILABLE) { nodes { name } } } }"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def servers(shared, shop):
+    api = shared.servers[0].api
+    add_server(api, shared.folder, {"id": "bank"}, numbered=4)
+    add_server(api, shared.folder, {"id": "till"}, numbered=2, hinted={"refund": {"destructiveHint": False}})
+
+
+def offered(api, agent):
+    return {node["name"] for node in api.agent(agent["id"], OFFERED)["capabilities"]["tools"]["entries"]["nodes"]}
+
+
+def served(api, agent):
+    return {name for name in offered(api, agent) if "__" in name}
+
+
+def selected(*names, **more):
+    return {"mode": "SELECTED", "allowed": list(names), **more}
+
+
+def add_preset(api, *include, **more):
+    return api.ok("createPreset", "preset { id revision }", id=unique("preset"), include=list(include), **more)[
+        "preset"
+    ]
+
+
+def warnings(agent):
+    return {problem["path"]: problem["message"] for problem in agent["readiness"]["warnings"]}
+
+
+def test_naming_some_of_a_servers_tools_anywhere_gives_those_only(api, model, model_server):
+    preset = add_preset(api, {"name": ONE}, {"name": TWO})["id"]
+    for tools, mcp in (
+        (NONE, selected(ONE, TWO)),
+        (NONE, selected("bank", ONE, TWO)),
+        (selected(ONE, TWO), selected("bank")),
+        (selected("*_000[01]"), selected("bank")),
+        (selected(ONE), selected(TWO)),
+        (selected(presets=[preset]), selected("bank")),
+        (selected(presets=[preset]) | NONE, selected("bank")),
+    ):
+        agent = api.create(model=model, tools=tools, mcp=mcp)
+        api.ask(agent)
+        assert set(model_server.requests[-1].tools) == offered(api, agent) == {ONE, TWO}
+        assert warnings(agent) == {}
+
+
+def test_a_server_whose_tools_are_not_named_stays_whole(api, model):
+    programs = add_preset(api, {"name": "calculator"}, {"name": "look_*"})
+    agent = api.create(model=model, tools=selected(ONE, presets=[programs["id"]]))
+    assert served(api, agent) == {ONE, *TILL}
+    api.ok("deletePreset", id=programs["id"], expectedRevision=1)
+    assert offered(api, agent) == {ONE, *TILL}
+    assert served(api, api.create(model=model, tools=NONE, mcp=selected("bank"))) == BANK
+
+
+def test_a_preset_of_reading_tools_holds_back_those_that_write(api, model):
+    agent = api.create(model=model, tools=selected(presets=[add_preset(api, {"risk": "READ"})["id"]]))
+    assert served(api, agent) == BANK | TILL - {"till__refund"}
+
+
+def test_deselecting_the_last_tool_gives_none_until_the_whole_server_is_asked_for(api, model):
+    agent = api.create(model=model, tools=selected(ONE), mcp=selected("bank"))
+    api.ok("editDraft", id=agent["id"], expectedRevision=1, changes={"tools": {"allowed": []}})
+    assert api.agent(agent["id"], "draft { gained lost }")["draft"] == {"gained": [], "lost": [ONE]}
+    overridden = api.ok("resolve", OFFERED, agentId=agent["id"], overrides={"tools": {"allowed": []}})
+    assert overridden["capabilities"]["tools"]["entries"]["nodes"] == []
+
+    agent = api.update(agent, tools={"allowed": []})
+    assert (offered(api, agent), agent["document"]["mcp"]["limited"]) == (set(), ["bank"])
+    assert 'no tool of "bank"' in warnings(agent)["mcp.allowed"]
+    agent = api.update(agent, tools={"allowed": [TWO]})
+    assert offered(api, agent) == {TWO}
+    assert offered(api, api.update(agent, tools={"allowed": []}, mcp={"limited": []})) == BANK
+
+
+@pytest.mark.postgres
+def test_a_presets_limit_outlasts_its_includes_and_itself_also_in_a_live_version(api, model, model_server):
+    preset = add_preset(api, {"name": ONE})
+    agent = api.create(model=model, tools=selected(presets=[preset["id"]]), skills=NONE, mcp=selected("bank", "till"))
+    api.ok("publishAgent", id=agent["id"], expectedRevision=1)
+
+    def head_and_live():
+        api.ask(agent)
+        return offered(api, agent), set(model_server.requests[-1].tools)
+
+    api.ok("updatePreset", id=preset["id"], expectedRevision=1, include=[])
+    assert head_and_live() == (TILL, {ONE, *TILL})
+    api.ok("deletePreset", id=preset["id"], expectedRevision=2)
+    assert head_and_live() == (TILL, TILL)
+    api.ok("createPreset", id=preset["id"])
+    assert offered(api, agent) == TILL
+
+
+def test_a_mistyped_preset_opens_no_server(api, model):
+    agent = api.create(model=model, tools=selected(presets=["never-made"]))
+    assert (offered(api, agent), "tools.presets" in warnings(agent)) == (set(), True)
+
+
+def test_removing_a_verifier_does_not_hand_its_tool_to_the_model(api, model):
+    agent = api.create(model=model, verifiers={"known": {"kind": "lookup", "tool": ONE}})
+    assert served(api, api.update(agent, verifiers={})) == BANK - {ONE} | TILL
+
+
+def test_an_admin_who_picks_tools_of_a_restricted_server_grants_it(api, model, tmp_path):
+    vault = add_server(api, tmp_path, numbered=2)
+    api.switch("MCP_SERVER", vault.id, restricted=True)
+    agent = api.create(model=model, tools=NONE, mcp=selected(vault.tool("tool_0001"), required=[vault.id]))
+    assert (offered(api, agent), agent["readiness"]["ready"]) == ({vault.tool("tool_0001")}, True)
+
+
+BLOCK = {"action": "BLOCK"}
+IDLE_GUARDS = [
+    ({"tools": {"disabled": ["tool_0003"]}}, "tools.disabled", "bank__tool_0003"),
+    ({"tools": {"disabled": ["mcp__till__refund"]}}, "tools.disabled", "till__refund"),
+    ({"tools": {"policies": [{"tools": ["till_refund"], **BLOCK}]}}, "tools.policies[0].tools", "till__refund"),
+    ({"tools": {"policies": [{"tools": ["tool_*"], **BLOCK}]}}, "tools.policies[0].tools", "bank__tool_*"),
+    # A Program has this name too, but the agent's own tool is the server's.
+    ({"tools": {"policies": [{"tools": ["refund"], **BLOCK}]}}, "tools.policies[0].tools", "till__refund"),
+    ({"tools": {"resources": {"Refund": {"permission": "always_ask"}}}}, "tools.resources.Refund", "refund"),
+    (
+        {"tools": {"policies": [{"tools": [ONE], "when": [{"argument": "txt", "op": "EQ", "value": 1}], **BLOCK}]}},
+        "tools.policies[0].when[0].argument",
+        "text",
+    ),
+    ({"mcp": {"disabled": ["til"]}}, "mcp.disabled", "till"),
+    ({"mcp": {"allowed": ["till__refunds"]}}, "mcp.allowed", "till__refund"),
+]
+
+
+@pytest.mark.parametrize(("changes", "path", "meant"), IDLE_GUARDS)
+def test_a_guard_that_matches_nothing_says_what_was_meant_and_stops_publishing(api, model, changes, path, meant):
+    agent = api.create(model=model, tools=NONE, skills=NONE, mcp=selected("bank", "till"))
+    agent = api.update(agent, **changes)
+    assert warnings(agent)[path].endswith(f'Did you mean "{meant}"?')
+    refused = api.send("publishAgent", id=agent["id"], expectedRevision=agent["revision"])
+    assert faults(refused) == [("NOT_READY", path)]
+
+
+def test_a_presets_exclude_that_matches_nothing_is_a_warning_and_guards_that_match_are_not(api, model):
+    preset = add_preset(api, {"server": "bank"}, exclude=[{"name": "tool_0003"}])
+    agent = api.create(model=model, tools=selected(presets=[preset["id"]]))
+    assert 'Did you mean "bank__tool_0003"?' in warnings(agent)["tools.presets"]
+    rules = {"disabled": ["shell", "bank__*", "create_agent"], "policies": [{"tools": ["*refund"], **BLOCK}]}
+    assert warnings(api.create(model=model, tools=rules)) == {}
+
+
+def test_a_tool_that_was_not_picked_cannot_be_called(api, model, model_server):
+    model_server.call("till__refund")
+    agent = api.create(model=model, mcp=selected("till__tool_0000"))
+    assert results(api.ask(agent)) == ["You have no tool of that name."]
+
+
+NAMES = ["calculator", "look_*", "refund", ONE, TWO, "bank__*", "till__refund", "*_0001", "*", "typo"]
+SERVED_NAMES = ["bank", "till", "*", ONE, "till__refund", "till__tool_*"]
+SELECTORS = [
+    *({"name": name} for name in NAMES),
+    {"server": "bank"},
+    {"risk": "READ"},
+    {"server": "t*", "risk": "WRITE"},
+]
+MODES = ["NONE", "SELECTED", "ALL"]
+
+
+class Generated:
+    """Random agents that share random presets, and every way to take something from them."""
+
+    def __init__(self, api, model, seed):
+        self.api = api
+        self.random = random.Random(seed)
+        self.presets = {}
+        self.stem = unique("shared")
+        for number in range(3):
+            lists = {"include": self.some(SELECTORS, 3), "exclude": self.some(SELECTORS, 1)}
+            api.ok("createPreset", id=f"{self.stem}-{number}", **lists)
+            self.presets[f"{self.stem}-{number}"] = lists | {"expectedRevision": 1}
+        self.agents = [api.create(model=model, **self.config()) for _ in range(4)]
+
+    def some(self, choices, most):
+        return self.random.sample(choices, self.random.randint(0, most))
+
+    def config(self):
+        tools_mode, mcp_mode = self.random.choices(MODES, weights=[1, 4, 2], k=2)
+        presets = self.some([*self.presets, f"{self.stem}-*"], 2)
+        return {
+            "tools": {"mode": tools_mode, "allowed": self.some(NAMES, 3), "presets": presets},
+            "mcp": {"mode": mcp_mode, "allowed": self.some(SERVED_NAMES, 3)},
+        }
+
+    def narrowings(self):
+        for index, agent in enumerate(self.agents):
+            for section in ("tools", "mcp"):
+                policy = agent["document"].get(section, {})
+                for mode in MODES[: MODES.index(policy.get("mode", "all").upper())]:
+                    yield self.edit, index, section, "mode", mode
+                for field in ("allowed", "presets"):
+                    for name in policy.get(field, ()):
+                        yield self.edit, index, section, field, [other for other in policy[field] if other != name]
+            yield self.edit, index, "tools", "disabled", [*agent["document"].get("tools", {}).get("disabled", ()), ONE]
+        for name, preset in self.presets.items():
+            yield self.delete_preset, name
+            yield self.edit_preset, name, "exclude", [*preset["exclude"], self.random.choice(SELECTORS)]
+            for selector in preset["include"]:
+                yield self.edit_preset, name, "include", [other for other in preset["include"] if other != selector]
+
+    def edit(self, index, section, field, value):
+        self.agents[index] = self.api.update(self.agents[index], **{section: {field: value}})
+
+    def edit_preset(self, name, field, value):
+        preset = self.presets[name]
+        preset[field] = value
+        self.api.ok("updatePreset", id=name, **preset)
+        preset["expectedRevision"] += 1
+
+    def delete_preset(self, name):
+        self.api.ok("deletePreset", id=name, expectedRevision=self.presets.pop(name)["expectedRevision"])
+
+    def offers(self):
+        return [offered(self.api, agent) for agent in self.agents]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_removing_or_narrowing_anything_never_adds_a_tool_to_any_agent(api, model, seed):
+    generated = Generated(api, model, seed)
+    first = before = generated.offers()
+    for _ in range(16):
+        narrow, *arguments = generated.random.choice(list(generated.narrowings()))
+        narrow(*arguments)
+        after = generated.offers()
+        assert [new - old for new, old in zip(after, before, strict=True)] == [set()] * 4, arguments
+        before = after
+    assert before != first
