@@ -259,7 +259,7 @@ def test_a_preview_or_a_failure_midway_leaves_nothing(home, monkeypatch, step):
 
     monkeypatch.setattr(service, step, failing)
     before, files = dump_database(home.database), files_at(SAMPLES, "")
-    files.append(("midway.yaml", document("Preset", id="midway", include=[{"name": "calculator"}]).encode()))
+    files.append(document("Preset", id="midway", include=[{"name": "calculator"}]))
     assert home.preview(files, enable_needed=True).agents
     with pytest.raises(OSError, match="disk is full"):
         home.perform(files, "same-key", enable_needed=True)
