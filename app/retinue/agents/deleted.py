@@ -151,7 +151,7 @@ def restore_agent(session: Session, actor: Actor, name: str, new_id: str | None 
     renumber_own_space(session, agent.key, agent.id)
     if agent_id != old_id:
         _claim_numbers(session, agent)
-    reporting.check_line(session, agent.id, None, agent.stored.config)
+    reporting.check_line(session, actor, agent.id, None, agent.stored.config)
     record(session, actor, "agent.undelete", agent.id, revision=agent.revision, was=old_id)
     agent_restored(session, actor, agent, kept)
     return agent
