@@ -84,6 +84,9 @@ class UploadMemoryDocumentInput:
     name: str = doc("The file's name, whose ending says what kind it is.")
     text: str | None = optional("Its content, as text.")
     base64: str | None = optional("Its content, as bytes.")
+    expected_revision: int | None = optional(
+        "Of the document that it replaces. It is required if that one has `handEdits`, which are then dropped."
+    )
 
 
 def _content(file: UploadMemoryDocumentInput) -> bytes:
@@ -160,11 +163,12 @@ class MemoryMutation:
 
     @answering
     async def upload_memory_document(self, info: Info, input: UploadMemoryDocumentInput) -> MemoryDocumentPayload:
-        """Add a file's text to a space as passages. They replace those of a document with the same name."""
+        """Add a file's text to a space as passages. They replace those of a document with exactly that name."""
         context = info.context
         space = await context.read(memories.space_to_change, input.space_id)
         files = [(input.name, _content(input))]
-        (document,) = await documents.upload_documents(context.database, context.actor, space, files)
+        expected = {} if input.expected_revision is None else {input.name: input.expected_revision}
+        (document,) = await documents.upload_documents(context.database, context.actor, space, files, expected)
         return MemoryDocumentPayload(document=document)
 
     @answering

@@ -38,13 +38,14 @@ class MemoryEntry:
 @strawberry.type(description="A file that was uploaded to a memory space. Only its passages are kept.")
 class MemoryDocument:
     id: strawberry.ID = doc("It stays when the document is replaced.")
-    revision: int = doc(f"It rises with each upload. {_REVISION}")
+    revision: int = doc(f"It rises with each upload, and each edit of a passage. {_REVISION}")
     name: str = doc("The file's name.")
     size: int = doc("Of the file, in bytes.")
     passages: int = doc("How many entries it has.")
     pages_without_text: int = doc("Pages of a PDF that gave no passage, such as scanned ones.")
     uploaded_by: str = doc("Who last uploaded it.")
     uploaded_at: datetime = doc("When that was.")
+    hand_edits: int = doc("How often a passage has been corrected or deleted since then.")
 
 
 @strawberry.type(description="An agent whose newest revision names a memory space among those that it reads.")

@@ -1,4 +1,4 @@
-"""Revision numbers that are never used twice for an id, and what is kept of a deleted agent."""
+"""Revision numbers that are never used twice for an id, what is kept of a deleted agent, and edits to documents."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,6 +25,7 @@ _NUMBERED = {
         f"LEFT {_OF_AGENT}",
         "memory.space.",
     ),
+    "memory_documents": ("space_key || '/' || name", "revision", "", None),
     "skills": ("name", "revision", "", "skill."),
     "applications": ("name", "revision", "", "program."),
     "providers": ("id", "revision", "", "provider."),
@@ -42,6 +43,12 @@ def upgrade() -> None:
     op.add_column("agents", sa.Column("deleted_by", sa.String(), nullable=True))
     op.add_column("agents", sa.Column("kept", sa.JSON(), nullable=True))
     op.add_column("memory_spaces", sa.Column("listed", sa.Boolean(), nullable=False, server_default=sa.true()))
+    op.add_column("memory_documents", sa.Column("hand_edits", sa.Integer(), nullable=False, server_default="0"))
+    # The corrected passages, and the gaps that deleted ones have left.
+    op.execute(
+        "UPDATE memory_documents SET hand_edits = (SELECT count(edited_by) + coalesce(max(passage), 0) - count(*) "
+        "FROM memory_entries WHERE document_id = memory_documents.id)"
+    )
     op.create_table(
         "last_numbers",
         sa.Column("kind", sa.String(), nullable=False),
@@ -68,6 +75,7 @@ def _note(table: str, found: str) -> None:
 
 def downgrade() -> None:
     op.drop_table("last_numbers")
+    op.drop_column("memory_documents", "hand_edits")
     op.drop_column("memory_spaces", "listed")
     for column in ("kept", "deleted_by", "first_revision"):
         op.drop_column("agents", column)

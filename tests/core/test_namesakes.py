@@ -63,7 +63,7 @@ KINDS = {
     "mcp_servers": Kind("McpServer", "mcpServer", {}),
     "memory_spaces": Kind("MemorySpace", "space", {}, titled, prefix="shared:"),
 }
-# Their ids are random, or they are never deleted, or a test of their own is below.
+# Their ids are random, or they are never deleted, or they have a test of their own.
 OTHERS = {
     *("users", "user_groups", "notice_webhooks", "embed_keys", "memory_documents", "memory_entries"),
     *("catalog_switches", "agent_sharing", "channel_endpoints"),

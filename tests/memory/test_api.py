@@ -111,17 +111,17 @@ def test_uploading_again_replaces_a_document_unless_the_file_is_refused(api):
     assert faults(upload(api, team, "Fruit.pdf", pdf("Figs", password="word"))) == [("INVALID", "file")]
     assert texts(api, team, "pears") == ["Pears in June"]
 
-    second = upload(api, team, "fruit.PDF", pdf("Figs", "Plums in July"))["document"]
+    second = upload(api, team, "Fruit.pdf", pdf("Figs", "Plums in July"))["document"]
     assert (second["id"], second["revision"]) == (first["id"], 2)
     assert (texts(api, team, "pears"), sorted(texts(api, team, "plums"))) == ([], ["Plums by hand", "Plums in July"])
     passages = space(api, team, f'entries(documentId: "{first["id"]}") {{ nodes {{ {ENTRY} }} }}')["entries"]["nodes"]
     assert [passage["text"] for passage in passages] == ["Figs", "Plums in July"]
     api.ok("deleteMemoryEntry", **at(passages[0]))
     assert space(api, team, f"documents {{ nodes {{ {DOCUMENT} }} }}")["documents"]["nodes"] == [
-        second | {"passages": 1}
+        second | {"passages": 1, "revision": 3}
     ]
-    assert faults(api.send("deleteMemoryDocument", **at(first))) == [("CONFLICT", "expected_revision")]
-    api.ok("deleteMemoryDocument", **at(second))
+    assert faults(api.send("deleteMemoryDocument", **at(second))) == [("CONFLICT", "expected_revision")]
+    api.ok("deleteMemoryDocument", **at(second | {"revision": 3}))
     assert (texts(api, team), space(api, team)["entryCount"]) == (["Plums by hand"], 1)
 
     upload(api, team, "rules.md", "# Shipping\nWithin a week.")

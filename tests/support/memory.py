@@ -43,8 +43,8 @@ def texts(api, space_id, search=None):
     return [entry["text"] for entry in entries(api, space_id, search)]
 
 
-def upload(api, space_id, name, content):
-    fields = {"text": content} if isinstance(content, str) else {"base64": base64.b64encode(content).decode()}
+def upload(api, space_id, name, content, **fields):
+    fields |= {"text": content} if isinstance(content, str) else {"base64": base64.b64encode(content).decode()}
     return api.send("uploadMemoryDocument", f"document {{ {DOCUMENT} }}", spaceId=space_id, name=name, **fields)
 
 

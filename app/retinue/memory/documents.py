@@ -2,6 +2,7 @@
 
 import asyncio
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,11 +13,12 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
-from retinue.core.paging import Page, Window
+from retinue.core.paging import MAX_PAGE, Page, Window
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.revisions import revise
+from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import storable
-from retinue.memory.backend import NewEntry
+from retinue.core.wording import counted
+from retinue.memory.backend import Entry, NewEntry
 from retinue.memory.current import backend
 from retinue.memory.formats import parts_of
 from retinue.memory.passages import passages_of
@@ -25,6 +27,7 @@ from retinue.memory.tables import DocumentRow
 
 MAX_NAME = 255
 MAX_FILES = 50
+_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -36,13 +39,54 @@ class _Upload:
     pages_without_text: int
 
 
+@dataclass(frozen=True)
+class Replacement:
+    """A document that an upload would replace, with the passages that people have corrected."""
+
+    document: DocumentRow
+    corrected: list[Entry]
+
+    @property
+    def problem(self) -> Problem:
+        row = self.document
+        message = f"{row.name} is there already"
+        if row.hand_edits:
+            message += f", with {counted(row.hand_edits, 'edit')} by hand that the upload would drop"
+        if self.corrected:
+            message += f" ({', '.join(f'passage {entry.passage} by {entry.edited_by}' for entry in self.corrected)})"
+        message += f". To replace it, expect its revision {row.revision}."
+        return Problem(Code.PRECONDITION_REQUIRED, message, "expected_revision")
+
+
+class Unconfirmed(Refused):
+    """The upload would replace documents, and doesn't name their revisions."""
+
+    def __init__(self, replacements: list[Replacement], code: Code) -> None:
+        super().__init__(*(replace(each.problem, code=code) for each in replacements))
+        self.replacements = replacements
+
+
 async def upload_documents(
-    database: Database, actor: Actor, space: Space, files: list[tuple[str, bytes]]
+    database: Database,
+    actor: Actor,
+    space: Space,
+    files: list[tuple[str, bytes]],
+    expected: Mapping[str, int] | None = None,
+    ask_always: bool = False,
 ) -> list[DocumentRow]:
-    """All of the files or none. One that has the name of a document, in any case, replaces it."""
+    """Store all of the files or none. One that has exactly the name of a document replaces it.
+
+    `expected` has, by name, the revisions that may be replaced. A document that was edited by hand must be among them,
+    and with `ask_always` any other must too.
+    """
     actor.require(Permission.EDIT)
     uploads = await asyncio.to_thread(_read_all, space, files)
-    return await database.write(_store_all, actor, space, uploads)
+    revisions = {_tidy(name): revision for name, revision in (expected or {}).items()}
+    return await database.write(_store_all, actor, space, uploads, revisions, ask_always)
+
+
+def _tidy(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", storable(name)).split())
 
 
 def _read_all(space: Space, files: list[tuple[str, bytes]]) -> list[_Upload]:
@@ -53,11 +97,11 @@ def _read_all(space: Space, files: list[tuple[str, bytes]]) -> list[_Upload]:
     uploads: dict[str, _Upload] = {}
     problems: list[Problem] = []
     for given, content in files:
-        name = " ".join(unicodedata.normalize("NFC", storable(given)).split())
+        name = _tidy(given)
         try:
-            if name.casefold() in uploads:
+            if name in uploads:
                 raise refusal(Code.INVALID, "Two of the files have this name.")
-            uploads[name.casefold()] = _read(space, name, content)
+            uploads[name] = _read(space, name, content)
         except Refused as error:
             problems += (Problem(p.code, f"{name[:MAX_NAME]}: {p.message}", "file") for p in error.problems)
     if problems:
@@ -77,13 +121,39 @@ def _read(space: Space, name: str, content: bytes) -> _Upload:
     return _Upload(name, len(content), passages, backend().prepare(space.key, passages), without_text)
 
 
-def _store_all(session: Session, actor: Actor, space: Space, uploads: list[_Upload]) -> list[DocumentRow]:
+def _store_all(
+    session: Session, actor: Actor, space: Space, uploads: list[_Upload], expected: Mapping[str, int], ask_always: bool
+) -> list[DocumentRow]:
     hold_for(session, actor, space)
-    return [_store(session, actor, space, upload) for upload in uploads]
+    names = [upload.name for upload in uploads]
+    query = select(DocumentRow).filter_by(space_key=space.key).where(col(DocumentRow.name).in_(names))
+    found = {row.name: row for row in session.exec(query.order_by(col(DocumentRow.folded_name)))}
+    asking = [row for name, row in found.items() if ask_always or row.hand_edits or name in expected]
+    if any(expected.get(row.name) != row.revision for row in asking):
+        is_stale = any(expected.get(row.name, row.revision) != row.revision for row in asking)
+        replacements = [Replacement(row, _corrected(session, row)) for row in asking]
+        session.expunge_all()  # The rows are read after the rollback.
+        raise Unconfirmed(replacements, Code.CONFLICT if is_stale else Code.PRECONDITION_REQUIRED)
+    for name in names:
+        if name in expected and name not in found:
+            raise refusal(Code.CONFLICT, f"{name} has been deleted, so there is none to replace.", "expected_revision")
+    return [_store(session, actor, space, upload, found.get(upload.name)) for upload in uploads]
 
 
-def _store(session: Session, actor: Actor, space: Space, upload: _Upload) -> DocumentRow:
-    identity: dict[str, Any] = {"space_key": space.key, "folded_name": upload.name.casefold()}
+def _corrected(session: Session, row: DocumentRow) -> list[Entry]:
+    """Return the first few passages of a document that have been corrected."""
+    found: list[Entry] = []
+    after = None
+    while row.hand_edits and len(found) < _NAMED:
+        page = backend().list(session, row.space_key, Window(MAX_PAGE, after), row.id)
+        found += (entry for entry in page.items if entry.edited_by)
+        if not page.has_next:
+            break
+        after = page.end_cursor
+    return found[:_NAMED]
+
+
+def _store(session: Session, actor: Actor, space: Space, upload: _Upload, row: DocumentRow | None) -> DocumentRow:
     values: dict[str, Any] = {
         "name": upload.name,
         "size": upload.size,
@@ -91,12 +161,16 @@ def _store(session: Session, actor: Actor, space: Space, upload: _Upload) -> Doc
         "pages_without_text": upload.pages_without_text,
         "uploaded_by": actor.label,
         "uploaded_at": clock.now(),
+        "hand_edits": 0,
     }
-    if row := session.exec(select(DocumentRow).filter_by(**identity)).first():
+    if row:
         revise(session, row, row.revision, **values)
         backend().clear(session, space.key, row.id)
     else:
-        session.add(row := DocumentRow(id=new_id("doc"), **identity, **values))
+        # No name has a tab, and it sorts before all that a name can have.
+        folded = f"{upload.name.casefold()}\t{upload.name}"
+        row = DocumentRow(id=new_id("doc"), space_key=space.key, folded_name=folded, **values)
+        insert_revised(session, row)
     entries = [replace(passage, document_id=row.id) for passage in upload.passages]
     backend().add(session, space.key, entries, upload.prepared)
     details = {"space": audit_name(space), "name": row.name, "revision": row.revision}

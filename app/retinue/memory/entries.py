@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from pydantic import Field
-from sqlalchemy import update
 
 from retinue.audit.log import record
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import MAX_PAGE, Page, Window
 from retinue.core.problems import Code, refusal
+from retinue.core.revisions import revise
 from retinue.core.validation import NOT_BLANK, Value, storable, validate
 from retinue.memory.backend import Entry as Entry
 from retinue.memory.backend import NewEntry
@@ -104,6 +104,7 @@ def update_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
     if not entry.document_id:
         _refuse_twin(session, space, text, entry.id)
     entry = backend().replace(session, entry, expected_revision, text, actor.label)
+    _note_hand_edit(session, entry)
     record(session, actor, "memory.entry.update", entry.id, space=audit_name(space), revision=entry.revision)
     return entry
 
@@ -111,10 +112,16 @@ def update_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
 def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> Entry:
     space, entry = _held_entry(session, actor, entry_id, expected_revision)
     backend().delete(session, entry)
-    if entry.document_id:
-        session.run(update(DocumentRow).filter_by(id=entry.document_id).values(passages=DocumentRow.passages - 1))
+    _note_hand_edit(session, entry, removed=1)
     record(session, actor, "memory.entry.delete", entry.id, space=audit_name(space))
     return entry
+
+
+def _note_hand_edit(session: Session, entry: Entry, removed: int = 0) -> None:
+    """A passage's document gets a new revision, so that nobody who hasn't seen the edit replaces or deletes it."""
+    if entry.document_id:
+        row = session.get_one(DocumentRow, entry.document_id, populate_existing=True)
+        revise(session, row, row.revision, hand_edits=row.hand_edits + 1, passages=row.passages - removed)
 
 
 def _held_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> tuple[Space, Entry]:

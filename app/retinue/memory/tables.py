@@ -36,12 +36,17 @@ class DocumentRow(Revised, table=True):
     id: str = Field(primary_key=True)
     space_key: str = Field(foreign_key="memory_spaces.key", sa_type=OrderedText)
     name: str
-    folded_name: str = Field(sa_type=OrderedText)
+    folded_name: str = Field(sa_type=OrderedText)  # Sorts the list, and differs wherever the names do.
     size: int
     passages: int
     pages_without_text: int
     uploaded_by: str
     uploaded_at: datetime
+    hand_edits: int = 0  # How often a passage has been corrected or deleted since then.
+
+    def reusable_id(self, session: Session) -> str | None:
+        """An upload names it by its name."""
+        return f"{self.space_key}/{self.name}"
 
 
 class EntryRow(Revised, table=True):

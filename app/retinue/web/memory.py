@@ -157,7 +157,15 @@ async def upload(visit: Visit) -> Response:
     space = await _space(visit)
     chosen = (file for file in visit.form.getlist("file") if isinstance(file, UploadFile))
     files = [(file.filename, await file.read()) for file in chosen if file.filename]
-    await documents.upload_documents(visit.database, visit.actor, space, files)
+    ticked = (re.fullmatch(r"([0-9]{1,9}) (.+)", str(value)) for value in visit.form.getlist("replace"))
+    expected = {found[2]: int(found[1]) for found in ticked if found}
+    try:
+        await documents.upload_documents(visit.database, visit.actor, space, files, expected, ask_always=True)
+    except documents.Unconfirmed as asked:
+        # Only the question is drawn anew, so the files stay chosen.
+        response = visit.render("memory/replacing.html", 409, replacements=asked.replacements, expected=expected)
+        response.headers.update({"HX-Retarget": "#replacing", "HX-Reswap": "innerHTML"})
+        return response
     return visit.redirect("memory", visit.path["space"], "documents")
 
 
