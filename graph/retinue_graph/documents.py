@@ -116,10 +116,17 @@ class PullDocumentsInput(_Sources):
     all: bool = doc("Also give a new file for each thing that has none.", default=False)
 
 
+@strawberry.type(name="LeftOut", description="Something that an export doesn't have.")
+class LeftOutType:
+    path: str | None = doc("The field. Null for what is no field, such as a channel or a secret's value.")
+    message: str = doc("For a field, why it is left out. Otherwise, what is.")
+
+
 @strawberry.type(description="A document as a file.")
 class DocumentFile:
     path: str = doc("A relative path for it.")
     text: str = doc("YAML.")
+    left_out: list[LeftOutType] = doc("In an export, all that this file leaves out.")
 
 
 @strawberry.type(name="FileEdit", description="One value to change in a file.")

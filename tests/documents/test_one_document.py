@@ -182,10 +182,10 @@ def test_the_suite_is_part_of_the_document_and_a_stale_copy_cannot_undo_it(api):
     assert paths(apply_one(api, {"tests": None}, agent)) == ["tests"]
 
 
-def test_an_export_has_no_schedule(api):
+def test_an_exported_schedule_is_switched_off(api):
     agent = api.create(heartbeat={"enabled": True, "cron": "0 9 29 2 *", "prompt": "Look around."})
     (exported,) = api.query("query($ids: [ID!]) { exportAgents(ids: $ids) { text } }", ids=[agent["id"]])
-    assert read_yaml(exported["text"]).value["spec"]["heartbeat"] == {"prompt": "Look around."}
+    assert read_yaml(exported["text"]).value["spec"]["heartbeat"] == {"cron": "0 9 29 2 *", "prompt": "Look around."}
 
 
 def test_an_export_has_no_command_that_names_a_path(api):

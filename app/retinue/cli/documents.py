@@ -127,12 +127,20 @@ def export(
 ) -> None:
     """Write agents as documents that work on another installation."""
     query = """query($ids: [ID!], $files: Boolean!, $catalog: Boolean!) {
-        exportAgents(ids: $ids, files: $files, catalog: $catalog) { path text } }"""
-    written = files.write_export(path, call(url, query, ids=agents or None, files=with_files, catalog=catalog), force)
+        exportAgents(ids: $ids, files: $files, catalog: $catalog) { path text leftOut { path message } } }"""
+    exported = call(url, query, ids=agents or None, files=with_files, catalog=catalog)
+    written = files.write_export(path, exported, force)
+    left_out = {file["path"]: file["leftOut"] for file in exported if file["leftOut"]}
     if as_json and written:
-        print_json({"written": written})
-    elif written:
-        print("\n".join(f"Wrote {plain(path)}" for path in written))
+        print_json({"written": written, "leftOut": left_out})
+        return
+    lines = [f"Wrote {path}" for path in written]
+    for name, things in left_out.items():
+        lines.append(f"Left out of {name}:")
+        lines += ("  " + ": ".join(filter(None, (thing["path"], thing["message"]))) for thing in things)
+    for line in lines:
+        # If nothing was written, the document itself is on standard output.
+        print(plain(line), file=sys.stdout if written else sys.stderr)
 
 
 def schema() -> None:

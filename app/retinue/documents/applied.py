@@ -23,6 +23,16 @@ def last_applied(session: Session, kind: Kind, name: str, saved: Saved | None) -
     return row if row and saved and row.identity == saved.identity else None
 
 
+def overwrites_namesake(session: Session, kind: Kind, change: Write) -> bool:
+    """Tell whether the files were applied to something else of this id, and would replace values of this one."""
+    row = session.get(AppliedRow, (kind.name, change.id))
+    if row is None or change.saved is None or row.identity == change.saved.identity:
+        return False
+    has = kind.leaves(change.saved.fields)
+    overwritten = changed_paths(kind, change.saved.fields, change.fields)
+    return any(path in has for path in overwritten)
+
+
 def applied_in(session: Session, file_set: str) -> Sequence[AppliedRow]:
     return session.exec(select(AppliedRow).where(AppliedRow.file_set == file_set)).all()
 

@@ -13,7 +13,7 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, format_path, parse_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import Identifier, Value, validate
-from retinue.documents import applied
+from retinue.documents import applied, embedded
 from retinue.documents.agent_work import write_agent
 from retinue.documents.commands import Commands, parse_commands, split_commands
 from retinue.documents.envelope import Declaration
@@ -117,9 +117,18 @@ def _declare(work: Work, declaration: Declaration, request: DocumentsRequest) ->
     if row and not request.force:
         drifted = applied.drift(session, kind, change, row)
         work.outcome.problems += (declaration.locate(_drifted(path)) for path in drifted)
+    elif not request.force and applied.overwrites_namesake(session, kind, change):
+        work.outcome.problems.append(declaration.locate(_replaced(kind.noun, name)))
     work.outcome.warnings += map(declaration.locate, _remarks(declaration, change, row, edits))
     if kind is AGENT:
-        write_agent(work, change, _repeatable(commands))
+        repeatable = _repeatable(commands)
+        things = embedded.embedded_in(repeatable)
+        for thing in () if request.force else things:
+            drifted = embedded.drift(session, work.actor, thing, applied_before=row is not None)
+            work.outcome.problems += (declaration.locate(_drifted(path)) for path in drifted)
+        write_agent(work, change, repeatable)
+        for thing in things:
+            embedded.remember(session, work.actor, thing)
     else:
         work.write(kind, change)
     written = kind.read(session, work.actor, name)
@@ -138,6 +147,14 @@ def _drifted(path: Path) -> Problem:
         "`retinue pull` writes it to the files, and --force overwrites it."
     )
     return Problem(Code.CONFLICT, message, format_path(path))
+
+
+def _replaced(noun: str, name: str) -> Problem:
+    message = (
+        f'The {noun} that was applied has been deleted, and another has the id "{name}". '
+        "`retinue pull --force` writes that one to the files, and --force overwrites it."
+    )
+    return Problem(Code.CONFLICT, message, "id")
 
 
 def _remarks(declaration: Declaration, change: Write, row: AppliedRow | None, edits: Leaves) -> Iterator[Problem]:
@@ -162,6 +179,10 @@ def _repeatable(document: dict[str, object]) -> Commands:
 
 def _prune(work: Work, request: DocumentsRequest) -> None:
     declared = {(declaration.kind.name, declaration.id) for declaration in request.declarations}
+    for declaration in request.declarations:
+        if declaration.kind is AGENT:
+            commands = parse_commands(split_commands(declaration.fields)[1])
+            declared |= {(thing.kind.name, thing.id) for thing in embedded.embedded_in(commands)}
     gone = [row for row in applied.applied_in(work.session, request.file_set) if (row.kind, row.id) not in declared]
     hidden = hidden_ids(work.session, work.actor, [row.id for row in gone if row.kind == AGENT.name])
     gone = [row for row in gone if row.kind != AGENT.name or row.id not in hidden]  # Left for someone who sees them.

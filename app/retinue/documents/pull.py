@@ -1,6 +1,7 @@
 """Bringing files up to date with what has been changed here. The caller edits the files."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 from retinue.core.actor import Actor, Permission
@@ -9,8 +10,8 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
 from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused
-from retinue.documents import applied
-from retinue.documents.commands import split_commands, with_definitions
+from retinue.documents import applied, embedded
+from retinue.documents.commands import parse_commands, split_commands, with_definitions
 from retinue.documents.credentials import variable_of
 from retinue.documents.envelope import Declaration
 from retinue.documents.export import File, as_file
@@ -18,6 +19,9 @@ from retinue.documents.kinds import AGENT, KINDS
 from retinue.documents.kinds.base import Kind, Saved
 from retinue.documents.many import with_resets
 from retinue.documents.work import changed_paths
+
+_PRESETS = ("tools", "presets")
+_UPDATES = ("secrets", "update")
 
 
 @dataclass(frozen=True)
@@ -89,15 +93,23 @@ def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Save
         if path in differing and (not applied.is_as_applied(row, path, theirs.get(path)) if row else path in declared)
     ]
     if both and not force:
-        cause = "was changed both here and in the file" if row else "differs here, and the file was never applied"
-        message = f"This {cause}. Make them agree, or let --force overwrite the file's."
-        raise Refused(*(Problem(Code.CONFLICT, message, format_path(path)) for path in both))
+        raise _disagreement(both, was_applied=row is not None)
+    pulled = _pull_embedded(session, actor, commands, force)
+    if pulled.get("secrets") != commands.get("secrets"):
+        origin = declaration.origin_of(_UPDATES)
+        yield FileEdit(str(origin.parsed.source), (*origin.within, *_UPDATES), pulled["secrets"]["update"])
+    if pulled.get("tools") != commands.get("tools") and (
+        _PRESETS not in wanted or same(shown.get(_PRESETS), declared.get(_PRESETS))
+    ):
+        origin = declaration.origin_of(_PRESETS)
+        presets = with_definitions(declared[_PRESETS], pulled)
+        yield FileEdit(str(origin.parsed.source), (*origin.within, *_PRESETS), presets)
     for path in wanted:
         if not same(shown.get(path), declared.get(path)):
             # Where the file says how to get a credential, that stays.
             value = rewritten(shown.get(path), kind.credentials, credentials.get, path)
-            if path == ("tools", "presets") and value:
-                value = with_definitions(value, commands)
+            if path == _PRESETS and value:
+                value = with_definitions(value, pulled)
             origin = declaration.origin_of(path) if path in declared else declaration.origins[0]
             remove = value is None and origin is declaration.origins[0]
             yield FileEdit(str(origin.parsed.source), (*origin.within, *path), value, remove)
@@ -105,3 +117,34 @@ def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Save
         if origin.parsed.position(steps := (*origin.within, "id"))[0] < len(steps):  # Its name gave it its id.
             yield FileEdit(str(origin.parsed.source), steps, name)
     applied.remember(session, actor, kind, name, saved, declared, None, pending=[*differing, *wanted])
+
+
+def _pull_embedded(session: Session, actor: Actor, commands: Document, force: bool) -> Document:
+    """Return an agent's commands with what has been changed here in the presets and secrets that they set."""
+    pulled = deepcopy(commands)
+    # The other commands are not for a pull to judge.
+    updates = commands["secrets"].get("update") if isinstance(commands.get("secrets"), dict) else None
+    setting = {"tools": commands.get("tools", {}), "secrets": {"update": updates or []}}
+    for thing in embedded.embedded_in(parse_commands(setting)):
+        if (saved := thing.read(session, actor)) is None:
+            continue
+        row = thing.last_applied(session, saved)
+        differences = thing.differences(session, actor, saved)
+        fields: Json = pulled
+        for step in thing.path:
+            fields = fields[step]
+        for name, theirs in differences.items():
+            ours = saved.fields.get(name)
+            if row and applied.is_as_applied(row, (name,), ours):
+                continue  # Only the file has changed.
+            if not (force or (row and applied.is_as_applied(row, (name,), theirs))):
+                raise _disagreement([(*thing.path, name)], was_applied=row is not None)
+            fields[name] = ours
+        embedded.remember(session, actor, thing, pending=differences)
+    return pulled
+
+
+def _disagreement(paths: Sequence[Path], was_applied: bool) -> Refused:
+    cause = "was changed both here and in the file" if was_applied else "differs here, and the file was never applied"
+    message = f"This {cause}. Make them agree, or let --force overwrite the file's."
+    return Refused(*(Problem(Code.CONFLICT, message, format_path(path)) for path in paths))

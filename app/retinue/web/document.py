@@ -9,7 +9,7 @@ from retinue.agents import keys, managed
 from retinue.agents.heads import get_agent
 from retinue.documents.archive import zipped
 from retinue.documents.editing import draft_text
-from retinue.documents.export import export_agents
+from retinue.documents.export import File, export_agents
 from retinue.web.editor_state import EditorState
 from retinue.web.visit import Pages, Visit
 
@@ -26,13 +26,24 @@ async def document_parts(visit: Visit, state: EditorState, typed: str | None = N
 
 @pages.get("/export")
 async def ask_to_export(visit: Visit) -> Response:
-    return visit.dialog("agents/dialogs/export.html", agent=await visit.read(get_agent, visit.path["id"]))
+    """The dialog, or once one of its choices has changed, only its list of what is left out."""
+    agent = await visit.read(get_agent, visit.path["id"])
+    if visit.text("chosen"):
+        return visit.render("agents/left_out.html", exported=await _exported(visit))
+    exported = await visit.database.survey(export_agents, visit.actor, [agent.id], files=True)
+    return visit.dialog("agents/dialogs/export.html", agent=agent, exported=exported)
+
+
+async def _exported(visit: Visit) -> list[File]:
+    files = bool(visit.text("files"))
+    catalog = bool(visit.text("catalog"))
+    return await visit.database.survey(export_agents, visit.actor, [visit.path["id"]], files, catalog)
 
 
 @pages.get("/export/download")
 async def download(visit: Visit) -> Response:
-    name, options = visit.path["id"], (bool(visit.text("files")), bool(visit.text("catalog")))
-    files = await visit.database.survey(export_agents, visit.actor, [name], *options)
+    name = visit.path["id"]
+    files = await _exported(visit)
     if len(files) == 1:
         content, suffix, media_type = files[0].text.encode(), "yaml", "application/yaml"
     else:
