@@ -16,6 +16,7 @@ from retinue_graph.access import AccessMutation, AccessQuery
 from retinue_graph.activity import ActivityQuery
 from retinue_graph.agents import AgentMutation, AgentQuery
 from retinue_graph.catalog import CatalogMutation, CatalogQuery
+from retinue_graph.catalog_drafts import CatalogDraftMutation, CatalogDraftQuery
 from retinue_graph.channels import ChannelMutation, ChannelQuery
 from retinue_graph.documents import DocumentMutation, DocumentQuery
 from retinue_graph.duties import DutyMutation, DutyQuery
@@ -67,6 +68,7 @@ class Query(
     NoticeQuery,
     ProgramQuery,
     CatalogQuery,
+    CatalogDraftQuery,
     PresetQuery,
     ProjectQuery,
     AccessQuery,
@@ -103,6 +105,7 @@ class Mutation(
     NoticeMutation,
     ProgramMutation,
     CatalogMutation,
+    CatalogDraftMutation,
     PresetMutation,
     ProjectMutation,
     AccessMutation,

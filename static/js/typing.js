@@ -86,7 +86,8 @@ function overlapNote(form, name, field) {
   };
   const text = Object.assign(element("pre", "text", field.describe() || "(nothing)"), { tabIndex: 0, dir: "auto" });
   const choices = element("div", "actions", button("Keep mine", settle(true)), button("Use this instead", settle(false)));
-  return element("div", "overlap", element("p", "note warning", "This was saved after you began to type:"), text, choices);
+  const what = form.dataset.draft ? "saved, or typed in another tab," : "saved";
+  return element("div", "overlap", element("p", "note warning", `This was ${what} after you began to type:`), text, choices);
 }
 
 export function showNotes(form) {
@@ -130,9 +131,13 @@ export async function redraw(form) {
   const page = new DOMParser().parseFromString(response?.ok ? await response.text() : "", "text/html");
   const fresh = formsIn(page).find((other) => keyOf(other) === keyOf(form));
   if (!fresh) return location.reload();
+  const { id, selectionStart, selectionEnd } = document.activeElement;
   form.replaceWith(fresh);
   htmx.process(fresh);
   restore(fresh, true, true);
+  const focused = document.getElementById(id);
+  focused?.focus();
+  if (Number.isInteger(selectionStart)) focused?.setSelectionRange(selectionStart, selectionEnd);
 }
 
 function drop(form) {
@@ -145,12 +150,14 @@ function drop(form) {
 
 /** After a conflict, give the form a way on that keeps its text. */
 export function offerRedraw(form, problems) {
-  if (!formOf(form) || !load(keyOf(form)) || !Object.keys(baseOf(form)).length) return;
+  if (!formOf(form) || !Object.keys(baseOf(form)).length) return;
+  const isTyped = load(keyOf(form));
+  if (!isTyped && !form.dataset.draft) return;
   // A conflict at a field is about what it holds, such as a name that is taken.
   if (!problems.some(({ code, path }) => code === "CONFLICT" && !fieldsOf(form).has(path))) return;
   const note = [...form.querySelectorAll("[data-problem]")].at(-1);
-  if (form.querySelector(".overlap")) note.textContent = "Someone has saved this since you began. Choose which text to keep, then save again.";
-  else note.append(button("Load it again, with what I typed", () => redraw(form)));
+  if (form.querySelector(".overlap")) note.textContent = "This has changed since you began. Choose which text to keep, then save again.";
+  else note.append(button(isTyped ? "Load it again, with what I typed" : "Load it again", () => redraw(form)));
 }
 
 // In the capture phase, so that the value is noted before a request that it starts.

@@ -86,20 +86,16 @@ def test_a_skill_is_written_in_the_page_and_a_conflict_keeps_what_was_typed(open
     expect(field(page, "Body")).to_have_value("\nUse a bowline.\n")
     server.api.ok("updateSkill", id=name, expectedRevision=1, body="Use a clove hitch.")
     field(page, "Body").fill("Use a cleat hitch.")
-    asked = []
-    page.on("dialog", lambda question: (asked.append(question.type), question.dismiss()))
-    link(page, "Cancel").click(no_wait_after=True)
-    expect(field(page, "Body")).to_have_value("Use a cleat hitch.")
     button(page, "Save").click()
-    expect(dialog(page).locator("del")).to_have_text("Use a clove hitch.")
+    expect(dialog(page).locator("pre")).to_contain_text(["Use a bowline.", "Use a clove hitch.", "Use a cleat hitch."])
     check(page, "skill-conflict")
-    button(page, "Save mine").click()
+    field(dialog(page), "Yours").check()
+    button(dialog(page), "Save").click()
 
     link(page, "Add file").click()
     field(page, "Path").fill("notes/tides.md")
     button(page, "Save").click()
     expect(link(page, "notes/tides.md")).to_be_visible()
-    assert asked == ["beforeunload"]  # For leaving, and for neither save.
     assert stored(server.api, name, "version content { body }") == {
         "version": 4,
         "content": {"body": "Use a cleat hitch."},

@@ -310,3 +310,32 @@ def test_a_message_is_kept_for_its_user_alone_until_it_is_sent_or_they_sign_out(
     page.wait_for_url("**/login")
     assert len(asked) == 1
     assert "thought" not in page.evaluate(STORAGE)
+
+
+def test_an_answer_in_the_chat_is_kept_and_a_service_can_be_changed_without_losing_its_key(
+    page, api, model, model_server
+):
+    agent = api.create(model=model, routes={"staff": {"human": {}}})
+    model_server.call("request_human", question="Is it open?")
+    page.goto(f"/agents/{agent['id']}")
+    button(page, "Chat").click()
+    field(page, "Message").fill("Hello")
+    button(page, "Send").click()
+    field(page, "Answer").fill("Until six.")
+    page.reload()
+    expect(field(page, "Answer")).to_have_value("Until six.")
+    button(page, "Send answer").click()
+    expect(field(page, "Answer")).to_have_count(0)
+
+    page.goto("/models")
+    page.locator("[hx-get$='/models/new']").first.click()
+    page.locator("[name=api_key]").fill("hush")
+    field(page, "Models (optional)").fill("small")
+    field(page, "Service").select_option("anthropic")
+    expect(field(page, "Id")).to_have_value("anthropic")
+    expect(page.locator("[name=api_key]")).to_have_value("hush")
+    page.reload()
+    expect(field(page, "Id")).to_have_value("anthropic")
+    expect(field(page, "Models (optional)")).to_have_value("small")
+    stored = page.evaluate(STORAGE)
+    assert ("hush" in stored, "Until six" in stored) == (False, False)

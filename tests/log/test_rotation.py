@@ -7,6 +7,8 @@ from retinue import rotation, wiring
 from retinue.agents.drafts import edit_draft, get_draft
 from retinue.agents.heads import get_agent
 from retinue.audit.log import record
+from retinue.catalog.drafts import store as catalog_drafts
+from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.catalog.secrets.store import create_secret, reveal
 from retinue.core.instance_key import keep_key
 from retinue.core.problems import Refused
@@ -40,6 +42,8 @@ def test_nothing_stays_under_the_old_key_and_the_log_outlives_a_rotation_and_a_l
         old, actor = database.keyring, wiring.operator(session)
         create_secret(session, actor, "mail", "value")
         edit_draft(session, actor, agent["id"], 1, {("description",): "Unsaved"})
+        skill = catalog_drafts.get_draft(session, actor, Subject(SubjectKind.SKILL))
+        catalog_drafts.edit_draft(session, actor, skill.subject, skill.hash, {"body": catalog_drafts.Edit("", "Half")})
         public = push_key(session, actor)
         secure = Pause(**dict(session.exec(select(Pause)).one()) | {"kind": PauseKind.SECURE_INPUT, "key": "code"})
         journal.store_step(session, claim, "code", read_answer(session, secure, None, "1234").step)
@@ -62,6 +66,7 @@ def test_nothing_stays_under_the_old_key_and_the_log_outlives_a_rotation_and_a_l
         with database.writing() as session:
             draft = get_draft(session, actor, get_agent(session, actor, agent["id"]))
             assert (reveal(session, "mail"), draft.patch.edits) == ("value", {("description",): "Unsaved"})
+            assert catalog_drafts.get_draft(session, actor, skill.subject).texts["body"] == "Half"
             assert (push_key(session, actor), take_secure_input(session, claim, "code")) == (public, "1234")
         again = installation.serve(server.port)
         assert editor.query("{ me { name } }")["name"] == editor.name
@@ -76,6 +81,7 @@ def test_nothing_stays_under_the_old_key_and_the_log_outlives_a_rotation_and_a_l
     with installation.database() as database:
         with database.writing() as session:
             record(session, actor, "agent.update", agent["id"])
+            assert catalog_drafts.list_drafts(session, actor) == []
         after = verify(database, head)
         assert (after.breaks, after.unchecked, after.links > 0) == ([], before.links, True)
         assert sweep_after(database, 400)["links"] > 0

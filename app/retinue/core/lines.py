@@ -1,5 +1,7 @@
 """Matching the lines of two texts, in bounded time and memory."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ from rapidfuzz.distance import Indel, Levenshtein
 # Both limits count pairs of lines, in the part between the first and the last difference.
 _MAX_PAIRS_EXACT = 100_000_000  # The longest common subsequence takes a bit of memory for each pair.
 _MAX_PAIRS = 2_500_000_000  # Past this, that part counts as replaced whole.
+_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 
 
 class Span(NamedTuple):
@@ -49,3 +52,16 @@ def align(old: Sequence[str], new: Sequence[str]) -> list[Span]:
         if size:
             spans.append(Span(True, start, old_at, new_start, new_at))
     return spans
+
+
+def keep_line_ends(text: str, saved: str) -> str:
+    """A textarea turns every line end into LF. Lines that stay get theirs back, and new ones the usual one."""
+    lines = _LINE.findall(text)
+    old = _LINE.findall(saved)
+    kinds = Counter(end for _, end in old if end)
+    ends = [kinds.most_common(1)[0][0] if kinds else "\n"] * len(lines)
+    if len(kinds) > 1:
+        for span in align([line for line, _ in old], [line for line, _ in lines]):
+            for (_, end), index in zip(old[span.start : span.stop], range(span.new_start, span.new_stop), strict=False):
+                ends[index] = end or ends[index]
+    return "".join(line + (end and kept) for (line, end), kept in zip(lines, ends, strict=True))

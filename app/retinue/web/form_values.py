@@ -6,13 +6,11 @@ from collections import Counter
 
 from retinue.agents.drafts import Unparsed
 from retinue.core.canonical import Json
-from retinue.core.lines import align
+from retinue.core.lines import keep_line_ends
 from retinue.core.validation import unstorable
 from retinue.spec.base import Control
 from retinue.spec.fields import FieldSpec
 from retinue.web.rendering import as_json, as_text
-
-_LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|\Z)")
 
 
 def to_text(field: FieldSpec, value: Json) -> str:
@@ -63,16 +61,3 @@ def parse_json(text: str) -> Json | Unparsed:
         return Unparsed(text, f"This is not valid JSON: {error}.")
     problem = next(unstorable(value), None)
     return Unparsed(text, problem.message) if problem else value
-
-
-def keep_line_ends(text: str, saved: str) -> str:
-    """A textarea turns every line end into LF. Lines that stay get theirs back, and new ones the usual one."""
-    lines = _LINE.findall(text)
-    old = _LINE.findall(saved)
-    kinds = Counter(end for _, end in old if end)
-    ends = [kinds.most_common(1)[0][0] if kinds else "\n"] * len(lines)
-    if len(kinds) > 1:
-        for span in align([line for line, _ in old], [line for line, _ in lines]):
-            for (_, end), index in zip(old[span.start : span.stop], range(span.new_start, span.new_stop), strict=False):
-                ends[index] = end or ends[index]
-    return "".join(line + (end and kept) for (line, end), kept in zip(lines, ends, strict=True))

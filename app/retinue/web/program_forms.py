@@ -4,6 +4,8 @@ import shlex
 
 from starlette.responses import Response
 
+from retinue.catalog.drafts import store as drafts
+from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.catalog.programs import application_store, browsing, files
 from retinue.catalog.programs.registry import SavedApplication
 from retinue.core.actor import Permission
@@ -17,24 +19,16 @@ pages = Pages()
 
 @pages.get("/program-files/new")
 async def new_file(visit: Visit) -> Response:
-    visit.actor.require(Permission.ADMINISTER)
-    return visit.render("programs/file.html", file=None, content=None)
+    draft = await visit.read(drafts.get_draft, Subject(SubjectKind.PROGRAM_FILE))
+    return visit.render("programs/file.html", file=None, draft=draft)
 
 
 @pages.get("/program-files/{name}")
 async def file_page(visit: Visit) -> Response:
-    content = await visit.read(files.read_text, visit.path["name"])
-    return visit.render(
-        "programs/file.html", file=await visit.read(files.get_file, visit.path["name"]), content=content
-    )
-
-
-@pages.post("/program-files")
-async def save_file(visit: Visit) -> Response:
-    name, source = visit.text("name").strip(), visit.text("source").replace("\r\n", "\n")
-    name = f"{name.removesuffix('.py')}.py"
-    file = await files.save_file(visit.database, visit.actor, name, source, visit.text("expected_hash") or None)
-    return visit.redirect("program-files", file.origin, saved=1)
+    """A draft is shown even if its file is gone."""
+    draft = await visit.read(drafts.get_draft, Subject(SubjectKind.PROGRAM_FILE, visit.path["name"]))
+    file = None if draft.is_deleted and draft.changes else await visit.read(files.get_file, visit.path["name"])
+    return visit.render("programs/file.html", file=file, draft=draft)
 
 
 @pages.get("/program-files/{name}/delete")

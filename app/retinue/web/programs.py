@@ -4,6 +4,8 @@ import json
 
 from starlette.responses import Response
 
+from retinue.catalog.drafts.store import list_drafts
+from retinue.catalog.drafts.subjects import SubjectKind
 from retinue.catalog.programs import browsing, by_hand, files
 from retinue.catalog.programs.git import git_status
 from retinue.core.canonical import Json
@@ -27,7 +29,8 @@ async def program_list(visit: Visit) -> Response:
     if visit.is_htmx and visit.text("rows"):
         return visit.render("programs/rows.html", page=page, count=count)
     idle = [source for source in await visit.read(files.list_sources) if source.problem or not source.names]
-    return visit.render("programs/page.html", page=page, count=count, idle=idle)
+    unsaved = [draft for draft in await visit.read(list_drafts) if draft.subject.kind is SubjectKind.PROGRAM_FILE]
+    return visit.render("programs/page.html", page=page, count=count, idle=idle, unsaved=unsaved)
 
 
 @pages.get("/{name}")

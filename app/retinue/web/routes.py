@@ -15,6 +15,7 @@ from retinue.web import (
     agents,
     call_rules,
     catalog,
+    catalog_drafts,
     channels,
     chat,
     document,
@@ -87,6 +88,7 @@ class _Static(StaticFiles):
 _MODULES = (
     call_rules,
     catalog,
+    catalog_drafts,
     groups,
     key_owners,
     sharing,

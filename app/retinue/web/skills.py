@@ -1,6 +1,6 @@
 """The Skills pages: the list, a skill with its files and versions, and the forms that change it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from posixpath import basename
 from urllib.parse import quote
 
@@ -8,14 +8,14 @@ from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from retinue.catalog.current import read_catalog
+from retinue.catalog.drafts import store as drafts
+from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.catalog.skills import browsing, store, uploads
 from retinue.catalog.skills.archive import unzip
 from retinue.catalog.skills.rules import MAX_BODY_BYTES, plain_path
 from retinue.catalog.skills.tables import Skill
 from retinue.core.actor import Permission
-from retinue.core.canonical import Document
-from retinue.core.problems import Code, Refused, refusal
-from retinue.web.form_values import keep_line_ends
+from retinue.core.problems import Code, refusal
 from retinue.web.visit import Pages, Visit
 
 pages = Pages()
@@ -27,6 +27,11 @@ async def _skill(visit: Visit) -> Skill:
 
 def _version(visit: Visit, skill: Skill) -> int:
     return visit.number("version", skill.version)
+
+
+async def _unsaved(visit: Visit) -> list[drafts.ListedDraft]:
+    listed = await visit.read(drafts.list_drafts)
+    return [draft for draft in listed if draft.subject.kind is not SubjectKind.PROGRAM_FILE]
 
 
 def _categories(visit: Visit) -> list[str]:
@@ -51,8 +56,7 @@ def _uploaded(visit: Visit) -> Iterator[tuple[str, bytes]]:
 # These have no place under /skills/, where any word may be a skill's name.
 @pages.get("/new-skill")
 async def new_page(visit: Visit) -> Response:
-    visit.actor.require(Permission.EDIT)
-    return visit.render("skills/edit.html", skill=None, content=None)
+    return visit.render("skills/edit.html", draft=await visit.read(drafts.get_draft, Subject(SubjectKind.SKILL)))
 
 
 @pages.get("/upload-skill")
@@ -76,16 +80,8 @@ async def overview(visit: Visit) -> Response:
     page = await visit.read(browsing.list_skills, visit.window, visit.text("search"), visit.text("category"))
     entries = (await visit.read(read_catalog)).skills
     categories = sorted({name for entry in entries.values() for name in entry.categories})
-    return visit.render("skills/page.html", page=page, entries=entries, categories=categories)
-
-
-@pages.post("/skills")
-async def create(visit: Visit) -> Response:
-    texts = {name: keep_line_ends(visit.text(name), "") for name in ("description", "body")}
-    skill = await visit.write(
-        store.create_skill, {"id": visit.text("id").strip(), "categories": _categories(visit), **texts}
-    )
-    return visit.redirect("skills", skill.name)
+    unsaved = await _unsaved(visit)
+    return visit.render("skills/page.html", page=page, entries=entries, categories=categories, unsaved=unsaved)
 
 
 @pages.get("/skills/{id}")
@@ -100,65 +96,39 @@ async def skill_page(visit: Visit) -> Response:
         files=await visit.read(browsing.list_files, skill.name, version),
         versions=await visit.read(browsing.list_versions, skill.name, visit.window),
         may_change=await visit.read(store.may_change, skill.name),
+        unsaved=[draft for draft in await _unsaved(visit) if draft.subject.name == skill.name],
     )
 
 
 @pages.get("/skills/{id}/edit")
 async def edit_page(visit: Visit) -> Response:
-    visit.actor.require(Permission.EDIT)
-    skill = await _skill(visit)
-    content = await visit.read(browsing.get_version, skill.name, skill.version)
-    return visit.render("skills/edit.html", skill=skill, content=content)
-
-
-@pages.post("/skills/{id}")
-async def update(visit: Visit) -> Response:
-    skill = await _skill(visit)
-    content = await visit.read(browsing.get_version, skill.name, skill.version)
-    saved = {"description": content.description, "body": content.body}
-    texts = {name: keep_line_ends(visit.text(name), text) for name, text in saved.items()}
-    differences = [(name.capitalize(), saved[name], text) for name, text in texts.items()]
-    differences.append(("Categories", ", ".join(skill.categories), ", ".join(_categories(visit))))
-    return await _save(visit, skill, texts | {"categories": _categories(visit)}, {}, differences)
+    draft = await visit.read(drafts.get_draft, Subject(SubjectKind.SKILL, visit.path["id"]))
+    if draft.is_deleted and not draft.changes:
+        raise refusal(Code.NOT_FOUND, f'There is no skill "{draft.subject.name}".', "id")
+    return visit.render("skills/edit.html", draft=draft)
 
 
 @pages.get("/skills/{id}/file")
 async def file_page(visit: Visit) -> Response:
-    """Without a path, the form for a new file."""
-    skill, path = await _skill(visit), visit.text("path")
+    """Without a path, the form for a new file. A draft is shown even if its file or its skill is gone."""
+    path = visit.text("path")
+    subject = Subject(SubjectKind.SKILL_FILE, visit.path["id"], path and plain_path(path))
+    draft = await visit.read(drafts.get_draft, subject) if visit.actor.may(Permission.EDIT) else None
+    skill = await visit.read(browsing.find_skill, subject.name)
+    if draft and draft.changes and not visit.text("version"):
+        file = None if draft.is_deleted or not path else await visit.read(browsing.get_file, subject.name, path)
+        version = skill and skill.version
+        return visit.render("skills/file.html", skill=skill, version=version, path=path, file=file, draft=draft)
+    skill = await _skill(visit)
     version = _version(visit, skill)
     file = await visit.read(browsing.get_file, skill.name, path, version) if path else None
     editable = version == skill.version and await visit.read(store.may_change, skill.name)
     if not (file or editable):
         raise refusal(Code.FORBIDDEN, "You may not add a file here.")
     text = file.text if file and len(file.content) <= MAX_BODY_BYTES else None
-    return visit.render("skills/file.html", skill=skill, version=version, file=file, text=text, editable=editable)
-
-
-@pages.post("/skills/{id}/file")
-async def save_file(visit: Visit) -> Response:
-    skill, path = await _skill(visit), plain_path(visit.text("path").strip())
-    content = await visit.read(browsing.get_version, skill.name, skill.version)
-    saved = ""
-    if path in content.files:
-        if visit.text("new"):
-            raise refusal(Code.INVALID, f'There is a file "{path}" already.', "path")
-        saved = (await visit.read(browsing.get_file, skill.name, path, skill.version)).text or ""
-    text = keep_line_ends(visit.text("text"), saved)
-    return await _save(visit, skill, {}, {path: text.encode()}, [(path, saved, text)])
-
-
-async def _save(
-    visit: Visit, skill: Skill, fields: Document, files: Mapping[str, bytes], differences: list[tuple[str, str, str]]
-) -> Response:
-    """On a conflict the form stays as it is, under a dialog that shows what saving it anyway would change."""
-    try:
-        await visit.write(store.update_skill, skill.name, visit.expected_revision, fields, files)
-    except Refused as refused:
-        if refused.problems[0].code is not Code.CONFLICT:
-            raise
-        return visit.dialog("skills/dialogs/conflict.html", 409, skill=skill, differences=differences)
-    return visit.redirect("skills", skill.name)
+    if not editable or (file and text is None):
+        draft = None
+    return visit.render("skills/file.html", skill=skill, version=version, path=path, file=file, text=text, draft=draft)
 
 
 @pages.get("/skills/{id}/download")

@@ -10,6 +10,7 @@ from retinue.agents.lifecycle import create_general
 from retinue.audit.chains import restart_chains
 from retinue.audit.log import record
 from retinue.auth import users
+from retinue.catalog.drafts.store import discard_all_catalog_drafts
 from retinue.catalog.secrets.store import delete_all_secrets
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
@@ -68,7 +69,8 @@ def reset_key(settings: Settings) -> tuple[int, int]:
         database.keyring = replace_keyring(session)
         restart_chains(session)
         actor = operator(session)
-        secrets, drafts = delete_all_secrets(session, actor), discard_all_drafts(session, actor)
+        secrets = delete_all_secrets(session, actor)
+        drafts = discard_all_drafts(session, actor) + discard_all_catalog_drafts(session, actor)
         forget_all_credentials(session)
         record(session, actor, "key.reset", "instance", secrets=secrets, drafts=drafts)
     database.close()

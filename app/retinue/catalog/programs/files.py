@@ -57,7 +57,7 @@ def read_text(session: Session, actor: Actor, name: str) -> FileText:
 
 async def save_file(database: Database, actor: Actor, name: str, text: str, expected_hash: str | None) -> ProgramSource:
     """Without a hash the file must be new. One that fails to load is saved too, and says why."""
-    await database.write(_write, actor, name, text, expected_hash)
+    await database.write(write_file, actor, name, text, expected_hash)
     await sync_programs(database, reload={name})
     return await database.read(get_file, actor, name)
 
@@ -67,7 +67,8 @@ async def delete_file(database: Database, actor: Actor, name: str, expected_hash
     await sync_programs(database)
 
 
-def _write(session: Session, actor: Actor, name: str, text: str, expected_hash: str | None) -> None:
+def write_file(session: Session, actor: Actor, name: str, text: str, expected_hash: str | None) -> None:
+    """The caller loads the file with `sync_programs` once this is committed."""
     begin_change(session, actor)  # Writers take turns, so nothing comes between the comparison and the write.
     if problems := list(unstorable(text, ("source",))):
         raise Refused(*problems)

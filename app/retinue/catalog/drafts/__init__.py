@@ -1,0 +1,1 @@
+"""Unsaved edits to skills and Program files, kept for each user."""

@@ -1,0 +1,244 @@
+"""Keeping, saving and discarding drafts.
+
+A draft holds each text with the one that it began from, since a Program file has no history to look that up in.
+Line ends are LF in a draft, as in a browser's box. A save gives a skill its own back.
+"""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from sqlalchemy import delete
+from sqlmodel import col, select
+
+from retinue.auth.tables import User
+from retinue.catalog.changes import begin_change
+from retinue.catalog.drafts.subjects import Saved, Subject, SubjectKind, Texts, read_saved
+from retinue.catalog.drafts.tables import CatalogDraftRow
+from retinue.catalog.programs.syncing import sync_programs
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.canonical import text_hash
+from retinue.core.db import Database, Session
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.validation import unstorable
+from retinue.spec.merge import Choice, Merge
+
+MAX_DRAFTS = 200
+MAX_TEXT_BYTES = 4 * 2**20  # More than can be saved, so that a text that is too long can be cut down in its draft.
+
+
+class Edit(NamedTuple):
+    base: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ListedDraft:
+    subject: Subject
+    updated_at: datetime
+
+
+@dataclass(frozen=True)
+class CatalogDraft:
+    """One user's edits to a subject, which may be none, beside what is saved."""
+
+    subject: Subject
+    saved: Saved
+    edits: dict[str, Edit]  # It may hold texts that are not changed, to make the subject anew if it is deleted.
+    incarnation: str | None  # That of the subject when the draft began.
+
+    @property
+    def changes(self) -> dict[str, Edit]:
+        return {field: edit for field, edit in self.edits.items() if edit.text != edit.base}
+
+    @property
+    def hash(self) -> str:
+        return text_hash(json.dumps([self.changes, self.incarnation], sort_keys=True))
+
+    @property
+    def saved_hash(self) -> str:
+        return text_hash(json.dumps([self.saved.texts, self.saved.incarnation]))
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.saved.incarnation is None and not self.subject.is_new
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether what has the subject's name is not the one that the draft began from."""
+        return self.saved.incarnation not in (None, self.incarnation)
+
+    @cached_property
+    def saved_texts(self) -> Texts:
+        """For a deleted subject, these are what the draft began from."""
+        began = {field: edit.base for field, edit in self.edits.items()} if self.is_deleted else {}
+        return {field: _with_lf(text) for field, text in self.saved.texts.items()} | began
+
+    @property
+    def texts(self) -> Texts:
+        """What the user's form shows."""
+        return self.saved_texts | {field: edit.text for field, edit in self.changes.items()}
+
+    @property
+    def is_behind(self) -> bool:
+        return any(edit.base != self.saved_texts[field] for field, edit in self.changes.items())
+
+    @cached_property
+    def merges(self) -> dict[str, Merge]:
+        return {field: Merge((), edit.base, self.saved_texts[field], edit.text) for field, edit in self.changes.items()}
+
+
+class NeedsChoices(Refused):
+    """A save that would undo what someone else did. The user must first be shown that."""
+
+
+def get_draft(session: Session, actor: Actor, subject: Subject) -> CatalogDraft:
+    saved = read_saved(session, actor, subject)
+    row = session.get(CatalogDraftRow, _key(actor, subject))
+    if row is None:
+        return CatalogDraft(subject, saved, {}, saved.incarnation)
+    data = json.loads(session.database.keyring.open(row.sealed, _place(actor, subject)))
+    edits = {field: Edit(*edit) for field, edit in data["edits"].items()}
+    return CatalogDraft(subject, saved, edits, data["incarnation"])
+
+
+def list_drafts(session: Session, actor: Actor) -> list[ListedDraft]:
+    """The actor's own, newest first, of the kinds that they may edit."""
+    row = CatalogDraftRow
+    query = select(row.kind, row.name, row.path, row.updated_at).where(row.user_id == actor.user_id)
+    return [
+        ListedDraft(Subject(SubjectKind(kind), name, path), updated_at)
+        for kind, name, path, updated_at in session.exec(query.order_by(col(row.updated_at).desc()))
+        if actor.may(SubjectKind(kind).permission)
+    ]
+
+
+def edit_draft(
+    session: Session, actor: Actor, subject: Subject, expected_hash: str, edits: Mapping[str, Edit]
+) -> CatalogDraft:
+    """Put texts into the draft. One that the draft has changed already keeps its base, whatever the edit says."""
+    draft = _locked(session, actor, subject)
+    edits = {field: _checked(draft, field, edit) for field, edit in edits.items()}
+    is_repeat = bool(draft.edits) and all(draft.texts[field] == edit.text for field, edit in edits.items())
+    # Typing into something that was just deleted overwrites nothing, and must be kept.
+    if not is_repeat and (draft.edits or not draft.is_deleted):
+        _expect(draft, expected_hash)
+    if not draft.edits and len(list_drafts(session, actor)) >= MAX_DRAFTS:
+        raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_DRAFTS} drafts. Save or discard one.")
+    kept = {field: Edit(text, text) for field, text in draft.saved_texts.items()} | draft.changes
+    for field, edit in edits.items():
+        kept[field] = Edit(draft.changes.get(field, edit).base, edit.text)
+    if all(edit.text == edit.base for edit in kept.values()):
+        _delete(session, actor, subject)
+    else:
+        text = json.dumps({"edits": kept, "incarnation": draft.incarnation})
+        sealed = session.database.keyring.seal(text, _place(actor, subject))
+        session.merge(CatalogDraftRow(**_key(actor, subject), sealed=sealed, updated_at=clock.now()))
+    session.flush()
+    return get_draft(session, actor, subject)
+
+
+def discard_draft(session: Session, actor: Actor, subject: Subject, expected_hash: str) -> CatalogDraft:
+    draft = _locked(session, actor, subject)
+    if draft.edits:
+        _expect(draft, expected_hash)
+        _delete(session, actor, subject)
+    return get_draft(session, actor, subject)
+
+
+def discard_all_catalog_drafts(session: Session, actor: Actor) -> int:
+    actor.require(Permission.ADMINISTER)
+    return session.run(delete(CatalogDraftRow)).rowcount
+
+
+async def save_draft(
+    database: Database,
+    actor: Actor,
+    subject: Subject,
+    expected_hash: str,
+    seen_saved_hash: str | None = None,
+    choices: Mapping[str, Sequence[Choice]] | None = None,
+) -> Subject:
+    """Merge the draft into what is saved, and return what was saved.
+
+    Overlaps, a deleted subject and a namesake each take the `saved_hash` that the user was shown them with.
+    """
+    saved = await database.write(_save, actor, subject, expected_hash, seen_saved_hash, choices or {})
+    if subject.kind is SubjectKind.PROGRAM_FILE:
+        await sync_programs(database, reload={saved.name})
+    return saved
+
+
+def _save(
+    session: Session,
+    actor: Actor,
+    subject: Subject,
+    expected_hash: str,
+    seen_saved_hash: str | None,
+    choices: Mapping[str, Sequence[Choice]],
+) -> Subject:
+    begin_change(session, actor, subject.kind.permission)
+    draft = _locked(session, actor, subject)
+    _expect(draft, expected_hash)
+    is_seen = seen_saved_hash == draft.saved_hash
+    if (draft.is_deleted or draft.is_replaced) and not is_seen:
+        fate = "deleted" if draft.is_deleted else "replaced by another of its name"
+        raise _needs_choices(f"This was {fate} after your draft began.", "seen_saved_hash")
+    texts = dict(draft.saved_texts)
+    for field, merge in draft.merges.items():
+        chosen = choices.get(field, ())
+        if merge.overlaps and not (is_seen and len(chosen) == len(merge.overlaps)):
+            raise _needs_choices("Someone has changed the same lines. Choose what to keep of each overlap.", field)
+        texts[field] = merge.result(chosen)
+    _delete(session, actor, subject)  # First, since a file that is written can't be rolled back.
+    return draft.saved.write(texts)
+
+
+def _needs_choices(message: str, path: str) -> NeedsChoices:
+    return NeedsChoices(*refusal(Code.CONFLICT, message, path).problems)
+
+
+def _locked(session: Session, actor: Actor, subject: Subject) -> CatalogDraft:
+    """A user's tabs take turns, also where there is no draft to lock yet."""
+    session.get(User, actor.user_id, with_for_update={"key_share": True})
+    return get_draft(session, actor, subject)
+
+
+def _expect(draft: CatalogDraft, expected_hash: str) -> None:
+    if expected_hash != draft.hash:
+        message = "Your draft has changed elsewhere, such as in another tab."
+        raise refusal(Code.CONFLICT, message, "expected_hash")
+
+
+def _checked(draft: CatalogDraft, field: str, edit: Edit) -> Edit:
+    if field not in draft.saved.texts:
+        raise refusal(Code.INVALID, f"The texts of this draft are {', '.join(draft.saved.texts)}.", "edits")
+    for text in edit:
+        if problems := list(unstorable(text, (field,))):
+            raise Refused(*problems)
+        if len(text.encode()) > MAX_TEXT_BYTES:
+            raise refusal(Code.LIMIT_EXCEEDED, "The limit for a text in a draft is 4 MiB.", field)
+    return Edit(_with_lf(edit.base), _with_lf(edit.text))
+
+
+def _with_lf(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _key(actor: Actor, subject: Subject) -> dict[str, str]:
+    return {"user_id": actor.user_id, "kind": subject.kind.value, "name": subject.name, "path": subject.path}
+
+
+def _place(actor: Actor, subject: Subject) -> str:
+    return f'the draft of {subject.kind} "{subject.name}/{subject.path}" by {actor.user_id}'
+
+
+def _delete(session: Session, actor: Actor, subject: Subject) -> None:
+    if row := session.get(CatalogDraftRow, _key(actor, subject)):
+        session.delete(row)
+        session.flush()

@@ -1,0 +1,72 @@
+"""What the forms of skills and Program files send: typing, Save and Discard."""
+
+from starlette.responses import JSONResponse, Response
+
+from retinue.catalog.drafts import store
+from retinue.catalog.drafts.store import Edit, NeedsChoices
+from retinue.catalog.drafts.subjects import Subject, SubjectKind
+from retinue.core.problems import Code, refusal
+from retinue.web.merging import choices_for
+from retinue.web.rendering import TEMPLATES
+from retinue.web.visit import Pages, Visit
+
+pages = Pages("/catalog-drafts")
+
+
+def _subject(visit: Visit) -> Subject:
+    try:
+        kind = SubjectKind(visit.text("kind"))
+    except ValueError:
+        raise refusal(Code.INVALID, f"Must be one of {', '.join(SubjectKind)}.", "kind") from None
+    return Subject(kind, visit.text("name"), visit.text("path"))
+
+
+def form_url(visit: Visit, subject: Subject) -> str:
+    match subject.kind:
+        case SubjectKind.SKILL:
+            return visit.url("new-skill") if subject.is_new else visit.url("skills", subject.name, "edit")
+        case SubjectKind.SKILL_FILE:
+            return visit.url("skills", subject.name, "file", path=subject.path)
+        case SubjectKind.PROGRAM_FILE:
+            return visit.url("program-files", subject.name or "new")
+
+
+TEMPLATES.globals.update(draft_form_url=form_url)
+
+
+@pages.post("/edit")
+async def edit(visit: Visit) -> Response:
+    fields = [name.removeprefix("text:") for name in visit.form if name.startswith("text:")]
+    edits = {field: Edit(visit.text(f"base:{field}"), visit.text(f"text:{field}")) for field in fields}
+    draft = await visit.write(store.edit_draft, _subject(visit), visit.text("expected_hash"), edits)
+    return JSONResponse({"hash": draft.hash, "isChanged": bool(draft.changes)})
+
+
+@pages.post("/save")
+async def save(visit: Visit) -> Response:
+    subject = _subject(visit)
+    seen = visit.text("expected_saved_hash")
+    draft = await visit.read(store.get_draft, subject)
+    is_answer = (visit.text("expected_hash"), seen) == (draft.hash, draft.saved_hash)
+    choices = {field: choices_for(visit, field, merge) for field, merge in draft.merges.items() if is_answer}
+    try:
+        saved = await store.save_draft(visit.database, visit.actor, subject, visit.text("expected_hash"), seen, choices)
+    except NeedsChoices:
+        return visit.dialog("catalog/draft_conflict.html", 409, draft=await visit.read(store.get_draft, subject))
+    if saved.kind is SubjectKind.PROGRAM_FILE:
+        return visit.redirect("program-files", saved.name, saved=1)
+    return visit.redirect("skills", saved.name)
+
+
+@pages.get("/discard")
+async def discard_dialog(visit: Visit) -> Response:
+    return visit.dialog("catalog/draft_discard.html", draft=await visit.read(store.get_draft, _subject(visit)))
+
+
+@pages.post("/discard")
+async def discard(visit: Visit) -> Response:
+    subject = _subject(visit)
+    draft = await visit.write(store.discard_draft, subject, visit.text("expected_hash"))
+    if draft.saved.incarnation is None:
+        return visit.redirect("programs" if subject.kind is SubjectKind.PROGRAM_FILE else "skills")
+    return Response(headers={"HX-Redirect": form_url(visit, subject)})
