@@ -160,15 +160,11 @@ export function offerRedraw(form, problems) {
   else note.append(button(isTyped ? "Load it again, with what I typed" : "Load it again", () => redraw(form)));
 }
 
-// In the capture phase, so that the value is noted before a request that it starts.
-for (const type of ["input", "change"]) {
-  const note = ({ target, isTrusted }) => {
-    const form = formOf(target);
-    const isOurs = type === "change" && !isTrusted;
-    if (form && target.name && !isOurs) remember(form, target.closest("[data-rows]") ? ROWS : target.name);
-  };
-  document.addEventListener(type, note, { capture: true });
-}
+// Not on `change`, which also comes as a box is left: redrawing the notes then would swallow a click on one of them.
+document.addEventListener("input", ({ target }) => {
+  const form = formOf(target);
+  if (form && target.name) remember(form, target.closest("[data-rows]") ? ROWS : target.name);
+});
 
 document.addEventListener(
   "click",

@@ -233,6 +233,7 @@ def test_kept_text_replaces_a_colleagues_save_only_after_it_was_shown(page, api)
     button(dialog(page), "Save").click()
     expect(dialog(page)).to_contain_text("Choose which text to keep")
     check(page, "typing-overlap")
+    field(page, "Description").fill("Mine, too")
     button(page, "Keep mine").click()
 
     # Without a reload, the conflict comes first and leads to the same choice.
@@ -244,7 +245,7 @@ def test_kept_text_replaces_a_colleagues_save_only_after_it_was_shown(page, api)
     button(page, "Keep mine").click()
     button(dialog(page), "Save").click()
     expect(dialog(page)).to_be_hidden()
-    assert saved() == {"description": "Mine", "revision": 4}
+    assert saved() == {"description": "Mine, too", "revision": 4}
 
 
 def test_a_colleagues_change_to_another_field_is_kept_beside_mine(page, api):
