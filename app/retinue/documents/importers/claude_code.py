@@ -22,6 +22,7 @@ VOCABULARY: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("agent", "task"), DELEGATE),
     "skill": (SKILLS,),
 }
+_WORD = re.compile(r"[^\s;()]+(?: ?\([^()]*\))?")  # Denied tools are denied also with only spaces between them.
 _TOOLS = ("tools", "allowedTools")
 
 
@@ -56,7 +57,7 @@ def read_agent(source: str, head: Fields, body: str, format: str) -> AgentReadin
         description=head.text("description"),
         model=_first_model(head),
         system_prompt=body,
-        denied=head.names("disallowedTools"),
+        denied=[name for names in head.names("disallowedTools") for name in _WORD.findall(names)],
         skills=head.names("skills"),
     )
     # A key with nothing after it lists no tools.

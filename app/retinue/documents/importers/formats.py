@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from posixpath import basename, dirname
 
+from retinue.catalog.front_matter import READ_BY_LINES, FrontMatter, NeverEnds, read_front_matter
 from retinue.core.canonical import Json
 from retinue.core.problems import Code, Refused, refusal
 from retinue.documents.importers import (
@@ -23,10 +24,10 @@ from retinue.documents.importers import (
     paperclip_package,
 )
 from retinue.documents.importers.agent_skills import take_skills
+from retinue.documents.importers.doubts import withhold_if_in_doubt
 from retinue.documents.importers.fields import Fields
 from retinue.documents.importers.files import collect, decode
 from retinue.documents.importers.foreign_data import BadSyntax, read_foreign_json, read_foreign_yaml
-from retinue.documents.importers.front_matter import split_front_matter
 from retinue.documents.importers.reading import Reading, skipping
 from retinue.spec.config import MAX_DOCUMENT_BYTES
 
@@ -87,9 +88,9 @@ class _Folder:
             return _read_data(path, text, read_foreign_yaml(text))
         is_markdown = name.endswith(".md")
         try:
-            if parts := split_front_matter(text):
-                return self._read_markdown(path, Fields(parts[0]), parts[1])
-        except BadSyntax:
+            if front := read_front_matter(text):
+                return self._read_markdown(path, front)
+        except NeverEnds:
             if is_markdown:  # Otherwise the dashes begin a YAML document.
                 raise
         try:
@@ -104,7 +105,17 @@ class _Folder:
                 raise
         raise refusal(Code.INVALID, _NO_FRONT_MATTER) if is_markdown else _unknown(path)
 
-    def _read_markdown(self, path: str, head: Fields, body: str) -> Reading:
+    def _read_markdown(self, path: str, front: FrontMatter) -> Reading:
+        head = Fields(read_foreign_yaml(front.yaml))
+        reading = self._read_agent(path, head, front.body.strip())
+        for agent in reading.agents:
+            if not front.was_valid:
+                agent.notes.append(READ_BY_LINES)
+            if agent.tools_mode:
+                withhold_if_in_doubt(agent, front, head)
+        return reading
+
+    def _read_agent(self, path: str, head: Fields, body: str) -> Reading:
         if paperclip_package.recognises(path, head):
             sidecar = self._sidecars.get(dirname(dirname(dirname(path))), Fields({}))
             return paperclip_package.read(path, head, body, sidecar, self._beside[dirname(path)])
@@ -116,7 +127,7 @@ class _Folder:
 
     def _is_packaged(self, path: str) -> bool:
         with suppress(Refused):
-            return basename(dirname(dirname(path))) == "agents" and bool(split_front_matter(self._text(path)))
+            return basename(dirname(dirname(path))) == "agents" and bool(read_front_matter(self._text(path)))
         return False
 
     def _text(self, path: str) -> str:
