@@ -132,6 +132,7 @@ class RunType:
     parent_id: strawberry.ID | None = doc("The run that delegated this one.")
     message: str = doc("What it answers.")
     output: str | None = doc("The answer. If it failed or was cancelled, what staff had answered in its handoffs.")
+    truncated: bool = doc("Whether the provider cut the answer off, at its length limit or by its content filter.")
     result: JSON | None = doc("The checked value, if the run had a `responseSchema`.")
     snapshot: JSON = doc("What it was pinned to when it was accepted.")
     input_tokens: BigInt = doc("Tokens sent so far.")

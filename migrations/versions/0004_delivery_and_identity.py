@@ -10,6 +10,9 @@ down_revision = "0003"
 def upgrade() -> None:
     op.add_column("visitors", sa.Column("read_at", sa.DateTime(timezone=True), nullable=True))
     op.add_column("chat_bookmarks", sa.Column("held", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("chat_bookmarks", sa.Column("taken", sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("chat_bookmarks", sa.Column("notice_digest", sa.String(), nullable=True))
+    op.create_index("ix_chat_bookmarks_notice_digest", "chat_bookmarks", ["notice_digest"])
     op.add_column("conversations", sa.Column("subject", sa.String(), nullable=True))
     op.add_column("runs", sa.Column("truncated", sa.Boolean(), nullable=False, server_default=sa.false()))
     with op.batch_alter_table("channel_replies") as replies:
@@ -57,5 +60,8 @@ def downgrade() -> None:
         replies.drop_column("run_id")
     op.drop_column("runs", "truncated")
     op.drop_column("conversations", "subject")
+    op.drop_index("ix_chat_bookmarks_notice_digest", "chat_bookmarks")
+    op.drop_column("chat_bookmarks", "notice_digest")
+    op.drop_column("chat_bookmarks", "taken")
     op.drop_column("chat_bookmarks", "held")
     op.drop_column("visitors", "read_at")

@@ -205,7 +205,9 @@ def test_answers_stream_as_safe_markdown_and_can_be_rated_spoken_and_dictated(
     expect(field(page, "Message")).to_have_value("Still there?")
 
 
-def test_the_host_page_vouches_for_its_visitor_and_the_next_person_starts_afresh(server, api, model, host):
+def test_the_host_page_vouches_for_its_visitor_and_the_next_person_starts_afresh(
+    server, api, model, model_server, host
+):
     shop = host(server)
     agent, key = embedded(api, model, shop.url, **TRUSTS_HOST)
 
@@ -228,14 +230,25 @@ def test_the_host_page_vouches_for_its_visitor_and_the_next_person_starts_afresh
         say(page, "Hi")
         expect_answers(page, count)
         assert told() == ["C-1"] * (count == 1)
+
+    # A page that names nobody shows nothing, until it turns out to be the same person.
+    page = shop.visit(key["snippet"])
+    expect(field(page, "Message")).to_be_visible()
+    expect(page.locator(".said")).to_have_count(0)
+    page.evaluate("(token) => RetinueWidget.identify(async () => token)", identity_token("C-1"))
+    expect_answers(page, 2)
+
     page.evaluate("(token) => RetinueWidget.identify(async () => token)", identity_token("C-2"))
     say(page, "It is someone else now")
     expect(page.locator(".said")).to_have_text(["It is someone else now"])
     expect_answers(page, 1)
     assert told() == ["C-2"]
 
-    page = visit_as("")
+    page = shop.visit(key["snippet"])
+    model_server.reply("Half a", finish="length")
     say(page, "Signed out")
+    expect(page.get_by_text("This answer was cut off")).to_be_visible()
+    check(page, "widget-cut-off")
     expect(page.locator(".said")).to_have_text(["Signed out"])
     expect_answers(page, 1)
 

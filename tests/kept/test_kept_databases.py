@@ -101,6 +101,18 @@ def test_a_kept_database_opens_whole_and_on_postgresql_is_moved_there_first(kept
     check_whole(then, installation, model_server)
 
 
+def test_what_was_identified_or_cut_off_before_the_upgrade_is_marked(kept, installation):
+    unpack(kept, installation)
+    with closing(sqlite3.connect(installation.data / "retinue.db")) as database, database:
+        (cut,) = database.execute("SELECT id FROM runs WHERE status = 'succeeded'").fetchone()
+        partial = "UPDATE run_events SET data = json_set(data, '$.partial', json('true'))"
+        database.execute(f"{partial} WHERE kind = 'message' AND run_id = ?", [cut])
+    installation.cli("login-link", env=ON_SQLITE)
+    with closing(sqlite3.connect(installation.data / "retinue.db")) as database:
+        assert database.execute("SELECT id FROM runs WHERE truncated").fetchall() == [(cut,)]
+        assert database.execute("SELECT entry FROM conversations WHERE subject NOT NULL").fetchall() == [("widget",)]
+
+
 @pytest.mark.thorough
 @pytest.mark.postgres
 def test_a_kept_backup_is_restored_whole(kept, then, installation, model_server):

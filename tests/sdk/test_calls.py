@@ -283,3 +283,10 @@ def test_specialists_keep_edits_and_the_default_and_come_back_only_when_asked(ap
         "planner: kept",
     ]
     assert (AgentSpec.get("decision"), api.query("{ defaultAgent { id } }")["id"]) == (edited, "planner")
+
+
+def test_an_answer_that_was_cut_off_comes_with_a_warning(api, model, model_server):
+    model_server.reply("Half a", finish="length")
+    run = Run(api.ask(api.create(model=model))["id"])
+    with pytest.warns(RuntimeWarning, match="cut off"):
+        assert (run.result(), run.truncated) == ("Half a", True)

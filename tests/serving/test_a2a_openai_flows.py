@@ -122,18 +122,36 @@ def test_a_code_in_a_chats_history_verifies_its_conversation_and_reaches_no_mode
 ):
     wrong, right = unique("WRONG"), unique("RIGHT")
     agent = served(api, model, **CODE)
-    chat = Chat(server, agent)
+    chat = Chat(server, agent, user="ann")
     script_code(model_server)
     assert chat.say("It is me").startswith("Checking.\n\nIf known")
     assert "not accepted" in chat.ask(wrong)
     assert chat.say(right) == chat.say("And now?") == ANSWER
     assert "proved (by verifier:code)" in model_server.requests[-1].text
 
+    Chat(server, agent, chat.messages, user="bob").say("And I?")
+    assert "proved (by" not in model_server.requests[-1].text
+    quoted = "\n".join(f"{message['role'].upper()}: {message['content']}" for message in chat.messages)
+    Chat(server, agent, user="ann").ask(f"Make a title for this chat.\n{quoted}")
     for length in (4, 6):  # The answer to the code is regenerated, and then the one after it.
-        Chat(server, agent, chat.messages[:length]).say(chat.messages[length]["content"])
+        Chat(server, agent, chat.messages[:length], user="ann").say(chat.messages[length]["content"])
         assert "proved (by" not in model_server.requests[-1].text
     kept = (shared.dump() + "".join(sent.text for sent in model_server.requests)).lower()
     assert (wrong.lower() in kept, right.lower() in kept) == (False, False)
+
+
+def test_on_v1_a_late_code_joins_no_turn_but_a_late_sentence_does(shared, server, api, model, model_server):
+    agent = served(api, model, **CODE)
+    chats = {text: Chat(server, agent, user="ann") for text in ("731 905", "No code came")}
+    for chat in chats.values():
+        script_code(model_server)
+        chat.ask("It is me")
+    with shared.database() as database, database.writing() as session:
+        session.run(update(Pause).filter_by(agent_id=agent["id"]).values(expires_at=clock.now()))
+    eventually(lambda: {run["status"] for run in runs_of(api, agent)} == {"SUCCEEDED"})
+    for text, chat in chats.items():
+        assert chat.ask(text) == chat.ask("Well?") == ANSWER
+    assert [sent.messages[-1][1] for sent in model_server.requests[-2:]] == ["Well?", "No code came\n\nWell?"]
 
 
 def test_a_handoff_is_input_required_and_only_staff_can_answer_it(server, api, model, model_server):
@@ -159,13 +177,18 @@ def test_a_handoff_is_input_required_and_only_staff_can_answer_it(server, api, m
 
 
 def test_a_chat_is_told_to_wait_for_staff_and_its_next_message_fetches_their_answer(server, api, model, model_server):
-    chat = Chat(server, served(api, model, **STAFF))
+    chat = Chat(server, served(api, model, **STAFF), user="ann")
     script_handoff(model_server)
     notice = chat.say("Help")
     assert notice.startswith("A person will answer")
     assert chat.ask("Yes") == notice
+    del chat.messages[-2:]
+    assert chat.say("Yes") == notice
     run = api.reply(api.run(chat.run), "Yes")
     assert chat.say("Any news?") == "They say yes."
+    for again in (chat.ask, chat.say):  # The reply was lost, or is regenerated.
+        del chat.messages[-2:]
+        assert again("Any news?") == "They say yes."
     model_server.reply("Down", status=400)
     with pytest.raises(openai.InternalServerError):
         chat.ask("Thanks")
@@ -177,7 +200,7 @@ def test_a_chat_is_told_to_wait_for_staff_and_its_next_message_fetches_their_ans
 
 
 def test_a_message_that_could_not_join_the_next_turn_is_refused(server, api, model, model_server):
-    chat = Chat(server, served(api, model, **STAFF))
+    chat = Chat(server, served(api, model, **STAFF), user="ann")
     script_handoff(model_server)
     chat.ask("Help")
     with pytest.raises(openai.APIStatusError, match="8,000"):

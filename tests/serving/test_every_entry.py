@@ -1,9 +1,14 @@
 """What holds at all public entries alike."""
 
+import csv
+import io
+import json
+
 import openai
 import pytest
 
 from retinue.runtime.discretion import OUT_OF_ORDER
+from retinue.runtime.events import CUT_OFF
 from retinue.serving.admission import UNAVAILABLE
 from tests.support.chat_services import Receiver
 from tests.support.client import data_of, results
@@ -98,3 +103,42 @@ def test_a_preview_ends_when_its_editor_may_no_longer_edit(server, api, model):
     assert status() == 200
     api.ok("updateUser", id=editor.id, expectedRevision=1, role="VIEWER")
     assert status() == 401
+
+
+def test_an_answer_that_was_cut_off_is_marked_everywhere(shared, server, api, model, model_server, channel):
+    agent = served(api, model)
+    visitor, chat, peer = Visitor(server, embed_key(api, agent)), Chat(server, agent), Peer(server, agent)
+    channel.attach(api, agent)
+    for finish, cut in (("length", True), ("stop", False)):
+        for _ in range(6):
+            model_server.reply("Half a", finish=finish)
+        turn = visitor.ask()
+        assert (turn["truncated"], api.run(turn, "truncated")["truncated"]) == (cut, cut)
+        chat.ask("Whole")
+        chat.say("Streamed")
+        assert {chat.completion.choices[0].finish_reason, chat.chunks[-1].choices[0].finish_reason} == {finish}
+        peer.say("Hi")
+        for task in (peer.task, peer.get(peer.task.id)):
+            assert dict(task.artifacts[0].metadata) == ({"truncated": True} if cut else {})
+        assert channel.ask("Hi") == (f"Half a\n\n({CUT_OFF})" if cut else "Half a")
+        assert ("Cut off" in api.http.get(f"/runs/{turn['id']}").text) == cut
+        assert json.loads(shared.cli("run", agent["id"], "Hi", "--json").partition(CUT_OFF)[0])["truncated"] == cut
+    assert api.http.get(f"/agents/{agent['id']}/activity").text.count("Cut off") == 6
+    rows = csv.DictReader(io.StringIO(api.http.get(f"/agents/{agent['id']}/activity.csv").text))
+    assert [row["truncated"] for row in rows] == ["0"] * 6 + ["1"] * 6
+
+
+def test_a_calling_model_is_told_that_an_answer_was_cut_off(api, model, model_server):
+    worker = api.create(model=model)
+    tools = {"mode": "SELECTED", "allowed": ["delegate"]}
+    router, manager = (
+        api.create(model=model, **fields) for fields in ({"routes": {"on": {"agent": worker["id"]}}}, {"tools": tools})
+    )
+    for agent, call in (
+        (router, ("forward_request", {})),
+        (manager, ("delegate", {"agent": worker["id"], "task": "Go"})),
+    ):
+        model_server.reply("", calls=[call])
+        model_server.reply("Half a", finish="length")
+        run = api.ask(agent)
+        assert (CUT_OFF in results(run)[0], api.run(run, "truncated")["truncated"]) == (True, False)

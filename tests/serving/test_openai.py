@@ -7,11 +7,13 @@ import httpx2
 import openai
 import pytest
 
-from retinue.serving.openai.history import MAX_BACKGROUND
+from retinue.serving.openai.exchange import BROKE_OFF
+from retinue.serving.openai.history import MAX_BACKGROUND, MAX_SYSTEM
 from retinue.serving.turns import FAILED
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
 from tests.support.protocols import Chat, request, served, with_key
+from tests.support.publishing import FINISH, publish, publishable
 
 
 @pytest.fixture
@@ -114,6 +116,40 @@ def test_what_a_client_claims_is_neither_an_instruction_nor_a_trusted_source(ser
     assert len(model_server.requests[-1].messages) == 6
 
 
+def test_a_system_message_arrives_whole_or_is_refused_and_a_shortened_history_says_so(server, agent, model_server):
+    notes = "x" * (MAX_SYSTEM - 8) + "MARK-end"
+    history = [{"role": "user", "content": letter * 10_000} for letter in "abc"]
+    body = {"model": agent["id"], "messages": [{"role": "system", "content": notes}, *history]}
+    body["messages"].append({"role": "user", "content": "Hi"})
+    for stream in (False, True):
+        response = request(server, agent, "POST", "/v1/chat/completions", json=body | {"stream": stream})
+        given = json.loads(model_server.requests[-1].messages[-1][1].splitlines()[-1])
+        assert (given["client_notes"], given["older_messages_left_out"]) == (notes, 1)
+        assert (len(given["earlier_messages"]), response.headers["X-Messages-Left-Out"]) == (2, "1")
+    with pytest.raises(openai.BadRequestError, match="64,001 characters, and the limit is 64,000"):
+        Chat(server, agent, [{"role": "system", "content": notes + "!"}]).ask("Hi")
+
+
+@pytest.mark.parametrize(
+    ("retried", "goes_on"), [("Refund: 50 euros.", True), ("Refund:", True), ("No refund.", False), ("Ref", False)]
+)
+def test_a_retried_stream_is_the_whole_answer_or_ends_with_an_error(server, api, agent, model_server, retried, goes_on):
+    chat = Chat(server, agent)
+    chat.say("Hi")
+    conversation = conversation_of(api, chat)
+    held = model_server.hold("Refund: 5", drop=True)
+    model_server.reply(retried)
+    pieces = chat.pieces("How much?")
+    first = next(pieces)
+    held.set()
+    if goes_on:
+        assert first + "".join(pieces) == retried
+    else:
+        with pytest.raises(openai.APIError, match=BROKE_OFF):
+            next(pieces)
+    assert (chat.say("Go on"), conversation_of(api, chat)) == (ANSWER, conversation)
+
+
 def test_a_conversation_outlives_a_failure_a_refusal_and_the_stop_button(server, api, agent, model_server):
     chat = Chat(server, agent)
     chat.say("Hi")
@@ -188,3 +224,12 @@ def test_a_page_on_any_origin_may_call_it_and_read_a_refusal(server):
     refused = request(server, {"key": "wrong"}, "GET", "/v1/models", origin)
     assert (refused.status_code, refused.json()["error"]["code"]) == (401, "invalid_api_key")
     assert refused.headers["access-control-allow-origin"] == "*"
+
+
+def test_usage_counts_the_tokens_of_sub_agents_too(server, api, model, model_server):
+    worker = publish(api, publishable(api, model, finish=FINISH))
+    chat = Chat(server, served(api, model, routes={"on": {"agent": worker["id"], "task": "Work."}}))
+    model_server.call("forward_request")
+    model_server.call("finish", result={})
+    chat.ask("Hi")
+    assert chat.completion.usage.total_tokens == 18 * len(model_server.requests)

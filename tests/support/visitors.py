@@ -26,8 +26,8 @@ TRUSTS_HOST = {
 }
 
 
-def identity_token(subject):
-    now = int(time.time())
+def identity_token(subject, age=0):
+    now = int(time.time()) - age
     claims = {"iss": "shop", "aud": "chat", "iat": now, "exp": now + 300, "jti": unique("jti"), "sub": subject}
     return jwt.encode({"alg": "HS256"}, claims, OctKey.import_key(_SECRET))
 

@@ -30,7 +30,7 @@ def _chat(model, reply, calls):
     for index, (call_id, name, arguments) in enumerate(calls):
         function = {"name": name, "arguments": json.dumps(arguments)}
         yield chunk(tool_calls=[{"index": index, "id": call_id, "type": "function", "function": function}])
-    yield chunk("tool_calls" if calls else "stop")
+    yield chunk("tool_calls" if calls else reply.finish)
     if reply.usage:
         sent, received = reply.usage
         yield head | {

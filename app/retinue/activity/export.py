@@ -18,6 +18,7 @@ from retinue.runtime.tables import Run
 COLUMNS = (
     *("run", "conversation", "parent", "agent", "version", "entry", "started_by", "status", "rating", "started_utc"),
     *("seconds", "input_tokens", "output_tokens", "child_tokens", "cost_usd", "problem", "message", "answer"),
+    "truncated",
 )
 MAX_CELL = 32_000  # Excel spills a cell of over 32,767 UTF-16 units into the rows below.
 _BOM = "\ufeff"  # Without it, Excel reads UTF-8 as the machine's own code page.
@@ -68,4 +69,5 @@ def _row(run: Run, origin: RunOrigin) -> list[object]:
         *(as_text(run.started_by), run.status, run.rating, f"{run.created_at:%Y-%m-%d %H:%M:%S}", seconds_of(run)),
         *(run.input_tokens, run.output_tokens, run.child_tokens, cost_of(run)),
         *map(as_text, (run.problem["message"] if run.problem else None, run.message, run.output)),
+        int(run.truncated),
     ]

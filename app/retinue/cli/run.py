@@ -21,7 +21,7 @@ _CANCEL = f"mutation($id: ID!) {{ cancelRun(input: {{id: $id}}) {{ {PROBLEMS} }}
 _ANSWER = f"mutation($input: AnswerPauseInput!) {{ answerPause(input: $input) {{ {PROBLEMS} }} }}"
 _EVENTS = "subscription($id: ID!, $after: Int) { runEvents(runId: $id, after: $after) { sequence kind data } }"
 _RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agentRevision agentVersion output result
-    inputTokens outputTokens cost problem { code path message } pauses { id kind open reason } } }"""
+    truncated inputTokens outputTokens cost problem { code path message } pauses { id kind open reason } } }"""
 
 
 def run(
@@ -73,6 +73,8 @@ def run(
         print_json(ended)
     elif ended["result"] is not None:
         print_json(ended["result"])
+    if ended["truncated"]:
+        print("This answer was cut off before its end.", file=sys.stderr)
     if ended["problem"]:
         raise Refused(Problem.from_json(ended["problem"]))
     if ended["status"] != "SUCCEEDED":

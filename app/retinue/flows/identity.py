@@ -27,13 +27,17 @@ _KEPT = timedelta(hours=1)  # Past expiry, so that a server whose clock is ahead
 @dataclass(frozen=True)
 class Identity:
     values: dict[str, Json] = field(repr=False)  # By slot. Whoever writes them checks them against the slots.
+    subject: str  # A hash that is the same in all of one person's tokens.
     issuer: str
     jti: str | None
     expires_at: datetime
 
 
-async def check_token(database: Database, verifier: JwtVerifier, token: str) -> Identity:
-    """Raises FORBIDDEN for a fault of the token, and another code for one of the verifier. It spends nothing."""
+async def check_token(database: Database, verifier: JwtVerifier, token: str, since: datetime | None = None) -> Identity:
+    """Check a token without spending it. With `since`, it may have expired after that time.
+
+    Raises FORBIDDEN for a fault of the token, and another code for one of the verifier.
+    """
     from retinue.flows.identity_signatures import signed_claims  # The JOSE library is slow to import.
 
     if not (verifier.algorithm and verifier.issuer and verifier.audience):
@@ -48,7 +52,7 @@ async def check_token(database: Database, verifier: JwtVerifier, token: str) -> 
     audience = _claim(claims, "aud")
     if verifier.audience not in (audience if isinstance(audience, list) else [audience]):
         raise _refused("is for another audience")
-    expires_at = _check_times(claims, verifier.max_lifetime)
+    expires_at = _check_times(claims, verifier.max_lifetime, since)
     jti = claims.get("jti")
     if not isinstance(jti, str | None):
         raise _refused('has a "jti" that is not text')
@@ -58,7 +62,8 @@ async def check_token(database: Database, verifier: JwtVerifier, token: str) -> 
         else {part: _claim(claims, name) for part, name in source.items()}
         for slot, source in verifier.claims.items()
     }
-    return Identity(values, verifier.issuer, jti, expires_at)
+    subject = json_hash([verifier.issuer, values if claims.get("sub") in (None, "") else claims["sub"]])
+    return Identity(values, subject, verifier.issuer, jti, expires_at)
 
 
 def spend_token(session: Session, identity: Identity) -> None:
@@ -112,9 +117,9 @@ def _check_expiry(expires_at: datetime, now: datetime) -> None:
         raise _refused("has expired")
 
 
-def _check_times(claims: Document, max_lifetime: str) -> datetime:
+def _check_times(claims: Document, max_lifetime: str, since: datetime | None) -> datetime:
     now, issued_at, expires_at = clock.now(), _time(claims, "iat"), _time(claims, "exp")
-    _check_expiry(expires_at, now)
+    _check_expiry(expires_at, since or now)
     if issued_at > now + LEEWAY:
         raise _refused("was issued in the future")
     if claims.get("nbf") is not None and _time(claims, "nbf") > now + LEEWAY:

@@ -21,7 +21,7 @@ from retinue.runtime.children import (
     require_reach,
     tokens_of,
 )
-from retinue.runtime.events import Delegated, RouteTaken, TargetStatus
+from retinue.runtime.events import CUT_OFF, Delegated, RouteTaken, TargetStatus
 from retinue.runtime.options import CallOptions
 from retinue.runtime.records import lineage
 from retinue.runtime.tables import Run, RunStatus
@@ -108,7 +108,8 @@ def _text(result: Json) -> str:
 
 def _returned(child: Run) -> Returned:
     if child.status == RunStatus.SUCCEEDED:
-        return Returned(TargetStatus.SUCCEEDED, child.output if child.result is None else child.result)
+        result = child.output if child.result is None else child.result
+        return Returned(TargetStatus.SUCCEEDED, result, CUT_OFF if child.truncated else "")
     reason = child.problem["message"] if child.problem else "It was cancelled."
     return Returned(TargetStatus.TIMED_OUT if reason == NO_ANSWER else TargetStatus.FAILED, reason=reason)
 

@@ -1,27 +1,35 @@
-"""Starting a run for a visitor about whom its caller knows something: a host's token, or an IP address."""
+"""Starting a run for a visitor about whom its caller knows something: a host's token, or an IP address.
 
-from dataclasses import dataclass, field
+The first token that a conversation accepts makes it that person's. From then on it goes on only with a token of theirs.
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from functools import partial
 
-from sqlmodel import select
+from sqlmodel import col, select
 
+from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.addresses import network_of
+from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.idempotency import once
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.identity import Identity, check_token, spend_token
-from retinue.flows.store import write_state
+from retinue.flows.store import read_state, write_state
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.accept import Launcher, RunRequest, start_run
-from retinue.runtime.tables import Run, Step
+from retinue.runtime.accept import Launcher, RunRequest, other_subject, start_run
+from retinue.runtime.tables import Conversation, Run, Step
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.names import HOST
 from retinue.spec.flows.verifiers import JwtVerifier
 
 _ADDRESS = "visitor address"
 _TOKEN = "identity_token"
+_UNKNOWN = "unknown"  # The subject of a conversation that version 0.1.0 identified.
+RECOGNISED_FOR = timedelta(hours=24)  # After it has expired. A page may stay open with the token that it loaded with.
 
 
 @dataclass(frozen=True)
@@ -36,13 +44,33 @@ class _Checked:
     identity: Identity
 
 
+@dataclass(frozen=True)
+class _Owner:
+    """The person to whom an identified conversation belongs."""
+
+    subject: str
+    values: Document  # What the host has written, by slot.
+    config: AgentConfig  # Of the conversation's latest run.
+    since: datetime  # A token that has expired since then still shows that this is the same person.
+
+    def is_named_by(self, identity: Identity) -> bool:
+        if self.subject == _UNKNOWN:
+            return self.values == identity.values
+        return self.subject == identity.subject
+
+
 async def start_for(database: Database, actor: Actor, request: RunRequest, visitor: Visitor, launcher: Launcher) -> Run:
     """A token is spent in the transaction that accepts the run, so a refusal of either leaves nothing behind."""
-    checked, network = None, None if visitor.ip is None else network_of(visitor.ip)
+    checked = None
+    network = None if visitor.ip is None else network_of(visitor.ip)
     if visitor.token is not None:
+        owner = await database.read(_owner_of, request.conversation_id)
+        as_owner = replace(request, subject=owner.subject if owner else None)
         # Which config runs depends on the conversation, the draft and the live version. Only accepting knows.
-        config = await database.rehearse(lambda session: _config_of(start_run(session, actor, request, launcher)))
-        checked = await _check(database, config, visitor.token)
+        config = await database.rehearse(lambda session: _config_of(start_run(session, actor, as_owner, launcher)))
+        checked = await _check(database, config, visitor.token, owner)
+        if owner and owner.is_named_by(checked.identity):
+            request = as_owner
 
     def start(session: Session) -> Run:
         run = start_run(session, actor, request, launcher)
@@ -50,11 +78,29 @@ async def start_for(database: Database, actor: Actor, request: RunRequest, visit
         if network and "verifiers" in run.snapshot["config"] and not (run.finished_at or address_of(session, run.id)):
             journal.store_step(session, journal.Claim(run.id), _ADDRESS, database.keyring.digest(network))
         if checked:
-            write = partial(_write, session, actor, run, checked)
+            write = partial(_write, session, actor, run, checked, request.subject)
             once(session, actor, "run.identify", request.idempotency_key, visitor.token, write)
         return run
 
     return await database.write(start)
+
+
+async def require_owner(database: Database, conversation_id: str | None, token: str | None) -> None:
+    """Refuse, if the conversation is identified and the token does not name its person. The token is not spent."""
+    owner = await database.read(_owner_of, conversation_id) if conversation_id else None
+    if owner and not (token and owner.is_named_by((await _check(database, owner.config, token, owner)).identity)):
+        raise other_subject()
+
+
+def _owner_of(session: Session, conversation_id: str | None) -> _Owner | None:
+    conversation = session.get(Conversation, conversation_id) if conversation_id else None
+    if not (conversation and conversation.subject):
+        return None
+    config = _config_of(session.get_one(Run, conversation.last_run))
+    writes = read_state(session, conversation, config).writes
+    values = {name: write.value for name, write in writes.items() if write.writer == HOST}
+    first = select(Run.created_at).where(Run.conversation_id == conversation.id).order_by(col(Run.number)).limit(1)
+    return _Owner(conversation.subject, values, config, max(session.exec(first).one(), clock.now() - RECOGNISED_FOR))
 
 
 def address_of(session: Session, run_id: str) -> str | None:
@@ -66,25 +112,32 @@ def _config_of(run: Run) -> AgentConfig:
     return Snapshot.model_validate(run.snapshot).agent_config
 
 
-async def _check(database: Database, config: AgentConfig, token: str) -> _Checked:
+async def _check(database: Database, config: AgentConfig, token: str, owner: _Owner | None) -> _Checked:
     """By the first verifier that accepts it."""
     problems = []
     for name, verifier in config.verifiers.items():
         if isinstance(verifier, JwtVerifier):
             try:
-                return _Checked(verifier, await check_token(database, verifier, token))
+                return _Checked(verifier, await check_token(database, verifier, token, owner.since if owner else None))
             except Refused as refused:
                 problems += [Problem(p.code, f"{p.message} (Verifier {name}.)", _TOKEN) for p in refused.problems]
     raise Refused(*problems or [Problem(Code.INVALID, "The agent has no host_jwt verifier to check it.", _TOKEN)])
 
 
-def _write(session: Session, actor: Actor, run: Run, checked: _Checked) -> str:
+def _write(session: Session, actor: Actor, run: Run, checked: _Checked, subject: str | None) -> str:
+    """`subject` is the conversation's, if the token names that person."""
     config = _config_of(run)
     if checked.verifier not in config.verifiers.values():
         raise refusal(Code.CONFLICT, "The agent has changed while the token was checked. Try again.", _TOKEN)
+    conversation = session.get_one(Conversation, run.conversation_id)
+    if conversation.subject not in (None, subject):  # An idempotency key has led to a run that was accepted earlier.
+        raise other_subject()
     try:
         spend_token(session, checked.identity)
     except Refused as refused:
+        if conversation.subject:  # It still shows who writes. The slots keep their values and their age.
+            return run.id
         raise refusal(refused.problems[0].code, refused.problems[0].message, _TOKEN) from None
+    conversation.subject = checked.identity.subject
     write_state(session, actor, run.conversation_id, config, checked.identity.values, HOST)
     return run.id

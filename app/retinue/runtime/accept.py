@@ -19,7 +19,7 @@ from retinue.core.canonical import Document, text_hash
 from retinue.core.db import Session
 from retinue.core.idempotency import once
 from retinue.core.ids import new_id
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Refused, refusal
 from retinue.core.schemas import ObjectSchema
 from retinue.core.spans import note_accepted
 from retinue.core.validation import NOT_BLANK, Value, validate
@@ -66,6 +66,7 @@ class RunRequest:
     response_schema: Document | None = None
     idempotency_key: str | None = None
     options: CallOptions = DEFAULT_OPTIONS
+    subject: str | None = None  # As a conversation's, if a host's token has shown who writes.
 
 
 class _Input(Value):
@@ -116,6 +117,11 @@ def stop_run(session: Session, actor: Actor, run_id: str) -> Run:
             record(session, actor, "run.cancel", run_id)
     session.refresh(run)
     return run
+
+
+def other_subject() -> Refused:
+    cause = "This conversation belongs to the person whom its identity token named."
+    return refusal(Code.FORBIDDEN, f"{cause} Send a token for the same subject, or begin another.", "identity_token")
 
 
 def check_message(message: str) -> None:
@@ -227,6 +233,10 @@ def accept_run(
         conversation = get_conversation(session, actor, request.conversation_id, lock=True)
         resolution = _continue(session, actor, conversation, request.selection)
         switched = conversation.agent_key != (resolution.agent.key if resolution.agent else None)
+        if switched and not options.keep_history:
+            conversation.subject = None  # The next agent gets neither that person's messages nor their slots.
+        if conversation.subject not in (None, request.subject):
+            raise other_subject()
     if switched and not options.keep_history:
         conversation.context_from = conversation.last_run + 1
     message, schema = request.message, request.response_schema

@@ -13,6 +13,8 @@ from retinue.runtime.tables import Event, PauseKind, RunStatus
 from retinue.spec.context import HistoryMode
 from retinue.spec.flows.output_filter import FilterOutcome
 
+CUT_OFF = "This answer was cut off before its end."  # What people and models are told of a truncated run.
+
 
 class Payload(Value):
     kind: ClassVar[str]
@@ -236,7 +238,7 @@ class TargetReturned(Payload):
     route: str = Field(description="The route.")
     status: TargetStatus = Field(description="How it ended.")
     result: JsonValue = Field(default=None, description="What it gave. For a loop, the worker's last result.")
-    reason: str = Field(default="", description="Why it did not succeed.")
+    reason: str = Field(default="", description="Why it did not succeed, or that its result was cut off.")
     iterations: int | None = Field(default=None, description="For a loop, how often the worker tried.")
 
 

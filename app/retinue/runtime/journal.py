@@ -71,6 +71,8 @@ class Claim:
 
 
 def append(session: Session, claim: Claim, /, payload: Payload, key: str | None = None, **run_values: Any) -> None:
+    if isinstance(payload, Message):  # The last one is the answer.
+        run_values["truncated"] = payload.partial
     run = _advance(session, claim, 1, _VOUCHING.get(payload.kind, _ADVANCE), **run_values)
     add_event(
         session,
@@ -172,6 +174,8 @@ def finish(
         if output := staff_message(session, claim.run_id):  # No model is left to pass it on.
             append(session, claim, Message(text=output))
     values = {"problem": problem.to_json() if problem else None, "output": output, "result": result}
+    if status is not RunStatus.SUCCEEDED:
+        values["truncated"] = False  # What it had begun to write is no answer.
     append(
         session,
         claim,

@@ -1,6 +1,7 @@
 """Runs and conversations, as Python code holds them."""
 
 import asyncio
+import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -65,6 +66,11 @@ class Run(Generic[T]):
     def status(self) -> str:
         """`queued`, `running`, `paused`, `succeeded`, `failed` or `cancelled`."""
         return self._read(lambda session, run: run.status)
+
+    @property
+    def truncated(self) -> bool:
+        """Whether the provider cut the answer off."""
+        return self._read(lambda session, run: run.truncated)
 
     @property
     def conversation_id(self) -> str:
@@ -161,6 +167,8 @@ class Run(Generic[T]):
             cause = Problem.from_json(run.problem) if run.problem else cancelled
             staff_said = [Problem(cause.code, run.output)] if run.output else []
             raise RetinueError(cause, *staff_said, run_id=self.id)
+        if run.truncated:
+            warnings.warn(f"{self.id}: {events.CUT_OFF}", RuntimeWarning, stacklevel=1)
         try:
             return cast(T, self._format.model_validate_json(run.output or "") if self._format else run.output)
         except ValidationError as error:

@@ -13,6 +13,7 @@ from retinue.core.problems import STATUS, Code, Outage, Refused, TryLater, refus
 from retinue.serving.admission import UNAVAILABLE, Host
 from retinue.serving.callers import Unauthenticated
 
+LEFT_OUT_HEADER = "X-Messages-Left-Out"
 # For routes whose key is sent in a header. A page that has no key gains nothing by reaching them.
 ANY_ORIGIN = Middleware(
     CORSMiddleware,
@@ -20,7 +21,7 @@ ANY_ORIGIN = Middleware(
     allow_methods=["GET", "POST"],
     allow_headers=["*"],
     allow_private_network=True,
-    expose_headers=["Retry-After", "X-Should-Retry"],
+    expose_headers=["Retry-After", "X-Should-Retry", LEFT_OUT_HEADER],
 )
 
 

@@ -49,6 +49,7 @@ class Turn:
     created_at: datetime
     sequence: int = 0  # Of its latest event.
     rating: str | None = None
+    truncated: bool = False
 
     @property
     def has_ended(self) -> bool:
@@ -108,7 +109,16 @@ def turn_of(session: Session, run: Run) -> Turn:
         status = RunStatus.SUCCEEDED
     answer = FAILED if status is RunStatus.FAILED else run.output
     return Turn(
-        run.id, run.conversation_id, status, run.message, answer, waiting, run.created_at, run.last_sequence, run.rating
+        run_id=run.id,
+        conversation_id=run.conversation_id,
+        status=status,
+        message=run.message,
+        answer=answer,
+        waiting=waiting,
+        created_at=run.created_at,
+        sequence=run.last_sequence,
+        rating=run.rating,
+        truncated=run.truncated and status is RunStatus.SUCCEEDED,
     )
 
 
@@ -139,7 +149,7 @@ async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> Asy
                 target = ""
             elif event.kind == TextDelta.kind:
                 target = ("" if whole else text) + event.data["text"]
-            elif event.kind == Message.kind and event.data["text"]:
+            elif event.kind == Message.kind and event.data["text"] and not _is_abandoned(event, turn):
                 target = event.data["text"]
             else:
                 continue
@@ -156,6 +166,11 @@ async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> Asy
         for update in reach(turn.answer or ""):
             yield update
     yield turn
+
+
+def _is_abandoned(message: Event, turn: Turn) -> bool:
+    """Whether it is what a run had begun to write when it ended, and the staff's words take its place."""
+    return turn.has_answer and not turn.truncated and message.data["partial"] and not message.data["output_tokens"]
 
 
 def _look(session: Session, caller: Caller, run_id: str, after: int) -> tuple[Turn, list[Event], bool]:

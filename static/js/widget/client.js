@@ -26,7 +26,7 @@ function remembered(storage, name) {
   };
 }
 
-// {token, subject, sent}: the visitor token, whom the host has vouched for, and the end of the token that did it.
+// {token, subject}: the visitor token, and whom the host has vouched for.
 // {ended}: the conversation has ended, which the chat says until the next one begins.
 const visitor = remembered(settings.preview ? "sessionStorage" : "localStorage", "visitor");
 const wasOpen = remembered("sessionStorage", "open");
@@ -51,6 +51,7 @@ async function call(path, body, options) {
   if (!visitor.get()?.token) visitor.set(await (await request(`${entrance}/visitors`)).json());
   const isAudio = body instanceof Blob;
   const headers = { Authorization: `Bearer ${visitor.get().token}` };
+  if (identity.token) headers["Identity-Token"] = identity.token;
   if (body) headers["Content-Type"] = isAudio ? body.type : "application/json";
   return request(base + path, { method: body ? "POST" : "GET", headers, body: isAudio ? body : JSON.stringify(body), ...options });
 }

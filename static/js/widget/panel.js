@@ -120,15 +120,19 @@ class Panel {
       if (visitor.get()?.ended) this.notice.textContent = ENDED;
       // An answer from staff waits on the server until it has been in view.
       const path = this.element.hidden || document.hidden ? "conversation?peek" : "conversation";
-      const { turns, unread } = visitor.get()?.token ? await (await call(path, undefined, { signal })).json() : { turns: [] };
+      const resumes = visitor.get()?.token && (await identity.mayResume());
+      if (signal.aborted) return;
+      const { turns, unread } = resumes ? await (await call(path, undefined, { signal })).json() : { turns: [] };
       this.showTurns(turns);
       if (unread) this.onNews();
       this.failures = 0;
       if (this.open) this.follow(this.open);
     } catch (error) {
       if (signal.aborted) return;
-      if (error.status === 401) this.end();
-      else this.retry(signal);
+      if (error.status === 401) return this.end();
+      if (error.path !== "identity_token") return this.retry(signal);
+      this.showTurns([]);
+      if (identity.token) this.notice.textContent = `${error.message} Please reload the page.`;
     }
   }
 
@@ -166,7 +170,7 @@ class Panel {
       if (message.length > this.look.max_message) throw new Error(`A message can have ${this.look.max_message} characters at most.`);
       await this.loading;
       const known = this.turns.map((view) => view.turn.id);
-      const turn = await identity.sendWith((token) => call("turns", { message, identity_token: token })).catch(async (error) => {
+      const turn = await identity.sendWith(() => call("turns", { message })).catch(async (error) => {
         if (!error.status || error.status > 500) await this.load(); // It may have arrived, and only the answer been lost.
         const arrived = this.turns.find(({ turn }) => turn.message === message && !known.includes(turn.id));
         if (!arrived) throw error;

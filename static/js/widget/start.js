@@ -4,37 +4,55 @@ let panel, launcher;
 
 const reset = () => (panel ? panel.reset() : visitor.set(null));
 
+// A conversation that the host has vouched for is one person's. The server wants a token of theirs to show or continue it.
 const identity = {
   source: null, // A token, or a function that gets one.
+  token: null, // The latest that the source gave. It is never stored.
 
   set(source) {
     this.source = source;
-    if (typeof source !== "function") this.notice(source);
+    if (typeof source !== "function") this.take(source);
+    if (visitor.get()?.subject) panel?.load();
   },
 
-  /** A conversation that was vouched for as one person's is not left to the next. */
-  notice(token) {
+  async ask() {
+    return typeof this.source === "function" ? await this.source() : this.source;
+  },
+
+  isStranger(token) {
     const known = visitor.get()?.subject;
-    if (known && known !== (token && subjectOf(token))) reset();
+    return Boolean(known) && known !== (token && subjectOf(token));
+  },
+
+  /** Someone else begins a conversation of their own. */
+  take(token) {
+    if (this.isStranger(token)) reset();
+    this.token = token?.trim() || null;
+  },
+
+  /** Whether the stored conversation may be shown. If not, it is kept, since the page may yet say who is there. */
+  async mayResume() {
+    if (!visitor.get()?.subject) return true;
+    const token = await this.ask();
+    if (this.isStranger(token)) return false;
+    this.take(token);
+    return true;
   },
 
   async sendWith(send) {
-    const asks = typeof this.source === "function";
-    const token = asks ? await this.source() : this.source;
-    if (asks) this.notice(token);
-    // A token may be good only once, and the conversation keeps what it said.
-    const sent = token?.slice(-24);
-    const isNew = token && sent !== visitor.get()?.sent;
+    this.take(await this.ask());
+    const { token } = this;
+    const remember = () => token && visitor.get()?.token && visitor.set({ ...visitor.get(), subject: subjectOf(token) });
     try {
-      const turn = await (await send(isNew ? token : undefined)).json();
-      if (isNew) visitor.set({ ...visitor.get(), sent, subject: subjectOf(token) });
+      const turn = await (await send()).json();
+      remember();
       return turn;
     } catch (error) {
-      // It may have arrived, so the conversation must not be left to the next person.
-      if (isNew && !error.status && visitor.get()) visitor.set({ ...visitor.get(), subject: subjectOf(token) });
+      if (!error.status) remember(); // It may have arrived.
       if (error.path === "identity_token") {
-        this.source = null;
-        error.message += " Send again to go on without it, or reload the page.";
+        if (!token) reset(); // The conversation is someone else's.
+        this.source = this.token = null;
+        error.message += " Reload the page, or send again to go on as a guest.";
       }
       throw error;
     }

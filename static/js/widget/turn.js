@@ -28,11 +28,13 @@ class TurnView {
   }
 
   parts() {
-    const { status, waiting, answer } = this.turn;
+    const { status, waiting, answer, truncated } = this.turn;
     if (waiting) return [waiting.secure_input ? this.secureInput(waiting) : element("p", { class: "waiting" }, waiting.text)];
     if (status === "cancelled") return [element("p", { class: "hint" }, "Stopped.")];
     if (!hasEnded(this.turn)) return [element("p", { class: "dots", role: "img", "aria-label": "Working" }, ...[1, 2, 3].map(() => element("i")))];
-    return status === "succeeded" && answer ? [...this.thumbs(), ...(this.panel.look.voice.output ? [this.speaker()] : [])] : [];
+    if (status !== "succeeded" || !answer) return [];
+    const cutOff = truncated && element("p", { class: "hint" }, "This answer was cut off before its end.");
+    return [...this.thumbs(), this.panel.look.voice.output && this.speaker(), cutOff].filter(Boolean);
   }
 
   secureInput({ id, text }) {

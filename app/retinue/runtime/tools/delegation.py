@@ -17,7 +17,7 @@ from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, carry_out, ceiling_of, out_of_reach, require_reach, withheld_from
 from retinue.runtime.discretion import discreet, discreetly, is_public
-from retinue.runtime.events import Delegated
+from retinue.runtime.events import CUT_OFF, Delegated
 from retinue.runtime.records import get_conversation, run_by_id
 from retinue.runtime.sight import note_agents
 from retinue.runtime.tables import Run
@@ -107,6 +107,8 @@ def _listed(session: Session, run: Run, search: str) -> Document:
 
 def _report(child: Run, withheld: list[str]) -> str:
     report = {"run_id": child.id, "status": child.status, "output": child.output}
+    if child.truncated:
+        report["truncated"] = CUT_OFF
     if child.problem:
         report["problem"] = discreet(child, child.problem["message"])
     if withheld:

@@ -49,7 +49,7 @@ def task_of(task: Task) -> types.Task:
     history, artifacts = [_message(task, Role.ROLE_USER, "message", turn.message)], []
     if turn.has_answer:
         history.append(_message(task, Role.ROLE_AGENT, "answer", turn.answer or ""))
-        artifacts.append(_artifact(turn.answer or ""))
+        artifacts.append(_artifact(turn.answer or "", turn.truncated))
     return types.Task(
         id=turn.run_id, context_id=task.context_id, status=_status(task), history=history, artifacts=artifacts
     )
@@ -75,7 +75,7 @@ async def events_of(feed: Feed, caller: Caller, task: Task) -> AsyncIterator[Eve
             append = True
         elif update.has_ended or update.waiting != task.turn.waiting:
             if update.has_answer:
-                yield _piece(task, "", append, last=True)
+                yield _piece(task.at(update), "", append, last=True)
             yield status_update(task.at(update))
             return
 
@@ -115,10 +115,12 @@ def _message(task: Task, role: Role, name: str, text: str) -> types.Message:
 
 
 def _piece(task: Task, text: str, append: bool, last: bool = False) -> types.TaskArtifactUpdateEvent:
+    artifact = _artifact(text, task.turn.truncated)
     return types.TaskArtifactUpdateEvent(
-        task_id=task.turn.run_id, context_id=task.context_id, artifact=_artifact(text), append=append, last_chunk=last
+        task_id=task.turn.run_id, context_id=task.context_id, artifact=artifact, append=append, last_chunk=last
     )
 
 
-def _artifact(text: str) -> types.Artifact:
-    return types.Artifact(artifact_id="answer", name="answer", parts=[Part(text=text)])
+def _artifact(text: str, truncated: bool) -> types.Artifact:
+    metadata = {"truncated": True} if truncated else None
+    return types.Artifact(artifact_id="answer", name="answer", parts=[Part(text=text)], metadata=metadata)

@@ -12,9 +12,11 @@ from retinue.core import clock
 from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
 from retinue.core.problems import Refused, TryLater
+from retinue.flows.store import forget_verifications
 from retinue.runtime.accept import Launcher
+from retinue.runtime.events import CUT_OFF
 from retinue.runtime.feed import Feed
-from retinue.runtime.tables import Pause, Run, RunStatus
+from retinue.runtime.tables import Conversation, Pause, Run, RunStatus
 from retinue.serving.admission import UNAVAILABLE, Host, give_input, send
 from retinue.serving.callers import Caller, Published, find_published
 from retinue.serving.channels.replies import explain, queue_reply
@@ -116,7 +118,7 @@ def report(session: Session, number: int, launcher: Launcher) -> None:
     turn = turn_of(session, session.exec(select(Run).where(Run.id == message.run_id)).one())
     if outcome := _OUTCOMES.get(turn.status):
         message.outcome = outcome
-        queue_reply(session, message, turn.answer or "")
+        queue_reply(session, message, f"{turn.answer}\n\n({CUT_OFF})" if turn.truncated else turn.answer or "")
     elif turn.waiting and turn.waiting.pause_id != message.told_of:
         _tell(session, message, turn.waiting, launcher)
 
@@ -144,6 +146,9 @@ def _claim(session: Session, number: int) -> tuple[Caller, str, str | None, Patc
         _give_up(session, number, UNAVAILABLE)
         return None
     last, overrides = run_to_follow(session, published, message), Patch()
+    if last and message.is_shared and not _wrote_it(session, message, last):
+        # What one person has proved opens no gate for the next.
+        forget_verifications(session, session.get_one(Conversation, last.conversation_id))
     if added := endpoint.settings.communication_instructions.strip():
         # An override replaces the field, so it repeats that of the version on which the conversation stays.
         version = get_version(session, published.agent, last.version) if last and last.version else published.live
@@ -151,6 +156,12 @@ def _claim(session: Session, number: int) -> tuple[Caller, str, str | None, Patc
         overrides = Patch({("response_instructions",): f"{own}\n\n{added}".strip()})
     text = session.database.keyring.open(str(message.sealed), place_of(message))
     return caller_of(published, message), text, last.conversation_id if last else None, overrides
+
+
+def _wrote_it(session: Session, message: Inbound, run: Run) -> bool:
+    """Whether the run answered the person who has written this message."""
+    theirs = {"endpoint_key": message.endpoint_key, "person_id": message.person_id}
+    return session.exec(select(Inbound.number).filter_by(run_id=run.id, **theirs)).first() is not None
 
 
 def _give_up(session: Session, number: int, cause: str) -> None:

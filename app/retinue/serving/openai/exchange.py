@@ -2,18 +2,21 @@
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from retinue.core import clock
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import validate
-from retinue.serving.admission import Host, Said, cancel, count_request, give_words, is_like_a_code, send
+from retinue.runtime.records import with_descendants
+from retinue.serving.admission import Host, Said, cancel, count_request, give_words, send
 from retinue.serving.callers import Caller, Unauthenticated
-from retinue.serving.openai.history import ASK_FOR_INPUT, History, put_bookmark, take_bookmark
+from retinue.serving.openai.history import ASK_FOR_INPUT, COME_BACK, History, put_bookmark, take_bookmark
+from retinue.serving.openai.people import require_no_person_needed
 from retinue.serving.openai.tables import Bookmark
-from retinue.serving.turns import REVOKED, Break, Piece, Turn, Waiting, follow, get_turn, own_run, settle
+from retinue.serving.turns import REVOKED, Piece, Turn, Waiting, follow, get_turn, own_run, settle
 
-_COME_BACK = "Send any message to see whether the answer has come. The agent reads it with your next one after that."
+BROKE_OFF = "The answer broke off, and what was sent of it is void. Please ask again."
 MAX_HELD = 24_000  # Characters, of the messages that come while one turn waits.
 
 
@@ -26,6 +29,7 @@ class Exchange:
     system_digest: str
     seen: int | None = None  # As a bookmark's. None if this request began the turn.
     held: list[int] = field(default_factory=list)  # As a bookmark's.
+    left_out: int = 0  # The older messages of the history that the agent was not given.
     tokens: tuple[int, int] = field(default=(0, 0), init=False)  # In and out, once the turn has succeeded.
     _closed: bool = field(default=False, init=False)
 
@@ -36,28 +40,53 @@ class Exchange:
         return text
 
     async def pieces(self) -> AsyncIterator[str]:
-        """What has been sent can't be taken back, so a text that begins anew gets a new paragraph."""
-        sent, gap = "", ""
+        """Yield the text as it is written. What is said between tool calls gets a paragraph of its own.
+
+        What has been sent can't be taken back. So when the model is asked again, the stream goes on only if the new
+        answer begins with the same words, and otherwise ends with an error.
+        """
+        sent = ""
+        gap = ""
+        paragraph = ""  # What has been sent of the model's current message.
+        to_repeat = ""  # The part of that which a new try has yet to write again.
         async for update in follow(self.host.feed, self.caller, self.turn.run_id, self.seen or 0):
             if isinstance(update, Turn):
                 self.turn = update
                 break
-            if isinstance(update, Break):
-                gap = "\n\n" if sent else ""
             if isinstance(update, Piece):
-                yield gap + update.text
-                sent, gap = sent + gap + update.text, ""
+                if not (update.text.startswith(to_repeat) or to_repeat.startswith(update.text)):
+                    await self._break_off()
+                new = update.text[len(to_repeat) :]
+                to_repeat = to_repeat[len(update.text) :]
+                if new:
+                    yield gap + new
+                    sent += gap + new
+                    paragraph += new
+                    gap = ""
+            elif update.void:
+                to_repeat = paragraph
+            elif to_repeat.strip():
+                await self._break_off()
+            else:
+                gap = "\n\n" if sent else ""
+                paragraph = to_repeat = ""
+        if to_repeat.strip() and (self.turn.waiting or self.turn.has_answer):
+            await self._break_off()
         notice = ("\n\n" if sent else "") + _notice(self.turn.waiting) if self.turn.waiting else ""
         await self._conclude(sent + notice)
         if notice:
             yield notice
 
     async def close(self) -> None:
-        """If the client has gone before its reply ended, stop the turn that it began."""
+        """If the reply has not come to its end, as when the client has gone, stop the turn that it began."""
         if not self._closed:
             if self.seen is None:
                 await self.host.database.write(cancel, self.caller, self.turn.run_id)
             await self._mark("", self.seen)
+
+    async def _break_off(self) -> NoReturn:
+        await self.close()
+        raise Refused(Problem(Code.UNAVAILABLE, BROKE_OFF))
 
     async def _conclude(self, text: str) -> None:
         turn = self.turn
@@ -77,9 +106,13 @@ class Exchange:
 
     async def _mark(self, answer: str, seen: int | None = None, pause_id: str | None = None) -> None:
         self._closed = True
+        keyring = self.host.database.keyring
+        answered = self.history.answered(answer)
+        fetched_after = self.history.notice_digest(keyring) if self.seen is not None else None
         bookmark = Bookmark(
             run_id=self.turn.run_id,
-            digest=self.history.digest(self.host.database.keyring, len(self.history.said), answer),
+            digest=answered.digest(keyring, len(answered.said)),
+            notice_digest=answered.notice_digest(keyring) if self.turn.waiting else fetched_after,
             system_digest=self.system_digest,
             seen=seen,
             pause_id=pause_id,
@@ -90,6 +123,8 @@ class Exchange:
 
 
 async def begin(host: Host, caller: Caller, history: History) -> Exchange:
+    if not history.names_person:
+        await host.database.read(require_no_person_needed, caller.published)
     bookmark, known = await host.database.write(take_bookmark, history) if len(history.said) > 1 else (None, 0)
     try:
         last = await host.database.read(get_turn, caller, bookmark.run_id) if bookmark else None
@@ -101,18 +136,20 @@ async def begin(host: Host, caller: Caller, history: History) -> Exchange:
                 await host.database.write(give_words, caller, last.waiting.pause_id, text, host.launcher)
             else:
                 await host.database.write(count_request, caller)
-                if not (bookmark.pause_id and is_like_a_code(text)):  # A secure input that came too late is not kept.
+                if not history.may_end_in_input(was_open=bookmark.pause_id is not None):
                     held.append(newest)
                     _check_held(history, held, last)
             return Exchange(host, caller, history, last, bookmark.system_digest, bookmark.seen, held)
         system_digest = host.database.keyring.digest(history.system)
-        background = history.background(known, with_system=not bookmark or bookmark.system_digest != system_digest)
+        background, left_out = history.background(
+            known, with_system=not bookmark or bookmark.system_digest != system_digest
+        )
         conversation_id = last.conversation_id if last else None
         earlier = [history.said[index][1] for index in held]
         turn = await send(
             host, caller, history.text_at(newest), conversation_id, earlier=earlier, background=background
         )
-        return Exchange(host, caller, history, turn, system_digest, held=held)
+        return Exchange(host, caller, history, turn, system_digest, held=held, left_out=left_out)
     except Refused:
         if bookmark:
             await host.database.write(put_bookmark, bookmark)
@@ -128,9 +165,10 @@ def _check_held(history: History, held: list[int], turn: Turn) -> None:
 
 
 def _notice(waiting: Waiting) -> str:
-    return f"{waiting.text} {ASK_FOR_INPUT if waiting.for_caller else _COME_BACK}"
+    """The reference sets this history apart from any other with the same words, so the next message finds its turn."""
+    return f"{waiting.text} {ASK_FOR_INPUT if waiting.for_caller else COME_BACK} (Reference {waiting.pause_id[-8:]})"
 
 
 def _tokens(session: Session, caller: Caller, run_id: str) -> tuple[int, int]:
-    run = own_run(session, caller, run_id)
-    return run.input_tokens, run.output_tokens
+    runs = with_descendants(session, [own_run(session, caller, run_id)])
+    return sum(run.input_tokens for run in runs), sum(run.output_tokens for run in runs)

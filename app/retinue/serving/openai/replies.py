@@ -20,7 +20,7 @@ def model_of(published: Published) -> Document:
 
 async def completion(exchange: Exchange) -> Document:
     message = {"role": "assistant", "content": await exchange.whole(), "refusal": None}
-    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
+    choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": _finish_reason(exchange)}
     return _head(exchange, "chat.completion") | {"choices": [choice], "usage": _usage(exchange)}
 
 
@@ -38,7 +38,7 @@ async def chunks(exchange: Exchange, with_usage: bool) -> AsyncIterator[str]:
     except Refused as refused:
         yield json.dumps(error_of(refused))
         return
-    yield chunk({}, "stop")
+    yield chunk({}, _finish_reason(exchange))
     if with_usage:
         yield json.dumps(head | {"choices": [], "usage": _usage(exchange)})
     yield "[DONE]"
@@ -59,6 +59,10 @@ def _head(exchange: Exchange, kind: str) -> Document:
         "created": int(clock.now().timestamp()),
         "model": exchange.caller.published.agent.id,
     }
+
+
+def _finish_reason(exchange: Exchange) -> str:
+    return "length" if exchange.turn.truncated else "stop"
 
 
 def _usage(exchange: Exchange) -> Document:

@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Mount, Route
 from retinue.core.actor import Entry
 from retinue.core.problems import Code, Refused, refusal
 from retinue.serving.callers import Caller, key_holder
-from retinue.serving.http import ANY_ORIGIN, address_of, host_of, json_of, masking_outages, status_of
+from retinue.serving.http import ANY_ORIGIN, LEFT_OUT_HEADER, address_of, host_of, json_of, masking_outages, status_of
 from retinue.serving.openai import replies
 from retinue.serving.openai.exchange import Exchange, begin
 from retinue.serving.openai.history import History
@@ -34,22 +34,23 @@ async def complete(request: Request, caller: Caller) -> Response:
     asked = read_request(await json_of(request))
     _check_model(caller, asked.model)
     exchange = await begin(host_of(request), caller, History.of(caller, asked))
+    headers = {LEFT_OUT_HEADER: str(exchange.left_out)} if exchange.left_out else {}
     if not asked.stream:
-        return await _unless_gone(request, exchange)
+        return await _unless_gone(request, exchange, headers)
     chunks = replies.chunks(exchange, bool(asked.stream_options and asked.stream_options.include_usage))
-    return EventSourceResponse(chunks, sep="\n", background=BackgroundTask(exchange.close))
+    return EventSourceResponse(chunks, headers=headers, sep="\n", background=BackgroundTask(exchange.close))
 
 
 async def elsewhere(*_: object) -> Response:
     raise refusal(Code.NOT_FOUND, "Only GET /v1/models and POST /v1/chat/completions are served.")
 
 
-async def _unless_gone(request: Request, exchange: Exchange) -> Response:
+async def _unless_gone(request: Request, exchange: Exchange, headers: dict[str, str]) -> Response:
     # With the body read, all that can still be received is that the client has hung up.
     answer, gone = asyncio.create_task(replies.completion(exchange)), asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
-        return JSONResponse(answer.result()) if answer.done() else Response(status_code=499)
+        return JSONResponse(answer.result(), 200, headers) if answer.done() else Response(status_code=499)
     finally:
         answer.cancel()
         gone.cancel()

@@ -6,15 +6,18 @@ from retinue.core.columns import JsonColumn
 
 
 class Bookmark(SQLModel, table=True):
-    """Where a conversation stands, under the history with which its client will come back. It has one at most."""
+    """Where a conversation stands, under the history with which its client will come back."""
 
     __tablename__ = "chat_bookmarks"
 
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     digest: str = Field(index=True)
+    # Of the history up to the notice that staff will answer. A fetch that is repeated finds its turn by this.
+    notice_digest: str | None = Field(default=None, index=True)
     system_digest: str  # Of the system messages that the conversation has been given.
     seen: int | None = None  # While the client has yet to get the run's answer: the last event that it did get.
     pause_id: str | None = None  # The secure input that the client was asked for.
     # Where in the history the messages are that came while a turn waited. They join the next turn.
     held: list[int] = Field(default=[], sa_type=JsonColumn)
+    taken: bool = False  # The conversation has gone on from here. All its bookmarks are taken, but for the last.
     created_at: datetime

@@ -10,6 +10,8 @@ from retinue.core.problems import Refused
 from retinue.serving.http import masking_outages, status_of
 from retinue.serving.widget.visitors import ForeignOrigin
 
+IDENTITY_HEADER = "Identity-Token"
+
 Handler = Callable[[Request], Awaitable[Response]]
 
 
@@ -17,7 +19,7 @@ def cross_origin(method: str, path: str, handler: Handler) -> Route:
     async def endpoint(request: Request) -> Response:
         origin = request.headers.get("origin")
         if request.method == "OPTIONS":  # A preflight has no token, so the origin is judged with the request itself.
-            allowed = {"Methods": method, "Headers": "Authorization, Content-Type"}
+            allowed = {"Methods": method, "Headers": f"Authorization, Content-Type, {IDENTITY_HEADER}"}
             headers = {f"Access-Control-Allow-{name}": value for name, value in allowed.items()}
             response = Response(None, 204, headers | {"Access-Control-Max-Age": "7200"})
         else:

@@ -14,12 +14,13 @@ from starlette.routing import Route
 from retinue.auth.credentials import bearer
 from retinue.core.problems import Refused
 from retinue.core.validation import NOT_BLANK, Value, validate
+from retinue.flows.visitor import require_owner
 from retinue.runtime.feedback import Rating
 from retinue.serving import admission
 from retinue.serving.http import address_of, host_of, json_of
 from retinue.serving.turns import follow, list_turns, own_run
 from retinue.serving.widget import turns, visitors, voice
-from retinue.serving.widget.cors import cross_origin
+from retinue.serving.widget.cors import IDENTITY_HEADER, cross_origin
 from retinue.serving.widget.script import serve_script
 from retinue.serving.widget.views import appearance, event_views, turn_view
 
@@ -52,6 +53,15 @@ async def _visitor(request: Request) -> visitors.Visitor:
     return await host_of(request).database.read(visitors.find_visitor, token, origin, address_of(request))
 
 
+async def _require_owner(request: Request, visitor: visitors.Visitor, identity_token: str | None) -> None:
+    """The visitor token stays in a browser when someone signs out, so an identified conversation takes both tokens.
+
+    The routes of one turn or input need no such check: their ids are random, and are told only after this one.
+    """
+    with turns.hiding_token_faults(visitor.caller):
+        await require_owner(host_of(request).database, visitor.conversation_id, identity_token)
+
+
 async def _note_reading(request: Request, visitor: visitors.Visitor) -> bool:
     """What is fetched counts as read, unless the request has `peek`. Return whether an answer stays unread."""
     if "peek" in request.query_params or not visitor.has_unread:
@@ -74,6 +84,7 @@ async def admit(request: Request) -> Response:
 
 async def conversation(request: Request) -> Response:
     visitor = await _visitor(request)
+    await _require_owner(request, visitor, request.headers.get(IDENTITY_HEADER))
     found = await host_of(request).database.read(list_turns, visitor.caller, visitor.conversation_id or "")
     is_unread = await _note_reading(request, visitor)
     return JSONResponse({"turns": [turn_view(turn) for turn in found], "unread": is_unread})
@@ -81,7 +92,9 @@ async def conversation(request: Request) -> Response:
 
 async def say(request: Request) -> Response:
     visitor, body = await _visitor(request), await _body(request, _Message)
-    turn = await turns.say(host_of(request), visitor.caller, body.message, body.identity_token)
+    token = body.identity_token or request.headers.get(IDENTITY_HEADER)
+    await _require_owner(request, visitor, token)
+    turn = await turns.say(host_of(request), visitor.caller, body.message, token)
     return JSONResponse(turn_view(turn), 201)
 
 

@@ -1,6 +1,8 @@
 """What a visitor does in their conversation."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -18,8 +20,14 @@ log = logging.getLogger(__name__)
 
 async def say(host: admission.Host, caller: Caller, message: str, identity_token: str | None) -> Turn:
     conversation_id = await host.database.write(conversation_for, caller, message)
-    try:
+    with hiding_token_faults(caller):
         return await admission.send(host, caller, message, conversation_id, identity_token=identity_token)
+
+
+@contextmanager
+def hiding_token_faults(caller: Caller) -> Iterator[None]:
+    try:
+        yield
     except Refused as refused:
         if refused.problems[0].path != _TOKEN:
             raise

@@ -44,6 +44,7 @@ def turn_view(turn: Turn) -> Document:
         "message": turn.message,
         "answer": turn.answer,
         "blocks": blocks(turn.answer or ""),
+        "truncated": turn.truncated,
         "rating": turn.rating,
         "waiting": waiting and {"id": waiting.pause_id, "secure_input": waiting.for_caller, "text": waiting.text},
     }
