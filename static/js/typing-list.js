@@ -15,7 +15,7 @@ function card([key, record]) {
   const link = Object.assign(element("a", "", record.title), { href: record.page });
   const text = element("pre", "text", Object.values(record.fields).flatMap(lines).join("\n"));
   const drop = button("Drop it", () => {
-    forget(key);
+    forget(key, record);
     show();
   });
   return element("div", "field", element("div", "spread", link, drop), Object.assign(text, { tabIndex: 0, dir: "auto" }));

@@ -1,6 +1,6 @@
 // Where unsent typing is kept: one record for each form of each user.
 //
-// A record is `{ title, page, at, base, fields }`. `base` holds the `expected_…` values that the form had when typing
+// A record is `{ title, page, began, at, base, fields }`. `base` holds the `expected_…` values that the form had when typing
 // began. Each field is `{ value, was, label, secret }`, where `was` is what the server had put there.
 //
 // sessionStorage gives each tab its own text back after a reload, and localStorage outlasts the tab.
@@ -17,31 +17,43 @@ const records = new Map();
 const unstored = new Set();
 
 const storedKeys = (storage, prefix) => Object.keys(storage).filter((name) => name.startsWith(prefix));
+const read = (storage, name) => JSON.parse(storage.getItem(name));
+// Tabs that began to type into one form apart from each other have a record each, so that neither replaces the other's.
+const nameOf = (key, record) => `${own}${key}\n${record.began}`;
+
+function newest(storage, key) {
+  const found = storedKeys(storage, `${own}${key}\n`).map((name) => read(storage, name));
+  return found.sort((one, other) => other.at - one.at)[0];
+}
 
 export function load(key) {
-  if (!records.has(key)) records.set(key, JSON.parse(sessionStorage.getItem(own + key) ?? localStorage.getItem(own + key)));
+  if (!records.has(key)) records.set(key, newest(sessionStorage, key) ?? newest(localStorage, key));
   return records.get(key);
 }
 
 export function store(key, record) {
-  if (!Object.keys(record.fields).length) return forget(key);
-  const fields = Object.entries(record.fields).filter(([, field]) => !field.secret);
   forget(key);
-  records.set(key, Object.assign(record, { at: Date.now() }));
+  if (!Object.keys(record.fields).length) return;
+  record.at = Date.now();
+  record.began ??= record.at;
+  records.set(key, record);
+  const fields = Object.entries(record.fields).filter(([, field]) => !field.secret);
   if (!fields.length) return;
   const text = JSON.stringify({ ...record, fields: Object.fromEntries(fields) });
   try {
-    sessionStorage.setItem(own + key, text);
-    localStorage.setItem(own + key, text);
+    sessionStorage.setItem(nameOf(key, record), text);
+    localStorage.setItem(nameOf(key, record), text);
   } catch {
     unstored.add(key);
   }
 }
 
-/** What another tab has typed into the same form since then stays. */
-export function forget(key) {
-  if (JSON.parse(localStorage.getItem(own + key))?.at === load(key)?.at) localStorage.removeItem(own + key);
-  sessionStorage.removeItem(own + key);
+/** What another tab has added to the record since then stays. */
+export function forget(key, record = load(key)) {
+  if (!record) return;
+  const name = nameOf(key, record);
+  if (read(localStorage, name)?.at === record.at) localStorage.removeItem(name);
+  sessionStorage.removeItem(name);
   records.set(key, null);
   unstored.delete(key);
 }
@@ -49,8 +61,8 @@ export function forget(key) {
 /** The user's stored records, as `[key, record]`. */
 export function all() {
   const names = new Set([sessionStorage, localStorage].flatMap((storage) => storedKeys(storage, own)));
-  const read = (name) => JSON.parse(sessionStorage.getItem(name) ?? localStorage.getItem(name));
-  return [...names].map((name) => [name.slice(own.length), read(name)]);
+  const keyIn = (name) => name.slice(own.length, name.lastIndexOf("\n"));
+  return [...names].map((name) => [keyIn(name), read(sessionStorage, name) ?? read(localStorage, name)]);
 }
 
 export function forgetAll() {
@@ -60,7 +72,7 @@ export function forgetAll() {
 }
 
 for (const name of storedKeys(localStorage, PREFIX)) {
-  if (JSON.parse(localStorage.getItem(name)).at < Date.now() - LIFETIME) localStorage.removeItem(name);
+  if (read(localStorage, name).at < Date.now() - LIFETIME) localStorage.removeItem(name);
 }
 
 addEventListener("beforeunload", (event) => unstored.size && event.preventDefault());

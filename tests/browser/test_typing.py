@@ -340,3 +340,18 @@ def test_an_answer_in_the_chat_is_kept_and_a_service_can_be_changed_without_losi
     expect(field(page, "Models (optional)")).to_have_value("small")
     stored = page.evaluate(STORAGE)
     assert ("hush" in stored, "Until six" in stored) == (False, False)
+
+
+def test_two_tabs_keep_their_own_text_for_one_form(page):
+    other = page.context.new_page()
+    names = [unique("first"), unique("second")]
+    for tab in (page, other):
+        tab.goto("/settings/groups")
+    field(page, "Name").fill(names[0])
+    field(other, "Name").fill(names[1])
+    page.reload()
+    expect(field(page, "Name")).to_have_value(names[0])
+    page.close()
+    button(other, "Add group").click()
+    expect(button(other, f"Edit {names[1]}")).to_be_visible()
+    expect(field(other, "Name")).to_have_value(names[0])
