@@ -6,23 +6,25 @@ from tests.support.installation import unique
 from tests.support.pages import button, check, dialog, field
 
 
-def delete_in_page(page, server, agent):
+def open_delete_dialog(page, server, agent):
     page.goto(f"{server.api.url}/agents/{agent['id']}")
     page.get_by_label("More actions").click()
     button(page, "Delete…").click()
     expect(dialog(page)).to_contain_text("For 30 days it can be restored")
 
 
-def test_a_deleted_agent_is_restored_beside_its_namesake_or_deleted_for_good(page, server, api):
+def test_a_deleted_agent_is_restored_beside_its_namesake_or_deleted_for_good(open_page, size, server, api):
+    page = open_page(server, size)
     agent = api.create(unique("Billing"), systemPrompt="The original")
     api.ok("createApiKey", agentId=agent["id"], name="Script")
-    delete_in_page(page, server, agent)
+    open_delete_dialog(page, server, agent)
     check(page, "delete-agent")
     button(dialog(page), "Delete agent").click()
     expect(page).not_to_have_url(f"{server.api.url}/agents/{agent['id']}")
     twin = api.create(agent["name"])
 
-    page.get_by_role("link", name="Deleted agents").click()
+    open_delete_dialog(page, server, twin)
+    dialog(page).get_by_role("link", name="Deleted agents").click()
     expect(page.get_by_role("row", name=agent["name"])).to_be_visible()
     check(page, "deleted-agents")
     button(page, f"Restore {agent['name']}").click()
@@ -41,7 +43,7 @@ def test_a_deleted_agent_is_restored_beside_its_namesake_or_deleted_for_good(pag
 
 def test_an_old_delete_dialog_does_not_delete_a_namesake(page, server, api):
     agent = api.create()
-    delete_in_page(page, server, agent)
+    open_delete_dialog(page, server, agent)
     api.ok("deleteAgent", id=agent["id"], expectedRevision=agent["revision"])
     api.create(agent["name"])
     button(dialog(page), "Delete agent").click()

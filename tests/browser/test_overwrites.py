@@ -7,7 +7,8 @@ from tests.support.pages import button, check, dialog, field
 from tests.support.publishing import at
 
 
-def test_an_upload_asks_before_it_replaces_and_again_if_the_document_has_changed(page, api):
+def test_an_upload_asks_before_it_replaces_and_again_if_the_document_has_changed(open_page, size, server, api):
+    page = open_page(server, size)
     team = add_space(api)["id"]
     upload(api, team, "README.md", "Returns take a week.")
     page.goto(f"{api.url}/memory/{team}/documents")
@@ -29,7 +30,8 @@ def test_an_upload_asks_before_it_replaces_and_again_if_the_document_has_changed
     assert texts(api, team) == ["New"]
 
 
-def test_the_export_dialog_lists_what_its_choices_leave_out(page, api):
+def test_the_export_dialog_lists_what_its_choices_leave_out(open_page, size, server, api):
+    page = open_page(server, size)
     agent = api.create(
         environment={"env": {"API_PATH": "/v1/orders", "API_TOKEN": "plain"}},
         heartbeat={"enabled": True, "cron": "0 9 29 2 *"},

@@ -67,6 +67,7 @@ def test_a_sweep_takes_all_that_hangs_on_a_conversation_and_is_no_break(shared, 
     run = api.answer(api.ask(agent, f"Question {mark}", idempotencyKey=mark), False)
     assert (run["status"], len(run["childIds"])) == ("SUCCEEDED", 1)
     api.ok("deleteAgent", **at(child))
+    api.ok("purgeAgent", id=api.query("{ deletedAgents(first: 1) { nodes { id } } }")["nodes"][0]["id"])
     with database.writing() as session:
         texts = dict.fromkeys(("channel", "recipient_id", "recipient", "text"), mark)
         session.add(Notice(pause_id=run["pauses"][0]["id"], created_at=clock.now(), **texts))

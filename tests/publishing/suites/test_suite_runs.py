@@ -57,6 +57,7 @@ def test_a_suite_has_its_own_revisions_is_copied_by_a_duplicate_and_goes_with_it
         with database.reading() as session:
             key = get_agent(session, wiring.operator(session), copy["id"]).key
         api.ok("deleteAgent", id=copy["id"], expectedRevision=1)
+        api.ok("purgeAgent", id=f"deleted:{key}")
         with database.reading() as session:
             assert [session.exec(select(t).where(t.agent_key == key)).all() for t in (SuiteRow, SuiteRun)] == [[], []]
 
