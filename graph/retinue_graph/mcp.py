@@ -47,11 +47,14 @@ class McpServerType:
     description: str = doc("What it is for.")
     transport: Transport = doc("How it is reached.")
     command: str | None = doc("The program, for STDIO.")
-    args: list[str] = doc("The program's arguments.")
+    args: list[str] = doc("The program's arguments, with `${sealed:NAME}` for each credential.")
     env: list[str] = doc("The names of the program's sealed variables.")
     pass_env: list[str] = doc("The variables that the program gets from Retinue's own environment.")
     url: str | None = doc("The address, for HTTP and SSE.")
     headers: list[str] = doc("The names of its sealed headers.")
+    plain_env: JSON = doc("The program's plain variables, with their values.")
+    plain_headers: JSON = doc("Its plain headers, with their values.")
+    always_secret: list[str] = doc("The sealed variables or headers that count as secrets whatever they look like.")
     signed_in: bool = doc("Whether an admin has connected it with OAuth.")
     timeout_seconds: int = doc("How long a call may take.")
     connect_timeout_seconds: int = doc("How long connecting may take, and listing its tools.")
@@ -84,13 +87,19 @@ class _Settings:
     description: str | None = optional("What it is for.")
     transport: Transport | None = optional("By default STDIO for a command, and HTTP for a url.")
     command: str | None = optional("A program on Retinue's PATH, or a path. No shell is involved.")
-    args: list[str] | None = optional("The program's arguments. They are not sealed.")
+    args: list[str] | None = optional("The program's arguments. A credential among them is sealed.")
     env: Any = optional(
         "Names and values of all its sealed variables. Null as a value keeps the saved one.", JSON | None
     )
     pass_env: list[str] | None = optional("Variables to pass on from Retinue's own environment, such as PATH.")
-    url: str | None = optional("The address of a remote server.")
+    url: str | None = optional("The address of a remote server. A credential in it is sealed.")
     headers: Any = optional("Names and values of all its headers. Null as a value keeps the saved one.", JSON | None)
+    plain_env: Any = optional("Names and values of all its variables that are shown and are no secret.", JSON | None)
+    plain_headers: Any = optional("Names and values of all its headers that are shown and are no secret.", JSON | None)
+    always_secret: list[str] | None = optional(
+        "Names in `env` or `headers` that count as secrets. The others do if name or value looks like a credential."
+    )
+    sealed: Any = optional("New values for the `${sealed:NAME}` in `args` or `url`, by name.", JSON | None)
     timeout_seconds: int | None = optional("How long a call may take. At first 60.")
     connect_timeout_seconds: int | None = optional("How long connecting may take, and listing its tools. At first 30.")
     risks: Any = optional(

@@ -31,6 +31,7 @@ class ApplicationType:
     revision: int = doc("Pass it as `expectedRevision`.")
     command = _at("application.command", "The executable and its arguments, with placeholders.", list[str] | None)
     url = _at("application.url", "The operation's address, with placeholders.", str | None)
+    always_secret = _at("application.always_secret", "The headers that always count as secrets.", list[str])
     headers: JSON = doc("Each header's name, and the secret that holds its value.")
 
     @computed("The operation's method.")

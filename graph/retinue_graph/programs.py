@@ -12,7 +12,17 @@ from retinue_graph.common import DeletePayload, Listing, Payload, answering, com
 from retinue_graph.context import Info
 from retinue_graph.program_types import ProgramConnection, ProgramFileType, ProgramType
 
-_APPLICATION_FIELDS = ("description", "risk", "parameters", "timeout", "command", "method", "url")
+_APPLICATION_FIELDS = (
+    "description",
+    "risk",
+    "parameters",
+    "timeout",
+    "command",
+    "method",
+    "url",
+    "always_secret",
+    "sealed",
+)
 
 
 @strawberry.type(description="The result of a change to a Program.")
@@ -54,6 +64,10 @@ class _ApplicationInput:
     method: str | None = doc("GET, as at first, or POST, PUT, PATCH or DELETE.", default=UNSET)
     url: str | None = doc("With `{name}` placeholders in its path and query.", default=UNSET)
     headers: JSON | None = optional("All headers, by name. Values are sealed, and null keeps a saved one.")
+    always_secret: list[str] | None = doc(
+        "Headers that count as secrets. The others do if name or value looks like a credential.", default=UNSET
+    )
+    sealed: JSON | None = optional("New values for the `${sealed:NAME}` in `command` or `url`, by name.")
 
 
 @strawberry.input(description="A new application: either `command` or `url`.")

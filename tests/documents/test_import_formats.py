@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from retinue.core.credential_shapes import is_credential
 from retinue.core.problems import Refused
 from retinue.documents.importers import files
 from retinue.documents.importers.formats import read_files
-from retinue.documents.importing.credentials import is_credential
 from tests.support.imports import CASES, SAMPLES, files_at, subagent, zipped
 
 EXPECTED = json.loads((SAMPLES / "expected.json").read_text())

@@ -97,6 +97,17 @@ def remember(
     session.merge(row)
 
 
+def follow_rewrite(session: Session, kind: Kind, name: str, before: Saved, actor: Actor) -> None:
+    """Retinue has stored the same thing in another form, which must not count as drift from the files."""
+    row = last_applied(session, kind, name, before)
+    after = kind.read(session, actor, name)
+    if row and after:
+        drifted = changed_here(kind, before, row)
+        agreed = {path: value for path, value in kind.leaves(after.fields).items() if path not in drifted}
+        row.hashes = row.hashes | {format_path(path): json_hash(value) for path, value in agreed.items()}
+        row.versions = _versions(session, after) | row.versions
+
+
 def _versions(session: Session, saved: Saved) -> dict[str, int]:
     secrets = {format_path(path): session.get(Secret, name) for path, name in saved.sealed.items()}
     return {path: secret.version for path, secret in secrets.items() if secret}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
+from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import stored_value
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
@@ -83,3 +84,17 @@ def _holds(session: Session, secret: str, value: str) -> bool:
         return stored_value(session, secret) in (value, value.strip())
     except Refused:
         return False
+
+
+def with_written(fields: Document, written: Mapping[str, str]) -> Document:
+    """Add the credentials that were taken out of its arguments or its address to a document's `sealed`."""
+    given = fields.get("sealed", {})
+    return fields | {"sealed": given | written} if written and isinstance(given, dict) else fields
+
+
+def with_placeholders(fields: Document, settings: Document) -> Document:
+    """Give a checked document's `sealed` a new value or a mask for each placeholder in `settings`, and no other."""
+    given = {name: value for name, value in fields.get("sealed", {}).items() if is_new(value)}
+    sealed = dict.fromkeys(placeholders.names_in(settings), REDACTED) | placeholders.new_values(settings, given)
+    others = {name: value for name, value in fields.items() if name != "sealed"}
+    return others | {"sealed": sealed} if sealed else others

@@ -16,11 +16,11 @@ from retinue.agents.versions import count_versions
 from retinue.auth.credentials import keys_of
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
+from retinue.core.credential_shapes import spans
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
 from retinue.core.wording import counted
 from retinue.documents.envelope import write_document
-from retinue.documents.importing.credentials import spans
 from retinue.documents.kinds import AGENT, PRESET, SKILL
 from retinue.documents.kinds.agent_channels import channels_section
 from retinue.documents.kinds.agent_tests import as_section, with_revision

@@ -80,6 +80,7 @@ def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Save
     credentials = {path: value for path, value in found.items() if isinstance(value, str) or variable_of(value)}
     # A pull reads no credential, and takes each that the files give for the stored one.
     unread = rewritten(merged, credentials, lambda path, _: stored.get(path, "unread"))
+    unread = rewritten(unread, [("sealed", "*")], stored.get)  # Those that stand in its arguments or its address.
     theirs = kind.leaves(kind.check(session, actor, name, saved, unread))
     ours, shown = kind.leaves(saved.fields), kind.leaves(kind.shown(saved.fields))
     differing = changed_paths(kind, saved.fields, kind.merge({}, theirs))

@@ -22,8 +22,10 @@ async def _server(visit: Visit) -> McpServer:
 def _fields(visit: Visit) -> Document:
     fields: Document = {name: visit.text(name).strip() for name in ("description", "transport")}
     fields |= {name: visit.number(name) for name in ("timeout_seconds", "connect_timeout_seconds")}
+    fields["always_secret"] = visit.text("always_secret").replace(",", " ").split()
     if fields["transport"] != Transport.STDIO:
-        return fields | {"url": visit.text("url"), "headers": _pairs(visit, "headers", ":")}
+        headers = {name: _pairs(visit, name, ":") for name in ("headers", "plain_headers")}
+        return fields | headers | {"url": visit.text("url")}
     try:
         args = shlex.split(visit.text("args"))
     except ValueError as error:
@@ -32,6 +34,7 @@ def _fields(visit: Visit) -> Document:
         "command": visit.text("command").strip(),
         "args": args,
         "env": _pairs(visit, "env", "="),
+        "plain_env": {name: value or "" for name, value in _pairs(visit, "plain_env", "=").items()},
         "pass_env": visit.text("pass_env").replace(",", " ").split(),
     }
 

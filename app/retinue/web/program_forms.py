@@ -92,6 +92,7 @@ def _fields(visit: Visit) -> Document:
     fields = {name: visit.text(name).strip() for name in ("description", "risk", "timeout")}
     common = fields | {"parameters": json_field(visit, "parameters")}
     if "url" in visit.form:
+        common["always_secret"] = visit.text("always_secret").replace(",", " ").split()
         return common | {"method": visit.text("method"), "url": visit.text("url").strip()}
     try:
         return common | {"command": shlex.split(visit.text("command").replace("\r\n", "\n"))}

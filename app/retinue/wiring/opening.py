@@ -19,6 +19,7 @@ from retinue.core.outages import outage_of
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.startup import held_open, startup_lock
+from retinue.documents.written_credentials import seal_stored_credentials
 from retinue.operations.upgrading import upgrade
 from retinue.serving.channels.endpoints import forget_all_credentials
 
@@ -51,6 +52,7 @@ def open_database(settings: Settings) -> Iterator[Database]:
                 database.keyring = load_keyring(session)
                 if users.first_admin(session) is None:
                     create_general(session, users.create_first_admin(session))
+                seal_stored_credentials(session, operator(session))
             stack.callback(database.close)
             stack.enter_context(held_open(database))
         yield database

@@ -14,8 +14,8 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from retinue.catalog.mcp.failures import Failure
-from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.target import Target
+from retinue.catalog.secrets.placeholders import filled
 
 MAX_MESSAGE = 32 * 2**20
 _KEPT_STDERR = 128 * 2**10  # More than the longest secret, so that what is shown was scrubbed whole.
@@ -53,7 +53,8 @@ class Child:
         command = shutil.which(str(settings.command))
         if command is None:
             raise Failure(f'The command "{settings.command}" was not found, or is not executable.')
-        env = {name: os.environ[name] for name in settings.pass_env if name in os.environ} | self._target.env
+        env = {name: os.environ[name] for name in settings.pass_env if name in os.environ}
+        env |= settings.plain_env | self._target.env
         args = [filled(argument, self._target.sealed) for argument in settings.args]
         try:
             return await anyio.open_process([command, *args], env=env, start_new_session=True)

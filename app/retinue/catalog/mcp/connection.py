@@ -1,7 +1,6 @@
 """One session with one server. Imports the SDK."""
 
 import asyncio
-import json
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -25,11 +24,10 @@ from retinue.catalog.mcp.failures import Failure
 from retinue.catalog.mcp.grants import Signer
 from retinue.catalog.mcp.model import Transport
 from retinue.catalog.mcp.oauth import Credentials
-from retinue.catalog.mcp.placeholders import filled
 from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
 from retinue.catalog.mcp.tools import stated_risk, well_formed
-from retinue.catalog.secrets.scrubbing import MIN_SCRUBBED, scrub, scrub_json
+from retinue.catalog.secrets.scrubbing import echoes_of, scrub, scrub_json
 from retinue.core.canonical import Document
 from retinue.core.db import Database
 from retinue.core.outbound import allowed_addresses
@@ -135,11 +133,8 @@ class Connection:
         return storable(scrub(text, self._secrets()))
 
     def _secrets(self) -> set[str]:
-        grant, headers = self._credentials.grant, self.target.headers.values()
-        values = {*self.target.env.values(), *headers, *(grant.secret_parts().values() if grant else ())}
-        values |= {*self.target.sealed.values()}
-        values |= {value.rpartition(" ")[2] for value in headers}  # The token of "Bearer token".
-        return {form for value in values if len(value) >= MIN_SCRUBBED for form in (value, json.dumps(value)[1:-1])}
+        grant = self._credentials.grant
+        return echoes_of([*self.target.secret_values(), *(grant.secret_parts().values() if grant else ())])
 
     async def _all_pages(self) -> list[types.Tool]:
         tools: list[types.Tool] = []
@@ -158,7 +153,7 @@ class Connection:
 
     @asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
-        url = filled(str(self.target.settings.url), self.target.sealed)
+        url = self.target.address
         if self._child:
             async with self._child.streams(on_end=self.close) as piped:
                 yield piped
@@ -176,7 +171,7 @@ class Connection:
 
     def _http(self, *_: Any, **__: Any) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(
-            headers=self.target.headers,
+            headers=self.target.settings.plain_headers | self.target.headers,
             auth=self._credentials.provider(),
             timeout=httpx2.Timeout(self.target.settings.connect_timeout_seconds, read=None),
             event_hooks={"request": [self._on_request], "response": [self._on_response]},

@@ -8,10 +8,12 @@ from pydantic import AfterValidator, Field
 
 from retinue.catalog.addresses import service_address
 from retinue.catalog.entries import Risk
+from retinue.catalog.secrets.placeholders import SealedValues
 from retinue.core.validation import NOT_BLANK, Identifier, Value
 
 MAX_ID = 32  # Leaves half of a tool's 64 characters to the tool.
 OTHERS = "*"  # In `risks`: each tool whose risk is stated nowhere else, now or later.
+PLAIN = {"env": "plain_env", "headers": "plain_headers"}  # Beside each map of sealed values, one of shown ones.
 OAUTH_PARTS = ("access_token", "refresh_token", "client_secret")
 
 
@@ -76,6 +78,20 @@ class ServerChanges(Value):
     pass_env: list[_Variable] | None = Field(default=None, max_length=100)
     url: Annotated[str, Field(max_length=2_048), AfterValidator(service_address)] | None = None
     headers: dict[_Header, _HeaderValue | None] | None = Field(default=None, max_length=100, repr=False)
+    plain_env: dict[_Variable, Annotated[str, Field(max_length=65_536)]] | None = Field(
+        default=None, max_length=100, description="Variables that are shown, and never taken out of results."
+    )
+    plain_headers: dict[_Header, _HeaderValue] | None = Field(
+        default=None, max_length=100, description="Headers that are shown, and never taken out of results."
+    )
+    always_secret: list[str] | None = Field(
+        default=None,
+        max_length=100,
+        description="Names in `env` or `headers` whose values are taken out of results, whatever they look like.",
+    )
+    sealed: SealedValues | None = Field(
+        default=None, max_length=200, repr=False, description="The value of each ${sealed:NAME} in `args` or `url`."
+    )
     timeout_seconds: int | None = Field(default=None, ge=1, le=3_600)
     connect_timeout_seconds: int | None = Field(default=None, ge=1, le=600)
     risks: dict[Annotated[str, AfterValidator(_classified_name)], Risk] | None = Field(
@@ -106,6 +122,9 @@ class ServerSettings(Value):
     pass_env: tuple[str, ...] = ()
     url: str | None = None
     headers: tuple[str, ...] = ()
+    plain_env: dict[str, str] = Field(default={})
+    plain_headers: dict[str, str] = Field(default={})
+    always_secret: tuple[str, ...] = ()
     timeout_seconds: int = 60
     connect_timeout_seconds: int = 30
 
@@ -131,5 +150,5 @@ def own_name(server_id: str, tool_name: str) -> str:
 
 
 def secret_name(server_id: str, kind: str, name: str) -> str:
-    """`kind` is "env", "headers" or "oauth"."""
+    """`kind` is "env", "headers", "sealed" or "oauth"."""
     return f"mcp.{server_id}.{kind}.{name}"

@@ -24,7 +24,7 @@ class Credentials:
         else:
             return None
         return OAuthClientProvider(
-            str(self._target.settings.url),
+            self._target.address,
             OAuthClientMetadata.model_validate({"client_name": "Retinue", "redirect_uris": callbacks or None}),
             self,
             redirect_handler=self._signer.send_to if self._signer else None,

@@ -9,10 +9,7 @@ from retinue.core.db import Session
 
 
 def put(session: Session, actor: Actor, server_id: str, name: str, value: str) -> None:
-    if existing := session.get(Secret, name):
-        secrets.rotate_secret(session, actor, name, existing.revision, value)
-    else:
-        secrets.create_secret(session, actor, name, value, f"For the MCP server {server_id}")
+    secrets.put_secret(session, actor, name, value, f"For the MCP server {server_id}")
 
 
 def discard(session: Session, actor: Actor, names: Iterable[str]) -> None:

@@ -11,6 +11,7 @@ from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.hooks import bound_secrets
 from retinue.catalog.mcp import sealed
 from retinue.catalog.mcp.model import (
+    PLAIN,
     Classification,
     McpServer,
     NewServer,
@@ -21,16 +22,18 @@ from retinue.catalog.mcp.model import (
     secret_name,
 )
 from retinue.catalog.mcp.tables import ServerRow
+from retinue.catalog.secrets import placeholders
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
+from retinue.core.credential_shapes import spans
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.revisions import insert_revised, revise
 from retinue.core.validation import did_you_mean, validate
 
-_OF_A_COMMAND = ("command", "args", "env", "pass_env")
-_OF_AN_ADDRESS = ("url", "headers")
+_OF_A_COMMAND = ("command", "args", "env", "plain_env", "pass_env")
+_OF_AN_ADDRESS = ("url", "headers", "plain_headers")
 
 
 def list_servers(session: Session, actor: Actor) -> list[McpServer]:
@@ -74,9 +77,11 @@ def create_server(session: Session, actor: Actor, fields: Document) -> McpServer
     new = validate(NewServer, fields)
     if session.get(ServerRow, new.id):
         raise refusal(Code.CONFLICT, f'There is an MCP server "{new.id}" already.', "id")
-    row = ServerRow(id=new.id, description=new.description or "", settings=_settings({}, new))
+    settings, written = placeholders.take_out(_settings({}, new))
+    row = ServerRow(id=new.id, description=new.description or "", settings=settings)
     row.risks = _risks(row.id, new.risks or {})
     _seal(session, actor, row.id, {}, new)
+    _seal_placeholders(session, actor, row, new, written)
     insert_revised(session, row)
     record(session, actor, "mcp_server.create", row.id, transport=row.settings["transport"])
     return row.server()
@@ -88,13 +93,16 @@ def update_server(
     row = _row(session, actor, server_id)
     changes = validate(ServerChanges, fields)
     before, had, described = row.settings, row.secrets(), row.description
-    settings = _settings(before, changes)
+    before = ServerSettings.model_validate(before).model_dump(mode="json")
+    settings, written = placeholders.take_out(_settings(before, changes))
     description = described if changes.description is None else changes.description
-    oauth = row.oauth if settings["url"] == before["url"] else None  # Tokens are for one address.
+    keeps_address = settings["url"] and (changes.url is None or settings["url"] == before["url"])
+    oauth = row.oauth if keeps_address else None  # Tokens are for one address.
     classified = row.risks
     risks = classified if changes.risks is None else _risks(row.id, changes.risks)
     revise(session, row, expected_revision, description=description, settings=settings, oauth=oauth, risks=risks)
     _seal(session, actor, row.id, before, changes)
+    _seal_placeholders(session, actor, row, changes, written)
     _release(session, actor, row.id, set(had) - set(row.secrets()))
     changed = [name for name in settings if settings[name] != before[name]] + ["risks"] * (risks != classified)
     record(session, actor, "mcp_server.update", row.id, changed=changed + ["description"] * (description != described))
@@ -167,7 +175,7 @@ def _settings(saved: Document, changes: ServerChanges) -> Document:
         transport = Transport.HTTP
     is_command = transport == Transport.STDIO
     foreign = _OF_AN_ADDRESS if is_command else _OF_A_COMMAND
-    given = changes.model_dump(exclude={"id", "description", "risks"}, exclude_none=True)
+    given = changes.model_dump(exclude={"id", "description", "risks", "sealed"}, exclude_none=True)
     for name in foreign:
         if given.get(name):
             raise refusal(
@@ -178,11 +186,33 @@ def _settings(saved: Document, changes: ServerChanges) -> Document:
     required = "command" if is_command else "url"
     if not merged.get(required):
         raise refusal(Code.INVALID, "Give a command or an address.", required)
+    if changes.command and " " in changes.command and spans(changes.command):
+        raise refusal(Code.INVALID, "It seems to hold a credential. Move its arguments to args.", "command")
+    merged["always_secret"] = _checked_marks(merged, changes)
     return ServerSettings.model_validate(merged | {"transport": transport}).model_dump(mode="json")
 
 
 def _risks(server_id: str, risks: Mapping[str, Risk]) -> dict[str, str]:
     return {own_name(server_id, name): risk.value for name, risk in sorted(risks.items())}
+
+
+def _checked_marks(settings: Document, changes: ServerChanges) -> list[str]:
+    """Return the names that are always secret. A saved mark goes with its variable or header."""
+    for kind, plain in PLAIN.items():
+        if both := set(settings.get(kind, ())) & set(settings.get(plain, ())):
+            raise refusal(Code.INVALID, f"{min(both)} is among the sealed ones too. Leave one of them out.", plain)
+    names = [name for kind in PLAIN for name in settings.get(kind, ())]
+    if not set(changes.always_secret or ()) <= set(names):
+        raise refusal(Code.INVALID, "Each of these must be the name of a sealed variable or header.", "always_secret")
+    return [name for name in settings.get("always_secret", ()) if name in names]
+
+
+def _seal_placeholders(
+    session: Session, actor: Actor, row: ServerRow, changes: ServerChanges, written: dict[str, str]
+) -> None:
+    """`written` are the values that stood in the arguments or the address."""
+    for name, value in (placeholders.new_values(row.settings, changes.sealed) | written).items():
+        sealed.put(session, actor, row.id, secret_name(row.id, placeholders.KIND, name), value)
 
 
 def _sealed_parts(changes: ServerChanges) -> dict[str, Mapping[str, str | None]]:

@@ -2,8 +2,8 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
-from retinue.catalog.mcp import placeholders
 from retinue.catalog.mcp.model import McpServer, secret_name
+from retinue.catalog.secrets import placeholders
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
 from retinue.core.db import Session
@@ -29,6 +29,12 @@ class ServerRow(Revised, table=True):
         names[placeholders.KIND] = placeholders.names_in(self.settings)
         names["oauth"] = self.oauth["sealed"] if self.oauth else ()
         return tuple(secret_name(self.id, kind, name) for kind in names for name in names[kind])
+
+    def unmarked(self) -> dict[str, str]:
+        """Return, by its secret, the name of each variable or header that was not marked as plain or as secret."""
+        names = [(kind, name) for kind in ("env", "headers") for name in self.settings.get(kind, ())]
+        marked = self.settings.get("always_secret", ())
+        return {secret_name(self.id, kind, name): name for kind, name in names if name not in marked}
 
     def server(self) -> McpServer:
         facts = self.model_dump(include={"id", "revision", "description", "problem", "tool_count", "risks"})

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from retinue.catalog.changes import GENERATION
-from retinue.catalog.mcp import placeholders
 from retinue.catalog.mcp.grants import Grant, read_grant
 from retinue.catalog.mcp.model import ServerSettings, secret_name
 from retinue.catalog.mcp.tables import ServerRow, ToolList
+from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import reveal
 from retinue.core.cache import bump
 from retinue.core.canonical import Document, json_hash
+from retinue.core.credential_shapes import is_credential
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
 
@@ -24,6 +25,20 @@ class Target:
     grant: Grant | None = field(repr=False)
     missing: str | None  # Why a secret could not be read.
     sealed: dict[str, str] = field(default_factory=dict, repr=False)  # For its placeholders.
+
+    @property
+    def address(self) -> str:
+        return placeholders.filled(str(self.settings.url), self.sealed)
+
+    def secret_values(self) -> set[str]:
+        """Return those of its sealed values that are taken out of what it says."""
+        marked = self.settings.always_secret
+        env, headers = (
+            {value for name, value in values.items() if name in marked or is_credential(name, value)}
+            for values in (self.env, self.headers)
+        )
+        tokens = {value.rpartition(" ")[2] for value in headers}  # Of "Bearer token".
+        return {*env, *headers, *tokens, *self.sealed.values()}
 
     def reaches_like(self, other: "Target") -> bool:
         return all(getattr(self, part) == getattr(other, part) for part in ("settings", "env", "headers", "sealed"))

@@ -32,6 +32,7 @@ class Application(Value):
     command: list[Annotated[str, Field(max_length=65_536)]] | None = Field(default=None, max_length=200)
     method: Method = "GET"
     url: str | None = Field(default=None, max_length=2_048)
+    always_secret: list[str] = Field(default=[], max_length=100)  # Of its headers.
 
 
 def checked_application(fields: Document) -> Application:

@@ -11,7 +11,7 @@ from retinue.catalog.programs.commands import run_in
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.placeholders import as_text, fill_command, fill_url, names_in
 from retinue.catalog.programs.registry import SavedApplication
-from retinue.catalog.secrets.scrubbing import MIN_SCRUBBED, scrub
+from retinue.catalog.secrets.scrubbing import all_values, echoes_of, scrub
 from retinue.catalog.secrets.store import reveal
 from retinue.core.canonical import Document
 from retinue.core.outbound import fetch
@@ -21,7 +21,8 @@ from retinue.core.problems import Code, refusal
 async def call_application(context: CallContext, saved: SavedApplication, arguments: Document) -> ToolResult:
     if not saved.application.command:
         return await _request(context, saved, arguments)
-    argv, stdin = fill_command(saved.application.command, arguments), json.dumps(arguments).encode()
+    argv = fill_command(saved.application.command, arguments, await _revealed(context, saved.sealed))
+    stdin = json.dumps(arguments).encode()
     with nullcontext(context.cwd) if context.cwd else TemporaryDirectory(ignore_cleanup_errors=True) as cwd:
         return (await run_in(context.database, context.surroundings, argv, Path(cwd), saved.timeout, stdin)).result()
 
@@ -29,11 +30,10 @@ async def call_application(context: CallContext, saved: SavedApplication, argume
 async def _request(context: CallContext, saved: SavedApplication, arguments: Document) -> ToolResult:
     template, method = saved.application.url, saved.application.method
     assert template
-    url, content = fill_url(template, arguments).partition("#")[0], None
+    url = fill_url(template, arguments, await _revealed(context, saved.sealed)).partition("#")[0]
+    content = None
     rest = {name: value for name, value in arguments.items() if name not in names_in(template)}
-    sealed = await context.database.read(
-        lambda session: {header: reveal(session, secret).strip() for header, secret in saved.headers.items()}
-    )
+    sealed = {header: value.strip() for header, value in (await _revealed(context, saved.headers)).items()}
     headers = {header.lower(): value for header, value in sealed.items()}
     if not all(value.isascii() and value.isprintable() for value in headers.values()):
         raise refusal(Code.INVALID, "The secret of one of its headers is not one line of ASCII characters.")
@@ -52,11 +52,16 @@ async def _request(context: CallContext, saved: SavedApplication, arguments: Doc
         set_by_admin=True,
     )
     # A service may echo a token without the "Bearer" that its secret starts with.
-    tokens = [value.split(maxsplit=1)[1] for value in sealed.values() if " " in value]
-    text = scrub(answer.text, (token for token in tokens if len(token) >= MIN_SCRUBBED))
+    secrets = await context.database.read(all_values)
+    tokens = [value.split(maxsplit=1)[1] for value in sealed.values() if " " in value and value in secrets]
+    text = scrub(answer.text, echoes_of(tokens))
     if answer.status >= 300:
         return ToolResult(f"HTTP {answer.status}\n{text}".strip(), is_error=True)
     return ToolResult(text or f"HTTP {answer.status}")
+
+
+async def _revealed(context: CallContext, secrets: dict[str, str]) -> dict[str, str]:
+    return await context.database.read(lambda session: {key: reveal(session, name) for key, name in secrets.items()})
 
 
 def _query(arguments: Document) -> str:

@@ -1,4 +1,4 @@
-"""Saving applications. The values of their headers are sealed as secrets."""
+"""Saving applications. The values of their headers, and credentials in their command or URL, are sealed."""
 
 import re
 from collections.abc import Iterable
@@ -8,9 +8,11 @@ from retinue.catalog.changes import begin_change
 from retinue.catalog.current import read_catalog
 from retinue.catalog.hooks import bound_secrets
 from retinue.catalog.programs.application import Application, checked_application
+from retinue.catalog.programs.placeholders import ARGUMENT
 from retinue.catalog.programs.registry import definitions
 from retinue.catalog.programs.syncing import settle_names
 from retinue.catalog.programs.tables import ApplicationRow
+from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets import store as secrets
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor
@@ -18,19 +20,26 @@ from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import insert_revised, revise
+from retinue.core.validation import Value, validate
 
 MAX_HEADERS = 30
 _SET_BY_US = frozenset({"host", "content-length", "transfer-encoding", "connection", "accept-encoding"})
 
 
+class _Sealed(Value):
+    sealed: placeholders.SealedValues | None
+
+
 def create_application(session: Session, actor: Actor, fields: Document, headers: Json = None) -> None:
+    """Besides those of an `Application`, `fields` may have `sealed`: the value of each `${sealed:NAME}`."""
     begin_change(session, actor)
-    application = checked_application(fields)
+    application, values = _without_credentials(fields)
     if application.name in definitions(session):
         raise refusal(Code.CONFLICT, f'There is a Program "{application.name}" already.', "name")
     sealed = _seal(session, actor, application, {} if headers is None else headers, {})
     row = ApplicationRow(name=application.name, definition=application.model_dump(mode="json"), headers=sealed)
     insert_revised(session, row)
+    _seal_placeholders(session, actor, row, values)
     record(session, actor, "program.create", application.name, risk=application.risk)
 
 
@@ -39,11 +48,13 @@ def update_application(
 ) -> None:
     """`headers` replaces them all, unless it is None. A header whose value is None keeps the saved one."""
     row = _row(session, actor, name)
-    before = row.definition | {"headers": row.headers}
-    application = checked_application(row.definition | changes | {"name": name})
+    before = Application.model_validate(row.definition).model_dump(mode="json") | {"headers": row.headers}
+    had = row.secrets()
+    application, values = _without_credentials(row.definition | changes | {"name": name})
     sealed = _seal(session, actor, application, dict.fromkeys(row.headers) if headers is None else headers, row.headers)
     revise(session, row, expected_revision, definition=application.model_dump(mode="json"), headers=sealed)
-    _drop_secrets(session, actor, set(before["headers"].values()) - set(sealed.values()))
+    _seal_placeholders(session, actor, row, values)
+    _drop_secrets(session, actor, set(had) - set(row.secrets()))
     changed = [key for key, value in (row.definition | {"headers": sealed}).items() if before.get(key) != value]
     record(session, actor, "program.update", name, changed=changed)
 
@@ -52,7 +63,7 @@ def delete_application(session: Session, actor: Actor, name: str, expected_revis
     row = _row(session, actor, name)
     revise(session, row, expected_revision)
     session.delete(row)
-    _drop_secrets(session, actor, row.headers.values())
+    _drop_secrets(session, actor, row.secrets())
     settle_names(session)
     record(session, actor, "program.delete", name)
 
@@ -62,6 +73,19 @@ def _row(session: Session, actor: Actor, name: str) -> ApplicationRow:
     if row := session.get(ApplicationRow, name):
         return row
     raise refusal(Code.NOT_FOUND, f'There is no application "{name}".', "name")
+
+
+def _without_credentials(fields: Document) -> tuple[Application, dict[str, str]]:
+    """Return the application with placeholders for its credentials, and the new values of its placeholders."""
+    given = validate(_Sealed, {"sealed": fields.get("sealed")}).sealed
+    whole = checked_application({name: value for name, value in fields.items() if name != "sealed"})
+    definition, written = placeholders.take_out(whole.model_dump(mode="json"), ARGUMENT)
+    return checked_application(definition), placeholders.new_values(definition, given) | written
+
+
+def _seal_placeholders(session: Session, actor: Actor, row: ApplicationRow, values: dict[str, str]) -> None:
+    for name, value in values.items():
+        secrets.put_secret(session, actor, row.placeholder_secrets()[name], value, f"For the Program {row.name}")
 
 
 def _seal(session: Session, actor: Actor, application: Application, headers: Json, saved: Document) -> dict[str, str]:
@@ -83,11 +107,11 @@ def _seal(session: Session, actor: Actor, application: Application, headers: Jso
             pass
         elif not (isinstance(value, str) and value.strip() and value.isascii() and value.isprintable()):
             raise refusal(Code.INVALID, "Each header needs a value: one line of ASCII characters.", "headers")
-        elif existing := session.get(Secret, name):
-            secrets.rotate_secret(session, actor, name, existing.revision, value.strip())
         else:
-            secrets.create_secret(session, actor, name, value.strip(), f"{header} of the Program {application.name}")
+            secrets.put_secret(session, actor, name, value.strip(), f"{header} of the Program {application.name}")
         sealed[header] = name
+    if not {header.lower() for header in application.always_secret} <= {header.lower() for header in sealed}:
+        raise refusal(Code.INVALID, "Each of these must be the name of one of its headers.", "always_secret")
     return sealed
 
 

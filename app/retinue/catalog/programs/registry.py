@@ -30,6 +30,7 @@ class SavedApplication:
     revision: int
     application: Application
     headers: dict[str, str]  # Each header's name, and the secret that holds its value.
+    sealed: dict[str, str]  # The same for each ${sealed:NAME}.
 
     @property
     def timeout(self) -> float:
@@ -62,9 +63,9 @@ def _application(row: ApplicationRow) -> SavedApplication:
         risk=application.risk,
         source="application",
         category="Applications",
-        secrets=tuple(row.headers.values()),
+        secrets=tuple(row.secrets()),
     )
-    return SavedApplication(tool, row.revision, application, row.headers)
+    return SavedApplication(tool, row.revision, application, row.headers, row.placeholder_secrets())
 
 
 def _load(session: Session) -> dict[str, Definition]:

@@ -1,5 +1,6 @@
 from sqlmodel import Field, SQLModel
 
+from retinue.catalog.secrets import placeholders
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
 from retinue.core.db import Session
@@ -44,6 +45,18 @@ class ApplicationRow(Revised, table=True):
     name: str = Field(primary_key=True)
     definition: Document = Field(sa_type=JsonColumn)
     headers: Document = Field(sa_type=JsonColumn)  # Each header's name, and the secret that holds its value.
+
+    def placeholder_secrets(self) -> dict[str, str]:
+        """Return the secret behind each `${sealed:NAME}` of its command or URL, by that name."""
+        return {name: f"program.{self.name}.sealed.{name}" for name in placeholders.names_in(self.definition)}
+
+    def secrets(self) -> list[str]:
+        return [*self.headers.values(), *self.placeholder_secrets().values()]
+
+    def unmarked(self) -> dict[str, str]:
+        """Return, by its secret, the name of each header that is not marked as always secret."""
+        marked = {header.lower() for header in self.definition.get("always_secret", ())}
+        return {secret: header for header, secret in self.headers.items() if header.lower() not in marked}
 
     def reusable_id(self, session: Session) -> str | None:
         return self.name

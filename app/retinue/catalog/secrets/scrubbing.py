@@ -2,14 +2,18 @@
 
 import json
 from collections.abc import Collection, Iterable
+from urllib.parse import unquote
 
 from sqlmodel import select
 
 from retinue.catalog.changes import GENERATION
+from retinue.catalog.mcp.tables import ServerRow
+from retinue.catalog.programs.tables import ApplicationRow
 from retinue.catalog.secrets.store import place_of
 from retinue.catalog.secrets.tables import SecretVersion, UserSecret
 from retinue.core.cache import Cached
 from retinue.core.canonical import Json
+from retinue.core.credential_shapes import is_credential
 from retinue.core.db import Session
 from retinue.core.sealing import REDACTED
 
@@ -31,11 +35,26 @@ def scrub_json(value: Json, values: Collection[str]) -> Json:
     return scrub(value, values) if isinstance(value, str) else value
 
 
+def echoes_of(values: Iterable[str]) -> set[str]:
+    """Return the forms in which these may come back: as they are, inside JSON, or decoded from an address."""
+    forms = {form for value in values for form in (value, unquote(value)) if len(form) >= MIN_SCRUBBED}
+    return forms | {json.dumps(form)[1:-1] for form in forms}
+
+
 def _all_values(session: Session) -> list[str]:
-    sealed = [(row.sealed, place_of(row.name, row.version)) for row in session.exec(select(SecretVersion))]
-    sealed += [(row.sealed, row.place) for row in session.exec(select(UserSecret))]
-    values = (session.database.keyring.open(*held).strip() for held in sealed)
-    return [form for value in values if len(value) >= MIN_SCRUBBED for form in {value, json.dumps(value)[1:-1]}]
+    """A server's or an application's variable or header with no mark counts only if it looks like a credential."""
+    keyring = session.database.keyring
+    carriers: list[ServerRow | ApplicationRow] = [
+        *session.exec(select(ServerRow)),
+        *session.exec(select(ApplicationRow)),
+    ]
+    unmarked = {secret: name for row in carriers for secret, name in row.unmarked().items()}
+    values = [keyring.open(row.sealed, row.place) for row in session.exec(select(UserSecret))]
+    for row in session.exec(select(SecretVersion)):
+        value = keyring.open(row.sealed, place_of(row.name, row.version))
+        if row.name not in unmarked or is_credential(unmarked[row.name], value):
+            values.append(value)
+    return list(echoes_of(value.strip() for value in values))
 
 
 _VALUES = Cached(GENERATION, _all_values)

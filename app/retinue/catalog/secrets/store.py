@@ -63,6 +63,14 @@ def rotate_secret(session: Session, actor: Actor, name: str, expected_revision: 
     return secret
 
 
+def put_secret(session: Session, actor: Actor, name: str, value: str, description: str) -> None:
+    """Create the secret, or rotate it if it exists."""
+    if existing := session.get(Secret, name):
+        rotate_secret(session, actor, name, existing.revision, value)
+    else:
+        create_secret(session, actor, name, value, description)
+
+
 def describe_secret(
     session: Session,
     actor: Actor,

@@ -74,6 +74,7 @@ def _server(source: str, name: str, server: ServerFields) -> ServerReading:
     settings = {"description", "timeout_seconds", "connect_timeout_seconds", "pass_env"}
     risks = server.risks or {}
     asking = {own_name(name, tool): risk.value for tool, risk in risks.items() if risk is Risk.DESTRUCTIVE}
+    settings |= {"plain_env", "plain_headers", "always_secret", "sealed"}
     return ServerReading(
         source=source,
         name=name,

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 
 from retinue.core.canonical import Document, Json
+from retinue.core.credential_shapes import is_credential
 from retinue.core.paths import format_path
 from retinue.core.places import found_at
 from retinue.documents.importers.reading import AgentReading
-from retinue.documents.importing.credentials import is_credential
 from retinue.documents.importing.plan import MappingOutcome
 from retinue.documents.importing.scope import Scope
 from retinue.spec.flows.credentials import PLACES

@@ -5,16 +5,16 @@ import shlex
 from base64 import b64encode
 from urllib.parse import unquote
 
-from retinue.catalog.mcp import placeholders
 from retinue.catalog.mcp.model import NewServer, Transport, secret_name
+from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import reveal
 from retinue.core.canonical import Document
+from retinue.core.credential_shapes import REFERENCE, is_credential, is_telling, referred, spans
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import REDACTED
 from retinue.core.validation import validate
 from retinue.documents.importers.reading import ServerReading
-from retinue.documents.importing.credentials import REFERENCE, is_credential, is_telling, referred, spans
 from retinue.documents.importing.plan import MappingOutcome, PlannedServer
 from retinue.documents.importing.secrets import Secrets
 
@@ -25,8 +25,10 @@ _MAX_TEXT = 8_192
 def plan_server(session: Session, secrets: Secrets, server: ServerReading, server_id: str) -> PlannedServer:
     if any(len(text) > _MAX_TEXT for text in (server.command, server.url, *server.args)) or len(server.args) > 200:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is 200 arguments of {_MAX_TEXT:,} characters.")
-    sealer = _Sealer(session, secrets, server_id)
     fields: Document = {"id": server_id, "transport": server.transport, **server.settings}
+    sealer = _Sealer(session, secrets, server_id, placeholders.names_in({"args": server.args, "url": server.url}))
+    given = {name: value for name, value in fields.pop("sealed", {}).items() if value != REDACTED}
+    sealer.sealed |= placeholders.new_values({"args": server.args, "url": server.url}, given)
     if server.transport is Transport.STDIO:
         if " " in server.command and spans(server.command):
             raise refusal(Code.INVALID, "It seems to hold a credential. Move its arguments to args.", "command")
@@ -73,7 +75,8 @@ def _without_login(url: str, headers: dict[str, str]) -> tuple[str, dict[str, st
 
 
 class _Sealer:
-    def __init__(self, session: Session, secrets: Secrets, server_id: str) -> None:
+    def __init__(self, session: Session, secrets: Secrets, server_id: str, taken: list[str]) -> None:
+        self._free_names = placeholders.free_names(taken)
         self._session, self._secrets, self._id = session, secrets, server_id
         self.sealed: dict[str, str] = {}
         self.missing: list[str] = []
@@ -103,7 +106,7 @@ class _Sealer:
         text = REFERENCE.sub(self._in_text, text)
         pieces, done = [], 0
         for start, end in spans(text, flag):
-            name = self._next_name()
+            name = next(self._free_names)
             own = secret_name(self._id, placeholders.KIND, name)
             self.sealed[name] = self._stored(own, MappingOutcome.SEALED) or text[start:end]
             pieces += [text[done:start], placeholders.placeholder(name)]
@@ -113,15 +116,12 @@ class _Sealer:
     def _in_text(self, reference: re.Match[str]) -> str:
         outcome = MappingOutcome.MISSING if reference["default"] is None else MappingOutcome.DEFAULT
         if value := self._stored(referred(reference), outcome):
-            self.sealed[name := self._next_name()] = value
+            self.sealed[name := next(self._free_names)] = value
             return placeholders.placeholder(name)
         if reference["default"] is not None:
             return reference["default"]
         self.left += [reference[0]] * (not placeholders.names_in({"url": reference[0]}))
         return reference[0]
-
-    def _next_name(self) -> str:
-        return f"value{len(self.sealed) + 1}"
 
     def _looked_up(self, reference: re.Match[str]) -> str | None:
         default: str | None = reference["default"]

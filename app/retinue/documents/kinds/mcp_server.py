@@ -3,6 +3,7 @@ from retinue.catalog.entries import EntryKind
 from retinue.catalog.mcp import store
 from retinue.catalog.mcp.model import ServerChanges, ServerSettings, Transport, own_name
 from retinue.catalog.mcp.tables import ServerRow
+from retinue.catalog.secrets import placeholders
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -10,14 +11,17 @@ from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import REDACTED
 from retinue.core.validation import compact, validate
+from retinue.documents.credentials import with_placeholders, with_written
 from retinue.documents.kinds.base import Kind, Saved, Switched, Write, set_switches, switches
+from retinue.spec.patch import Leaves
 
-_SEALED = ("env", "headers")
+_SEALED = ("env", "headers", "sealed")
 _DEFAULTS: Document = ServerSettings(transport=Transport.STDIO).model_dump(mode="json", exclude={"transport"}) | {
     "description": "",
     "env": {},
     "headers": {},
     "risks": {},
+    "sealed": {},
 }
 
 
@@ -37,10 +41,14 @@ class McpServerKind(Kind):
         if (server := store.find_server(session, actor, name)) is None:
             return None
         fields = server.model_dump(mode="json", include={*_DEFAULTS, "transport"})
+        fields["sealed"] = placeholders.names_in(fields)
         fields |= {part: dict.fromkeys(fields[part], REDACTED) for part in _SEALED}
         sealed: dict[Path, str] = {(part, key): server.secret(part, key) for part in _SEALED for key in fields[part]}
         fields = _compact(fields | switches(session, EntryKind.MCP_SERVER, name))
         return Saved(session.get_one(ServerRow, name).incarnation, server.revision, fields, sealed)
+
+    def merge(self, fields: Document, edits: Leaves) -> Document:
+        return with_written(*placeholders.take_out(super().merge(fields, edits)))
 
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
         checked = _compact(fields)
@@ -49,7 +57,7 @@ class McpServerKind(Kind):
         for part in _SEALED:
             if empty := [key for key, value in checked.get(part, {}).items() if value is None]:
                 raise refusal(Code.INVALID, "Give a value, or leave the name out.", format_path((part, empty[0])))
-        return checked
+        return with_placeholders(checked, checked)
 
     def write(self, session: Session, actor: Actor, change: Write) -> None:
         new = ServerFields.model_validate(change.fields)

@@ -4,8 +4,10 @@ from retinue.catalog.current import read_catalog
 from retinue.catalog.entries import EntryKind, Tool
 from retinue.catalog.programs import application_store
 from retinue.catalog.programs.application import Application, checked_application
+from retinue.catalog.programs.placeholders import ARGUMENT
 from retinue.catalog.programs.registry import program_entries
 from retinue.catalog.programs.tables import ApplicationRow
+from retinue.catalog.secrets import placeholders
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -13,7 +15,9 @@ from retinue.core.paths import Path, within_path
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import REDACTED
 from retinue.core.validation import Value, compact, validate
+from retinue.documents.credentials import with_placeholders, with_written
 from retinue.documents.kinds.base import Kind, Saved, Write, set_switches
+from retinue.spec.patch import Leaves
 
 
 class ProgramFields(Value):
@@ -23,6 +27,7 @@ class ProgramFields(Value):
         default=None, description="Its description, parameters, risk and timeout, and a command or a url."
     )
     headers: dict[str, str] = Field(default={}, description="For an application with a url.")
+    sealed: dict[str, str] = Field(default={}, description="The value of each ${sealed:NAME} in its command or url.")
     enabled: StrictBool | None = Field(default=None, description="Whether any agent may use it.")
     restricted: StrictBool | None = Field(default=None, description="Whether only agents with a grant may.")
 
@@ -30,7 +35,7 @@ class ProgramFields(Value):
 class ProgramKind(Kind):
     name, noun, folder = "Program", "Program", "programs"
     model = ProgramFields
-    credentials = (("headers", "*"),)
+    credentials = (("headers", "*"), ("sealed", "*"))
 
     def ids(self, session: Session, actor: Actor) -> list[str]:
         programs = read_catalog(session, actor).programs
@@ -48,9 +53,18 @@ class ProgramKind(Kind):
         if (row := session.get(ApplicationRow, name)) is None:
             return Saved("code", entry.switch_revision, fields)
         application = _without_name(Application.model_validate(row.definition))
-        own = compact(ProgramFields(application=application, headers=dict.fromkeys(row.headers, REDACTED)))
-        sealed: dict[Path, str] = {("headers", header): secret for header, secret in row.headers.items()}
+        parts = {"headers": row.headers, "sealed": row.placeholder_secrets()}
+        masks = {part: dict.fromkeys(secrets, REDACTED) for part, secrets in parts.items()}
+        own = compact(ProgramFields.model_validate({"application": application} | masks))
+        sealed: dict[Path, str] = {(part, key): secret for part in parts for key, secret in parts[part].items()}
         return Saved(row.incarnation, row.revision, own | fields, sealed)
+
+    def merge(self, fields: Document, edits: Leaves) -> Document:
+        merged = super().merge(fields, edits)
+        if not isinstance(merged.get("application"), dict):
+            return merged
+        application, written = placeholders.take_out(merged["application"], ARGUMENT)
+        return with_written(merged | {"application": application}, written)
 
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
         new = validate(ProgramFields, fields)
@@ -65,12 +79,14 @@ class ProgramKind(Kind):
         if new.application is not None:
             with within_path("application"):
                 checked["application"] = _without_name(checked_application(new.application | {"name": name}))
+        checked = with_placeholders(checked, checked.get("application", {}))
         return checked | (_unusual(_usual(session, name), new.enabled, new.restricted) if saved else {})
 
     def write(self, session: Session, actor: Actor, change: Write) -> None:
         new = ProgramFields.model_validate(change.fields)
-        if new.application is not None and change.changes(["application", "headers"]):
+        if new.application is not None and change.changes(["application", "headers", "sealed"]):
             whole = Application.model_validate(new.application | {"name": change.id}).model_dump(mode="json")
+            whole["sealed"] = {name: value for name, value in new.sealed.items() if value != REDACTED}
             headers = {header: None if value == REDACTED else value for header, value in new.headers.items()}
             if change.saved is None:
                 application_store.create_application(session, actor, whole, headers)
