@@ -58,7 +58,15 @@ def restore(
         print(f"Gave up what may have been done since: {given_up}.")
     if restored.set_aside:
         print(f"What was there before is in {restored.set_aside}")
-    print("Passwords, tokens and keys are as they were then. Revoke again what was revoked since.")
+    carried = restored.carried
+    if carried.counts:
+        kept = ", ".join(counted(number, kind) for kind, number in carried.counts.items())
+        print(f"Kept out what has been shut out since: {kept}.")
+    if not carried.is_complete:
+        print("No database here knows all that was revoked since, so every sign-in has been ended.")
+        print("Shares and secrets are as they were then, and all of these work. Review them:")
+    for line in carried.to_review:
+        print(f"- {line}")
 
 
 def migrate_data(

@@ -4,12 +4,14 @@ import shutil
 import sqlite3
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from retinue import wiring
 from retinue.audit.log import record
 from retinue.catalog.programs.loading import programs_folder
 from retinue.catalog.programs.sharing import marks_folder
+from retinue.core import clock
 from retinue.core.db import Database
 from retinue.core.instance_key import key_file, new_secret
 from retinue.core.problems import Code, refusal
@@ -22,6 +24,7 @@ from retinue.operations.backup import backups_folder, dated, explained, key_at_h
 from retinue.operations.copying import copy_database, drop_database, snapshot, table_names
 from retinue.operations.upgrading import moved_note, require_solitude
 from retinue.recovery.pending import give_up_pending
+from retinue.recovery.revocations import RESTORE, Carried, Replaced, carry_revocations, read_replaced
 from retinue.runtime.presence import bury, living_processes
 
 _IN_USE = "The database is in use."
@@ -31,6 +34,7 @@ _IN_USE = "The database is in use."
 class Restored:
     manifest: Manifest
     given_up: dict[str, int]
+    carried: Carried
     set_aside: Path | None  # The folder with what was there before.
 
 
@@ -42,30 +46,33 @@ def restore_backup(
         staged = settings.model_copy(
             update={"data": folder, "database_url": None, "secret_key": None, "backup_before_upgrade": False}
         )
-        secret = _choose_key(settings, staged, _check(file, folder), reset_key)
-        given_up = _settle(staged, manifest, resume)
+        key_id, backed_up = _check(file, folder)
+        secret = _choose_key(settings, staged, key_id, reset_key)
         with closing(Database(settings)) as target, startup_lock(target):
             if _is_occupied(target) and not replace:
                 cause = (
                     f"There is an installation in {target.place} already. --replace sets it aside, and takes its place."
                 )
                 raise refusal(Code.CONFLICT, f"{cause} Nothing was changed.")
+            _require_unused(target)
+            given_up, carried = _settle(staged, manifest, resume, read_replaced(target), backed_up)
             aside = backups_folder(settings) / dated("replaced")
             _install(staged, target, secret, aside)
-    return Restored(manifest, given_up, aside if aside.exists() else None)
+    return Restored(manifest, given_up, carried, aside if aside.exists() else None)
 
 
-def _check(file: Path, folder: Path) -> str:
-    """Returns the id of the key that it is sealed with."""
+def _check(file: Path, folder: Path) -> tuple[str, datetime]:
+    """Returns the id of the key that it is sealed with, and the time of its last change."""
     try:
         with closing(sqlite3.connect(folder / archive.DATABASE)) as connection:
             is_sound = connection.execute("PRAGMA quick_check").fetchall() == [("ok",)]
             row = connection.execute("SELECT id FROM instance_keys, alembic_version").fetchone()
+            (last_change,) = connection.execute("SELECT max(created_at) FROM audit_entries").fetchone()
     except sqlite3.DatabaseError:
         is_sound = False
     if not is_sound or row is None:
         raise archive.damaged(file, "its database can't be read")
-    return str(row[0])
+    return str(row[0]), datetime.fromisoformat(last_change).replace(tzinfo=UTC) if last_change else clock.now()
 
 
 def _choose_key(settings: Settings, staged: Settings, key_id: str, reset: bool) -> str:
@@ -89,14 +96,17 @@ def _choose_key(settings: Settings, staged: Settings, key_id: str, reset: bool) 
     return secret
 
 
-def _settle(staged: Settings, manifest: Manifest, resume: bool) -> dict[str, int]:
+def _settle(
+    staged: Settings, manifest: Manifest, resume: bool, replaced: Replaced | None, backed_up: datetime
+) -> tuple[dict[str, int], Carried]:
     with wiring.open_database(staged) as database, database.writing() as session:
         given_up = {} if resume else give_up_pending(session)
         for process in living_processes(session):  # So they seem, in a backup of a moment ago.
             bury(session, process.id)
-        taken_at = manifest.created_at.isoformat()
-        record(session, wiring.operator(session), "backup.restore", "instance", taken_at=taken_at, given_up=given_up)
-    return given_up
+        carried = carry_revocations(session, replaced, backed_up)
+        details = {"taken_at": manifest.created_at.isoformat(), "given_up": given_up, "carried": carried.counts}
+        record(session, wiring.operator(session), RESTORE, "instance", **details)
+    return given_up, carried
 
 
 def _is_occupied(target: Database) -> bool:
@@ -106,15 +116,18 @@ def _is_occupied(target: Database) -> bool:
         return bool(table_names(connection))
 
 
-def _install(staged: Settings, target: Database, secret: str, aside: Path) -> None:
-    """If anything fails, the files are put back."""
-    settings = target.settings
+def _require_unused(target: Database) -> None:
     if target.is_sqlite and is_open_elsewhere(target):
         raise refusal(Code.IN_USE, f"{_IN_USE} Stop every server, worker, command and script first.")
     if not target.is_sqlite:
         require_solitude(target, _IN_USE)
-        if known_version(target):
-            write_backup(target, aside / "backup.zip")
+
+
+def _install(staged: Settings, target: Database, secret: str, aside: Path) -> None:
+    """If anything fails, the files are put back."""
+    settings = target.settings
+    if not target.is_sqlite and known_version(target):
+        write_backup(target, aside / "backup.zip")
     with ExitStack() as undo:
 
         def move(source: Path, to: Path) -> None:
