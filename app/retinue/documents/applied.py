@@ -97,7 +97,7 @@ def remember(
     session.merge(row)
 
 
-def follow_rewrite(session: Session, kind: Kind, name: str, before: Saved, actor: Actor) -> None:
+def follow_rewrite(session: Session, actor: Actor, kind: Kind, name: str, before: Saved) -> None:
     """Retinue has stored the same thing in another form, which must not count as drift from the files."""
     row = last_applied(session, kind, name, before)
     after = kind.read(session, actor, name)

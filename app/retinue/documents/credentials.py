@@ -89,7 +89,7 @@ def _holds(session: Session, secret: str, value: str) -> bool:
 def with_written(fields: Document, written: Mapping[str, str]) -> Document:
     """Add the credentials that were taken out of its arguments or its address to a document's `sealed`."""
     given = fields.get("sealed", {})
-    return fields | {"sealed": given | written} if written and isinstance(given, dict) else fields
+    return fields | {"sealed": given | dict(written)} if written and isinstance(given, dict) else fields
 
 
 def with_placeholders(fields: Document, settings: Document) -> Document:

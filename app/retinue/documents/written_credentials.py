@@ -1,6 +1,7 @@
 """Credentials that are written into the arguments or the address of a server or an application."""
 
 import logging
+from collections.abc import Callable
 
 from sqlmodel import select
 
@@ -15,29 +16,29 @@ from retinue.core.db import Session
 from retinue.core.problems import Refused
 from retinue.documents import applied
 from retinue.documents.kinds import KINDS
+from retinue.documents.kinds.base import Kind
 
 log = logging.getLogger(__name__)
 
 
 def seal_stored_credentials(session: Session, actor: Actor) -> None:
     """Seal those that an earlier release stored in the open. A migration can't, since it has no key."""
-    found = [
-        *(("McpServer", row.id, update_server) for row in session.exec(select(ServerRow)) if take_out(row.settings)[1]),
-        *(
-            ("Program", row.name, update_application)
-            for row in session.exec(select(ApplicationRow))
-            if take_out(row.definition, ARGUMENT)[1]
-        ),
-    ]
-    for kind_name, name, update in found:
-        kind = KINDS[kind_name]
-        before = kind.read(session, actor, name)
-        assert before
-        try:
-            with session.begin_nested():
-                update(session, actor, name, before.revision, {})
-        except Refused as refused:
-            log.warning('The %s "%s" seems to hold a credential that could not be sealed: %s', kind.noun, name, refused)
-            continue
-        applied.follow_rewrite(session, kind, name, before, actor)
-        log.warning('Sealed a credential of the %s "%s". Viewers could see it, so replace it.', kind.noun, name)
+    for server in session.exec(select(ServerRow)).all():
+        if take_out(server.settings)[1]:
+            _save_again(session, actor, KINDS["McpServer"], server.id, update_server)
+    for application in session.exec(select(ApplicationRow)).all():
+        if take_out(application.definition, ARGUMENT)[1]:
+            _save_again(session, actor, KINDS["Program"], application.name, update_application)
+
+
+def _save_again(session: Session, actor: Actor, kind: Kind, name: str, update: Callable[..., object]) -> None:
+    before = kind.read(session, actor, name)
+    assert before
+    try:
+        with session.begin_nested():
+            update(session, actor, name, before.revision, {})
+    except Refused as refused:
+        log.warning('The %s "%s" seems to hold a credential that could not be sealed: %s', kind.noun, name, refused)
+        return
+    applied.follow_rewrite(session, actor, kind, name, before)
+    log.warning('Sealed a credential of the %s "%s". Viewers could see it, so replace it.', kind.noun, name)
