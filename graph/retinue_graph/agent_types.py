@@ -7,7 +7,8 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
-from retinue.agents import drafts, keys, lifecycle, revisions
+from retinue.agents import draft_edits, drafts, keys, lifecycle, revisions
+from retinue.agents.draft_saving import compare_draft, shown_stamp
 from retinue.agents.heads import SavedAgent
 from retinue.agents.revisions import Revision
 from retinue.agents.sharing import Sharing, sharings_of
@@ -35,7 +36,7 @@ from retinue.wiring import AGENT_HOLDERS
 from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.channel_types import ChannelType, channels_of
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc
-from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType
+from retinue_graph.config import ConfigType, FieldChange, FieldConflict, ReadinessType, path_of
 from retinue_graph.context import Info
 from retinue_graph.duty_types import DutyType
 from retinue_graph.embed_keys import EmbedKeyType
@@ -85,6 +86,7 @@ class Deletion:
 
 @dataclass(frozen=True)
 class DraftReview:
+    stamp: str
     base_revision: int
     changes: list[Change]
     problems: list[Problem]
@@ -95,12 +97,21 @@ class DraftReview:
 
 @strawberry.type(name="Draft", description="Your unsaved edits to an agent. The editor shows the same draft.")
 class DraftType:
+    stamp: str = doc("It changes with the draft and with the head. Pass it as `expectedStamp`.")
     base_revision: int = doc("The revision that the edits began from.")
-    changes: list[FieldChange] = doc("How it differs from the head.")
+    changes: list[FieldChange] = doc("How it differs from the head, with what others have saved merged in.")
     problems: list[ProblemType] = doc("Why it could not be saved.")
-    conflicts: list[FieldConflict] = doc("Fields that someone has saved differently since.")
+    conflicts: list[FieldConflict] = doc("Fields in which it overlaps with what someone has saved since.")
     gained: list[str] = doc("Tools, skills and servers that a save would add. Empty while there are problems.")
     lost: list[str] = doc("Those that it would take away.")
+
+
+@strawberry.type(name="SetAsideText", description="A value of your draft that was not kept, and is in no revision.")
+class SetAsideType:
+    id: strawberry.ID = doc("Names it for `putBackText`.")
+    path: str = doc("The field, in snake_case.", resolver=path_of)
+    shown: JSON = doc("The value, without plain credentials.", name="value")
+    at: datetime = doc("When it was set aside.")
 
 
 @strawberry.type(description="A saved agent, at its newest revision.")
@@ -205,18 +216,28 @@ class Agent:
                 return None
             saved = agent.stored.document(session)
             problems = drafts.draft_problems(session, actor, agent, draft, saved)
-            conflicts = [] if problems else [row for row in drafts.compare_draft(session, agent, draft) if row.overlaps]
+            conflicts = [row for row in compare_draft(session, actor, agent) if row.overlaps]
             drafted = draft.patch.apply(saved)
             old, new = (
                 resolve(session, actor, Selection(agent.id, draft=d, target=RunTarget.HEAD)).assessment.capabilities
                 for d in (False, not problems and masked(drafted) == drafted)
             )
             changes = diff(saved, drafted)
-            return DraftReview(
-                draft.base_revision, changes, problems, conflicts, new.gained_over(old), old.gained_over(new)
-            )
+            gained = new.gained_over(old)
+            lost = old.gained_over(new)
+            return DraftReview(shown_stamp(draft), draft.base_revision, changes, problems, conflicts, gained, lost)
 
         return await info.context.read(look)
+
+    @computed("Your values that lost a choice between two, newest first. `putBackText` takes one.", list[SetAsideType])
+    @staticmethod
+    async def set_aside(agent: Parent[SavedAgent], info: Info) -> list[drafts.SetAside]:
+        return (await info.context.read(drafts.stored_draft, agent)).set_aside
+
+    @computed("Whether you have unsaved edits to a deleted agent that had its id. `carryOverDraft` takes them.")
+    @staticmethod
+    async def has_draft_to_carry_over(agent: Parent[SavedAgent], info: Info) -> bool:
+        return await info.context.read(draft_edits.has_draft_to_carry_over, agent)
 
     @computed("What it may use now, and why not the rest.", CapabilitiesType)
     @staticmethod

@@ -5,13 +5,10 @@ from typing import Any, Self
 import strawberry
 from strawberry.scalars import JSON
 
-from retinue.agents import deleted, drafts, heads, lifecycle, making, saving
+from retinue.agents import deleted, heads, lifecycle, making, saving
 from retinue.agents.heads import SavedAgent
 from retinue.core.paging import Window
-from retinue.core.paths import parse_path
 from retinue.core.problems import Refused
-from retinue.documents import editing
-from retinue.documents.outcome import Receipt
 from retinue.publishing.suites.store import duplicate_with_suite
 from retinue.spec.config import NamedConfig
 from retinue.spec.diff import Comparison
@@ -31,7 +28,6 @@ from retinue_graph.common import (
 )
 from retinue_graph.config import Changes, FieldConflict, to_patch
 from retinue_graph.context import Info
-from retinue_graph.keys import ReceiptType
 
 
 @strawberry.type(description="The result of a change to an agent.")
@@ -48,7 +44,7 @@ class AgentPayload(Payload):
         return cls(problems=error.problems, conflicts=error.comparisons if isinstance(error, saving.Conflict) else [])
 
 
-@strawberry.enum(description="What to do when the expected revision is stale. MERGE saves unless fields overlap.")
+@strawberry.enum(description="What to do when the expected revision is stale. MERGE saves unless changes overlap.")
 class OnConflict(Enum):
     REJECT = "reject"
     MERGE = "merge"
@@ -93,22 +89,6 @@ class RestoreRevisionInput(AgentAtRevisionInput):
 class DuplicateAgentInput(IdInput):
     name: str | None = optional('By default the original\'s, followed by "copy".')
     copy_files: bool = doc("Whether to copy the managed files' text too.", default=True)
-
-
-@strawberry.input(description="A draft to save.")
-class SaveDraftInput(IdInput):
-    on_conflict: OnConflict = doc("What to do if another revision was saved since.", default=OnConflict.REJECT)
-
-
-@strawberry.input(description="Choices for the fields that a draft and the head have both changed.")
-class RebaseDraftInput(AgentAtRevisionInput):
-    keep_mine: list[str] | None = optional("Paths that keep the draft's value.")
-    keep_saved: list[str] | None = optional("Paths that keep the saved value.")
-
-
-@strawberry.type(description="The result of saving a draft.")
-class SaveDraftPayload(AgentPayload):
-    receipts: list[Receipt] = doc("The keys that its YAML asked for.", list[ReceiptType], default_factory=list)
 
 
 @strawberry.type(name="DeletedAgent", description="An agent that was deleted, and can still be restored.")
@@ -217,32 +197,3 @@ class AgentMutation:
         """Delete a deleted agent for good. It takes a `DeletedAgent.id`."""
         await info.context.write(deleted.purge_agent, input.id)
         return DeletePayload(deleted_id=input.id)
-
-    @answering
-    async def edit_draft(self, info: Info, input: EditInput) -> AgentPayload:
-        """Add edits to your draft. They are kept even if they are not valid."""
-        edits = to_patch(input.changes, input.reset_fields).edits
-        await info.context.write(drafts.edit_draft, input.id, input.expected_revision, edits)
-        return AgentPayload(agent=await info.context.read(heads.get_agent, input.id))
-
-    @answering
-    async def rebase_draft(self, info: Info, input: RebaseDraftInput) -> AgentPayload:
-        """Move your draft onto the newest revision."""
-        choices = {
-            parse_path(path): path in (input.keep_mine or ())
-            for path in [*(input.keep_mine or ()), *(input.keep_saved or ())]
-        }
-        await info.context.write(drafts.rebase_draft, input.id, input.expected_revision, choices)
-        return AgentPayload(agent=await info.context.read(heads.get_agent, input.id))
-
-    @answering
-    async def save_draft(self, info: Info, input: SaveDraftInput) -> SaveDraftPayload:
-        """Save your draft, with the commands of its YAML. It expects the revision that the draft began from."""
-        outcome = await info.context.write(editing.save_draft, input.id, input.on_conflict is OnConflict.MERGE)
-        return SaveDraftPayload(agent=await info.context.read(heads.get_agent, input.id), receipts=outcome.receipts)
-
-    @answering
-    async def discard_draft(self, info: Info, input: IdInput) -> AgentPayload:
-        """Delete your draft of an agent."""
-        await info.context.write(drafts.discard_draft, input.id)
-        return AgentPayload(agent=await info.context.read(heads.get_agent, input.id))

@@ -31,13 +31,24 @@ class FieldChange:
     after: JSON | None = doc("Its later value.")
 
 
+@strawberry.type(description="What both sides changed in a field: lines of a text, a key of a map, or all of it.")
+class ConflictHunk:
+    path: str = doc("The field, and inside a map the key.", resolver=path_of)
+    line: int | None = doc("In a text, where these lines begin in the saved one. The values are then whole lines.")
+    base: JSON | None = doc("The part as the change found it.")
+    saved: JSON | None = doc("The part now.")
+    mine: JSON | None = doc("The part with the change.", name="submitted")
+
+
 @strawberry.type(description="One field of a stale change. Null stands for its default.")
 class FieldConflict:
     path: str = doc("The field, in snake_case.", resolver=path_of)
     base: JSON | None = doc("Its value in the expected revision.")
     saved: JSON | None = doc("Its value now.")
     submitted: JSON | None = doc("Its value with the change.")
-    overlaps: bool = doc("Whether both sides changed it, to different values.")
+    overlaps: bool = doc("Whether both sides changed the same part of it, each in its own way.")
+    hunks: list[ConflictHunk] = doc("Those parts.")
+    merged: JSON | None = doc("Its value with both sides' changes, and the submitted side of each hunk.")
 
 
 @strawberry.type(name="Readiness", description="Whether a config could run now. Computed, never stored.")

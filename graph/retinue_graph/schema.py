@@ -19,6 +19,7 @@ from retinue_graph.catalog import CatalogMutation, CatalogQuery
 from retinue_graph.catalog_drafts import CatalogDraftMutation, CatalogDraftQuery
 from retinue_graph.channels import ChannelMutation, ChannelQuery
 from retinue_graph.documents import DocumentMutation, DocumentQuery
+from retinue_graph.drafts import DraftMutation
 from retinue_graph.duties import DutyMutation, DutyQuery
 from retinue_graph.embed_keys import EmbedKeyMutation
 from retinue_graph.execution import Executor, Reading
@@ -116,6 +117,7 @@ class Mutation(
     ProposalMutation,
     ProviderMutation,
     RunMutation,
+    DraftMutation,
     AgentMutation,
 ):
     pass

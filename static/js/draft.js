@@ -1,7 +1,9 @@
 // Sends what is typed to the server's draft. Until the server has it, it is also in sessionStorage,
 // so that neither a reload nor a lost connection loses it.
+//
+// Each text goes with the text that its control held before, so the server replaces only what was on the screen.
 
-import { hideNotice, problemsOf, showNotice } from "./problems.js";
+import { hideNotice, showNotice } from "./problems.js";
 
 const DELAY = 300;
 const RETRY_DELAY = 3000;
@@ -10,56 +12,97 @@ export const editor = () => document.getElementById("editor");
 
 const storageKey = `retinue draft ${editor().dataset.user} ${editor().dataset.url}`;
 const left = JSON.parse(sessionStorage.getItem(storageKey));
+// Both by the name of a control.
 const unsent = new Map(left?.fields);
-// Text from before a reload was typed against the revision that was shown then.
-let earlierRevision = left?.revision;
+const bases = new Map(left?.bases);
+// What the page showed when the unsent typing began. It may have been reloaded or redrawn since.
+let seen = left && { revision: left.revision, stamp: left.stamp ?? 0 };
 // Lets the server tell this tab's typing from another's.
-const writer = left?.writer ?? crypto.getRandomValues(new Uint32Array(2)).join("-");
-let overwrites = false;
+export const writer = left?.writer ?? crypto.getRandomValues(new Uint32Array(2)).join("-");
+// The user's answers to the server's questions. They go with the next request.
+let answers = {};
 let sending = Promise.resolve();
 let timer;
 let held = 0;
 let failed = false;
 
 export const pending = (name) => unsent.get(name);
+export const setBase = (name, text) => (bases.set(name, text), remember());
 export const isStuck = () => failed;
 export const hasChanges = () => unsent.size > 0 || document.getElementById("footer").dataset.changes !== "0";
 
-const revision = () => earlierRevision ?? editor().dataset.revision;
+const unsentBases = () => [...bases].filter(([name]) => unsent.has(name));
 
 function remember() {
   try {
-    if (unsent.size) sessionStorage.setItem(storageKey, JSON.stringify({ writer, revision: revision(), fields: [...unsent] }));
+    if (unsent.size) sessionStorage.setItem(storageKey, JSON.stringify({ writer, ...seen, fields: [...unsent], bases: unsentBases() }));
     else sessionStorage.removeItem(storageKey);
   } catch {
     // Storage is full. The text is still on its way to the server.
   }
 }
 
-function post(fields, keepalive) {
-  const body = new URLSearchParams(fields.map(([name, text]) => [`field:${name}`, text]));
-  body.set("expected_revision", revision());
-  body.set("tab", editor().dataset.tab);
-  body.set("writer", writer);
-  body.set("shown_at", overwrites ? Number.MAX_SAFE_INTEGER : editor().dataset.shownAt);
+function post(keepalive) {
+  const { url, tab } = editor().dataset;
+  const body = new URLSearchParams({ expected_revision: seen.revision, draft_stamp: seen.stamp, tab, writer, ...answers });
+  for (const [name, text] of unsent) body.set(`field:${name}`, text);
+  for (const [name, text] of unsentBases()) body.set(`base:${name}`, text);
   document.dispatchEvent(new CustomEvent("draft:send", { detail: { body } }));
-  return fetch(`${editor().dataset.url}/draft`, { method: "POST", body, keepalive, headers: { "HX-Request": "true" } });
+  return fetch(`${url}/draft`, { method: "POST", body, keepalive, headers: { "HX-Request": "true" } });
 }
 
 async function send() {
   if (!unsent.size) return;
-  const fields = [...unsent];
-  const response = await post(fields);
-  if (!response.ok) throw Object.assign(new Error("Refused"), { problems: await problemsOf(response) });
+  const fields = new Map(unsent);
+  const response = await post();
+  if (!response.ok) throw Object.assign(new Error("Refused"), await refusalOf(response));
   const text = await response.text();
   for (const [name, value] of fields) if (unsent.get(name) === value) unsent.delete(name);
-  earlierRevision = undefined;
-  remember();
   if (failed) hideNotice();
-  failed = overwrites = false;
-  await htmx.swap({ text, target: editor(), sourceElement: editor(), swap: "none" });
-  document.dispatchEvent(new CustomEvent("draft:sent", { detail: { fields: new Map(fields) } }));
+  failed = false;
+  // Until the page is redrawn it goes on naming the deleted agent's revision, so that answer still holds.
+  answers = answers.carry_over ? { carry_over: true } : {};
+  if (!response.headers.has("HX-Retarget")) await showStatus(text, fields, response.headers.get("Draft-Stamp"));
+  else if (!unsent.size) await redraw(text); // Otherwise the answer to the next request does.
+  remember();
   showState();
+}
+
+async function refusalOf(response) {
+  const isJson = response.headers.get("content-type")?.includes("json");
+  return isJson ? response.json() : { problems: [] };
+}
+
+/** The page showed the draft as it was, so only what follows from the typing changes. */
+async function showStatus(text, fields, stamp) {
+  for (const [name, value] of fields) bases.set(name, value);
+  if (editor().dataset.stamp === String(seen.stamp)) editor().dataset.stamp = stamp;
+  seen.stamp = stamp;
+  await htmx.swap({ text, target: editor(), sourceElement: editor(), swap: "none" });
+  document.dispatchEvent(new CustomEvent("draft:sent", { detail: { fields } }));
+}
+
+/** The page was behind a save or another tab. The caret stays where it was in the text. */
+async function redraw(text) {
+  const control = document.activeElement;
+  const { value, selectionEnd, scrollTop } = control;
+  await htmx.swap({ text, target: editor(), sourceElement: editor(), swap: "outerMorph" });
+  showValues();
+  if (control.matches("[data-field]") && !unsent.has(control.name) && typeof selectionEnd === "number") {
+    const caret = movedCaret(value, selectionEnd, control.value);
+    control.setSelectionRange(caret, caret);
+    control.scrollTop = scrollTop;
+  }
+  document.dispatchEvent(new Event("draft:redrawn"));
+}
+
+/** Where the caret is once others' lines are merged in: after the same words as before. */
+function movedCaret(before, caret, after) {
+  if (after.startsWith(before.slice(0, caret))) return caret;
+  if (after.endsWith(before.slice(caret))) return after.length - (before.length - caret);
+  const line = before.slice(before.lastIndexOf("\n", caret - 1) + 1, caret);
+  const found = line ? after.indexOf(line) : -1;
+  return found < 0 ? caret : found + line.length;
 }
 
 /** Resolves when the server has everything that was typed. */
@@ -68,7 +111,7 @@ export function flush() {
   sending = sending.catch(() => {}).then(send);
   return sending.catch((error) => {
     showFailure(error);
-    throw Object.assign(error, { shown: true });
+    throw Object.assign(error, { shown: true, problems: error.problems?.length ? error.problems : undefined });
   });
 }
 
@@ -77,26 +120,38 @@ function schedule(delay) {
   timer = setTimeout(() => (held ? schedule(DELAY) : flush().catch(() => {})), delay);
 }
 
-function showFailure({ problems: [problem] = [] }) {
+function answer(name, value) {
+  answers[name] = value;
+  return flush();
+}
+
+function dropUnsent() {
+  unsent.clear();
+  remember();
+  location.reload();
+}
+
+function showFailure({ problems: [problem] = [], other }) {
   failed = true;
-  const dropUnsent = (names) => {
-    names.forEach((name) => unsent.delete(name));
-    remember();
-    failed = false;
-    location.reload();
-  };
-  if (problem?.code === "CONFLICT") {
-    const keep = () => {
-      overwrites = true;
-      schedule(0);
+  const ignore = () => {}; // The next failure is shown in its turn.
+  if (other) {
+    const actions = {
+      "Keep this text": () => answer(`keep_mine:${other.path}`, other.stamp).catch(ignore),
+      "Use the other": () => answer(`keep_saved:${other.path}`, other.stamp).then(() => location.reload(), ignore),
     };
-    showNotice(`${problem.path}: ${problem.message}`, { "Keep this text": keep, "Use the other": () => dropUnsent([unsent.has(problem.path) ? problem.path : "yaml"]) });
+    const question = other.text
+      ? "Keep the text in this tab, or use the other, which is quoted here?"
+      : "Keep the text in this tab, or remove it as the other did?";
+    showNotice(`${other.title}: you changed the same part elsewhere. ${question} History keeps the one that loses.`, actions, other.text || null);
+  } else if (problem?.code === "CONFLICT") {
+    showNotice(problem.message, { "Keep my text in this one": () => answer("carry_over", true).catch(ignore), "Drop what I typed": dropUnsent });
   } else if (problem?.code) {
-    showNotice(problem.message, { Retry: () => schedule(0), "Drop what I typed": () => dropUnsent([...unsent.keys()]) });
+    showNotice(problem.message, { Retry: () => schedule(0), "Drop what I typed": dropUnsent });
   } else {
     showNotice("The server can’t be reached. What you type is kept in this tab until it can.");
     schedule(RETRY_DELAY);
   }
+  showState();
 }
 
 /** No typing is sent while a save is under way, so that it can't land on either side of it by chance. */
@@ -117,6 +172,11 @@ export function typed(control) {
 
 function showState() {
   editor().toggleAttribute("data-unsent", unsent.size > 0);
+  const summary = document.getElementById("draft-summary");
+  const isCounted = document.getElementById("footer").dataset.changes !== "0";
+  const ofUnsent = failed ? "Changes not sent: only this tab has them" : isCounted ? summary.dataset.text : "Sending your changes";
+  const text = unsent.size ? ofUnsent : summary.dataset.text;
+  if (summary.textContent !== text) summary.textContent = text;
   for (const button of document.querySelectorAll("#footer button")) button.disabled = !hasChanges();
   for (const control of editor().querySelectorAll("[data-field]")) {
     const notes = document.getElementById(control.getAttribute("aria-describedby"));
@@ -124,21 +184,31 @@ function showState() {
   }
 }
 
+/** What the server rendered in a control, as `typed` would send it. Nothing for a radio button that is not chosen. */
+function renderedValue(control) {
+  if (control.options) return (control.querySelector("[selected]") ?? control.options[0]).value;
+  if (control.type === "radio") return control.defaultChecked ? control.value : undefined;
+  return control.type === "checkbox" ? String(control.defaultChecked) : control.defaultValue.replace(/\r\n?/g, "\n");
+}
+
 /** Make each control show what the server rendered, or what has been typed since. */
 export function showValues() {
+  if (!unsent.size) {
+    seen = { revision: editor().dataset.revision, stamp: editor().dataset.stamp };
+    answers = {};
+  }
   for (const control of editor().querySelectorAll("[data-field]")) {
-    const rendered = control.options
-      ? (control.querySelector("[selected]") ?? control.options[0]).value
-      : control.defaultValue.replace(/\r\n?/g, "\n");
+    const rendered = renderedValue(control);
+    if (rendered !== undefined && !unsent.has(control.name)) bases.set(control.name, rendered);
     const value = unsent.get(control.name) ?? rendered;
     const whenChecked = { radio: control.value, checkbox: "true" }[control.type];
-    if (whenChecked) control.checked = unsent.has(control.name) ? value === whenChecked : control.defaultChecked;
+    if (whenChecked) control.checked = value === whenChecked;
     else if (control.value !== value) control.value = value;
   }
   showState();
 }
 
-addEventListener("pagehide", () => unsent.size && post([...unsent], true).catch(() => {}));
+addEventListener("pagehide", () => unsent.size && post(true).catch(() => {}));
 addEventListener("beforeunload", (event) => failed && unsent.size && event.preventDefault());
 
 showValues();

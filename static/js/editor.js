@@ -1,6 +1,6 @@
 // The editor's behaviour around its draft: requests, the keyboard, and leaving for another agent.
 
-import { editor, flush, hasChanges, hold, isStuck, showValues, typed } from "./draft.js";
+import { editor, flush, hasChanges, hold, isStuck, showValues, typed, writer } from "./draft.js";
 
 document.addEventListener("input", ({ target }) => target.matches("[data-field]") && typed(target));
 
@@ -20,10 +20,10 @@ document.addEventListener("change", ({ target }) => {
 
 // Each request says what the page shows, and waits until the draft is up to date.
 document.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
-  const { revision, tab, view } = editor().dataset;
+  const { revision, stamp, tab, view } = editor().dataset;
   const body = ctx.request.body;
   if (ctx.request.method === "POST") {
-    for (const [name, value] of Object.entries({ expected_revision: revision, tab, view })) {
+    for (const [name, value] of Object.entries({ expected_revision: revision, draft_stamp: stamp, writer, tab, view })) {
       if (!body.has(name)) body.set(name, value);
     }
   }
@@ -76,7 +76,9 @@ document.addEventListener("change", ({ target }) => {
 document.addEventListener("keydown", (event) => {
   if ((event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "s") {
     event.preventDefault();
-    document.getElementById("save")?.click();
+    // Behind an open dialog nothing is saved, unless saving is what the dialog is for.
+    const dialog = document.querySelector("dialog[open]");
+    (dialog ? dialog.querySelector("[data-saves] .primary") : document.getElementById("save"))?.click();
   }
   if (event.target.role !== "tab") return;
   const tabs = [...event.target.parentElement.children];

@@ -1,6 +1,8 @@
 // The server redraws the Flow view, so each request tells it which entries are unfolded.
 
-document.addEventListener("htmx:config:request", ({ detail: { ctx } }) => {
-  if (ctx.request.method !== "POST") return;
-  for (const entry of document.querySelectorAll("[data-entry][open]")) ctx.request.body.append("open", entry.dataset.entry);
-});
+function addUnfolded(body) {
+  for (const entry of document.querySelectorAll("[data-entry][open]")) body.append("open", entry.dataset.entry);
+}
+
+document.addEventListener("htmx:config:request", ({ detail: { ctx } }) => ctx.request.method === "POST" && addUnfolded(ctx.request.body));
+document.addEventListener("draft:send", ({ detail: { body } }) => addUnfolded(body));

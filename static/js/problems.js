@@ -10,14 +10,15 @@ export function hideNotice() {
   notice.replaceChildren();
 }
 
-/** `actions` maps each button's label to what it does. */
-export function showNotice(text, actions = {}) {
+/** `actions` maps each button's label to what it does. `quoted` is a text to show with it. */
+export function showNotice(text, actions = {}, quoted = null) {
   const button = ([label, action]) => {
     const made = element("button", "", label);
     made.addEventListener("click", () => (hideNotice(), action?.()));
     return made;
   };
-  notice.replaceChildren(element("p", "", text), ...Object.entries({ ...actions, Dismiss: null }).map(button));
+  const block = quoted === null ? [] : [Object.assign(element("pre", "text", quoted), { tabIndex: 0, dir: "auto" })];
+  notice.replaceChildren(element("p", "", text), ...block, ...Object.entries({ ...actions, Dismiss: null }).map(button));
 }
 
 export function clearProblems(container) {

@@ -1,10 +1,9 @@
 // The YAML editor. Its text is one more field of the draft, and is sent with the text that it was last in step with.
 
-import { pending, showValues, typed } from "./draft.js";
+import { pending, setBase, showValues, typed } from "./draft.js";
 
 const byId = (id) => document.getElementById(id);
 let code;
-let base;
 let marks = [];
 let loading;
 
@@ -36,11 +35,13 @@ function create(holder) {
 function showText() {
   const { dataset } = byId("yaml-text");
   const unsent = pending("yaml");
-  if (unsent === undefined || base === undefined) base = dataset.base ?? dataset.text;
+  if (unsent === undefined) setBase("yaml", dataset.base ?? dataset.text);
   const text = unsent ?? dataset.text;
   if (code.getValue() === text) return;
   const { left, top } = code.getScrollInfo();
+  const cursor = code.getCursor();
   code.setValue(text);
+  code.setCursor(cursor, null, { scroll: false });
   code.scrollTo(left, top);
   // Undoing this would type the older text over what the other fields have changed.
   code.clearHistory();
@@ -76,21 +77,18 @@ async function show() {
   if (problem && byId("editor").dataset.focus === "invalid" && !document.activeElement.matches("[data-field]")) goTo(problem);
 }
 
-document.addEventListener("draft:send", ({ detail: { body } }) => {
-  const rendered = byId("yaml-text")?.dataset;
-  if (body.has("field:yaml")) body.set("yaml_base", base ?? rendered?.base ?? rendered?.text ?? "");
-});
-
 document.addEventListener("draft:sent", ({ detail: { fields } }) => {
   if (!code || !byId("yaml")) return;
   if (fields.has("yaml")) {
-    if (!("held" in byId("yaml-plan").dataset)) base = fields.get("yaml");
+    // Text that has a problem became no edits, so the next text is compared with the same base.
+    if ("held" in byId("yaml-plan").dataset) setBase("yaml", byId("yaml-text").dataset.base ?? "");
     showValues();
   }
-  if (!fields.has("yaml") || fields.size > 1) showText();
+  showText();
   showProblems();
 });
 
+document.addEventListener("draft:redrawn", show);
 document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => ctx.hx?.retarget === "#editor" && show());
 document.addEventListener("click", ({ target }) => target.matches("[data-go-to]") && goTo(target.closest("[data-line]")));
 

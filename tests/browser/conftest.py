@@ -9,7 +9,7 @@ expect.set_options(timeout=30_000)
 
 SIZES = {"desktop": {"width": 1440, "height": 900}, "phone": {"width": 390, "height": 844}}
 # Chromium logs each refusal that a test provokes, and each request while a test keeps it offline.
-PROVOKED = re.compile(r"status of 40[039]|ERR_INTERNET_DISCONNECTED|Failed to fetch")
+PROVOKED = re.compile(r"status of 40[0139]|ERR_INTERNET_DISCONNECTED|Failed to fetch")
 
 
 @pytest.fixture(scope="module")  # A wider scope would break asyncio.run() in later modules.

@@ -8,7 +8,7 @@ KEY = "api_keys: {create: [{name: k}]}\n"
 
 
 def typed(api, agent, text, base=""):
-    form = {"field:yaml": text, "yaml_base": base, "expected_revision": 1, "tab": "advanced"}
+    form = {"field:yaml": text, "base:yaml": base, "expected_revision": 1, "tab": "advanced"}
     response = api.http.post(f"/agents/{agent['id']}/draft", data=form)
     assert response.status_code == 200
     return unescape(response.text)

@@ -4,7 +4,8 @@ import pytest
 from sqlmodel import select
 
 from retinue import rotation, wiring
-from retinue.agents.drafts import edit_draft, get_draft
+from retinue.agents.draft_edits import Seen, edit_draft
+from retinue.agents.drafts import get_draft
 from retinue.agents.heads import get_agent
 from retinue.audit.log import record
 from retinue.catalog.drafts import store as catalog_drafts
@@ -41,7 +42,7 @@ def test_nothing_stays_under_the_old_key_and_the_log_outlives_a_rotation_and_a_l
     with installation.database() as database, database.writing() as session:
         old, actor = database.keyring, wiring.operator(session)
         create_secret(session, actor, "mail", "value")
-        edit_draft(session, actor, agent["id"], 1, {("description",): "Unsaved"})
+        edit_draft(session, actor, agent["id"], Seen(1), {("description",): "Unsaved"})
         skill = catalog_drafts.get_draft(session, actor, Subject(SubjectKind.SKILL))
         catalog_drafts.edit_draft(session, actor, skill.subject, skill.hash, {"body": catalog_drafts.Edit("", "Half")})
         public = push_key(session, actor)

@@ -90,16 +90,20 @@ def test_raising_retargeting_and_removing_a_route_keep_the_flow_valid():
     assert document["routes"]["refunds"]["when"] == FLOW["routes"]["refunds"]["when"]
 
 
-def test_typing_over_another_save_or_another_tab_is_a_conflict(api):
+def test_typing_merges_with_another_save_and_another_tab_unless_it_is_in_the_same_control(api):
     agent = api.create(routes={"r": {"human": {}}})
     api.update(agent, routes={"r": {"human": {}}, "theirs": {"human": {}}})
-    assert type_in(api, agent, {"routes.r.task": "Mine"}, writer="one", shown_at=1).status_code == 200
-    (problem,) = type_in(api, agent, {"routes.r.task": "Other"}, writer="two", shown_at=1).json()["problems"]
-    assert (problem["code"], problem["path"]) == ("CONFLICT", "routes.r.task")
+
+    def in_tab(writer, name, text):
+        return type_in(api, agent, {name: text}, writer=writer, **{f"base:{name}": ""})
+
+    assert in_tab("one", "routes.r.task", "Mine").status_code == 200
+    assert in_tab("two", "routes.r.description", "Beside it").status_code == 200
+    assert in_tab("three", "routes.r.task", "Other").json()["other"]["text"] == "Mine"
     assert type_in(api, agent, {"routes.gone.task": "x"}).status_code == 404
 
-    conflict = post(api, agent, "save")
-    assert (conflict.status_code, "theirs" in conflict.text, "Mine" in conflict.text) == (409, True, True)
+    saved = api.ok("saveDraft", "agent { document }", id=agent["id"], onConflict="MERGE")["agent"]["document"]
+    assert saved["routes"] == {"r": {"human": {}, "task": "Mine", "description": "Beside it"}, "theirs": {"human": {}}}
 
 
 def test_what_a_check_compares_follows_the_type_of_its_slot(api):

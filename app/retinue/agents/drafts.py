@@ -1,31 +1,36 @@
-"""One person's unsaved edits to an agent. A draft may be invalid: it keeps whatever was typed."""
+"""One person's unsaved edits to an agent, and how they are kept. A draft may be invalid: it keeps whatever was typed.
+
+Each edit keeps the saved value that it began from. That is what lets it be merged with whatever is saved later.
+"""
 
 import json
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
 
 from sqlalchemy import delete
 from sqlmodel import col
 
 from retinue.agents.checks import check_change
-from retinue.agents.heads import Lock, SavedAgent, get_agent
-from retinue.agents.managed import editable_agent
+from retinue.agents.heads import SavedAgent
 from retinue.agents.narrowing import without_side_gains
-from retinue.agents.revisions import get_revision
-from retinue.agents.saving import compare_with_base, lock_head, update_agent
+from retinue.agents.revisions import stored_revision
 from retinue.agents.tables import DraftRow
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json, same
 from retinue.core.db import Session
+from retinue.core.ids import new_id
 from retinue.core.paths import Path, format_path, parse_path
-from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.problems import Code, Problem, Refused
 from retinue.spec.config import NamedConfig, parse_config
-from retinue.spec.diff import Comparison
-from retinue.spec.fields import FIELDS, KEYED_MAPS
-from retinue.spec.patch import Leaves, Patch, leaves
+from retinue.spec.flows.credentials import masked
+from retinue.spec.merge import Merge
+from retinue.spec.patch import Leaves, Patch, is_leaf, leaves
 
 TEXT: Path = ("yaml",)  # Where the whole document's text is kept while it can't become edits.
+HELD_TEXT = "Text that has a problem"  # Shown in its place, since it may have a credential anywhere in it.
+MAX_SET_ASIDE = 20
 
 
 @dataclass(frozen=True)
@@ -33,93 +38,112 @@ class Unparsed:
     """Text that is not a value yet, such as half-written JSON."""
 
     text: str
-    error: str
-    base: str = ""  # For the whole document: its text when it last became edits.
+    error: str = field(compare=False)
+    base: str = field(default="", compare=False)  # For the whole document: its text when it last became edits.
 
 
 @dataclass(frozen=True)
-class Writer:
-    """One browser tab. It may not overwrite what another has typed since it last showed the draft."""
+class Edit:
+    """What a draft has at one path: a field, a managed file, `TEXT`, or a section of the YAML's commands."""
+
+    value: Json | Unparsed = field(repr=False)
+    base: Json  # The saved value that it began from.
+    revision: int  # One that has that value.
+    stamp: int = 0  # The draft's, when this was written.
+    tab: str = ""  # The browser tab that wrote it.
+    control: str = ""  # Which of that tab's ways to type wrote it. Empty for a button and for the API.
+    typed: Json | Unparsed = field(default=None, repr=False)  # What was sent, before another tab's text was merged in.
+
+    def merge_with(self, path: Path, saved: Leaves) -> Merge | None:
+        """Return how this meets what is saved at its path, or None if it is no value of a field."""
+        if isinstance(self.value, Unparsed) or not is_leaf(path):
+            return None
+        return Merge(path, self.base, saved.get(path), self.value)
+
+    def moved_onto(self, path: Path, saved: Leaves) -> "Edit":
+        """Return the edit with what was saved since merged in. If the two overlap, it stays as it is."""
+        merge = self.merge_with(path, saved)
+        if merge is None or merge.overlaps:
+            return self
+        return replace(self, value=merge.result(), base=merge.saved)
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """A value that lost a choice between two, and is in no revision. Its author can put it back."""
 
     id: str
-    at: float  # When it showed the draft; in the draft itself, when it wrote.
+    path: Path
+    value: Json | Unparsed = field(repr=False)
+    at: datetime
+
+    @property
+    def shown(self) -> Json:
+        """The value without plain credentials, or the text that was no value yet."""
+        if self.path == TEXT:
+            return HELD_TEXT
+        return self.value.text if isinstance(self.value, Unparsed) else masked(self.value, self.path)
 
 
 @dataclass(frozen=True)
 class Draft:
-    base_revision: int
-    patch: Patch = field(default_factory=Patch)
-    unparsed: dict[Path, Unparsed] = field(default_factory=dict)
-    writers: dict[Path, Writer] = field(default_factory=dict)
-    commands: Document = field(default_factory=dict, repr=False)  # From the document's text. Done by the save.
+    head_revision: int
+    edits: dict[Path, Edit] = field(default_factory=dict)
+    stamp: int = 0  # It grows with each change, so a page can tell whether it still shows the draft.
+    set_aside: list[SetAside] = field(default_factory=list)  # Newest first. They outlast a save.
 
     @property
     def paths(self) -> list[Path]:
-        return [*self.patch.edits, *self.unparsed, *((name,) for name in self.commands)]
+        return list(self.edits)
 
-    def without(self, paths: Collection[Path]) -> "Draft":
-        return replace(
-            self,
-            patch=Patch({path: value for path, value in self.patch.edits.items() if path not in paths}),
-            unparsed={path: value for path, value in self.unparsed.items() if path not in paths},
-            writers={path: value for path, value in self.writers.items() if path not in paths},
-        )
+    @property
+    def base_revision(self) -> int:
+        """The revision that the oldest edit began from."""
+        return min((edit.revision for edit in self.edits.values()), default=self.head_revision)
+
+    @cached_property
+    def unparsed(self) -> dict[Path, Unparsed]:
+        return {path: edit.value for path, edit in self.edits.items() if isinstance(edit.value, Unparsed)}
+
+    @cached_property
+    def patch(self) -> Patch:
+        return Patch({path: e.value for path, e in self.edits.items() if is_leaf(path) and path not in self.unparsed})
+
+    @cached_property
+    def commands(self) -> Document:
+        """The sections of the document's text that the save carries out."""
+        return {str(path[0]): edit.value for path, edit in self.edits.items() if not is_leaf(path) and path != TEXT}
+
+    def next_stamp(self) -> int:
+        """The clock keeps it growing from one draft to the next, when there was none in between."""
+        return max(self.stamp + 1, int(clock.now().timestamp() * 1000))
+
+    def with_set_aside(self, path: Path, value: Json | Unparsed) -> "Draft":
+        if value is None or not (is_leaf(path) or path == TEXT):  # A command may hold a secret's value.
+            return self
+        others = [old for old in self.set_aside if not (old.path == path and same_value(old.value, value))]
+        new = SetAside(new_id("text"), path, value, clock.now())
+        return replace(self, set_aside=[new, *others][:MAX_SET_ASIDE])
+
+
+def same_value(a: Json | Unparsed, b: Json | Unparsed) -> bool:
+    return a == b if isinstance(a, Unparsed) or isinstance(b, Unparsed) else same(a, b)
+
+
+def stored_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
+    """The actor's draft as it was typed. It is empty if they have none, and while files manage the agent."""
+    may_edit = actor.may(Permission.EDIT) and not (agent.managed or agent.read_only)
+    row = session.get(DraftRow, (agent.key, actor.user_id)) if may_edit else None
+    return Draft(agent.revision) if row is None else open_draft(session, row, agent.revision)
 
 
 def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
-    """The actor's draft, which is empty if they have none. While files manage the agent, it is put aside."""
-    may_edit = actor.may(Permission.EDIT) and not (agent.managed or agent.read_only)
-    row = session.get(DraftRow, (agent.key, actor.user_id)) if may_edit else None
-    if row is None:
-        return Draft(agent.revision)
-    data = json.loads(session.database.keyring.open(row.sealed, _place(actor, agent)))
-    unparsed = {parse_path(path): Unparsed(*entry) for path, entry in data["unparsed"].items()}
-    writers = {parse_path(path): Writer(*entry) for path, entry in data["writers"].items()}
-    return Draft(row.base_revision, Patch.from_json(data["edits"]), unparsed, writers, data["commands"])
-
-
-def edit_draft(
-    session: Session,
-    actor: Actor,
-    agent_id: str,
-    seen_revision: int,
-    edits: Mapping[Path, Json | Unparsed],
-    writer: Writer | None = None,
-    commands: Document | None = None,
-) -> None:
-    """Add edits that were made while looking at `seen_revision`. One that restores what was seen is dropped."""
-    agent = editable_agent(session, actor, agent_id)
-    seen = leaves(get_revision(session, agent, seen_revision).stored.document(session))
-    current, now = get_draft(session, actor, agent), clock.now().timestamp()
-    for path, value in edits.items():
-        if path in KEYED_MAPS or not (path in FIELDS or path[:-1] in KEYED_MAPS or path == TEXT):
-            raise refusal(Code.INVALID, "A draft changes single fields, and this is not one.", format_path(path))
-        last = current.writers.get(path)
-        is_unseen = writer and last and last.id != writer.id and last.at > writer.at
-        if is_unseen and value != current.unparsed.get(path, current.patch.edits.get(path)):
-            raise refusal(Code.CONFLICT, "You have changed this field elsewhere too.", format_path(path))
-    old = current.without(edits)
-    values, unparsed, writers = dict(old.patch.edits), dict(old.unparsed), dict(old.writers)
-    for path, value in edits.items():
-        if path in FIELDS and same(value, FIELDS[path].default):
-            value = None
-        if not same(value, seen.get(path)):
-            kept: Leaves = unparsed if isinstance(value, Unparsed) else values
-            kept[path] = value
-            writers[path] = Writer(writer.id if writer else "", now)
-    base = min(old.base_revision, seen_revision) if old.paths else seen_revision
-    commands = old.commands if commands is None else commands
-    _store(session, actor, agent, Draft(base, Patch(values), unparsed, writers, commands))
-
-
-def discard_draft(session: Session, actor: Actor, agent_id: str) -> None:
-    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
-    _store(session, actor, agent, Draft(agent.revision))
-
-
-def discard_all_drafts(session: Session, actor: Actor) -> int:
-    actor.require(Permission.ADMINISTER)
-    return session.run(delete(DraftRow)).rowcount
+    """The actor's draft as it is shown and run: with what others have saved since merged into its edits."""
+    draft = stored_draft(session, actor, agent)
+    if all(edit.revision == agent.revision for edit in draft.edits.values()):
+        return draft
+    saved = leaves(agent.stored.document(session))
+    return replace(draft, edits={path: edit.moved_onto(path, saved) for path, edit in draft.edits.items()})
 
 
 def drafted_config(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> NamedConfig:
@@ -143,53 +167,78 @@ def draft_problems(session: Session, actor: Actor, agent: SavedAgent, draft: Dra
     return []
 
 
-def compare_draft(session: Session, agent: SavedAgent, draft: Draft) -> list[Comparison]:
-    return compare_with_base(session, agent, draft.base_revision, draft.patch)
+def discard_all_drafts(session: Session, actor: Actor) -> int:
+    actor.require(Permission.ADMINISTER)
+    return session.run(delete(DraftRow)).rowcount
 
 
-def rebase_draft(
-    session: Session, actor: Actor, agent_id: str, expected_revision: int, keep_mine: Mapping[Path, bool]
-) -> Draft:
-    """Move the draft onto the head, given a choice for each path that both have changed."""
-    agent = lock_head(session, actor, agent_id, expected_revision)
-    draft = get_draft(session, actor, agent)
-    for row in compare_draft(session, agent, draft):
-        if row.overlaps and row.path not in keep_mine:
-            raise refusal(Code.CONFLICT, "Choose which value to keep.", format_path(row.path))
-    dropped = [path for path, keep in keep_mine.items() if not keep]
-    draft = replace(draft.without(dropped), base_revision=agent.revision)
-    _store(session, actor, agent, draft)
-    return draft
-
-
-def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = False) -> SavedAgent:
-    """For a draft with no commands. Without a draft nothing happens, so a second click is harmless."""
-    agent = editable_agent(session, actor, agent_id)
-    draft = get_draft(session, actor, agent)
-    if not draft.paths:
-        return agent
-    drafted_config(session, actor, agent, draft, agent.stored.document(session))
-    saved = update_agent(session, actor, agent_id, draft.base_revision, draft.patch, merge)
-    _store(session, actor, agent, Draft(saved.revision))
-    return saved
-
-
-def _place(actor: Actor, agent: SavedAgent) -> str:
-    return f"the draft of agent {agent.key} by {actor.user_id}"
-
-
-def _store(session: Session, actor: Actor, agent: SavedAgent, draft: Draft) -> None:
-    if not draft.paths:
-        session.run(
-            delete(DraftRow).where(col(DraftRow.agent_key) == agent.key, col(DraftRow.user_id) == actor.user_id)
-        )
-        return
-    unparsed = {format_path(path): [entry.text, entry.error, entry.base] for path, entry in draft.unparsed.items()}
-    writers = {format_path(path): [entry.id, entry.at] for path, entry in draft.writers.items()}
-    text = json.dumps(
-        {"edits": draft.patch.to_json(), "unparsed": unparsed, "writers": writers, "commands": draft.commands}
-    )
-    sealed = session.database.keyring.seal(text, _place(actor, agent))
+def store_draft(session: Session, actor: Actor, agent_key: int, draft: Draft) -> int:
+    """Keep the draft under its next stamp, and return the stamp that it then has."""
+    if not (draft.edits or draft.set_aside):
+        own = col(DraftRow.agent_key) == agent_key, col(DraftRow.user_id) == actor.user_id
+        session.run(delete(DraftRow).where(*own))
+        return 0
+    stamp = max([draft.next_stamp(), *(edit.stamp for edit in draft.edits.values())])
+    data = {
+        "stamp": stamp,
+        "paths": {format_path(path): _edit_as_json(edit) for path, edit in draft.edits.items()},
+        "set_aside": [
+            [old.id, format_path(old.path), _as_json(old.value), old.at.isoformat()] for old in draft.set_aside
+        ],
+    }
+    sealed = session.database.keyring.seal(json.dumps(data), _place(agent_key, actor.user_id))
     session.merge(
-        DraftRow(agent_key=agent.key, user_id=actor.user_id, base_revision=draft.base_revision, sealed=sealed)
+        DraftRow(agent_key=agent_key, user_id=actor.user_id, base_revision=draft.base_revision, sealed=sealed)
     )
+    return stamp
+
+
+def open_draft(session: Session, row: DraftRow, head_revision: int) -> Draft:
+    data = json.loads(session.database.keyring.open(row.sealed, _place(row.agent_key, row.user_id)))
+    if "paths" not in data:
+        return Draft(head_revision, _edits_of_first_format(session, row, data), stamp=1)
+    edits = {parse_path(path): _edit_from_json(entry) for path, entry in data["paths"].items()}
+    set_aside = [
+        SetAside(key, parse_path(path), _from_json(value), datetime.fromisoformat(at))
+        for key, path, value, at in data["set_aside"]
+    ]
+    return Draft(head_revision, edits, data["stamp"], set_aside)
+
+
+def _edits_of_first_format(session: Session, row: DraftRow, data: Document) -> dict[Path, Edit]:
+    """Release 0.1.0 kept one base revision for the whole draft. A migration has no key to unseal it with."""
+    base = leaves(stored_revision(session, row.agent_key, row.base_revision).document(session))
+    values: Leaves = Patch.from_json(data["edits"]).edits
+    values |= {parse_path(path): Unparsed(*entry) for path, entry in data["unparsed"].items()}
+    values |= {(name,): section for name, section in data["commands"].items()}
+    tabs = {parse_path(path): tab for path, (tab, _) in data["writers"].items()}
+    return {
+        path: Edit(value, base.get(path), row.base_revision, stamp=1, tab=tabs.get(path, ""))
+        for path, value in values.items()
+    }
+
+
+def _place(agent_key: int, user_id: str | None) -> str:
+    return f"the draft of agent {agent_key} by {user_id}"
+
+
+def _edit_as_json(edit: Edit) -> Document:
+    entry = vars(edit) | {"value": _as_json(edit.value), "typed": _as_json(edit.typed)}
+    if same_value(edit.typed, edit.value):
+        del entry["typed"]  # It may be a long text.
+    return entry
+
+
+def _edit_from_json(entry: Document) -> Edit:
+    fields: Document = {"typed": entry["value"]} | entry
+    for name in ("value", "typed"):
+        fields[name] = _from_json(fields[name])
+    return Edit(**fields)
+
+
+def _as_json(value: Json | Unparsed) -> Document:
+    return {"unparsed": asdict(value)} if isinstance(value, Unparsed) else {"parsed": value}
+
+
+def _from_json(data: Document) -> Json | Unparsed:
+    return Unparsed(**data["unparsed"]) if "unparsed" in data else data["parsed"]

@@ -48,6 +48,11 @@ def get_revision(session: Session, agent: SavedAgent, number: int) -> Revision:
     raise refusal(Code.NOT_FOUND, f'"{agent.id}" has no revision {number}.', "revision")
 
 
+def stored_revision(session: Session, agent_key: int, number: int) -> Stored:
+    """Return a revision that is known to exist, also of an agent that has been deleted."""
+    return _revision(session.get_one(RevisionRow, (agent_key, number))).stored
+
+
 def revision_before(session: Session, agent: SavedAgent, number: int) -> int:
     """Return the number of the revision that came before this one, or of the first if none did."""
     earlier = RevisionRow.agent_key == agent.key, RevisionRow.number < min(number, MAX_INT)

@@ -184,17 +184,22 @@ def update_agent(
     saved = head.stored.document(session)
     if head.revision != expected_revision:
         require_own_revision(session, head, expected_revision)
-        rows = compare_with_base(session, head, expected_revision, patch)
-        conflicts = [row for row in rows if (row.overlaps if merge else row.is_submitted)]
+        rows = _compare_with_base(session, head, expected_revision, patch)
+        conflicts = [row for row in rows if row.overlaps or not merge]
         if conflicts or not merge:
             raise Conflict(head, expected_revision, conflicts)
+        patch = Patch({row.path: row.merge.result() for row in rows})
     return _save(session, actor, head, saved, patch.apply(saved), "agent.update", message=message)
 
 
-def compare_with_base(session: Session, head: SavedAgent, base_revision: int, patch: Patch) -> list[Comparison]:
+def _compare_with_base(session: Session, head: SavedAgent, base_revision: int, patch: Patch) -> list[Comparison]:
     base = get_revision(session, head, base_revision).stored.document(session)
     saved = head.stored.document(session)
-    return compare(base, saved, parse_config(NamedConfig, patch.apply(saved)).document(), patch)
+    try:  # Parsed, so that its values are spelled as a saved document's are.
+        submitted = parse_config(NamedConfig, patch.apply(saved)).document()
+    except Refused:  # It may yet be valid once merged: a route can use a slot that only the other side's map has.
+        submitted = patch.apply(saved)
+    return compare(base, saved, submitted, patch)
 
 
 def restore_revision(session: Session, actor: Actor, agent_id: str, expected_revision: int, number: int) -> SavedAgent:

@@ -4,12 +4,11 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from retinue.agents import drafts
-from retinue.agents.drafts import TEXT, Draft, Unparsed, Writer
+from retinue.agents import draft_saving, drafts
+from retinue.agents.draft_edits import Seen, edit_draft, seen_document
+from retinue.agents.drafts import TEXT, Draft, Unparsed
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.managed import editable_agent
-from retinue.agents.revisions import get_revision
-from retinue.agents.saving import lock_head
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json, same
 from retinue.core.db import Database, Session
@@ -33,7 +32,9 @@ from retinue.documents.work import Work, operations_of
 from retinue.publishing.suites.store import suite_of
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS, SECTIONS
-from retinue.spec.patch import Leaves, Patch, assemble, leaves
+from retinue.spec.patch import Leaves, Patch, assemble, leaves, without_default
+
+_CONTROL = "yaml"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ class Typed:
     earlier: Declaration | Refused  # What `base` says.
 
 
+@dataclass(frozen=True)
+class _Understood:
+    edits: Leaves
+    shown: Leaves  # What the text had at those paths before.
+    commands: Document  # The sections that it changes. None takes one away.
+
+
 def read_typed(text: str, base: str) -> Typed:
     """Slow, so not for the event loop or a write."""
 
@@ -64,7 +72,7 @@ def read_typed(text: str, base: str) -> Typed:
     return Typed(text, base, read(text), read(base))
 
 
-async def draft_text(database: Database, actor: Actor, agent_id: str, typed: str | None = None) -> DraftText:
+async def draft_text(database: Database, actor: Actor, agent_id: str, typed: Typed | None = None) -> DraftText:
     """`typed` is what the page shows, if it was typed there. No YAML is read or written while others wait to write."""
     shown, draft = await database.survey(_shown, actor, agent_id, typed)
     if shown.problems or not draft.paths:
@@ -76,7 +84,7 @@ async def draft_text(database: Database, actor: Actor, agent_id: str, typed: str
         return replace(shown, problems=await asyncio.to_thread(_located, shown.text, refused.problems))
 
 
-def _shown(session: Session, actor: Actor, agent_id: str, typed: str | None) -> tuple[DraftText, Draft]:
+def _shown(session: Session, actor: Actor, agent_id: str, typed: Typed | None) -> tuple[DraftText, Draft]:
     agent = get_agent(session, actor, agent_id)
     draft = drafts.get_draft(session, actor, agent)
     if held := draft.unparsed.get(TEXT):
@@ -85,40 +93,56 @@ def _shown(session: Session, actor: Actor, agent_id: str, typed: str | None) -> 
         except Refused as refused:
             return DraftText(held.text, held.base, refused.problems, []), draft
         return DraftText(held.text, held.base, [Problem(Code.INVALID, held.error)], []), draft
-    text = _as_text(session, agent, draft) if typed is None else typed
+    text = typed.text if typed and _tells_of_draft(agent, draft, typed) else _as_text(session, agent, draft)
     return DraftText(text, text, [], []), draft
 
 
-def type_text(
-    session: Session, actor: Actor, agent_id: str, seen_revision: int, typed: Typed, writer: Writer | None
-) -> None:
+def _tells_of_draft(agent: SavedAgent, draft: Draft, typed: Typed) -> bool:
+    """Whether the text can stay. It falls behind when other fields are edited while it has a problem."""
+    if isinstance(typed.said, Refused):
+        return False
+    try:
+        said, _ = _said(agent, typed.said)
+    except Refused:
+        return False
+    drafted = leaves(agent.stored.fields) | draft.patch.edits
+    paths = {*draft.patch.edits, *(path for path in said if path in FIELDS)}
+
+    def shown(values: Leaves, path: Path) -> Json:
+        return masked(without_default(path, values.get(path)), AGENT.credentials, path)
+
+    return all(same(shown(said, path), shown(drafted, path)) for path in paths)
+
+
+def type_text(session: Session, actor: Actor, agent_id: str, seen: Seen, typed: Typed) -> None:
     """Only what differs from its base is edited, so that text which is behind the other tabs undoes nothing."""
     agent = editable_agent(session, actor, agent_id)
-    seen = get_revision(session, agent, seen_revision).stored.document(session)
+    saved, _ = seen_document(session, actor, agent, seen)
     draft = drafts.get_draft(session, actor, agent)
+    if TEXT in draft.edits and draft.edits[TEXT].revision < seen.revision:
+        # Text that has a problem is not rewritten when the page moves on to a newer revision.
+        seen = replace(seen, revision=draft.edits[TEXT].revision, carries_over=True)
+        saved, _ = seen_document(session, actor, agent, seen)
     try:
-        edits, commands = _understand(session, agent, draft, seen, typed)
+        found = _understand(session, agent, draft, saved, typed)
     except Refused as refused:
         held = Unparsed(typed.text, f"The YAML has a problem. {refused.problems[0]}", typed.base)
-        drafts.edit_draft(session, actor, agent_id, seen_revision, {TEXT: held}, writer)
+        edit_draft(session, actor, agent_id, seen, {TEXT: held}, control=_CONTROL)
     else:
-        drafts.edit_draft(session, actor, agent_id, seen_revision, edits | {TEXT: None}, writer, commands)
+        edit_draft(session, actor, agent_id, seen, found.edits | {TEXT: None}, found.shown, _CONTROL, found.commands)
 
 
-def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = False) -> Outcome:
+def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = False, stamp: str | None = None) -> Outcome:
     """The edits and the commands, together. Without a draft nothing happens, so a retry is harmless."""
     agent = editable_agent(session, actor, agent_id)
-    draft = drafts.get_draft(session, actor, agent)
-    if not draft.commands:
-        drafts.save_draft(session, actor, agent_id, merge)
+    if not drafts.stored_draft(session, actor, agent).commands:
+        draft_saving.save_draft(session, actor, agent_id, merge, stamp)
         return Outcome(agent_id=agent_id)
-    if merge and not any(row.overlaps for row in drafts.compare_draft(session, agent, draft)):
-        draft = replace(draft, base_revision=agent.revision)
+    draft = draft_saving.draft_to_save(session, actor, agent, merge, stamp)
     work = Work(session, actor, outcome=Outcome(agent_id=agent_id))
     change = _change(session, actor, agent, draft, agent.stored.document(session))
-    lock_head(session, actor, agent_id, draft.base_revision)
     write_agent(work, change, parse_commands(draft.commands))
-    drafts.discard_draft(session, actor, agent_id)
+    draft_saving.discard_draft(session, actor, agent_id)
     return work.outcome
 
 
@@ -163,9 +187,7 @@ def _located(text: str, problems: list[Problem]) -> list[Problem]:
         return problems
 
 
-def _understand(
-    session: Session, agent: SavedAgent, draft: Draft, seen: Document, typed: Typed
-) -> tuple[Leaves, Document]:
+def _understand(session: Session, agent: SavedAgent, draft: Draft, seen: Document, typed: Typed) -> _Understood:
     """The edits and commands of a text. It is refused if they would put something invalid in the draft."""
     if isinstance(typed.said, Refused):
         raise typed.said
@@ -195,7 +217,11 @@ def _understand(
             problems += refused.problems
         if problems:
             raise Refused(*problems)
-    return edits, commands
+    # A text says nothing of the files that the draft doesn't change, and an empty one nothing at all.
+    shown = {path: old.get(path) for path in edits if path in old or (old and path in FIELDS)}
+    names = [name for name in draft.commands | commands if not same(draft.commands.get(name), commands.get(name))]
+    shown = _with_drafted_credentials(shown, draft.patch.edits)
+    return _Understood(edits, shown, {name: commands.get(name) for name in names})
 
 
 def _edited_commands(drafted: Document, before: Document, asked: Document) -> Document:

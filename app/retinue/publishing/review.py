@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from retinue.agents.drafts import edit_draft
+from retinue.agents.draft_edits import Seen, edit_draft
 from retinue.agents.heads import SavedAgent
 from retinue.agents.managed import editable_agent
 from retinue.agents.versions import Contents, PinnedSkill, Pins, RunTarget, Version, targeted_version
@@ -53,7 +53,7 @@ def review(session: Session, actor: Actor, agent_id: str, draft: bool = False) -
     return Review(agent, contents.hash, live, checks, changes)
 
 
-def apply_fix(session: Session, actor: Actor, agent_id: str, seen_revision: int, check_id: str) -> None:
+def apply_fix(session: Session, actor: Actor, agent_id: str, seen: Seen, check_id: str) -> None:
     """Adds the edits that fix a check to the actor's draft."""
     editable_agent(session, actor, agent_id)
     checks = review(session, actor, agent_id, draft=True).checks
@@ -61,7 +61,7 @@ def apply_fix(session: Session, actor: Actor, agent_id: str, seen_revision: int,
     if not patches:
         raise refusal(Code.CONFLICT, "That check has no such fix now. Load the checks again.", "check")
     for patch in patches:
-        edit_draft(session, actor, agent_id, seen_revision, patch.edits)
+        edit_draft(session, actor, agent_id, seen, patch.edits)
 
 
 def _pin_changes(

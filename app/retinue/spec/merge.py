@@ -39,8 +39,15 @@ class Overlap:
     mine: Json
     line: int | None = None  # In a text: where the saved side's lines begin. The three values are then whole lines.
 
+    @property
+    def can_be_written(self) -> bool:
+        """Whether a person may write what stands in its place, besides choosing a side."""
+        field = field_of(self.path)
+        is_free_text = _has_parts(self.path) or bool(field and field.editor.control is Control.LINE)
+        return is_free_text and isinstance(self.saved, str) and isinstance(self.mine, str)
 
-Choice = Side | str  # In a text, the lines to put in an overlap's place can be written out.
+
+Choice = Side | str  # A string is what a person wrote in the overlap's place.
 _Choose = Callable[[Overlap], Choice]
 
 
@@ -91,23 +98,32 @@ def _merge(path: Path, base: Json, saved: Json, mine: Json, choose: _Choose) -> 
         return saved
     present = [value for value in (base, saved, mine) if value is not _ABSENT]
     if saved is not _ABSENT and mine is not _ABSENT and _has_parts(path):
-        if all(isinstance(value, str) for value in present):
+        if all(isinstance(value, str) for value in present) and _is_text(path, present):
             return _merge_text(path, "" if base is _ABSENT else base, saved, mine, choose)
         if all(isinstance(value, dict) for value in present) and not _is_whole(path, present):
             return _merge_map(path, {} if base is _ABSENT else base, saved, mine, choose)
-        if path == FILE_LIST and all(map(_is_file_list, present)):
+        if path == FILE_LIST and all(map(is_file_list, present)):
             return _merge_file_list(base, saved, mine, choose)
     return _chosen(path, base, saved, mine, choose)
 
 
 def _chosen(path: Path, base: Json, saved: Json, mine: Json, choose: _Choose) -> Json:
     overlap = Overlap(path, *(None if value is _ABSENT else value for value in (base, saved, mine)))
-    return saved if choose(overlap) is Side.SAVED else mine
+    choice = choose(overlap)
+    if isinstance(choice, str) and overlap.can_be_written:
+        return choice
+    return saved if choice is Side.SAVED else mine
 
 
 def _has_parts(path: Path) -> bool:
     field = field_of(path)
     return field is None or field.editor.control in (Control.TEXT, Control.JSON, Control.FILES)
+
+
+def _is_text(path: Path, strings: list[str]) -> bool:
+    """Inside a map, a string of one line is a name or a setting."""
+    field = field_of(path)
+    return field is None or field.editor.control is not Control.JSON or any("\n" in string for string in strings)
 
 
 def _is_whole(path: Path, maps: list[Document]) -> bool:
@@ -125,7 +141,7 @@ def _merge_map(path: Path, base: Document, saved: Document, mine: Document, choo
     return merged
 
 
-def _is_file_list(value: Json) -> bool:
+def is_file_list(value: Json) -> bool:
     """A draft may hold anything there."""
     return isinstance(value, list) and all(isinstance(e, dict) and isinstance(e.get("path"), str) for e in value)
 

@@ -7,13 +7,23 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from retinue.core.canonical import Document, Json
+from retinue.core.canonical import Document, Json, same
 from retinue.core.paths import Path, format_path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.core.validation import did_you_mean
 from retinue.spec.fields import FIELDS, KEYED_MAPS, SECTIONS
 
 Leaves = dict[Path, Json]
+
+
+def is_leaf(path: Path) -> bool:
+    """Whether the path is a field's, or a managed file's."""
+    return path[:-1] in KEYED_MAPS or (path in FIELDS and path not in KEYED_MAPS)
+
+
+def without_default(path: Path, value: Json) -> Json:
+    """None for a field's default, as a saved document has it."""
+    return None if path in FIELDS and same(value, FIELDS[path].default) else value
 
 
 def leaves(document: Document) -> Leaves:

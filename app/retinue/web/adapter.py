@@ -2,15 +2,15 @@
 
 from starlette.responses import Response
 
-from retinue.agents.drafts import edit_draft
-from retinue.core.actor import Actor
+from retinue.agents.draft_edits import change_draft
 from retinue.core.canonical import Document, Json
-from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import validate
 from retinue.spec.adapter import OPTIONS, SEALED_KEYS, Adapter, AdapterType
+from retinue.spec.patch import Leaves, leaves
 from retinue.web.editor import editor_state, show_editor
-from retinue.web.editor_state import EditorState, load_state
+from retinue.web.editor_state import EditorState
+from retinue.web.typed_edits import seen_by
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/adapter")
@@ -32,18 +32,19 @@ async def adapter_dialog(visit: Visit) -> Response:
 async def set_adapter(visit: Visit) -> Response:
     kind = validate(Adapter, {"type": visit.text("type")}).type
 
-    def work(session: Session, actor: Actor) -> None:
-        state = load_state(session, actor, visit.path["id"])
-        config = _config(state)
+    _config(await editor_state(visit))
+
+    def edit(document: Document) -> Leaves:
+        config = dict(leaves(document).get(_CONFIG, {}))
         for key in OPTIONS[kind].model_fields:
             text = visit.text(key).replace("\r\n", "\n")
             if text != _text(key, config.get(key)):  # What its control can't show, such as a version, stays.
                 config.pop(key, None)
                 config |= {key: _value(key, text)} if text.strip() else {}
         validate(OPTIONS[kind], config)
-        edit_draft(session, actor, state.agent.id, visit.expected_revision, {_TYPE: kind.value, _CONFIG: config})
+        return {_TYPE: kind.value, _CONFIG: config}
 
-    await visit.write(work)
+    await visit.write(change_draft, visit.path["id"], seen_by(visit), edit)
     return await show_editor(visit)
 
 

@@ -4,18 +4,20 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from retinue.agents.drafts import Unparsed, edit_draft
-from retinue.core.actor import Actor, Permission
+from retinue.agents.draft_edits import change_draft
+from retinue.agents.drafts import Unparsed
+from retinue.core.actor import Permission
 from retinue.core.canonical import Document, Json
-from retinue.core.db import Session
 from retinue.core.paths import Path
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value, validate
 from retinue.spec.calls import CallPolicy, Comparator, ToolResource
 from retinue.spec.environment import EnvValue, SecretRef, UserSecretRef, VariableName
+from retinue.spec.fields import FIELDS
+from retinue.spec.patch import Leaves, leaves
 from retinue.web.editor import editor_state, show_editor
-from retinue.web.editor_state import load_state
 from retinue.web.form_values import parse_json
+from retinue.web.typed_edits import seen_by
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/rules")
@@ -111,11 +113,11 @@ def _value(text: str) -> Json:
 
 
 async def _add(visit: Visit, path: Path, change: Callable[[Json], Json]) -> Response:
-    def work(session: Session, actor: Actor) -> None:
-        state = load_state(session, actor, visit.path["id"])
-        if state.errors_at(path):
-            raise refusal(Code.INVALID, "Correct the text in the field first.")
-        edit_draft(session, actor, state.agent.id, visit.expected_revision, {path: change(state.value(path))})
+    if (await editor_state(visit)).errors_at(path):
+        raise refusal(Code.INVALID, "Correct the text in the field first.")
 
-    await visit.write(work)
+    def edit(document: Document) -> Leaves:
+        return {path: change(leaves(document).get(path, FIELDS[path].default))}
+
+    await visit.write(change_draft, visit.path["id"], seen_by(visit), edit)
     return await show_editor(visit)

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from retinue.agents import keys, managed
 from retinue.agents.heads import get_agent
 from retinue.documents.archive import zipped
-from retinue.documents.editing import draft_text
+from retinue.documents.editing import Typed, draft_text
 from retinue.documents.export import File, export_agents
 from retinue.web.editor_state import EditorState
 from retinue.web.visit import Pages, Visit
@@ -16,7 +16,7 @@ from retinue.web.visit import Pages, Visit
 pages = Pages("/agents/{id}")
 
 
-async def document_parts(visit: Visit, state: EditorState, typed: str | None = None) -> dict[str, Any]:
+async def document_parts(visit: Visit, state: EditorState, typed: Typed | None = None) -> dict[str, Any]:
     """What the Advanced tab shows besides the fields."""
     return {
         "yaml": await draft_text(visit.database, visit.actor, state.agent.id, typed),

@@ -6,31 +6,29 @@ from typing import Any
 
 from starlette.responses import Response
 
-from retinue.agents import drafts
-from retinue.agents.heads import Lock, get_agent
-from retinue.agents.revisions import get_revision
+from retinue.agents.draft_edits import ChangedElsewhere, carry_over_draft, edit_draft
+from retinue.agents.draft_saving import NotAsShown, compare_draft, discard_draft, parse_stamp, rebase_draft
 from retinue.agents.saving import Conflict
 from retinue.agents.versions import RunTarget
 from retinue.core.actor import Actor
+from retinue.core.canonical import Json
 from retinue.core.db import Session
-from retinue.core.paths import parse_path
+from retinue.core.paths import format_path, parse_path
 from retinue.core.problems import Code, Refused, refusal
 from retinue.documents import editing
-from retinue.documents.outcome import Outcome
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Selection, resolve
 from retinue.serving.widget.keys import embed_keys_of
-from retinue.spec.base import Control, Tab
-from retinue.spec.fields import field_of
-from retinue.spec.patch import leaves
+from retinue.spec.base import Tab
+from retinue.spec.merge import Merge
 from retinue.spec.views import View
 from retinue.web.document import document_parts
 from retinue.web.editor_state import EditorState, field_at_fault, groups_on, load_state, tab_of
-from retinue.web.flow_edits import keep_flow_typing
-from retinue.web.form_values import from_text
 from retinue.web.frame import show_view
+from retinue.web.merging import choices_for
 from retinue.web.publish_view import publish_view
 from retinue.web.rendering import TEMPLATES
+from retinue.web.typed_edits import ask_which_to_keep, named, seen_by, take_typing
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}")
@@ -54,11 +52,21 @@ async def show_editor(visit: Visit, **context: Any) -> Response:
     return await show_tab(visit, await editor_state(visit), current_tab(visit), **context)
 
 
-async def show_tab(visit: Visit, state: EditorState, tab: Tab | View, status: int = 200, **context: Any) -> Response:
-    return await show_view(visit, state, "configure", status, tab=tab, **await _parts(visit, state, tab), **context)
+async def show_tab(
+    visit: Visit,
+    state: EditorState,
+    tab: Tab | View,
+    status: int = 200,
+    typed: editing.Typed | None = None,
+    **context: Any,
+) -> Response:
+    parts = await _parts(visit, state, tab, typed)
+    return await show_view(visit, state, "configure", status, tab=tab, **parts, **context)
 
 
-async def _parts(visit: Visit, state: EditorState, tab: Tab | View, typed: str | None = None) -> dict[str, Any]:
+async def _parts(
+    visit: Visit, state: EditorState, tab: Tab | View, typed: editing.Typed | None = None
+) -> dict[str, Any]:
     if tab is View.PUBLISH:
         (embed_keys,) = await visit.database.read(embed_keys_of, [state.agent])
         return {"publishing": await visit.read(publish_view, state, visit.window), "embed_keys": embed_keys}
@@ -67,50 +75,54 @@ async def _parts(visit: Visit, state: EditorState, tab: Tab | View, typed: str |
 
 @pages.post("/draft")
 async def keep_typing(visit: Visit) -> Response:
-    """Takes the controls that were touched, by path, and answers with the parts of the page that follow."""
-    texts = {name.removeprefix("field:"): visit.text(name) for name in visit.form if name.startswith("field:")}
-    writer = drafts.Writer(visit.text("writer")[:64], visit.number("shown_at") / 1000) if visit.text("writer") else None
-    typed = texts.pop("yaml", None)
-    read = None if typed is None else await asyncio.to_thread(editing.read_typed, typed, visit.text("yaml_base"))
+    """Take the controls that were touched, and answer with the parts of the page that follow from them.
 
-    def edit(session: Session, actor: Actor, agent_id: str, revision: int) -> None:
-        if read:
-            editing.type_text(session, actor, agent_id, revision, read, writer)
-        _edit(session, actor, agent_id, revision, texts, writer)
-
-    await visit.write(edit, visit.path["id"], visit.expected_revision)
-    state, tab = await editor_state(visit), current_tab(visit)
-    parts = await _parts(visit, state, tab, None if texts else typed)
-    return visit.render("agents/draft_status.html", state=state, agent=state.agent, tab=tab, typed=typed, **parts)
-
-
-def _edit(
-    session: Session, actor: Actor, agent_id: str, revision: int, texts: dict[str, str], writer: drafts.Writer | None
-) -> None:
-    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
-    texts = keep_flow_typing(session, actor, agent_id, revision, texts, writer)
-    seen = leaves(get_revision(session, agent, revision).stored.document(session))
-    edits = {}
-    for name, text in texts.items():
-        path = parse_path(name)
-        field = field_of(path)
-        if field is None or (field.editor.control is Control.FILES and not field.merges_by_key):
-            raise refusal(Code.INVALID, "This field is not edited as text.", name)
-        edits[path] = from_text(field, text, seen.get(path))
-    drafts.edit_draft(session, actor, agent_id, revision, edits, writer)
+    A page that is behind a save or another tab is drawn again whole, so that its footer and its boxes agree.
+    """
+    seen = seen_by(visit)
+    texts = named(visit, "field")
+    bases = named(visit, "base")
+    yaml = None
+    if "yaml" in texts:
+        yaml = await asyncio.to_thread(editing.read_typed, texts.pop("yaml"), bases.get("yaml", ""))
+    try:
+        taken = await visit.write(take_typing, visit.path["id"], seen, texts, bases, yaml)
+    except ChangedElsewhere as error:
+        return ask_which_to_keep(error)
+    state = await editor_state(visit)
+    tab = current_tab(visit)
+    is_current = (state.agent.revision, state.draft.stamp) == (seen.revision, taken.stamp)
+    is_in_step = is_current and taken.was_in_step and state.has_values(taken.values)
+    if not is_in_step and visit.text("tab"):
+        return await show_tab(visit, state, tab, typed=None if texts else yaml)
+    parts = await _parts(visit, state, tab, None if texts else yaml)
+    response = visit.render("agents/draft_status.html", state=state, agent=state.agent, tab=tab, typed=yaml, **parts)
+    response.headers["Draft-Stamp"] = str(taken.stamp if is_in_step else seen.stamp)
+    return response
 
 
 @pages.post("/reset")
 async def reset_field(visit: Visit) -> Response:
     path = parse_path(visit.text("path"))
-    await visit.write(drafts.edit_draft, visit.path["id"], visit.expected_revision, {path: None})
+    await visit.write(edit_draft, visit.path["id"], seen_by(visit), {path: None})
     return await show_editor(visit, focus=visit.text("path"))
+
+
+@pages.post("/carry-over")
+async def carry_over(visit: Visit) -> Response:
+    await visit.write(carry_over_draft, visit.path["id"])
+    return await show_editor(visit)
 
 
 @pages.post("/save")
 async def save(visit: Visit) -> Response:
+    stamp = visit.text("shown_stamp") or None
     try:
-        outcome, _ = await visit.write(save_draft, visit.path["id"], visit)
+        if stamp and visit.text("compared"):  # By itself, so that the choices are kept if the save is refused.
+            stamp = await visit.write(_rebase, visit.path["id"], stamp, visit)
+        outcome = await visit.write(editing.save_draft, visit.path["id"], False, stamp)
+    except NotAsShown:
+        return await (show_conflict(visit) if visit.text("compared") else _show_dialog(visit, "review", 409))
     except Conflict:
         return await show_conflict(visit)
     except Refused:
@@ -130,22 +142,29 @@ async def save(visit: Visit) -> Response:
 
 async def show_conflict(visit: Visit) -> Response:
     state = await editor_state(visit)
-    rows = await visit.database.read(drafts.compare_draft, state.agent, state.draft)
+    if not state.is_stale:
+        return await _show_dialog(visit, "review", 409)
+    rows = await visit.read(compare_draft, state.agent)
     return visit.dialog("agents/dialogs/conflict.html", 409, state=state, agent=state.agent, rows=rows)
 
 
-def save_draft(session: Session, actor: Actor, agent_id: str, visit: Visit) -> tuple[Outcome, int]:
-    """With the revision that it leaves."""
-    if visit.text("compared"):
-        chosen = (name for name in visit.form if name.startswith("keep:"))
-        keep_mine = {parse_path(name.removeprefix("keep:")): visit.text(name) == "mine" for name in chosen}
-        drafts.rebase_draft(session, actor, agent_id, visit.number("compared"), keep_mine)
-    return editing.save_draft(session, actor, agent_id), get_agent(session, actor, agent_id).revision
+def _rebase(session: Session, actor: Actor, agent_id: str, stamp: str, visit: Visit) -> str:
+    """Move the draft onto the revision that the conflict dialog showed, with that dialog's choices."""
+
+    def resolve(merge: Merge) -> Json:
+        return merge.result(choices_for(visit, format_path(merge.path), merge))
+
+    asked = {parse_path(name.partition(":")[2]) for name in named(visit, "keep")}
+    revision, _ = parse_stamp(stamp)
+    return rebase_draft(session, actor, agent_id, revision, dict.fromkeys(asked, resolve), stamp, visit.text("writer"))
 
 
 @pages.post("/discard")
 async def discard(visit: Visit) -> Response:
-    await visit.write(drafts.discard_draft, visit.path["id"])
+    try:
+        await visit.write(discard_draft, visit.path["id"], visit.text("shown_stamp") or None)
+    except NotAsShown:
+        return await _show_dialog(visit, "leave" if visit.text("to") else "discard", 409)
     return await _go_on(visit)
 
 
@@ -172,9 +191,15 @@ async def preview(visit: Visit) -> Response:
 async def dialog(visit: Visit) -> Response:
     if visit.path["name"] not in ("review", "discard", "leave", "readiness"):
         raise refusal(Code.NOT_FOUND, "There is no such dialog.")
+    return await _show_dialog(visit, visit.path["name"])
+
+
+async def _show_dialog(visit: Visit, name: str, status: int = 200) -> Response:
+    """With 409, it is shown again because what it showed has changed."""
     state = await editor_state(visit)
     parts = await document_parts(visit, state) if state.draft.commands else {}
-    return visit.dialog(f"agents/dialogs/{visit.path['name']}.html", state=state, agent=state.agent, **parts)
+    context = {"state": state, "agent": state.agent, "again": status == 409}
+    return visit.dialog(f"agents/dialogs/{name}.html", status, **context, **parts)
 
 
 @pages.get()

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from retinue.agents.drafts import TEXT, Draft, drafted_config, get_draft
+from retinue.agents.draft_edits import Values, has_draft_to_carry_over
+from retinue.agents.draft_saving import shown_stamp
+from retinue.agents.drafts import HELD_TEXT, TEXT, Draft, SetAside, drafted_config, get_draft, same_value
 from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.versions import Contents, Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
-from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
@@ -21,7 +22,7 @@ from retinue.resolver.pins import current_pins
 from retinue.spec.base import Tab
 from retinue.spec.diff import Change
 from retinue.spec.fields import FIELDS, FieldSpec, field_of
-from retinue.spec.patch import Leaves, leaves
+from retinue.spec.patch import Leaves, leaves, without_default
 from retinue.spec.views import View
 from retinue.web.form_values import to_text
 
@@ -35,7 +36,7 @@ class EditorState:
     errors: list[Problem]  # Why the draft can't be saved.
     head: Assessment
     drafted: Assessment | None  # None while the draft has errors.
-    read_at: float
+    can_carry_over: bool  # There are unsaved edits to a deleted agent that had this one's id.
     editable: bool
     live: Version | None
     unpublished: bool  # The head, or something that it would pin, differs from the live version.
@@ -54,7 +55,7 @@ class EditorState:
         saved = leaves(self.saved)
         edits = self.draft.patch.edits | {path: entry.text for path, entry in self.draft.unparsed.items()}
         if self.held:
-            edits[TEXT] = "Text that has a problem"  # It may have a credential anywhere in it.
+            edits[TEXT] = HELD_TEXT
         commands = [Change((name,), None, value) for name, value in shown_commands(self.draft).items()]
         return [*(Change(path, saved.get(path), value) for path, value in edits.items()), *commands]
 
@@ -65,7 +66,29 @@ class EditorState:
 
     @property
     def is_stale(self) -> bool:
-        return self.draft.base_revision != self.agent.revision
+        return any(edit.revision != self.agent.revision for edit in self.draft.edits.values())
+
+    @cached_property
+    def overlapping(self) -> list[Path]:
+        """Where a save will ask for a choice. The other edits have been merged with the head."""
+        saved = leaves(self.saved)
+        merges = (edit.merge_with(path, saved) for path, edit in self.draft.edits.items())
+        return [merge.path for merge in merges if merge and merge.overlaps]
+
+    @property
+    def shown_stamp(self) -> str:
+        return shown_stamp(self.draft)
+
+    @property
+    def set_aside(self) -> list[tuple[SetAside, Change]]:
+        """Each with how it differs from what is saved."""
+        saved = leaves(self.saved)
+        return [(entry, Change(entry.path, saved.get(entry.path), entry.shown)) for entry in self.draft.set_aside]
+
+    def has_values(self, values: Values) -> bool:
+        """Whether controls that stand for these values show what the draft has."""
+        drafted = self.values | self.draft.unparsed
+        return all(same_value(without_default(path, value), drafted.get(path)) for path, value in values.items())
 
     @property
     def shown(self) -> Assessment:
@@ -114,7 +137,7 @@ def groups_on(tab: Tab | View) -> dict[str, list[FieldSpec]]:
 
 
 def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
-    now, agent = clock.now().timestamp(), get_agent(session, actor, agent_id)
+    agent = get_agent(session, actor, agent_id)
     draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
     (head,), editable = (
         assess_agents(session, [agent]),
@@ -124,7 +147,8 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     if live:
         pins = current_pins(session, catalog, agent.stored.config, head.files)
         unpublished = Contents(agent.stored, pins).hash != live.config_hash
-    state = EditorState(agent, draft, saved, catalog, [], head, head, now, editable, live, unpublished)
+    can_carry_over = has_draft_to_carry_over(session, actor, agent)
+    state = EditorState(agent, draft, saved, catalog, [], head, head, can_carry_over, editable, live, unpublished)
     if not draft.paths:
         return state
     try:

@@ -4,16 +4,14 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from retinue.agents.drafts import edit_draft
-from retinue.core.actor import Actor
+from retinue.agents.draft_edits import change_draft
 from retinue.core.canonical import Document
-from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import validate
 from retinue.spec.patch import Leaves
 from retinue.spec.workspace import InstructionFile
 from retinue.web.editor import show_editor
-from retinue.web.editor_state import load_state
+from retinue.web.typed_edits import seen_by
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/files")
@@ -24,12 +22,10 @@ _LIST = ("instruction_files",)
 async def _change(visit: Visit, edit: Callable[[list[Document], Document], Leaves], **context: str) -> Response:
     """`edit` gets the listed files and the workspace, as the draft has them."""
 
-    def work(session: Session, actor: Actor) -> None:
-        state = load_state(session, actor, visit.path["id"])
-        edits = edit(state.value(_LIST), state.document.get("workspace", {}))
-        edit_draft(session, actor, state.agent.id, visit.expected_revision, edits)
+    def change(document: Document) -> Leaves:
+        return edit(document.get("instruction_files", []), document.get("workspace", {}))
 
-    await visit.write(work)
+    await visit.write(change_draft, visit.path["id"], seen_by(visit), change)
     return await show_editor(visit, **context)
 
 

@@ -16,6 +16,7 @@ from retinue.web.editor import editor_state
 from retinue.web.flow_view import FlowView
 from retinue.web.frame import show_view
 from retinue.web.rendering import TEMPLATES
+from retinue.web.typed_edits import seen_by
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/flow")
@@ -30,12 +31,10 @@ async def _show(visit: Visit, place: Path = ()) -> Response:
 async def _change(visit: Visit, change: Callable[..., Path], *arguments: str) -> Response:
     path, texts = parse_path(visit.text("path")), [visit.text(name).strip() for name in arguments]
 
-    def edit(document: Document, _: Document) -> Path:
+    def edit(document: Document) -> Path:
         return change(document, path, *texts)
 
-    return await _show(
-        visit, await visit.write(flow_edits.change_draft, visit.path["id"], visit.expected_revision, edit)
-    )
+    return await _show(visit, await visit.write(flow_edits.change_flow, visit.path["id"], seen_by(visit), edit))
 
 
 @pages.post("/redraw")

@@ -1,23 +1,24 @@
-"""What typing and the buttons of the Flow view do to the draft. Its maps are replaced whole, as any other."""
+"""What typing and the buttons of the Flow view do to the draft."""
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
 from itertools import pairwise
 
-from retinue.agents.drafts import Writer, edit_draft, get_draft
-from retinue.agents.heads import Lock, get_agent
-from retinue.agents.revisions import get_revision
+from retinue.agents.draft_edits import Seen, edit_draft, seen_document
+from retinue.agents.drafts import stored_draft
+from retinue.agents.heads import SavedAgent
+from retinue.agents.managed import editable_agent
 from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path, is_within, parse_path
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.problems import Code, refusal
 from retinue.core.validation import Value, validate
 from retinue.spec.diff import changed_leaves
 from retinue.spec.flows.names import Declared, FlowName, as_map
 from retinue.spec.flows.renaming import renamed
 from retinue.spec.flows.routes import TARGETS
+from retinue.spec.patch import leaves
 from retinue.spec.units import EntryName
 from retinue.web.flow_groups import Action, Group, value_at
 from retinue.web.flow_inputs import ABSENT, Input
@@ -47,46 +48,38 @@ def form_of(document: Document) -> Group:
     return Group("section", (), "Flow", parts)
 
 
-def change_draft(
-    session: Session,
-    actor: Actor,
-    agent_id: str,
-    revision: int,
-    change: Callable[[Document, Document], Path],
-    writer: Writer | None = None,
-) -> Path:
-    """`change` edits the drafted document in place, is also given the revision's, and says where it worked.
-
-    It starts from the revision that the page showed, so what was saved since is a conflict and is not overwritten.
-    """
-    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
-    seen = get_revision(session, agent, revision).stored.fields
-    before = get_draft(session, actor, agent).patch.apply(seen)
+def change_flow(session: Session, actor: Actor, agent_id: str, seen: Seen, change: Callable[[Document], Path]) -> Path:
+    """`change` edits the document that the page showed, in place, and says where it worked."""
+    _, before = seen_document(session, actor, editable_agent(session, actor, agent_id), seen)
     after = deepcopy(before)
-    place = change(after, seen)
-    edit_draft(session, actor, agent_id, revision, changed_leaves(before, after), writer)
+    place = change(after)
+    edit_draft(session, actor, agent_id, seen, changed_leaves(before, after))
     return place
 
 
 def keep_flow_typing(
-    session: Session, actor: Actor, agent_id: str, revision: int, texts: dict[str, str], writer: Writer | None
+    session: Session, actor: Actor, agent: SavedAgent, seen: Seen, texts: dict[str, str], bases: dict[str, str]
 ) -> dict[str, str]:
-    """Takes the texts of the controls inside a flow's maps, and returns the others."""
+    """Take the texts of the controls inside a flow's maps, and return the others."""
     paths = {name: parse_path(name) for name in texts}
     inner = [name for name, path in paths.items() if any(is_within(path[:-1], outer) for outer in _MAPS)]
+    if not inner:
+        return texts
+    saved, before = seen_document(session, actor, agent, seen)
 
-    def type_in(document: Document, seen: Document) -> Path:
+    def with_texts(given: dict[str, str]) -> Document:
+        document = deepcopy(before)
         for name in inner:
-            _type(document, seen, paths[name], texts[name])
-        return ()
+            _type(document, saved, paths[name], given[name])
+        return document
 
-    try:
-        if inner:
-            change_draft(session, actor, agent_id, revision, type_in, writer)
-    except Refused as refused:  # The page offers to drop the text of the control that a conflict names.
-        problem = refused.problems[0]
-        control = next((name for name in inner if name.startswith(problem.path or "")), problem.path)
-        raise Refused(replace(problem, path=control)) from None
+    edits = changed_leaves(before, with_texts(texts))
+    drafted = stored_draft(session, actor, agent).edits
+    missed = [path for path in edits if path in drafted and seen.missed(drafted[path])]
+    # What another tab typed in the map's other controls is in both documents, so only these controls can overlap.
+    earlier = leaves(with_texts(bases)) if missed and bases.keys() >= set(inner) else None
+    shown = {} if earlier is None else {path: earlier.get(path) for path in missed}
+    edit_draft(session, actor, agent.id, seen, edits, shown)
     return {name: text for name, text in texts.items() if name not in inner}
 
 

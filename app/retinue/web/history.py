@@ -1,9 +1,11 @@
 from starlette.responses import Response
 
 from retinue.agents import revisions, saving
+from retinue.agents.draft_edits import put_back
 from retinue.agents.managed import editable_agent
 from retinue.web.editor import editor_state
 from retinue.web.frame import show_view
+from retinue.web.typed_edits import seen_by
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}")
@@ -23,4 +25,10 @@ async def history(visit: Visit) -> Response:
 async def restore(visit: Visit) -> Response:
     await visit.write(editable_agent, visit.path["id"])
     await visit.write(saving.restore_revision, visit.path["id"], visit.expected_revision, visit.number("revision"))
+    return visit.redirect("agents", visit.path["id"], "history")
+
+
+@pages.post("/put-back")
+async def put_text_back(visit: Visit) -> Response:
+    await visit.write(put_back, visit.path["id"], seen_by(visit), visit.text("text"))
     return visit.redirect("agents", visit.path["id"], "history")

@@ -4,16 +4,25 @@ from typing import Any
 
 from starlette.responses import Response
 
+from retinue.agents.draft_edits import Seen
+from retinue.agents.draft_saving import NotAsShown
+from retinue.agents.drafts import stored_draft
+from retinue.agents.heads import get_agent
+from retinue.agents.managed import editable_agent
 from retinue.agents.saving import Conflict
-from retinue.core.actor import Permission
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
 from retinue.core.problems import STATUS, Refused
+from retinue.documents import editing
+from retinue.documents.outcome import Outcome
 from retinue.publishing import publish, release
 from retinue.publishing.review import apply_fix
 from retinue.publishing.suites.progress import SuiteRequest
 from retinue.publishing.suites.results import get_suite_run
 from retinue.publishing.suites.tables import SuiteRunStatus
 from retinue.spec.views import View
-from retinue.web.editor import editor_state, save_draft, show_conflict, show_tab
+from retinue.web.editor import editor_state, show_conflict, show_tab
+from retinue.web.typed_edits import seen_by
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/publish")
@@ -31,8 +40,16 @@ async def _stop(visit: Visit, step: str, refused: Refused) -> Response:
 
 @pages.post("/fix")
 async def fix(visit: Visit) -> Response:
-    await visit.write(apply_fix, visit.path["id"], visit.expected_revision, visit.text("check"))
+    await visit.write(apply_fix, visit.path["id"], seen_by(visit), visit.text("check"))
     return await _show(visit, fixed=True)
+
+
+def _save_draft(session: Session, actor: Actor, agent_id: str, seen: Seen) -> tuple[Outcome, int]:
+    """Save the draft that the view showed, and return the new revision too."""
+    draft = stored_draft(session, actor, editable_agent(session, actor, agent_id))
+    if any(map(seen.missed, draft.edits.values())):
+        raise NotAsShown
+    return editing.save_draft(session, actor, agent_id), get_agent(session, actor, agent_id).revision
 
 
 @pages.post()
@@ -41,7 +58,7 @@ async def begin(visit: Visit) -> Response:
     visit.actor.require(Permission.EDIT)
     if (await editor_state(visit)).changes:
         try:
-            outcome, revision = await visit.write(save_draft, agent_id, visit)
+            outcome, revision = await visit.write(_save_draft, agent_id, seen_by(visit))
         except Conflict:
             return await show_conflict(visit)
         except Refused as refused:

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 from sqlmodel import select
 
 from retinue import wiring
-from retinue.agents.drafts import edit_draft
+from retinue.agents.draft_edits import Seen, edit_draft
 from retinue.agents.heads import get_agent
 from retinue.agents.versions import RunTarget
 from retinue.publishing.release import publish_tested
@@ -102,7 +102,7 @@ def test_a_version_the_head_and_a_draft_are_each_tested_as_they_are(shared, api,
             publish_tested(session, wiring.operator(session), agent["id"], 1)
         api.update(agent, systemPrompt="Saved")
         with database.writing() as session:
-            edit_draft(session, wiring.operator(session), agent["id"], 2, {("system_prompt",): "Typed"})
+            edit_draft(session, wiring.operator(session), agent["id"], Seen(2), {("system_prompt",): "Typed"})
     runs = [run_suite(api, agent, **target) for target in ({"version": 1}, {}, {"draft": True})]
 
     assert [run["target"] for run in runs] == ["version 1", "revision 2", "a draft on revision 2"]
