@@ -222,6 +222,8 @@ class Agent:
                 resolve(session, actor, Selection(agent.id, draft=d, target=RunTarget.HEAD)).assessment.capabilities
                 for d in (False, not problems and masked(drafted) == drafted)
             )
+            if not problems:  # A save may add limits, so that taking something away gives the agent nothing.
+                drafted = drafts.drafted_config(session, actor, agent, draft, saved).document()
             changes = diff(saved, drafted)
             gained = new.gained_over(old)
             lost = old.gained_over(new)

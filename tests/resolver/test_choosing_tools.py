@@ -81,6 +81,8 @@ def test_deselecting_the_last_tool_gives_none_until_the_whole_server_is_asked_fo
     agent = api.create(model=model, tools=selected(ONE), mcp=selected("bank"))
     api.ok("editDraft", id=agent["id"], expectedRevision=1, changes={"tools": {"allowed": []}})
     assert api.agent(agent["id"], "draft { gained lost }")["draft"] == {"gained": [], "lost": [ONE]}
+    assert {"path": "mcp.limited"} in api.agent(agent["id"], "draft { changes { path } }")["draft"]["changes"]
+    assert "mcp.limited" in api.http.get(f"/agents/{agent['id']}/dialogs/review").text
     overridden = api.ok("resolve", OFFERED, agentId=agent["id"], overrides={"tools": {"allowed": []}})
     assert overridden["capabilities"]["tools"]["entries"]["nodes"] == []
 

@@ -20,7 +20,8 @@ from retinue.resolver.assessment import Assessment, assess, assess_agents
 from retinue.resolver.flow import existing_sub_agents
 from retinue.resolver.pins import current_pins
 from retinue.spec.base import Tab
-from retinue.spec.diff import Change
+from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.diff import Change, diff
 from retinue.spec.fields import FIELDS, FieldSpec, field_of
 from retinue.spec.patch import Leaves, leaves, without_default
 from retinue.spec.views import View
@@ -40,6 +41,7 @@ class EditorState:
     editable: bool
     live: Version | None
     unpublished: bool  # The head, or something that it would pin, differs from the live version.
+    config: NamedConfig | None = None  # What a save of the draft would write.
 
     @cached_property
     def document(self) -> Document:
@@ -58,6 +60,13 @@ class EditorState:
             edits[TEXT] = HELD_TEXT
         commands = [Change((name,), None, value) for name, value in shown_commands(self.draft).items()]
         return [*(Change(path, saved.get(path), value) for path, value in edits.items()), *commands]
+
+    @property
+    def added_by_save(self) -> list[Change]:
+        """The limits and denies that a save adds, so that taking something away gives the agent nothing."""
+        if self.config is None:
+            return []
+        return diff(parse_config(NamedConfig, self.document).document(), self.config.document())
 
     @property
     def held(self) -> bool:
@@ -157,7 +166,8 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
         return replace(state, errors=refused.problems, drafted=None)
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
     files, named = config.workspace.files, existing_sub_agents(session, [config], actor)
-    return replace(state, drafted=assess(session, catalog, config, files, grants, None, agent.key, named))
+    drafted = assess(session, catalog, config, files, grants, None, agent.key, named)
+    return replace(state, drafted=drafted, config=config)
 
 
 def _tab_at(path: Path) -> Tab | View | None:
