@@ -68,6 +68,7 @@ class ImpactType:
     losing: list[Agent] = doc("They get it now, and would not.")
     no_longer_ready: list[Agent] = doc("They are ready now, and would not be.")
     gaining: list[Agent] = doc("They don't get it now, and would.")
+    naming: list[Agent] = doc("They don't get what is deleted now, but they select it or have a rule that names it.")
 
 
 @strawberry.type(description="The result of a change to a switch or a grant.")

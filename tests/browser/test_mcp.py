@@ -1,10 +1,11 @@
+import re
 import shlex
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.mcp_servers import Sample, read_server, remove_server
-from tests.support.pages import button, check, dialog, field
+from tests.support.mcp_servers import Sample, read_server, remove_server, saved_server
+from tests.support.pages import button, check, dialog, field, save
 
 pytestmark = pytest.mark.own_catalog
 
@@ -81,3 +82,43 @@ def test_connect_a_remote_server_with_oauth(browser, server, tmp_path):
         button(page, "Disconnect OAuth").click()
         expect(page.locator("#status")).to_contain_text("HTTP 401")
     remove_server(api, sample.id)
+
+
+def test_a_new_servers_tools_are_classified_and_an_agent_picks_two(open_page, server, api, agent, size, tmp_path):
+    page = open_page(server, size)
+    hinted = {"find_order": None, "refund": None, "send_receipt": {"readOnlyHint": False}}
+    with saved_server(api, tmp_path, {"id": "shop"}, numbered=1, hinted=hinted) as sample:
+        sample.id = "shop"
+        page.goto("/mcp/shop")
+        form = page.get_by_role("form", name="What can these 3 tools do?")
+        field(form, "shop__refund").select_option("Destructive")
+        field(form, "All that are not chosen above").select_option("Write")
+        check(page, "mcp-classify")
+        button(form, "Save risks").click()
+        expect(form).to_have_count(0)
+        button(page, "Details of shop__find_order").click()
+        field(dialog(page), "Risk").select_option("Read")
+        button(page, "Save risk").click()
+        expect(page.get_by_role("row", name="shop__find_order")).to_contain_text("Read")
+        risks = read_server(api, "shop", "risks")["risks"]
+        assert risks == {"find_order": "read", "refund": "destructive", "send_receipt": "write"}
+
+        page.goto(f"/agents/{agent['id']}/mcp")
+        page.get_by_role("radio", name=re.compile("^Selected")).check()
+        button(page, "Browse Selected servers and tools").click()
+        for name in ("shop", "shop__find_order", "shop__refund"):
+            field(dialog(page), name).check()
+        expect(field(dialog(page), "shop")).not_to_be_checked()
+        check(page, "mcp-picker")
+        field(page, "Search the catalog").fill("receipt")
+        expect(dialog(page).get_by_role("checkbox")).to_have_count(1)
+        page.keyboard.press("Escape")
+        page.keyboard.press("Escape")
+        save(page, 2)
+        check(page, "mcp-tab")
+        entries = 'entries(search: "shop__", status: AVAILABLE) { nodes { name } }'
+        tools = api.agent(agent["id"], f"capabilities {{ tools {{ {entries} }} }}")
+        assert tools["capabilities"]["tools"]["entries"]["nodes"] == [
+            {"name": "shop__find_order"},
+            {"name": "shop__refund"},
+        ]

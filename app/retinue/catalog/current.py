@@ -98,17 +98,26 @@ class Catalog:
         return cast(T, value)
 
 
+def _switches(session: Session) -> dict[tuple[str, str], Switch]:
+    return {(switch.kind, switch.name): switch for switch in session.exec(select(Switch))}
+
+
+def _switched(switches: Mapping[tuple[str, str], Switch], kind: EntryKind, entries: Iterable[E]) -> dict[str, E]:
+    found = {}
+    for entry in sorted(entries, key=lambda entry: entry.name):
+        if on := switches.get((kind, entry.name)):
+            entry = replace(entry, enabled=on.enabled, restricted=on.restricted, switch_revision=on.revision)
+        found[entry.name] = entry
+    return found
+
+
+def switched_programs(session: Session, programs: Iterable[Tool]) -> dict[str, Tool]:
+    """Return Programs that are not in the catalog as it would hold them, with an admin's switches."""
+    return _switched(_switches(session), EntryKind.PROGRAM, programs)
+
+
 def _load(session: Session) -> Catalog:
-    switches = {(switch.kind, switch.name): switch for switch in session.exec(select(Switch))}
-
-    def switched(kind: EntryKind, entries: Iterable[E]) -> dict[str, E]:
-        found = {}
-        for entry in sorted(entries, key=lambda entry: entry.name):
-            if on := switches.get((kind, entry.name)):
-                entry = replace(entry, enabled=on.enabled, restricted=on.restricted, switch_revision=on.revision)
-            found[entry.name] = entry
-        return found
-
+    switches = _switches(session)
     default = session.exec(select(DefaultModel)).first()
     providers = session.exec(select(ProviderRow).order_by(col(ProviderRow.id)))
     return Catalog(
@@ -116,9 +125,9 @@ def _load(session: Session) -> Catalog:
         default_model=ModelRef(provider=default.provider, id=default.model) if default else None,
         secret_versions=dict(session.exec(select(Secret.name, Secret.version)).all()),
         environments=load_environments(session),
-        programs=switched(EntryKind.PROGRAM, program_entries(session)),
-        skills=switched(EntryKind.SKILL, skill_entries(session)),
-        servers=switched(EntryKind.MCP_SERVER, server_entries(session)),
+        programs=_switched(switches, EntryKind.PROGRAM, program_entries(session)),
+        skills=_switched(switches, EntryKind.SKILL, skill_entries(session)),
+        servers=_switched(switches, EntryKind.MCP_SERVER, server_entries(session)),
         presets=load_presets(session),
         deleted_presets=load_deleted_presets(session),
         projects=load_projects(session),

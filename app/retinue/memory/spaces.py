@@ -1,6 +1,7 @@
 """Spaces: an agent's own, a project's and shared ones, with the rules on who may read and write them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Select, delete, func, select, tuple_, update
@@ -62,6 +63,18 @@ def named_spaces(session: Session) -> dict[str, Space]:
         session.info[GENERATION] = _NAMED(session)
     spaces: dict[str, Space] = session.info[GENERATION]
     return spaces
+
+
+@contextmanager
+def as_if_deleted(session: Session, ref: str | None) -> Iterator[None]:
+    """Hide a space from this reading session for a while, to see what deleting it would do."""
+    spaces = named_spaces(session)
+    if ref:
+        session.info[GENERATION] = {name: space for name, space in spaces.items() if name != ref}
+    try:
+        yield
+    finally:
+        session.info[GENERATION] = spaces
 
 
 def find_space(session: Session, ref: str, agent_key: int | None) -> Space | None:

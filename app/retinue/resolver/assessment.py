@@ -21,7 +21,7 @@ from retinue.resolver.capabilities import Capabilities, capabilities, check_acce
 from retinue.resolver.flow import check_flow, existing_sub_agents
 from retinue.resolver.hooks import check_notices, halted
 from retinue.resolver.instructions import available_files
-from retinue.resolver.memory import check_memory, memory_tool_names
+from retinue.resolver.memory import check_memory, memory_tool_names, revoked_memory
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.permissions import check_permissions
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
@@ -29,7 +29,8 @@ from retinue.resolver.readiness import Readiness
 from retinue.resolver.scope import check_environment
 from retinue.resolver.spending import check_prices, check_standing
 from retinue.resolver.voice import check_voice
-from retinue.spec.config import AgentConfig
+from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.memory import MemoryPolicy
 
 
 @dataclass(frozen=True)
@@ -117,11 +118,16 @@ def assess_head_and_live(
 ) -> list[Assessment]:
     files = ManagedFiles(session, agent.stored)
     head = assess(session, catalog, agent.stored.config, files, grants, agent_key=agent.key)
-    return [head, assess_version(session, catalog, live, grants)] if live else [head]
+    return [head, assess_version(session, catalog, live, grants, agent.stored.config.memory)] if live else [head]
 
 
-def assess_version(session: Session, catalog: Catalog, version: Version, grants: Grants) -> Assessment:
+def assess_version(
+    session: Session, catalog: Catalog, version: Version, grants: Grants, head_memory: MemoryPolicy | None = None
+) -> Assessment:
+    """With the head's memory, it is judged as a run is: without what the head has revoked."""
     config, files = version.stored.config, PinnedFiles(session, version)
+    if head_memory and (revoked := revoked_memory(config.memory, head_memory)):
+        config = parse_config(type(config), revoked.apply(config.document()))
     pinned = pinned_catalog(session, catalog, version, config)
     return assess(session, pinned, config, files, grants, agent_key=version.stored.agent_key)
 

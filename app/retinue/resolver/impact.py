@@ -1,7 +1,7 @@
 """Which agents use something in the catalog, and what a change to it would do to them."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
@@ -9,9 +9,11 @@ from typing import Any
 from retinue.agents.grants import Grants, grants_of
 from retinue.agents.heads import SavedAgent, list_agents
 from retinue.agents.versions import Version, live_versions
-from retinue.catalog.current import Catalog, read_catalog
-from retinue.catalog.entries import EntryKind
+from retinue.catalog.current import Catalog, read_catalog, switched_programs
+from retinue.catalog.entries import EntryKind, Risk, Tool
 from retinue.catalog.environments import edited_environment
+from retinue.catalog.programs.files import declared_names, get_file
+from retinue.catalog.programs.registry import waiting_programs
 from retinue.catalog.programs.sandbox import narrowest
 from retinue.catalog.projects import edited_project
 from retinue.core.actor import Actor
@@ -19,15 +21,19 @@ from retinue.core.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.paging import MAX_PAGE, Window
 from retinue.core.problems import Code, refusal
+from retinue.memory.spaces import as_if_deleted, named_spaces
+from retinue.resolver.access import Exclusion
 from retinue.resolver.assessment import Assessment, assess_head_and_live
-from retinue.resolver.flow import obstacle, references_in_use
+from retinue.resolver.flow import obstacle, references_in_use, verifiers_tools
 from retinue.resolver.voice import voice_providers
+from retinue.spec.access import AccessMode
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import Reference, ReferenceKind, references
+from retinue.spec.memory import MemoryMode
 
 
 class CatalogKind(StrEnum):
-    """The kinds of thing in the catalog. A model is named provider:id."""
+    """The kinds of thing in the catalog. A model is named provider:id, and a memory space shared:id."""
 
     PROVIDER = "provider"
     MODEL = "model"
@@ -38,6 +44,8 @@ class CatalogKind(StrEnum):
     MCP_SERVER = "mcp_server"
     PROJECT = "project"
     ENVIRONMENT_PROFILE = "environment_profile"
+    PROGRAM_FILE = "program_file"
+    MEMORY_SPACE = "memory_space"
 
     @property
     def has_switch(self) -> bool:
@@ -59,6 +67,17 @@ class Impact:
     losing: list[SavedAgent]
     no_longer_ready: list[SavedAgent]
     gaining: list[SavedAgent]
+    naming: list[SavedAgent]  # They don't get what is deleted now, but their configs refer to it.
+
+
+@dataclass(frozen=True)
+class _Forecast:
+    """The installation as a change would leave it, and how to tell what that does to one config."""
+
+    catalog: Catalog
+    shift: Callable[[Assessment, Assessment], tuple[bool, bool]]  # Whether it loses, and whether it gains.
+    names: Callable[[Assessment, Assessment], bool] = lambda before, after: False
+    deleted_space: str | None = None
 
 
 _COLLECTIONS = {
@@ -72,6 +91,7 @@ _COLLECTIONS = {
     CatalogKind.ENVIRONMENT_PROFILE: "environments",
 }
 _HOLD_SECRETS = frozenset({"environment", "verifiers", "routes"})
+_UNWANTED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
 SWITCHES = {
     CatalogChange.DISABLE: {"enabled": False},
     CatalogChange.ENABLE: {"enabled": True},
@@ -85,11 +105,96 @@ async def used_by(database: Database, actor: Actor, kind: CatalogKind, name: str
 
 
 async def impact_of(database: Database, actor: Actor, kind: CatalogKind, name: str, change: CatalogChange) -> Impact:
-    def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
-        had, has = (_uses(a, kind, name) or _flow_uses(a, kind, name) for a in (before, after))
-        return had and not has, has and not had
+    if change is not CatalogChange.DELETE and not kind.has_switch:
+        raise refusal(Code.INVALID, "Only Programs, skills and servers have switches.", "change")
 
-    return await _survey(database, actor, lambda catalog: _changed(catalog, kind, name, change), shift)
+    def forecast(session: Session, catalog: Catalog) -> _Forecast:
+        if kind is CatalogKind.MEMORY_SPACE:
+            return _without_space(session, catalog, name)
+        if kind is CatalogKind.PROGRAM_FILE:
+            return _without_programs(session, catalog, *_programs_of_file(session, actor, catalog, name))
+        changed = _changed(catalog, kind, name, change)
+        if kind is CatalogKind.PROGRAM and change is CatalogChange.DELETE:
+            return _without_programs(session, catalog, [name], [])
+        space = catalog.projects[name].memory_space if kind is CatalogKind.PROJECT else None
+
+        def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
+            had, has = (_uses(a, kind, name) or _flow_uses(a, kind, name) for a in (before, after))
+            return (had and not has) or _reads(before, space), has and not had
+
+        def names(before: Assessment, after: Assessment) -> bool:
+            is_named = _selects(before, kind, name) or space in before.access.config.memory.read_spaces
+            return change is CatalogChange.DELETE and (is_named or _has_new_problems(before, after))
+
+        return _Forecast(changed, shift, names, space)
+
+    return await _survey(database, actor, forecast)
+
+
+def _without_space(session: Session, catalog: Catalog, ref: str) -> _Forecast:
+    if ref not in named_spaces(session):
+        raise refusal(Code.NOT_FOUND, f'There is no memory space "{ref}".', "name")
+    return _Forecast(
+        catalog,
+        shift=lambda before, after: (_reads(before, ref), False),
+        names=lambda before, after: ref in before.access.config.memory.read_spaces,
+        deleted_space=ref,
+    )
+
+
+def _reads(assessment: Assessment, space: str | None) -> bool:
+    memory = assessment.access.config.memory
+    return memory.mode is not MemoryMode.OFF and space in memory.read_spaces
+
+
+def _programs_of_file(session: Session, actor: Actor, catalog: Catalog, name: str) -> tuple[list[str], list[str]]:
+    """Return the Programs that a file gives, and those that it would give if it loaded."""
+    file = get_file(session, actor, name)
+    if not file.problem:
+        return file.names, []
+    return [], [each for each in declared_names(session, file) if each not in catalog.programs]
+
+
+def _without_programs(session: Session, catalog: Catalog, deleted: list[str], unloaded: list[str]) -> _Forecast:
+    """A file that could not load, because one of these had its name, loads in their place."""
+    kept = {name: tool for name, tool in catalog.programs.items() if name not in deleted}
+    arriving = switched_programs(session, waiting_programs(session, kept)) if deleted else {}
+    changed = replace(catalog, programs=dict(sorted((kept | arriving).items())))
+
+    def uses_any(assessment: Assessment, programs: Iterable[str]) -> bool:
+        kind = CatalogKind.PROGRAM
+        return any(_uses(assessment, kind, name) or _flow_uses(assessment, kind, name) for name in programs)
+
+    def names(before: Assessment, after: Assessment) -> bool:
+        is_named = any(_selects(before, CatalogKind.PROGRAM, name) for name in (*deleted, *unloaded))
+        return is_named or _has_new_problems(before, after)
+
+    return _Forecast(changed, lambda before, after: (uses_any(before, deleted), uses_any(after, arriving)), names)
+
+
+def _has_new_problems(before: Assessment, after: Assessment) -> bool:
+    had, has = ({*each.readiness.blockers, *each.readiness.warnings} for each in (before, after))
+    return bool(has - had)
+
+
+def _selects(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
+    """Whether a config picks an entry out, even one that is switched off or has not loaded."""
+    access = assessment.access
+    config = access.config
+    match kind:
+        case CatalogKind.PROGRAM:
+            # Of one that has not loaded, only the name is known.
+            unknown = Tool(name=name, parameters={}, risk=Risk.WRITE, source="function", category="", classified=False)
+            tool = access.catalog.programs.get(name, unknown)
+            is_selected = config.tools.mode is AccessMode.SELECTED and access.selection.holds(tool)
+            return is_selected or name in verifiers_tools(config)
+        case CatalogKind.SKILL:
+            skill = access.catalog.skills.get(name)
+            return config.skills.mode is AccessMode.SELECTED and bool(skill and access.skill(skill) not in _UNWANTED)
+        case CatalogKind.MCP_SERVER:
+            return config.mcp.mode is AccessMode.SELECTED and config.mcp.offers(name)
+        case _:
+            return False
 
 
 async def impact_of_project_edit(database: Database, actor: Actor, project_id: str, fields: Document) -> Impact:
@@ -103,7 +208,10 @@ async def impact_of_project_edit(database: Database, actor: Actor, project_id: s
         had, has = ({*a.access.offer.tools, a.access.scope.folder(environment)} for a in (before, after))
         return bool(had - has), bool(has - had)
 
-    return await _survey(database, actor, lambda c: replace(c, projects=c.projects | {project_id: project}), shift)
+    def forecast(session: Session, catalog: Catalog) -> _Forecast:
+        return _Forecast(replace(catalog, projects=catalog.projects | {project_id: project}), shift)
+
+    return await _survey(database, actor, forecast)
 
 
 async def impact_of_environment_edit(database: Database, actor: Actor, profile_id: str, fields: Document) -> Impact:
@@ -114,7 +222,10 @@ async def impact_of_environment_edit(database: Database, actor: Actor, profile_i
         had, has = before.access.scope.sandbox, after.access.scope.sandbox
         return narrowest(had, has) != had, narrowest(had, has) != has
 
-    return await _survey(database, actor, lambda c: replace(c, environments=c.environments | edited), shift)
+    def forecast(session: Session, catalog: Catalog) -> _Forecast:
+        return _Forecast(replace(catalog, environments=catalog.environments | edited), shift)
+
+    return await _survey(database, actor, forecast)
 
 
 async def agents_by_secret(database: Database, actor: Actor) -> dict[str, list[SavedAgent]]:
@@ -138,29 +249,24 @@ def _bound_secrets(config: AgentConfig) -> list[str]:
     return [*(ref.secret for ref in config.environment.bindings().values()), *of_flow]
 
 
-async def _survey(
-    database: Database,
-    actor: Actor,
-    change: Callable[[Catalog], Catalog],
-    shift: Callable[[Assessment, Assessment], tuple[bool, bool]],
-) -> Impact:
+async def _survey(database: Database, actor: Actor, foresee: Callable[[Session, Catalog], _Forecast]) -> Impact:
     """Resolves every agent against the catalog as it is and as it would be, so it runs off the event loop."""
 
     def survey() -> Impact:
-        impact = Impact([], [], [])
+        impact = Impact([], [], [], [])
         with database.reading() as session:
             catalog = read_catalog(session, actor)
-            changed = change(catalog)
+            forecast = foresee(session, catalog)
             for agent, live, grants in _every_agent(session, actor):
-                pairs = list(
-                    zip(
-                        *(assess_head_and_live(session, c, agent, live, grants) for c in (catalog, changed)),
-                        strict=True,
-                    )
-                )
-                loses, gains = map(any, zip(*(shift(*pair) for pair in pairs), strict=True))
+                now = assess_head_and_live(session, catalog, agent, live, grants)
+                with as_if_deleted(session, forecast.deleted_space):
+                    then = assess_head_and_live(session, forecast.catalog, agent, live, grants)
+                pairs = list(zip(now, then, strict=True))
+                loses, gains = map(any, zip(*(forecast.shift(*pair) for pair in pairs), strict=True))
                 if loses:
                     impact.losing.append(agent)
+                elif any(forecast.names(*pair) for pair in pairs):
+                    impact.naming.append(agent)
                 if gains:
                     impact.gaining.append(agent)
                 if any(before.readiness.ready and not after.readiness.ready for before, after in pairs):
@@ -182,8 +288,9 @@ def _every_agent(session: Session, actor: Actor) -> Iterator[tuple[SavedAgent, V
 def _changed(catalog: Catalog, kind: CatalogKind, name: str, change: CatalogChange) -> Catalog:
     if not (catalog.lists(name) if kind is CatalogKind.MODEL else name in getattr(catalog, _COLLECTIONS[kind])):
         raise refusal(Code.NOT_FOUND, f'The catalog has no "{name}".', "name")
-    if change is not CatalogChange.DELETE and not kind.has_switch:
-        raise refusal(Code.INVALID, "Only Programs, skills and servers have switches.", "change")
+    if kind is CatalogKind.PRESET:
+        deleted = {name: catalog.presets[name].servers_spoken_of}
+        catalog = replace(catalog, deleted_presets=catalog.deleted_presets | deleted)
     if kind is CatalogKind.MODEL:
         provider_id, _, model_id = name.partition(":")
         provider = catalog.providers[provider_id]
@@ -253,3 +360,5 @@ def _uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
                 or any(name in tool.secrets and not access.tool(tool) for tool in catalog.programs.values())
                 or any(name in server.secrets and not access.server(server) for server in catalog.servers.values())
             )
+        case CatalogKind.PROGRAM_FILE | CatalogKind.MEMORY_SPACE:
+            return False  # Each of these has a forecast of its own.

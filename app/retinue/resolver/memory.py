@@ -7,6 +7,7 @@ from retinue.memory.spaces import find_space
 from retinue.resolver.access import Access
 from retinue.resolver.readiness import Readiness
 from retinue.spec.memory import SELF, MemoryMode, MemoryPolicy
+from retinue.spec.patch import Patch
 
 
 class PinnedSpace(Value):
@@ -43,6 +44,18 @@ def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, 
     return MemoryGrant(
         reads=tuple(reads), write=pinned(policy.write_space, "memory.write_space", True) if writes else None
     )
+
+
+def revoked_memory(published: MemoryPolicy, head: MemoryPolicy) -> Patch:
+    """What the head has taken away is taken from every version too. What it has added is not added."""
+    if published.mode is MemoryMode.OFF or published == head:
+        return Patch()
+    reads = [ref for ref in published.read_spaces if ref in head.read_spaces]
+    writes = published.mode is head.mode is MemoryMode.READ_WRITE and published.write_space == head.write_space
+    if head.mode is MemoryMode.OFF or not (reads or writes):
+        return Patch({("memory", "mode"): MemoryMode.OFF.value})
+    mode = MemoryMode.READ_WRITE if writes else MemoryMode.READ_ONLY
+    return Patch({("memory", "mode"): mode.value, ("memory", "read_spaces"): reads})
 
 
 def memory_tool_names(access: Access) -> list[str]:

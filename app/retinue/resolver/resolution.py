@@ -24,12 +24,12 @@ from retinue.resolver.access import Offer
 from retinue.resolver.assessment import Assessment, assess, check_halts
 from retinue.resolver.flow import existing_sub_agents
 from retinue.resolver.instructions import InstructionPart, instruction_parts
+from retinue.resolver.memory import revoked_memory
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS
-from retinue.spec.memory import MemoryMode, MemoryPolicy
 from retinue.spec.patch import Leaves, Patch, leaves
 
 
@@ -126,7 +126,7 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     agent, version, base, managed, layers = _base(session, actor, selection, lock)
     require_sealed(base)
     config = base
-    if agent and version and (revoked := _revoked_memory(base.memory, agent.stored.config.memory)):
+    if agent and version and (revoked := revoked_memory(base.memory, agent.stored.config.memory)):
         config = parse_config(type(base), revoked.apply(base.document()))
         layers.append((ValueSource.AGENT, revoked))
     for source, patch in (
@@ -157,18 +157,6 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
         layers.append((ValueSource.INSTALLATION, Patch({("model",): str(catalog.default_model)})))
     parts = instruction_parts(config, assessment.files, assessment.access)
     return Resolution(agent, selection.draft, config, assessment, parts, layers, granted, base, version)
-
-
-def _revoked_memory(published: MemoryPolicy, head: MemoryPolicy) -> Patch:
-    """What the head has taken away is taken from every version too. What it has added is not added."""
-    if published.mode is MemoryMode.OFF or published == head:
-        return Patch()
-    reads = [ref for ref in published.read_spaces if ref in head.read_spaces]
-    writes = published.mode is head.mode is MemoryMode.READ_WRITE and published.write_space == head.write_space
-    if head.mode is MemoryMode.OFF or not (reads or writes):
-        return Patch({("memory", "mode"): MemoryMode.OFF.value})
-    mode = MemoryMode.READ_WRITE if writes else MemoryMode.READ_ONLY
-    return Patch({("memory", "mode"): mode.value, ("memory", "read_spaces"): reads})
 
 
 def _base(

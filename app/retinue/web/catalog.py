@@ -41,7 +41,7 @@ async def access(visit: Visit) -> Response:
 async def delete_impact(visit: Visit) -> Response:
     kind = _choice(visit, "kind", CatalogKind)
     impact = await impact_of(visit.database, visit.actor, kind, visit.text("name"), CatalogChange.DELETE)
-    return visit.render("catalog/impact.html", impact=impact)
+    return visit.render("catalog/impact.html", impact=impact, deleting=True)
 
 
 @pages.get("/switch")

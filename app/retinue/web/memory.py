@@ -92,9 +92,7 @@ async def empty(visit: Visit) -> Response:
 
 @pages.get("/{space}/delete")
 async def delete_dialog(visit: Visit) -> Response:
-    memory = await _memory(visit)
-    (uses,) = await memories.uses_of(visit.database, visit.actor, [memory])
-    return visit.dialog("memory/dialogs/delete.html", memory=memory, uses=uses)
+    return visit.dialog("memory/dialogs/delete.html", memory=await _memory(visit))
 
 
 @pages.post("/{space}/delete")

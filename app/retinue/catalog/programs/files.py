@@ -42,6 +42,14 @@ def get_file(session: Session, actor: Actor, name: str) -> ProgramSource:
     return row
 
 
+def declared_names(session: Session, file: ProgramSource) -> list[str]:
+    """Return the names that a file's Programs have or, if it fails to load, those that its text suggests."""
+    if not file.error:
+        return file.names
+    text = file_source(programs_folder(session.database.settings) / file.origin).content.decode(errors="replace")
+    return re.findall(r"""(?:\bdef\s+|\bname["']?\s*[=:]\s*["'])([a-z]\w*)""", text)
+
+
 def read_text(session: Session, actor: Actor, name: str) -> FileText:
     """The whole file is for admins. Everyone else sees the functions that are Programs."""
     actor.require(Permission.ADMINISTER)

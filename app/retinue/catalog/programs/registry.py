@@ -1,6 +1,6 @@
 """Every Program of every kind, by name. Reads the database, and runs nobody's code."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from sqlmodel import select
@@ -78,6 +78,17 @@ def _load(session: Session) -> dict[str, Definition]:
 
 
 definitions = Cached(GENERATION, _load)
+
+
+def waiting_programs(session: Session, taken: Collection[str]) -> list[Tool]:
+    """Return the Programs of the sources that lack a name of theirs, and would load if only these were taken."""
+    names = set(taken)
+    found: list[Tool] = []
+    for row in sorted(session.exec(select(ProgramSource)), key=lambda row: row.origin):
+        if row.clash and not row.error and names.isdisjoint(row.names):
+            names.update(row.names)
+            found += (function.tool for function in _functions(row))
+    return found
 
 
 def program_entries(session: Session) -> list[Tool]:
