@@ -25,7 +25,7 @@ from retinue.operations.copying import copy_database, drop_database, snapshot, t
 from retinue.operations.upgrading import moved_note, require_solitude
 from retinue.recovery.pending import give_up_pending
 from retinue.recovery.revocations import RESTORE, Carried, Replaced, carry_revocations, read_replaced
-from retinue.runtime.presence import bury, living_processes
+from retinue.runtime.presence import bury, dead_processes
 
 _IN_USE = "The database is in use."
 
@@ -47,6 +47,7 @@ def restore_backup(
             update={"data": folder, "database_url": None, "secret_key": None, "backup_before_upgrade": False}
         )
         key_id, backed_up = _check(file, folder)
+        _silence_processes(folder)
         secret = _choose_key(settings, staged, key_id, reset_key)
         with closing(Database(settings)) as target, startup_lock(target):
             if _is_occupied(target) and not replace:
@@ -75,6 +76,12 @@ def _check(file: Path, folder: Path) -> tuple[str, datetime]:
     return str(row[0]), datetime.fromisoformat(last_change).replace(tzinfo=UTC) if last_change else clock.now()
 
 
+def _silence_processes(folder: Path) -> None:
+    """In a backup of a moment ago its server seems alive, which would keep the copy from being upgraded."""
+    with closing(sqlite3.connect(folder / archive.DATABASE)) as connection, connection:
+        connection.execute("UPDATE processes SET heartbeat_at = '2000-01-01 00:00:00.000000'")
+
+
 def _choose_key(settings: Settings, staged: Settings, key_id: str, reset: bool) -> str:
     """Leaves it in the staged folder."""
     own, packed = key_at_hand(settings), key_at_hand(staged)
@@ -101,8 +108,8 @@ def _settle(
 ) -> tuple[dict[str, int], Carried]:
     with wiring.open_database(staged) as database, database.writing() as session:
         given_up = {} if resume else give_up_pending(session)
-        for process in living_processes(session):  # So they seem, in a backup of a moment ago.
-            bury(session, process.id)
+        for process_id in dead_processes(session):
+            bury(session, process_id)
         carried = carry_revocations(session, replaced, backed_up)
         details = {"taken_at": manifest.created_at.isoformat(), "given_up": given_up, "carried": carried.counts}
         record(session, wiring.operator(session), RESTORE, "instance", **details)
