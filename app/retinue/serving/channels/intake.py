@@ -26,6 +26,7 @@ MAX_WAITING = 20  # Of one person's messages.
 _NOT_LINKED = (
     "I answer only people who are linked to a user of Retinue. A code for that is in the agent's Channels view."
 )
+_NO_ATTACHMENTS = "I can't open attachments. I read only the text of a message."
 _OPEN = col(Inbound.outcome).is_(None)
 
 
@@ -43,7 +44,8 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
     agent_id, published = agent_of(session, endpoint)
     text, code = storable(incoming.text[: MAX_MESSAGE + 1]).strip(), links.code_in(incoming.text)
     in_open_room = incoming.is_direct or _note_room(session, endpoint, incoming)
-    if not text or not (code or incoming.is_direct or _is_addressed(endpoint, published, incoming, text)):
+    has_file = incoming.has_attachment and (incoming.is_direct or incoming.is_mention)  # One meant for the agent.
+    if not (text or has_file) or not (code or incoming.is_direct or _is_addressed(endpoint, published, incoming, text)):
         return  # What people say to each other leaves no trace.
     session.take_turns(f"channels of {endpoint.agent_key}")  # So that messages are numbered as they are committed.
     fields = incoming.model_dump(include={"id", "person_id", "room_id", "thread", "is_direct"})
@@ -60,7 +62,7 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
     elif not in_open_room:
         message.outcome = "The room is not enabled."
     else:
-        message.outcome = _admit(session, endpoint, published, message, text, launcher)
+        message.outcome = _admit(session, endpoint, published, message, text, has_file, launcher)
 
 
 def _line(name: str) -> str:
@@ -94,7 +96,13 @@ def _link(session: Session, agent_id: str, endpoint: Endpoint, message: Inbound,
 
 
 def _admit(
-    session: Session, endpoint: Endpoint, published: Published | None, message: Inbound, text: str, launcher: Launcher
+    session: Session,
+    endpoint: Endpoint,
+    published: Published | None,
+    message: Inbound,
+    text: str,
+    has_file: bool,
+    launcher: Launcher,
 ) -> str | None:
     """The outcome, or None if the message now waits for its turn."""
     settings, user = endpoint.settings, links.user_of(session, endpoint, message.person_id)
@@ -107,6 +115,10 @@ def _admit(
     if published is None:
         explain(session, message, UNAVAILABLE)
         return "The agent has no live version."
+    if has_file:
+        explain(session, message, _NO_ATTACHMENTS)
+    if not text:
+        return "Only an attachment, which the agent can't open."
     theirs = _OPEN, col(Inbound.endpoint_key) == endpoint.key, col(Inbound.person_id) == message.person_id
     running = select(Inbound).where(*theirs, Inbound.is_direct, col(Inbound.run_id).is_not(None))
     for earlier in session.exec(running).all() if message.is_direct else ():

@@ -48,6 +48,7 @@ class Incoming(Value):
     thread: ForeignId | None = None
     is_direct: bool
     is_mention: bool = False
+    has_attachment: bool = False
     text: str
 
 

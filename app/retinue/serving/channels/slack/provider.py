@@ -37,6 +37,7 @@ class _Message(BaseModel):
     thread_ts: str | None = None
     parent_user_id: str | None = None
     text: str
+    files: list[object] = []
 
 
 class _Envelope(BaseModel):
@@ -84,6 +85,7 @@ def _incoming(event: _Message, own_id: str) -> Incoming | None:
         thread=event.thread_ts or (None if is_direct else event.ts),
         is_direct=is_direct,
         is_mention=bool(mentions) or event.parent_user_id == own_id,
+        has_attachment=bool(event.files),
         text=_as_typed(text) or event.text,
     )
 

@@ -3,7 +3,7 @@ import re
 import secrets
 from collections.abc import Mapping
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from retinue.core.delivery import DeliveryError
 from retinue.core.problems import Code, refusal
@@ -16,6 +16,7 @@ LABEL = "Telegram"
 SDK = "retinue.serving.channels.telegram.client"
 ADDRESS = "https://api.telegram.org"
 MAX_TEXT = 4_096
+_ATTACHMENTS = ("photo", "document", "voice", "audio", "video", "video_note", "location", "contact")
 
 
 class _User(BaseModel):
@@ -40,6 +41,7 @@ class _Message(BaseModel):
     chat: _Chat
     text: str = ""
     caption: str = ""
+    attachment: object = Field(default=None, validation_alias=AliasChoices(*_ATTACHMENTS))
     message_thread_id: int | None = None
     is_topic_message: bool = False
     is_automatic_forward: bool = False
@@ -80,6 +82,7 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
         thread=str(message.message_thread_id) if message.is_topic_message and message.message_thread_id else None,
         is_direct=message.chat.type == "private",
         is_mention=bool(mentions or (quoted and str(quoted.id) == own.id)),
+        has_attachment=message.attachment is not None,
         text=text.strip() or written,
     )
 
