@@ -117,6 +117,25 @@ def test_tools_translate_and_never_widen(home):
     assert specs["trail-marker-beta"]["mcp"] == selected | {"allowed": ["contours"]}
 
 
+def test_a_limit_that_is_written_beside_the_tools_is_kept(home):
+    def markdown(name, header):
+        return name, f"---\ndescription: Helps.\n{header}\n---\nHelp.".encode()
+
+    server = "mcp-servers:\n  sky: {url: 'https://sky.example/mcp', tools: [look]}"
+    files = [markdown("planner.md", "name: planner\npermissionMode: plan"), markdown("alone.agent.md", "agents: []")]
+    specs = home.specs(files)
+    assert specs["planner"]["tools"] == {"disabled": ["write_file", "edit_file", "shell"]}
+    assert "delegate" in specs["alone"]["tools"]["disabled"]
+    assert home.specs([markdown("watcher.agent.md", server)])["watcher"]["tools"] == {"allowed": ["sky__look"]}
+
+    entries = [{"selectorType": "tool_name", "toolName": name} for name in ("calculator", "shell")]
+    entries[1]["conditions"] = {"arguments": {"command": "ls"}}
+    tools = {"profiles": [{"profileKey": "careful", "configuration": {"entries": entries}}]}
+    text = json.dumps({"apiVersion": "paperclip/v1", "kind": "Agent", "spec": {"name": "Careful", "tools": tools}})
+    (preset,) = home.preview([("careful.json", text.encode())]).presets
+    assert preset.definition["include"] == [{"name": "calculator"}]
+
+
 def test_names_can_be_remapped(home):
     files = [subagent("a", tools="Abacus, TodoWrite", model="opus")]
     spec = home.specs(files, models={"opus": "openai:gpt-5"}, tools={"Abacus": "calculator", "TodoWrite": ""})["a"]

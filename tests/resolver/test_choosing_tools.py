@@ -1,10 +1,12 @@
 """Naming some of a server's tools gives those only, taking something away gives nothing, and no guard is idle."""
 
 import random
+import re
 
 import pytest
 
 from tests.support.client import faults, results
+from tests.support.documents import apply, document, done
 from tests.support.installation import unique
 from tests.support.mcp_servers import add_server
 
@@ -120,6 +122,34 @@ def test_a_mistyped_preset_opens_no_server(api, model):
 def test_removing_a_verifier_does_not_hand_its_tool_to_the_model(api, model):
     agent = api.create(model=model, verifiers={"known": {"kind": "lookup", "tool": ONE}})
     assert served(api, api.update(agent, verifiers={})) == BANK - {ONE} | TILL
+
+
+def test_emptying_one_of_the_two_lists_of_skills_brings_no_skill_in(api, model, model_server):
+    for name, category in (("jam", "food"), ("soup", "food"), ("knots", "outdoors")):
+        api.ok("createSkill", id=name, description=f"About {name}", body="Body", categories=[category])
+    for emptied in ("allowed", "categories"):
+        agent = api.create(model=model, skills=selected("jam", "knots", categories=["food"]))
+        api.ask(api.update(agent, skills={emptied: []}))
+        assert re.findall(r"About (\w+)", str(model_server.requests[-1].messages)) == ["jam"]
+
+
+def test_the_picker_lists_servers_with_their_tools_and_says_which_server_is_limited(api, model):
+    agent = api.create(model=model, tools=selected(ONE), mcp=selected("bank", "till__gone"))
+    text = api.http.get(f"/agents/{agent['id']}/picker", params={"field": "mcp.allowed", "rows": 1}).text
+    names = [name for name in re.findall(r'checkbox" value="([^"]+)"', text) if name[:4] in ("bank", "till")]
+    assert names == ["bank", *sorted(BANK), "till", "till__gone", *sorted(TILL)]
+    assert text.count("Only its named tools") == 1
+
+
+def test_a_document_that_drops_the_last_name_keeps_the_limit_at_each_apply(api):
+    def text(*names):
+        return document("Agent", id=name, name=name, tools={"mode": "selected", "allowed": list(names)})
+
+    name = unique("filed")
+    done(apply(api, text(ONE)))
+    for _ in range(2):
+        done(apply(api, text()))
+        assert (served(api, {"id": name}) & BANK, api.agent(name)["revision"]) == (set(), 2)
 
 
 def test_an_admin_who_picks_tools_of_a_restricted_server_grants_it(api, model, tmp_path):

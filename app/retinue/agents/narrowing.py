@@ -1,4 +1,4 @@
-"""Keeps an edit that takes something away from giving the agent tools that it did not have."""
+"""Keeps an edit that takes something away from giving the agent tools or skills that it did not have."""
 
 from typing import TypeVar
 
@@ -7,7 +7,7 @@ from retinue.catalog.entries import ServerEntry
 from retinue.catalog.mcp.selection import ToolSelection
 from retinue.core.db import Session
 from retinue.core.globs import Globs
-from retinue.spec.access import AccessMode
+from retinue.spec.access import AccessMode, SkillPolicy
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.patch import Leaves, Patch
@@ -17,7 +17,7 @@ C = TypeVar("C", bound=AgentConfig)
 
 def without_side_gains(session: Session, before: AgentConfig, after: C) -> C:
     """Return `after`, with the limits and denies that keep out what the edit would let in without asking for it."""
-    if (before.tools, before.mcp, before.verifiers) == (after.tools, after.mcp, after.verifiers):
+    if all(getattr(before, name) == getattr(after, name) for name in ("tools", "skills", "mcp", "verifiers")):
         return after
     catalog = current_catalog(session)
     edits: Leaves = {}
@@ -25,6 +25,8 @@ def without_side_gains(session: Session, before: AgentConfig, after: C) -> C:
         edits["mcp", "limited"] = [*after.mcp.limited, *servers]
     if tools := _unguarded_tools(catalog, before, after):
         edits["tools", "disabled"] = [*after.tools.disabled, *tools]
+    if skills := _unfiltered_skills(catalog, before.skills, after.skills):
+        edits["skills", "disabled"] = [*after.skills.disabled, *skills]
     return parse_config(type(after), Patch(edits).apply(after.document())) if edits else after
 
 
@@ -44,6 +46,21 @@ def _opened_servers(catalog: Catalog, before: AgentConfig, after: AgentConfig) -
         return old.limits(name) or any(new.selects(tool) and not old.selects(tool) for tool in server.tools)
 
     return [server.name for server in catalog.servers.values() if is_opened(server)]
+
+
+def _unfiltered_skills(catalog: Catalog, before: SkillPolicy, after: SkillPolicy) -> list[str]:
+    """A skill had to match both names and categories. These would come in because one of the lists has been emptied."""
+    only_removes = {*after.allowed} <= {*before.allowed} and {*after.categories} <= {*before.categories}
+    if not (before.mode is after.mode is AccessMode.SELECTED and before.allowed and before.categories and only_removes):
+        return []
+    had = before.selector()
+    has = after.selector()
+    denied = Globs(after.disabled)
+    return [
+        name
+        for name, skill in catalog.skills.items()
+        if has(name, skill.categories) and not had(name, skill.categories) and name not in denied
+    ]
 
 
 def _unguarded_tools(catalog: Catalog, before: AgentConfig, after: AgentConfig) -> list[str]:

@@ -1,7 +1,7 @@
 """The one policy on what an agent may use. The preview, the search and each call all ask it."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -145,15 +145,9 @@ class Access:
 
     def skill(self, skill: SkillEntry) -> Exclusion | None:
         policy = self.config.skills
-
-        def selected() -> bool:
-            by_name = self._lists(policy.allowed, skill.name)
-            by_category = any(self._lists(policy.categories, category) for category in skill.categories)
-            return by_name and by_category if policy.allowed and policy.categories else by_name or by_category
-
         if self._lists(policy.disabled, skill.name):
             return Exclusion.DENIED
-        if not self._selects(policy.mode, selected):
+        if not self._selects(policy.mode, lambda: self._skill_selector(skill.name, skill.categories)):
             return Exclusion.NOT_SELECTED
         within = self.ceiling is None or skill.name in self.ceiling.skills
         return revocation(self.catalog, EntryKind.SKILL, skill, self.grants) or self._reachable(within)
@@ -209,6 +203,10 @@ class Access:
             return Exclusion.LOW_TRUST
         within = self.ceiling is None or server.name in self.ceiling.servers
         return revocation(self.catalog, EntryKind.MCP_SERVER, server, self.grants) or self._reachable(within)
+
+    @cached_property
+    def _skill_selector(self) -> Callable[[str, Sequence[str]], bool]:
+        return self.config.skills.selector()
 
     @cached_property
     def _named_servers(self) -> Globs:

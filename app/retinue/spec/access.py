@@ -1,5 +1,6 @@
 """Which Programs, skills and MCP servers an agent asks for."""
 
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import Annotated
 
@@ -89,6 +90,18 @@ class SkillPolicy(Section):
         title="Pins",
         description="A version by skill name. A skill with no pin follows its newest version.",
     )
+
+    def selector(self) -> Callable[[str, Sequence[str]], bool]:
+        """Return a test of whether the lists select a skill, given its name and its categories."""
+        names = Globs(self.allowed)
+        wanted = Globs(self.categories)
+
+        def selects(name: str, categories: Sequence[str]) -> bool:
+            by_name = name in names
+            by_category = any(category in wanted for category in categories)
+            return by_name and by_category if self.allowed and self.categories else by_name or by_category
+
+        return selects
 
 
 class McpPolicy(Section):

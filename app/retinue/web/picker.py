@@ -28,6 +28,8 @@ SOURCES = {
     "application": "Applications",
     "mcp": "MCP tools",
 }
+_WHOLE = "All of its tools, now and later."
+_LIMITED = "Only its named tools, since Limited servers, Selected Programs or a preset limits it."
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ async def picker(visit: Visit) -> Response:
     state, kind = await editor_state(visit), field.editor.picker
     if kind == "spaces":
         rows, cursor = await visit.database.read(_spaces, state, visit.text("search")), None
-    elif kind == "served":
+    elif kind == "served" or field.name == "mcp.mode":
         rows, cursor = _servers_and_tools(visit, state)
     else:
         rows, cursor = (_groupings if kind in ("presets", "categories") else _entries)(visit, state, kind)
@@ -88,6 +90,8 @@ def _servers_and_tools(visit: Visit, state: EditorState) -> tuple[list[Row], str
     servers, tools = state.shown.capabilities.mcp, state.shown.capabilities.tools
     server_matches, tool_matches = (found.matching(visit.text("search")) for found in (servers, tools))
     named = state.shown.access.config.mcp.named_tools
+    picked_from = set(map(server_of, named))  # Ticking one of these servers unticks its tools.
+    selection = state.shown.access.selection
     absent = [name for name in named if not is_glob(name) and name not in tools.entries_by_name]
     search = visit.text("search").casefold()
     status = visit.text("status")
@@ -97,7 +101,8 @@ def _servers_and_tools(visit: Visit, state: EditorState) -> tuple[list[Row], str
         for name in sorted({*servers.entries_by_name, *servers.missing, *map(server_of, absent)}):
             server = servers.entries_by_name.get(name)
             if (name, name) > after and server_matches(name):
-                about = f"All of its tools, now and later. {server.description}" if server else ""
+                reach = _LIMITED if selection.limits(name) and name not in picked_from else _WHOLE
+                about = f"{reach} {server.description}" if server else ""
                 yield Row(name, name, about, servers.of(name))
             listed = {tool.name: tool for tool in server.tools} if server else {}
             for tool in sorted([*listed, *(each for each in absent if server_of(each) == name)]):

@@ -62,6 +62,9 @@ def read_agent(source: str, head: Fields, body: str, format: str) -> AgentReadin
     )
     # A key with nothing after it lists no tools.
     agent.select(head.names(*_TOOLS) if any(key in head for key in _TOOLS) else None)
+    if head.peek("permissionMode") == "plan":
+        agent.denied += ["Write", "Edit", "Bash"]
+        agent.notes.append("Its permission mode is plan, so the tools that change files or run commands are denied.")
     agent.offer("effort", "thinking_effort", head.text("effort").lower())
     agent.offer("maxTurns", "budget.rounds", head.take("maxTurns"))
     agent.offer("color", "profile.color", head.take("color"))

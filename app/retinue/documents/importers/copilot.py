@@ -42,6 +42,8 @@ def read(source: str, head: Fields, body: str) -> Reading:
     agent = claude_code.read_agent(source, head, body, "Copilot agent")
     agent.vocabulary, agent.tool_sets = VOCABULARY, TOOL_SETS
     agent.sub_agents = [name for name in head.names("agents") if name != "*"]
+    if head.peek("agents") == []:  # No sub-agents at all, where no list means any.
+        agent.denied.append("agent")
     reading = Reading([agent])
     for name, entry in Fields(head.take("mcp-servers"), ("mcp-servers",)).data.items():
         with skipping(reading.skipped, source, f'The server "{name}"'):

@@ -29,7 +29,9 @@ def _definition(agent: AgentReading, profile: Fields) -> Document:
     is_usable = profile.text("status") in ("", "active")
     for entry in profile.sections("entries"):
         effect = "include" if entry.text("effect") in ("", "include") else "exclude"
-        if as_text(entry.peek("selectorType")) == "tool_name" and entry.text("toolName"):
+        if effect == "include" and entry.peek("conditions"):
+            agent.notes.append(f"{entry.where('conditions')} can't be kept, so its preset leaves that tool out.")
+        elif as_text(entry.peek("selectorType")) == "tool_name" and entry.text("toolName"):
             entry.ignore("selectorType")
             lists.setdefault(effect, []).append({"name": entry.text("toolName")})
         elif effect == "exclude":
