@@ -52,6 +52,10 @@ async def _list(endpoint: Endpoint, http: httpx2.AsyncClient) -> dict[str, dict[
             if "generateContent" in (model.supported_actions or ()) and "-tts" not in str(model.name)
         }
     openai = await asyncio.to_thread(clients.openai_client, endpoint, http)
+    if endpoint.kind is ProviderKind.OPENROUTER:  # Its list is public, so that would pass with any key.
+        answer = await http.get(f"{endpoint.base_url}/key", headers={"Authorization": f"Bearer {endpoint.key}"})
+        if answer.status_code == 401:
+            raise PermissionError("it does not accept the API key (HTTP 401).")
     return {
         model.id: model.model_extra or {}
         async for model in openai.models.list()
