@@ -21,6 +21,8 @@ def note_new_run(session: Session, run: Run, parent: Run | None, previous_number
     heard = _agents_in(session, or_(*sources)) if sources else set()
     _note(session, run.id, run.agent_key, heard)
     if parent:
+        # Some callers hold this lock already and the others take it later, so without it siblings could deadlock.
+        session.run(select(col(Run.id)).where(col(Run.id) == parent.id).with_for_update(key_share=True))
         note_agents(session, parent.id, heard | {run.agent_key})
 
 
