@@ -143,6 +143,7 @@ class Outsider:
 def test_no_page_field_or_error_shows_an_outsider_a_marker(installation, seed):
     with ModelServer() as model_server:
         world = World(installation, model_server)
+        world.delete_a_copy()
         api, ties, (person,) = world.api, Ties(world), people(installation, "editor")
         names = [name for name in vars(Ties) if name.startswith("tie_")]
         random.Random(seed).shuffle(names)

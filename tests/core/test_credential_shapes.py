@@ -14,6 +14,7 @@ RANDOM = "k3Jf9sLq0aZx7Vb2Nm5T"
         (["--password", "correct horse"], ["correct horse"]),
         (["--api-key=swordfish", "--port", "8080"], ["swordfish"]),
         (["postgresql://app:swordfish@db.internal/shop"], ["swordfish"]),
+        (["mysql://me:pw@db/shop"], ["pw"]),
         (["redis://:swordfish@cache:6379"], ["swordfish"]),
         (["Server=db;User Id=app;Password=swordfish;"], ["swordfish"]),
         (["https://tools.example/mcp?profile=shop&api_key=swordfish"], ["swordfish"]),

@@ -29,7 +29,7 @@ _ABOUT_ONE = re.compile(
     re.IGNORECASE,
 )
 _USUAL_HEADER = re.compile(r"accept[\w-]*|content-[\w-]+|user-agent|cache-control|[\w-]*version", re.IGNORECASE)
-_SETTING = re.compile(r"(?i:true|false|none|null)|\$(?:[A-Z_][A-Z0-9_]*|\d)|.{0,3}")
+_SETTING = re.compile(r"(?i:true|false|none|null)|\$(?:[A-Z_][A-Z0-9_]*|\d)")
 # Before the @ of a web address a token may stand alone. Elsewhere that is only a user's name.
 _LOGIN = re.compile(r"(?:://[^\s/:@]*+:|https?://(?![^\s/:@]*+:))([^\s/]+)@")
 _HOST = re.compile(r"://(?:[^\s/]*@)?([^\s/?#;]*+)")
