@@ -4,7 +4,11 @@
 
 const ROWS = "[data-rows]";
 const LEFT_ALONE = "[type=hidden], [type=file], [type=search], [readonly], [data-field], [data-keep=off] *, :disabled";
+// An address or a command is kept like any text, until a credential is written into it.
+const SEALED_ON_SAVE = "[name=url], [name=args], [name=command]";
+const CREDENTIAL = /(key|token|secret|passw\w*|auth\w*)["']?[=:\s]\s*[^\s${]|:\/\/[^\s/@]+@/i;
 
+const holdsCredential = (control) => control.matches(SEALED_ON_SAVE) && CREDENTIAL.test(control.value);
 const isExpectation = (name) => name.startsWith("expected_");
 const isChoice = (control) => control.type === "checkbox" || control.type === "radio";
 const controlsOf = (parent) => [...parent.querySelectorAll(":is(input, textarea, select)[name]")];
@@ -39,7 +43,7 @@ function textField(control) {
     label: labelOf(control),
     value: control.value,
     saved: savedText(control),
-    secret: control.type === "password" || control.matches("[data-secret]"),
+    secret: control.type === "password" || control.matches("[data-secret]") || holdsCredential(control),
     describe: () => control.querySelector("[selected]")?.text ?? savedText(control),
     set(value) {
       if (control.options && ![...control.options].some((option) => option.value === value)) return;

@@ -213,6 +213,9 @@ def test_the_mcp_address_and_headers_stay_through_a_change_of_transport(open_pag
     button(page, "Drop it").click()
     expect(field(page, "Command")).to_have_value("")
     field(page, "Command").fill("uvx")
+    for arguments in ("server --password hush", "postgres://app:hush@db/shop", "https://tools.example/?api_key=hush"):
+        field(page, "Arguments").fill(arguments)
+        assert "hush" not in page.evaluate(STORAGE)
     button(dialog(page), "Cancel").click()
     assert "uvx" not in page.evaluate(STORAGE)
 
