@@ -232,6 +232,8 @@ class Generated:
     def config(self):
         tools_mode, mcp_mode = self.random.choices(MODES, weights=[1, 4, 2], k=2)
         presets = self.some([*self.presets, f"{self.stem}-*"], 2)
+        if self.random.random() < 0.4:  # With names beside it, a preset is seldom all that limits a server.
+            return {"tools": {"mode": tools_mode, "presets": [self.random.choice(list(self.presets))]}}
         return {
             "tools": {"mode": tools_mode, "allowed": self.some(NAMES, 3), "presets": presets},
             "mcp": {"mode": mcp_mode, "allowed": self.some(SERVED_NAMES, 3)},
@@ -279,4 +281,7 @@ def test_removing_or_narrowing_anything_never_adds_a_tool_to_any_agent(api, mode
         after = generated.offers()
         assert [new - old for new, old in zip(after, before, strict=True)] == [set()] * 4, arguments
         before = after
+    for name in list(generated.presets):
+        generated.delete_preset(name)
+    assert [new - old for new, old in zip(generated.offers(), before, strict=True)] == [set()] * 4
     assert before != first
