@@ -30,7 +30,7 @@ def test_an_import_with_a_remapped_model(page, api, shared, model, model_server)
     box.get_by_role("checkbox", name="read_file").check()
     field(box, "Working folder").fill(str(shared.outside))
     field(box, "Working folder").press("Enter")
-    expect(row).to_contain_text("2 warnings")
+    expect(row).to_contain_text("3 warnings")  # One says that its front matter is not YAML.
     expect(field(box, "sonnet")).to_have_value(target)
     assert "made-up-value" not in page.content()
     assert api.agent("seed-catalogue") is None
