@@ -10,6 +10,7 @@ from retinue.agents.stored import documents
 from retinue.agents.versions import Version
 from retinue.publishing.checks import CheckId
 from retinue.publishing.fixes import Fix
+from retinue.publishing.strangers import OpeningKind
 from retinue.spec.patch import assemble
 from retinue_graph.common import ProblemType, computed, doc
 from retinue_graph.config import FieldChange
@@ -58,6 +59,14 @@ class CheckType:
     fixes: list[FixType] = doc("Empty if it has passed, or if there is no fix to offer.")
 
 
+@strawberry.type(name="Opening", description="Something that a stranger could get an agent to do.")
+class OpeningType:
+    kind: OpeningKind = doc("What is reached.", enum_type(OpeningKind))
+    name: str = doc("Of the tool, skill, memory space, agent or route.")
+    description: str = doc("For people.")
+    changes_things: bool = doc("Whether it is a tool that writes, with nobody's approval.")
+
+
 @strawberry.type(name="PublishReview", description="What publishing would do now.")
 class ReviewType:
     config_hash: str = doc("Over the config and all that a version would pin.")
@@ -65,6 +74,7 @@ class ReviewType:
     is_live: bool = doc("Whether the same is live already, so that publishing would do nothing.")
     passes: bool = doc("Whether every check passes.")
     checks: list[CheckType] = doc("In a fixed order.")
+    openings: list[OpeningType] = doc("What someone could do whom neither the host nor a verifier has vouched for.")
     changes: list[FieldChange] = doc(
         "How it differs from the live version. `pinned.skills`, `pinned.presets` and `pinned.files` follow the fields."
     )

@@ -155,7 +155,8 @@ def test_a_run_with_no_user_reaches_a_restricted_agent_only_if_all_who_could_ste
 ):
     hidden, (insider, outsider, *_) = publish(api, publishable(api, model, finish=FINISH)), cast
     share(api, hidden, (insider, "write"), (outsider, "read"))
-    agent, asked = api.update(agent, permissions={"assignTasks": True}), {"agent": hidden["id"], "task": "Do it."}
+    agent = api.update(agent, permissions={"assignTasks": True}, tools={"agents": [hidden["id"]]})
+    asked = {"agent": hidden["id"], "task": "Do it."}
 
     def ran(caller):
         task = work.task_when(api, work.assign(api, caller), "SUCCEEDED")

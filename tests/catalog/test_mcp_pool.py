@@ -122,9 +122,10 @@ async def test_a_child_that_dies_or_freezes_mid_call_is_replaced_and_the_call_is
     async with bench.pool(sample.fields | {"timeout_seconds": 2, "env": {"API_KEY": "hunter2-died"}}) as pool:
         call = caller(pool, sample.id)
         died = await call("die")
-        assert died.is_error
+        assert (died.is_error, died.unanswered) == (True, True)
         assert died.text.endswith(f"ended with status 3. Its last output on stderr:\nOut of memory {REDACTED}")
-        assert "within 2 seconds" in (await call("freeze")).text
+        frozen = await call("freeze")
+        assert ("within 2 seconds" in frozen.text, frozen.unanswered) == (True, True)
         assert (await call("echo", text="back")).text == "back"
         assert [each["name"] for each in sample.calls] == ["die", "freeze", "echo"]
     assert not sample.is_running
@@ -140,7 +141,7 @@ async def test_a_remote_server_that_dies_mid_call_recovers_when_it_is_back(bench
             assert "open-sesame" not in (await call("environment")).text
             assert sample.noted("environments")[0]["headers"]["authorization"] == "Bearer open-sesame"
             died = await call("die")
-            assert died.is_error
+            assert (died.is_error, died.unanswered) == (True, True)
             assert "The connection" in died.text
         with pytest.raises(Refused, match="connection failed"):
             await pool.ensure(sample.id)

@@ -103,7 +103,8 @@ def test_the_whole_tree_ends_and_no_command_line_has_the_secret(start, api, endi
         seconds = 1 if ending == "timeout" else 60
         task = asyncio.create_task(start(script, env={"KEY": SecretRef(secret=name)}, seconds=seconds))
         if ending == "timeout":
-            assert "did not finish" in (await task).failure
+            outcome = await task
+            assert ("did not finish" in outcome.failure, outcome.result().unanswered) == (True, True)
         else:
             await asyncio.to_thread(eventually, sleepers)
             assert value not in "".join(command_lines())

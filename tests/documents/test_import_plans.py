@@ -151,6 +151,7 @@ def test_a_cagent_team_delegates_within_its_own_file(home):
     specs = {agent.id: agent.document["spec"] for agent in plan.agents}
     assert list(specs) == ["team", "digger", "team-2", "digger-2"]
     assert specs["team-2"]["tools"]["policies"][0]["when"][0]["value"] == ["digger-2"]
+    assert specs["team-2"]["tools"]["agents"] == ["digger-2"]
     assert specs["team"]["tools"]["allowed"][:5] == ["read_file", "list_files", "think", "list_agents", "delegate"]
     assert specs["team"]["budget"] == {"rounds": 7}
     assert specs["digger"]["model"] == "anthropic:claude-sonnet-4-0"

@@ -54,18 +54,77 @@ def test_an_agent_must_be_ready(api, model, make):
     publish(api, edit(api, agent, model=model))
 
 
-def test_all_becomes_what_is_available_now(api, shop, model):
-    skill = unique("skill")
-    api.ok("createSkill", id=skill, description="A skill", categories=["a"])
-    agent = api.create(model=model, tools={"disabled": ["refund"]}, skills={"categories": ["dormant"]})
-    offered = api.ask(agent)["snapshot"]["offer_hash"]
+def openings(api, agent):
+    found = api.agent(agent["id"], "publishReview { openings { kind name changesThings } }")["publishReview"]
+    return [tuple(opening.values()) for opening in found["openings"]]
+
+
+def test_the_fix_for_all_starts_from_nothing(api, shop, model):
+    api.ok("createSkill", id=unique("skill"), description="A skill")
+    agent = api.create(model=model)
     assert failures(api, agent) == {"MODES": ["tools.mode", "skills.mode", "mcp.mode"]}
+    assert openings(api, agent)[0] == ("TOOL", "refund", True)
 
     (fix,) = fixes(api, agent)
     agent = publish(api, edit(api, agent, **fix["patch"]))
-    tools = agent["document"]["tools"]["allowed"]
-    assert ("look_up" in tools, "refund" in tools, agent["document"]["mcp"]) == (True, False, {"mode": "none"})
-    assert api.ask(agent)["snapshot"]["offer_hash"] == offered
+    assert (openings(api, agent), set(api.ask(agent)["snapshot"]["offer_size"].values())) == ([], {0})
+
+
+STATE = {"customer": {"type": "string", "set_by": ["host"]}, "issue": {"type": "string"}}
+VERIFIED = {"slot": "customer", "set": True}
+
+
+def having(*names, **tools):
+    return {"mode": "selected", "allowed": list(names)} | tools
+
+
+def test_a_tool_that_a_route_guards_or_binds_may_not_be_open_to_the_front_agent(api, shop, make):
+    billing = publish(api, make(tools=having("refund", "calculator")))
+    middle = publish(api, make(routes=calling(billing)))
+    bound = calling(billing, when=VERIFIED, bind={"customer": "state.customer"})
+    for routes in (calling(middle, when=VERIFIED), calling(billing, bind={"customer": {"const": "c"}}), bound):
+        front = make(state=STATE, routes=routes, tools=having("refund", "look_up", "calculator"))
+        assert "guards refund, which" in only_failure(api, front, "GUARDED_TOOLS", "routes.r0")
+
+    front = publish(api, edit(api, front, **fixes(api, front)[0]["patch"]))
+    assert openings(api, front) == [("TOOL", "calculator", False), ("TOOL", "look_up", False)]
+    # Bound to the verified customer, it is no longer open.
+    own = having("refund", resources={"refund": {"bind": {"customer": "state.customer"}}})
+    assert openings(api, publish(api, make(state=STATE, routes=bound, tools=own))) == []
+
+    billing = edit(api, billing, tools=having("refund", "look_up"))
+    assert front["id"] in only_failure(api, billing, "CALLERS", "tools")
+
+
+def test_a_tool_that_one_route_binds_may_not_be_unbound_behind_an_open_one(api, shop, make):
+    billing, help_desk = (publish(api, make(tools=having("look_up"))) for _ in range(2))
+    routes = calling(billing, when=VERIFIED, bind={"customer": "state.customer"})
+    front = make(state=STATE, routes=routes | {"other": {"agent": help_desk["id"]}})
+    assert '"other" leaves unbound' in only_failure(api, front, "GUARDED_TOOLS", "routes.r0")
+    publish(api, edit(api, front, routes=routes | {"other": {"agent": help_desk["id"], "when": VERIFIED}}))
+
+
+def test_a_gate_that_the_model_can_open_keeps_no_stranger_out(api, shop, make):
+    billing = publish(api, make(tools=having("refund", "close_account")))
+    front = make(state=STATE, routes=calling(billing, when={"slot": "issue", "eq": "refund"}))
+    assert openings(api, front) == [("TOOL", "refund", True), ("ROUTE", "r0", False), ("TOOL", "close_account", False)]
+
+
+def test_readiness_tells_of_a_live_version_with_a_way_round_its_gate(api, shop, make):
+    billing = publish(api, edit(api, publish(api, make(tools=having("refund"))), tools=having("look_up")))
+    front = publish(api, make(state=STATE, routes=calling(billing, when=VERIFIED), tools=having("refund")))
+    assert front["readiness"]["warnings"] == []
+    api.ok("rollbackAgent", id=billing["id"], expectedVersion=2, version=1)
+    assert faults(api.agent(front["id"])["readiness"]["warnings"]) == [("NOT_READY", "routes.r0")]
+
+
+def test_a_gate_must_say_what_an_unset_slot_means(api, make):
+    routes = {"paid": {"when": {"not": {"slot": "customer", "eq": "free"}}, "human": {}}}
+    agent = make(state=STATE, routes=routes)
+    assert "not set" in only_failure(api, agent, "UNSET_SLOTS", "routes.paid.when")
+    for fix, open_to_strangers in zip(fixes(api, agent), ([], [("ROUTE", "paid", False)]), strict=True):
+        agent = publish(api, edit(api, agent, **fix["patch"]))
+        assert openings(api, agent) == open_to_strangers
 
 
 def test_what_a_run_would_only_warn_of_stops_a_publish(api, shop, make):

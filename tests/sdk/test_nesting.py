@@ -325,3 +325,15 @@ def test_fifty_parallel_nested_calls_leak_nothing_into_each_other(api, agent, wa
         )
     (parent,) = parents
     assert (api.run({"id": parent})["status"], current_scope()) == ("SUCCEEDED", Scope())
+
+
+@pytest.mark.postgres
+def test_children_that_run_side_by_side_keep_to_their_parents_tokens_together(api, agent, model, model_server):
+    model_server.call("side_by_side", agents=[agent["id"]] * 20)
+    run = api.ask(api.create(model=model, budget={"tokens": 40}))
+    # Each request takes 18. The parent's and one child's leave room for a last one to begin.
+    assert (run["problem"]["path"], len(model_server.requests), run["childTokens"]) == ("budget.tokens", 3, 36)
+
+    model_server.call("side_by_side", agents=[agent["id"]] * 5)
+    run = api.ask(api.create(model=model, budget={"tokens": 1_000}))
+    assert (run["status"], run["childTokens"]) == ("SUCCEEDED", 5 * 18)

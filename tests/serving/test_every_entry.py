@@ -68,7 +68,7 @@ def test_a_visitors_model_learns_of_no_head_and_of_no_other_models_failure(serve
     api.ask(capped)
     api.update(worker, description=f"MARK-head {word}")
     publishable(api, model, description=f"MARK-unpublished {word}")
-    tools = {"mode": "SELECTED", "allowed": ["delegate", "list_agents"]}
+    tools = {"mode": "SELECTED", "allowed": ["delegate", "list_agents"], "agents": [capped["id"]]}
     _, key = embedded(api, model, routes={"work": {"task": "Work", "agent": worker["id"]}}, tools=tools)
     model_server.call("list_agents", search=word)
     model_server.call("delegate", agent=capped["id"], task="Help")

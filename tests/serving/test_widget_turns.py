@@ -51,7 +51,8 @@ def test_no_head_is_reached_through_a_sub_agent_or_a_delegated_child(server, api
     helper = publish(api, publishable(api, model, systemPrompt="Live helper"))
     unpublished = publishable(api, model, systemPrompt="MARK-head")
     routes = {"work": {"task": "Work", "agent": worker["id"]}}
-    _, key = embedded(api, model, routes=routes, tools={"mode": "SELECTED", "allowed": ["delegate"]})
+    tools = {"mode": "SELECTED", "allowed": ["delegate"], "agents": [helper["id"], unpublished["id"]]}
+    _, key = embedded(api, model, routes=routes, tools=tools)
     for agent in (worker, helper):
         api.update(agent, systemPrompt="MARK-head")
     model_server.call("delegate", agent=unpublished["id"], task="Help")

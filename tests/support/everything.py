@@ -20,6 +20,7 @@ def every_field(model, folder):
             "allowed": ["calculator", "read_*"],
             "presets": ["readers"],
             "disabled": ["shell"],
+            "agents": ["helper"],
             "web_search": True,
             "resources": {
                 "refund": {"bind": {"order_id": {"const": None}}, "permission": "always_ask", "approval_timeout": "5m"}

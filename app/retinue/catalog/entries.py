@@ -75,3 +75,4 @@ class ToolResult:
     text: str
     is_error: bool = False
     structured: str | None = field(default=None, compare=False, repr=False)  # JSON for verifiers, not yet scrubbed.
+    unanswered: bool = field(default=False, compare=False)  # It timed out or was cut off, so it may have worked.

@@ -11,7 +11,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 import httpx2
 
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, Unanswered, refusal
 from retinue.core.settings import Settings
 
 MAX_BYTES = 2 * 1024 * 1024
@@ -114,7 +114,9 @@ async def fetch(
                     method, content = "GET", None
                 url = target
     except TimeoutError:
-        raise refusal(Code.UNAVAILABLE, f"{url.host} did not answer within {seconds:g} seconds.") from None
+        raise Unanswered(f"{url.host} did not answer within {seconds:g} seconds.") from None
+    except (httpx2.ReadError, httpx2.RemoteProtocolError) as error:
+        raise Unanswered(f"The request to {url.host} failed: {str(error) or type(error).__name__}") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, zlib.error) as error:
         cause = str(error) or type(error).__name__
         raise refusal(Code.UNAVAILABLE, f"The request to {url.host} failed: {cause}") from None

@@ -63,6 +63,13 @@ class Refused(Exception):
         return "\n".join(map(str, self.problems))
 
 
+class Unanswered(Refused):
+    """Something was asked to act and gave no answer, so nobody knows whether it did."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Problem(Code.UNAVAILABLE, message))
+
+
 class TryLater(Refused):
     """A limit that time lifts."""
 

@@ -13,6 +13,7 @@ from retinue.runtime import journal
 from retinue.runtime.events import ScopeJudged, ScopeVerdict
 from retinue.runtime.ledger import CeilingReached
 from retinue.runtime.rounds import ask_aside
+from retinue.runtime.shared_budget import within_budgets_above
 from retinue.spec.model import ModelRef
 
 EARLIER_MESSAGES, EARLIER_LENGTH = 6, 1_000
@@ -63,8 +64,9 @@ async def _ask(turn: Turn, key: str, ref: ModelRef | None, instructions: str, qu
         text = json.dumps(shown | ({"question_for_staff": question} if question else {}), ensure_ascii=False)
         model = await attempt.read(_model, ref) if ref else None
         attempt.check_tokens(1)
-        answer = await ask_aside(attempt.host, attempt.snapshot, instructions, text, model)
-        await attempt.write(journal.store_step, key, answer.text, **journal.charges(answer))
+        async with within_budgets_above(attempt):
+            answer = await ask_aside(attempt.host, attempt.snapshot, instructions, text, model)
+            await attempt.write(journal.store_step, key, answer.text, **journal.charges(answer))
         attempt.steps[key] = answer.text
         attempt.tokens += answer.input_tokens + answer.output_tokens
     return str(attempt.steps[key]).strip(" \t\r\n.!\"'`*")

@@ -16,13 +16,15 @@ from retinue.flows.subagents import NO_ANSWER
 from retinue.flows.targets import reach_target
 from retinue.flows.turn import Turn, sources_in
 from retinue.flows.verifiers import verifier_tools
-from retinue.flows.vouching import FORWARD, results_below
+from retinue.flows.vouching import FORWARD, RELAYS, answers_of, results_below
 from retinue.resolver.flow import refusal_of
 from retinue.resolver.shapes import Shape
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import authority_runs
+from retinue.runtime.code_runs.nesting import children_of_call
 from retinue.runtime.discretion import discreet, discreetly
+from retinue.runtime.effects import done_for_call
 from retinue.runtime.events import AnswerFiltered, Message, TargetStatus
 from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.steering import Answer, Ended, Flow
@@ -70,10 +72,17 @@ class _Steering:
         named = [f"{name} (by {write.writer if write.is_trusted else 'you'})" for name, write in writes]
         return f"Slots that are set now: {', '.join(named)}." if named else ""
 
-    def called(self, key: str, name: str, result: ToolResult) -> None:
+    async def called(self, key: str, name: str, result: ToolResult) -> None:
         self._turn.catch_up(key)
-        if self._filters and not result.is_error and all(tool.name != name for tool in self._tools):
-            self._trusted.append(Trusted(result.text, self._attempt.steps[key]))
+        if not self._filters or any(tool.name == name for tool in self._tools):
+            return
+        attempt = self._attempt
+        children = list(children_of_call(attempt, key).values())
+        if children or name in RELAYS:
+            self._below = await attempt.read(results_below, attempt.run)
+        if not result.is_error and name not in RELAYS:
+            answers = await attempt.read(answers_of, children) if children else []
+            self._trusted.append(Trusted(result.text, [attempt.steps[key], *answers]))
 
     async def conclude(self, answer: Answer) -> Answer:
         if self._config.routes:
@@ -162,8 +171,13 @@ class _Steering:
         told = returned.model_dump(mode="json", include={"status", "result", "reason"}, exclude_defaults=True)
         if returned.status is not TargetStatus.SUCCEEDED and (words := await self._staff_message()):
             told["staff"] = words  # The target may have failed before it could pass them on.
-        # Staff vouch even for what they repeat. Any other target's echo of its task vouches for nothing.
-        given = None if taken.target == "human" else [taken.task, taken.inputs]
+        if returned.status is not TargetStatus.SUCCEEDED and (
+            done := await self._attempt.read(done_for_call, self._attempt.run.id, call.key)
+        ):
+            told["done"] = done
+        # Staff vouch even for what they repeat, and a remote agent for all but an echo of its task. What a sub-agent
+        # hands back is its model's words: only its tools vouch.
+        given = {"human": None, "a2a": [taken.task, taken.inputs]}.get(taken.target, returned.result)
         return Outcome(json.dumps(told, ensure_ascii=False), told | {"given": given})
 
     async def _absorb(self, outcome: Outcome) -> str:

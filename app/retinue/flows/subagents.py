@@ -15,6 +15,7 @@ from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.children import (
     MAX_DEPTH,
     acting_for,
+    behind_gates,
     carry_out,
     ceiling_of,
     delegator_of,
@@ -27,6 +28,7 @@ from retinue.runtime.records import lineage
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.context import HistoryMode
+from retinue.spec.delegation import is_guarded
 from retinue.spec.flows.routes import LoopTarget
 from retinue.spec.patch import Leaves, Patch
 
@@ -129,6 +131,12 @@ async def _child(
             require_reach(session, run, agent_id)
         # A route is no way out of the ceiling that a delegating model has put this run under.
         delegator = delegator_of(session, run)
+        if (
+            delegator
+            and not is_guarded(turn.config.routes[taken.route])
+            and agent_id in behind_gates(session, delegator)
+        ):
+            raise refusal(Code.FORBIDDEN, f'The run that delegated this one keeps "{agent_id}" behind a gate.')
         target = RunTarget.LIVE if attempt.snapshot.version else None
         selection = Selection(agent_id, ceiling=ceiling_of(session, delegator.id) if delegator else None, target=target)
         resolution = _adjusted(resolve(session, actor, selection, Lock.KEEP), limits, judges)

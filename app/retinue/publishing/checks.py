@@ -8,16 +8,18 @@ from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.flows.identity import unusable_keys
-from retinue.publishing.fixes import Fix, dropping_missing, selecting_available
+from retinue.publishing.fixes import Fix, deciding_unset, denying, dropping_missing, starting_from_nothing
 from retinue.publishing.sub_agents import AgentGraph
 from retinue.publishing.suites.green import why_not_green
 from retinue.resolver.access import Access
 from retinue.resolver.assessment import Assessment
+from retinue.resolver.bypasses import bypass_problems, bypasses
 from retinue.resolver.flow import obstacle, references_in_use
 from retinue.resolver.resolution import Resolution
 from retinue.spec.access import AccessMode
 from retinue.spec.flows.analysis import incomplete_parts, untrusted_binds
 from retinue.spec.flows.references import ReferenceKind, references
+from retinue.spec.flows.unset_slots import undecided_gates
 
 
 class CheckId(StrEnum):
@@ -30,6 +32,8 @@ class CheckId(StrEnum):
     CALLERS = "callers"
     COMPLETE = "complete"
     TRUSTED_BINDS = "trusted_binds"
+    UNSET_SLOTS = "unset_slots"
+    GUARDED_TOOLS = "guarded_tools"
     TESTS = "tests"
 
 
@@ -42,6 +46,8 @@ _TITLES = {
     CheckId.CALLERS: "Live agents that call it keep working",
     CheckId.COMPLETE: "Verifiers, scope and remote agents are complete",
     CheckId.TRUSTED_BINDS: "Bound values have a trusted source",
+    CheckId.UNSET_SLOTS: "Gates say what an unset slot means",
+    CheckId.GUARDED_TOOLS: "The tools that its routes guard are not open to it",
     CheckId.TESTS: "Its tests pass",
 }
 
@@ -66,11 +72,14 @@ def run_checks(session: Session, resolution: Resolution, config_hash: str, graph
     agent, config, assessment = resolution.agent, resolution.base, resolution.assessment
     assert agent
     first = [Fix(f'Publish "{name}" first', agent_id=name) for name in graph.unpublished(agent.id)]
+    found = bypasses(assessment.access, graph.access)
     flow = [
         _check(CheckId.SUB_AGENTS, graph.problems_below(agent.id), first),
-        _check(CheckId.CALLERS, graph.problems_above(agent.id)),
+        _check(CheckId.CALLERS, [*graph.problems_above(agent.id), *graph.bypasses_above(agent.id)]),
         _check(CheckId.COMPLETE, [*incomplete_parts(config), *unusable_keys(session, config)]),
         _check(CheckId.TRUSTED_BINDS, untrusted_binds(config)),
+        _check(CheckId.UNSET_SLOTS, undecided_gates(config), deciding_unset(config)),
+        _check(CheckId.GUARDED_TOOLS, bypass_problems(found), denying(config, found)),
     ]
     # Readiness finds some of the same faults. Each is told once, by the check that knows most about it.
     told = {p.path for check in flow if check.id is not CheckId.CALLERS for p in check.problems}
@@ -79,7 +88,7 @@ def run_checks(session: Session, resolution: Resolution, config_hash: str, graph
     checks = [
         _check(CheckId.READY, (problem for problem in assessment.readiness.blockers if problem.path not in told)),
         _check(CheckId.REFERENCES, missing, dropping_missing(assessment)),
-        _check(CheckId.MODES, _open_modes(assessment.access), selecting_available(assessment.access)),
+        _check(CheckId.MODES, _open_modes(assessment.access), starting_from_nothing(assessment.access)),
         *flow,
     ]
     if config.publish.require_passing_tests:

@@ -1,15 +1,17 @@
-"""Ways to pass a publish check that leave what the agent can do today as it is."""
+"""Ways to pass a publish check. None gives the agent anything that a person did not choose."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from retinue.core.globs import Globs
 from retinue.resolver.access import Access
 from retinue.resolver.assessment import Assessment
+from retinue.resolver.bypasses import Bypass
 from retinue.spec.access import AccessMode
+from retinue.spec.config import AgentConfig
+from retinue.spec.flows.unset_slots import deciding, undecided_slots
 from retinue.spec.patch import Leaves, Patch
 from retinue.spec.tool_names import server_of
-from retinue.spec.units import MAX_ENTRIES
 
 
 @dataclass(frozen=True)
@@ -21,26 +23,66 @@ class Fix:
     agent_id: str | None = None
 
 
-def selecting_available(access: Access) -> Iterator[Fix]:
-    config, offer = access.config, access.offer
+def choosable(access: Access) -> dict[str, list[str]]:
+    """Return, for each section that takes all, the names of what the agent gets that way."""
+    tools = sorted(access.offer.tools)
     available = {
-        "tools": {name for name in offer.tools if name in access.catalog.programs},
-        "skills": {*offer.skills},
-        "mcp": {*offer.servers, *config.mcp.required},
+        "tools": [name for name in tools if name in access.catalog.programs],
+        "mcp": [name for name in tools if name not in access.catalog.programs],
+        "skills": sorted(access.offer.skills),
     }
-    # These lie dormant under `all`, and would change the selection.
-    dormant = {"tools": "presets", "skills": "categories"}
+    config = access.config
+    return {section: names for section, names in available.items() if getattr(config, section).mode is AccessMode.ALL}
+
+
+def choosing(access: Access, chosen: Collection[tuple[str, str]] = ()) -> Patch:
+    """Return the edits that leave each section that takes all with only what is chosen, by section and name."""
+    config = access.config
     edits: Leaves = {}
-    for section, names in available.items():
-        policy = getattr(config, section)
-        if policy.mode is AccessMode.ALL and len(names) <= MAX_ENTRIES:
-            edits[section, "mode"] = (AccessMode.SELECTED if names else AccessMode.NONE).value
-            if names:
-                edits[section, "allowed"] = sorted(names)
-                if section in dormant and getattr(policy, dormant[section]):
-                    edits[section, dormant[section]] = None
-    if edits:
-        yield Fix("Select what is available now", Patch(edits))
+    for section, available in choosable(access).items():
+        names = [name for name in available if (section, name) in chosen]
+        if section == "mcp" and config.mcp.required:
+            # A required server must stay on offer. It needn't give a tool.
+            edits["mcp", "limited"] = list(dict.fromkeys([*config.mcp.limited, *config.mcp.required]))
+            names += [server for server in config.mcp.required if server not in map(server_of, names)]
+        edits[section, "mode"] = (AccessMode.SELECTED if names else AccessMode.NONE).value
+        if not names:
+            continue
+        edits[section, "allowed"] = names
+        # These lie dormant under `all`, and would add to the choice.
+        if section == "tools" and config.tools.presets:
+            edits["tools", "presets"] = None
+        if section == "skills" and config.skills.categories:
+            edits["skills", "categories"] = None
+        if section == "tools" and config.mcp.mode is AccessMode.SELECTED:
+            edits["tools", "allowed"] = [*names, *(name for name in config.tools.allowed if "__" in name)]
+    return Patch(edits)
+
+
+def starting_from_nothing(access: Access) -> Iterator[Fix]:
+    if patch := choosing(access):
+        yield Fix("Start with none", patch)
+
+
+def denying(config: AgentConfig, found: list[Bypass]) -> Iterator[Fix]:
+    """A route's sub-agent is not under its router's denies, so it keeps these tools."""
+    if own := [bypass.tool for bypass in found if bypass.through is None]:
+        denied = dict.fromkeys([*config.tools.disabled, *own])
+        yield Fix("Deny them to this agent", Patch({("tools", "disabled"): list(denied)}))
+
+
+def deciding_unset(config: AgentConfig) -> Iterator[Fix]:
+    """Offer both answers for the first gate that needs one. The next gate's follow once that is settled."""
+    first = next(undecided_slots(config), None)
+    if first is None:
+        return
+    route, slot = first
+    gate = config.routes[route].when
+    assert gate
+    routes = config.document()["routes"]
+    for opens, label in ((False, f'Keep them out of "{route}"'), (True, f'Let them into "{route}"')):
+        decided = routes[route] | {"when": deciding(gate, slot, opens)}
+        yield Fix(f'{label} while "{slot}" is not set', Patch({("routes",): routes | {route: decided}}))
 
 
 def dropping_missing(assessment: Assessment) -> Iterator[Fix]:

@@ -53,7 +53,7 @@ def publish_agents(session: Session, actor: Actor, revisions: Mapping[str, int])
     contents = {name: contents_of(session, resolution) for name, resolution in resolutions.items()}
     live = {name: targeted_version(session, head) for name, head in heads.items()}
     changed = [name for name, version in live.items() if not version or version.config_hash != contents[name].hash]
-    graph = AgentGraph(session, actor, {name: heads[name].stored.config for name in changed})
+    graph = AgentGraph(session, actor, {name: resolutions[name] for name in changed})
     problems = [
         problem
         for name in changed

@@ -13,6 +13,7 @@ from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.publishing.checks import Check, run_checks
+from retinue.publishing.strangers import Opening, openings
 from retinue.publishing.sub_agents import AgentGraph
 from retinue.resolver.contents import contents_of
 from retinue.resolver.pins import PinnedFiles, incarnations
@@ -29,6 +30,7 @@ class Review:
     live: Version | None
     checks: list[Check]
     changes: list[Change]
+    openings: list[Opening]  # What a stranger could do with it.
 
     @property
     def is_live(self) -> bool:
@@ -44,24 +46,25 @@ def review(session: Session, actor: Actor, agent_id: str, draft: bool = False) -
     agent, contents = resolution.agent, contents_of(session, resolution)
     assert agent
     live = targeted_version(session, agent)
-    checks = run_checks(session, resolution, contents.hash, AgentGraph(session, actor, {agent.id: resolution.base}))
+    graph = AgentGraph(session, actor, {agent.id: resolution})
+    checks = run_checks(session, resolution, contents.hash, graph)
     document = resolution.base.document() if draft else agent.stored.document(session)
     changes = [
         *diff(live.stored.document(session) if live else {}, document),
         *_pin_changes(session, live, contents, resolution),
     ]
-    return Review(agent, contents.hash, live, checks, changes)
+    return Review(agent, contents.hash, live, checks, changes, openings(resolution.assessment.access, graph.access))
 
 
-def apply_fix(session: Session, actor: Actor, agent_id: str, seen: Seen, check_id: str) -> None:
-    """Adds the edits that fix a check to the actor's draft."""
+def apply_fix(session: Session, actor: Actor, agent_id: str, seen: Seen, check_id: str, label: str = "") -> None:
+    """Add a fix's edits to the actor's draft. Where a check offers several, the label says which."""
     editable_agent(session, actor, agent_id)
     checks = review(session, actor, agent_id, draft=True).checks
-    patches = [fix.patch for check in checks if check.id == check_id for fix in check.fixes if fix.patch]
-    if not patches:
+    fixes = (fix for check in checks if check.id == check_id for fix in check.fixes)
+    patches = [fix.patch for fix in fixes if fix.patch and label in ("", fix.label)]
+    if len(patches) != 1:
         raise refusal(Code.CONFLICT, "That check has no such fix now. Load the checks again.", "check")
-    for patch in patches:
-        edit_draft(session, actor, agent_id, seen, patch.edits)
+    edit_draft(session, actor, agent_id, seen, patches[0].edits)
 
 
 def _pin_changes(

@@ -1,15 +1,18 @@
 """Whether agents that send requests to one another fit together, once some of them are published."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from retinue.agents.heads import find_agent, hidden_ids
 from retinue.agents.versions import live_callers, targeted_version
-from retinue.core.actor import Actor
+from retinue.core.actor import PERMISSIONS, Actor, Role
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
+from retinue.resolver.bypasses import LiveAccess, bypasses
+from retinue.resolver.resolution import Resolution
 from retinue.runtime.children import MAX_DEPTH
 from retinue.spec.calls import route_name
 from retinue.spec.config import AgentConfig
@@ -25,11 +28,15 @@ def calls_of(config: AgentConfig) -> list[Reference]:
 
 
 class AgentGraph:
-    """The live versions as they would be. `becoming` has the configs that are being published, by agent id."""
+    """The live versions as they would be. `becoming` has the agents that are being published, by agent id."""
 
-    def __init__(self, session: Session, actor: Actor, becoming: Mapping[str, AgentConfig]) -> None:
-        self._session, self._actor, self._becoming = session, actor, becoming
-        self._live: dict[str, AgentConfig | None] = dict(becoming)
+    def __init__(self, session: Session, actor: Actor, becoming: Mapping[str, Resolution]) -> None:
+        self._session = session
+        self._actor = actor
+        self._becoming = {name: resolution.base for name, resolution in becoming.items()}
+        self._becoming_access = {name: resolution.assessment.access for name, resolution in becoming.items()}
+        self.access = LiveAccess(session, actor, self._becoming_access)
+        self._live: dict[str, AgentConfig | None] = dict(self._becoming)
         self._absent: set[str] = set()
 
     def unpublished(self, agent_id: str) -> list[str]:
@@ -60,6 +67,24 @@ class AgentGraph:
         if len(below) - 1 <= MAX_DEPTH < len(above) + len(below) - 2 and not {*above[1:]} & {*below}:
             chain = (_HIDDEN if name in self._hidden else name for name in (*reversed(above), *below[1:]))
             yield Problem(Code.NOT_READY, _too_deep(tuple(chain)), "routes")
+
+    def bypasses_above(self, agent_id: str) -> Iterator[Problem]:
+        """The tools that it would put behind a gate of a live agent which has them too."""
+        callers: set[str] = set()
+        level = {agent_id}
+        while level := {parent for name in level for parent in self._parents(name)} - callers:
+            callers |= level
+        # A hidden caller's gate must hold too, and so must that of a caller above it.
+        everyone = replace(self._actor, permissions=PERMISSIONS[Role.ADMIN])
+        before = LiveAccess(self._session, everyone)
+        after = LiveAccess(self._session, everyone, self._becoming_access)
+        for caller in sorted(callers - self._becoming.keys()):
+            front = before.of(caller)
+            new = {*bypasses(front, after)} - {*bypasses(front, before)} if front else set()
+            if tools := sorted({bypass.tool for bypass in new} & self._becoming_access[agent_id].offer.tools):
+                who = _HIDDEN if caller in self._hidden else f'"{caller}"'
+                message = f"The live version of {who} would guard {', '.join(tools)} by a route, and leave it open too."
+                yield Problem(Code.NOT_READY, message, "tools")
 
     def _config(self, agent_id: str) -> AgentConfig | None:
         if agent_id not in self._live:

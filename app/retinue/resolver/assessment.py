@@ -17,6 +17,7 @@ from retinue.core.problems import Code, Refused
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.acting_tools import acting_tool_names
 from retinue.resolver.adapter import check_adapter
+from retinue.resolver.bypasses import open_decisions
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.flow import check_flow, existing_sub_agents
 from retinue.resolver.hooks import check_notices, halted
@@ -82,7 +83,7 @@ def assess(
 
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """Five queries at most, however many agents there are."""
+    """The number of queries does not grow with the number of agents."""
     catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
     named = existing_sub_agents(
         session, (agent.stored.config for agent in agents), agents[0].seen_by if agents else None
@@ -98,6 +99,9 @@ def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assess
             check_standing(months[agent.key], agent.stored.config, found.model, found.readiness)
         found.readiness.blockers += (full for key in found.makers if key in months for full in months[key].reached)
     check_halts(session, agents, assessments)
+    decisions = open_decisions(session, agents, [found.access for found in assessments])
+    for found, problems in zip(assessments, decisions, strict=True):
+        found.readiness.warnings += problems
     return assessments
 
 

@@ -16,6 +16,7 @@ from retinue.resolver.access import Access, Exclusion, revocation
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
+from retinue.spec.delegation import guarded_agents, named_agents
 from retinue.spec.flows.analysis import missing_fields
 from retinue.spec.flows.names import LLM
 from retinue.spec.flows.references import Reference, ReferenceKind, references
@@ -68,7 +69,7 @@ def model_named(name: str, catalog: Catalog, readiness: Readiness) -> ResolvedMo
 def existing_sub_agents(
     session: Session, configs: Iterable[AgentConfig], actor: Actor | None = None
 ) -> Collection[str]:
-    named = {found.name for config in configs if config.routes for found in references(config, ReferenceKind.AGENT)}
+    named = {name for config in configs if config.routes or config.tools.agents for name in named_agents(config)}
     return (
         set(session.exec(_AGENTS.where(col(AgentRow.id).in_(named), permitted(actor, AgentRow.key)))) if named else ()
     )
@@ -79,6 +80,12 @@ def check_flow(access: Access, agents: Collection[str], model: ResolvedModel | N
     for reference in references_in_use(config):
         if problem := obstacle(access, reference, agents):
             readiness.block(problem.code, problem.message, format_path(reference.path))
+    for name in config.tools.agents:
+        if name not in agents:
+            readiness.warn(Code.MISSING_REFERENCE, f'There is no agent "{name}" to delegate to.', "tools.agents")
+        elif name in guarded_agents(config):
+            message = f"\"{name}\" is behind a route's gate or binds, so it can't be delegated to."
+            readiness.warn(Code.FORBIDDEN, message, "tools.agents")
     for name, verifier in sorted(config.verifiers.items()):
         for field in missing_fields(verifier):
             readiness.warn(

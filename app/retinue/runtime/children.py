@@ -21,8 +21,10 @@ from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.pinned import offers_of
 from retinue.runtime.records import lineage, run_by_id
-from retinue.runtime.tables import Run, RunStatus
+from retinue.runtime.tables import Run, RunStatus, Step
 from retinue.spec.budget import Budget
+from retinue.spec.config import AgentConfig
+from retinue.spec.delegation import guarded_agents, named_agents
 
 MAX_DEPTH = 3
 _NAMED = 20
@@ -45,6 +47,26 @@ def out_of_reach(session: Session, run: Run, agent_ids: Collection[str]) -> set[
 def require_reach(session: Session, run: Run, agent_id: str) -> None:
     if out_of_reach(session, run, [agent_id]):
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}".')
+
+
+def config_of(run: Run) -> AgentConfig:
+    return Snapshot.model_validate(run.snapshot).agent_config
+
+
+def behind_gates(session: Session, run: Run) -> set[str]:
+    """Return the ids of the agents that this run, or one above it, keeps behind a route's gate or binds."""
+    routers = (above for above in lineage(session, run.id) if "routes" in above.snapshot["config"])
+    return {agent_id for router in routers for agent_id in guarded_agents(config_of(router))}
+
+
+def require_callable(session: Session, run: Run, agent_id: str) -> None:
+    """Refuse an agent that the run's model, or a Program that it called, may not start without a route."""
+    if run.entry and agent_id not in named_agents(config_of(run)):
+        # The same whether or not it exists.
+        raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}" among those in tools.agents.')
+    require_reach(session, run, agent_id)
+    if agent_id in behind_gates(session, run):
+        raise refusal(Code.FORBIDDEN, f'"{agent_id}" is reached only by its route, with forward_request.')
 
 
 def authority_runs(session: Session, run: Run) -> list[Run]:
@@ -98,13 +120,22 @@ async def carry_out(attempt: Attempt, key: str, run_id: str) -> Run:
 async def charge(attempt: Attempt, key: str, child: Run) -> None:
     """Count an ended child's tokens and cost against its parent, once."""
     if f"{key}:charged" not in attempt.steps:
-        tokens = tokens_of(child)
-        values: Document = {"child_tokens": Run.child_tokens + tokens}
-        if child.micro_dollars is not None:
-            values["micro_dollars"] = func.coalesce(Run.micro_dollars, 0) + child.micro_dollars
-        await attempt.write(journal.store_step, f"{key}:charged", True, **values)
+        tokens = await attempt.write(store_charge, key, child)
         attempt.steps[f"{key}:charged"] = True
         attempt.tokens += tokens
+
+
+def store_charge(session: Session, claim: journal.Claim, key: str, child: Run) -> int:
+    """Return the tokens that were added to the parent's: none if the child had been paid for."""
+    journal.hold(session, claim)
+    if session.get(Step, (claim.run_id, f"{key}:charged")):
+        return 0
+    tokens = tokens_of(child)
+    values: Document = {"child_tokens": Run.child_tokens + tokens}
+    if child.micro_dollars is not None:
+        values["micro_dollars"] = func.coalesce(Run.micro_dollars, 0) + child.micro_dollars
+    journal.store_step(session, claim, f"{key}:charged", True, **values)
+    return tokens
 
 
 def lock_run(session: Session, run_id: str) -> None:

@@ -18,6 +18,7 @@ from retinue.runtime.history import Node
 from retinue.runtime.prices import CHARACTERS_PER_TOKEN
 from retinue.runtime.recall import Recall
 from retinue.runtime.rounds import Overflow, answer_round, ask_aside
+from retinue.runtime.shared_budget import within_budgets_above
 from retinue.runtime.transcript import messages_of, said
 
 # Shares of the window. What is summarised is larger than its summary, so each compaction makes room.
@@ -108,7 +109,11 @@ class View:
         done: Document = {"text": "", "read": 0, "input_tokens": 0, "output_tokens": 0}
         while done["read"] < len(text):
             key = f"{step}:from:{done['read']}"
-            done = attempt.steps.get(key) or await self._read_on(key, text, done)
+            if key in attempt.steps:
+                done = attempt.steps[key]
+                continue
+            async with within_budgets_above(attempt):
+                done = await self._read_on(key, text, done)
         made = {name: value for name, value in done.items() if name != "read"}
         event = Compacted(**made, kept=plan.kept, covers_calls=plan.covers_calls)
         attempt.steps[step] = event.model_dump(mode="json")

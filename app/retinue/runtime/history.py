@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from sqlalchemy import ColumnElement, bindparam
+from sqlalchemy import ColumnElement, bindparam, exists
 from sqlmodel import col, select
 
 from retinue.core.actor import Actor
@@ -12,6 +12,7 @@ from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime import events
+from retinue.runtime.effects import visible_arguments
 from retinue.runtime.options import CallOptions
 from retinue.runtime.records import events_of, is_seen
 from retinue.runtime.sight import runs_for
@@ -19,14 +20,19 @@ from retinue.runtime.tables import Conversation, Event, Run, RunStatus
 from retinue.spec.context import HistoryMode
 
 MAX_NODES = 2_000
+_CANCELLED = "(Cancelled.)"
+_FAILED = "(This turn failed before it was answered. The calls above were made.)"
 
 _SHARED = select(Event).where(Event.run_id == bindparam("run"), Event.key == events.HistoryShared.kind)
+_MADE_CALLS = exists().where(
+    col(Event.run_id) == Run.id, col(Event.kind) == events.ToolResult.kind, ~col(Event.data)["refused"].as_boolean()
+)
 _IN_CONTEXT = (
     select(Run)
     .where(
         Run.conversation_id == bindparam("conversation"),
         col(Run.number).between(bindparam("first"), bindparam("last")),
-        (col(Run.status) != RunStatus.FAILED) | col(Run.output).is_not(None),
+        (col(Run.status) != RunStatus.FAILED) | col(Run.output).is_not(None) | _MADE_CALLS,
     )
     .order_by(col(Run.number).desc())
 )
@@ -121,6 +127,9 @@ def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
         nodes = _nodes(run, stored)
         turn: list[Node] = []
         answer = next((node for node in reversed(nodes.values()) if node.role == "assistant"), None)
+        has_failed = run.status == RunStatus.FAILED
+        if has_failed and run.output is None:
+            answer = None  # What the model had said so far was no answer.
         for event in stored:
             node = nodes.get(event.id)
             if event.kind == events.HistoryShared.kind:
@@ -134,8 +143,11 @@ def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
                 turn.append(node)
         if run.finished_at is None:
             shown += turn
-        elif answer or len(turn) > 1:
-            shown += [*turn, answer or replace(turn[0], id=stored[-1].id, role="assistant", text="(Cancelled.)")]
+        elif answer:
+            shown += [*turn, answer]
+        elif any(node.role == "tool" for node in nodes.values()):
+            ending = _FAILED if has_failed else _CANCELLED
+            shown += [*turn, replace(turn[0], id=stored[-1].id, role="assistant", text=ending)]
     return shown
 
 
@@ -178,7 +190,7 @@ def _nodes(run: Run, stored: list[Event]) -> dict[str, Node]:
             call = calls[data["call_id"]]
             if call.data.get("by_verifier"):
                 continue
-            seen = {name: value for name, value in call.data["arguments"].items() if name not in call.data["bound"]}
+            seen = visible_arguments(call.data)
             node = replace(node, role="tool", tool=data["name"], arguments=seen, is_error=data["is_error"])
             nodes[call.id] = nodes[event.id] = node
     return nodes

@@ -18,6 +18,7 @@ from retinue.core.db import Session
 from retinue.core.money import to_micro
 from retinue.core.problems import Problem
 from retinue.resolver.snapshot import worker_of
+from retinue.runtime.effects import loose_ends
 from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.labels import strictest
@@ -193,13 +194,15 @@ def finish(
 
 
 def _wind_up(session: Session, claim: Claim) -> None:
-    """What a run that ends early leaves behind: half an answer, children and open questions."""
+    """What a run that ends early leaves behind: half an answer, children, calls under way and open questions."""
     _advance(session, claim, 0)
     if partial := "".join(data["text"] for data in session.run(_DELTAS, run=claim.run_id).scalars()):
         append(session, claim, Message(text=partial, partial=True))
     for child in session.run(_CHILDREN, run=claim.run_id).scalars().all():
         with suppress(Superseded):
             finish(session, Claim(child), RunStatus.CANCELLED)
+    for result in loose_ends(session, claim.run_id):
+        append(session, claim, result)
     session.run(_CLOSE_PAUSES, run=claim.run_id, closed_at=clock.now(), outcome="cancelled")
 
 

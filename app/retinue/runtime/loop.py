@@ -98,7 +98,7 @@ async def _carry_out(
             key, call = f"call:{number}:{index}", calls[index]
             done[index] = await toolbox.call(key, call.tool_name, call.args_as_json_str())
             if flow:
-                flow.called(key, call.tool_name, done[index])
+                await flow.called(key, call.tool_name, done[index])
     return list(map(reply, calls, done))
 
 

@@ -46,6 +46,7 @@ from retinue.runtime.attempt import Attempt, Host
 from retinue.runtime.events import Message, TextDelta
 from retinue.runtime.ledger import payers, spending
 from retinue.runtime.metering import Meter
+from retinue.runtime.shared_budget import within_budgets_above
 from retinue.runtime.stream_limits import stream_limits
 from retinue.runtime.transcript import said
 
@@ -68,11 +69,12 @@ async def answer_round(
         return _RESPONSE.validate_python(attempt.steps[key])
     attempt.check_tokens(1)
     await attempt.check_key()
-    response, message = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
-    if attempt.screen and (screened := attempt.screen(message.text)) != message.text:
-        message = message.model_copy(update={"text": "" if response.tool_calls else screened})
-    attempt.tokens += message.input_tokens + message.output_tokens
-    await attempt.write(journal.store_message, key, message, _RESPONSE.dump_python(response, mode="json"))
+    async with within_budgets_above(attempt, lambda: Meter(attempt.snapshot.model, messages, parameters).most.tokens):
+        response, message = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
+        if attempt.screen and (screened := attempt.screen(message.text)) != message.text:
+            message = message.model_copy(update={"text": "" if response.tool_calls else screened})
+        attempt.tokens += message.input_tokens + message.output_tokens
+        await attempt.write(journal.store_message, key, message, _RESPONSE.dump_python(response, mode="json"))
     attempt.check_tokens(0)
     return response
 

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validator
 
 from retinue.core.globs import Globs
+from retinue.core.validation import Identifier
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.calls import CallPolicy, ToolResource
 from retinue.spec.tool_names import server_of
@@ -47,6 +48,12 @@ class ToolPolicy(Section):
     )
     disabled: Annotated[Names, Editor(Tab.PROGRAMS, Control.NAMES, picker="tools")] = Field(
         default=[], title="Denied tools", description="Programs and MCP tools that it never gets, in any mode."
+    )
+    agents: Annotated[list[Identifier], Editor(Tab.PROGRAMS, Control.NAMES, picker="agents")] = Field(
+        default=[],
+        max_length=200,
+        title="Agents that it may delegate to",
+        description="For visitors, heartbeats and tasks. When a user runs it, it reaches the agents that they may run.",
     )
     web_search: Annotated[StrictBool, Editor(Tab.PROGRAMS, Control.FLAG)] = Field(
         default=False, title="Provider’s web search", description="Lets the model use its provider's own search."

@@ -198,6 +198,7 @@ LIMITS: dict[str, Rule] = {
     "mcp.limited": _limited_servers,
     **{f"skills.{field}": _skills(field) for field in ("allowed", "categories")},
     "tools.presets": _presets,
+    "tools.agents": lambda new, maker: {*new.tools.agents} <= {*maker.tools.agents},
     "tools.resources": _resources,
     "tools.policies": _policies,
     **{

@@ -6,6 +6,7 @@ from itertools import islice
 
 from starlette.responses import Response
 
+from retinue.agents.heads import SavedAgent, list_agents
 from retinue.catalog.entries import Tool
 from retinue.core.db import Session
 from retinue.core.globs import is_glob
@@ -51,6 +52,10 @@ async def picker(visit: Visit) -> Response:
     state, kind = await editor_state(visit), field.editor.picker
     if kind == "spaces":
         rows, cursor = await visit.database.read(_spaces, state, visit.text("search")), None
+    elif kind == "agents":
+        page = await visit.read(list_agents, visit.window, visit.text("search"))
+        rows = [_agent_row(agent) for agent in page.items]
+        cursor = page.end_cursor if page.has_next else None
     elif kind == "served" or field.name == "mcp.mode":
         rows, cursor = _servers_and_tools(visit, state)
     else:
@@ -60,6 +65,11 @@ async def picker(visit: Visit) -> Response:
     if visit.text("rows"):
         return visit.render("agents/picker_rows.html", **context)
     return visit.dialog("agents/dialogs/picker.html", **context)
+
+
+def _agent_row(agent: SavedAgent) -> Row:
+    warning = "" if agent.live_version else "Not published"
+    return Row(agent.id, "Agents", f"{agent.name}. {agent.description}", warning=warning)
 
 
 def _spaces(session: Session, state: EditorState, search: str) -> list[Row]:

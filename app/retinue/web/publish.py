@@ -16,6 +16,7 @@ from retinue.core.problems import STATUS, Refused
 from retinue.documents import editing
 from retinue.documents.outcome import Outcome
 from retinue.publishing import publish, release
+from retinue.publishing.choice import apply_choice, preview_choice
 from retinue.publishing.review import apply_fix
 from retinue.publishing.suites.progress import SuiteRequest
 from retinue.publishing.suites.results import get_suite_run
@@ -40,7 +41,29 @@ async def _stop(visit: Visit, step: str, refused: Refused) -> Response:
 
 @pages.post("/fix")
 async def fix(visit: Visit) -> Response:
-    await visit.write(apply_fix, visit.path["id"], seen_by(visit), visit.text("check"))
+    await visit.write(apply_fix, visit.path["id"], seen_by(visit), visit.text("check"), visit.text("label"))
+    return await _show(visit, fixed=True)
+
+
+def _chosen(visit: Visit) -> set[tuple[str, str]]:
+    return {(section, str(name)) for section in ("tools", "mcp", "skills") for name in visit.form.getlist(section)}
+
+
+@pages.get("/choice")
+async def choice(visit: Visit) -> Response:
+    found = await visit.read(preview_choice, visit.path["id"], ())
+    return visit.dialog("publish/choice.html", agent_id=visit.path["id"], choice=found)
+
+
+@pages.post("/choice/preview")
+async def choice_preview(visit: Visit) -> Response:
+    found = await visit.read(preview_choice, visit.path["id"], _chosen(visit))
+    return visit.render("publish/openings.html", openings=found.openings)
+
+
+@pages.post("/choice")
+async def choose(visit: Visit) -> Response:
+    await visit.write(apply_choice, visit.path["id"], seen_by(visit), _chosen(visit))
     return await _show(visit, fixed=True)
 
 

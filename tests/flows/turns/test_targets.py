@@ -187,16 +187,17 @@ def test_the_filter_passes_only_what_a_trusted_source_gave(desk, model_server, f
     assert [event["outcome"] for event in desk.events(run, "answer_filtered")] == ["passed" if passes else "withheld"]
 
 
-def test_a_subagent_vouches_for_its_result_but_not_for_an_echo_of_its_task(desk, model_server):
+def test_a_subagents_tool_vouches_for_one_turn_and_its_model_for_nothing(desk, model_server):
     redacting = {"output_filter": FILTER["output_filter"] | {"action": "redact"}}
     agent = router(desk, {"agent": desk.agent().id, "task": "Find {order}"}, state=STATE, publish=redacting)
     model_server.reply("", calls=[("set_order", {"value": "A-1"}), ("forward_request", {})])
-    model_server.reply("No A-1, but A-2")
-    model_server.reply("Not A-1 but A-2.")
-    run = desk.ask(agent)
+    model_server.call("shop__orders")
+    model_server.reply("No A-1, but A-2 and A-3")
+    model_server.reply("Not A-1 but A-2 and A-3.")
+    run = desk.ask(agent, script=Script((ScriptedResult("shop__orders", "A-2"),)))
     model_server.reply("Still A-2.")
 
-    assert run.output == "Not [redacted] but A-2."
+    assert run.output == "Not [redacted] but A-2 and [redacted]."
     assert desk.ask(agent, conversation=run.conversation_id).output == "Still [redacted]."
 
 

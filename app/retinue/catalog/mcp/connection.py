@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
 
@@ -20,7 +21,7 @@ from pydantic import ValidationError
 
 from retinue.catalog.entries import Risk, ToolResult
 from retinue.catalog.mcp.child import MAX_MESSAGE, Child
-from retinue.catalog.mcp.failures import Failure
+from retinue.catalog.mcp.failures import Failure, NoAnswer
 from retinue.catalog.mcp.grants import Signer
 from retinue.catalog.mcp.model import Transport
 from retinue.catalog.mcp.oauth import Credentials
@@ -214,7 +215,16 @@ class Connection:
             if self._child and (self._child.ending or isinstance(error, TimeoutError)):
                 tail = self.clean(self._child.stderr.decode(errors="replace")).strip()[-_SHOWN:]
                 cause += f" Its last output on stderr:\n{tail}" if tail else ""
-            raise Failure(cause) from None
+            raise (NoAnswer if self._went_unanswered(error) else Failure)(cause) from None
+
+    def _went_unanswered(self, error: BaseException) -> bool:
+        while inner := _inner(error):
+            error = inner
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            return False
+        status = error.response.status_code if isinstance(error, httpx2.HTTPStatusError) else self._refusal
+        is_cut_off = isinstance(error, TimeoutError | httpx2.RequestError | ConnectionClosedError)
+        return is_cut_off or status == HTTPStatus.GATEWAY_TIMEOUT or bool(self._child and self._child.ending)
 
     def _cause(self, error: BaseException, seconds: int) -> str:
         while inner := _inner(error):

@@ -7,11 +7,11 @@ import logging
 import time
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from retinue.catalog.entries import ToolResult
-from retinue.catalog.mcp.failures import Failure
+from retinue.catalog.mcp.failures import Failure, NoAnswer
 from retinue.catalog.mcp.grants import Signer
 from retinue.catalog.mcp.target import Target, read_target, save_problem, save_tools
 from retinue.catalog.secrets.scrubbing import scrub_all
@@ -82,7 +82,7 @@ class McpPool:
                 result = await self._call(pooled, tool_name, arguments)
         except Refused as refused:
             result = ToolResult(f"The tool was not called. {refused}", is_error=True)
-        return ToolResult(await self.database.read(scrub_all, result.text), result.is_error, result.structured)
+        return replace(result, text=await self.database.read(scrub_all, result.text))
 
     async def refresh(self, server_id: str) -> None:
         """Read the server's tools, and store them."""
@@ -148,7 +148,7 @@ class McpPool:
         except Failure as failure:
             pooled.suspect = True
             text = f'The call to the MCP server "{connection.target.id}" failed, and may or may not have had an effect.'
-            return ToolResult(f"{text} {failure}", is_error=True)
+            return ToolResult(f"{text} {failure}", is_error=True, unanswered=isinstance(failure, NoAnswer))
 
     @asynccontextmanager
     async def _using(self, server_id: str, trusted_seconds: float) -> AsyncIterator[_Pooled]:

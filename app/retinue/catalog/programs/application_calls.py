@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote, urlencode
@@ -56,7 +57,11 @@ async def _request(context: CallContext, saved: SavedApplication, arguments: Doc
     tokens = [value.split(maxsplit=1)[1] for value in sealed.values() if " " in value and value in secrets]
     text = scrub(answer.text, echoes_of(tokens))
     if answer.status >= 300:
-        return ToolResult(f"HTTP {answer.status}\n{text}".strip(), is_error=True)
+        return ToolResult(
+            f"HTTP {answer.status}\n{text}".strip(),
+            is_error=True,
+            unanswered=answer.status == HTTPStatus.GATEWAY_TIMEOUT,
+        )
     return ToolResult(text or f"HTTP {answer.status}")
 
 

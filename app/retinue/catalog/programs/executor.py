@@ -19,7 +19,7 @@ from retinue.catalog.programs.threads import in_thread
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.canonical import Document
 from retinue.core.db import Database
-from retinue.core.problems import Code, Outage, Refused, refusal
+from retinue.core.problems import Code, Outage, Refused, Unanswered, refusal
 from retinue.core.schemas import schema_problems, with_defaults
 from retinue.core.validation import storable
 
@@ -35,11 +35,18 @@ async def call_program(context: CallContext, name: str, arguments: Document) -> 
     try:
         return await _call(context, name, arguments)
     except Refused as refused:
-        return ToolResult(str(refused), is_error=True)
+        return ToolResult(str(refused), is_error=True, unanswered=isinstance(refused, Unanswered))
     except Outage:
         raise
     except (Exception, SystemExit) as error:
-        return ToolResult(f"{name} failed with {type(error).__name__}: {error}".removesuffix(": "), is_error=True)
+        text = f"{name} failed with {type(error).__name__}: {error}".removesuffix(": ")
+        return ToolResult(text, is_error=True, unanswered=_is_timeout(error))
+
+
+def _is_timeout(error: BaseException) -> bool:
+    """Whether a Program's own request got no answer. HTTP libraries share no class for that, but share the word."""
+    names = [kind.__name__ for kind in type(error).__mro__]
+    return any("Timeout" in name for name in names) and "ConnectTimeout" not in names
 
 
 async def presentable(database: Database, result: ToolResult) -> ToolResult:
@@ -71,9 +78,7 @@ async def _call(context: CallContext, name: str, arguments: Document) -> ToolRes
         if not deadline.expired():
             raise
         fate = "It was cancelled." if is_async else "It may still be running."
-        raise refusal(
-            Code.UNAVAILABLE, f"{name} did not finish within {definition.timeout:g} seconds. {fate}"
-        ) from None
+        raise Unanswered(f"{name} did not finish within {definition.timeout:g} seconds. {fate}") from None
 
 
 @contextmanager

@@ -31,11 +31,13 @@ class Outcome:
     stdout: str
     stderr: str
     failure: str | None
+    timed_out: bool = False
 
     def result(self) -> ToolResult:
         errors = self.stderr[-_SHOWN_OF_STDERR:].strip()
         parts = (self.failure, self.stdout.rstrip("\n"), errors and f"Standard error:\n{errors}")
-        return ToolResult("\n".join(filter(None, parts)) or "The command printed nothing.", self.failure is not None)
+        text = "\n".join(filter(None, parts)) or "The command printed nothing."
+        return ToolResult(text, self.failure is not None, unanswered=self.timed_out)
 
 
 class _Watcher(asyncio.SubprocessProtocol):
@@ -94,11 +96,14 @@ async def run_launch(launch: Launch, seconds: float, stdin: bytes = b"") -> Outc
                 await asyncio.wait_for(watcher.drained.wait(), 2)
         finally:
             transport.close()
+    timed_out = failure is not None
     if watcher.overflowed:
         failure = f"The command printed more than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB, and was ended."
     elif failure is None and (status := transport.get_returncode()):
         failure = f"The command ended with exit status {status}."
-    return Outcome(watcher.output[1].decode(errors="replace"), watcher.output[2].decode(errors="replace"), failure)
+    return Outcome(
+        watcher.output[1].decode(errors="replace"), watcher.output[2].decode(errors="replace"), failure, timed_out
+    )
 
 
 def _feed(pipe: asyncio.BaseTransport | None, data: bytes) -> None:

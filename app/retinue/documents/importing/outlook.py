@@ -6,15 +6,14 @@ from dataclasses import replace
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.presets import Preset, PresetDefinition
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, refusal
 from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importing.plan import NeededProgram, Plan, PlannedAgent
 from retinue.documents.importing.scope import Scope
 from retinue.resolver.access import Access, Exclusion
 from retinue.resolver.assessment import assess
+from retinue.resolver.flow import existing_sub_agents
 from retinue.spec.access import AccessMode
-from retinue.spec.flows.references import ReferenceKind, references
 
 _UNSAVED = -1  # Like a new agent's key: it has a memory of its own, and no space lists it.
 _NOT_ASKED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
@@ -42,10 +41,10 @@ def look_ahead(scope: Scope, plan: Plan, readings: dict[str, AgentReading]) -> N
             agent.config = config = config.model_copy(update={"environment": environment})
         agent.grants = [tool.name for tool in tools if tool.restricted and tool.name in allowed]
         grants = frozenset((EntryKind.PROGRAM, name) for name in agent.grants)
-        assessment = assess(scope.session, catalog, config, config.workspace.files, grants, agent_key=_UNSAVED)
-        agent.readiness = assessment.readiness
-        coming = {format_path(found.path) for found in references(config, ReferenceKind.AGENT) if found.name in wants}
-        agent.readiness.blockers[:] = [blocker for blocker in agent.readiness.blockers if blocker.path not in coming]
+        # The agents of this import don't exist yet.
+        others = {*existing_sub_agents(scope.session, [config]), *wants}
+        files = config.workspace.files
+        agent.readiness = assess(scope.session, catalog, config, files, grants, None, _UNSAVED, others).readiness
         beyond = {tool.name for member in scope.team[agent.id] for tool in wants.get(member, ())}
         if beyond := beyond - {tool.name for tool in tools}:
             names = ", ".join(sorted(beyond))

@@ -14,7 +14,14 @@ from retinue.spec.flows.credentials import PLACES
 
 # "*" stands for every key or item.
 _EXPECTED = tuple(f"tests.cases.*.steps.*.expect.{name}.*" for name in ("agents_called", "agents_not_called"))
-_AGENTS = ("routes.*.agent", "routes.*.loop.worker", "routes.*.loop.critic", "profile.reports_to", *_EXPECTED)
+_AGENTS = (
+    "routes.*.agent",
+    "routes.*.loop.worker",
+    "routes.*.loop.critic",
+    "tools.agents.*",
+    "profile.reports_to",
+    *_EXPECTED,
+)
 _SKILLS = ("skills.allowed.*", "skills.disabled.*")
 _SERVERS = ("mcp.allowed.*", "mcp.limited.*", "mcp.disabled.*", "mcp.required.*", "verifiers.*.connector")
 _MODELS = ("scope.classifier_model", "router.model")

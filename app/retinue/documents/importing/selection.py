@@ -40,6 +40,7 @@ def selections(scope: Scope, agent: AgentReading, agent_id: str, has_web_search:
         ("tools", "allowed"): programs + listed,
         ("tools", "disabled"): [name for name in denied if not name.startswith("@")],
         ("tools", "web_search"): WEB_SEARCH in asked and has_web_search,
+        ("tools", "agents"): list(scope.team.get(agent_id, ())),
         ("tools", "policies"): _delegation(scope, agent_id),
         ("skills", "mode"): "selected" if skills else "all" if has_skills else "none",
         ("skills", "allowed"): skills,

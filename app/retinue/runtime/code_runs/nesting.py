@@ -26,7 +26,15 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.accept import RunRequest, accept_run
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import acting_for, cancel_child, ceiling_of, charge, withheld_from
+from retinue.runtime.children import (
+    acting_for,
+    cancel_child,
+    ceiling_of,
+    charge,
+    require_callable,
+    store_charge,
+    withheld_from,
+)
 from retinue.runtime.code_runs.scope import within_program
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
@@ -46,15 +54,17 @@ def waiting_nest(attempt: Attempt, key: str) -> "Nest | None":
     return nest if nest and nest.loop is asyncio.get_running_loop() else None
 
 
-def children_of_call(attempt: Attempt, key: str) -> list[str]:
+def children_of_call(attempt: Attempt, key: str) -> dict[str, str]:
+    """Return the ids of the runs that a Program's code began, by the key of each one's step."""
     prefix = f"{key}:nested:"
-    return [step["run_id"] for name, step in attempt.steps.items() if name.startswith(prefix) and step is not True]
+    steps = attempt.steps.items()
+    return {name: step["run_id"] for name, step in steps if name.startswith(prefix) and step is not True}
 
 
 async def cancel_leftovers(attempt: Attempt, key: str) -> None:
-    """A child doesn't outlive the call that began it."""
+    """A child doesn't outlive the call that began it. What it had spent by then is charged all the same."""
     if children := children_of_call(attempt, key):
-        await attempt.write(_cancel, children)
+        attempt.tokens += await attempt.write(_cancel_and_charge, children)
 
 
 class Nest:
@@ -205,11 +215,25 @@ def add_child(
 ) -> tuple[Run, Delegated]:
     """A queued child that code has asked for, and the event that tells its parent."""
     selection = replace(request.selection, ceiling=ceiling_of(session, parent.id))
+    _require_callable(session, parent, selection.agent_id)
     child, resolution = accept_run(session, actor, replace(request, selection=selection), None, parent)
+    if selection.agent_id is None:  # It is a conversation's agent, or the default one.
+        _require_callable(session, parent, child.snapshot["agent_id"])
     if not continued:
         get_conversation(session, actor, child.conversation_id).delegated = True
     withheld = withheld_from(resolution) if request.options.shape is Shape.ORDINARY else []
     return child, Delegated(call_id=call_id, run_id=child.id, agent_id=child.snapshot["agent_id"], withheld=withheld)
+
+
+def _require_callable(session: Session, parent: Run, agent_id: str | None) -> None:
+    """Code may always run an inline config, and its run's own agent."""
+    if agent_id is not None and agent_id != parent.snapshot["agent_id"]:
+        require_callable(session, parent, agent_id)
+
+
+def _cancel_and_charge(session: Session, claim: journal.Claim, children: dict[str, str]) -> int:
+    _cancel(session, claim, list(children.values()))
+    return sum(store_charge(session, claim, key, run_by_id(session, child)) for key, child in children.items())
 
 
 def _cancel(session: Session, claim: journal.Claim, children: list[str]) -> None:

@@ -22,6 +22,7 @@ from retinue.runtime import events, journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import delegator_of
 from retinue.runtime.code_runs.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
+from retinue.runtime.effects import done_for_call
 from retinue.runtime.pauses import Question, open_pause
 from retinue.runtime.pinned import offers_of
 from retinue.runtime.reach import Reach, current_reach
@@ -30,6 +31,10 @@ from retinue.runtime.tools import rules
 from retinue.runtime.tools.delegation import Delegation
 
 _UNKNOWN = "The run was interrupted during this call, so it is not known whether it took effect."
+_NO_ANSWER = "The call got no answer, so it is not known whether it took effect."
+_REPEATED = "The same call was made earlier in this run, and it is not known whether it took effect."
+_IN_DOUBT = ":in_doubt"
+_SHOWN_OF_CAUSE = 4_000
 _AGAIN = "Making it again repeats what its own code did, but not the runs that it has finished."
 
 
@@ -45,10 +50,16 @@ async def call_tool(
     """Raises `Refused` if the tool is not called."""
     try:
         result = await _call(attempt, reach, key, name, given, by_code, hidden)
+        while result.unanswered and not by_code and (start := _starts(attempt, key)):
+            await _note_silence(attempt, f"{key}:unanswered:{start}", result)
+            result = await _call(attempt, reach, key, name, given, by_code, hidden)  # This asks a person first.
     except Refused:
         await cancel_leftovers(attempt, key)
         raise
     await cancel_leftovers(attempt, key)
+    if result.is_error and children_of_call(attempt, key):
+        done = await attempt.read(done_for_call, attempt.run.id, key)
+        return replace(result, text=f"{result.text} {done}".strip())
     return result
 
 
@@ -94,10 +105,11 @@ async def _call(
         if reach.has_tool(name):
             return await _fitted(attempt, await nest.result(attempt))
         await nest.close()
-    # Each start of a tool that isn't read-only is stored first. One with no result may or may not have worked.
-    starts = next(number for number in count() if f"{key}:start:{number}" not in attempt.steps)
+    starts = _starts(attempt, key)
+    silence = attempt.steps.get(f"{key}:unanswered:{starts}")
+    unknown = f"{_NO_ANSWER} {silence['cause']}" if silence else _UNKNOWN
     if starts and (hidden or not reach.has_tool(name)):
-        return ToolResult(f"{_UNKNOWN} It can't be made again.", is_error=True)
+        return ToolResult(f"{unknown} It can't be made again.", is_error=True)
     tool, authorities = reach.tool(name), attempt.snapshot.authorities
     bound = rules.bound_arguments(authorities, attempt.sources, tool)
     # With defaults filled in, policies and approvers judge what the tool will really use.
@@ -107,10 +119,15 @@ async def _call(
     await attempt.note(key, event, shown)
     verdict = rules.judge(authorities, tool, arguments, by_code)
     if starts:
-        reason = f"{_UNKNOWN} {_AGAIN}" if children_of_call(attempt, key) else _UNKNOWN
+        reason = f"{unknown} {_AGAIN}" if children_of_call(attempt, key) else unknown
         question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, reason, verdict.timeout)
         if refused := await ask_person(attempt, f"{key}:unknown:{starts}", question):
-            return ToolResult(f"{_UNKNOWN} It was not made again. {refused}", is_error=True)
+            await _note_doubt(attempt, key, name)
+            return ToolResult(f"{unknown} It was not made again. {refused}", is_error=True)
+    elif not (by_code or verdict.block) and _is_in_doubt(attempt, name, shown):
+        question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, _REPEATED, verdict.timeout)
+        if refused := await ask_person(attempt, f"{key}:repeated", question):
+            raise refusal(Code.FORBIDDEN, f"{_REPEATED} It was not made again. {refused}")
     if not same(attempt.steps[key], shown):
         raise refusal(Code.CONFLICT, "The tool has changed since this call was made.")
     # A verifier vouches for the inputs that it gave, so the tool must judge those and no others.
@@ -123,6 +140,7 @@ async def _call(
     scripted = attempt.terms.script and attempt.terms.script.result_of(tool, arguments)
     if tool.risk is not Risk.READ and not scripted:
         await attempt.write(_start, f"{key}:start:{starts}", verdict)
+        attempt.steps[f"{key}:start:{starts}"] = True
     else:
         await count_once(attempt, key, verdict)
     if scripted:
@@ -134,6 +152,32 @@ async def _call(
     if tool.source in ("function", "agentic"):
         return await _fitted(attempt, await Nest(attempt, key, context.stopwatch, call).result(attempt))
     return await _fitted(attempt, await call())
+
+
+def _starts(attempt: Attempt, key: str) -> int:
+    """Each start of a tool that isn't read-only is stored first. One with no result may or may not have worked."""
+    return next(number for number in count() if f"{key}:start:{number}" not in attempt.steps)
+
+
+async def _note_silence(attempt: Attempt, step: str, result: ToolResult) -> None:
+    """Keep what the tool said of its timeout, for the person who is asked and for the model."""
+    cause = (await presentable(attempt.host.database, result)).text[:_SHOWN_OF_CAUSE]
+    await attempt.write(journal.store_step, step, {"cause": cause})
+    attempt.steps[step] = {"cause": cause}
+
+
+async def _note_doubt(attempt: Attempt, key: str, name: str) -> None:
+    """A person chose not to repeat this call. The model must not get round that by asking for it anew."""
+    step = f"{key}{_IN_DOUBT}"
+    if step not in attempt.steps:
+        call = {"name": name, "arguments": attempt.steps[key]}
+        await attempt.write(journal.store_step, step, call)
+        attempt.steps[step] = call
+
+
+def _is_in_doubt(attempt: Attempt, name: str, arguments: Document) -> bool:
+    calls = (call for step, call in attempt.steps.items() if step.endswith(_IN_DOUBT))
+    return any(call["name"] == name and same(call["arguments"], arguments) for call in calls)
 
 
 async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdict: rules.Verdict) -> None:
@@ -153,7 +197,9 @@ async def count_once(attempt: Attempt, key: str, verdict: rules.Verdict) -> None
 
 async def _fitted(attempt: Attempt, result: ToolResult) -> ToolResult:
     """The toolbox removes secrets from every result. One that is cut must lose them before that."""
-    return await presentable(attempt.host.database, result) if len(result.text) > MAX_RESULT else result
+    if len(result.text) <= MAX_RESULT:
+        return result
+    return replace(result, text=(await presentable(attempt.host.database, result)).text)
 
 
 def check_arguments(tool: Tool, arguments: Document, bound: Document, unseen: list[str]) -> None:

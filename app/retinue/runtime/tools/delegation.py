@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlmodel import select
 
-from retinue.agents.heads import Lock, list_agents, restricted_keys
+from retinue.agents.heads import Lock, find_agent, list_agents, restricted_keys
 from retinue.agents.versions import describe_live
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -15,12 +15,23 @@ from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
 from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import acting_for, carry_out, ceiling_of, out_of_reach, require_reach, withheld_from
+from retinue.runtime.children import (
+    acting_for,
+    behind_gates,
+    carry_out,
+    ceiling_of,
+    config_of,
+    out_of_reach,
+    require_callable,
+    withheld_from,
+)
 from retinue.runtime.discretion import discreet, discreetly, is_public
+from retinue.runtime.effects import done_in
 from retinue.runtime.events import CUT_OFF, Delegated
 from retinue.runtime.records import get_conversation, run_by_id
 from retinue.runtime.sight import note_agents
-from retinue.runtime.tables import Run
+from retinue.runtime.tables import Run, RunStatus
+from retinue.spec.delegation import named_agents
 
 MAX_CHILDREN = 10  # Those that code asks for don't count.
 MAX_LISTED = 50
@@ -44,7 +55,7 @@ class Delegation:
     async def read_output(self, run_id: str) -> str:
         child = await self.attempt.read(self._child, run_id)
         await self.attempt.host.database.write(journal.restrict, self.attempt.run.id, child.label)
-        return _report(child, [])
+        return await self.attempt.read(_report, child, [])
 
     async def _run(self, agent_id: str, message: str, earlier: Run | None) -> str:
         attempt, key = self.attempt, f"{self.key}:child"
@@ -53,7 +64,7 @@ class Delegation:
                 self._start, key, agent_id, message, earlier
             )
         child = await carry_out(attempt, key, started["run_id"])
-        return _report(child, started["withheld"])
+        return await attempt.read(_report, child, started["withheld"])
 
     def _start(
         self, session: Session, claim: journal.Claim, key: str, agent_id: str, message: str, earlier: Run | None
@@ -63,7 +74,7 @@ class Delegation:
         ceiling = ceiling_of(session, claim.run_id)
         if sum(step.endswith(":child") for step in attempt.steps) >= MAX_CHILDREN:
             raise refusal(Code.LIMIT_EXCEEDED, f"A run has at most {MAX_CHILDREN} children.")
-        require_reach(session, attempt.run, agent_id)
+        require_callable(session, attempt.run, agent_id)
         resolution = resolve(session, actor, Selection(agent_id, ceiling=ceiling), Lock.KEEP)
         if earlier is None:
             conversation = new_conversation(actor, message)
@@ -92,25 +103,42 @@ class Delegation:
 
 
 def _listed(session: Session, run: Run, search: str) -> Document:
-    if is_public(run):
-        live = describe_live(session, search)
-        agents, more = live[:MAX_LISTED], len(live) > MAX_LISTED
+    if run.entry:
+        named = _named(session, run, search)
+        agents, more = named[:MAX_LISTED], len(named) > MAX_LISTED
     else:
         page = list_agents(session, acting_for(session, run), Window(), search)
         agents = [{"id": agent.id, "name": agent.name, "description": agent.description[:300]} for agent in page.items]
         more = page.has_next
-    hidden = out_of_reach(session, run, [agent["id"] for agent in agents])
+    hidden = out_of_reach(session, run, [agent["id"] for agent in agents]) | behind_gates(session, run)
     shown = [agent for agent in agents if agent["id"] not in hidden]
     note_agents(session, run.id, restricted_keys(session, [agent["id"] for agent in shown]))
     return {"agents": shown, "more": more}
 
 
-def _report(child: Run, withheld: list[str]) -> str:
+def _named(session: Session, run: Run, search: str) -> list[dict[str, str]]:
+    """Describe those of the agents that the run's config names which have all of the words."""
+    named = named_agents(config_of(run))
+    if is_public(run):
+        return [agent for agent in describe_live(session, search) if agent["id"] in named]
+    actor = acting_for(session, run)
+    words = search.casefold().split()
+    agents = filter(None, (find_agent(session, actor, agent_id) for agent_id in sorted(named)))
+    return [
+        {"id": agent.id, "name": agent.name, "description": agent.description[:300]}
+        for agent in agents
+        if all(word in f"{agent.id} {agent.name} {agent.description}".casefold() for word in words)
+    ]
+
+
+def _report(session: Session, child: Run, withheld: list[str]) -> str:
     report = {"run_id": child.id, "status": child.status, "output": child.output}
     if child.truncated:
         report["truncated"] = CUT_OFF
     if child.problem:
         report["problem"] = discreet(child, child.problem["message"])
+    if child.status != RunStatus.SUCCEEDED and (done := done_in(session, [child])):
+        report["done"] = done
     if withheld:
         report["withheld"] = f"It was refused what you may not use yourself: {', '.join(withheld)}"
     return json.dumps(report, ensure_ascii=False)

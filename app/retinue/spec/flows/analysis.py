@@ -11,13 +11,14 @@ from retinue.spec.flows.conditions import AllOf, Condition, Leaf, Not, parts_of
 from retinue.spec.flows.names import LLM
 from retinue.spec.flows.routes import AUTH_FIELDS, RemoteTarget
 from retinue.spec.flows.slots import Slot
+from retinue.spec.flows.unset_slots import undecided_gates
 from retinue.spec.flows.verifiers import CodeVerifier, JwtAlgorithm, LookupVerifier, Verifier
 
 Writers = frozenset[str | None]  # None stands for a slot that is not set.
 
 
 def publish_problems(config: AgentConfig) -> list[Problem]:
-    return [*incomplete_parts(config), *untrusted_binds(config)]
+    return [*incomplete_parts(config), *untrusted_binds(config), *undecided_gates(config)]
 
 
 def _problems(faults: Iterator[Fault]) -> list[Problem]:

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 from retinue.core.canonical import Json, canonical
 from retinue.core.patterns import compiled
 from retinue.core.validation import storable
+from retinue.spec.flows.readings import drawn, readings
 from retinue.spec.flows.sections import FilterAction, OutputFilter
 
 WITHHELD = "This answer was withheld, because it held details that could not be confirmed."
@@ -40,23 +42,59 @@ class Filtered:
 
 
 def filter_answer(rules: OutputFilter, answer: str, sources: Iterable[Trusted]) -> Filtered:
-    texts = [(list(texts_in(source.value)), list(texts_in(source.arguments))) for source in sources]
-    untrusted: dict[str, list[tuple[int, int]]] = {}
-    for name, pattern in sorted(rules.patterns.items()):
-        if spans := list(_spans(pattern, answer)):
-            known = {found for given, echoed in texts for found in _matches(pattern, given) - _matches(pattern, echoed)}
-            if unknown := [(start, end) for start, end in spans if answer[start:end] not in known]:
-                untrusted[name] = unknown
-    if not untrusted:
+    judge = _Judge(rules, list(sources))
+    untrusted = judge.untrusted(answer)
+    names = sorted({*untrusted, *judge.untrusted(drawn(answer))})
+    if not names:
         return Filtered(FilterOutcome.PASSED, answer)
-    if rules.action is FilterAction.WITHHOLD:
-        return Filtered(FilterOutcome.WITHHELD, WITHHELD, list(untrusted))
+    if rules.action is FilterAction.REDACT:
+        redacted = _redacted(answer, [span for spans in untrusted.values() for span in spans])
+        # What only a Markdown parser puts together has no one place in the text, so that answer is withheld.
+        if not judge.untrusted(drawn(redacted).replace(REDACTION, "\n")):
+            return Filtered(FilterOutcome.REDACTED, redacted, names)
+    return Filtered(FilterOutcome.WITHHELD, WITHHELD, names)
+
+
+class _Judge:
+    """Reads the sources only once an answer has a match."""
+
+    def __init__(self, rules: OutputFilter, sources: list[Trusted]) -> None:
+        self._patterns = rules.patterns
+        self._sources = sources
+        self._known: dict[str, set[str]] = {}
+
+    def untrusted(self, text: str) -> dict[str, list[tuple[int, int]]]:
+        """Return where the text has a match that no source gave, by the name of the pattern."""
+        found: dict[str, list[tuple[int, int]]] = {}
+        for reading in readings(text):
+            for name, pattern in self._patterns.items():
+                for start, end in _spans(pattern, reading.text):
+                    if reading.text[start:end] not in self._vouched_for(pattern):
+                        found.setdefault(name, []).append(reading.source_of(start, end))
+        return found
+
+    def _vouched_for(self, pattern: str) -> set[str]:
+        if pattern not in self._known:
+            each = (_matches(pattern, given) - _matches(pattern, echoed) for given, echoed in self._texts)
+            self._known[pattern] = set().union(*each)
+        return self._known[pattern]
+
+    @cached_property
+    def _texts(self) -> list[tuple[list[str], list[str]]]:
+        return [(_read(source.value), _read(source.arguments)) for source in self._sources]
+
+
+def _read(value: Json) -> list[str]:
+    return [reading.text for text in texts_in(value) for reading in readings(text)]
+
+
+def _redacted(answer: str, spans: list[tuple[int, int]]) -> str:
     pieces, done = [], 0
-    for start, end in sorted(span for spans in untrusted.values() for span in spans):
+    for start, end in sorted(spans):
         if start >= done:
             pieces += [answer[done:start], REDACTION]
         done = max(done, end)
-    return Filtered(FilterOutcome.REDACTED, "".join(pieces) + answer[done:], list(untrusted))
+    return "".join(pieces) + answer[done:]
 
 
 def _matches(pattern: str, texts: list[str]) -> set[str]:
