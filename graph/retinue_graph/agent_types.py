@@ -21,8 +21,8 @@ from retinue.core.db import Session
 from retinue.core.paging import Window
 from retinue.core.problems import Problem
 from retinue.documents.export import agent_yaml
-from retinue.publishing.review import Review, review
-from retinue.resolver.assessment import assess_agents
+from retinue.publishing.review import Review, RollbackReview, review, review_rollback
+from retinue.resolver.assessment import assess_agents, assess_with_live
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, resolve
@@ -43,7 +43,7 @@ from retinue_graph.embed_keys import EmbedKeyType
 from retinue_graph.keys import ApiKeyType
 from retinue_graph.share_types import SharingType
 from retinue_graph.spending import SpendingType, standings_of
-from retinue_graph.version_types import ReviewType, VersionType
+from retinue_graph.version_types import ReviewType, RollbackReviewType, VersionType
 
 
 def _document(parent: Parent[Any], info: Info) -> Document | Awaitable[Document]:
@@ -161,10 +161,12 @@ class Agent:
     async def spending(agent: Parent[SavedAgent], info: Info) -> object:
         return await info.context.load(standings_of, agent)
 
-    @computed("Whether the head could run now.", ReadinessType)
+    @computed(
+        "Whether the head could run now. Warnings also tell what has changed since the live version.", ReadinessType
+    )
     @staticmethod
     async def readiness(agent: Parent[SavedAgent], info: Info) -> Readiness:
-        return (await info.context.load(assess_agents, agent)).readiness
+        return (await info.context.load(assess_with_live, agent)).readiness
 
     @computed("Newest first.", connection("Revision", RevisionType, True))
     @staticmethod
@@ -206,6 +208,11 @@ class Agent:
     @staticmethod
     async def publish_review(agent: Parent[SavedAgent], info: Info, draft: bool = False) -> Review:
         return await info.context.read(review, agent.id, draft)
+
+    @computed("What `rollbackAgent` to this version would change.", RollbackReviewType)
+    @staticmethod
+    async def rollback_review(agent: Parent[SavedAgent], info: Info, version: int) -> RollbackReview:
+        return await info.context.read(review_rollback, agent.id, version)
 
     @computed("Your unsaved edits, if you have any.", DraftType | None)
     @staticmethod

@@ -30,6 +30,9 @@ class RunSuiteInput:
     draft: bool = doc("Whether to include your unsaved edits to it.", default=False)
     version: int | None = optional("A version's number.")
     cases: list[str] | None = optional("Only the cases of these names.")
+    sub_agent_heads: list[strawberry.ID] | None = optional(
+        "Agents that run their heads when it calls them, for publishing them together with this one."
+    )
     wait: bool = doc("Answer only when the suite run has ended.", default=False)
 
 
@@ -100,7 +103,9 @@ class SuiteMutation:
     async def run_suite(self, info: Info, input: RunSuiteInput) -> SuiteRunPayload:
         """Begin a suite run in the background. With a blocker or no cases, nothing is stored."""
         actor, tester = info.context.actor, info.context.installation.tester
-        run = await tester.start(actor, progress.SuiteRequest(input.agent_id, input.draft, input.version, input.cases))
+        heads = input.sub_agent_heads or ()
+        request = progress.SuiteRequest(input.agent_id, input.draft, input.version, input.cases, heads)
+        run = await tester.start(actor, request)
         return SuiteRunPayload(suite_run=await tester.finished(actor, run.id) if input.wait else run)
 
     @answering

@@ -1,6 +1,7 @@
 """Versions, and the review of what would become one."""
 
 from datetime import datetime
+from typing import Any
 
 import strawberry
 from strawberry import Parent
@@ -33,10 +34,18 @@ class VersionType:
     async def document(version: Parent[Version], info: Info) -> object:
         return await info.context.load(documents, version.stored)
 
-    @computed("Its skills' versions, its presets' definitions and the hashes of its outside files.", JSON)
+    @computed(
+        "Its default model, its tools' and presets' definitions, its skills' versions and its outside files' hashes.",
+        JSON,
+    )
     @staticmethod
-    def pins(version: Parent[Version]) -> object:
-        return version.pins.model_dump(mode="json", exclude={"skills": {"__all__": {"incarnation"}}}, exclude_none=True)
+    async def pins(version: Parent[Version], info: Info) -> object:
+        internal: Any = {"skills": {"__all__": {"incarnation"}}, "agents": True}
+        pins = version.pins.model_dump(mode="json", exclude=internal, exclude_none=True)
+        if version.pins.tools:
+            tools = await info.context.database.read(version.tools)
+            pins["tools"] = {name: tool.document() for name, tool in tools.items()}
+        return pins
 
 
 @strawberry.type(name="PublishFix", description="A way to pass a check.")
@@ -76,5 +85,16 @@ class ReviewType:
     checks: list[CheckType] = doc("In a fixed order.")
     openings: list[OpeningType] = doc("What someone could do whom neither the host nor a verifier has vouched for.")
     changes: list[FieldChange] = doc(
-        "How it differs from the live version. `pinned.skills`, `pinned.presets` and `pinned.files` follow the fields."
+        "How it differs from the live version. What it pins follows the fields, under paths that begin with `pinned`."
+    )
+    effects_of_saving: list[str] = doc("For a draft, what saving it does to the live version before any publish.")
+
+
+@strawberry.type(name="RollbackReview", description="What making another version live would do now.")
+class RollbackReviewType:
+    live: VersionType = doc("The live version. Pass its number as `expectedVersion`.")
+    version: VersionType = doc("The version that would be live.")
+    changes: list[FieldChange] = doc("From the live version to that one, with what each pins.")
+    warnings: list[ProblemType] = doc(
+        "Dropped or reached ceilings, what that version has lost, routes that would break."
     )

@@ -56,6 +56,11 @@ def test_an_agent_is_fixed_tested_published_and_rolled_back(page, api, agent, mo
     expect(outcome).to_contain_text("Version 2 is live")
 
     button(page, "Roll back to version 1").click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog.locator("del")).to_have_text(["Be brief."])
+    assert live_version(api, agent) == 2
+    check_both_sizes("publish-rollback")
+    dialog.get_by_role("button", name="Roll back").click()
     expect(page.get_by_role("row", name="withdrawn")).to_contain_text("Make live")
     expect(outcome).to_contain_text("Version 1 is live again")
     assert live_version(api, agent) == 1

@@ -38,8 +38,8 @@ def plan():
     return json.loads((FOLDER / "plan.json").read_text())
 
 
-def tool(name, description, hints):
-    schema = {"type": "object", "properties": {"text": {"type": "string"}}}
+def tool(name, description, hints, schema=None):
+    schema = schema or {"type": "object", "properties": {"text": {"type": "string"}}}
     return types.Tool.model_validate(
         {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
     )
@@ -53,6 +53,7 @@ async def list_tools(context, params):
         tools = [(name, *rest) for name, rest in STANDARD.items()]
     tools += [(name, f"The tool {name}.", READ) for name in now["extra"]]
     tools += [(name, f"The tool {name}.", hints) for name, hints in now["hinted"].items()]
+    tools += [(name, about, hints, schema) for name, (about, schema, hints) in now["defined"].items()]
     start = int(params.cursor) if params and params.cursor else 0
     end = start + now["page_size"]
     cursor = "1" if now["repeat_cursor"] else str(end) if end < len(tools) else None

@@ -18,6 +18,7 @@ _PLAN = {
     "numbered": 0,  # This many tools, tool_0000 and on, in place of the standard ones.
     "extra": [],  # Names of more tools.
     "hinted": {},  # Still more tools, each with its annotations.
+    "defined": {},  # And more, each with its description, schema and annotations.
     "page_size": 100,
     "repeat_cursor": False,
     "down": False,

@@ -65,6 +65,7 @@ _FORMS = {
     "POST.*/(restore|rollback|tested|publish|share)$": dict.fromkeys(
         ("expected_version", "version", "revision", "expected_sharing"), STALE
     ),
+    "GET.*/rollback$": {"version": 1},
     "/rules/pin": {"version": 1},
     "/picker": {"field": "tools.allowed"},
     "/flow/add|/reset": {"path": "routes"},

@@ -18,7 +18,7 @@ from retinue.agents.hooks import agent_purged, agent_restored
 from retinue.agents.saving import checked_id, position
 from retinue.agents.sharing import renumber_sharing
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, VersionRow
-from retinue.agents.versions import version_numbers
+from retinue.agents.versions import delete_versions, version_numbers
 from retinue.audit.log import record
 from retinue.auth.share_rule import permitted, require_write
 from retinue.core import clock
@@ -188,6 +188,7 @@ def purge_expired(session: Session) -> int:
 
 def _purge(session: Session, key: int) -> None:
     agent_purged(session, key)
-    for table in (VersionRow, RevisionRow, FileText, DraftRow):
+    delete_versions(session, key)
+    for table in (RevisionRow, FileText, DraftRow):
         session.run(delete(table).where(col(table.agent_key) == key))
     session.run(update(AgentRow).filter_by(key=key).values(kept=None))

@@ -53,13 +53,18 @@ def implied_grants(session: Session, actor: Actor, before: AgentConfig | None, a
     return frozenset((kind, n) for kind, n in added if (entry := catalog.entries(kind).get(n)) and entry.restricted)
 
 
+def deselected_grants(actor: Actor, before: AgentConfig | None, after: AgentConfig) -> Grants:
+    """Return the grants that this save takes back, if the agent has them."""
+    return frozenset(_named(before) - _named(after) if actor.may(Permission.ADMINISTER) else ())
+
+
 def follow_selection(
     session: Session, actor: Actor, key: int, agent_id: str, before: AgentConfig | None, after: AgentConfig
 ) -> None:
     """Part of a save: grants what an admin has selected, and takes back what an admin has deselected."""
     for grant in implied_grants(session, actor, before, after):
         _write(session, actor, key, agent_id, grant, True)
-    if actor.may(Permission.ADMINISTER) and (removed := _named(before) - _named(after)):
+    if removed := deselected_grants(actor, before, after):
         for grant in removed & grants_of(session, [key])[key]:
             _write(session, actor, key, agent_id, grant, False)
 

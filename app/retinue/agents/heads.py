@@ -87,7 +87,7 @@ _PAGE = _by_sight(
 )
 
 
-def _saved(row: Row[*tuple[Any, ...]], actor: Actor) -> SavedAgent:
+def _saved(row: Row[*tuple[Any, ...]], actor: Actor | None) -> SavedAgent:
     key, name, revision, default, place, created, updated, author, managed, live, schema, document, files, *rest = row
     head = (key, name, revision, bool(default), place, created, updated, author)
     first_revision, restricted, *is_read_only = rest
@@ -149,6 +149,17 @@ def count_agents(session: Session, actor: Actor, text: str | None = None) -> int
     actor.require(Permission.READ)
     query = select(func.count()).where(col(AgentRow.position).is_not(None), *search.conditions(session, text or ""))
     return int(session.run(query.where(permitted(actor, _KEY))).scalar_one())
+
+
+def agents_by_id(session: Session, ids: Collection[str]) -> list[SavedAgent]:
+    """Return those that exist, whoever may see them. The caller shows nothing of them."""
+    return [_saved(row, None) for row in session.run(_ALL.where(col(AgentRow.id).in_(ids), _LIVING))]
+
+
+def keys_by_id(session: Session, ids: Collection[str]) -> dict[str, int]:
+    """Return the key of each of these agents that exists, whoever may see it."""
+    query = select(col(AgentRow.id), _KEY).where(col(AgentRow.id).in_(ids), _LIVING).order_by(col(AgentRow.id))
+    return {agent_id: key for agent_id, key in session.run(query)} if ids else {}  # noqa: C416 - A result has keys().
 
 
 def taken_ids(session: Session) -> Sequence[str]:

@@ -27,7 +27,6 @@ from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
 from retinue.memory.spaces import close_own_space
 from retinue.spec.config import NamedConfig, parse_config
-from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.memory import SELF
 from retinue.spec.patch import Patch
 
@@ -172,11 +171,7 @@ def delete_agent(
 
 
 def _callers(session: Session, agent: SavedAgent) -> list[str]:
-    names = [
-        name
-        for name, version in live_callers(session).items()
-        if any(call.name == agent.id for call in references(version.stored.config, ReferenceKind.AGENT))
-    ]
+    names = [name for name, version in live_callers(session).items() if version.pins.agents.get(agent.id) == agent.key]
     hidden = hidden_ids(session, agent.seen_by, names)
     return [f"The live version of {name}, which will lose it as a sub-agent" for name in names if name not in hidden]
 

@@ -1,6 +1,6 @@
 from datetime import date, datetime
 
-from sqlalchemy import BigInteger, Index
+from sqlalchemy import BigInteger, Index, false
 from sqlmodel import Field, SQLModel
 
 from retinue.core.canonical import Document
@@ -52,11 +52,13 @@ class RevisionRow(SQLModel, table=True):
 
 class VersionRow(SQLModel, table=True):
     __tablename__ = "agent_versions"
+    __table_args__ = (partial_index("ix_agent_versions_partly_pinned", "agent_key", where="NOT has_all_pins"),)
 
     agent_key: int = Field(primary_key=True, foreign_key="agents.key")
     number: int = Field(primary_key=True)
     revision: int
     pins: Document = Field(sa_type=JsonColumn)
+    has_all_pins: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # Not so in 0.1.0.
     config_hash: str
     has_sub_agents: bool
     author: str
@@ -65,7 +67,7 @@ class VersionRow(SQLModel, table=True):
 
 
 class FileText(SQLModel, table=True):
-    """A managed or pinned file's text, stored once however many revisions and versions have it."""
+    """A managed or pinned file, or a version's tools. It is stored once, however many have it."""
 
     __tablename__ = "agent_files"
 

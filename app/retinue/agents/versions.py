@@ -6,24 +6,23 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from pydantic import Field
-from sqlalchemy import Select, bindparam, func, select, update
+from sqlalchemy import Select, Text, bindparam, cast, delete, func, select, text, update
 from sqlmodel import col
 
 from retinue.agents.heads import SavedAgent
 from retinue.agents.hooks import agent_changed
-from retinue.agents.stored import Stored, keep_texts
+from retinue.agents.pins import Candidate, Contents, Pins
+from retinue.agents.stored import Stored
 from retinue.agents.tables import AgentRow, RevisionRow, VersionRow
-from retinue.catalog.presets import ToolSelector
+from retinue.catalog.skills.kept import drop_unpublished, kept_name, kept_names
 from retinue.core import clock
 from retinue.core.actor import Actor
-from retinue.core.canonical import json_hash
+from retinue.core.cache import bump
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import next_number
-from retinue.core.validation import Value
-from retinue.spec.config import upgrade
+from retinue.spec.config import NamedConfig, upgrade
 from retinue.spec.flows.references import ReferenceKind, references
 
 
@@ -37,41 +36,6 @@ class RunTarget(StrEnum):
 Target = RunTarget | int | None  # A number is a version's. None is the live version if there is one, else the head.
 
 
-class PinnedSkill(Value):
-    incarnation: str  # A later skill of the same name is another one.
-    version: int
-    description: str
-    categories: tuple[str, ...]
-
-
-class PinnedPreset(Value):
-    revision: int
-    include: list[ToolSelector]
-    exclude: list[ToolSelector]
-    former_servers: tuple[str, ...] = Field(default=(), exclude_if=lambda servers: not servers)
-
-
-class Pins(Value):
-    skills: dict[str, PinnedSkill]
-    presets: dict[str, PinnedPreset]
-    outside: dict[str, str]  # The hash of each instruction file that is read from a folder, by path.
-
-
-@dataclass(frozen=True)
-class Contents:
-    """All that a version holds, or would hold."""
-
-    stored: Stored
-    pins: Pins
-
-    @property
-    def hash(self) -> str:
-        """Leaves out what no run would notice: a preset's revision and a skill's categories."""
-        unnoticed = {"skills": {"__all__": {"categories"}}, "presets": {"__all__": {"revision"}}}
-        pins = self.pins.model_dump(mode="json", exclude=unnoticed)
-        return json_hash([self.stored.config.document(), self.stored.files, pins])
-
-
 @dataclass(frozen=True)
 class Version(Contents):
     number: int
@@ -81,6 +45,12 @@ class Version(Contents):
     created_at: datetime
     withdrawn_at: datetime | None
     is_live: bool
+
+    @property
+    def config_as_run(self) -> NamedConfig:
+        """Its config, with the default model that it pins."""
+        config = self.stored.config
+        return config.model_copy(update={"model": self.pins.model}) if self.pins.model else config
 
 
 _ITS_REVISION = (col(RevisionRow.agent_key) == VersionRow.agent_key) & (col(RevisionRow.number) == VersionRow.revision)
@@ -95,6 +65,8 @@ _ONE = _OF_AGENT.where(col(VersionRow.number) == bindparam("number"))
 _LIVE = _ALL.where(col(AgentRow.live_version) == VersionRow.number)
 _LIVE_OF = _LIVE.where(col(AgentRow.key).in_(bindparam("keys", expanding=True)))
 _CALLERS = _LIVE.where(col(VersionRow.has_sub_agents)).order_by(col(AgentRow.id))
+_LIVE_NUMBER = select(col(AgentRow.live_version)).where(col(AgentRow.key) == bindparam("key"))
+_AT_ONCE = 200
 _LAST_NUMBER = 2**31 - 1
 
 
@@ -122,6 +94,17 @@ def get_version(session: Session, agent: SavedAgent, number: int) -> Version:
     if 1 <= number <= _LAST_NUMBER and (row := session.run(_ONE, key=agent.key, number=number).first()):
         return _version(row)
     raise refusal(Code.NOT_FOUND, f'"{agent.id}" has no version {number}.', "version")
+
+
+def find_version(session: Session, agent_key: int, number: int) -> Version | None:
+    """For a run, which has only its agent's key. There is none once that agent has been deleted for good."""
+    row = session.run(_ONE, key=agent_key, number=number).first()
+    return _version(row) if row else None
+
+
+def live_number(session: Session, agent_key: int) -> int | None:
+    number: int | None = session.run(_LIVE_NUMBER, key=agent_key).scalar()
+    return number
 
 
 def targeted_version(session: Session, agent: SavedAgent, target: Target = None) -> Version | None:
@@ -162,16 +145,17 @@ def version_numbers(session: Session, agent: SavedAgent) -> Sequence[int]:
     return session.run(query.order_by(col(VersionRow.number).desc())).scalars().all()
 
 
-def add_version(session: Session, actor: Actor, head: SavedAgent, pins: Pins, outside: dict[str, str]) -> int:
-    """Makes the head live. The caller holds its lock and has run the checks. `outside` is text by path."""
+def add_version(session: Session, actor: Actor, head: SavedAgent, contents: Candidate) -> int:
+    """Makes the head live. The caller holds its lock and has run the checks."""
     number = next_number(session, VersionRow, head.id, max(version_numbers(session, head), default=0) + 1)
-    keep_texts(session, Stored(head.key, {}, pins.outside), outside, {})
+    contents.keep_texts(session)
     row = VersionRow(
         agent_key=head.key,
         number=number,
         revision=head.revision,
-        pins=pins.model_dump(mode="json"),
-        config_hash=Contents(head.stored, pins).hash,
+        pins=contents.pins.model_dump(mode="json"),
+        has_all_pins=True,
+        config_hash=contents.hash,
         has_sub_agents=bool(references(head.stored.config, ReferenceKind.AGENT)),
         author=actor.label,
         created_at=clock.now(),
@@ -180,6 +164,44 @@ def add_version(session: Session, actor: Actor, head: SavedAgent, pins: Pins, ou
     session.flush()
     _point_at(session, head, number)
     return number
+
+
+def partly_pinned_versions(session: Session) -> list[Version]:
+    """Return some of the versions that were published before tools, models and sub-agents were pinned."""
+    return [_version(row) for row in session.run(_ALL.where(text("NOT has_all_pins")).limit(_AT_ONCE))]
+
+
+def complete_pins(session: Session, version: Version, contents: Candidate) -> None:
+    """Give such a version the pins of `contents`. Its files stay, and so does the hash that it was published under."""
+    contents.keep_texts(session)
+    pins = contents.pins.model_copy(update={"outside": version.pins.outside})
+    own = update(VersionRow).filter_by(agent_key=version.stored.agent_key, number=version.number)
+    session.run(own.values(pins=pins.model_dump(mode="json"), has_all_pins=True))
+
+
+def take_turn(session: Session) -> None:
+    """Wait until no other transaction is publishing, and keep others from it until this one ends."""
+    bump(session, "live versions")
+
+
+def published_skill_versions(session: Session, incarnation: str) -> set[int]:
+    """Return those versions of one skill that any version of any agent holds."""
+    take_turn(session)
+    query = select(col(VersionRow.pins)).where(cast(VersionRow.pins, Text).contains(incarnation, autoescape=True))
+    skills = (pin for pins in session.run(query).scalars() for pin in pins["skills"].values())
+    return {pin["version"] for pin in skills if pin["incarnation"] == incarnation}
+
+
+def delete_versions(session: Session, agent_key: int) -> None:
+    """Delete an agent's versions, and the deleted skills that were kept only for them."""
+    own = col(VersionRow.agent_key) == agent_key
+    every = session.run(select(col(VersionRow.pins)).where(own)).scalars()
+    held = {pin["incarnation"] for pins in every for pin in pins["skills"].values()}
+    session.run(delete(VersionRow).where(own))
+    kept = kept_names(session) if held else ()
+    for incarnation in sorted(held):
+        if kept_name(incarnation) in kept:
+            drop_unpublished(session, incarnation)
 
 
 def move_live(session: Session, agent: SavedAgent, number: int) -> None:

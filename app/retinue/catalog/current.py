@@ -47,6 +47,7 @@ class Catalog:
     projects: dict[str, Project]
     secrets_off: frozenset[str] = frozenset()
     deleted_presets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # The servers that each still limits.
+    is_unpublished: Callable[[Tool], bool] | None = None  # Set in the catalog as a published version sees it.
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property

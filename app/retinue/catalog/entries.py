@@ -49,12 +49,18 @@ class Tool(Entry):
     server: str | None = None
     needs_cwd: bool = False
     classified: bool = True  # False for an MCP tool whose risk neither its server nor an admin has stated.
+    classified_by_admin: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class SkillEntry(Entry):
     version: int  # The newest. Versions count from 1, without gaps.
     categories: tuple[str, ...] = ()
+    kept_as: str | None = None  # Set for a published agent, whose skill may have been deleted since.
+
+    @property
+    def stored_name(self) -> str:
+        return self.kept_as or self.name
 
 
 @dataclass(frozen=True, kw_only=True)

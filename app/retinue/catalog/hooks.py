@@ -3,3 +3,6 @@ from retinue.core.hooks import Hook
 
 # The names of the secrets that agents bind. Such a secret outlives the entry that it was made for.
 bound_secrets: Hook[[Session], set[str]] = Hook()
+
+# Which versions of a skill, given by its incarnation, published agents hold. Those outlive the skill.
+published_skill_versions: Hook[[Session, str], set[int]] = Hook()

@@ -1,11 +1,12 @@
 import asyncio
+import sys
 from typing import Annotated, Any
 
 import typer
 
 from retinue.cli.api import PROBLEMS, Api, Url, call, connect
 from retinue.cli.output import AsJson, plain, print_json, print_table
-from retinue.core.canonical import Json
+from retinue.core.canonical import Json, canonical
 from retinue.core.problems import Code, refusal
 
 app = typer.Typer(help="See and manage agents.", no_args_is_help=True)
@@ -134,10 +135,11 @@ def rollback(
         int | None, typer.Argument(help="By default the newest before the live one that was not withdrawn.")
     ] = None,
     expect: Annotated[int | None, typer.Option(help="Refuse unless this is the live version.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask, even at a terminal.")] = False,
     url: Url = None,
     as_json: AsJson = False,
 ) -> None:
-    """Make another version live."""
+    """Make another version live, after showing what that changes."""
     query = """query($id: ID!, $after: String) { agent(id: $id) { versions(first: 200, after: $after) {
         nodes { number isLive withdrawnAt } pageInfo { hasNextPage endCursor } } } }"""
     found = asyncio.run(_all_pages(url, query, ("versions",), id=agent_id))
@@ -148,12 +150,29 @@ def rollback(
         version = next((v["number"] for v in found if v["number"] < live and not v["withdrawnAt"]), None)
     if version is None:
         raise refusal(Code.NOT_FOUND, f"There is no version to go back to from version {live}. Name one.")
+    _show_rollback(url, agent_id, version)
+    if sys.stdin.isatty() and not yes:
+        typer.confirm(f"Make version {version} of {agent_id} live?", abort=True, err=True)
     fields = {"id": agent_id, "version": version, "expectedVersion": live if expect is None else expect}
     agent = call(url, _mutation("rollbackAgent", "RollbackAgentInput"), input=fields)["agent"]
     if as_json:
         print_json(agent)
     else:
         print(f"Version {agent['liveVersion']} of {agent['id']} is live.")
+
+
+def _show_rollback(url: str | None, agent_id: str, version: int) -> None:
+    """It goes to the standard error stream, so that a script reads only the result."""
+    query = """query($id: ID!, $version: Int!) { agent(id: $id) { rollbackReview(version: $version) {
+        changes { path before after } warnings { message } } } }"""
+    review = call(url, query, id=agent_id, version=version)["rollbackReview"]
+    for change in review["changes"]:
+        before, after = (
+            "not set" if value is None else canonical(value) for value in (change["before"], change["after"])
+        )
+        print(plain(f"{change['path']}: {before} → {after}"), file=sys.stderr)
+    for warning in review["warnings"]:
+        print(plain(f"warning: {warning['message']}"), file=sys.stderr)
 
 
 @app.command()

@@ -45,6 +45,7 @@ def run_tests(
 
     async def perform() -> list[Document]:
         async with connect(url) as api:
+            declared: list[str] = []
             if not is_path(subject):
                 if overlays:
                     raise refusal(Code.INVALID, "This applies only to a folder.", "--overlay")
@@ -52,9 +53,12 @@ def run_tests(
             elif version is not None:
                 raise refusal(Code.INVALID, "Each agent has its own versions, so give one agent.", "--version")
             else:
-                wanted = await _with_cases(api, await applied_agents(api, Path(subject), overlays, file_set), cases)
+                declared = await applied_agents(api, Path(subject), overlays, file_set)
+                wanted = await _with_cases(api, declared, cases)
+            # The agents of a folder are published together, so each is tested with the others' heads.
+            common: Document = {"version": version, "subAgentHeads": declared}
             return [
-                await run_suite(api, {"agentId": agent_id, "version": version, "cases": names}, not as_json)
+                await run_suite(api, common | {"agentId": agent_id, "cases": names}, not as_json)
                 for agent_id, names in wanted.items()
             ]
 

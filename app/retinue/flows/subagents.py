@@ -24,6 +24,7 @@ from retinue.runtime.children import (
 )
 from retinue.runtime.events import CUT_OFF, Delegated, RouteTaken, TargetStatus
 from retinue.runtime.options import CallOptions
+from retinue.runtime.reach import require_same_agent
 from retinue.runtime.records import lineage
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.config import AgentConfig, parse_config
@@ -137,7 +138,8 @@ async def _child(
             and agent_id in behind_gates(session, delegator)
         ):
             raise refusal(Code.FORBIDDEN, f'The run that delegated this one keeps "{agent_id}" behind a gate.')
-        target = RunTarget.LIVE if attempt.snapshot.version else None
+        require_same_agent(session, attempt.snapshot, agent_id)
+        target = attempt.terms.target_of(agent_id) or (RunTarget.LIVE if attempt.snapshot.version else None)
         selection = Selection(agent_id, ceiling=ceiling_of(session, delegator.id) if delegator else None, target=target)
         resolution = _adjusted(resolve(session, actor, selection, Lock.KEEP), limits, judges)
         if (model := resolution.assessment.model) and not model.info.tools and judges:

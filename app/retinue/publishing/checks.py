@@ -11,6 +11,7 @@ from retinue.flows.identity import unusable_keys
 from retinue.publishing.fixes import Fix, deciding_unset, denying, dropping_missing, starting_from_nothing
 from retinue.publishing.sub_agents import AgentGraph
 from retinue.publishing.suites.green import why_not_green
+from retinue.publishing.suites.subject import Subject
 from retinue.resolver.access import Access
 from retinue.resolver.assessment import Assessment
 from retinue.resolver.bypasses import bypass_problems, bypasses
@@ -67,7 +68,7 @@ class Check:
         return not self.problems
 
 
-def run_checks(session: Session, resolution: Resolution, config_hash: str, graph: AgentGraph) -> list[Check]:
+def run_checks(session: Session, resolution: Resolution, subject: Subject, graph: AgentGraph) -> list[Check]:
     """For a draft or a head that is among the graph's becoming configs. The tests count only if it requires them."""
     agent, config, assessment = resolution.agent, resolution.base, resolution.assessment
     assert agent
@@ -92,7 +93,7 @@ def run_checks(session: Session, resolution: Resolution, config_hash: str, graph
         *flow,
     ]
     if config.publish.require_passing_tests:
-        cause = why_not_green(session, agent.key, config_hash)
+        cause = why_not_green(session, subject)
         checks.append(_check(CheckId.TESTS, [Problem(Code.NOT_READY, cause, _REQUIRE_TESTS)] if cause else []))
     return checks
 

@@ -7,15 +7,15 @@ from graphlib import TopologicalSorter
 from retinue.agents.checks import check_change
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.saving import lock_head
-from retinue.agents.versions import RunTarget, Version, add_version, get_version, move_live, targeted_version
+from retinue.agents.versions import RunTarget, Version, add_version, get_version, move_live, take_turn, targeted_version
 from retinue.audit.log import record
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import bump
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.publishing.checks import run_checks
 from retinue.publishing.sub_agents import AgentGraph, calls_of
-from retinue.resolver.contents import contents_of
+from retinue.publishing.suites.subject import subject_of
+from retinue.resolver.contents import candidate_of
 from retinue.resolver.resolution import Selection, resolve
 
 MAX_AGENTS = 1_000
@@ -50,14 +50,14 @@ def publish_agents(session: Session, actor: Actor, revisions: Mapping[str, int])
         except Refused as refused:
             raise Refused(*about(agent_id, refused.problems)) from None
     resolutions = {name: resolve(session, actor, Selection(name, target=RunTarget.HEAD)) for name in heads}
-    contents = {name: contents_of(session, resolution) for name, resolution in resolutions.items()}
+    contents = {name: candidate_of(session, resolution) for name, resolution in resolutions.items()}
     live = {name: targeted_version(session, head) for name, head in heads.items()}
-    changed = [name for name, version in live.items() if not version or version.config_hash != contents[name].hash]
+    changed = [name for name, version in live.items() if not version or version.hash != contents[name].hash]
     graph = AgentGraph(session, actor, {name: resolutions[name] for name in changed})
     problems = [
         problem
         for name in changed
-        for check in run_checks(session, resolutions[name], contents[name].hash, graph)
+        for check in run_checks(session, resolutions[name], subject_of(session, contents[name], changed), graph)
         for problem in about(name, check.problems)
     ]
     if problems:
@@ -69,9 +69,9 @@ def publish_agents(session: Session, actor: Actor, revisions: Mapping[str, int])
     order = [*(name for name in heads if name not in changed), *TopologicalSorter(below).static_order()]
     published = []
     for name in order:
-        head, pins, files = heads[name], contents[name].pins, resolutions[name].assessment.files
+        head = heads[name]
         if name in changed:
-            number = add_version(session, actor, head, pins, {path: files[path] for path in pins.outside})
+            number = add_version(session, actor, head, contents[name])
             record(session, actor, "agent.publish", name, version=number, revision=head.revision)
             head = replace(head, live_version=number)
         published.append(Published(head, get_version(session, head, head.live_version or 0), name in changed))
@@ -102,4 +102,4 @@ def roll_back(session: Session, actor: Actor, agent_id: str, expected_version: i
 def _take_turn(session: Session, actor: Actor) -> None:
     """Two publishes that each pass alone could together close a circle of sub-agents."""
     actor.require(Permission.EDIT)
-    bump(session, "live versions")
+    take_turn(session)

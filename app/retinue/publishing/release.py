@@ -9,6 +9,7 @@ from retinue.publishing.publish import Published, publish_agent
 from retinue.publishing.review import review
 from retinue.publishing.suites.green import green_run, why_not_green
 from retinue.publishing.suites.store import suite_of
+from retinue.publishing.suites.subject import subject_of
 
 
 def needs_test_run(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> bool:
@@ -19,12 +20,12 @@ def needs_test_run(session: Session, actor: Actor, agent_id: str, expected_revis
         return False
     if problems := [problem for check in found.checks if check.id is not CheckId.TESTS for problem in check.problems]:
         raise Refused(*problems)
-    return bool(suite_of(session, head.key).suite.cases) and not green_run(session, head.key, found.config_hash)
+    return bool(suite_of(session, head.key).suite.cases) and not green_run(session, found.subject)
 
 
 def publish_tested(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> Published:
     """The tests are judged on the version itself, which a refusal takes back with the transaction."""
     published = publish_agent(session, actor, agent_id, expected_revision)
-    if published.created and (cause := why_not_green(session, published.agent.key, published.version.config_hash)):
+    if published.created and (cause := why_not_green(session, subject_of(session, published.version))):
         raise refusal(Code.NOT_READY, cause)
     return published

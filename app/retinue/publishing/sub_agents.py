@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from retinue.agents.heads import find_agent, hidden_ids
-from retinue.agents.versions import live_callers, targeted_version
+from retinue.agents.heads import find_agent, hidden_ids, keys_by_id
+from retinue.agents.versions import Version, live_callers, targeted_version
 from retinue.core.actor import PERMISSIONS, Actor, Role
 from retinue.core.canonical import Document
 from retinue.core.db import Session
@@ -55,7 +55,10 @@ class AgentGraph:
     def problems_above(self, agent_id: str) -> Iterator[Problem]:
         """What it would break for live agents. Those that are published with it find that for themselves."""
         config = self._becoming[agent_id]
+        key = keys_by_id(self._session, [agent_id]).get(agent_id)
         for caller, its_config in self._callers.items():
+            if self._live_callers[caller].pins.agents.get(agent_id) != key:  # It may call a deleted namesake.
+                continue
             for call in calls_of(its_config):
                 if call.name == agent_id:
                     for fault, path in _misfits(its_config, call, config):
@@ -97,8 +100,11 @@ class AgentGraph:
 
     @cached_property
     def _callers(self) -> dict[str, AgentConfig]:
-        found = live_callers(self._session).items()
-        return {name: version.stored.config for name, version in found if name not in self._becoming}
+        return {name: version.stored.config for name, version in self._live_callers.items()}
+
+    @cached_property
+    def _live_callers(self) -> dict[str, Version]:
+        return {name: version for name, version in live_callers(self._session).items() if name not in self._becoming}
 
     @cached_property
     def _hidden(self) -> set[str]:

@@ -40,6 +40,7 @@ class Exclusion(StrEnum):
     MODEL_CALLS_NO_TOOLS = "model_calls_no_tools"
     OUTSIDE_HARNESS = "outside_harness"
     LOW_TRUST = "low_trust"
+    NOT_PUBLISHED = "not_published"
 
     @property
     def reason(self) -> str:
@@ -59,6 +60,7 @@ _REASONS = {
     Exclusion.MODEL_CALLS_NO_TOOLS: "The agent's model calls no tools.",
     Exclusion.OUTSIDE_HARNESS: "The agent runs on an outside harness, which has its own tools.",
     Exclusion.LOW_TRUST: "The agent has low trust, and its sandbox would not hold this.",
+    Exclusion.NOT_PUBLISHED: "This version was published without it.",
 }
 
 
@@ -132,7 +134,17 @@ class Access:
             return Exclusion.PROJECT_LIMIT
         if not reason and tool.needs_cwd and not self._has_folder:
             return Exclusion.NO_WORKING_FOLDER
-        return reason or self._reachable(self.ceiling is None or tool.name in self.ceiling.tools)
+        reason = reason or self._reachable(self.ceiling is None or tool.name in self.ceiling.tools)
+        is_unpublished = self.catalog.is_unpublished
+        return reason or (Exclusion.NOT_PUBLISHED if is_unpublished and is_unpublished(tool) else None)
+
+    def selects(self, tool: Tool) -> bool:
+        """Whether the config asks for the tool, whatever the installation says to that."""
+        if self._lists(self.config.tools.disabled, tool.name):
+            return False
+        if tool.server is None:
+            return self.selects_program(tool)
+        return self.config.mcp.offers(tool.server) and self.selection.selects(tool)
 
     def selects_program(self, tool: Tool) -> bool:
         return self._selects(self.config.tools.mode, lambda: self.selection.holds(tool))

@@ -1,7 +1,7 @@
 """Whether a config is ready to run, and what it may use."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from retinue.agents import reporting
@@ -10,10 +10,10 @@ from retinue.agents.heads import SavedAgent
 from retinue.agents.makers import known_makers, line_of
 from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
-from retinue.agents.versions import Version
+from retinue.agents.versions import Version, live_versions
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.db import Session
-from retinue.core.problems import Code, Refused
+from retinue.core.problems import Code, Problem, Refused
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.acting_tools import acting_tool_names
 from retinue.resolver.adapter import check_adapter
@@ -22,6 +22,7 @@ from retinue.resolver.capabilities import Capabilities, capabilities, check_acce
 from retinue.resolver.flow import check_flow, existing_sub_agents
 from retinue.resolver.hooks import check_notices, halted
 from retinue.resolver.instructions import available_files
+from retinue.resolver.live_version import changes_in_head, changes_since, lost_tools
 from retinue.resolver.memory import check_memory, memory_tool_names, revoked_memory
 from retinue.resolver.models import ResolvedModel, resolve_model
 from retinue.resolver.permissions import check_permissions
@@ -105,6 +106,33 @@ def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assess
     return assessments
 
 
+def assess_with_live(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
+    """Assess the heads, with warnings about each live version: what stops it, and what has changed since."""
+    heads = assess_agents(session, agents)
+    catalog = current_catalog(session)
+    for head, live in zip(heads, live_versions(session, agents), strict=True):
+        if live:
+            found = [
+                *version_warnings(session, catalog, live, head),
+                *changes_in_head(live, head.access.config, head.files),
+            ]
+            head.readiness.warnings += found
+    return heads
+
+
+def version_warnings(session: Session, catalog: Catalog, version: Version, head: Assessment) -> list[Problem]:
+    """What stops the head as well is not said again."""
+    grants = head.access.grants
+    own = assess_version(session, catalog, version, grants, head.access.config.memory)
+    stopping = [
+        replace(blocker, message=f"Version {version.number} can't run. {blocker.message}")
+        for blocker in own.readiness.blockers
+        if blocker not in head.readiness.blockers
+    ]
+    now = Access(catalog, version.stored.config, grants, own.access.calls_tools)
+    return [*stopping, *changes_since(session, version, now)]
+
+
 def check_halts(session: Session, agents: Sequence[SavedAgent], assessments: Sequence[Assessment]) -> None:
     halts = halted(session, agents)
     for agent, found in zip(agents, assessments, strict=True):
@@ -133,7 +161,9 @@ def assess_version(
     if head_memory and (revoked := revoked_memory(config.memory, head_memory)):
         config = parse_config(type(config), revoked.apply(config.document()))
     pinned = pinned_catalog(session, catalog, version, config)
-    return assess(session, pinned, config, files, grants, agent_key=version.stored.agent_key)
+    found = assess(session, pinned, config, files, grants, agent_key=version.stored.agent_key)
+    found.readiness.warnings += lost_tools(session, version, catalog)
+    return found
 
 
 def _check_manager(session: Session, config: AgentConfig, readiness: Readiness) -> None:

@@ -1,28 +1,38 @@
 """What would be published, and the hash that ties a test run to it."""
 
-from retinue.agents.stored import Stored, hashes, split
-from retinue.agents.versions import Contents
-from retinue.core.actor import Actor
+from retinue.agents.grants import grants_of
+from retinue.agents.heads import SavedAgent
+from retinue.agents.pins import Candidate, Contents
+from retinue.agents.stored import ManagedFiles, Stored, hashes, split
+from retinue.catalog.current import current_catalog
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.resolver.pins import current_pins
-from retinue.resolver.resolution import Resolution, Selection, resolve
+from retinue.resolver.access import Access
+from retinue.resolver.assessment import assess
+from retinue.resolver.pins import candidate
+from retinue.resolver.resolution import Resolution
 
 
 def contents_of(session: Session, resolution: Resolution) -> Contents:
     """Of the draft, the head or the version that was resolved, without its overrides."""
+    return resolution.version or candidate_of(session, resolution)
+
+
+def candidate_of(session: Session, resolution: Resolution) -> Candidate:
+    """Of a draft or a head. A draft, the head that it becomes and that version have the same hash."""
     agent, assessment = resolution.agent, resolution.assessment
     if agent is None:
         raise refusal(Code.INVALID, "An inline config can't be published.", "config")
-    if resolution.version:
-        return resolution.version
     stored = agent.stored
     if resolution.is_draft:
         fields, texts = split(resolution.base.document())
         stored = Stored(agent.key, fields, hashes(texts))
-    return Contents(stored, current_pins(session, assessment.access.catalog, resolution.base, assessment.files))
+    resolved = assessment.access
+    access = Access(resolved.catalog, resolution.base, resolved.grants, resolved.calls_tools)
+    return candidate(session, stored, access, assessment.files)
 
 
-def config_hash(session: Session, actor: Actor, selection: Selection) -> str:
-    """Over the config and all that a version pins. A draft, the head it becomes and its version have the same."""
-    return contents_of(session, resolve(session, actor, selection)).hash
+def contents_of_head(session: Session, agent: SavedAgent) -> Candidate:
+    stored, grants = agent.stored, grants_of(session, [agent.key])[agent.key]
+    found = assess(session, current_catalog(session), stored.config, ManagedFiles(session, stored), grants)
+    return candidate(session, stored, found.access, found.files)

@@ -101,7 +101,9 @@ SWITCHES = {
 
 
 async def used_by(database: Database, actor: Actor, kind: CatalogKind, name: str) -> list[SavedAgent]:
-    return (await impact_of(database, actor, kind, name, CatalogChange.DELETE)).losing
+    # A published version uses its skill, and would not lose it by a deletion.
+    change = CatalogChange.DISABLE if kind is CatalogKind.SKILL else CatalogChange.DELETE
+    return (await impact_of(database, actor, kind, name, change)).losing
 
 
 async def impact_of(database: Database, actor: Actor, kind: CatalogKind, name: str, change: CatalogChange) -> Impact:

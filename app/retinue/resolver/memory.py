@@ -47,15 +47,9 @@ def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, 
 
 
 def revoked_memory(published: MemoryPolicy, head: MemoryPolicy) -> Patch:
-    """What the head has taken away is taken from every version too. What it has added is not added."""
-    if published.mode is MemoryMode.OFF or published == head:
-        return Patch()
-    reads = [ref for ref in published.read_spaces if ref in head.read_spaces]
-    writes = published.mode is head.mode is MemoryMode.READ_WRITE and published.write_space == head.write_space
-    if head.mode is MemoryMode.OFF or not (reads or writes):
-        return Patch({("memory", "mode"): MemoryMode.OFF.value})
-    mode = MemoryMode.READ_WRITE if writes else MemoryMode.READ_ONLY
-    return Patch({("memory", "mode"): mode.value, ("memory", "read_spaces"): reads})
+    """Turning memory off holds for every version at once. Any other change to it waits for a publish."""
+    is_revoked = head.mode is MemoryMode.OFF and published.mode is not MemoryMode.OFF
+    return Patch({("memory", "mode"): MemoryMode.OFF.value} if is_revoked else {})
 
 
 def memory_tool_names(access: Access) -> list[str]:

@@ -1,18 +1,30 @@
 """What a version takes from the catalog when it is published, and the catalog as it sees it afterwards."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from sqlmodel import select
 
+from retinue.agents.heads import keys_by_id
+from retinue.agents.pins import Candidate, PinnedPreset, PinnedSkill, PinnedTool, PinnedTools, Pins
 from retinue.agents.stored import ManagedFiles, Stored, hashes
-from retinue.agents.versions import PinnedPreset, PinnedSkill, Pins, Version
+from retinue.agents.versions import Version
 from retinue.catalog.current import Catalog
+from retinue.catalog.entries import EntryKind, SkillEntry, Tool
 from retinue.catalog.presets import Preset
+from retinue.catalog.skills.kept import kept_name, kept_names
 from retinue.catalog.skills.tables import Skill
+from retinue.catalog.tables import Switch
 from retinue.core.db import Session
 from retinue.resolver.access import Access, Exclusion
+from retinue.resolver.flow import verifiers_tools
+from retinue.resolver.pinned_tools import as_pinned
 from retinue.spec.config import AgentConfig
+from retinue.spec.delegation import named_agents
+
+_UNWANTED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
+_SELECTING: dict[str, Any] = {"tools": {"mode", "allowed", "presets", "disabled"}, "skills": True, "mcp": True}
 
 
 class PinnedFiles(ManagedFiles):
@@ -24,59 +36,130 @@ class PinnedFiles(ManagedFiles):
         super().__init__(session, outside if stored.config.workspace.root else stored)
 
 
-def current_pins(session: Session, catalog: Catalog, config: AgentConfig, files: Mapping[str, str]) -> Pins:
-    """All that the config selects, even what is switched off for now: revocations are judged at each run."""
-    access, existing = Access(catalog, config, frozenset(), True), incarnations(session, catalog)
+def candidate(session: Session, stored: Stored, access: Access, files: Mapping[str, str]) -> Candidate:
+    """Pin what the config gets now, which is what its tests ran with. Revocations are judged again at each run."""
+    catalog, config = access.catalog, access.config
+    existing = incarnations(session, catalog)
     skills = {
         name: PinnedSkill(
             incarnation=existing.get(name, ""),
-            version=config.skills.pins.get(name, skill.version),
-            description=skill.description,
-            categories=skill.categories,
+            version=version,
+            description=catalog.skills[name].description,
+            categories=catalog.skills[name].categories,
         )
-        for name, skill in catalog.skills.items()
-        if access.skill(skill) not in (Exclusion.DENIED, Exclusion.NOT_SELECTED)
+        for name, version in access.offer.skills.items()
     }
-    presets = {
-        p.id: PinnedPreset(revision=p.revision, include=p.include, exclude=p.exclude, former_servers=p.former_servers)
-        for p in access.selection.presets
-    }
-    return Pins(skills=skills, presets=presets, outside=hashes(files) if config.workspace.root else {})
+    tools = _tools_now(access)
+    pins = Pins(
+        skills=skills,
+        presets={preset.id: PinnedPreset.of(preset) for preset in access.selection.presets},
+        outside=hashes(files) if config.workspace.root else {},
+        model=None if config.model or config.adapter.is_outside else catalog.default_model,
+        tools=tools.hash,
+        agents=keys_by_id(session, named_agents(config)),
+    )
+    return Candidate(stored, pins, tools, files)
+
+
+def _tools_now(access: Access) -> PinnedTools:
+    catalog = access.catalog
+    of_verifiers = verifiers_tools(access.config)
+
+    def pin() -> PinnedTools:
+        names = access.offer.tools | (of_verifiers & catalog.tools.keys())
+        return PinnedTools({name: PinnedTool.of(catalog.tools[name]) for name in names})
+
+    return catalog.remember(("tools to pin", access.offer.hash, of_verifiers), pin)
 
 
 def pinned_catalog(session: Session, catalog: Catalog, version: Version, config: AgentConfig) -> Catalog:
-    """With today's switches, and without what has been deleted. `config` may have overrides that select more."""
+    """Return the catalog as the version pinned it, with today's switches, and without what an admin has deleted.
+
+    `config` may have overrides. They get what they select themselves, but not what has come to match the version's
+    own selection since it was published.
+    """
     own, pins = version.stored.config, version.pins
-    more_skills = any(getattr(own.skills, f) != getattr(config.skills, f) for f in ("mode", "allowed", "categories"))
-    more_presets = own.tools.presets != config.tools.presets
-    unpinned = frozenset(own.tools.presets).difference(pins.presets)
+    is_overridden = any(getattr(own, section) != getattr(config, section) for section in _SELECTING)
 
     def derive() -> Catalog:
-        skills = dict(catalog.skills) if more_skills else {}
-        for name, pin in pins.skills.items():
-            if name in catalog.skills and incarnations(session, catalog).get(name) == pin.incarnation:
-                skills[name] = replace(
-                    catalog.skills[name], version=pin.version, description=pin.description, categories=pin.categories
-                )
-        # A version of 0.1.0 pinned its presets only in the mode `selected`.
-        presets = {name: preset for name, preset in catalog.presets.items() if more_presets or name in unpinned}
-        deleted = {
-            name: servers for name, servers in catalog.deleted_presets.items() if more_presets or name in unpinned
-        }
-        for name, held in pins.presets.items():
-            preset = Preset(name, held.revision, "", held.include, held.exclude, held.former_servers)
-            if current := catalog.presets.get(name):
-                presets[name] = replace(preset, description=current.description)
-            else:
-                deleted[name] = preset.servers_spoken_of
-        pinned = replace(
-            catalog, skills=dict(sorted(skills.items())), presets=dict(sorted(presets.items())), deleted_presets=deleted
+        pinned = with_pinned_presets(catalog, pins.presets, own.tools.presets, is_overridden)
+        by_itself = Access(pinned, own, frozenset(), True)
+        tools = version.tools(session)
+        skills = _pinned_skills(session, catalog, pins)
+        if is_overridden:
+            others = {name: skill for name, skill in catalog.skills.items() if by_itself.skill(skill) in _UNWANTED}
+            skills = others | skills
+
+        def is_unpublished(tool: Tool) -> bool:
+            return tool.name not in tools and (not is_overridden or by_itself.selects(tool))
+
+        return _with_tools(
+            replace(pinned, skills=dict(sorted(skills.items())), default_model=pins.model or catalog.default_model),
+            catalog,
+            tools,
+            is_unpublished,
         )
-        vars(pinned)["tools"] = catalog.tools  # The same, and costly to list again.
+
+    selection = own.model_dump_json(include=_SELECTING) if is_overridden else tuple(own.tools.presets)
+    return catalog.remember(("pins", pins.model_dump_json(exclude={"outside", "agents"}), selection), derive)
+
+
+def with_pinned_presets(
+    catalog: Catalog, pins: Mapping[str, PinnedPreset], named: list[str], is_overridden: bool = False
+) -> Catalog:
+    """A preset that has been deleted gives nothing, and still limits its servers."""
+    presets = dict(catalog.presets) if is_overridden else {}
+    deleted = {name: servers for name, servers in catalog.deleted_presets.items() if is_overridden or name in named}
+    for name, held in pins.items():
+        preset = Preset(name, held.revision, "", held.include, held.exclude, held.former_servers)
+        if current := catalog.presets.get(name):
+            presets[name] = replace(preset, description=current.description)
+        else:
+            deleted[name] = preset.servers_spoken_of
+    return replace(catalog, presets=dict(sorted(presets.items())), deleted_presets=deleted)
+
+
+def _pinned_skills(session: Session, catalog: Catalog, pins: Pins) -> dict[str, SkillEntry]:
+    """A skill that has been deleted is read from what was kept of it, and still obeys the switch of its name."""
+    skills = {}
+    for name, pin in pins.skills.items():
+        if not (stored_as := stored_name(session, catalog, name, pin)):
+            continue
+        entry = catalog.skills.get(name) or SkillEntry(name=name, version=pin.version)
+        if name not in catalog.skills and (switch := session.get(Switch, (EntryKind.SKILL, name))):
+            entry = replace(entry, enabled=switch.enabled, restricted=switch.restricted)
+        skills[name] = replace(
+            entry, version=pin.version, description=pin.description, categories=pin.categories, kept_as=stored_as
+        )
+    return skills
+
+
+def stored_name(session: Session, catalog: Catalog, name: str, pin: PinnedSkill) -> str | None:
+    """Return the name that a pinned skill's content is stored under, or None if that is gone."""
+    if incarnations(session, catalog).get(name) == pin.incarnation:
+        return name
+    kept = kept_name(pin.incarnation)
+    return kept if kept in catalog.remember("kept skills", lambda: kept_names(session)) else None
+
+
+def _with_tools(
+    pinned: Catalog, catalog: Catalog, tools: Mapping[str, PinnedTool], is_unpublished: Callable[[Tool], bool]
+) -> Catalog:
+    """Give each tool its pinned definition, and leave out those that can't be called with it."""
+    now = catalog.tools
+    as_then = {name: as_pinned(now[name], pin) for name, pin in tools.items() if name in now}
+    changed = {name: tool for name, tool in as_then.items() if tool is not now[name]}
+    if not changed:
+        pinned = replace(pinned, is_unpublished=is_unpublished)
+        vars(pinned)["tools"] = now  # The same, and costly to list again.
         return pinned
 
-    key = ("pins", pins.model_dump_json(exclude={"outside"}), more_skills, more_presets, unpinned)
-    return catalog.remember(key, derive)
+    def restored(entries: Iterable[Tool]) -> tuple[Tool, ...]:
+        return tuple(filter(None, (changed.get(tool.name, tool) for tool in entries)))
+
+    programs = {tool.name: tool for tool in restored(catalog.programs.values())}
+    servers = {name: replace(server, tools=restored(server.tools)) for name, server in catalog.servers.items()}
+    return replace(pinned, programs=programs, servers=servers, is_unpublished=is_unpublished)
 
 
 def incarnations(session: Session, catalog: Catalog) -> dict[str, str]:

@@ -20,10 +20,11 @@ from retinue.core.canonical import Json
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
-from retinue.resolver.access import Offer
+from retinue.resolver.access import Access, Offer
 from retinue.resolver.assessment import Assessment, assess, check_halts
 from retinue.resolver.flow import existing_sub_agents
 from retinue.resolver.instructions import InstructionPart, instruction_parts
+from retinue.resolver.live_version import changes_since
 from retinue.resolver.memory import revoked_memory
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
@@ -143,13 +144,15 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     saved = version or agent
     granted = implied_grants(session, actor, saved.stored.config if saved else None, config)
     grants = granted | (grants_of(session, [agent.key])[agent.key] if agent else frozenset())
-    catalog = current_catalog(session)
-    if version:
-        catalog = pinned_catalog(session, catalog, version, config)
+    current = current_catalog(session)
+    catalog = pinned_catalog(session, current, version, config) if version else current
     offer, agent_key = ceiling.offer if ceiling else None, agent.key if agent else None
     assessment = assess(
         session, catalog, config, managed, grants, offer, agent_key, existing_sub_agents(session, [config], actor)
     )
+    if version:
+        now = Access(current, base, grants, assessment.access.calls_tools)
+        assessment.readiness.warnings += changes_since(session, version, now)
     if agent:
         check_halts(session, [agent], [assessment])
     if config.model is None and catalog.default_model and not config.adapter.is_outside:

@@ -17,6 +17,7 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.resolution import Resolution, ValueSource
 from retinue.resolver.shapes import Shape
 from retinue.spec.access import ToolPolicy
+from retinue.spec.budget import Budget
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, stored_config, upgrade
 
 
@@ -50,6 +51,7 @@ class Snapshot(Value):
     revision: int | None  # The version's, if it ran one.
     version: int | None
     head_revision: int | None  # When the run was accepted. Later revisions can revoke its memory.
+    live_version: int | None = None  # When the run was accepted. What a later one lacks is taken from the run.
     draft: bool
     shape: Shape
     config: Document
@@ -64,6 +66,7 @@ class Snapshot(Value):
     memory: MemoryGrant
     authorities: list[Authority]  # The root's first, and its own last.
     payers: tuple[int, ...] = ()  # The keys of its agent, of those above it, routers too, and of their makers.
+    tested_budgets: dict[int, Budget] = Field(default={})  # In a test, that of the config under test, by agent key.
     warnings: list[Problem]
     person_id: str | None = None  # Who started it, if it uses their own secrets.
 
@@ -82,6 +85,7 @@ class Snapshot(Value):
             revision=resolution.revision,
             version=resolution.version.number if resolution.version else None,
             head_revision=agent.revision if agent else None,
+            live_version=agent.live_version if agent else None,
             draft=resolution.is_draft,
             shape=shape,
             config=config,
@@ -98,6 +102,7 @@ class Snapshot(Value):
             payers=tuple(
                 sorted({*(parent.payers if parent else ()), *([agent.key] if agent else ()), *assessment.makers})
             ),
+            tested_budgets=parent.tested_budgets if parent else {},
             warnings=assessment.readiness.warnings,
         )
 
@@ -106,6 +111,10 @@ class Snapshot(Value):
         if self.own_model is None:
             raise refusal(Code.NOT_READY, "The agent runs on an outside harness, and has no model to ask.", "model")
         return self.own_model
+
+    @property
+    def agent_key(self) -> int | None:
+        return self.authorities[-1].agent_key
 
     @property
     def worker(self) -> str:

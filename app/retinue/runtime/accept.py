@@ -9,7 +9,8 @@ from sqlalchemy import bindparam, update
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key
-from retinue.agents.versions import RunTarget, Target, get_version
+from retinue.agents.succession import continued_version
+from retinue.agents.versions import RunTarget, Target
 from retinue.audit.log import record
 from retinue.auth.share_rule import require_write
 from retinue.catalog.secrets.users import require_user_secrets
@@ -157,6 +158,9 @@ def add_run(
     if resolution.config.environment.user_bindings():
         require_user_secrets(session, actor.person_id, resolution.config.environment)
         snapshot = snapshot.model_copy(update={"person_id": actor.person_id})
+    if options.script and agent_key:
+        tested = snapshot.tested_budgets | {agent_key: resolution.base.budget}
+        snapshot = snapshot.model_copy(update={"tested_budgets": tested})
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
     label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)
@@ -272,6 +276,7 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
 
 
 def _version_so_far(session: Session, agent: SavedAgent, conversation: Conversation) -> Target:
-    """A public conversation stays on its version, unless a rollback has withdrawn that."""
+    """A public conversation stays on its version, unless that is withdrawn or the live one takes something away."""
     number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).first()
-    return RunTarget.LIVE if number is None or get_version(session, agent, number).withdrawn_at else number
+    version = continued_version(session, agent, number)
+    return version.number if version else RunTarget.LIVE

@@ -20,6 +20,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.pinned import offers_of
+from retinue.runtime.reach import require_same_agent
 from retinue.runtime.records import lineage, run_by_id
 from retinue.runtime.tables import Run, RunStatus, Step
 from retinue.spec.budget import Budget
@@ -64,6 +65,8 @@ def require_callable(session: Session, run: Run, agent_id: str) -> None:
     if run.entry and agent_id not in named_agents(config_of(run)):
         # The same whether or not it exists.
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}" among those in tools.agents.')
+    if run.entry:
+        require_same_agent(session, Snapshot.model_validate(run.snapshot), agent_id)
     require_reach(session, run, agent_id)
     if agent_id in behind_gates(session, run):
         raise refusal(Code.FORBIDDEN, f'"{agent_id}" is reached only by its route, with forward_request.')

@@ -1,5 +1,7 @@
 """Where a piece of text may be remembered. With no label, nowhere."""
 
+from pydantic import Field
+
 from retinue.core.canonical import Document
 from retinue.core.validation import Value
 from retinue.resolver.snapshot import Snapshot
@@ -10,6 +12,9 @@ class Label(Value):
     space_key: str
     epoch: int  # Of the space's rules.
     revisions: dict[int, int]  # By key, each agent whose policy allowed it, and since which revision.
+    published: list[int] = Field(
+        default=[], exclude_if=lambda keys: not keys
+    )  # Of those, whose policy was a version's.
 
 
 def own_label(snapshot: Snapshot) -> Document | None:
@@ -18,7 +23,9 @@ def own_label(snapshot: Snapshot) -> Document | None:
     if space is None or snapshot.draft:
         return None
     revisions = {agent_key: snapshot.head_revision} if agent_key and snapshot.head_revision else {}
-    return Label(space=space.ref, space_key=space.key, epoch=space.epoch, revisions=revisions).model_dump(mode="json")
+    published = list(revisions) if snapshot.version else []
+    label = Label(space=space.ref, space_key=space.key, epoch=space.epoch, revisions=revisions, published=published)
+    return label.model_dump(mode="json")
 
 
 def strictest(first: Document | None, *others: Document | None) -> Document | None:
@@ -27,8 +34,11 @@ def strictest(first: Document | None, *others: Document | None) -> Document | No
         return None
     label = Label.model_validate(first)
     revisions = dict(label.revisions)
+    of_heads = label.revisions.keys() - label.published
     for other in (other and Label.model_validate(other) for other in others):
         if not other or (other.space_key, other.epoch) != (label.space_key, label.epoch):
             return None
         revisions |= {key: min(number, revisions.get(key, number)) for key, number in other.revisions.items()}
-    return label.model_copy(update={"revisions": revisions}).model_dump(mode="json")
+        of_heads |= other.revisions.keys() - other.published
+    published = sorted(revisions.keys() - of_heads)
+    return label.model_copy(update={"revisions": revisions, "published": published}).model_dump(mode="json")

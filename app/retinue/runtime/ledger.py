@@ -6,8 +6,9 @@ reserved is below each ceiling, and otherwise waits. So only the last request to
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Protocol
@@ -27,12 +28,17 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
 from retinue.resolver.spending import unpriced
 from retinue.runtime.tables import Reservation
+from retinue.spec.budget import Budget
 
 LAPSE = timedelta(seconds=30)
 RENEW_SECONDS = 5
 POLL_SECONDS = 0.1
 
+_CEILINGS = ("monthly_cost", "monthly_tokens")
 _QUEUES: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
+
+
+Payers = Mapping[int, Budget | None]  # By agent key. In a test, the agent under test has the budget that is tested.
 
 
 class CeilingReached(TryLater):
@@ -62,14 +68,24 @@ def charge(session: Session, agent_key: int, tokens: int, micro_dollars: int | N
     add_spending(session, agent_key, Amount(max(tokens, 0), max(micro_dollars or 0, 0)))
 
 
-def payers(snapshot: Snapshot) -> list[int]:
+def payers(snapshot: Snapshot) -> Payers:
     """Neither delegating, routing nor creating an agent escapes a ceiling."""
-    return list(snapshot.payers)
+    return {key: snapshot.tested_budgets.get(key) for key in snapshot.payers}
 
 
-def require_room(session: Session, agent_keys: Collection[int], model: ResolvedModel | None) -> dict[int, Standing]:
+def _with_tested(standing: Standing, tested: Budget | None) -> Standing:
+    """A test has the higher of each ceiling. Or else the ceiling would refuse the tests that raising it needs."""
+    if tested is None:
+        return standing
+    ceilings = {name: (getattr(standing.budget, name), getattr(tested, name)) for name in _CEILINGS}
+    higher = {name: max(both) if all(both) else None for name, both in ceilings.items()}
+    return replace(standing, budget=standing.budget.model_copy(update=higher))
+
+
+def require_room(session: Session, agent_keys: Payers, model: ResolvedModel | None) -> dict[int, Standing]:
     """Returns those of the agents that have a ceiling."""
-    limited = {key: standing for key, standing in standings(session, agent_keys).items() if standing.budget.has_ceiling}
+    found = {key: _with_tested(standing, agent_keys[key]) for key, standing in standings(session, agent_keys).items()}
+    limited = {key: standing for key, standing in found.items() if standing.budget.has_ceiling}
     for standing in limited.values():
         if standing.reached:
             raise CeilingReached(standing)
@@ -79,7 +95,7 @@ def require_room(session: Session, agent_keys: Collection[int], model: ResolvedM
 
 
 @asynccontextmanager
-async def spending(database: Database, keys: list[int], request: Metered) -> AsyncIterator[None]:
+async def spending(database: Database, keys: Payers, request: Metered) -> AsyncIterator[None]:
     """What the request has used is settled however it ends."""
     request_id, model = new_id("request"), request.model
     limited = bool(keys and await database.read(require_room, keys, model))
@@ -93,7 +109,7 @@ async def spending(database: Database, keys: list[int], request: Metered) -> Asy
             await asyncio.shield(database.write(_settle, request_id if limited else None, keys, request.used))
 
 
-async def _reserve_in_turn(database: Database, request_id: str, keys: list[int], request: Metered) -> None:
+async def _reserve_in_turn(database: Database, request_id: str, keys: Payers, request: Metered) -> None:
     """A process's requests queue up, and the first polls, since those in its way may be another process's."""
     async with _QUEUES.setdefault((asyncio.get_running_loop(), database, *keys), asyncio.Lock()):
         has_room = True
@@ -102,21 +118,25 @@ async def _reserve_in_turn(database: Database, request_id: str, keys: list[int],
             has_room = await database.read(_has_room, keys, request.model)
 
 
-def _has_room(session: Session, keys: list[int], model: ResolvedModel) -> bool:
+def _has_room(session: Session, keys: Payers, model: ResolvedModel) -> bool:
     # Reservations are read first: a request that settles in between is then counted twice, rather than not at all.
     reserved = dict.fromkeys(keys, NOTHING)
-    held = select(Reservation).where(col(Reservation.agent_key).in_(keys), col(Reservation.expires_at) > clock.now())
+    held = select(Reservation).where(
+        col(Reservation.agent_key).in_(list(keys)), col(Reservation.expires_at) > clock.now()
+    )
     for row in session.run(held):
         reserved[row.agent_key] += Amount(row.tokens, row.micro_dollars)
     limited = require_room(session, keys, model)
     return not any(gauge.is_full for key, standing in limited.items() for gauge in standing.gauges(reserved[key]))
 
 
-def _reserve(session: Session, request_id: str, keys: list[int], model: ResolvedModel, most: Amount) -> bool:
+def _reserve(session: Session, request_id: str, keys: Payers, model: ResolvedModel, most: Amount) -> bool:
     for key in keys:
         session.take_turns(f"spending {key}")
     now = clock.now()
-    session.run(delete(Reservation).where(col(Reservation.agent_key).in_(keys), col(Reservation.expires_at) <= now))
+    session.run(
+        delete(Reservation).where(col(Reservation.agent_key).in_(list(keys)), col(Reservation.expires_at) <= now)
+    )
     if not _has_room(session, keys, model):
         return False
     session.add_all(Reservation(request_id=request_id, agent_key=k, expires_at=now + LAPSE, **vars(most)) for k in keys)
@@ -128,7 +148,7 @@ def _renew(session: Session, request_id: str) -> None:
     session.run(own.values(expires_at=clock.now() + LAPSE))
 
 
-def _settle(session: Session, request_id: str | None, keys: list[int], used: Amount) -> None:
+def _settle(session: Session, request_id: str | None, keys: Payers, used: Amount) -> None:
     if request_id:
         session.run(delete(Reservation).where(col(Reservation.request_id) == request_id))
     for key in keys if used != NOTHING else ():

@@ -5,6 +5,7 @@ from itertools import pairwise
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow, RevisionRow
+from retinue.agents.versions import find_version, live_number
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -18,13 +19,16 @@ from retinue.spec.memory import MemoryMode, MemoryPolicy
 def readable(session: Session, snapshot: Snapshot) -> list[PinnedSpace]:
     agent_key = snapshot.authorities[-1].agent_key
     edits = _edits(session, agent_key, snapshot.head_revision) if agent_key and snapshot.head_revision else []
+    if any(policy.mode is MemoryMode.OFF for policy in edits):
+        return []
+    narrowing = [] if snapshot.version else edits  # Only turning memory off takes it from a version.
     return [
         pinned
         for pinned in snapshot.memory.reads
         if (space := find_space(session, pinned.ref, agent_key))
         and space.key == pinned.key
         and space.readable_by(agent_key)
-        and all(policy.mode is not MemoryMode.OFF and pinned.ref in policy.read_spaces for policy in edits)
+        and all(pinned.ref in policy.read_spaces for policy in narrowing)
     ]
 
 
@@ -36,15 +40,22 @@ def writable(session: Session, agent_key: int | None, label: Document | None) ->
     allowed = Label.model_validate(label)
     for key, revision in sorted(allowed.revisions.items()):
         exists = select(AgentRow.key).where(AgentRow.key == key, col(AgentRow.deleted_at).is_(None))
-        if not session.exec(exists.with_for_update(read=True)).first() or not all(
-            policy.mode is MemoryMode.READ_WRITE and policy.write_space == allowed.space
-            for policy in _edits(session, key, revision)
-        ):
+        if not session.exec(exists.with_for_update(read=True)).first() or _is_revoked(session, allowed, key, revision):
             raise refusal(Code.FORBIDDEN, f"Writing to {allowed.space} has been turned off since this was said.")
     space = lock_space(session, allowed.space, agent_key)
     if not space or (space.key, space.epoch) != (allowed.space_key, allowed.epoch) or not space.writable_by(agent_key):
         raise refusal(Code.FORBIDDEN, f"{allowed.space} has been deleted, or its rules narrowed, since this was said.")
     return space
+
+
+def _is_revoked(session: Session, label: Label, agent_key: int, revision: int) -> bool:
+    """A version's leave to write ends when memory is turned off, or when a version without that leave is live."""
+    policies = _edits(session, agent_key, revision)
+    if agent_key in label.published:
+        live = find_version(session, agent_key, live_number(session, agent_key) or 0)
+        turned_off = [policy for policy in policies if policy.mode is MemoryMode.OFF]
+        policies = [*turned_off, live.stored.config.memory if live else MemoryPolicy()]
+    return any(policy.mode is not MemoryMode.READ_WRITE or policy.write_space != label.space for policy in policies)
 
 
 def _edits(session: Session, agent_key: int, revision: int) -> list[MemoryPolicy]:

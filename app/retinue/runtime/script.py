@@ -24,6 +24,7 @@ class Script:
     results: tuple[ScriptedResult, ...] = ()  # The first that fits is used, as often as it fits.
     remote: Document = field(default_factory=dict)  # By route, what its remote agent returns.
     real_effects: bool = False
+    heads: tuple[str, ...] = ()  # The sub-agents that run their heads, even if they have a live version.
 
     def result_of(self, tool: Tool, arguments: Document) -> ToolResult | None:
         """None if the tool is really to be called."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 from sqlmodel import select
 
+from retinue.agents.versions import RunTarget
 from retinue.core.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.resolver.flow import verifiers_tools
@@ -22,6 +23,10 @@ class Terms:
     script: Script | None = None
     routed: Document | None = None  # What the route that dispatched the run has bound.
     withheld: frozenset[str] = frozenset()  # The tools of the verifiers above it.
+
+    def target_of(self, agent_id: str) -> RunTarget | None:
+        """Return HEAD for a sub-agent whose head a test has asked for."""
+        return RunTarget.HEAD if self.script and agent_id in self.script.heads else None
 
 
 _TERMS = TypeAdapter(Terms)

@@ -1,5 +1,6 @@
 """An agent as one person sees it in the editor: the head, with their draft laid over it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ from retinue.agents.draft_saving import shown_stamp
 from retinue.agents.drafts import HELD_TEXT, TEXT, Draft, SetAside, drafted_config, get_draft, same_value
 from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
-from retinue.agents.versions import Contents, Version, targeted_version
+from retinue.agents.versions import Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document, Json
@@ -16,9 +17,10 @@ from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents.editing import shown_commands
-from retinue.resolver.assessment import Assessment, assess, assess_agents
+from retinue.resolver.assessment import Assessment, assess, assess_with_live
 from retinue.resolver.flow import existing_sub_agents
-from retinue.resolver.pins import current_pins
+from retinue.resolver.live_version import effects_of_saving
+from retinue.resolver.pins import candidate
 from retinue.spec.base import Tab
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.diff import Change, diff
@@ -41,6 +43,7 @@ class EditorState:
     editable: bool
     live: Version | None
     unpublished: bool  # The head, or something that it would pin, differs from the live version.
+    effects_on_live: Sequence[str] = ()  # What saving the draft does to that version before any publish.
     config: NamedConfig | None = None  # What a save of the draft would write.
 
     @cached_property
@@ -149,13 +152,12 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     agent = get_agent(session, actor, agent_id)
     draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
     (head,), editable = (
-        assess_agents(session, [agent]),
+        assess_with_live(session, [agent]),
         actor.may(Permission.EDIT) and not (agent.managed or agent.read_only),
     )
     live, unpublished = targeted_version(session, agent), False
     if live:
-        pins = current_pins(session, catalog, agent.stored.config, head.files)
-        unpublished = Contents(agent.stored, pins).hash != live.config_hash
+        unpublished = candidate(session, agent.stored, head.access, head.files).hash != live.hash
     can_carry_over = has_draft_to_carry_over(session, actor, agent)
     state = EditorState(agent, draft, saved, catalog, [], head, head, can_carry_over, editable, live, unpublished)
     if not draft.paths:
@@ -164,6 +166,8 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
         config = drafted_config(session, actor, agent, draft, saved)
     except Refused as refused:
         return replace(state, errors=refused.problems, drafted=None)
+    if live:
+        state = replace(state, effects_on_live=effects_of_saving(session, actor, live, agent.stored.config, config))
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
     files, named = config.workspace.files, existing_sub_agents(session, [config], actor)
     drafted = assess(session, catalog, config, files, grants, None, agent.key, named)

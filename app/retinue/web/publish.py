@@ -15,9 +15,8 @@ from retinue.core.db import Session
 from retinue.core.problems import STATUS, Refused
 from retinue.documents import editing
 from retinue.documents.outcome import Outcome
-from retinue.publishing import publish, release
+from retinue.publishing import publish, release, review
 from retinue.publishing.choice import apply_choice, preview_choice
-from retinue.publishing.review import apply_fix
 from retinue.publishing.suites.progress import SuiteRequest
 from retinue.publishing.suites.results import get_suite_run
 from retinue.publishing.suites.tables import SuiteRunStatus
@@ -41,7 +40,7 @@ async def _stop(visit: Visit, step: str, refused: Refused) -> Response:
 
 @pages.post("/fix")
 async def fix(visit: Visit) -> Response:
-    await visit.write(apply_fix, visit.path["id"], seen_by(visit), visit.text("check"), visit.text("label"))
+    await visit.write(review.apply_fix, visit.path["id"], seen_by(visit), visit.text("check"), visit.text("label"))
     return await _show(visit, fixed=True)
 
 
@@ -107,6 +106,12 @@ async def go_on(visit: Visit) -> Response:
         return await _show(visit, published=await visit.write(release.publish_tested, visit.path["id"], revision))
     except Refused as refused:
         return await _stop(visit, "checks" if run.status == SuiteRunStatus.PASSED else "tests", refused)
+
+
+@pages.get("/rollback")
+async def review_rollback(visit: Visit) -> Response:
+    rollback = await visit.read(review.review_rollback, visit.path["id"], visit.number("version"))
+    return visit.dialog("publish/rollback.html", agent_id=visit.path["id"], rollback=rollback)
 
 
 @pages.post("/rollback")

@@ -50,4 +50,4 @@ def publish_view(session: Session, actor: Actor, state: EditorState, window: Win
         found = review(session, actor, agent.id, drafted)
     except Refused as refused:
         return PublishView(drafted, None, refused.problems, cases, None, versions, keys)
-    return PublishView(drafted, found, [], cases, why_not_green(session, agent.key, found.config_hash), versions, keys)
+    return PublishView(drafted, found, [], cases, why_not_green(session, found.subject), versions, keys)

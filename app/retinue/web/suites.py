@@ -14,9 +14,10 @@ from retinue.core.problems import Code, Refused, refusal
 from retinue.publishing.suites import progress, results
 from retinue.publishing.suites.green import why_not_green
 from retinue.publishing.suites.store import get_suite
+from retinue.publishing.suites.subject import subject_of
 from retinue.publishing.suites.tables import SuiteRun
-from retinue.resolver.contents import config_hash
-from retinue.resolver.resolution import Selection
+from retinue.resolver.contents import contents_of
+from retinue.resolver.resolution import Selection, resolve
 from retinue.web.editor import editor_state
 from retinue.web.editor_state import EditorState
 from retinue.web.frame import show_view
@@ -46,15 +47,16 @@ def _overview(session: Session, actor: Actor, state: EditorState, visit: Visit) 
     agent, current, lacking = state.agent, None, "Your draft can't be run as it is."
     has_draft = bool(state.changes) and actor.may(Permission.EDIT)
     with suppress(Refused):
-        current = config_hash(session, actor, Selection(agent.id, draft=has_draft, target=RunTarget.HEAD))
+        resolution = resolve(session, actor, Selection(agent.id, draft=has_draft, target=RunTarget.HEAD))
+        current = subject_of(session, contents_of(session, resolution))
     return {
         "suite": get_suite(session, actor, agent).suite,
         "last": results.last_results(session, actor, agent),
         "page": results.list_suite_runs(session, actor, agent, visit.window),
         "versions": version_numbers(session, agent),
         "has_draft": has_draft,
-        "current_hash": current,
-        "lacking": why_not_green(session, agent.key, current) if current else lacking,
+        "current": current,
+        "lacking": why_not_green(session, current) if current else lacking,
     }
 
 

@@ -21,6 +21,7 @@ from retinue.core.settings import Settings
 from retinue.core.startup import held_open, startup_lock
 from retinue.documents.written_credentials import seal_stored_credentials
 from retinue.operations.upgrading import upgrade
+from retinue.publishing.upgrade import pin_older_versions
 from retinue.serving.channels.endpoints import forget_all_credentials
 
 
@@ -53,6 +54,7 @@ def open_database(settings: Settings) -> Iterator[Database]:
                 if users.first_admin(session) is None:
                     create_general(session, users.create_first_admin(session))
                 seal_stored_credentials(session, operator(session))
+                pin_older_versions(session)
             stack.callback(database.close)
             stack.enter_context(held_open(database))
         yield database

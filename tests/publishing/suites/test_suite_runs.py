@@ -11,9 +11,10 @@ from retinue.agents.heads import get_agent
 from retinue.agents.versions import RunTarget
 from retinue.publishing.release import publish_tested
 from retinue.publishing.suites.green import green_run, why_not_green
+from retinue.publishing.suites.subject import subject_of
 from retinue.publishing.suites.tables import SuiteRow, SuiteRun
-from retinue.resolver.contents import config_hash
-from retinue.resolver.resolution import Selection
+from retinue.resolver.contents import contents_of
+from retinue.resolver.resolution import Selection, resolve
 from tests.support.client import faults
 from tests.support.installation import eventually
 from tests.support.publishing import publishable
@@ -25,12 +26,10 @@ GREETS, INSULTS = case("Greets", contains="hello"), case("Insults", contains="fo
 def lacks(database, agent):
     with database.reading() as session:
         actor = wiring.operator(session)
-        asked = (
-            get_agent(session, actor, agent["id"]).key,
-            config_hash(session, actor, Selection(agent["id"], target=RunTarget.HEAD)),
-        )
-        reason = why_not_green(session, *asked)
-        assert (green_run(session, *asked) is None) == (reason is not None)
+        resolution = resolve(session, actor, Selection(agent["id"], target=RunTarget.HEAD))
+        subject = subject_of(session, contents_of(session, resolution))
+        reason = why_not_green(session, subject)
+        assert (green_run(session, subject) is None) == (reason is not None)
         return reason or "nothing"
 
 

@@ -45,6 +45,7 @@ def _tool(row: ServerRow, stored: Document) -> Tool:
         parameters=stored["parameters"],
         risk=Risk(chosen or stored["risk"]),
         classified=bool(is_stated or chosen),
+        classified_by_admin=bool(chosen),
         source="mcp",
         category=row.id,
         server=row.id,

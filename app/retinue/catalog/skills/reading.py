@@ -65,7 +65,7 @@ def stored_file(session: Session, name: str, version: int, path: str) -> SkillFi
     digest = stored_version(session, name, version).files.get(path)
     if digest and (blob := session.get(SkillBlob, (name, digest))):
         return SkillFile(path, blob.content)
-    raise refusal(Code.NOT_FOUND, f'The skill "{name}" has no file "{path}".', "path")
+    raise refusal(Code.NOT_FOUND, f'The skill has no file "{path}".', "path")
 
 
 def blob_sizes(session: Session, name: str) -> dict[str, int]:

@@ -8,6 +8,7 @@ from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import current_catalog
 from retinue.catalog.skills.folder import Folder
+from retinue.catalog.skills.kept import set_aside
 from retinue.catalog.skills.reading import blob_sizes, stored_version
 from retinue.catalog.skills.rules import (
     MANIFEST,
@@ -115,6 +116,7 @@ def restore_version(session: Session, actor: Actor, name: str, expected_revision
 def delete_skill(session: Session, actor: Actor, name: str, expected_revision: int) -> None:
     skill = _row(session, actor, name, expected_revision)
     revise(session, skill, expected_revision)
+    set_aside(session, skill)
     session.delete(skill)
     record(session, actor, "skill.delete", name, versions=skill.version)
 

@@ -21,9 +21,11 @@ class Skill(Revised, table=True):
 
 
 class SkillVersion(SQLModel, table=True):
+    """One that a published agent holds outlives its skill, under another name. See `kept.py`."""
+
     __tablename__ = "skill_versions"
 
-    name: str = Field(primary_key=True, foreign_key="skills.name", ondelete="CASCADE", sa_type=OrderedText)
+    name: str = Field(primary_key=True, sa_type=OrderedText)
     version: int = Field(primary_key=True)
     description: str
     body: str
@@ -40,7 +42,7 @@ class SkillBlob(SQLModel, table=True):
 
     __tablename__ = "skill_blobs"
 
-    name: str = Field(primary_key=True, foreign_key="skills.name", ondelete="CASCADE", sa_type=OrderedText)
+    name: str = Field(primary_key=True, sa_type=OrderedText)
     hash: str = Field(primary_key=True)
     size: int
     content: bytes

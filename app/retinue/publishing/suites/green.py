@@ -6,6 +6,7 @@ from sqlmodel import col, select
 from retinue.core.db import Session
 from retinue.core.wording import counted
 from retinue.publishing.suites.store import suite_of
+from retinue.publishing.suites.subject import Subject
 from retinue.publishing.suites.tables import SuiteRun, SuiteRunStatus
 
 # A run that was cut short says nothing, unless a case had failed by then: cancelling must not hide a failure.
@@ -15,39 +16,44 @@ _DECIDED = (
 )
 
 
-def green_run(session: Session, agent_key: int, config_hash: str) -> SuiteRun | None:
-    """The latest finished run of the whole current suite on that config, if it is green."""
-    run = _latest(
-        session, agent_key, *_DECIDED, *_current(session, agent_key, config_hash), col(SuiteRun.whole).is_(True)
-    )
+def green_run(session: Session, subject: Subject) -> SuiteRun | None:
+    """The latest finished run of the whole current suite on that config and those sub-agents, if it is green."""
+    run = _latest(session, subject.agent_key, *_DECIDED, *_current(session, subject), col(SuiteRun.whole).is_(True))
     return run if run and run.total and run.status == SuiteRunStatus.PASSED else None
 
 
-def why_not_green(session: Session, agent_key: int, config_hash: str) -> str | None:
+def why_not_green(session: Session, subject: Subject) -> str | None:
     """A sentence for people, or None if there is a green run."""
-    if green_run(session, agent_key, config_hash):
+    agent_key = subject.agent_key
+    if green_run(session, subject):
         return None
     if not suite_of(session, agent_key).suite.cases:
         return "The agent has no test cases. Add one, and run the tests."
-    same_config, same_suite = _current(session, agent_key, config_hash)
+    same_config, same_below, _ = current = _current(session, subject)
     whole = col(SuiteRun.whole).is_(True)
-    if run := _latest(session, agent_key, same_config, same_suite, whole):
+    if run := _latest(session, agent_key, *current, whole):
         if run.finished_at is None:
             return "The tests are still running."
-        if failed := _latest(session, agent_key, same_config, same_suite, whole, *_DECIDED):
+        if failed := _latest(session, agent_key, *current, whole, *_DECIDED):
             return f"The latest test run failed {failed.failed:,} of {counted(failed.total, 'case')}."
         return f"The latest test run was {run.status}. Run the tests again."
-    if _latest(session, agent_key, same_config, same_suite):
+    if _latest(session, agent_key, *current):
         return "Only some of the cases have been run on this. Run them all."
-    if _latest(session, agent_key, same_config):
+    if _latest(session, agent_key, same_config, same_below):
         return "The tests have changed since they were run. Run them again."
+    if _latest(session, agent_key, same_config):
+        return "A sub-agent has changed since the tests were run, or is being published too. Run them again with it."
     if _latest(session, agent_key):
         return "The agent, or something that it pins, has changed since the tests were run. Run them again."
     return "The tests have not been run yet."
 
 
-def _current(session: Session, agent_key: int, config_hash: str) -> tuple[ColumnElement[bool], ColumnElement[bool]]:
-    return col(SuiteRun.config_hash) == config_hash, col(SuiteRun.suite_hash) == suite_of(session, agent_key).hash
+def _current(session: Session, subject: Subject) -> tuple[ColumnElement[bool], ...]:
+    return (
+        col(SuiteRun.config_hash) == subject.config_hash,
+        col(SuiteRun.sub_agents_hash) == subject.sub_agents_hash,
+        col(SuiteRun.suite_hash) == suite_of(session, subject.agent_key).hash,
+    )
 
 
 def _latest(session: Session, agent_key: int, *conditions: ColumnElement[bool]) -> SuiteRun | None:

@@ -34,6 +34,7 @@ class Play:
         self._host, self._database, self._launcher = host, host.database, launcher
         self._run_id, self._position, self._case = begun.run.id, position, begun.cases[position]
         self._actor, self._resolution = begun.actor, begun.resolution
+        self._heads = begun.heads
         self._conversation_id = ""
         self._runs: list[Run] = []
 
@@ -92,7 +93,7 @@ class Play:
     def _start(self, session: Session, number: int, message: str) -> str:
         self._hold(session)
         conversation = get_conversation(session, self._actor, self._conversation_id, lock=True)
-        options, lease = CallOptions(script=_script(self._case, number)), self._launcher.lease
+        options, lease = CallOptions(script=_script(self._case, number, self._heads)), self._launcher.lease
         run = add_run(session, self._actor, conversation, self._resolution, message, lease=lease, options=options)
         self._launcher.launch(session, run.id, run.stretch)
         return run.id
@@ -119,7 +120,7 @@ class Play:
         return check_turn(number, step.expect, turn, read_state(session, conversation, self._resolution.config), known)
 
 
-def _script(case: Case, number: int) -> Script:
+def _script(case: Case, number: int, heads: tuple[str, ...]) -> Script:
     """What the steps up to this one have scripted, the latest first."""
     steps = case.steps[:number]
     results = (
@@ -133,7 +134,7 @@ def _script(case: Case, number: int) -> Script:
         for tool in step.tools
     )
     remote = {route: result for step in steps for route, result in step.remotes.items()}
-    return Script(tuple(results), remote, case.real_effects)
+    return Script(tuple(results), remote, case.real_effects, heads)
 
 
 def _fits(answer: ScriptedAnswer, pause: Pause) -> bool:

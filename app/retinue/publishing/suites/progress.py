@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sqlmodel import col, select
 
-from retinue.agents.heads import Lock
+from retinue.agents.heads import Lock, hidden_ids, keys_by_id
 from retinue.agents.versions import RunTarget, Target
 from retinue.audit.log import record
 from retinue.auth.share_rule import require_write
@@ -20,6 +20,7 @@ from retinue.core.validation import did_you_mean
 from retinue.publishing.suites.model import Case, Suite, name_key
 from retinue.publishing.suites.results import Check, Judgement, get_suite_run
 from retinue.publishing.suites.store import suite_of
+from retinue.publishing.suites.subject import subject_of
 from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun, SuiteRunStatus
 from retinue.publishing.suites.turns import roots_in
 from retinue.resolver.contents import contents_of
@@ -40,6 +41,7 @@ class SuiteRequest:
     draft: bool = False
     target: Target = None  # None is the head.
     cases: Sequence[str] | None = None  # By name. None is all.
+    heads: Sequence[str] = ()  # The sub-agents that run their heads, as they will once they are published with it.
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Begun:
     actor: Actor
     resolution: Resolution
     cases: list[Case]
+    heads: tuple[str, ...]
 
 
 def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str) -> Begun:
@@ -61,6 +64,10 @@ def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str
     saved = suite_of(session, agent.key)
     cases = _chosen(saved.suite, request.cases)
     resolution.assessment.readiness.require()
+    hidden = hidden_ids(session, actor, request.heads)
+    if unknown := (set(request.heads) - keys_by_id(session, request.heads).keys()) | hidden:
+        raise refusal(Code.NOT_FOUND, f'There is no agent "{min(unknown)}".', "sub_agent_heads")
+    subject = subject_of(session, contents_of(session, resolution), request.heads)
     run = SuiteRun(
         id=new_id("tests"),
         agent_key=agent.key,
@@ -68,7 +75,8 @@ def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str
         draft=request.draft,
         revision=resolution.revision or agent.revision,
         version=resolution.version.number if resolution.version else None,
-        config_hash=contents_of(session, resolution).hash,
+        config_hash=subject.config_hash,
+        sub_agents_hash=subject.sub_agents_hash,
         suite_revision=saved.revision,
         suite_hash=saved.hash,
         whole=len(cases) == len(saved.suite.cases),
@@ -84,7 +92,7 @@ def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str
         for position, case in enumerate(cases)
     )
     record(session, actor, "suite.run", agent.id, run=run.id, cases=len(cases))
-    return Begun(run, actor, resolution, cases)
+    return Begun(run, actor, resolution, cases, tuple(request.heads))
 
 
 def _chosen(suite: Suite, names: Sequence[str] | None) -> list[Case]:

@@ -44,6 +44,7 @@ class SuiteRun(SQLModel, table=True):
     revision: int  # The agent's. For a draft, that of the head under it.
     version: int | None = None
     config_hash: str
+    sub_agents_hash: str = Field(default="", sa_column_kwargs={"server_default": ""})
     suite_revision: int
     suite_hash: str
     whole: bool  # It has every case of the suite.

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from retinue.auth import run_tokens
+from retinue.catalog.entries import SkillEntry
 from retinue.catalog.programs.commands import Surroundings
 from retinue.catalog.skills.reading import stored_file, stored_version
 from retinue.core.actor import Entry
@@ -57,7 +58,7 @@ def read_briefing(session: Session, attempt: Attempt) -> Briefing:
     }
     size = 0
     for name in filter(reach.has_skill, attempt.offer.skills):
-        skill = _skill_files(session, name, attempt.offer.skills[name])
+        skill = _skill_files(session, reach.skill(name), attempt.offer.skills[name])
         if (size := size + sum(map(len, skill.values()))) > MAX_SKILL_BYTES:
             cause = f"The limit for a harness's skills is {MAX_SKILL_BYTES // 2**20} MiB. Select fewer."
             raise refusal(Code.LIMIT_EXCEEDED, cause, "skills.mode")
@@ -78,9 +79,10 @@ def note_start(session: Session, claim: journal.Claim, key: str, run: Run, holde
     return run_tokens.issue_for_run(session, run.id, run.agent_key, run.snapshot["agent_id"], run.user_id)
 
 
-def _skill_files(session: Session, name: str, version: int) -> dict[str, bytes]:
+def _skill_files(session: Session, skill: SkillEntry, version: int) -> dict[str, bytes]:
+    name = skill.stored_name
     stored = stored_version(session, name, version)
     tools = {"allowed-tools": " ".join(stored.allowed_tools)} if stored.allowed_tools else {}
-    header = yaml.safe_dump({"name": name, "description": stored.description} | tools, sort_keys=False)
+    header = yaml.safe_dump({"name": skill.name, "description": stored.description} | tools, sort_keys=False)
     files = {path: stored_file(session, name, version, path).content for path in stored.files}
     return files | {"SKILL.md": f"---\n{header}---\n\n{stored.body}\n".encode()}

@@ -75,7 +75,8 @@ class Delegation:
         if sum(step.endswith(":child") for step in attempt.steps) >= MAX_CHILDREN:
             raise refusal(Code.LIMIT_EXCEEDED, f"A run has at most {MAX_CHILDREN} children.")
         require_callable(session, attempt.run, agent_id)
-        resolution = resolve(session, actor, Selection(agent_id, ceiling=ceiling), Lock.KEEP)
+        selection = Selection(agent_id, ceiling=ceiling, target=attempt.terms.target_of(agent_id))
+        resolution = resolve(session, actor, selection, Lock.KEEP)
         if earlier is None:
             conversation = new_conversation(actor, message)
             conversation.delegated = True

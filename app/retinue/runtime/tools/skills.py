@@ -9,8 +9,8 @@ _NAME = "The skill's name."
 
 def skill_tools(attempt: Attempt) -> list[OwnTool]:
     def pinned(call: OwnCall) -> tuple[str, int]:
-        name = call.reach.skill(call.arguments["name"]).name
-        return name, attempt.offer.skills[name]
+        skill = call.reach.skill(call.arguments["name"])
+        return skill.stored_name, attempt.offer.skills[skill.name]
 
     async def load(call: OwnCall) -> Outcome:
         return Outcome(await attempt.read(read_skill, *pinned(call)))

@@ -6,8 +6,8 @@ from datetime import timedelta
 from sqlalchemy import func, or_, update
 from sqlmodel import col, select
 
+from retinue.agents.succession import continued_version
 from retinue.agents.tables import AgentRow
-from retinue.agents.versions import get_version
 from retinue.core import clock
 from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
@@ -151,8 +151,8 @@ def _claim(session: Session, number: int) -> tuple[Caller, str, str | None, Patc
         forget_verifications(session, session.get_one(Conversation, last.conversation_id))
     if added := endpoint.settings.communication_instructions.strip():
         # An override replaces the field, so it repeats that of the version on which the conversation stays.
-        version = get_version(session, published.agent, last.version) if last and last.version else published.live
-        own = (published.live if version.withdrawn_at else version).stored.config.response_instructions
+        version = continued_version(session, published.agent, last.version if last else None)
+        own = (version or published.live).stored.config.response_instructions
         overrides = Patch({("response_instructions",): f"{own}\n\n{added}".strip()})
     text = session.database.keyring.open(str(message.sealed), place_of(message))
     return caller_of(published, message), text, last.conversation_id if last else None, overrides

@@ -71,7 +71,7 @@ async def speak(database: Database, caller: Caller, run_id: str, part: int) -> t
 
 def _admit(session: Session, caller: Caller, way: Direction) -> tuple[clients.Endpoint, ResolvedModel]:
     catalog = current_catalog(session)
-    model = usable_model(caller.published.config, catalog, way)
+    model = usable_model(caller.published.live.config_as_run, catalog, way)
     if model is None:
         raise refusal(Code.FORBIDDEN, f"This agent has no voice {way}.")
     count_request(session, caller, f"voice {way}")
@@ -88,7 +88,7 @@ async def _provider(
     meter = await asyncio.to_thread(measure, model)  # The list of prices is slow to import.
     async with AsyncExitStack() as stack:
         with hiding_causes(caller):
-            await stack.enter_async_context(spending(database, [caller.published.agent.key], meter))
+            await stack.enter_async_context(spending(database, {caller.published.agent.key: None}, meter))
         meter.used = meter.most  # A provider bills what it has begun on, however that ends.
         try:
             async with asyncio.timeout(SECONDS), clients.http_client() as http:
