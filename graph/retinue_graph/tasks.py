@@ -76,5 +76,5 @@ class TaskMutation:
 
     @answering
     async def cancel_task(self, info: Info, input: IdInput) -> TaskPayload:
-        """Cancel a task and its run. Other tasks of that run are queued again. One that has ended stays as it is."""
+        """Cancel a task that has not ended, and its run. If that wrote nothing, its other tasks are queued again."""
         return TaskPayload(task=await info.context.write(tasks.cancel_task, input.id))

@@ -39,6 +39,12 @@ def done_in(session: Session, runs: Sequence[Run]) -> str:
     return f"Before it ended it made these calls, which are not to be repeated: {'; '.join(lines)}." if lines else ""
 
 
+def may_have_written(session: Session, run: Run) -> bool:
+    """Tell whether a run that has ended may have changed something. An outside harness needn't say what it does."""
+    has_harness = any(each.started_at and not each.snapshot["model"] for each in with_descendants(session, [run]))
+    return has_harness or bool(done_in(session, [run]))
+
+
 def done_for_call(session: Session, run_id: str, call_id: str) -> str:
     """Do as `done_in` does, for the children that one call of a run began."""
     return done_in(session, _children(session, events_after(session, run_id), call_id))

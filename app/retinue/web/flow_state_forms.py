@@ -128,6 +128,8 @@ def _lookup(fields: Fields, names: Declared) -> list[Input | Group]:
     return [
         fields.input("tool", "Tool", suggestions="tools"),
         fields.input("max_attempts", "Attempts", Kind.NUMBER),
+        fields.input("ip_limit.max", "Tries per IP", Kind.NUMBER, hint=""),
+        fields.input("ip_limit.per", "Period per IP", Kind.LINE, hint=""),
         fields.rows("inputs", "Inputs", "The tool’s arguments.", adding, row),
         _writes(fields, names),
     ]

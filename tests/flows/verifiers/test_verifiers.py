@@ -282,6 +282,21 @@ def test_a_crash_during_a_check_costs_the_try_and_repeats_nothing(installation, 
     assert (len(desk.calls("send", email)), desk.calls("check", email)) == (1, [["RIGHT-lost"], ["RIGHT-again"]])
 
 
+def test_new_conversations_give_one_address_no_new_lookups(api, desk, model, model_server):
+    state = {"customer": {"type": "subject", "set_by": ["verifier:order"]}}
+    inputs = {name: {"const": value} for name, value in (("order", "A-77"), ("postcode", "S9"), ("shop", "north"))}
+    verifier = {"kind": "lookup", "tool": "desk__match", "inputs": inputs, "writes": {"customer": "result.customer"}}
+    limited = verifier | {"ip_limit": {"max": 2, "per": "1h"}}
+    agent = api.create(model=model, state=state, verifiers={"order": limited})
+
+    def is_refused(address):
+        model_server.call("verify_order")
+        return "too many tries" in data_of(api.ask(agent, visitorIp=address), "tool_result")[-1]["text"]
+
+    assert list(map(is_refused, ["192.0.2.7"] * 3 + ["192.0.2.8"])) == [False, False, True, False]
+    assert len(desk.calls("match", "A-77")) == 3
+
+
 def test_a_lookup_does_not_tell_a_partial_match_from_none_and_its_tries_run_out(api, desk, model, model_server):
     state = {"order": {"type": "string"}, "postcode": {"type": "string"}}
     state["customer"] = {"type": "subject", "set_by": ["verifier:order"]}

@@ -77,6 +77,19 @@ def test_cancelling_a_task_ends_its_run_and_queues_the_others_of_that_run_again(
     assert sent == [["Stopped", "Kept"], ["Kept"]]
 
 
+def test_tasks_are_not_queued_again_once_their_run_has_changed_something(api, model, model_server):
+    agent, other = api.create(model=model, permissions=MAY_ASSIGN), api.create(model=model)
+    for each in (agent, other):
+        act(api, "pause", each)
+    stopped, shared_task = (assign(api, agent, text) for text in ("Stopped", "Shared"))
+    model_server.call("assign_task", agent=other["id"], task="Only once")
+    model_server.hold()
+    act(api, "resume", agent)
+    eventually(lambda: len(model_server.requests) == 2)
+    api.ok("cancelTask", id=stopped["id"])
+    assert task_now(api, shared_task)["status"] == "CANCELLED"
+
+
 def test_an_agent_assigns_by_key_or_tool_only_while_it_has_the_permission(api, model, model_server):
     worker = api.create(model=model, memory={"mode": "READ_WRITE"})
     boss = api.create(model=model, permissions=MAY_ASSIGN)

@@ -2,14 +2,21 @@
 
 from functools import partial
 
+from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
+from retinue.core.rates import use_rates
 from retinue.core.wording import counted
 from retinue.flows.turn import Turn
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
+from retinue.flows.visitor import address_of
+from retinue.runtime import journal
+from retinue.runtime.records import lineage
 from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.spec.calls import state_path
 from retinue.spec.flows.filling import resolve_binds
 from retinue.spec.flows.verifiers import LookupVerifier
+
+_TOO_MANY = "Not checked, because there have been too many tries lately. Try later."
 
 
 def lookup_tool(turn: Turn, name: str, verifier: LookupVerifier) -> OwnTool:
@@ -24,8 +31,17 @@ async def _verify(tries: Tries, verifier: LookupVerifier, call: OwnCall) -> Outc
         raise refusal(Code.NOT_READY, "This verifier is not set up: it needs a tool, inputs and writes.")
     inputs = resolve_binds(verifier.inputs, tries.turn.state, {})
     if left not in attempt.steps:
-        attempt.steps[left] = await attempt.write(tries.use_one, left)
+        attempt.steps[left] = await attempt.write(_use_try, left, tries, verifier)
     if verdict not in attempt.steps:
         await tries.judge(verdict, await tries.call(f"{call.key}:check", verifier.tool, inputs), inputs)
     more = f"{counted(attempt.steps[left], 'attempt')} left." if attempt.steps[left] else NO_TRIES_LEFT
     return await tries.success(verdict) or Outcome(f"Not verified: no record has these details. {more}")
+
+
+def _use_try(session: Session, claim: journal.Claim, key: str, tries: Tries, verifier: LookupVerifier) -> int:
+    """A new conversation gives new tries, so they are counted by the visitor's IP address too."""
+    left = tries.use_one(session, claim, key)
+    if address := address_of(session, lineage(session, claim.run_id)[0].id):
+        counter = session.database.keyring.digest(f"lookup {verifier.tool} {address}")
+        use_rates(session, {counter: verifier.ip_limit}, _TOO_MANY)
+    return left

@@ -26,6 +26,7 @@ from retinue.core.problems import Code, Problem, refusal
 from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.resolver.assessment import require_not_halted
 from retinue.runtime.accept import cancel_run
+from retinue.runtime.effects import may_have_written
 from retinue.runtime.sight import runs_for
 from retinue.runtime.tables import Run, RunStatus
 from retinue.serving.heartbeats.chains import next_depth
@@ -112,7 +113,7 @@ def assign_task(
 
 
 def cancel_task(session: Session, actor: Actor, task_id: str) -> TaskReport:
-    """Cancels its run too. Other tasks that had merged into that run are queued again."""
+    """Cancels its run too. Other tasks that had merged into that run are queued again, if it had changed nothing."""
     require_may(session, actor, Flag.ASSIGN_TASKS)
     task = get_task(session, actor, task_id)
     if actor.agent_key and task.assigner_key != actor.agent_key:
@@ -125,9 +126,12 @@ def cancel_task(session: Session, actor: Actor, task_id: str) -> TaskReport:
     if task.run_id:
         if actor.agent_key:
             raise refusal(Code.CONFLICT, "The task has begun, so only a person can cancel it.")
-        if cancel_run(session, actor, task.run_id).status != RunStatus.CANCELLED:
+        run = cancel_run(session, actor, task.run_id)
+        if run.status != RunStatus.CANCELLED:
             return get_task(session, actor, task_id)
-        session.run(update(Task).where(col(Task.run_id) == task.run_id, col(Task.id) != task.id).values(run_id=None))
+        # Otherwise they end with the run: nobody knows which of them it has done.
+        if not may_have_written(session, run):
+            session.run(update(Task).where(col(Task.run_id) == run.id, col(Task.id) != task.id).values(run_id=None))
     session.run(update(Task).where(col(Task.id) == task.id).values(cancelled_at=clock.now()))
     reschedule(session, agent, duty)
     record(session, actor, "task.cancel", task.id, agent=agent.id)

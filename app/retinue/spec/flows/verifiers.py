@@ -119,6 +119,9 @@ class LookupVerifier(Value):
     )
     writes: _Writes = Field(default={})
     max_attempts: _Attempts = 5
+    ip_limit: Rate = Field(
+        default=Rate(max=20, per=DurationText("15m")), description="Tries from one IP address, in all conversations."
+    )
 
     @model_validator(mode="after")
     def _writes_own_inputs(self) -> Self:
