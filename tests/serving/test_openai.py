@@ -150,6 +150,17 @@ def test_a_retried_stream_is_the_whole_answer_or_ends_with_an_error(server, api,
     assert (chat.say("Go on"), conversation_of(api, chat)) == (ANSWER, conversation)
 
 
+def test_a_first_message_that_is_sent_again_shows_its_calls_only_to_the_same_person(server, api, model, model_server):
+    agent = with_key(api, publish(api, publishable(api, model, tools={"mode": "SELECTED", "allowed": ["calculator"]})))
+    model_server.call("calculator", expression="1234 * 2")
+    model_server.reply("Down", status=400)
+    with pytest.raises(openai.InternalServerError):
+        Chat(server, agent, user="ada").ask("Refund me")
+    for person in ({}, {"user": "bob"}, {"user": "ada"}, {"user": "ada"}):
+        Chat(server, agent, **person).ask("Refund me")
+    assert ["2468" in request.text for request in model_server.requests[2:]] == [False, False, True, False]
+
+
 def test_a_conversation_outlives_a_failure_a_refusal_and_the_stop_button(server, api, agent, model_server):
     chat = Chat(server, agent)
     chat.say("Hi")

@@ -100,20 +100,18 @@ def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assess
             check_standing(months[agent.key], agent.stored.config, found.model, found.readiness)
         found.readiness.blockers += (full for key in found.makers if key in months for full in months[key].reached)
     check_halts(session, agents, assessments)
-    decisions = open_decisions(session, agents, [found.access for found in assessments])
-    for found, problems in zip(assessments, decisions, strict=True):
-        found.readiness.warnings += problems
     return assessments
 
 
 def assess_with_live(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
     """Assess the heads, with warnings about each live version: what stops it, and what has changed since."""
     heads = assess_agents(session, agents)
-    catalog = current_catalog(session)
+    for head, decisions in zip(heads, open_decisions(session, agents, [head.access for head in heads]), strict=True):
+        head.readiness.warnings += decisions
     for head, live in zip(heads, live_versions(session, agents), strict=True):
         if live:
             found = [
-                *version_warnings(session, catalog, live, head),
+                *version_warnings(session, head.access.catalog, live, head),
                 *changes_in_head(live, head.access.config, head.files),
             ]
             head.readiness.warnings += found

@@ -147,7 +147,7 @@ def binds_of(config: AgentConfig, tool: Tool) -> Mapping[str, Bind]:
 
 def _bound_by(route: Route, behind: AgentConfig, tool: Tool) -> set[str]:
     """Return the tool's arguments that get their values from the route."""
-    by_name = route.bind.keys() & tool.parameters.get("properties", {}).keys()
+    by_name: set[str] = route.bind.keys() & tool.parameters.get("properties", {}).keys()
     return by_name | {argument for argument, bind in binds_of(behind, tool).items() if route_name(bind)}
 
 

@@ -64,6 +64,11 @@ class History:
     def names_person(self) -> bool:
         return any(name and name.strip() for name in self.owner[1:])
 
+    @property
+    def may_go_on(self) -> bool:
+        """A first message may be the retry of one that failed, but only a named person's is known to be theirs."""
+        return len(self.said) > 1 or self.names_person
+
     def text_at(self, index: int) -> str:
         """A secure input is known by the question before it, which holds even in a history that was edited."""
         role, text = self.said[index]
@@ -116,7 +121,7 @@ def take_bookmark(session: Session, history: History) -> tuple[Bookmark | None, 
     "Hi" would inherit what its user has since proved. If the history could be either of two, it is neither.
     """
     count = len(history.said)
-    for length in range(count, max(count - MAX_UNSEEN - 1, 0), -1) if count > 1 else ():
+    for length in range(count, max(count - MAX_UNSEEN - 1, 0), -1):
         query = select(Bookmark).filter_by(digest=history.digest(session.database.keyring, length), taken=False)
         found = session.exec(query.order_by(col(Bookmark.run_id)).limit(2).with_for_update()).all()
         if len(found) > 1 or (found and _may_be_anothers(session, history, found[0])):
