@@ -1,8 +1,9 @@
 from playwright.sync_api import expect
 
+from tests.support.installation import unique
 from tests.support.model_server import ANSWER
 from tests.support.pages import button, check, expect_status, field
-from tests.support.publishing import live_version, save_suite
+from tests.support.publishing import at, live_version, publish, publishable, save_suite
 
 
 def test_an_agent_is_fixed_tested_published_and_rolled_back(page, api, agent, model_server):
@@ -57,7 +58,7 @@ def test_an_agent_is_fixed_tested_published_and_rolled_back(page, api, agent, mo
 
     button(page, "Roll back to version 1").click()
     dialog = page.get_by_role("dialog")
-    expect(dialog.locator("del")).to_have_text(["Be brief."])
+    expect(dialog.locator("del").first).to_have_text("Be brief.")
     assert live_version(api, agent) == 2
     check_both_sizes("publish-rollback")
     dialog.get_by_role("button", name="Roll back").click()
@@ -65,3 +66,21 @@ def test_an_agent_is_fixed_tested_published_and_rolled_back(page, api, agent, mo
     expect(outcome).to_contain_text("Version 1 is live again")
     assert live_version(api, agent) == 1
     check_both_sizes("publish-versions")
+
+
+def test_readiness_and_review_tell_what_holds_for_the_live_version(page, api, model):
+    skill = unique("knots")
+    api.ok("createSkill", id=skill, description="Knots")
+    skills = {"mode": "SELECTED", "allowed": [skill]}
+    agent = publish(api, publishable(api, model, skills=skills, memory={"mode": "READ_ONLY"}))
+    api.ok("updateSkill", id=skill, expectedRevision=1, description="Hitches")
+    api.ok("editDraft", **at(agent), changes={"memory": {"mode": "OFF"}})
+    page.goto(f"/agents/{agent['id']}/publish")
+
+    page.locator("#readiness").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"each skill that has changed since: {skill}")
+    check(page, "readiness-since")
+    page.keyboard.press("Escape")
+    button(page, "Review").click()
+    expect(page.get_by_role("dialog")).to_contain_text("loses its memory as soon as you save")
+    check(page, "review-live-effects")

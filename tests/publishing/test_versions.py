@@ -7,6 +7,7 @@ from sqlalchemy import event
 from retinue import wiring
 from retinue.agents.heads import get_agent
 from retinue.agents.versions import live_versions
+from retinue.resolver.assessment import assess_with_live
 from tests.support import memory
 from tests.support.client import faults, results
 from tests.support.installation import unique
@@ -229,6 +230,23 @@ def test_deleting_an_agent_deletes_its_versions(api, model):
     api.ok("deleteAgent", **at(agent))
     api.ok("createAgent", id=agent["id"], name="Again", changes=BARE)
     assert (live_version(api, agent), versions(api, agent)) == (None, [])
+
+
+def test_the_readiness_of_many_published_agents_takes_as_many_queries_as_that_of_one(shared, api, model):
+    sub = publish(api, publishable(api, model, finish=FINISH))
+    changes = {"tools": {"mode": "SELECTED", "allowed": ["calculator"]}, "routes": {"go": {"agent": sub["id"]}}}
+    ids = [publish(api, publishable(api, model, **changes))["id"] for _ in range(3)]
+    with shared.database() as database, database.reading() as session:
+        agents, queries = [get_agent(session, wiring.operator(session), name) for name in ids], []
+        event.listen(session.connection(), "before_cursor_execute", lambda *arguments: queries.append(arguments))
+
+        def count(some):
+            queries.clear()
+            assess_with_live(session, some)
+            return len(queries)
+
+        count(agents)  # Loads the catalog.
+        assert count(agents) == count(agents[:1])
 
 
 def test_the_live_versions_of_many_agents_take_one_query(shared, api, model):

@@ -156,9 +156,10 @@ def agents_by_id(session: Session, ids: Collection[str]) -> list[SavedAgent]:
     return [_saved(row, None) for row in session.run(_ALL.where(col(AgentRow.id).in_(ids), _LIVING))]
 
 
-def keys_by_id(session: Session, ids: Collection[str]) -> dict[str, int]:
-    """Return the key of each of these agents that exists, whoever may see it."""
-    query = select(col(AgentRow.id), _KEY).where(col(AgentRow.id).in_(ids), _LIVING).order_by(col(AgentRow.id))
+def keys_by_id(session: Session, ids: Collection[str], actor: Actor | None = None) -> dict[str, int]:
+    """Return the key of each of these agents that exists. With an actor, only of those that they may see."""
+    query = select(col(AgentRow.id), _KEY).where(col(AgentRow.id).in_(ids), _LIVING, permitted(actor, _KEY))
+    query = query.order_by(col(AgentRow.id))
     return {agent_id: key for agent_id, key in session.run(query)} if ids else {}  # noqa: C416 - A result has keys().
 
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from retinue.agents.stored import Stored
 from retinue.agents.tables import FileText
-from retinue.catalog.current import current_catalog
+from retinue.catalog.current import Catalog, current_catalog
 from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.presets import Preset, ToolSelector
 from retinue.core.canonical import Document, json_hash, text_hash
@@ -102,8 +102,8 @@ class Contents:
         pins = self.pins.model_dump(mode="json", exclude=unnoticed)
         return json_hash([self.stored.config.document(), self.stored.files, pins])
 
-    def tools(self, session: Session) -> Mapping[str, PinnedTool]:
-        """Return the Programs and MCP tools that it may use, its verifiers' too, by name."""
+    def tools(self, session: Session, catalog: Catalog | None = None) -> Mapping[str, PinnedTool]:
+        """Return its Programs and MCP tools, its verifiers' too, by name. A catalog at hand saves a query."""
         digest = self.pins.tools
         if not digest:
             return {}
@@ -111,7 +111,7 @@ class Contents:
         def load() -> PinnedTools:
             return PinnedTools.from_text(self._text(session, digest))
 
-        return current_catalog(session).remember(("pinned tools", digest), load).by_name
+        return (catalog or current_catalog(session)).remember(("pinned tools", digest), load).by_name
 
     def outside_text(self, session: Session, path: str) -> str:
         return self._text(session, self.pins.outside[path])
@@ -127,7 +127,7 @@ class Candidate(Contents):
     pinned_tools: PinnedTools
     files: Mapping[str, str]  # Text by path.
 
-    def tools(self, session: Session) -> Mapping[str, PinnedTool]:
+    def tools(self, session: Session, catalog: Catalog | None = None) -> Mapping[str, PinnedTool]:
         return self.pinned_tools.by_name
 
     def outside_text(self, session: Session, path: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from retinue.agents.draft_edits import Seen, edit_draft
-from retinue.agents.heads import SavedAgent, get_agent
+from retinue.agents.heads import SavedAgent, get_agent, keys_by_id
 from retinue.agents.managed import editable_agent
 from retinue.agents.pins import Contents, PinnedSkill, PinnedTool, Pins
 from retinue.agents.spending import standings
@@ -21,9 +21,10 @@ from retinue.publishing.sub_agents import AgentGraph
 from retinue.publishing.suites.subject import Subject, subject_of
 from retinue.resolver.assessment import assess_agents, version_warnings
 from retinue.resolver.contents import candidate_of
-from retinue.resolver.live_version import changes_in_head, effects_of_saving
+from retinue.resolver.live_version import effects_of_saving
 from retinue.resolver.pins import stored_name
 from retinue.resolver.resolution import Selection, resolve
+from retinue.spec.delegation import named_agents
 from retinue.spec.diff import Change, diff
 
 _PINNED = "pinned"  # Begins the path of a change to what a version pins.
@@ -88,8 +89,7 @@ def review_rollback(session: Session, actor: Actor, agent_id: str, number: int) 
     graph = AgentGraph(session, actor, {agent.id: resolve(session, actor, Selection(agent.id, target=number))})
     warnings = [
         *_ceiling_warnings(session, live, version),
-        *version_warnings(session, current_catalog(session), version, head),
-        *changes_in_head(version, head.access.config, head.files),
+        *version_warnings(session, version, head, keys_by_id(session, named_agents(version.stored.config), actor)),
         *graph.problems_below(agent.id),
         *graph.problems_above(agent.id),
     ]

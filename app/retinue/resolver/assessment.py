@@ -6,7 +6,7 @@ from functools import cached_property
 
 from retinue.agents import reporting
 from retinue.agents.grants import Grants, grants_of
-from retinue.agents.heads import SavedAgent
+from retinue.agents.heads import SavedAgent, keys_by_id
 from retinue.agents.makers import known_makers, line_of
 from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
@@ -32,6 +32,7 @@ from retinue.resolver.scope import check_environment
 from retinue.resolver.spending import check_prices, check_standing
 from retinue.resolver.voice import check_voice
 from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.delegation import named_agents
 from retinue.spec.memory import MemoryPolicy
 
 
@@ -108,27 +109,30 @@ def assess_with_live(session: Session, agents: Sequence[SavedAgent]) -> list[Ass
     heads = assess_agents(session, agents)
     for head, decisions in zip(heads, open_decisions(session, agents, [head.access for head in heads]), strict=True):
         head.readiness.warnings += decisions
-    for head, live in zip(heads, live_versions(session, agents), strict=True):
+    lives = live_versions(session, agents)
+    named = {name for live in lives if live for name in named_agents(live.stored.config)}
+    keys = keys_by_id(session, named, agents[0].seen_by if agents else None)
+    for head, live in zip(heads, lives, strict=True):
         if live:
-            found = [
-                *version_warnings(session, head.access.catalog, live, head),
-                *changes_in_head(live, head.access.config, head.files),
-            ]
-            head.readiness.warnings += found
+            head.readiness.warnings += version_warnings(session, live, head, keys)
     return heads
 
 
-def version_warnings(session: Session, catalog: Catalog, version: Version, head: Assessment) -> list[Problem]:
-    """What stops the head as well is not said again."""
-    grants = head.access.grants
-    own = assess_version(session, catalog, version, grants, head.access.config.memory)
+def version_warnings(session: Session, version: Version, head: Assessment, agents: Mapping[str, int]) -> list[Problem]:
+    """What stops the head as well is not said again. `agents` has the keys of those that the version names, by id."""
+    access = head.access
+    own = assess_version(session, access.catalog, version, access.grants, access.config.memory, agents)
     stopping = [
         replace(blocker, message=f"Version {version.number} can't run. {blocker.message}")
         for blocker in own.readiness.blockers
         if blocker not in head.readiness.blockers
     ]
-    now = Access(catalog, version.stored.config, grants, own.access.calls_tools)
-    return [*stopping, *changes_since(session, version, now)]
+    now = Access(access.catalog, version.stored.config, access.grants, own.access.calls_tools)
+    return [
+        *stopping,
+        *changes_since(session, version, now, agents),
+        *changes_in_head(version, access.config, head.files),
+    ]
 
 
 def check_halts(session: Session, agents: Sequence[SavedAgent], assessments: Sequence[Assessment]) -> None:
@@ -152,14 +156,19 @@ def assess_head_and_live(
 
 
 def assess_version(
-    session: Session, catalog: Catalog, version: Version, grants: Grants, head_memory: MemoryPolicy | None = None
+    session: Session,
+    catalog: Catalog,
+    version: Version,
+    grants: Grants,
+    head_memory: MemoryPolicy | None = None,
+    sub_agents: Collection[str] | None = None,
 ) -> Assessment:
     """With the head's memory, it is judged as a run is: without what the head has revoked."""
     config, files = version.stored.config, PinnedFiles(session, version)
     if head_memory and (revoked := revoked_memory(config.memory, head_memory)):
         config = parse_config(type(config), revoked.apply(config.document()))
     pinned = pinned_catalog(session, catalog, version, config)
-    found = assess(session, pinned, config, files, grants, agent_key=version.stored.agent_key)
+    found = assess(session, pinned, config, files, grants, agent_key=version.stored.agent_key, sub_agents=sub_agents)
     found.readiness.warnings += lost_tools(session, version, catalog)
     return found
 

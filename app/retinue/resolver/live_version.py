@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Mapping, Set
 
 from retinue.agents.grants import deselected_grants, grants_of
-from retinue.agents.heads import keys_by_id
 from retinue.agents.stored import hashes
 from retinue.agents.versions import Version
 from retinue.catalog.current import Catalog
@@ -25,8 +24,11 @@ _NAMED = 5
 _PUBLISH = "Publish to take that in."
 
 
-def changes_since(session: Session, version: Version, now: Access) -> list[Problem]:
-    """Return warnings about the catalog's changes. `now` holds the version's config against today's catalog."""
+def changes_since(session: Session, version: Version, now: Access, agents: Mapping[str, int]) -> list[Problem]:
+    """Return warnings about what has changed since a version was published.
+
+    `now` holds its config against today's catalog. `agents` has today's keys of the agents that it names, by id.
+    """
 
     def compare() -> list[Problem]:
         return [
@@ -37,7 +39,7 @@ def changes_since(session: Session, version: Version, now: Access) -> list[Probl
         ]
 
     key = ("changes since", version.stored.agent_key, version.number, version.hash, now.offer.hash)
-    return [*now.catalog.remember(key, compare), *replaced_sub_agents(session, version)]
+    return [*now.catalog.remember(key, compare), *_replaced_sub_agents(version, agents)]
 
 
 def _model_changes(version: Version, now: Access) -> Iterator[Problem]:
@@ -48,7 +50,7 @@ def _model_changes(version: Version, now: Access) -> Iterator[Problem]:
 
 
 def lost_tools(session: Session, version: Version, catalog: Catalog) -> Iterator[Problem]:
-    gone = {name for name in version.tools(session) if name not in catalog.tools}
+    gone = {name for name in version.tools(session, catalog) if name not in catalog.tools}
     return _about_tools(
         gone, Code.UNAVAILABLE, f"Version {version.number} has lost what is gone from the catalog: {{}}."
     )
@@ -63,7 +65,7 @@ def _about_tools(names: Set[str], code: Code, sentence: str) -> Iterator[Problem
 
 
 def _tool_changes(session: Session, version: Version, now: Access) -> Iterator[Problem]:
-    tools, pinned, number = now.catalog.tools, version.tools(session), version.number
+    tools, pinned, number = now.catalog.tools, version.tools(session, now.catalog), version.number
     as_then = {name: as_pinned(tools[name], pin) for name, pin in pinned.items() if name in tools}
     kinds = (
         (
@@ -114,12 +116,11 @@ def _skill_changes(session: Session, version: Version, now: Access) -> Iterator[
             yield Problem(Code.NOT_READY, f"{sentence.format(_listed(names))} {_PUBLISH}", "skills.mode")
 
 
-def replaced_sub_agents(session: Session, version: Version) -> Iterator[Problem]:
+def _replaced_sub_agents(version: Version, keys: Mapping[str, int]) -> Iterator[Problem]:
     """Yield a warning wherever the version names an agent whose id has gone to another one."""
     config = version.stored.config
     places = [(call.name, format_path(call.path)) for call in references(config, ReferenceKind.AGENT)]
     places += [(name, "tools.agents") for name in config.tools.agents]
-    keys = keys_by_id(session, {name for name, _ in places})
     for name, path in places:
         if name in keys and keys[name] != version.pins.agents.get(name):
             message = (

@@ -84,7 +84,7 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
     def derive() -> Catalog:
         pinned = with_pinned_presets(catalog, pins.presets, own.tools.presets, is_overridden)
         by_itself = Access(pinned, own, frozenset(), True)
-        tools = version.tools(session)
+        tools = version.tools(session, catalog)
         skills = _pinned_skills(session, catalog, pins)
         if is_overridden:
             others = {name: skill for name, skill in catalog.skills.items() if by_itself.skill(skill) in _UNWANTED}

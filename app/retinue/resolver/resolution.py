@@ -9,7 +9,7 @@ from retinue.agents.checks import check_change
 from retinue.agents.credentials import require_sealed
 from retinue.agents.drafts import drafted_config, get_draft
 from retinue.agents.grants import Grants, grants_of, implied_grants
-from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent
+from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent, keys_by_id
 from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision
 from retinue.agents.stored import ManagedFiles
@@ -30,6 +30,7 @@ from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.spec.budget import Budget
 from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.delegation import named_agents
 from retinue.spec.fields import FIELDS, KEYED_MAPS
 from retinue.spec.patch import Leaves, Patch, leaves
 
@@ -152,7 +153,9 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     )
     if version:
         now = Access(current, base, grants, assessment.access.calls_tools)
-        assessment.readiness.warnings += changes_since(session, version, now)
+        assessment.readiness.warnings += changes_since(
+            session, version, now, keys_by_id(session, named_agents(base), actor)
+        )
     if agent:
         check_halts(session, [agent], [assessment])
     if config.model is None and catalog.default_model and not config.adapter.is_outside:

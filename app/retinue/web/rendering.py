@@ -60,10 +60,22 @@ def line_diff(before: Json, after: Json) -> list[tuple[str, str]]:
     )
 
 
+def _pin_title(path: Path) -> str | None:
+    """Name a change to what a version pins, such as `pinned.skills.knots`."""
+    match path:
+        case ("pinned", "model"):
+            return "The default model"
+        case ("pinned", "tools"):
+            return "Its tools"
+        case ("pinned", kind, name):
+            return f"The {str(kind).removesuffix('s')} {name}"
+    return None
+
+
 def field_title(path: Path) -> str:
     field = field_of(path)
     if field is None:
-        return format_path(path)
+        return _pin_title(path) or format_path(path)
     return str(path[-1] if len(path) > len(field.path) else field.info.title)
 
 
