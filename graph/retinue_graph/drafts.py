@@ -64,8 +64,11 @@ class DraftMutation:
     async def edit_draft(self, info: Info, input: EditInput, expected_stamp: str | None = None) -> AgentPayload:
         """Add edits to your draft, valid or not. To replace what you typed in a browser, give the draft's `stamp`."""
         edits = to_patch(input.changes, input.reset_fields).edits
-        _, stamp = draft_saving.parse_stamp(expected_stamp) if expected_stamp else (0, 0)
-        await info.context.write(draft_edits.edit_draft, input.id, Seen(input.expected_revision, stamp), edits)
+        seen = Seen(input.expected_revision)
+        if expected_stamp:
+            revision, stamp = draft_saving.parse_stamp(expected_stamp)
+            seen = Seen(min(revision, input.expected_revision), stamp)
+        await info.context.write(draft_edits.edit_draft, input.id, seen, edits)
         return await _payload(info, input.id)
 
     @answering

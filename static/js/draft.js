@@ -3,10 +3,13 @@
 //
 // Each text goes with the text that its control held before, so the server replaces only what was on the screen.
 
+import { movedCaret } from "./caret.js";
 import { hideNotice, showNotice } from "./problems.js";
 
 const DELAY = 300;
+const LONGEST_DELAY = 1500; // For typing that never pauses.
 const RETRY_DELAY = 3000;
+const KEEPALIVE_BYTES = 60_000; // Browsers drop a larger request from a page that is closing.
 
 export const editor = () => document.getElementById("editor");
 
@@ -23,6 +26,7 @@ export const writer = left?.writer ?? crypto.getRandomValues(new Uint32Array(2))
 let answers = {};
 let sending = Promise.resolve();
 let timer;
+let waitingSince;
 let held = 0;
 let failed = false;
 
@@ -42,22 +46,30 @@ function remember() {
   }
 }
 
-function post(keepalive) {
-  const { url, tab } = editor().dataset;
+function unsentBody() {
+  const { tab } = editor().dataset;
   const body = new URLSearchParams({ expected_revision: seen.revision, draft_stamp: seen.stamp, tab, writer, ...answers });
   for (const [name, text] of unsent) body.set(`field:${name}`, text);
   for (const [name, text] of unsentBases()) body.set(`base:${name}`, text);
   document.dispatchEvent(new CustomEvent("draft:send", { detail: { body } }));
-  return fetch(`${url}/draft`, { method: "POST", body, keepalive, headers: { "HX-Request": "true" } });
+  return body;
+}
+
+function post(keepalive) {
+  return fetch(`${editor().dataset.url}/draft`, { method: "POST", body: unsentBody(), keepalive, headers: { "HX-Request": "true" } });
 }
 
 async function send() {
   if (!unsent.size) return;
   const fields = new Map(unsent);
+  waitingSince = undefined;
   const response = await post();
   if (!response.ok) throw Object.assign(new Error("Refused"), await refusalOf(response));
   const text = await response.text();
-  for (const [name, value] of fields) if (unsent.get(name) === value) unsent.delete(name);
+  for (const [name, value] of fields) {
+    if (unsent.get(name) === value) unsent.delete(name);
+    if (name !== response.headers.get("Keep-Base")) bases.set(name, value);
+  }
   if (failed) hideNotice();
   failed = false;
   // Until the page is redrawn it goes on naming the deleted agent's revision, so that answer still holds.
@@ -75,7 +87,6 @@ async function refusalOf(response) {
 
 /** The page showed the draft as it was, so only what follows from the typing changes. */
 async function showStatus(text, fields, stamp) {
-  for (const [name, value] of fields) bases.set(name, value);
   if (editor().dataset.stamp === String(seen.stamp)) editor().dataset.stamp = stamp;
   seen.stamp = stamp;
   await htmx.swap({ text, target: editor(), sourceElement: editor(), swap: "none" });
@@ -94,15 +105,6 @@ async function redraw(text) {
     control.scrollTop = scrollTop;
   }
   document.dispatchEvent(new Event("draft:redrawn"));
-}
-
-/** Where the caret is once others' lines are merged in: after the same words as before. */
-function movedCaret(before, caret, after) {
-  if (after.startsWith(before.slice(0, caret))) return caret;
-  if (after.endsWith(before.slice(caret))) return after.length - (before.length - caret);
-  const line = before.slice(before.lastIndexOf("\n", caret - 1) + 1, caret);
-  const found = line ? after.indexOf(line) : -1;
-  return found < 0 ? caret : found + line.length;
 }
 
 /** Resolves when the server has everything that was typed. */
@@ -146,7 +148,9 @@ function showFailure({ problems: [problem] = [], other }) {
   } else if (problem?.code === "CONFLICT") {
     showNotice(problem.message, { "Keep my text in this one": () => answer("carry_over", true).catch(ignore), "Drop what I typed": dropUnsent });
   } else if (problem?.code) {
-    showNotice(problem.message, { Retry: () => schedule(0), "Drop what I typed": dropUnsent });
+    // Text whose control may be gone is quoted, so that it can be copied.
+    const quoted = problem.code === "NOT_FOUND" ? [...unsent.values()].join("\n\n") : null;
+    showNotice(problem.message, { Retry: () => schedule(0), "Drop what I typed": dropUnsent }, quoted);
   } else {
     showNotice("The server can’t be reached. What you type is kept in this tab until it can.");
     schedule(RETRY_DELAY);
@@ -167,7 +171,8 @@ export function typed(control) {
   unsent.set(control.name, control.type === "checkbox" ? String(control.checked) : control.value);
   remember();
   showState();
-  schedule(DELAY);
+  waitingSince ??= Date.now();
+  schedule(Math.min(DELAY, Math.max(0, waitingSince + LONGEST_DELAY - Date.now())));
 }
 
 function showState() {
@@ -209,7 +214,9 @@ export function showValues() {
 }
 
 addEventListener("pagehide", () => unsent.size && post(true).catch(() => {}));
-addEventListener("beforeunload", (event) => failed && unsent.size && event.preventDefault());
+addEventListener("beforeunload", (event) => {
+  if (unsent.size && (failed || String(unsentBody()).length > KEEPALIVE_BYTES)) event.preventDefault();
+});
 
 showValues();
 if (unsent.size) schedule(0);

@@ -1,5 +1,6 @@
 // The YAML editor. Its text is one more field of the draft, and is sent with the text that it was last in step with.
 
+import { movedLine } from "./caret.js";
 import { pending, setBase, showValues, typed } from "./draft.js";
 
 const byId = (id) => document.getElementById(id);
@@ -39,7 +40,8 @@ function showText() {
   const text = unsent ?? dataset.text;
   if (code.getValue() === text) return;
   const { left, top } = code.getScrollInfo();
-  const cursor = code.getCursor();
+  const { line, ch } = code.getCursor();
+  const cursor = { line: movedLine(code.getValue(), line, text), ch };
   code.setValue(text);
   code.setCursor(cursor, null, { scroll: false });
   code.scrollTo(left, top);
@@ -79,11 +81,7 @@ async function show() {
 
 document.addEventListener("draft:sent", ({ detail: { fields } }) => {
   if (!code || !byId("yaml")) return;
-  if (fields.has("yaml")) {
-    // Text that has a problem became no edits, so the next text is compared with the same base.
-    if ("held" in byId("yaml-plan").dataset) setBase("yaml", byId("yaml-text").dataset.base ?? "");
-    showValues();
-  }
+  if (fields.has("yaml")) showValues();
   showText();
   showProblems();
 });

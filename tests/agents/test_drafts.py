@@ -207,3 +207,105 @@ def test_a_draft_that_restores_a_revision_is_not_merged_over_a_later_save(api):
     EditorTab(api, agent["id"]).type("yaml", "revisions: {restore: 1}")
     api.update(agent, description="Third")
     assert faults(api.send("saveDraft", id=agent["id"], onConflict="MERGE")) == [("CONFLICT", "expected_revision")]
+
+
+LINES = "One\nTwo\nThree\nFour"
+
+
+def test_an_edit_made_from_an_older_revision_takes_the_base_back_to_it(api):
+    agent = api.create(systemPrompt=LINES)
+    theirs = LINES.replace("One", "Theirs")
+    api.update(agent, systemPrompt=theirs)
+    api.ok("editDraft", id=agent["id"], expectedRevision=2, changes={"systemPrompt": theirs + "!"})
+    api.ok("editDraft", id=agent["id"], expectedRevision=1, changes={"systemPrompt": LINES + "?"})
+
+    assert faults(api.send("saveDraft", id=agent["id"])) == [("CONFLICT", "expected_revision")]
+    api.ok("saveDraft", id=agent["id"], onConflict="MERGE")
+    assert document(api, agent)["system_prompt"] == theirs + "?"
+
+
+def test_with_the_stamp_a_client_edits_the_merged_text_that_it_read(api):
+    agent = api.create(systemPrompt=LINES)
+    api.ok("editDraft", id=agent["id"], expectedRevision=1, changes={"systemPrompt": LINES + "!"})
+    api.update(agent, systemPrompt="Theirs\n" + LINES)
+    edit = {"id": agent["id"], "expectedRevision": 2, "changes": {"systemPrompt": LINES + "!"}}
+    assert with_stamp(api, "editDraft", "EditInput", draft(api, agent)["stamp"], **edit) == []
+    api.ok("saveDraft", id=agent["id"])
+    assert document(api, agent)["system_prompt"] == LINES + "!"
+
+
+def test_beside_an_overlap_the_box_review_and_put_back_keep_the_colleagues_other_lines(api):
+    agent = api.create(systemPrompt=LINES)
+    tab = EditorTab(api, agent["id"])
+    tab.type("system_prompt", LINES.replace("One", "Mine"))
+    api.update(agent, systemPrompt="Theirs\nTwo\nThree\nTheir last")
+    tab.open()
+    assert (tab.texts["system_prompt"], tab.dialog("review").lines("del")) == (
+        "Mine\nTwo\nThree\nTheir last",
+        ["Theirs"],
+    )
+    tab.type("system_prompt", "Mine\nTwo\nThree\nTheir last, mended")
+
+    dialog = tab.press("save")
+    assert [sides["saved"] for sides in dialog.choices.values()] == ["Theirs"]
+    tab.press("save", **dialog.form, **dict.fromkeys(dialog.choices, "saved"))
+    api.update(api.agent(agent["id"]), systemPrompt="Theirs\nTwo\nLater\nTheir last, mended")
+    (text,) = api.agent(agent["id"], "setAside { id }")["setAside"]
+    api.ok("putBackText", id=agent["id"], expectedRevision=4, textId=text["id"])
+    assert draft(api, agent)["changes"][0]["after"] == "Mine\nTwo\nLater\nTheir last, mended"
+
+
+@pytest.mark.parametrize("typed", [LINES, LINES + " and more"])
+def test_a_tab_edits_the_text_that_it_shows_after_another_has_saved_it(api, typed):
+    agent = api.create(systemPrompt=LINES)
+    first = EditorTab(api, agent["id"])
+    first.type("system_prompt", LINES + " and")
+    second = EditorTab(api, agent["id"])
+    first.type("system_prompt", "Zero\n" + LINES + " and")
+    first.press("save")
+
+    second.type("system_prompt", typed)
+    assert second.press("save") is None
+    assert document(api, agent)["system_prompt"] == "Zero\n" + typed
+
+
+def test_a_colleagues_text_that_a_discarded_draft_hid_is_not_overwritten(api):
+    agent = api.create(systemPrompt="Base")
+    tab = EditorTab(api, agent["id"])
+    tab.type("system_prompt", "Mine")
+    api.update(agent, systemPrompt="Theirs")
+    tab.open()
+    api.ok("discardDraft", id=agent["id"])
+    tab.type("system_prompt", "Mine!")
+    assert [sides["saved"] for sides in tab.press("save").choices.values()] == ["Theirs"]
+
+
+def test_typing_in_a_route_goes_on_after_another_tab_has_saved_it(api):
+    agent = api.create()
+    api.ok("editDraft", id=agent["id"], expectedRevision=1, changes={"routes": {"r": {"human": {}, "task": "Help"}}})
+    tab = EditorTab(api, agent["id"], "flow")
+    api.ok("saveDraft", id=agent["id"])
+    assert tab.type("routes.r.task", "Help them") is None
+    assert tab.press("save") is None
+    assert document(api, agent)["routes"]["r"]["task"] == "Help them"
+
+
+def test_the_first_typing_in_a_deleted_agent_merges_with_its_namesake(api):
+    agent = api.create(systemPrompt=LINES)
+    tab = EditorTab(api, agent["id"])
+    api.ok("deleteAgent", id=agent["id"], expectedRevision=1)
+    api.ok("createAgent", id=agent["id"], name="Again", changes={"systemPrompt": "Zero\n" + LINES})
+    assert tab.type("system_prompt", LINES + "!")["problems"][0]["code"] == "CONFLICT"
+    assert draft(api, agent) is None
+    tab.flush(carry_over=True)
+    assert (tab.texts["system_prompt"], tab.press("save").choices) == ("Zero\n" + LINES + "!", {})
+
+
+def test_removing_a_file_sets_its_unsaved_text_aside(api):
+    agent = api.create(workspace={"files": {"a.md": "Saved"}})
+    tab = EditorTab(api, agent["id"])
+    tab.type(FILE, "Typed with care")
+    tab.press("files/remove", path="a.md")
+    (text,) = api.agent(agent["id"], "setAside { id }")["setAside"]
+    tab.press("put-back", text=text["id"])
+    assert draft(api, agent)["changes"] == [{"path": FILE, "after": "Typed with care"}]

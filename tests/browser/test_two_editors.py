@@ -2,8 +2,10 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
+from tests.support.installation import eventually
 from tests.support.pages import button, check, dialog, expect_status, field, open_tab, save
 
 PROMPT = "You help the shop's customers.\n\nGreet people by name.\n\nRefund up to 20 euros.\n\nSign off as Sam."
@@ -51,24 +53,69 @@ def test_only_the_lines_that_overlap_are_chosen_and_what_was_not_kept_can_be_put
     button(page, "Put back System prompt").click()
     expect_status(page, "1 unsaved change")
     save(page, 4)
-    assert prompt_of(api, agent) == mine + "!"
+    assert prompt_of(api, agent) == merged.replace(", once a month", "")
 
 
-def test_a_colleagues_lines_join_the_box_as_one_types_and_the_caret_stays(page, api):
-    agent = api.create(systemPrompt=PROMPT)
+@pytest.mark.parametrize("typed", [" warmly", "\n", "\n- "])
+def test_a_colleagues_lines_join_the_box_as_one_types_and_the_caret_stays(page, api, typed):
+    rules = "".join(f"- Rule {number}.\n" + "\n" * (number % 3 == 0) for number in range(12))
+    agent = api.create(systemPrompt=rules)
     page.goto(f"/agents/{agent['id']}/advanced")
-    api.update(agent, systemPrompt=f"First, a new line.\n{PROMPT}\nAnd a last one.", budget={"rounds": 7})
+    theirs = "First, a new line.\n\n" + rules.replace("Rule 1.", "Rule one.").replace("Rule 11", "The last rule")
+    api.update(agent, systemPrompt=theirs, budget={"rounds": 7})
     box = field(page, "System prompt")
     box.focus()
-    box.evaluate("box => box.selectionStart = box.selectionEnd = box.value.indexOf(' by name')")
-    page.keyboard.insert_text(" warmly")
+    box.evaluate("box => box.selectionStart = box.selectionEnd = box.value.indexOf('\\n- Rule 8')")
+    page.keyboard.insert_text(typed)
 
     expect(field(page, "Rounds")).to_have_value("7")
-    page.keyboard.insert_text(" and")
-    merged = f"First, a new line.\n{PROMPT.replace(' by name', ' warmly and by name')}\nAnd a last one."
+    page.keyboard.insert_text("More")
+    merged = theirs.replace("Rule 7.", f"Rule 7.{typed}More")
     expect(box).to_have_value(merged)
     save(page, 3)
     assert prompt_of(api, agent) == merged
+
+
+def test_the_caret_stays_on_its_line_of_the_yaml_too(page, api):
+    agent = api.create(systemPrompt="One\nTwo\nThree", responseInstructions="Last")
+    page.goto(f"/agents/{agent['id']}/advanced")
+    page.locator(".CodeMirror").get_by_text("Two").click()
+    page.keyboard.press("End")
+    api.update(agent, description="New", systemPrompt="Zero\nOne\nTwo\nThree")
+    page.keyboard.insert_text(" and")
+    expect(page.locator(".CodeMirror-code")).to_contain_text("Zero")
+    page.keyboard.insert_text(" a half")
+    save(page, 3)
+    assert prompt_of(api, agent) == "Zero\nOne\nTwo and a half\nThree"
+
+
+def test_saving_again_and_again_without_a_pause_in_the_typing_asks_nothing(page, api):
+    agent = api.create(systemPrompt="Start")
+    page.goto(f"/agents/{agent['id']}/advanced")
+    field(page, "System prompt").press("Control+End")
+    typed = [" before", " during the first save", " during the second", " and the third"]
+    for words in typed:
+        page.keyboard.type(words, delay=25)
+        page.keyboard.press("Control+s")
+
+    def is_saved():
+        assert not dialog(page).is_visible()
+        page.keyboard.press("Control+s")
+        return prompt_of(api, agent) == "Start" + "".join(typed)
+
+    eventually(is_saved)
+
+
+def test_closing_asks_first_when_the_unsent_text_is_too_long_to_send_on_the_way_out(page, api):
+    agent = api.create(systemPrompt="A long line of the prompt.\n" * 2000)
+    page.clock.install()
+    page.goto(f"/agents/{agent['id']}/advanced")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    field(page, "System prompt").press("x")
+    with page.expect_event("dialog") as asked:
+        page.close(run_before_unload=True)
+    assert asked.value.type == "beforeunload"
+    asked.value.dismiss()
 
 
 def test_two_people_each_add_an_instruction_file(open_page, server, api):

@@ -120,6 +120,9 @@ def test_no_line_is_lost_doubled_or_brought_back(blanks, their_edits, my_edits):
     result = [line for line in (merge.result() or "").split("\n") if line]
     shown = "".join(overlap.saved for overlap in merge.overlaps).split("\n")
 
+    narrow = merge.narrowed()
+    for side in Side:
+        assert narrow.result([side] * 9) == merge.result([side] * 9)
     assert len(result) == len(set(result))
     assert {line for line in mine if line and (line not in base or line in saved)} <= set(result)
     assert {line for line in saved if line and line not in base} <= {*result, *shown}

@@ -49,10 +49,11 @@ class EditorTab:
         if response.status_code != 200:
             return response.json()
         sent, self.unsent, self.answers = self.unsent, {}, {}
+        self.bases |= {name: text for name, text in sent.items() if name != response.headers.get("Keep-Base")}
         if "HX-Retarget" in response.headers:
             self._draw(response)
         else:
-            self._follow(response, sent)
+            self._follow(response)
         return None
 
     def drop_unsent(self):
@@ -85,9 +86,8 @@ class EditorTab:
         self.texts = {}
         self._show(page)
 
-    def _follow(self, response, sent):
+    def _follow(self, response):
         page = BeautifulSoup(response.text, "html.parser")
-        self.bases |= sent
         if self.stamp == self.seen[1]:
             self.stamp = response.headers["Draft-Stamp"]
         self.seen[1] = response.headers["Draft-Stamp"]

@@ -19,12 +19,11 @@ from retinue.core.canonical import Document, Json, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.spec.fields import KEYED_MAPS
 from retinue.spec.merge import Merge, Side
 from retinue.spec.patch import Leaves, is_leaf, leaves, without_default
 
 Values = Mapping[Path, Json | Unparsed]
-
-_REVISIONS_SEARCHED = 10
 
 
 @dataclass(frozen=True)
@@ -121,12 +120,13 @@ def put_back(session: Session, actor: Actor, agent_id: str, seen: Seen, set_asid
     wanted = next((entry for entry in draft.set_aside if entry.id == set_aside_id), None)
     if wanted is None:
         raise refusal(Code.NOT_FOUND, "That text is not among those that are set aside.", "set_aside_id")
-    saved = leaves(_revision_seen(session, agent, seen) or {})
+    drafted = leaves(seen_document(session, actor, agent, seen)[1]).get(wanted.path)
+    value = wanted.put_into(drafted)
     draft = replace(draft, set_aside=[entry for entry in draft.set_aside if entry is not wanted])
     if old := draft.edits.get(wanted.path):
-        draft = draft.with_set_aside(wanted.path, old.value)
-    edit = Edit(wanted.value, saved.get(wanted.path), seen.revision, draft.next_stamp(), seen.tab)
-    store_draft(session, actor, agent.key, _with_edit(draft, wanted.path, edit))
+        draft = draft.with_set_aside(wanted.path, old.value if isinstance(old.value, Unparsed) else drafted, value)
+    stamp = store_draft(session, actor, agent.key, draft)
+    edit_draft(session, actor, agent_id, replace(seen, stamp=stamp), {wanted.path: value})
 
 
 def has_draft_to_carry_over(session: Session, actor: Actor, agent: SavedAgent) -> bool:
@@ -143,7 +143,7 @@ def carry_over_draft(session: Session, actor: Actor, agent_id: str) -> None:
     for key, old in _drafts_of_namesakes(session, actor, agent):
         for path, edit in old.edits.items():
             if path in draft.edits:
-                draft = draft.with_set_aside(path, edit.value)
+                draft = draft.with_set_aside(path, edit.value, edit.base)
             else:
                 draft = _with_edit(draft, path, replace(edit, stamp=stamp))
         store_draft(session, actor, key, replace(old, edits={}))
@@ -177,10 +177,11 @@ def _with_edit(draft: Draft, path: Path, edit: Edit) -> Draft:
 
 def _as_shown(path: Path, edit: Edit, seen: Seen, saved: Leaves | None) -> Edit:
     """The edit as a page of the revision shows it. Its base moves only if the page has shown the newer text."""
-    if saved is None or edit.revision >= seen.revision or path == TEXT:
+    if saved is None or edit.revision > seen.revision or not is_leaf(path):
         return edit
-    moved = edit.moved_onto(path, saved) if seen.tab else edit  # A client of the API may not have read the draft.
-    return replace(moved, revision=seen.revision) if is_leaf(path) and same(moved.base, saved.get(path)) else edit
+    has_read_draft = seen.tab or seen.stamp  # A client of the API shows so with the stamp.
+    moved = edit.moved_onto(path, saved) if has_read_draft else edit
+    return replace(moved, revision=seen.revision) if same(moved.base, saved.get(path)) else moved
 
 
 @dataclass(frozen=True)
@@ -197,10 +198,8 @@ class _Editing:
     def put(self, draft: Draft, path: Path, value: Json | Unparsed, shown: Values) -> Draft:
         old = draft.edits.get(path)
         if old is None:
-            base, revision = self._base_of_new_edit(path, shown)
-            if same_value(value, base):
-                return draft
-            return self._write(draft, path, Edit(value, base, revision), value)
+            first = self._first_edit(draft, path, value, shown)
+            return draft if same_value(first.value, first.base) else self._write(draft, path, first, value)
 
         current = _as_shown(path, old, self.seen, self.saved)
         if self._continues(old):
@@ -210,7 +209,7 @@ class _Editing:
         elif self.seen.missed(old):
             return self._choose(draft, path, current, value, None)
         else:
-            before = current.value
+            return self._replace(draft, path, current, value)
 
         if same_value(before, current.value):
             return self._write(draft, path, replace(current, value=value), value)
@@ -222,6 +221,14 @@ class _Editing:
         if merge.overlaps:
             return self._choose(draft, path, current, value, merge)
         return self._write(draft, path, replace(current, value=merge.result()), value)
+
+    def _replace(self, draft: Draft, path: Path, current: Edit, value: Json | Unparsed) -> Draft:
+        """For a button or the API, which give a whole value and only the revision that it was made from."""
+        if self.saved is not None and is_leaf(path) and current.revision > self.seen.revision:
+            current = replace(current, base=self.saved.get(path), revision=self.seen.revision)
+        if value is None and path[:-1] in KEYED_MAPS and self.seen.tab and current.value:
+            draft = draft.with_set_aside(path, current.value)  # One click removes a file, with its unsaved text.
+        return self._write(draft, path, replace(current, value=value), value)
 
     def _continues(self, old: Edit) -> bool:
         """Whether the same control wrote last, and its page never got the answer."""
@@ -242,20 +249,20 @@ class _Editing:
             raise ChangedElsewhere(path, other.stamp, parts)
         kept, lost = (value, other.value) if side is Side.MINE else (other.value, value)
         if merge:
-            kept = merge.result([side] * len(merge.overlaps))
-        return self._write(draft.with_set_aside(path, lost), path, replace(other, value=kept), value)
+            mine, saved = merge.result(), merge.result([Side.SAVED] * len(merge.overlaps))
+            kept, lost = (mine, saved) if side is Side.MINE else (saved, mine)
+        return self._write(draft.with_set_aside(path, lost, kept), path, replace(other, value=kept), value)
 
-    def _base_of_new_edit(self, path: Path, shown: Values) -> tuple[Json, int]:
-        """The saved value that the control held, with its revision.
-
-        It may have held a draft that another tab has saved since, so the revisions after the one seen count too.
-        """
+    def _first_edit(self, draft: Draft, path: Path, value: Json | Unparsed, shown: Values) -> Edit:
+        """The edit of a path at which the draft has none."""
         base = (self.saved or {}).get(path) if is_leaf(path) else None
-        if path in shown and not (self.saved is not None and same_value(shown[path], base)):
-            head = self.agent.revision
-            for number in range(head, max(self.seen.revision, head - _REVISIONS_SEARCHED), -1):
-                if has_revision(self.session, self.agent, number):
-                    document = get_revision(self.session, self.agent, number).stored.document(self.session)
-                    if same_value(shown[path], leaves(document).get(path)):
-                        return shown[path], number
-        return base, self.seen.revision
+        if path not in shown or (self.saved is not None and same_value(shown[path], base)):
+            return Edit(value, base, self.seen.revision)
+        # The control held a draft that has been saved or discarded since, or a namesake's text. So only what was
+        # typed over that is new. But a draft that went with its agent is nowhere else, and all of it counts.
+        went_with_agent = self.saved is None and self.seen.stamp and not draft.edits
+        base = None if went_with_agent or isinstance(shown[path], Unparsed) else shown[path]
+        head = leaves(self.agent.stored.document(self.session))
+        edit = Edit(value, base, self.seen.revision).moved_onto(path, head)
+        is_merged = self.saved is not None and same(edit.base, head.get(path))
+        return replace(edit, revision=self.agent.revision) if is_merged else edit

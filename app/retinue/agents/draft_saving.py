@@ -83,7 +83,7 @@ def rebase_draft(
         else:
             values[path] = merge.result()
         if not same(values[path], merge.result()):
-            draft = draft.with_set_aside(path, merge.mine)
+            draft = draft.with_set_aside(path, merge.result(), values[path])
     values = _with_kept_files_listed(session, agent, draft, values, saved)
 
     # Text that is no value yet was not compared, so it keeps its base.
@@ -109,8 +109,9 @@ def draft_to_save(session: Session, actor: Actor, agent: SavedAgent, merge: bool
         return draft
     if stamp is not None and parse_stamp(stamp) != (agent.revision, draft.stamp):
         raise NotAsShown
-    drafted_config(session, actor, agent, draft, agent.stored.document(session))
-    if any(edit.revision != agent.revision for edit in draft.edits.values()):
+    saved = agent.stored.document(session)
+    drafted_config(session, actor, agent, draft, saved)
+    if draft.overlapping(saved) or any(edit.revision != agent.revision for edit in draft.edits.values()):
         rows = compare_draft(session, actor, agent)
         overlapping = [row for row in rows if row.overlaps]
         # Restoring a revision replaces everything, so it can't be merged with what it has not been shown.

@@ -61,11 +61,12 @@ class Edit:
         return Merge(path, self.base, saved.get(path), self.value)
 
     def moved_onto(self, path: Path, saved: Leaves) -> "Edit":
-        """Return the edit with what was saved since merged in. If the two overlap, it stays as it is."""
+        """Return the edit with what was saved since merged in. Where the two overlap, it keeps its side and base."""
         merge = self.merge_with(path, saved)
-        if merge is None or merge.overlaps:
+        if merge is None:
             return self
-        return replace(self, value=merge.result(), base=merge.saved)
+        narrow = merge.narrowed()
+        return replace(self, value=narrow.mine, base=narrow.base)
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class SetAside:
     id: str
     path: Path
     value: Json | Unparsed = field(repr=False)
+    winner: Json = field(repr=False)  # What was kept in its place, if that is known.
     at: datetime
 
     @property
@@ -83,6 +85,12 @@ class SetAside:
         if self.path == TEXT:
             return HELD_TEXT
         return self.value.text if isinstance(self.value, Unparsed) else masked(self.value, self.path)
+
+    def put_into(self, drafted: Json) -> Json | Unparsed:
+        """Return the drafted value with the choice made the other way. What has changed elsewhere in it stays."""
+        if isinstance(self.value, Unparsed):
+            return self.value
+        return Merge(self.path, self.winner, drafted, self.value).result()
 
 
 @dataclass(frozen=True)
@@ -114,15 +122,21 @@ class Draft:
         """The sections of the document's text that the save carries out."""
         return {str(path[0]): edit.value for path, edit in self.edits.items() if not is_leaf(path) and path != TEXT}
 
+    def overlapping(self, saved: Document) -> list[Path]:
+        """Where a save over this document needs a choice."""
+        values = leaves(saved)
+        merges = (edit.merge_with(path, values) for path, edit in self.edits.items())
+        return [merge.path for merge in merges if merge and merge.overlaps]
+
     def next_stamp(self) -> int:
         """The clock keeps it growing from one draft to the next, when there was none in between."""
         return max(self.stamp + 1, int(clock.now().timestamp() * 1000))
 
-    def with_set_aside(self, path: Path, value: Json | Unparsed) -> "Draft":
+    def with_set_aside(self, path: Path, value: Json | Unparsed, winner: Json | Unparsed = None) -> "Draft":
         if value is None or not (is_leaf(path) or path == TEXT):  # A command may hold a secret's value.
             return self
         others = [old for old in self.set_aside if not (old.path == path and same_value(old.value, value))]
-        new = SetAside(new_id("text"), path, value, clock.now())
+        new = SetAside(new_id("text"), path, value, None if isinstance(winner, Unparsed) else winner, clock.now())
         return replace(self, set_aside=[new, *others][:MAX_SET_ASIDE])
 
 
@@ -140,7 +154,7 @@ def stored_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
 def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
     """The actor's draft as it is shown and run: with what others have saved since merged into its edits."""
     draft = stored_draft(session, actor, agent)
-    if all(edit.revision == agent.revision for edit in draft.edits.values()):
+    if not draft.edits:
         return draft
     saved = leaves(agent.stored.document(session))
     return replace(draft, edits={path: edit.moved_onto(path, saved) for path, edit in draft.edits.items()})
@@ -183,7 +197,8 @@ def store_draft(session: Session, actor: Actor, agent_key: int, draft: Draft) ->
         "stamp": stamp,
         "paths": {format_path(path): _edit_as_json(edit) for path, edit in draft.edits.items()},
         "set_aside": [
-            [old.id, format_path(old.path), _as_json(old.value), old.at.isoformat()] for old in draft.set_aside
+            [old.id, format_path(old.path), _as_json(old.value), old.winner, old.at.isoformat()]
+            for old in draft.set_aside
         ],
     }
     sealed = session.database.keyring.seal(json.dumps(data), _place(agent_key, actor.user_id))
@@ -199,8 +214,8 @@ def open_draft(session: Session, row: DraftRow, head_revision: int) -> Draft:
         return Draft(head_revision, _edits_of_first_format(session, row, data), stamp=1)
     edits = {parse_path(path): _edit_from_json(entry) for path, entry in data["paths"].items()}
     set_aside = [
-        SetAside(key, parse_path(path), _from_json(value), datetime.fromisoformat(at))
-        for key, path, value, at in data["set_aside"]
+        SetAside(key, parse_path(path), _from_json(value), winner, datetime.fromisoformat(at))
+        for key, path, value, winner, at in data["set_aside"]
     ]
     return Draft(head_revision, edits, data["stamp"], set_aside)
 

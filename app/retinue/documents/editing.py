@@ -217,8 +217,8 @@ def _understand(session: Session, agent: SavedAgent, draft: Draft, seen: Documen
             problems += refused.problems
         if problems:
             raise Refused(*problems)
-    # A text says nothing of the files that the draft doesn't change, and an empty one nothing at all.
-    shown = {path: old.get(path) for path in edits if path in old or (old and path in FIELDS)}
+    # What a text leaves out stands for the saved value. If the draft has another, the text is behind.
+    shown = {path: old.get(path, saved.get(path)) for path in edits if old}
     names = [name for name in draft.commands | commands if not same(draft.commands.get(name), commands.get(name))]
     shown = _with_drafted_credentials(shown, draft.patch.edits)
     return _Understood(edits, shown, {name: commands.get(name) for name in names})

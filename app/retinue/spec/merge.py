@@ -48,7 +48,7 @@ class Overlap:
 
 
 Choice = Side | str  # A string is what a person wrote in the overlap's place.
-_Choose = Callable[[Overlap], Choice]
+_Choose = Callable[[Overlap], Choice | None]  # None takes the base's part.
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,18 @@ class Merge:
         """The merged value, given a choice for each overlap in turn. An overlap that has none keeps my side."""
         remaining = iter(choices)
         return self._merged(lambda _: next(remaining, Side.MINE))
+
+    def narrowed(self) -> "Merge":
+        """The same overlaps, with all else that was saved taken into both my side and the base."""
+        if not self.overlaps:
+            return Merge(self.path, self.saved, self.saved, self.result())
+        with_saved = self.result([Side.SAVED] * len(self.overlaps))
+        with_base = self._merged(lambda _: None)
+        # Both of those have my other changes, which the saved side lacks. So this undoes them.
+        base = Merge(self.path, with_saved, self.saved, with_base).result()
+        narrow = Merge(self.path, base, self.saved, self.result())
+        parts = [[(overlap.saved, overlap.mine) for overlap in merge.overlaps] for merge in (self, narrow)]
+        return narrow if parts[0] == parts[1] and same(narrow.result(), narrow.mine) else self
 
     def _merged(self, choose: _Choose) -> Json:
         unset = FIELDS[self.path].default if self.path in FIELDS else None
@@ -112,7 +124,7 @@ def _chosen(path: Path, base: Json, saved: Json, mine: Json, choose: _Choose) ->
     choice = choose(overlap)
     if isinstance(choice, str) and overlap.can_be_written:
         return choice
-    return saved if choice is Side.SAVED else mine
+    return base if choice is None else saved if choice is Side.SAVED else mine
 
 
 def _has_parts(path: Path) -> bool:
@@ -190,7 +202,8 @@ def _merge_text(path: Path, base: str, saved: str, mine: str, choose: _Choose) -
         lines = _side_by_side(old, theirs, ours)
         if lines is None:
             choice = choose(Overlap(path, "".join(old), "".join(theirs), "".join(ours), region[3] + 1))
-            lines = _written(choice, end) if isinstance(choice, str) else theirs if choice is Side.SAVED else ours
+            sides = {None: old, Side.SAVED: theirs, Side.MINE: ours}
+            lines = _written(choice, end) if isinstance(choice, str) else sides[choice]
         merged += lines
     text = "".join(merged)
     return text.removesuffix(end if text.endswith(end) else "\n")

@@ -93,11 +93,16 @@ async def keep_typing(visit: Visit) -> Response:
     tab = current_tab(visit)
     is_current = (state.agent.revision, state.draft.stamp) == (seen.revision, taken.stamp)
     is_in_step = is_current and taken.was_in_step and state.has_values(taken.values)
+    whole_text = None if texts else yaml
     if not is_in_step and visit.text("tab"):
-        return await show_tab(visit, state, tab, typed=None if texts else yaml)
-    parts = await _parts(visit, state, tab, None if texts else yaml)
-    response = visit.render("agents/draft_status.html", state=state, agent=state.agent, tab=tab, typed=yaml, **parts)
-    response.headers["Draft-Stamp"] = str(taken.stamp if is_in_step else seen.stamp)
+        response = await show_tab(visit, state, tab, typed=whole_text)
+    else:
+        parts = await _parts(visit, state, tab, whole_text)
+        context = {"state": state, "agent": state.agent, "tab": tab, "typed": yaml}
+        response = visit.render("agents/draft_status.html", **context, **parts)
+        response.headers["Draft-Stamp"] = str(taken.stamp if is_in_step else seen.stamp)
+    if state.held:  # It became no edits, so the next text is compared with the same base.
+        response.headers["Keep-Base"] = "yaml"
     return response
 
 
@@ -142,7 +147,7 @@ async def save(visit: Visit) -> Response:
 
 async def show_conflict(visit: Visit) -> Response:
     state = await editor_state(visit)
-    if not state.is_stale:
+    if not (state.is_stale or state.overlapping):
         return await _show_dialog(visit, "review", 409)
     rows = await visit.read(compare_draft, state.agent)
     return visit.dialog("agents/dialogs/conflict.html", 409, state=state, agent=state.agent, rows=rows)

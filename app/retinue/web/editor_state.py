@@ -6,13 +6,13 @@ from functools import cached_property
 
 from retinue.agents.draft_edits import Values, has_draft_to_carry_over
 from retinue.agents.draft_saving import shown_stamp
-from retinue.agents.drafts import HELD_TEXT, TEXT, Draft, SetAside, drafted_config, get_draft, same_value
+from retinue.agents.drafts import HELD_TEXT, TEXT, Draft, SetAside, Unparsed, drafted_config, get_draft, same_value
 from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.versions import Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json
+from retinue.core.canonical import Document, Json, json_hash
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
@@ -25,6 +25,7 @@ from retinue.spec.base import Tab
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.diff import Change, diff
 from retinue.spec.fields import FIELDS, FieldSpec, field_of
+from retinue.spec.flows.credentials import masked
 from retinue.spec.patch import Leaves, leaves, without_default
 from retinue.spec.views import View
 from retinue.web.form_values import to_text
@@ -83,9 +84,7 @@ class EditorState:
     @cached_property
     def overlapping(self) -> list[Path]:
         """Where a save will ask for a choice. The other edits have been merged with the head."""
-        saved = leaves(self.saved)
-        merges = (edit.merge_with(path, saved) for path, edit in self.draft.edits.items())
-        return [merge.path for merge in merges if merge and merge.overlaps]
+        return self.draft.overlapping(self.saved)
 
     @property
     def shown_stamp(self) -> str:
@@ -93,9 +92,21 @@ class EditorState:
 
     @property
     def set_aside(self) -> list[tuple[SetAside, Change]]:
-        """Each with how it differs from what is saved."""
+        """Each with what putting it back would change."""
+        found = []
+        for entry in self.draft.set_aside:
+            drafted = self.values.get(entry.path)
+            after = entry.put_into(drafted)
+            shown = entry.shown if isinstance(after, Unparsed) else after
+            found.append((entry, Change(entry.path, masked(drafted, entry.path), shown)))
+        return found
+
+    @property
+    def overlaps_key(self) -> str:
+        """Stands for the parts that need a choice, so that choices are kept for those parts only."""
         saved = leaves(self.saved)
-        return [(entry, Change(entry.path, saved.get(entry.path), entry.shown)) for entry in self.draft.set_aside]
+        merges = (edit.merge_with(path, saved) for path, edit in self.draft.edits.items())
+        return json_hash([[o.path, o.saved, o.mine] for merge in merges if merge for o in merge.overlaps])
 
     def has_values(self, values: Values) -> bool:
         """Whether controls that stand for these values show what the draft has."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from itertools import pairwise
 
 from retinue.agents.draft_edits import Seen, edit_draft, seen_document
@@ -26,7 +27,7 @@ from retinue.web.flow_route_forms import new_target, route_names, routes_section
 from retinue.web.flow_state_forms import PATTERNS, patterns_section, slot_names, slots_section, verifiers_section
 
 _MAPS: tuple[Path, ...] = (("state",), ("verifiers",), ("routes",), PATTERNS)
-_GONE = "This is no longer in your draft, which was changed elsewhere. Reload the page."
+_GONE = "This part of the flow has been removed, in another tab or by someone else."
 
 
 class _FlowKey(Value):
@@ -66,6 +67,15 @@ def keep_flow_typing(
     if not inner:
         return texts
     saved, before = seen_document(session, actor, agent, seen)
+    drafted = stored_draft(session, actor, agent)
+    is_behind = (agent.revision, drafted.stamp) != (seen.revision, seen.stamp) and bases.keys() >= set(inner)
+    if is_behind and not seen.carries_over:
+        # The controls may have come from a draft that has been saved since. Each says what it held, so the newest
+        # document will do, if it still has them.
+        newest = replace(seen, revision=agent.revision)
+        head, current = seen_document(session, actor, agent, newest)
+        if _inputs(current).keys() >= {paths[name] for name in inner}:
+            seen, saved, before = newest, head, current
 
     def with_texts(given: dict[str, str]) -> Document:
         document = deepcopy(before)
@@ -74,12 +84,9 @@ def keep_flow_typing(
         return document
 
     edits = changed_leaves(before, with_texts(texts))
-    drafted = stored_draft(session, actor, agent).edits
-    missed = [path for path in edits if path in drafted and seen.missed(drafted[path])]
-    # What another tab typed in the map's other controls is in both documents, so only these controls can overlap.
-    earlier = leaves(with_texts(bases)) if missed and bases.keys() >= set(inner) else None
-    shown = {} if earlier is None else {path: earlier.get(path) for path in missed}
-    edit_draft(session, actor, agent.id, seen, edits, shown)
+    # What others wrote in the map's other controls is in both documents, so only these controls can overlap.
+    earlier = leaves(with_texts(bases)) if is_behind else {}
+    edit_draft(session, actor, agent.id, seen, edits, {path: earlier.get(path) for path in edits if is_behind})
     return {name: text for name, text in texts.items() if name not in inner}
 
 
