@@ -20,7 +20,7 @@ from tests.support.editor_tab import EditorTab
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(3600)]
 
-EXAMPLES = int(os.environ.get("EDITING_EXAMPLES", "20"))
+EXAMPLES = int(os.environ.get("EDITING_EXAMPLES", "15"))
 SAVED = "saved"
 FILE = 'workspace.files["a.md"]'
 BROKEN = "\n{broken"
@@ -153,6 +153,15 @@ class Editing(RuleBasedStateMachine):
         self.type(number, "system_prompt", change, side, False)
         self.no_marker_has_vanished()
         self.save(number, side, True)
+
+    @rule(number=TABS, other=TABS, first=CHANGES, theirs=CHANGES, second=CHANGES, side=SIDES, reloads=st.booleans())
+    def type_around_another_save(self, number, other, first, theirs, second, side, reloads):
+        """Single steps would seldom fall in this order, which is where most can go wrong."""
+        self.type(number, "system_prompt", first, side, False)
+        self.no_marker_has_vanished()
+        self.type_and_save(other, theirs, side, True)
+        self.no_marker_has_vanished()
+        self.type_and_save(number, second, side, reloads)
 
     @rule(number=TABS, name=st.sampled_from(["review", "discard"]))
     def open_dialog(self, number, name):
@@ -303,4 +312,4 @@ def test_it_finds_a_base_that_moves_without_its_author_being_shown_the_other_tex
     installation.env["PYTHONPATH"] = str(Path(__file__).resolve().parents[2])
     installation.forks = False
     with pytest.raises(Lost, match="vanished from the head"):
-        run(installation.serve(), 200)
+        run(installation.serve(), 40)

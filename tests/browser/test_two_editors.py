@@ -131,6 +131,7 @@ def test_two_people_each_add_an_instruction_file(open_page, server, api):
     expect(dialog(pages[1])).to_contain_text("Nothing overlaps")
     button(dialog(pages[1]), "Save").click()
 
+    expect_status(pages[1], "No changes · Revision 3")
     expect(pages[1].locator(".file label")).to_have_text(["first.md", "second.md"])
     assert api.agent(agent["id"])["document"]["instruction_files"] == [{"path": "first.md"}, {"path": "second.md"}]
 
