@@ -5,6 +5,7 @@ import strawberry
 from strawberry import Parent
 
 from retinue.catalog.drafts import store
+from retinue.catalog.drafts.set_aside import SetAside
 from retinue.catalog.drafts.store import CatalogDraft, Edit, ListedDraft
 from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.core.actor import Permission
@@ -49,6 +50,23 @@ class CatalogDraftText:
     overlaps: list[Overlap] = doc("What a save needs a choice for.", list[OverlapType])
 
 
+@strawberry.input(description="A new text for one field.")
+class CatalogDraftEditInput:
+    field: str = doc("One of the draft's `texts`.")
+    base: str = doc("The text that you read and changed. A field that the draft has changed keeps its first base.")
+    text: str = doc("The new text.")
+
+
+@strawberry.type(name="CatalogSetAside", description="A text that lost a choice of yours. Only you see it.")
+class SetAsideType:
+    id: strawberry.ID = doc("Pass it to `putBackCatalogText`.")
+    field: str = doc("One of the draft's `texts`.")
+    kept: str = doc("The whole text, as your choice left it.")
+    text: str = doc("The same, with the lines that were not chosen.")
+    is_own: bool = doc("Whether those lines were in your draft. Otherwise they were saved.")
+    at: datetime = doc("When you chose.")
+
+
 @strawberry.type(name="CatalogDraft", description="Your unsaved edits to a skill or a Program file, which may be none.")
 class CatalogDraftType:
     subject: Subject = doc("What it is of.", SubjectType)
@@ -66,6 +84,21 @@ class CatalogDraftType:
             for field, text in draft.texts.items()
         ]
 
+    @computed("What an edit to an older draft needs a choice for. `saved` is the draft's side.", list[OverlapType])
+    @staticmethod
+    def overlaps_with(
+        draft: Parent[CatalogDraft],
+        field: Annotated[str, strawberry.argument(description="The `field` of the edit that got a CONFLICT.")],
+        base: Annotated[str, strawberry.argument(description="Its `base`.")],
+        text: Annotated[str, strawberry.argument(description="Its `text`.")],
+    ) -> list[Overlap]:
+        return draft.merge_with(field, Edit(base, text)).overlaps if field in draft.changes else []
+
+    @computed("The last 20 texts that were not kept, newest first. They outlast a save.", list[SetAsideType])
+    @staticmethod
+    async def set_aside(draft: Parent[CatalogDraft], info: Info) -> list[SetAside]:
+        return await info.context.read(store.list_set_aside, draft)
+
 
 @strawberry.type(name="CatalogDraftEntry", description="A skill or a Program file that you have unsaved edits to.")
 class ListedDraftType:
@@ -79,22 +112,32 @@ class CatalogDraftInput:
     expected_hash: str = doc("The draft's `hash`. Any other is a CONFLICT.")
 
 
-@strawberry.input(description="A new text for one field.")
-class CatalogDraftEditInput:
-    field: str = doc("One of the draft's `texts`.")
-    base: str = doc("The text that you read and changed. A field that the draft has changed keeps its first base.")
-    text: str = doc("The new text.")
-
-
-@strawberry.input(description="Edits to a catalog draft.")
-class EditCatalogDraftInput(CatalogDraftInput):
-    edits: list[CatalogDraftEditInput] = doc("The other texts stay.")
-
-
 @strawberry.input(description="What to put in the place of one overlap.")
 class CatalogDraftChoiceInput:
     field: str = doc("The text that has the overlap.")
     lines: str = doc("Such as the overlap's `saved` or `mine`, or both joined.")
+
+
+@strawberry.input(description="Edits to a catalog draft.")
+class EditCatalogDraftInput:
+    subject: CatalogDraftSubjectInput = doc("What it is of.")
+    expected_hash: str = doc("The `hash` that you read. If the draft has changed since, the edits are merged by line.")
+    edits: list[CatalogDraftEditInput] = doc("The other texts stay.")
+    seen_hash: str | None = optional("The `hash` that the choices were made against.")
+    choices: list[CatalogDraftChoiceInput] | None = optional("One for each of an edit's `overlapsWith`, in order.")
+
+
+@strawberry.input(description="A text to put back into a catalog draft.")
+class PutBackCatalogTextInput:
+    subject: CatalogDraftSubjectInput = doc("What the draft is of.")
+    set_aside_id: strawberry.ID = doc("One of the draft's `setAside`.")
+
+
+def _by_field(given: list[CatalogDraftChoiceInput] | None) -> dict[str, list[Choice]]:
+    choices: dict[str, list[Choice]] = {}
+    for choice in given or ():
+        choices.setdefault(choice.field, []).append(choice.lines.removesuffix("\n"))
+    return choices
 
 
 @strawberry.input(description="A catalog draft to save.")
@@ -132,25 +175,35 @@ class CatalogDraftMutation:
         edits = {edit.field: Edit(edit.base, edit.text) for edit in input.edits}
         if len(edits) < len(input.edits):
             raise refusal(Code.INVALID, "A field is there twice.", "edits")
-        draft = await info.context.write(store.edit_draft, input.subject.subject(), input.expected_hash, edits)
+        draft = await info.context.write(
+            store.edit_draft,
+            input.subject.subject(),
+            input.expected_hash,
+            edits,
+            input.seen_hash,
+            _by_field(input.choices),
+        )
         return CatalogDraftPayload(draft=draft)
 
     @answering
     async def save_catalog_draft(self, info: Info, input: SaveCatalogDraftInput) -> CatalogDraftPayload:
         """Save your draft, merged by line with what others have saved since it began."""
         context = info.context
-        choices: dict[str, list[Choice]] = {}
-        for choice in input.choices or ():
-            choices.setdefault(choice.field, []).append(choice.lines.removesuffix("\n"))
         saved = await store.save_draft(
             context.database,
             context.actor,
             input.subject.subject(),
             input.expected_hash,
             input.seen_saved_hash,
-            choices,
+            _by_field(input.choices),
         )
         return CatalogDraftPayload(draft=await context.read(store.get_draft, saved))
+
+    @answering
+    async def put_back_catalog_text(self, info: Info, input: PutBackCatalogTextInput) -> CatalogDraftPayload:
+        """Put lines that were not kept into your draft. Those that they replace are set aside in their turn."""
+        draft = await info.context.write(store.put_back, input.subject.subject(), input.set_aside_id)
+        return CatalogDraftPayload(draft=draft)
 
     @answering
     async def discard_catalog_draft(self, info: Info, input: CatalogDraftInput) -> CatalogDraftPayload:

@@ -10,8 +10,8 @@ const CREDENTIAL = /(key|token|secret|passw\w*|auth\w*)["']?[=:\s]\s*[^\s${]|:\/
 
 const holdsCredential = (control) => control.matches(SEALED_ON_SAVE) && CREDENTIAL.test(control.value);
 const isExpectation = (name) => name.startsWith("expected_");
-const isChoice = (control) => control.type === "checkbox" || control.type === "radio";
-const controlsOf = (parent) => [...parent.querySelectorAll(":is(input, textarea, select)[name]")];
+export const isChoice = (control) => control.type === "checkbox" || control.type === "radio";
+export const controlsOf = (parent) => [...parent.querySelectorAll(":is(input, textarea, select)[name]")];
 const actionOf = (form) => new URL(form.getAttribute("hx-post"), location.href);
 const labelOf = (control) => control.ariaLabel ?? control.labels?.[0]?.textContent.trim() ?? control.name;
 

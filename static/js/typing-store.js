@@ -8,6 +8,7 @@
 
 const LIFETIME = 30 * 86_400_000;
 const PREFIX = "retinue typing ";
+const MAX_SET_ASIDE = 20;
 
 export const user = document.body.dataset.user;
 
@@ -63,6 +64,14 @@ export function all() {
   const names = new Set([sessionStorage, localStorage].flatMap((storage) => storedKeys(storage, own)));
   const keyIn = (name) => name.slice(own.length, name.lastIndexOf("\n"));
   return [...names].map((name) => [keyIn(name), read(sessionStorage, name) ?? read(localStorage, name)]);
+}
+
+/** Keep the text that lost a choice, in a record of its own whose `lostIn` is its form's key. */
+export function setAside(key, record) {
+  store(`${key} set aside ${Math.random()}`, { ...record, lostIn: key });
+  const entries = all().filter(([, { lostIn }]) => lostIn === key);
+  entries.sort(([, one], [, other]) => other.at - one.at);
+  entries.slice(MAX_SET_ASIDE).forEach((entry) => forget(...entry));
 }
 
 export function forgetAll() {

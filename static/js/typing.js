@@ -2,7 +2,8 @@
 // A form needs no code for that. docs/architecture.md lists the attributes with which one can say more.
 
 import { baseOf, describeRows, fieldsOf, keyOf, rowsOf, rowValues, same } from "./typing-fields.js";
-import { all, forget, forgetAll, load, store, user } from "./typing-store.js";
+import { keepLateKeys, snapshot } from "./typing-rows.js";
+import { all, forget, forgetAll, load, setAside, store, user } from "./typing-store.js";
 
 const FORMS = "form[hx-post]:not([data-keep=off])";
 const ROWS = "(rows)"; // Rows that can be added and removed are kept together, as one field of this name.
@@ -11,6 +12,7 @@ const REOPEN = `retinue dialog ${user}`;
 const dialog = document.getElementById("dialog");
 const restored = new Set(); // The keys of the forms that say that they were filled again.
 const savedRows = new Map(); // By key, the rows as they are saved. The page stops showing them when one is added.
+const losers = new Map(); // By key and then by field, the value that the last choice on this page went against.
 let dialogUrl;
 
 const formOf = (element) => (user && element?.closest?.(FORMS)) || null;
@@ -24,6 +26,13 @@ export function element(tag, className, ...children) {
 
 export function button(label, action) {
   return Object.assign(element("button", "link", label), { type: "button", onclick: action });
+}
+
+export const quoted = (text) => Object.assign(element("pre", "text", text), { tabIndex: 0, dir: "auto" });
+
+function placeOf(form) {
+  const title = form.querySelector("h2")?.textContent ?? form.ariaLabel ?? document.title.replace(/ · Retinue$/, "");
+  return { title, page: location.pathname + location.search };
 }
 
 function allFields(form) {
@@ -41,8 +50,7 @@ function allFields(form) {
 /** Note the field of that name, and any other that differs from what the server drew. */
 function remember(form, changedName) {
   const key = keyOf(form);
-  const title = form.querySelector("h2")?.textContent ?? form.ariaLabel ?? document.title.replace(/ · Retinue$/, "");
-  const record = load(key) ?? { title, page: location.pathname + location.search, base: baseOf(form), fields: {} };
+  const record = load(key) ?? { ...placeOf(form), base: baseOf(form), fields: {} };
   for (const [name, { value, saved, label, secret }] of allFields(form)) {
     const kept = record.fields[name];
     if (kept && name !== changedName) continue;
@@ -61,7 +69,8 @@ function remember(form, changedName) {
 function overlapsOf(form) {
   const record = load(keyOf(form));
   // A form that is all rows sends its own revision back with them, so the server shows the conflict.
-  if (!record || rowsOf(form) === form) return [];
+  // The server also merges what is typed into a draft.
+  if (!record || rowsOf(form) === form || form.dataset.draft) return [];
   // A choice that redraws the form changes what the other fields begin with, though nobody saved.
   if (form.querySelector("select[hx-get]") && same(record.base, baseOf(form))) return [];
   return [...allFields(form)].filter(([name, { saved }]) => {
@@ -71,12 +80,32 @@ function overlapsOf(form) {
 }
 
 /** The `expected_…` values to send. They stay those that the text was typed against until each overlap is settled. */
-export const expectationsOf = (form) => (overlapsOf(form).length ? load(keyOf(form)).base : baseOf(form));
+const expectationsOf = (form) => (overlapsOf(form).length ? load(keyOf(form)).base : baseOf(form));
+
+function setLoserAside(form, name, value) {
+  const key = keyOf(form);
+  const { label, secret } = allFields(form).get(name);
+  const isSecret = secret || load(key)?.fields[name]?.secret || losers.get(key)?.get(name)?.isSecret;
+  losers.set(key, (losers.get(key) ?? new Map()).set(name, { value, isSecret }));
+  if (!isSecret && value !== "") setAside(key, { ...placeOf(form), fields: { [name]: { value, label } } });
+}
+
+function loserNote(form, name, { value, isSecret }) {
+  const putBack = () => {
+    const field = allFields(form).get(name);
+    setLoserAside(form, name, field.value);
+    field.set(value);
+    remember(form, name);
+  };
+  const where = isSecret ? "until you leave this page" : "in Settings → Account";
+  return element("p", "hint not-kept", `The text that was not kept stays ${where}. `, button("Put back", putBack));
+}
 
 function overlapNote(form, name, field) {
   const key = keyOf(form);
   const settle = (keepsMine) => () => {
     const record = load(key);
+    setLoserAside(form, name, keepsMine ? field.saved : record.fields[name].value);
     if (keepsMine) record.fields[name].was = field.saved;
     else delete record.fields[name];
     store(key, record);
@@ -84,21 +113,24 @@ function overlapNote(form, name, field) {
     showNotes(form);
     form.dispatchEvent(new Event("typing:kept", { bubbles: true }));
   };
-  const text = Object.assign(element("pre", "text", field.describe() || "(nothing)"), { tabIndex: 0, dir: "auto" });
+  const text = quoted(field.describe() || "(nothing)");
   const choices = element("div", "actions", button("Keep mine", settle(true)), button("Use this instead", settle(false)));
-  const what = form.dataset.draft ? "saved, or typed in another tab," : "saved";
-  return element("div", "overlap", element("p", "note warning", `This was ${what} after you began to type:`), text, choices);
+  return element("div", "overlap", element("p", "note warning", "This was saved after you began to type:"), text, choices);
 }
 
-export function showNotes(form) {
+function showNotes(form) {
+  if (form.dataset.draft) return;
   const key = keyOf(form);
   if (!load(key)) restored.delete(key);
-  form.querySelectorAll(".overlap").forEach((note) => note.remove());
-  for (const [name, field] of overlapsOf(form)) {
-    (field.control.closest(".field, .choice") ?? field.control).after(overlapNote(form, name, field));
+  form.querySelectorAll(".overlap, .not-kept").forEach((note) => note.remove());
+  const show = ({ control }, note) => (control.closest(".field, .choice") ?? control).after(note);
+  for (const [name, loser] of losers.get(key) ?? []) {
+    const field = allFields(form).get(name);
+    if (field) show(field, loserNote(form, name, loser));
   }
+  for (const [name, field] of overlapsOf(form)) show(field, overlapNote(form, name, field));
   const shown = form.querySelector(".restored");
-  if (!restored.has(key) || form.dataset.draft) return shown?.remove();
+  if (!restored.has(key)) return shown?.remove();
   if (shown) return;
   const note = element("p", "restored", "What you had typed here is restored. ", button("Drop it", () => drop(form)));
   const body = form.querySelector(".dialog-body") ?? form;
@@ -125,7 +157,7 @@ function restore(form, isNews, hasSavedRows) {
 }
 
 /** Get the form from the server again, as it is now. What is kept goes back into it. */
-export async function redraw(form) {
+async function redraw(form) {
   if (dialog.contains(form)) return dialogUrl ? htmx.ajax("GET", dialogUrl, "#dialog") : form.reset();
   const response = await fetch(location.href).catch(() => null);
   const page = new DOMParser().parseFromString(response?.ok ? await response.text() : "", "text/html");
@@ -186,10 +218,17 @@ document.addEventListener("htmx:config:request", (event) => {
     new Set(body.keys()).forEach((name) => body.delete(name));
     ctx.rowValues.forEach(([name, value]) => body.append(name, value));
   }
+  if (rowsOf(form) && !ctx.rowValues) ctx.typing.rows = snapshot(rowsOf(form));
   const submitter = form.querySelector("[data-submit]") ?? form;
   if (ctx.sourceElement !== submitter || action !== submitter.getAttribute("hx-post")) return;
   ctx.typing.sent = structuredClone(load(ctx.typing.key)?.fields ?? {});
   for (const [name, value] of Object.entries(expectationsOf(form))) body.set(name, value);
+});
+
+// This comes after every script has set its own `ctx.fetch`.
+document.addEventListener("htmx:before:request", ({ detail: { ctx } }) => {
+  const form = formOf(ctx.sourceElement);
+  if (ctx.typing?.rows && form) ctx.typing.placeLateKeys = keepLateKeys(ctx, rowsOf(form), ctx.typing.rows);
 });
 
 // What was typed while the request was under way has not been sent, and stays.
@@ -203,6 +242,7 @@ document.addEventListener("htmx:before:response", ({ detail: { ctx } }) => {
   }
   store(ctx.typing.key, record);
   restored.delete(ctx.typing.key);
+  losers.delete(ctx.typing.key);
   formOf(ctx.sourceElement)?.querySelector(".restored")?.remove();
 });
 
@@ -214,6 +254,7 @@ document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
     const rows = rowsOf(form);
     const hasNewRows = Boolean(rows && ctx.swap !== "none" && target?.contains?.(rows));
     if (hasNewRows) rows.inert = false;
+    if (hasNewRows && isOwn) ctx.typing.placeLateKeys?.(rows);
     if (hasNewRows && isOwn) remember(form, ROWS);
     if (isOwn || target?.contains?.(form)) restore(form, !isOwn, hasNewRows && !isOwn);
   }
@@ -221,7 +262,7 @@ document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
 
 /** Whoever signs out may be leaving the computer to someone else, so nothing of theirs stays in its storage. */
 function mayForgetAll() {
-  const titles = all().map(([, record]) => record.title);
+  const titles = [...new Set(all().map(([, record]) => record.title))];
   return !titles.length || confirm(`Signing out drops what you have typed and not sent, in: ${titles.join(", ")}.`);
 }
 

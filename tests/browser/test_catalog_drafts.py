@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.installation import unique
-from tests.support.pages import button, check, dialog, expect_status, field
+from tests.support.pages import button, check, dialog, expect_status, field, held_request
 
 pytestmark = pytest.mark.own_catalog
 
@@ -65,25 +65,68 @@ def test_two_tabs_share_a_draft_and_neither_overwrites_the_other_unseen(page, ap
         tab.goto(f"/skills/{skill}/edit")
     field(page, "Description").fill("Picks a mooring knot.")
     expect_status(page, KEPT)
-    field(other, "Body").fill("Second tab")
+    field(other, "Body").fill("Anchor\nBowline\nHitch\nBend\n")
     expect(field(other, "Description")).to_have_value("Picks a mooring knot.")
     expect_status(other, KEPT)
-    expect(field(other, "Body")).to_be_focused()
 
-    field(page, "Body").fill("First tab")
-    expect(page.locator(".overlap pre")).to_have_text("Second tab")
+    field(page, "Body").fill("Bowline\nHitch\nBend\nSplice")
+    expect(field(page, "Body")).to_have_value("Anchor\nBowline\nHitch\nBend\nSplice")
+    page.keyboard.type("s")
+    expect_status(page, KEPT)
+    field(other, "Body").fill("Anchor\nBowline\nClove hitch\nBend\n")
+    expect(field(other, "Body")).to_have_value("Anchor\nBowline\nClove hitch\nBend\nSplices")
+
+    field(page, "Body").fill("Anchors\nBowline\nHalf hitch\nBend\nSplices")
+    expect(page.locator(".overlap pre")).to_have_text(["Clove hitch", "Half hitch"])
+    page.reload()
+    expect(page.locator(".overlap pre")).to_have_text(["Clove hitch", "Half hitch"])
     button(page, "Save").click()
     expect(page.locator("[data-problem]")).to_contain_text("Choose which text to keep")
     check(page, "skill-two-tabs")
     button(page, "Keep mine").click()
     expect_status(page, KEPT)
+    expect(page.locator(".set-aside ins")).to_have_text("Clove hitch")
+    check(page, "skill-set-aside")
+    button(page, "Put back Body").click()
+    expect(page.locator(".set-aside ins")).to_have_text("Half hitch")
 
     button(other, "Save").click()
     button(other, "Load it again").click()
-    expect(field(other, "Body")).to_have_value("First tab")
+    expect(field(other, "Body")).to_have_value("Anchors\nBowline\nClove hitch\nBend\nSplices")
     button(other, "Save").click()
     other.wait_for_url(f"**/skills/{skill}")
-    assert body_of(api, skill) == "First tab"
+    assert body_of(api, skill) == "Anchors\nBowline\nClove hitch\nBend\nSplices"
+
+
+def test_keys_typed_while_another_tabs_lines_are_on_their_way_undo_none_of_them(page, api, skill):
+    other = page.context.new_page()
+    for tab in (page, other):
+        tab.goto(f"/skills/{skill}/edit")
+    field(other, "Body").fill("Anchor\nBowline\nHitch\nBend\n")
+    expect_status(other, KEPT)
+    with held_request(page, "**/catalog-drafts/edit?*") as wait:
+        field(page, "Body").fill("Bowline\nHitch\nBend\nSpl")
+        wait()
+        page.keyboard.type("ice")
+    expect(field(page, "Body")).to_have_value("Anchor\nBowline\nHitch\nBend\nSplice")
+    button(page, "Save").click()
+    page.wait_for_url(f"**/skills/{skill}")
+    assert body_of(api, skill) == "Anchor\nBowline\nHitch\nBend\nSplice"
+
+
+def test_a_colleagues_lines_in_a_program_file_can_be_put_back(page, api):
+    name = f"{unique('sums')}.py"
+    saved = api.ok("saveProgramFile", "file { hash }", name=name, source="# Sums\n")["file"]
+    page.goto(f"/program-files/{name}")
+    field(page, "Python").fill("# Mine\n")
+    api.ok("saveProgramFile", name=name, source="# Theirs\n", expectedHash=saved["hash"])
+    button(page, "Save").click()
+    dialog(page).get_by_label("Yours").check()
+    button(dialog(page), "Save").click()
+    expect(page.get_by_role("heading", name="Saved text that you replaced")).to_be_visible()
+    button(page, "Put back Python").click()
+    expect(field(page, "Python")).to_have_value("# Theirs\n")
+    expect(page.get_by_role("heading", name="Your text that was not kept")).to_be_visible()
 
 
 def test_a_program_files_draft_is_discarded_and_outlasts_the_file(page, api):

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.installation import unique
-from tests.support.pages import button, check, dialog, field
+from tests.support.pages import button, check, dialog, field, held_request
 from tests.support.sharing import people, share
 from tests.support.suites import case, save_cases, suite_of
 from tests.support.world import World
@@ -142,6 +142,37 @@ def test_a_test_case_keeps_its_rows_and_the_hash_that_it_was_typed_against(page,
     expect(restored(page)).to_have_count(0)
 
 
+def test_keys_typed_while_a_case_is_being_drawn_again_stay_in_their_box(page, api, agent):
+    def says(number):
+        return field(page.get_by_role("group", name=f"Step {number}", exact=True), "The visitor says")
+
+    page.goto(f"/agents/{agent['id']}/tests/case")
+    with held_request(page, "**/rearrange?*") as wait:
+        button(page, "Add message").click()
+        wait()
+        says(1).fill("First")
+    expect(says(2)).to_have_value("")
+    expect(says(1)).to_have_value("First")
+
+    with held_request(page, "**/rearrange?*") as wait:
+        button(page, "Remove step 1").click()
+        wait()
+        says(2).fill("Sec")
+    expect(says(2)).to_have_count(0)
+    page.keyboard.type("ond")
+    expect(says(1)).to_have_value("Second")
+
+    with held_request(page, "**/tests/case") as wait:
+        field(page, "Name").fill("")
+        button(page, "Save case").click()
+        wait()
+        says(1).fill("Second, and more")
+    expect(field(page, "Name")).to_have_attribute("aria-invalid", "true")
+    expect(says(1)).to_have_value("Second, and more")
+    page.reload()
+    expect(says(1)).to_have_value("Second, and more")
+
+
 def test_an_inbox_answer_stays_when_another_is_sent_and_when_its_question_is_gone(page, api, model, model_server):
     _, second = handoffs(api, model, model_server, "Is it open?", "Is it free?")
     page.goto("/inbox")
@@ -245,10 +276,20 @@ def test_kept_text_replaces_a_colleagues_save_only_after_it_was_shown(page, api)
     button(page, "Load it again, with what I typed").click()
     expect(page.locator(".overlap pre")).to_have_text("Theirs again")
     assert saved() == {"description": "Theirs again", "revision": 3}
-    button(page, "Keep mine").click()
+    button(page, "Use this instead").click()
+    expect(field(page, "Description")).to_have_value("Theirs again")
+    check(page, "typing-put-back")
+    button(page, "Put back").click()
     button(dialog(page), "Save").click()
     expect(dialog(page)).to_be_hidden()
     assert saved() == {"description": "Mine, too", "revision": 4}
+
+    page.goto("/settings")
+    expect(page.locator("#not-kept pre")).to_have_text(["Theirs again", "Mine, too", "Theirs"])
+    expect(page.locator("#unsent")).to_be_hidden()
+    check(page, "typing-not-kept")
+    button(page, "Copy").last.click()
+    assert page.evaluate("() => getSelection().toString()") == "Theirs"
 
 
 def test_a_colleagues_change_to_another_field_is_kept_beside_mine(page, api):
@@ -285,6 +326,8 @@ def test_added_shares_come_back_and_do_not_replace_newer_ones_unseen(page, share
     button(page, "Use this instead").click()
     expect(field(page, f"Share of {theirs.name}")).to_have_value("read")
     expect(page.locator(".overlap")).to_have_count(0)
+    button(page, "Put back").click()
+    expect(field(page, f"Share of {mine.name}")).to_have_value("write")
 
 
 def test_a_message_is_kept_for_its_user_alone_until_it_is_sent_or_they_sign_out(page, shared, api, agent):

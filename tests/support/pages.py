@@ -1,10 +1,13 @@
 """What browser tests do again and again."""
 
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+
+from tests.support.installation import eventually
 
 _OVERFLOWING = """() => [...document.querySelectorAll("html, .panel, .page, .chat-log, .dialog-body")]
     .filter((element) => element.scrollWidth > element.clientWidth + 1).map((element) => element.className)"""
@@ -81,3 +84,22 @@ def type_in(page, target, text):
     tab_to(page, target)
     page.keyboard.press("Control+a")
     page.keyboard.insert_text(text)
+
+
+@contextmanager
+def held_request(page, pattern):
+    """Hold the next request to that address until the block ends. It yields a function that waits for the request."""
+    held = []
+
+    def hold(route):
+        if held:
+            route.continue_()
+        else:
+            held.append(route)
+
+    def wait():
+        eventually(lambda: page.evaluate("true") and held)  # Routes are handled only during a call to the page.
+
+    page.route(pattern, hold)
+    yield wait
+    held[0].continue_()

@@ -1,11 +1,12 @@
-"""What the forms of skills and Program files send: typing, Save and Discard."""
+"""What the forms of skills and Program files send: typing, Save, Discard and Put back."""
 
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from retinue.catalog.drafts import store
-from retinue.catalog.drafts.store import Edit, NeedsChoices
+from retinue.catalog.drafts.store import ChangedElsewhere, Edit, NeedsChoices
 from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.core.problems import Code, refusal
+from retinue.spec.merge import Side
 from retinue.web.merging import choices_for
 from retinue.web.rendering import TEMPLATES
 from retinue.web.visit import Pages, Visit
@@ -38,8 +39,39 @@ TEMPLATES.globals.update(draft_form_url=form_url)
 async def edit(visit: Visit) -> Response:
     fields = [name.removeprefix("text:") for name in visit.form if name.startswith("text:")]
     edits = {field: Edit(visit.text(f"base:{field}"), visit.text(f"text:{field}")) for field in fields}
-    draft = await visit.write(store.edit_draft, _subject(visit), visit.text("expected_hash"), edits)
-    return JSONResponse({"hash": draft.hash, "isChanged": bool(draft.changes)})
+    choices = {field: _sides(visit, field) for field in fields}
+    expected = visit.text("expected_hash")
+    try:
+        draft = await visit.write(store.edit_draft, _subject(visit), expected, edits, visit.text("seen_hash"), choices)
+    except ChangedElsewhere as changed:
+        overlaps = {
+            field: [{"line": overlap.line, "other": overlap.saved, "mine": overlap.mine} for overlap in found]
+            for field, found in changed.overlaps.items()
+        }
+        problems = [{"code": each.code, "message": each.message, "path": each.path} for each in changed.problems]
+        return JSONResponse({"problems": problems, "question": {"hash": changed.hash, "overlaps": overlaps}}, 409)
+    merged = {field: draft.texts[field] for field, sent in edits.items() if draft.texts[field] != sent.text}
+    return JSONResponse({"hash": draft.hash, "changed": list(draft.changes), "merged": merged})
+
+
+def _sides(visit: Visit, field: str) -> list[Side]:
+    try:
+        return [Side(side) for side in visit.form.getlist(f"keep:{field}")]
+    except ValueError:
+        raise refusal(Code.INVALID, "Choose which text to keep.", field) from None
+
+
+@pages.get("/set-aside")
+async def set_aside(visit: Visit) -> Response:
+    draft = await visit.read(store.get_draft, _subject(visit))
+    entries = await visit.read(store.list_set_aside, draft)
+    return HTMLResponse(visit.html("catalog/set_aside.html", draft=draft, entries=entries))
+
+
+@pages.post("/put-back")
+async def put_back(visit: Visit) -> Response:
+    draft = await visit.write(store.put_back, _subject(visit), visit.text("text"))
+    return Response(headers={"HX-Redirect": form_url(visit, draft.subject)})
 
 
 @pages.post("/save")

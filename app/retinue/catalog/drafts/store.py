@@ -7,7 +7,7 @@ Line ends are LF in a draft, as in a browser's box. A save gives a skill its own
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
@@ -17,19 +17,23 @@ from sqlmodel import col, select
 
 from retinue.auth.tables import User
 from retinue.catalog.changes import begin_change
+from retinue.catalog.drafts import set_aside
+from retinue.catalog.drafts.set_aside import SetAside
 from retinue.catalog.drafts.subjects import Saved, Subject, SubjectKind, Texts, read_saved
-from retinue.catalog.drafts.tables import CatalogDraftRow
+from retinue.catalog.drafts.tables import CatalogDraftRow, CatalogSetAsideRow
 from retinue.catalog.programs.syncing import sync_programs
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import text_hash
 from retinue.core.db import Database, Session
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import unstorable
-from retinue.spec.merge import Choice, Merge
+from retinue.spec.merge import Choice, Merge, Overlap
 
 MAX_DRAFTS = 200
 MAX_TEXT_BYTES = 4 * 2**20  # More than can be saved, so that a text that is too long can be cut down in its draft.
+
+_NAMESAKE = "namesake"  # The incarnation of a draft that has text which was typed for another subject of its name.
 
 
 class Edit(NamedTuple):
@@ -58,7 +62,9 @@ class CatalogDraft:
 
     @property
     def hash(self) -> str:
-        return text_hash(json.dumps([self.changes, self.incarnation], sort_keys=True))
+        """Its first part tells a tab that is only behind from one that shows a namesake."""
+        parts = (text_hash(json.dumps(part, sort_keys=True))[:24] for part in (self.incarnation, self.changes))
+        return ".".join(parts)
 
     @property
     def saved_hash(self) -> str:
@@ -92,6 +98,21 @@ class CatalogDraft:
     def merges(self) -> dict[str, Merge]:
         return {field: Merge((), edit.base, self.saved_texts[field], edit.text) for field, edit in self.changes.items()}
 
+    def merge_with(self, field: str, edit: Edit) -> Merge:
+        """Merge what a tab typed with what the draft has got meanwhile, which counts as the saved side."""
+        edit = _checked(self, field, edit)
+        return Merge((), edit.base, self.texts[field], edit.text)
+
+
+class ChangedElsewhere(Refused):
+    """An edit to lines that another tab has changed in the draft. Its author must first be shown those."""
+
+    def __init__(self, draft: CatalogDraft, overlaps: dict[str, list[Overlap]]) -> None:
+        message = "Another tab has changed the same lines. Choose which text to keep."
+        super().__init__(*(Problem(Code.CONFLICT, message, field) for field in overlaps))
+        self.hash = draft.hash
+        self.overlaps = overlaps
+
 
 class NeedsChoices(Refused):
     """A save that would undo what someone else did. The user must first be shown that."""
@@ -119,22 +140,72 @@ def list_drafts(session: Session, actor: Actor) -> list[ListedDraft]:
 
 
 def edit_draft(
-    session: Session, actor: Actor, subject: Subject, expected_hash: str, edits: Mapping[str, Edit]
+    session: Session,
+    actor: Actor,
+    subject: Subject,
+    expected_hash: str,
+    edits: Mapping[str, Edit],
+    seen_hash: str | None = None,
+    choices: Mapping[str, Sequence[Choice]] | None = None,
 ) -> CatalogDraft:
-    """Put texts into the draft. One that the draft has changed already keeps its base, whatever the edit says."""
+    """Put texts into the draft. If it has changed since `expected_hash`, they are merged into it by line.
+
+    Lines that overlap take `choices`, and the `hash` that the user was shown them with.
+    """
     draft = _locked(session, actor, subject)
     edits = {field: _checked(draft, field, edit) for field, edit in edits.items()}
-    is_repeat = bool(draft.edits) and all(draft.texts[field] == edit.text for field, edit in edits.items())
-    # Typing into something that was just deleted overwrites nothing, and must be kept.
-    if not is_repeat and (draft.edits or not draft.is_deleted):
-        _expect(draft, expected_hash)
-    if not draft.edits and len(list_drafts(session, actor)) >= MAX_DRAFTS:
-        raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_DRAFTS} drafts. Save or discard one.")
+    if expected_hash == draft.hash:
+        return _store(session, actor, draft, edits)
+    incarnation_hash, separator, _ = expected_hash.partition(".")
+    if not separator:
+        raise refusal(Code.CONFLICT, "Your draft has never had this hash.", "expected_hash")
+    is_namesake = not draft.hash.startswith(f"{incarnation_hash}.")
+    choices = choices if choices and seen_hash == draft.hash else {}
+    merges = {field: draft.merge_with(field, edit) for field, edit in edits.items()}
+    unsettled = {
+        field: merge.overlaps
+        for field, merge in merges.items()
+        if field in draft.changes and merge.overlaps and len(choices.get(field, ())) != len(merge.overlaps)
+    }
+    if unsettled:
+        raise ChangedElsewhere(draft, unsettled)
+    for field, merge in merges.items():
+        # What overlaps with a save, or was typed for a namesake, keeps its base, so that the draft's save asks.
+        if field in draft.changes or not (merge.overlaps or is_namesake):
+            text = set_aside.choose(session, actor, subject, field, merge, choices.get(field, ()), is_between_tabs=True)
+            edits[field] = Edit(draft.texts[field], text)
+    return _store(session, actor, replace(draft, incarnation=_NAMESAKE) if is_namesake else draft, edits)
+
+
+def list_set_aside(session: Session, actor: Actor, draft: CatalogDraft) -> list[SetAside]:
+    """Newest first. The name that was typed for a new subject has no box to go back into, once that is saved."""
+    return [entry for entry in set_aside.list_set_aside(session, actor, draft.subject) if entry.field in draft.texts]
+
+
+def put_back(session: Session, actor: Actor, subject: Subject, set_aside_id: str) -> CatalogDraft:
+    """Put lines that were set aside into the draft. Those that they replace are set aside in their turn."""
+    draft = _locked(session, actor, subject)
+    entry = next((entry for entry in list_set_aside(session, actor, draft) if entry.id == set_aside_id), None)
+    if entry is None:
+        raise refusal(Code.NOT_FOUND, "That text is not among those that are set aside.", "set_aside_id")
+    current = draft.texts[entry.field]
+    text = entry.put_into(current)
+    set_aside.forget(session, entry)
+    replaces_own = entry.field in draft.changes or not entry.is_own
+    set_aside.set_aside(session, actor, subject, entry.field, text, current, is_own=replaces_own)
+    return _store(session, actor, draft, {entry.field: Edit(current, text)})
+
+
+def _store(session: Session, actor: Actor, draft: CatalogDraft, edits: Mapping[str, Edit]) -> CatalogDraft:
+    """A text that the draft has changed already keeps its base, whatever the edit says."""
+    subject = draft.subject
     kept = {field: Edit(text, text) for field, text in draft.saved_texts.items()} | draft.changes
     for field, edit in edits.items():
         kept[field] = Edit(draft.changes.get(field, edit).base, edit.text)
     if all(edit.text == edit.base for edit in kept.values()):
         _delete(session, actor, subject)
+    elif not draft.edits and len(list_drafts(session, actor)) >= MAX_DRAFTS:
+        raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_DRAFTS} drafts. Save or discard one.")
     else:
         text = json.dumps({"edits": kept, "incarnation": draft.incarnation})
         sealed = session.database.keyring.seal(text, _place(actor, subject))
@@ -153,6 +224,7 @@ def discard_draft(session: Session, actor: Actor, subject: Subject, expected_has
 
 def discard_all_catalog_drafts(session: Session, actor: Actor) -> int:
     actor.require(Permission.ADMINISTER)
+    session.run(delete(CatalogSetAsideRow))
     return session.run(delete(CatalogDraftRow)).rowcount
 
 
@@ -167,6 +239,7 @@ async def save_draft(
     """Merge the draft into what is saved, and return what was saved.
 
     Overlaps, a deleted subject and a namesake each take the `saved_hash` that the user was shown them with.
+    The lines that are not chosen are set aside.
     """
     saved = await database.write(_save, actor, subject, expected_hash, seen_saved_hash, choices or {})
     if subject.kind is SubjectKind.PROGRAM_FILE:
@@ -194,9 +267,12 @@ def _save(
         chosen = choices.get(field, ())
         if merge.overlaps and not (is_seen and len(chosen) == len(merge.overlaps)):
             raise _needs_choices("Someone has changed the same lines. Choose what to keep of each overlap.", field)
-        texts[field] = merge.result(chosen)
+        texts[field] = set_aside.choose(session, actor, subject, field, merge, chosen)
     _delete(session, actor, subject)  # First, since a file that is written can't be rolled back.
-    return draft.saved.write(texts)
+    saved = draft.saved.write(texts)
+    if subject.is_new:
+        set_aside.move_set_aside(session, actor, subject, saved)
+    return saved
 
 
 def _needs_choices(message: str, path: str) -> NeedsChoices:

@@ -14,3 +14,17 @@ class CatalogDraftRow(SQLModel, table=True):
     path: str = Field(primary_key=True)
     sealed: str
     updated_at: datetime
+
+
+class CatalogSetAsideRow(SQLModel, table=True):
+    """A text that lost a choice. It outlasts the draft in which that was made."""
+
+    __tablename__ = "catalog_set_aside"
+
+    id: str = Field(primary_key=True)
+    user_id: str = Field(foreign_key="users.id", ondelete="CASCADE", index=True)
+    kind: str
+    name: str
+    path: str
+    sealed: str
+    created_at: datetime
