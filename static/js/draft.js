@@ -167,8 +167,10 @@ export function hold() {
   };
 }
 
+const currentValue = (control) => (control.type === "checkbox" ? String(control.checked) : control.value);
+
 export function typed(control) {
-  unsent.set(control.name, control.type === "checkbox" ? String(control.checked) : control.value);
+  unsent.set(control.name, currentValue(control));
   remember();
   showState();
   waitingSince ??= Date.now();
@@ -218,5 +220,14 @@ addEventListener("beforeunload", (event) => {
   if (unsent.size && (failed || String(unsentBody()).length > KEEPALIVE_BYTES)) event.preventDefault();
 });
 
+// On a slow connection, typing can begin before this script has come.
+const typedEarly = [...editor().querySelectorAll("[data-field]")]
+  .filter((control) => control === document.activeElement || control.tagName === "TEXTAREA")
+  .filter((control) => control.type !== "radio" && !unsent.has(control.name) && currentValue(control) !== renderedValue(control))
+  .map((control) => ({ name: control.name, value: currentValue(control) }));
 showValues();
-if (unsent.size) schedule(0);
+typedEarly.forEach(typed);
+if (unsent.size) {
+  showValues();
+  schedule(0);
+}

@@ -57,6 +57,7 @@ function revealCurrent() {
   }
 }
 
+document.addEventListener("DOMContentLoaded", () => (document.documentElement.dataset.ready = ""));
 revealCurrent();
 countWaiting();
 setInterval(countWaiting, 15_000);

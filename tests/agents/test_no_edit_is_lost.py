@@ -18,7 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from tests.support.editor_tab import EditorTab
 
-pytestmark = [pytest.mark.heavy, pytest.mark.timeout(3600)]
+pytestmark = [pytest.mark.heavy, pytest.mark.own_catalog, pytest.mark.timeout(3600)]
 
 EXAMPLES = int(os.environ.get("EDITING_EXAMPLES", "15"))
 SAVED = "saved"

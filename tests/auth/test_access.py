@@ -71,24 +71,21 @@ def test_each_role_may_do_what_it_says(server, agent, role, reads, edits, admini
 
 
 def test_a_viewer_is_refused_every_mutation_but_those_on_their_own_account(server):
-    samples = {"Int": 1, "Boolean": False, "ModelRefInput": {"provider": "p", "id": "m"}, "JSON": {}}
+    samples = {"Int": 1, "Boolean": False, "JSON": {}}
 
     def sample(kind):
         kind = kind.of_type
-        return (
-            []
-            if str(kind).startswith("[")
-            else next(iter(kind.values))
-            if hasattr(kind, "values")
-            else samples.get(kind.name, "long-enough")
-        )
+        if str(kind).startswith("["):
+            return []
+        if hasattr(kind, "values"):
+            return next(iter(kind.values))
+        if hasattr(kind, "fields"):
+            return {key: sample(value.type) for key, value in kind.fields.items() if str(value.type).endswith("!")}
+        return samples.get(kind.name, "long-enough")
 
     viewer, not_refused = server.user("viewer"), set()
     for name, field in schema._schema.mutation_type.fields.items():
-        inputs = field.args["input"].type.of_type.fields
-        payload = viewer.send(
-            name, **{key: sample(value.type) for key, value in inputs.items() if str(value.type).endswith("!")}
-        )
+        payload = viewer.send(name, **sample(field.args["input"].type))
         if faults(payload) != [("FORBIDDEN", None)]:
             not_refused.add(name)
     assert not_refused == {"changePassword", "createApiToken", "endSignIns", "revokeApiToken"}

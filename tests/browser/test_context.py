@@ -23,7 +23,12 @@ def test_a_citation_a_summary_a_failed_write_and_switching_agents(page, shared, 
 
     def switch(agent, keep):
         field(page, "Switch agent").click()
-        field(page, "Next message goes to").select_option(agent["id"])
+        choice = field(page, "Next message goes to")
+        if choice.get_attribute("list"):  # With many agents, an id is typed.
+            choice.fill(agent["id"])
+            choice.blur()
+        else:
+            choice.select_option(agent["id"])
         expect(field(page, "Message")).to_have_attribute("placeholder", f"Write to {agent['name']}")
         if keep:
             check(page, "context-menu")

@@ -118,6 +118,16 @@ def test_closing_asks_first_when_the_unsent_text_is_too_long_to_send_on_the_way_
     asked.value.dismiss()
 
 
+def test_typing_that_begins_before_the_scripts_have_come_is_kept(page, api):
+    agent, waiting = api.create(), []
+    page.route("**/draft.js", lambda route: waiting.append(route))
+    page.goto(f"/agents/{agent['id']}", wait_until="commit")
+    field(page, "Purpose").fill("Typed early")
+    eventually(lambda: page.evaluate("1") and waiting)[0].continue_()
+    expect_status(page, "1 unsaved change")
+    expect(field(page, "Purpose")).to_have_value("Typed early")
+
+
 def test_two_people_each_add_an_instruction_file(open_page, server, api):
     agent = api.create()
     pages = [open_page(server, user_id=server.user("editor").id) for _ in range(2)]

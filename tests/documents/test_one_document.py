@@ -157,7 +157,7 @@ def test_the_suite_is_part_of_the_document_and_a_stale_copy_cannot_undo_it(api):
         return {"cases": [{"name": "Greets", "steps": [{"say": text, "expect": {"finished": True}}]}]}
 
     def typed(text):
-        form = {"field:yaml": text, "yaml_base": first["yaml"], "expected_revision": 1, "tab": "advanced"}
+        form = {"field:yaml": text, "base:yaml": first["yaml"], "expected_revision": 1, "tab": "advanced"}
         return api.http.post(f"/agents/{agent['id']}/draft", data=form).text
 
     agent = api.create()

@@ -34,8 +34,8 @@ def check(page, name):
         page.screenshot(path=Path(folder, f"{name}-{page.viewport_size['width']}.png"), caret="initial")
     if not page.evaluate("() => 'axe' in window"):
         page.evaluate(f"() => {{ {Axe().axe_script} }}")
-    assert page.evaluate(_VIOLATIONS) == []
-    assert page.evaluate(_OVERFLOWING) == []
+    faults = page.evaluate(_VIOLATIONS) + page.evaluate(_OVERFLOWING)
+    assert faults == [], faults
 
 
 def button(scope, name):
