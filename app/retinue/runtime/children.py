@@ -68,6 +68,10 @@ def require_callable(session: Session, run: Run, agent_id: str) -> None:
     if run.entry:
         require_same_agent(session, Snapshot.model_validate(run.snapshot), agent_id)
     require_reach(session, run, agent_id)
+    require_ungated(session, run, agent_id)
+
+
+def require_ungated(session: Session, run: Run, agent_id: str) -> None:
     if agent_id in behind_gates(session, run):
         raise refusal(Code.FORBIDDEN, f'"{agent_id}" is reached only by its route, with forward_request.')
 

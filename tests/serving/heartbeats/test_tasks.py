@@ -130,6 +130,15 @@ def test_an_agent_assigns_by_key_or_tool_only_while_it_has_the_permission(api, m
     assert "may not assign tasks" in results(api.wait(run))[0]
 
 
+def test_a_task_is_no_way_round_a_gate(api, model, model_server):
+    worker = api.create(model=model)
+    routes = {"work": {"agent": worker["id"], "task": "Work", "when": {"slot": "plan", "eq": "paid"}}}
+    boss = api.create(model=model, permissions=MAY_ASSIGN, state={"plan": {"type": "string"}}, routes=routes)
+    model_server.call("assign_task", agent=worker["id"], task="Round the gate")
+    assert "only by its route" in results(api.ask(boss))[0]
+    assert tasks_of(api, worker) == []
+
+
 def test_two_agents_cannot_wake_each_other_for_ever(api, model, model_server):
     ping, pong = (api.create(model=model, permissions=MAY_ASSIGN) for _ in range(2))
 

@@ -11,7 +11,7 @@ from retinue.core.db import Session
 from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import acting_for, require_reach
+from retinue.runtime.children import acting_for, require_reach, require_ungated
 from retinue.runtime.sight import note_runs_read
 from retinue.runtime.tables import Run
 from retinue.runtime.tools.acting import acting_tools
@@ -38,6 +38,7 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
             # Refuses unless whoever began the run may still run agents, and may run that one.
             get_agent(session, acting_for(session, run), call.arguments["agent"], Lock.KEEP)
             require_reach(session, run, call.arguments["agent"])
+            require_ungated(session, run, call.arguments["agent"])
             task = assign_task(session, actor, call.arguments["agent"], call.arguments["task"])
             text = f"Assigned as {task.id}. It is done in a run of its own, which you don't wait for."
             journal.store_step(session, claim, key, text)
