@@ -4,9 +4,16 @@ import pytest
 from sqlmodel import select
 
 from retinue import wiring
+from retinue.agents.grants import set_grant
+from retinue.agents.tables import GrantRow
 from retinue.auth import tokens, users
 from retinue.auth.tables import Credential
+from retinue.catalog import projects
+from retinue.catalog.current import read_catalog
+from retinue.catalog.entries import EntryKind
+from retinue.catalog.mcp.store import create_server
 from retinue.catalog.secrets import store as secrets
+from retinue.catalog.switches import set_switch
 from retinue.core.settings import Settings
 from retinue.operations.backup import write_backup
 from retinue.recovery.restore import restore_backup
@@ -142,3 +149,31 @@ def test_a_replaced_secret_is_named_and_the_last_admin_stays_without_a_way_in(tm
     secret, admin = main.restore(file).to_review
     assert ('"crm" was replaced' in secret, "login-link" in admin, main.tokens) == (True, True, [])
     assert main.change(lambda _, actor: actor.user_id) == first
+
+
+def test_switches_and_grants_stay_as_narrow_as_either_database_has_them(tmp_path):
+    main, kind = Folder(tmp_path / "main"), EntryKind.MCP_SERVER
+    for name in ("off", "opened", "restricted", "revoked"):
+        main.change(create_server, {"id": name, "command": "no-such-program"})
+    main.change(set_switch, kind, "opened", 1, False, True)
+    main.change(set_switch, kind, "revoked", 1, restricted=True)
+    main.change(set_grant, "general", kind, "revoked", True)
+    main.change(projects.create_project, "shop", {"folder": str(tmp_path)})
+    file = main.back_up("backup.zip")
+    main.change(set_switch, kind, "off", 1, enabled=False)
+    main.change(set_switch, kind, "opened", 2, True, False)
+    main.change(set_switch, kind, "restricted", 1, restricted=True)
+    for name, granted in [("opened", True), ("restricted", True), ("revoked", False)]:
+        main.change(set_grant, "general", kind, name, granted)
+    main.change(projects.update_project, "shop", 1, {"denied_tools": ["*"]})
+
+    carried = main.restore(file)
+    assert carried.counts == {"switched-off MCP server": 1, "restricted MCP server": 1, "revoked grant": 1}
+    assert ['project "shop"' in line for line in carried.to_review] == [True]
+    assert {name: (it.enabled, it.restricted) for name, it in main.change(read_catalog).servers.items()} == {
+        "off": (False, False),
+        "opened": (False, True),
+        "restricted": (True, True),
+        "revoked": (True, True),
+    }
+    assert main.change(lambda session, _: list(session.exec(select(GrantRow.name)))) == ["restricted"]

@@ -64,7 +64,7 @@ def restore(
         print(f"Kept out what has been shut out since: {kept}.")
     if not carried.is_complete:
         print("No database here knows all that was revoked since, so every sign-in has been ended.")
-        print("Shares and secrets are as they were then, and all of these work. Review them:")
+        print("Shares, secrets, switches and grants are as they were then, and all of these work. Review them:")
     for line in carried.to_review:
         print(f"- {line}")
 

@@ -16,19 +16,24 @@ from sqlalchemy import Connection, Engine, MetaData, NullPool, Table, create_eng
 from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import col, select
 
-from retinue.agents.tables import AgentRow
+from retinue.agents.tables import AgentRow, GrantRow
 from retinue.audit.tables import AuditEntry
 from retinue.auth.credentials import LIFETIMES, withdrawal
 from retinue.auth.expiry import has_passed
 from retinue.auth.key_owners import KeyState, find_keys, stop_keys_without_access
 from retinue.auth.tables import Credential, CredentialKind, Group, Membership, ShareLevel, ShareRow, SharingRow, User
 from retinue.auth.users import as_actor, first_admin
+from retinue.catalog.current import current_catalog
+from retinue.catalog.entries import EntryKind
 from retinue.catalog.secrets.tables import Secret
+from retinue.catalog.switches import set_switch
+from retinue.catalog.tables import EnvironmentRow, PresetRow, ProjectRow, Switch
 from retinue.core import clock
-from retinue.core.actor import PERMISSIONS, Role
+from retinue.core.actor import PERMISSIONS, Actor, Role
 from retinue.core.db import Database, Session
+from retinue.core.problems import Refused
 from retinue.flows.notices.tables import PushSubscription
-from retinue.serving.channels.tables import Endpoint, Link
+from retinue.serving.channels.tables import Endpoint, Link, Room
 
 RESTORE = "backup.restore"
 _TABLES: tuple[Any, ...] = (
@@ -41,7 +46,14 @@ _TABLES: tuple[Any, ...] = (
     PushSubscription,
     Secret,
     Endpoint,
+    Room,
+    Switch,
+    GrantRow,
+    PresetRow,
+    ProjectRow,
+    EnvironmentRow,
 )
+_LIMITS: dict[Any, str] = {PresetRow: "preset", ProjectRow: "project", EnvironmentRow: "environment profile"}
 
 Row = dict[str, Any]
 
@@ -51,6 +63,7 @@ class Replaced:
     """What the database that is being replaced says about access. Its rows may be of an earlier release."""
 
     rows: dict[Any, list[Row]]  # By the table's class.
+    agents: set[int]  # The keys of those that are not deleted.
     last_change: datetime
     gaps: list[tuple[datetime, datetime]]  # The times that it has forgotten, in restores of its own.
 
@@ -74,12 +87,13 @@ def read_replaced(database: Database) -> Replaced | None:
     try:
         with _read_only(database).connect() as connection:
             rows = {table: _rows(connection, table.__tablename__) for table in _TABLES}
+            agents = set(connection.scalars(select(AgentRow.key).where(col(AgentRow.deleted_at).is_(None))))
             last_change = connection.scalar(select(func.max(AuditEntry.created_at)))
             restores = connection.execute(select(AuditEntry.details, AuditEntry.created_at).filter_by(action=RESTORE))
             gaps = [(datetime.fromisoformat(details["taken_at"]), _in_utc(at)) for details, at in restores]
     except (SQLAlchemyError, ValueError):
         return None
-    return Replaced(rows, _in_utc(last_change), gaps) if last_change else None
+    return Replaced(rows, agents, _in_utc(last_change), gaps) if last_change else None
 
 
 def _read_only(database: Database) -> Engine:
@@ -114,6 +128,9 @@ def carry_revocations(session: Session, replaced: Replaced | None, backed_up: da
         counts.update(_carry_shares(session, replaced))
         counts.update(_carry_ties(session, replaced))
         counts.update(_carry_secrets(session, replaced))
+        counts.update(_carry_grants(session, replaced))
+        counts.update(_carry_switches(session, actor, replaced))
+        counts.update(_carry_channels(session, replaced))
         to_review = list(_changed_since(session, replaced))
     else:
         session.run(delete(Credential).where(col(Credential.kind).in_(LIFETIMES)))
@@ -216,6 +233,57 @@ def _carry_secrets(session: Session, replaced: Replaced) -> Iterator[str]:
         yield "switched-off secret"
 
 
+def _carry_grants(session: Session, replaced: Replaced) -> Iterator[str]:
+    """An agent that was deleted since comes back with its grants, since nobody revoked them."""
+    now = {(row["agent_key"], row["kind"], row["name"]) for row in replaced.rows[GrantRow]}
+    for grant in session.exec(select(GrantRow)).all():
+        if grant.agent_key in replaced.agents and (grant.agent_key, grant.kind, grant.name) not in now:
+            session.delete(grant)
+            yield "revoked grant"
+
+
+def _carry_switches(session: Session, actor: Actor, replaced: Replaced) -> Iterator[str]:
+    catalog = current_catalog(session)
+    for row in replaced.rows[Switch]:
+        kind, name = EntryKind(row["kind"]), row["name"]
+        try:
+            entry = catalog.entry(kind, name)
+        except Refused:  # A switch outlives its entry, and waits for it to return.
+            session.insert_new(Switch(kind=kind, name=name, enabled=True, restricted=False))
+            switch = session.get_one(Switch, (kind, name))
+            switch.enabled &= row["enabled"]
+            switch.restricted |= row["restricted"]
+            continue
+        enabled, restricted = entry.enabled and row["enabled"], entry.restricted or row["restricted"]
+        if (enabled, restricted) != (entry.enabled, entry.restricted):
+            set_switch(session, actor, kind, name, entry.switch_revision, enabled, restricted)
+        if enabled != entry.enabled:
+            yield f"switched-off {kind.label}"
+        if restricted != entry.restricted:
+            _keep_granted(session, replaced, kind, name)
+            yield f"restricted {kind.label}"
+
+
+def _keep_granted(session: Session, replaced: Replaced, kind: EntryKind, name: str) -> None:
+    """Every agent could use it then, so one that has a grant now is allowed it by both databases."""
+    agents = set(session.exec(select(AgentRow.key).where(col(AgentRow.deleted_at).is_(None))))
+    for row in replaced.rows[GrantRow]:
+        if (row["kind"], row["name"]) == (kind, name) and row["agent_key"] in agents:
+            session.insert_new(GrantRow(agent_key=row["agent_key"], kind=kind, name=name))
+
+
+def _carry_channels(session: Session, replaced: Replaced) -> Iterator[str]:
+    paused = {row["key"] for row in replaced.rows[Endpoint] if row["paused"]}
+    for channel in session.exec(select(Endpoint).where(col(Endpoint.key).in_(paused), ~col(Endpoint.paused))).all():
+        channel.paused = True
+        yield "paused channel"
+    switched_off = {(row["endpoint_key"], row["id"]) for row in replaced.rows[Room] if not row["enabled"]}
+    for room in session.exec(select(Room).where(col(Room.enabled))).all():
+        if (room.endpoint_key, room.id) in switched_off:
+            room.enabled = False
+            yield "switched-off room"
+
+
 def _keep_as_admin(session: Session, user: User) -> None:
     """An installation can't be without one. The account is of use only to whoever can run commands on it."""
     user.role = Role.ADMIN
@@ -237,6 +305,11 @@ def _changed_since(session: Session, replaced: Replaced) -> Iterator[str]:
     for channel, agent_id in _connected_channels(session):
         if channels.get(channel.key, {}).get("sealed") != channel.sealed:
             yield f'The channel "{channel.name}" of {agent_id} has its earlier credentials again.'
+    for table, noun in _LIMITS.items():
+        now = replaced.by(table, "id")
+        for row in session.exec(select(table).order_by(table.id)):
+            if row.id not in now or now[row.id]["revision"] != row.revision:
+                yield f'The {noun} "{row.id}" was changed or deleted since, and allows what it did then.'
 
 
 def _all_credentials(session: Session) -> Iterator[str]:
