@@ -55,6 +55,24 @@ def test_a_token_expires_cannot_make_one_that_outlasts_it_and_stays_listed(serve
     assert listed == [("first", True, True), ("heir", False, True), ("lasting", False, False)]
 
 
+def test_a_token_that_expires_lets_nobody_in_for_longer(server, api):
+    brief = Client(server.url, api.ok("createApiToken", "token", name=unique("brief"), expiresIn="1h")["token"])
+    user = brief.ok("createUser", "user { id }", name=unique("new"), role="VIEWER")["user"]["id"]
+    brief.ok("updateUser", id=user, expectedRevision=1, disabled=True)
+    password = {"password": "for ever and ever"}
+    refused = [
+        ("createSignInLink", {"id": api.query("{ me { id } }")["id"]}),
+        ("createUser", {"name": unique("new"), "role": "ADMIN", **password}),
+        ("updateUser", {"id": user, "expectedRevision": 2, **password}),
+        ("updateUser", {"id": user, "expectedRevision": 2, "disabled": False}),
+        ("updateUser", {"id": user, "expectedRevision": 2, "role": "EDITOR"}),
+    ]
+    for mutation, fields in refused:
+        assert faults(brief.send(mutation, **fields)) == [("FORBIDDEN", None)], fields
+    api.ok("updateUser", id=user, expectedRevision=2, role="EDITOR", disabled=False, **password)
+    brief.ok("updateUser", id=user, expectedRevision=3, role="VIEWER", disabled=False)
+
+
 def test_an_agents_keys_expire_at_every_entry_and_in_the_middle_of_an_answer(server, shared, api, model, model_server):
     agent = served(api, model)
     invoke, own = (

@@ -35,6 +35,12 @@ def expiry_of_new(session: Session, actor: Actor, duration: str | None, noun: st
     return expires_at
 
 
+def require_lasting(session: Session, actor: Actor, deed: str) -> None:
+    """Refuse a token that expires something that would give access after it has."""
+    if expiry_of(session, actor):
+        raise refusal(Code.FORBIDDEN, f"A token that expires can't {deed}, since that access would outlast it.")
+
+
 def expiry_of(session: Session, actor: Actor) -> datetime | None:
     """When the token that the actor came with expires. None for a browser or a command."""
     credential = require_valid(session, actor)

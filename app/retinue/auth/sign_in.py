@@ -3,7 +3,7 @@
 from retinue.audit.log import record
 from retinue.auth import credentials, passwords, throttle, users
 from retinue.auth.browsers import Browser, Cookie, begin_sign_in
-from retinue.auth.expiry import expiry_of
+from retinue.auth.expiry import require_lasting
 from retinue.auth.tables import CredentialKind, SignInMethod, User
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
@@ -15,6 +15,7 @@ from retinue.core.revisions import revise
 def create_link(session: Session, actor: Actor, user_id: str) -> str:
     """The path of a link that signs the user in once."""
     actor.require(Permission.ADMINISTER)
+    require_lasting(session, actor, "make a sign-in link")
     user = users.get_user(session, actor, user_id)
     record(session, actor, "user.link", user.name)
     return f"/login/{credentials.issue(session, CredentialKind.LINK, user.id)[1]}"
@@ -61,8 +62,8 @@ async def change_password(database: Database, actor: Actor, current: str, new: s
         raise refusal(
             Code.FORBIDDEN, "You sign in through the identity provider. Only an admin can give you a password."
         )
-    elif await database.read(expiry_of, actor):
-        raise refusal(Code.FORBIDDEN, "A token that expires can't set a first password.")
+    else:
+        await database.read(require_lasting, actor, "set a first password")
     password_hash = await passwords.hash_password(new)
 
     def store(session: Session) -> User:

@@ -2,6 +2,7 @@ from sqlmodel import col, select
 
 from retinue.audit.log import record
 from retinue.auth.credentials import sign_out_everywhere
+from retinue.auth.expiry import require_lasting
 from retinue.auth.key_owners import stop_keys_without_access
 from retinue.auth.passwords import PasswordHash
 from retinue.auth.tables import User
@@ -74,6 +75,8 @@ def list_users(session: Session, actor: Actor) -> list[User]:
 
 def create_user(session: Session, actor: Actor, name: str, role: str, password: PasswordHash | None) -> User:
     actor.require(Permission.ADMINISTER)
+    if password:
+        require_lasting(session, actor, "set a password")
     user = _insert(session, validate(_NewUser, {"name": name.strip(), "role": role}), password)
     record(session, actor, "user.create", user.name, role=user.role)
     return user
@@ -92,11 +95,18 @@ def update_user(
     # Two admins who demote each other must take turns, or none would be left.
     bump(session, "users")
     user = get_user(session, actor, user_id)
+    new_role = validate(_NewUser, {"name": user.name, "role": role or user.role}).role
+    if password:
+        require_lasting(session, actor, "set a password")
+    if user.disabled and disabled is False:
+        require_lasting(session, actor, "enable a user")
+    if not PERMISSIONS[new_role] <= PERMISSIONS[Role(user.role)]:
+        require_lasting(session, actor, "widen a role")
     revise(
         session,
         user,
         expected_revision,
-        role=validate(_NewUser, {"name": user.name, "role": role or user.role}).role,
+        role=new_role,
         disabled=user.disabled if disabled is None else disabled,
         password_hash=password or user.password_hash,
     )

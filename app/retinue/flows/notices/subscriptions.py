@@ -7,6 +7,7 @@ from sqlalchemy import delete, exists
 from sqlmodel import col, select
 
 from retinue.audit.log import record
+from retinue.auth.expiry import require_lasting
 from retinue.auth.tables import User
 from retinue.auth.users import as_actor
 from retinue.core import clock
@@ -53,6 +54,7 @@ def get_subscription(session: Session, actor: Actor, subscription_id: str) -> Pu
 def subscribe(session: Session, actor: Actor, endpoint: str, p256dh: str, auth: str) -> PushSubscription:
     """A browser has one subscription, which belongs to whoever last turned push on in it."""
     push_key(session, actor)
+    require_lasting(session, actor, "turn on push")
     keyring = session.database.keyring
     browser = Browser(checked_address(session.database.settings, endpoint, "endpoint"), p256dh, auth)
     check_keys(browser)

@@ -9,6 +9,7 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from retinue.audit.log import record
+from retinue.auth.expiry import require_lasting
 from retinue.auth.tables import User
 from retinue.auth.users import as_actor
 from retinue.core import clock
@@ -55,6 +56,7 @@ def user_of(session: Session, endpoint: Endpoint, person_id: str) -> User | None
 def invite(session: Session, actor: Actor, agent_id: str, channel_id: str) -> Invitation:
     """A code for the actor's own user, in place of their earlier one. It takes an editor, as running an agent does."""
     changing(session, actor, agent_id)
+    require_lasting(session, actor, "link an account")
     endpoint, expires_at = get_endpoint(session, actor, agent_id, channel_id), clock.now() + CODE_LIFE
     code = "-".join("".join(secrets.choice(_LETTERS) for _ in range(4)) for _ in range(4))
     digest = session.database.keyring.digest(code)
