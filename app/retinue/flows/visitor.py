@@ -17,7 +17,7 @@ from retinue.core.db import Database, Session
 from retinue.core.idempotency import once
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.identity import Identity, check_token, spend_token
-from retinue.flows.store import read_state, write_state
+from retinue.flows.store import forget_verifications, read_state, write_state
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.accept import Launcher, RunRequest, other_subject, start_run
@@ -138,6 +138,8 @@ def _write(session: Session, actor: Actor, run: Run, checked: _Checked, subject:
         if conversation.subject:  # It still shows who writes. The slots keep their values and their age.
             return run.id
         raise refusal(refused.problems[0].code, refused.problems[0].message, _TOKEN) from None
+    if conversation.subject is None:  # What was proved so far was a guest's, who may be someone else.
+        forget_verifications(session, conversation)
     conversation.subject = checked.identity.subject
     write_state(session, actor, run.conversation_id, config, checked.identity.values, HOST)
     return run.id
