@@ -256,11 +256,48 @@ def test_the_host_page_vouches_for_its_visitor_and_the_next_person_starts_afresh
     say(page, "Only the answer to this is lost")
     expect_answers(page, 2)
     expect(field(page, "Message")).to_have_value("")
-    page.evaluate("(token) => RetinueWidget.identify(token)", token)
-    say(page, "With a spent token")
+    page.evaluate("(token) => RetinueWidget.identify(token)", identity_token("C-3", age=400))
+    say(page, "With an expired token")
     expect(page.get_by_role("alert")).to_contain_text("could not be confirmed")
     button(page, "Send").click()
-    expect_answers(page, 2)
+    expect_answers(page, 3)
+
+
+def test_signing_out_leaves_nothing_on_the_page_and_staffs_answer_waits_for_the_return(
+    shared, server, api, model, model_server, host
+):
+    shop, state = host(server), TRUSTS_HOST["state"] | HANDS_OFF["state"]
+    agent, key = embedded(api, model, shop.url, **TRUSTS_HOST | HANDS_OFF | {"state": state})
+
+    def visit_as(token):
+        page = shop.visit(key["snippet"].replace(" async", f' data-identity-token="{token}"'))
+        page.evaluate("() => RetinueWidget.open()")
+        return page
+
+    page = visit_as(identity_token("C-1"))
+    script_question(model_server)
+    say(page, "Help")
+    expect(page.get_by_role("status")).to_contain_text("A person will answer")
+    field(page, "Message").fill("Not sent yet")
+    page.evaluate("() => RetinueWidget.identify(null)")
+    expect(field(page, "Message")).to_have_value("")
+    expect(page.get_by_role("status")).to_have_text("")
+    expect(page.locator(".turn")).to_have_count(0)
+
+    for token, message in ((identity_token("C-2"), "From another"), ("", "From a guest")):
+        say(visit_as(token), message)
+        expect(button(page, "Helpful")).to_have_count(1)
+        expect(page.locator(".said")).to_have_text([message])
+    model_server.reply("They say yes.")
+    api.reply(api.run(runs_of(api, agent)[0]), "Yes")
+    expect(visit_as(identity_token("C-1")).locator(".answer")).to_have_text(["They say yes."])
+
+    # Once their own has ended, whoever begins as a guest and then signs in goes on with that.
+    let_pass(shared, agent, hours=2)
+    expect(visit_as("").get_by_role("alert")).to_contain_text("has ended")
+    say(page, "Before signing in")
+    expect(button(page, "Helpful")).to_have_count(1)
+    expect(visit_as(identity_token("C-1")).locator(".said")).to_have_text(["Before signing in"])
 
 
 def test_the_publish_view_has_keys_the_snippet_a_preview_and_audio_models(open_page, server, api, model, size):

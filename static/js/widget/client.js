@@ -26,9 +26,44 @@ function remembered(storage, name) {
   };
 }
 
-// {token, subject}: the visitor token, and whom the host has vouched for.
-// {ended}: the conversation has ended, which the chat says until the next one begins.
-const visitor = remembered(settings.preview ? "sessionStorage" : "localStorage", "visitor");
+const MAX_PEOPLE = 10;
+
+// This browser's conversations: a guest's, and one for each person whom the host has vouched for, the latest first.
+// {token, subject}: the visitor token, and whose it is. The server wants that person's identity token with it.
+// {ended, subject}: the conversation has ended, which the chat says until the next one begins.
+const visitor = {
+  stored: remembered(settings.preview ? "sessionStorage" : "localStorage", "visitor"),
+  subject: undefined, // Who is at this page. Nobody, for a guest.
+
+  get all() {
+    return [this.stored.get() ?? []].flat();
+  },
+
+  /** Someone who has no conversation of their own goes on with the one that they began as a guest. */
+  get() {
+    return this.all.find(({ subject }) => subject === this.subject) ?? this.all.find(({ subject }) => !subject);
+  },
+
+  set(value) {
+    const subject = this.get()?.subject;
+    // Whoever has left or ended their own conversation will go on with a guest's that begins after that.
+    const others = this.all.filter((other) => other.subject !== subject && (other.token || subject || !value?.token));
+    this.stored.set([{ ...value, subject }, ...others].slice(0, MAX_PEOPLE));
+  },
+
+  /** Notes that the conversation of this visitor token has become that person's. */
+  assign(token, subject) {
+    const others = this.all.filter((other) => other.token !== token && other.subject !== subject);
+    if (this.all.some((entry) => entry.token === token)) this.stored.set([{ token, subject }, ...others]);
+  },
+
+  /** Gives up the person's own conversation for the guest's, if there are both. Returns whether it did. */
+  fallBack() {
+    const hasBoth = Boolean(this.get()?.subject) && this.all.some(({ token, subject }) => token && !subject);
+    if (hasBoth) this.stored.set(this.all.filter(({ subject }) => subject !== this.subject));
+    return hasBoth;
+  },
+};
 const wasOpen = remembered("sessionStorage", "open");
 
 async function request(url, options) {
@@ -46,11 +81,20 @@ async function request(url, options) {
   throw Object.assign(new Error(message ?? "Something went wrong. Please try again."), { status: response.status, path: problem?.path });
 }
 
-/** A request as the visitor. They get their token only when they first need it. */
+/** A visitor gets their token only when they first need it. */
+async function visitorToken() {
+  if (!visitor.get()?.token) {
+    const admitted = await (await request(`${entrance}/visitors`)).json();
+    if (!visitor.get()?.token) visitor.set(admitted);
+  }
+  return visitor.get().token;
+}
+
+/** A request as the visitor. */
 async function call(path, body, options) {
-  if (!visitor.get()?.token) visitor.set(await (await request(`${entrance}/visitors`)).json());
+  const token = visitor.get()?.token ?? (await visitorToken()); // With no wait if there is one: `reset` forgets it next.
   const isAudio = body instanceof Blob;
-  const headers = { Authorization: `Bearer ${visitor.get().token}` };
+  const headers = { Authorization: `Bearer ${token}` };
   if (identity.token) headers["Identity-Token"] = identity.token;
   if (body) headers["Content-Type"] = isAudio ? body.type : "application/json";
   return request(base + path, { method: body ? "POST" : "GET", headers, body: isAudio ? body : JSON.stringify(body), ...options });
@@ -69,7 +113,7 @@ async function* eventsOf(response) {
   }
 }
 
-/** Only to notice that someone else has signed in. The server is what checks a token. */
+/** Only to tell whose conversation to ask for. The server is what checks a token. */
 function subjectOf(token) {
   try {
     const { iss, sub } = JSON.parse(atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/")));

@@ -44,7 +44,7 @@ class Panel {
 
   fit() {
     this.message.style.height = "auto";
-    this.message.style.height = `${this.message.scrollHeight + 2}px`;
+    if (this.message.value) this.message.style.height = `${this.message.scrollHeight + 2}px`; // A closed chat has no height.
   }
 
   /** Makes a change, and stays at the end of the log unless the visitor has scrolled up. */
@@ -70,14 +70,29 @@ class Panel {
     }
   }
 
+  /** Takes all that shows a conversation off the page. */
+  clear() {
+    this.hush();
+    this.showTurns([]);
+    this.spoken.textContent = this.notice.textContent = "";
+    this.onNews(false);
+  }
+
+  clearMessage() {
+    this.recording?.abort("discard");
+    this.message.value = "";
+    this.fit();
+  }
+
   forget() {
     this.following?.abort();
-    this.hush();
     visitor.set(null);
-    this.showTurns([]);
+    this.clear();
   }
 
   end() {
+    // Someone who has just signed in has more use for what they began as a guest than for news of an old conversation.
+    if (!this.turns.length && !this.sending && visitor.fallBack()) return this.load();
     this.forget();
     visitor.set({ ended: true });
     this.notice.textContent = ENDED;
@@ -86,7 +101,6 @@ class Panel {
   reset() {
     // Nobody would read the answer, and a handoff would wait in the Inbox for nothing.
     if (this.open && visitor.get()?.token) call(`turns/${this.open.turn.id}/cancel`, {}).catch(() => {});
-    this.notice.textContent = "";
     this.forget();
   }
 
@@ -117,12 +131,12 @@ class Panel {
     this.following?.abort();
     const { signal } = (this.following = new AbortController());
     try {
+      if (visitor.all.some(({ subject }) => subject)) await identity.refresh();
+      if (signal.aborted) return;
       if (visitor.get()?.ended) this.notice.textContent = ENDED;
       // An answer from staff waits on the server until it has been in view.
       const path = this.element.hidden || document.hidden ? "conversation?peek" : "conversation";
-      const resumes = visitor.get()?.token && (await identity.mayResume());
-      if (signal.aborted) return;
-      const { turns, unread } = resumes ? await (await call(path, undefined, { signal })).json() : { turns: [] };
+      const { turns, unread } = visitor.get()?.token ? await (await call(path, undefined, { signal })).json() : { turns: [] };
       this.showTurns(turns);
       if (unread) this.onNews();
       this.failures = 0;
@@ -178,6 +192,7 @@ class Panel {
       });
       this.message.value = this.message.value.trim().replace(message, "");
       this.fit();
+      if (!turn) return;
       this.showTurns([...this.turns.map((view) => view.turn).filter(({ id }) => id !== turn.id), turn]);
       this.log.scrollTop = this.log.scrollHeight;
       this.follow(this.turns.at(-1));
@@ -197,6 +212,7 @@ class Panel {
     const { signal } = (this.recording = new AbortController());
     const { message, microphone } = this;
     const { placeholder } = message;
+    const { subject } = visitor;
     const tell = (text) => (message.placeholder = this.spoken.textContent = text);
     await this.attempt(async () => {
       const audio = await record(signal, () => (setPressed(microphone, true), tell("Listening…")));
@@ -204,6 +220,7 @@ class Panel {
       if (signal.reason === "discard") return;
       tell("Transcribing…");
       const { text } = await (await call("transcriptions", audio)).json();
+      if (subject && subject !== visitor.subject) return; // They have signed out meanwhile.
       if (!text) throw new Error("No words could be made out.");
       message.value = `${message.value} ${text}`.trim();
       message.focus();

@@ -10,45 +10,46 @@ const identity = {
   token: null, // The latest that the source gave. It is never stored.
 
   set(source) {
+    const signsOut = this.source && !source;
     this.source = source;
     if (typeof source !== "function") this.take(source);
-    if (visitor.get()?.subject) panel?.load();
+    if (signsOut) panel?.clearMessage(); // A function may never have been asked whom it names.
+    panel?.load();
   },
 
-  async ask() {
-    return typeof this.source === "function" ? await this.source() : this.source;
+  /** Asks the source who is there. Returns whether they have another conversation than the one that was shown. */
+  async refresh() {
+    const { source } = this;
+    const token = typeof source === "function" ? await source() : source;
+    return source === this.source ? this.take(token) : this.refresh();
   },
 
-  isStranger(token) {
-    const known = visitor.get()?.subject;
-    return Boolean(known) && known !== (token && subjectOf(token));
-  },
-
-  /** Someone else begins a conversation of their own. */
+  /** Nothing of the previous person stays on the page. Their conversation is kept for their return. */
   take(token) {
-    if (this.isStranger(token)) reset();
+    const before = { subject: visitor.subject, token: visitor.get()?.token };
     this.token = token?.trim() || null;
+    visitor.subject = this.token ? subjectOf(this.token) : undefined;
+    if (before.subject && before.subject !== visitor.subject && !panel?.sending) panel?.clearMessage();
+    const isAnother = before.token !== visitor.get()?.token;
+    if (isAnother) panel?.clear();
+    return isAnother;
   },
 
-  /** Whether the stored conversation may be shown. If not, it is kept, since the page may yet say who is there. */
-  async mayResume() {
-    if (!visitor.get()?.subject) return true;
-    const token = await this.ask();
-    if (this.isStranger(token)) return false;
-    this.take(token);
-    return true;
-  },
-
+  /** Returns the new turn, or null if someone else is at the page by then. */
   async sendWith(send) {
-    this.take(await this.ask());
+    if (await this.refresh()) await panel.load();
     const { token } = this;
-    const remember = () => token && visitor.get()?.token && visitor.set({ ...visitor.get(), subject: subjectOf(token) });
+    const { subject } = visitor;
+    const sentAs = await visitorToken();
+    if (subject !== visitor.subject) return null;
+    const remember = () => token && visitor.assign(sentAs, subject);
     try {
       const turn = await (await send()).json();
       remember();
-      return turn;
+      return subject === visitor.subject ? turn : null;
     } catch (error) {
       if (!error.status) remember(); // It may have arrived.
+      if (subject !== visitor.subject) return null;
       if (error.path === "identity_token") {
         if (!token) reset(); // The conversation is someone else's.
         this.source = this.token = null;
@@ -84,7 +85,7 @@ function mount(look) {
   const sheet = new CSSStyleSheet();
   sheet.replaceSync(`${STYLES} :host { --color: ${look.color}; --on-color: ${look.text_color}; }`);
   root.adoptedStyleSheets = [sheet];
-  panel = new Panel(look, !settings.preview && (() => setOpen(false)), () => showNews(panel.element.hidden));
+  panel = new Panel(look, !settings.preview && (() => setOpen(false)), (hasNews = true) => showNews(hasNews && panel.element.hidden));
   root.append(panel.element);
   if (!settings.preview) {
     launcher = iconButton("chat", `Chat with ${look.name}`, () => setOpen(panel.element.hidden), "launcher filled");
