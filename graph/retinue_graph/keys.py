@@ -8,6 +8,7 @@ from retinue.agents import keys
 from retinue.auth.key_owners import Key, KeyState
 from retinue.auth.tables import KeyScope
 from retinue.runtime import fetching
+from retinue.serving.revoking import revoke_api_key
 from retinue_graph.common import DeletePayload, Payload, answering, computed, doc, optional
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type
@@ -115,7 +116,7 @@ class KeyMutation:
     @answering
     async def revoke_api_key(self, info: Info, input: RevokeApiKeyInput) -> DeletePayload:
         """Make a key useless from now on."""
-        key = await info.context.write(keys.revoke_key, input.agent_id, input.id)
+        key = await info.context.write(revoke_api_key, input.agent_id, input.id)
         return DeletePayload(deleted_id=strawberry.ID(key.id))
 
     @answering

@@ -93,6 +93,25 @@ def test_a_conversation_whose_subject_was_not_stored_goes_on_for_the_same_claims
     assert start(identityToken=identity_token("C-1")) == start(identityToken=identity_token("C-1")) == []
 
 
+def test_what_a_guest_proved_is_not_the_persons_who_then_signs_in(shared, server, api, model):
+    state = TRUSTS_HOST["state"] | HANDS_OFF["state"]
+    visitor = Visitor(server, embedded(api, model, **TRUSTS_HOST | {"state": state})[1])
+    conversation = conversation_of(api, visitor.ask())
+
+    def slots(**writers):
+        with shared.database() as database, database.writing() as session:
+            row = locked_state(session, session.get_one(Conversation, conversation))
+            at = clock.now().isoformat()
+            row.writes = row.writes | {name: {"value": True, "writer": by, "at": at} for name, by in writers.items()}
+            return sorted(row.writes)
+
+    for left in (["customer", "stuck"], ["customer", "proved", "stuck"]):  # The second time it is their own proof.
+        slots(proved="verifier:lookup", stuck="llm")
+        visitor.http.headers["Identity-Token"] = identity_token("C-1")
+        visitor.ask()
+        assert slots() == left
+
+
 def test_in_a_room_one_persons_verification_is_not_the_nexts(shared, api, model):
     agent = served(api, model, **HANDS_OFF)
 
@@ -114,7 +133,9 @@ def test_in_a_room_one_persons_verification_is_not_the_nexts(shared, api, model)
 
 def test_on_v1_an_agent_with_verifiers_or_handoffs_needs_a_user(server, api, model, model_server):
     child = publish(api, publishable(api, model, finish=FINISH, **HANDS_OFF))
-    for fields in (TRUSTS_HOST, HANDS_OFF, {"routes": {"on": {"agent": child["id"], "task": "Ask."}}}):
+    routes = {"routes": {"on": {"agent": child["id"], "task": "Ask."}}}
+    delegates = {"tools": {"mode": "SELECTED", "allowed": ["delegate"], "agents": [child["id"]]}}
+    for fields in (TRUSTS_HOST, HANDS_OFF, routes, delegates):
         chat = Chat(server, served(api, model, **fields))
         for nobody in ({}, {"user": " "}):
             with pytest.raises(openai.BadRequestError) as refused:

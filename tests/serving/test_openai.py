@@ -14,6 +14,7 @@ from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
 from tests.support.protocols import Chat, request, served, with_key
 from tests.support.publishing import FINISH, publish, publishable
+from tests.support.shop import Shop
 
 
 @pytest.fixture
@@ -159,6 +160,25 @@ def test_a_first_message_that_is_sent_again_shows_its_calls_only_to_the_same_per
     for person in ({}, {"user": "bob"}, {"user": "ada"}, {"user": "ada"}):
         Chat(server, agent, **person).ask("Refund me")
     assert ["2468" in request.text for request in model_server.requests[2:]] == [False, False, True, False]
+
+
+@pytest.mark.postgres
+def test_a_failure_and_a_retry_by_nobody_known_name_the_writing_calls(shared, server, api, model, model_server):
+    shop = Shop(api, shared.folder)
+    agent = served(api, model, tools={"mode": "SELECTED", "allowed": ["look_up", "refund"]})
+    chat = Chat(server, agent)
+    chat.client = chat.client.with_options(max_retries=2)
+    model_server.reply("", calls=[(tool, {"customer": "MARK-ada"}) for tool in ("look_up", "refund")])
+    model_server.reply("Down", status=400)
+    with pytest.raises(openai.InternalServerError) as failed:
+        chat.ask("Refund me")
+    assert failed.value.body["message"].endswith("are not undone: refund (succeeded).")
+    assert (len(shop.take_calls()), len(model_server.requests)) == (2, 2)
+
+    for message, is_warned in (("Refund me", True), ("Refund me", True), ("Something else", False)):
+        Chat(server, agent).say(message)
+        asked = model_server.requests[-1]
+        assert ("refund (succeeded)" in asked.messages[-1][1], "MARK-ada" in asked.text) == (is_warned, False)
 
 
 def test_a_conversation_outlives_a_failure_a_refusal_and_the_stop_button(server, api, agent, model_server):

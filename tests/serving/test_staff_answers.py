@@ -14,7 +14,7 @@ from tests.support.chat_services import Receiver
 from tests.support.handoffs import HANDS_OFF, let_pass, script_question
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
-from tests.support.protocols import Chat, Peer, served
+from tests.support.protocols import Chat, Peer, revoke, served
 from tests.support.publishing import FINISH, publish, publishable
 from tests.support.visitors import Visitor, embed_key, embedded
 from tests.support.work import runs_of
@@ -74,6 +74,58 @@ def test_they_outlive_a_withheld_answer_a_later_timeout_and_a_cancellation(share
     with shared.database() as database, database.writing() as session:
         session.run(update(Pause).filter_by(root_id=turn["id"]).values(expires_at=clock.now()))
     assert eventually(lambda: visitor.turns[-1]["answer"]) == f"{PASSED_ON}\n\n{NO_ANSWER}"
+
+
+@pytest.mark.parametrize("policy", [None, FILTER])
+def test_they_take_the_place_of_a_wording_that_was_cut_off(server, api, model, model_server, policy):
+    agent = served(api, model, policy, **HANDS_OFF)
+    visitor, chat = Visitor(server, embed_key(api, agent)), Chat(server, agent, user="ann")
+    for ask, ending in ((visitor.ask, "length"), (chat.say, "content_filter")):
+        script_question(model_server)
+        ask("Help")
+        model_server.reply("Our team says", finish=ending)
+        api.reply(api.run(runs_of(api, agent)[-1]), WORDS)
+    assert [(turn["answer"], turn["truncated"]) for turn in visitor.turns] == [(PASSED_ON, False)]
+    assert chat.say("News?").endswith(PASSED_ON)
+
+
+def test_on_v1_a_client_that_drops_old_messages_fetches_them_by_the_reference(server, api, model, model_server):
+    agent = served(api, model, **HANDS_OFF)
+    chat = Chat(server, agent, user="ann")
+    chat.ask("Hello")
+    script_question(model_server)
+    chat.ask("Help")
+    run = api.run(chat.run)
+    del chat.messages[:2]
+    assert "A person will answer" in chat.ask("MARK-meanwhile")
+    model_server.reply("They say yes.")
+    api.reply(run, WORDS)
+    del chat.messages[:1]
+    assert Chat(server, agent, chat.messages, user="bob").ask("News?") == ANSWER
+    assert chat.ask("News?") == "They say yes."
+    chat.ask("Thanks")
+    assert model_server.requests[-1].messages[-1] == ("user", "MARK-meanwhile\n\nNews?\n\nThanks")
+
+
+@pytest.mark.postgres
+def test_revoking_a_key_takes_its_handoffs_out_of_the_inbox(server, api, model, model_server):
+    agent = served(api, model, **HANDS_OFF)
+    key = embed_key(api, agent)
+    for caller in (Visitor(server, key), Chat(server, agent, user="ann"), Visitor(server, embed_key(api, agent))):
+        script_question(model_server)
+        caller.ask("Help")
+
+    def statuses():
+        return [api.run(run)["status"] for run in runs_of(api, agent)]
+
+    def waiting():
+        return len(api.query("{ inbox { nodes { id } } }")["nodes"])
+
+    before = waiting()
+    api.ok("revokeEmbedKey", agentId=agent["id"], id=key["id"])
+    assert statuses() == ["CANCELLED", "PAUSED", "PAUSED"]
+    revoke(api, agent)
+    assert (statuses(), waiting()) == (["CANCELLED", "CANCELLED", "PAUSED"], before - 2)
 
 
 def test_when_a_sub_agent_fails_the_model_above_is_given_them(server, api, model, model_server):

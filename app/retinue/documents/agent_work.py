@@ -17,6 +17,7 @@ from retinue.documents.kinds.base import Write
 from retinue.documents.outcome import Action, Operation, Receipt
 from retinue.documents.proposals import decide_proposals
 from retinue.documents.work import Work, changed_paths
+from retinue.serving.revoking import revoke_api_key
 from retinue.spec.patch import Leaves
 
 
@@ -120,7 +121,7 @@ def _with_bindings(change: Write, commands: SecretCommands) -> Write:
 def _change_keys(work: Work, agent_id: str, commands: KeyCommands) -> None:
     for index, name in enumerate(commands.revoke):
         with _command(path := f"api_keys.revoke[{index}]"):
-            key = keys.revoke_key(work.session, work.actor, agent_id, name)
+            key = revoke_api_key(work.session, work.actor, agent_id, name)
         _note(work, agent_id, path, f'Revoke the API key "{key.name}"')
     for index, new in enumerate(commands.create):
         with _command(path := f"api_keys.create[{index}]"):

@@ -28,15 +28,15 @@ def visible_arguments(call: Document) -> Document:
 
 def done_in(session: Session, runs: Sequence[Run]) -> str:
     """Tell a model of the writing calls that these runs, and those below them, have made. Empty if there are none."""
-    runs = with_descendants(session, runs)
-    lines = [
-        line
-        for run, stored in zip(runs, events_of(session, runs), strict=True)
-        for line in _writes(session, run, stored)
-    ]
+    lines = [f"{name} with {arguments} ({outcome})" for name, arguments, outcome in _writes_below(session, runs)]
     if len(lines) > _LISTED:
         lines[_LISTED:] = [f"and {len(lines) - _LISTED:,} more"]
     return f"Before it ended it made these calls, which are not to be repeated: {'; '.join(lines)}." if lines else ""
+
+
+def tools_that_wrote(session: Session, runs: Sequence[Run]) -> str:
+    """List the same calls without their arguments, for someone who may not see those. Empty if there are none."""
+    return ", ".join(dict.fromkeys(f"{name} ({outcome})" for name, _, outcome in _writes_below(session, runs)))
 
 
 def may_have_written(session: Session, run: Run) -> bool:
@@ -76,7 +76,14 @@ def _children(session: Session, stored: list[Event], call_id: str) -> list[Run]:
     return [run_by_id(session, child["run_id"]) for child in begun if child["call_id"] == call_id]
 
 
-def _writes(session: Session, run: Run, stored: list[Event]) -> Iterator[str]:
+def _writes_below(session: Session, runs: Sequence[Run]) -> Iterator[tuple[str, str, str]]:
+    """Yield the tool, the arguments and the outcome of each writing call of these runs and of those below them."""
+    runs = with_descendants(session, runs)
+    for run, stored in zip(runs, events_of(session, runs), strict=True):
+        yield from _writes(session, run, stored)
+
+
+def _writes(session: Session, run: Run, stored: list[Event]) -> Iterator[tuple[str, str, str]]:
     """The results stay out: they were for the model that made the calls, and not for the one above it."""
     calls = {event.data["call_id"]: event.data for event in stored if event.kind == events.ToolCall.kind}
     if not calls:
@@ -92,4 +99,4 @@ def _writes(session: Session, run: Run, stored: list[Event]) -> Iterator[str]:
         # A tool that has been removed since may have written. The run's own, such as `finish`, are in no offer.
         if tool.risk is not Risk.READ if tool else name in offer.tools:
             arguments = json.dumps(visible_arguments(call), ensure_ascii=False)[:_SHOWN_OF_ARGUMENTS]
-            yield f"{name} with {arguments} ({'may have taken effect' if result['is_error'] else 'succeeded'})"
+            yield name, arguments, "may have taken effect" if result["is_error"] else "succeeded"

@@ -19,7 +19,9 @@ from retinue.core.validation import storable
 from retinue.resolver.shapes import Shape
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.compaction import View
+from retinue.runtime.events import Message
 from retinue.runtime.recall import Recall
+from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.steering import Answer, Ended, Flow, OpenFlow, has_flow
 from retinue.runtime.tools.own import Phase
 from retinue.runtime.tools.toolbox import Toolbox
@@ -66,7 +68,8 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
             if flow and flow.wants_finish:
                 outcome = "The result must be given by a call of finish."
             if isinstance(outcome, Answer):
-                return outcome
+                is_cut = response.finish_reason in ("length", "content_filter")
+                return await _in_place_of_cut(attempt, outcome) if is_cut and not schema else outcome
             fault, corrections = outcome, corrections + 1
             if single or corrections > CORRECTIONS or response.finish_reason == "content_filter":
                 wanted = "an answer that fits the schema" if schema else "an answer"
@@ -86,6 +89,15 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
             replies = await _carry_out(toolbox, flow, number, response.tool_calls, results)
         view.work += [*([response] if response.parts else []), ModelRequest(replies)]
     raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more rounds than its {rounds:,}.", "budget.rounds")
+
+
+async def _in_place_of_cut(attempt: Attempt, cut: Answer) -> Answer:
+    """Return what staff have answered in this run, if anything: the cut may have come before the model told it."""
+    words = await attempt.read(staff_message, attempt.run.id)
+    if words is None:
+        return cut
+    await attempt.note("staff", Message(text=words))
+    return Answer(words)
 
 
 async def _carry_out(

@@ -10,6 +10,7 @@ from retinue.agents.heads import get_agent
 from retinue.documents.archive import zipped
 from retinue.documents.editing import Typed, draft_text
 from retinue.documents.export import File, export_agents
+from retinue.serving.revoking import revoke_api_key
 from retinue.web.editor_state import EditorState
 from retinue.web.visit import Pages, Visit
 
@@ -78,5 +79,5 @@ async def ask_to_revoke(visit: Visit) -> Response:
 
 @pages.post("/keys/{key}/revoke")
 async def revoke_key(visit: Visit) -> Response:
-    await visit.write(keys.revoke_key, visit.path["id"], visit.path["key"])
+    await visit.write(revoke_api_key, visit.path["id"], visit.path["key"])
     return visit.redirect("agents", visit.path["id"], visit.text("tab") or "advanced")

@@ -13,6 +13,7 @@ from retinue.serving.admission import Host, Said, cancel, count_request, give_wo
 from retinue.serving.callers import Caller, Unauthenticated
 from retinue.serving.openai.history import ASK_FOR_INPUT, COME_BACK, History, put_bookmark, take_bookmark
 from retinue.serving.openai.people import require_no_person_needed
+from retinue.serving.openai.retries import warning_of_earlier_try, with_calls_made
 from retinue.serving.openai.tables import Bookmark
 from retinue.serving.turns import REVOKED, Piece, Turn, Waiting, follow, get_turn, own_run, settle
 
@@ -86,7 +87,11 @@ class Exchange:
 
     async def _break_off(self) -> NoReturn:
         await self.close()
-        raise Refused(Problem(Code.UNAVAILABLE, BROKE_OFF))
+        await self._fail(BROKE_OFF)
+
+    async def _fail(self, cause: str) -> NoReturn:
+        told = await self.host.database.read(with_calls_made, self.caller, self.turn.run_id, cause)
+        raise Refused(Problem(Code.UNAVAILABLE, told))
 
     async def _conclude(self, text: str) -> None:
         turn = self.turn
@@ -102,7 +107,7 @@ class Exchange:
             raise Unauthenticated(Problem(Code.FORBIDDEN, REVOKED))
         else:
             await self._mark("")
-            raise Refused(Problem(Code.UNAVAILABLE, turn.answer or "The answer was cancelled."))
+            await self._fail(turn.answer or "The answer was cancelled.")
 
     async def _mark(self, answer: str, seen: int | None = None, pause_id: str | None = None) -> None:
         self._closed = True
@@ -144,6 +149,8 @@ async def begin(host: Host, caller: Caller, history: History) -> Exchange:
         background, left_out = history.background(
             known, with_system=not bookmark or bookmark.system_digest != system_digest
         )
+        if not bookmark and (warning := await host.database.read(warning_of_earlier_try, history)):
+            background = f"{warning}\n\n{background}".strip()
         conversation_id = last.conversation_id if last else None
         earlier = [history.said[index][1] for index in held]
         turn = await send(

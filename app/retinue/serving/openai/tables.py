@@ -12,7 +12,7 @@ class Bookmark(SQLModel, table=True):
 
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     digest: str = Field(index=True)
-    # Of the history up to the notice that staff will answer. A fetch that is repeated finds its turn by this.
+    # Of the reference in the notice that staff will answer. A fetch with another history finds its turn by this.
     notice_digest: str | None = Field(default=None, index=True)
     system_digest: str  # Of the system messages that the conversation has been given.
     seen: int | None = None  # While the client has yet to get the run's answer: the last event that it did get.

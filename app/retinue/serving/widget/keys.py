@@ -20,6 +20,7 @@ from retinue.core.problems import Code, refusal
 from retinue.core.revisions import revise
 from retinue.core.validation import Name, Value, validate
 from retinue.core.wording import counted
+from retinue.serving.revoking import stop_runs_of_key
 from retinue.serving.widget.tables import EmbedKey, VisitorRow
 from retinue.spec.publishing import MAX_ORIGINS, Origin
 
@@ -71,10 +72,11 @@ def update_embed_key(
 
 
 def revoke_embed_key(session: Session, actor: Actor, agent_id: str, key_id: str) -> None:
-    """Its visitors' tokens go with it."""
+    """Its visitors' tokens go with it, and their unfinished runs are cancelled."""
     key = get_embed_key(session, actor, agent_id, key_id, Lock.CHANGE)
     record(session, actor, "embed_key.revoke", agent_id, name=key.name)
-    session.run(credentials.withdrawal([key.id]))
+    session.run(credentials.withdrawal([key_id]))
+    stop_runs_of_key(session, actor, key_id)
 
 
 def snippet(key: EmbedKey, address: str) -> str:
