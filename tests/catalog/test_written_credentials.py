@@ -3,6 +3,7 @@
 import json
 import sys
 from urllib.parse import unquote
+from uuid import uuid4
 
 import pytest
 from sqlalchemy import update
@@ -59,12 +60,45 @@ def test_a_password_in_a_servers_arguments_is_sealed_on_every_way_in(shared, api
         text = document("McpServer", args=args, **fields)
         told = plan(api, text), apply(api, text)
 
-    (viewer,) = people(shared, "viewer")
-    assert read_server(viewer, name, "args") == {"args": ["--password", "${sealed:value1}"]}
-    seen = [str(told), viewer.http.get(f"/mcp/{name}").text, shown(viewer, "McpServer", name), shared.dump()]
+    (editor,) = people(shared, "editor")
+    assert read_server(editor, name, "args") == {"args": ["--password", "${sealed:value1}"]}
+    seen = [str(told), editor.http.get(f"/mcp/{name}").text, shown(editor, "McpServer", name), shared.dump()]
     assert [text for text in seen if password in text] == []
     remove_server(api, name)
     assert secrets_of(api, name) == {}
+
+
+def test_a_viewer_sees_no_arguments_and_of_an_address_only_the_host(shared, api, name):
+    command, url = ["no-such-program", "--door", "sesame"], "http://127.0.0.1:1/sesame?door=sesame"
+    api.send("createMcpServer", id=f"{name}1", command=command[0], args=command[1:])
+    done(apply(api, document("McpServer", id=f"{name}2", url=url)))
+    api.ok("createApplication", name=f"{name}1", description="A test.", command=command)
+    api.ok("createApplication", name=f"{name}2", description="A test.", url=url)
+    viewer, editor = people(shared, "viewer", "editor")
+    for each, shows in [(f"{name}1", "no-such-program"), (f"{name}2", "127.0.0.1:1/")]:
+        for person in (viewer, editor):
+            seen = [shown(person, kind, each) for kind in ("McpServer", "Program")]
+            seen += [person.http.get(f"/{page}/{each}").text for page in ("mcp", "programs")]
+            seen += [str(read_server(person, each, "command args url")), str(program(person, each))]
+            assert [(shows in text, "sesame" in text) for text in seen] == [(True, person is editor)] * 6
+        remove_server(api, each)
+
+
+def test_a_doubtful_value_is_taken_out_only_of_its_own_errors_and_a_plain_one_of_nothing(api, name):
+    notes, door, coin = str(uuid4()), unique("door"), unique("coin")
+    with serving() as site:
+        url = f"{site.url}/{notes}/${{sealed:door}}?token=${{plain:{coin}}}"
+        api.ok("createApplication", name=name, description="A test.", url=url, sealed={"door": door})
+        for status, expected in [(200, notes), (404, f"HTTP 404\n{REDACTED}")]:
+            site.pages[f"/{notes}/{door}?token={coin}"] = (status, {}, f"{notes} {door} {coin}".encode())
+            assert run(api, name)[0] == f"{expected} {REDACTED} {coin}"
+
+
+def test_a_servers_doubtful_argument_is_left_in_results(api, model, model_server, name, password, tmp_path):
+    api.send("createMcpServer", id=name, command="no-such-program", args=["--authentication", "interactive"])
+    with saved_server(api, tmp_path, {"env": {"DBPASS": password}}) as sample:
+        assert echoed(api, model, model_server, sample, f"interactive {password}") == f"interactive {REDACTED}"
+    remove_server(api, name)
 
 
 def test_a_server_gets_the_real_values_and_an_edit_keeps_replaces_or_drops_them(api, tmp_path, password):
@@ -183,11 +217,14 @@ def test_what_an_earlier_release_stored_in_the_open_is_sealed_and_its_files_stil
             return document("McpServer", id="crm", url=url), document("Program", id="find", application=application)
 
         done(apply(server.api, *files(site.url)))
+        server.api.send("createMcpServer", id="line", command="no-such-program")
         server.stop()
         with installation.database() as database, database.writing() as session:
             settings = session.get_one(ServerRow, "crm").settings | {"url": address}
             released = {key: value for key, value in settings.items() if not key.startswith(("plain_", "always_"))}
             session.run(update(ServerRow).values(settings=released, oauth={"client": {}, "tokens": {}, "sealed": []}))
+            row, line = session.get_one(ServerRow, "line"), f"/bin/false --password {password}"
+            row.settings, row.problem = row.settings | {"command": line}, f'The command "{line}" was not found.'
             definition = session.get_one(ApplicationRow, "find").definition | {"url": address}
             del definition["always_secret"]
             session.run(update(ApplicationRow).values(definition=definition))
@@ -198,7 +235,7 @@ def test_what_an_earlier_release_stored_in_the_open_is_sealed_and_its_files_stil
                 session.run(update(AppliedRow).filter_by(id=name).values(hashes={path: json_hash(value)}))
 
         api = (server := installation.serve()).api
-        assert server.output.count("Viewers could see it") == 2
+        assert server.output.count("Viewers could see it") == 3
         assert password not in installation.dump()
         assert read_server(api, "crm", "signedIn") == {"signedIn": True}
         run(api, "find")

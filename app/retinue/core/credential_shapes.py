@@ -1,6 +1,7 @@
 """Tells what looks like a credential: by a variable's name, or within a command's arguments or an address.
 
-It errs towards sealing. But a secret is taken out of every result, so what is plainly a setting is left alone.
+There are two questions. Sealing a doubtful value does no harm, so `spans` and `is_credential` err towards yes. Taking
+one out of every result would garble them, so `is_secret` and `is_secret_at` ask for more.
 """
 
 import re
@@ -12,14 +13,23 @@ REFERENCE = re.compile(
     r"|\$\{(?:\w+[:.](?!-))?(?P<braced>[\w.-]+)(?::-(?P<default>[^{}]*))?\}"
     r"|(?:^|(?<= ))\$(?P<bare>[A-Z][A-Z0-9_]*)$"
 )
+PLAIN = re.compile(r"\$\{plain:(?P<plain>[^{}]+)\}")  # Its writer says that it is no credential.
 _TELLING = re.compile(
     r"key|token|secret|passw|passphrase|passcode|pwd|auth|credential|bearer|cookie|signature"
-    r"|(?<![a-z])(?:pat|sig|pass|pw|pin|dsn)(?![a-z])",
+    r"|(?<![a-z])(?:pat|sig|pin|dsn)(?![a-z])|(?:pass|pw|creds?)(?![a-z])",
     re.IGNORECASE,
 )
+# The last word says what a value is. That of --authentication or TOKEN_SOURCE is as likely to be a setting.
+_NAMES_ONE = re.compile(
+    r"passw(?!ord[_.-](?:store|source|policy))|(?:key|token|secret|pass|phrase|code|pwd?|authori[sz]ation|cred(?:ential)?"
+    r"|bearer|cookie|signature|pat|sig|pin|dsn)s?[_.-]?\d*$",
+    re.IGNORECASE,
+)
+_WORDS = re.compile(r"(?:(?:[A-Z]?[a-z]{2,15}+|[A-Z]{2,15}+)(?![a-z])[_ ,.-]?){1,4}\d?|\d+")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _INNOCENT_WORD = re.compile(
     r"author(?!i[sz])|key(?:word|board|cloak|space|ring|vault)|(?:mon|tur|hot)key|tokeni[sz]er|(?:max|min)[\w-]{0,20}?tokens"
-    r"|(?:sort|primary|foreign|partition|project|space)[_-]?key",
+    r"|(?:sort|primary|foreign|partition|project|space)[_-]?key|(?:by|com|sur|over|multi)pass|sacred",
     re.IGNORECASE,
 )
 # AUTH_MODE, --token-file and --no-auth are about a credential, and are not one.
@@ -32,18 +42,25 @@ _USUAL_HEADER = re.compile(r"accept[\w-]*|content-[\w-]+|user-agent|cache-contro
 _SETTING = re.compile(r"(?i:true|false|none|null)|\$(?:[A-Z_][A-Z0-9_]*|\d)")
 # Before the @ of a web address a token may stand alone. Elsewhere that is only a user's name.
 _LOGIN = re.compile(r"(?:://[^\s/:@]*+:|https?://(?![^\s/:@]*+:))([^\s/]+)@")
+_LOGIN_WITH_SLASH = re.compile(r"://[^\s/:@\[]*+:(?!\d++/)([^\s@]{1,256}+)@")
+# app:password@tcp(db) has no scheme. npm:tools@2 and tools:1@sha256:... are packages.
+_BARE_LOGIN = re.compile(
+    r"""(?<![^\s="'])(?!mailto:|npm:|jsr:|git(?:hub|lab):)[\w.-]++:(?!//)((?:(?!://)[^\s@]){1,256}+)@"""
+    r"(?!sha256:|latest$|v?\d++(?:\.\d++){0,2}$)"
+)
+_SERVICE = re.compile(r"[\w.-]*+[(:/]")  # What follows a login, unlike the mail address in from:ann@shop.example.
+# -p gives a password to some programs, and a port, a path or a package to others.
+_NO_PASSWORD = re.compile(r"[\d.:]+(?:/\w+)?|[@/.~-].*")
+_ATTACHED = re.compile(r"-p(?!ort)(?=[a-z-]*+[^a-z=-])(\S+)")
 _HOST = re.compile(r"://(?:[^\s/]*@)?([^\s/?#;]*+)")
 _PATH = re.compile(r"(?:--?[\w-]+=)?(?:~|\.{1,2})?/[^?=]*")
 _WHOLE = re.compile(r"([\w.-]++)(?:=|:(?!//))\s*(.+)", re.DOTALL)
 _ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\s*+[=:](?!//)\s*+(?=("[^"]++"|'[^']++'|[^\s&;#"'{]++))""")
-_FLAGGED = re.compile(r"""(?<!\S)(--?[\w-]++)\s++(?=([^\s-]\S*+))""")
+_FLAGGED = re.compile(r"""(?<!\S)(--?[\w-]++)\s++(?=("[^"]++"|'[^']++'|[^\s-]\S*+))""")
 _BEARER = re.compile(r"""(?i)\b(?:bearer|basic)\s++([^\s"']++)""")
 _RUN = re.compile(r"[A-Za-z0-9_+-]{16,}+")
-_RANDOM = re.compile(
-    r"(?:sk|pk|gh[pousr]|xox[a-z]|glpat|github_pat)[-_]|(?-i:eyJ|AKIA|AIza)"
-    r"|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$",
-    re.IGNORECASE,
-)
+_ISSUED = re.compile(r"(?i:sk|pk|gh[pousr]|xox[a-z]|glpat|github_pat)[-_]|eyJ|AKIA|AIza")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 Span = tuple[int, int]
 
 
@@ -52,18 +69,34 @@ def referred(found: re.Match[str]) -> str:
 
 
 def is_telling(name: str) -> bool:
-    return bool(_TELLING.search(_INNOCENT_WORD.sub("_", name))) and not _ABOUT_ONE.search(name)
+    words = _HUMP.sub("_", _INNOCENT_WORD.sub("_", name))
+    return bool(_TELLING.search(words)) and not _ABOUT_ONE.search(_HUMP.sub("_", name))
 
 
 def is_credential(name: str, value: str) -> bool:
     return is_telling(name) or bool(spans(value[:8_192]))
 
 
+def is_secret(name: str, value: str) -> bool:
+    """Whether a variable or a header with no mark is taken out of results."""
+    if is_telling(name):
+        return _is_sure(name, value)
+    start = value[:8_192]
+    is_id = _HUMP.sub("_", name).lower().endswith(("_id", "-id"))
+    is_random = not is_id and any(_random_runs(start))
+    return is_credential(name, value) and (is_random or is_secret_at(start, (0, len(start))))
+
+
+def is_secret_at(text: str, span: Span, flag: str = "") -> bool:
+    """Whether that part of an argument or an address is taken out of results. A random word alone may be an id."""
+    return any(is_sure and start < span[1] and span[0] < end for (start, end), is_sure in _candidates(text, flag))
+
+
 def spans(text: str, flag: str = "", holes: re.Pattern[str] | None = None) -> list[Span]:
     """Where the credentials are, in order. `flag` is the argument before this one, and `holes` are filled later."""
-    references = [found.span() for pattern in (REFERENCE, holes) if pattern for found in pattern.finditer(text)]
+    references = [found.span() for pattern in (REFERENCE, PLAIN, holes) if pattern for found in pattern.finditer(text)]
     merged: list[Span] = []
-    for start, end in sorted(_candidates(text, flag)):
+    for (start, end), _ in sorted(_candidates(text, flag)):
         if end - start > 1 and text[start] == text[end - 1] and text[start] in "\"'":
             start += 1
             end -= 1
@@ -76,22 +109,38 @@ def spans(text: str, flag: str = "", holes: re.Pattern[str] | None = None) -> li
     return merged
 
 
-def _candidates(text: str, flag: str) -> Iterator[Span]:
+def _candidates(text: str, flag: str) -> Iterator[tuple[Span, bool]]:
+    """Yield where each may be, and whether it surely is one."""
     if re.fullmatch(r"--?[\w-]+", flag) and is_telling(flag) and not text.startswith("--"):
-        yield 0, len(text)
+        yield (0, len(text)), _is_sure(flag, text)
+    if flag in ("-p", "-P") and not _NO_PASSWORD.fullmatch(text):
+        yield (0, len(text)), False
+    if attached := _ATTACHED.fullmatch(text):
+        yield attached.span(1), False
     if whole := _WHOLE.fullmatch(text):
-        is_own_header = flag in ("--header", "-H") and not _USUAL_HEADER.fullmatch(whole[1])
-        is_login = flag in ("--user", "-u") and text[whole.end(1)] == ":"
-        if is_telling(whole[1]) or is_own_header or is_login:
-            yield whole.span(2)
-    for pattern in (_LOGIN, _BEARER):
-        yield from (found.span(1) for found in pattern.finditer(text))
+        if flag in ("--user", "-u") and text[whole.end(1)] == ":":
+            yield whole.span(2), True
+        elif is_telling(whole[1]):
+            yield whole.span(2), _is_sure(whole[1], whole[2])
+        elif flag in ("--header", "-H") and not _USUAL_HEADER.fullmatch(whole[1]):
+            yield whole.span(2), any(_looks_random(run) and not _UUID.fullmatch(run) for run in _RUN.findall(whole[2]))
+    for pattern in (_LOGIN, _LOGIN_WITH_SLASH, _BEARER):
+        yield from ((found.span(1), True) for found in pattern.finditer(text))
+    yield from ((found.span(1), bool(_SERVICE.match(text, found.end()))) for found in _BARE_LOGIN.finditer(text))
     for pattern in (_ASSIGNED, _FLAGGED):
-        yield from (found.span(2) for found in pattern.finditer(text) if is_telling(found[1]) and _is_value(found))
+        for found in pattern.finditer(text):
+            if is_telling(found[1]) and _is_value(found):
+                yield found.span(2), _is_sure(found[1], found[2].strip("\"'"))
+            elif found[1] in ("-p", "-P") and not _NO_PASSWORD.fullmatch(found[2]):
+                yield found.span(2), False
     yield from _random_runs(text)
 
 
-def _random_runs(text: str) -> Iterator[Span]:
+def _is_sure(telling_name: str, value: str) -> bool:
+    return bool(_NAMES_ONE.search(telling_name)) or not _WORDS.fullmatch(value)
+
+
+def _random_runs(text: str) -> Iterator[tuple[Span, bool]]:
     """A file's path, a host's name and the digest that pins a package look random too, and are no secret."""
     if _PATH.fullmatch(text):
         return
@@ -99,7 +148,7 @@ def _random_runs(text: str) -> Iterator[Span]:
     for found in _RUN.finditer(text):
         is_digest = text.endswith(("@", "sha256:"), 0, found.start())
         if _looks_random(found[0]) and not is_digest and not any(start <= found.start() < end for start, end in hosts):
-            yield found.span()
+            yield found.span(), bool(_ISSUED.match(found[0]))
 
 
 def _is_value(found: re.Match[str]) -> bool:
@@ -109,4 +158,4 @@ def _is_value(found: re.Match[str]) -> bool:
 
 def _looks_random(run: str) -> bool:
     mixed = (len(part) >= 12 and not part.isalpha() and not part.isdigit() for part in re.split(r"[-_]", run))
-    return bool(_RANDOM.match(run)) or any(mixed)
+    return bool(_ISSUED.match(run) or _UUID.fullmatch(run)) or any(mixed)

@@ -50,7 +50,7 @@ class Child:
 
     async def _start(self) -> Process:
         settings = self._target.settings
-        command = shutil.which(str(settings.command))
+        command = shutil.which(filled(str(settings.command), self._target.sealed))
         if command is None:
             raise Failure(f'The command "{settings.command}" was not found, or is not executable.')
         env = {name: os.environ[name] for name in settings.pass_env if name in os.environ}

@@ -128,10 +128,15 @@ class Connection:
     async def call(self, name: str, arguments: Document) -> ToolResult:
         async with self._explained(self.target.settings.timeout_seconds):
             result = as_result(await self._client.call_tool(self.names[name], arguments))
-        return ToolResult(self.clean(result.text), result.is_error, result.structured and self.clean(result.structured))
+        clean = self._clean_error if result.is_error else self.clean
+        return ToolResult(clean(result.text), result.is_error, result.structured and clean(result.structured))
 
     def clean(self, text: str) -> str:
         return storable(scrub(text, self._secrets()))
+
+    def _clean_error(self, text: str) -> str:
+        """An error may quote the arguments or the address, so even their doubtful values are taken out."""
+        return storable(scrub(text, self._secrets() | echoes_of(self.target.sealed.values())))
 
     def _secrets(self) -> set[str]:
         grant = self._credentials.grant
@@ -211,9 +216,9 @@ class Connection:
             async with asyncio.timeout(seconds):
                 yield
         except Exception as error:
-            cause = self.clean(self._cause(error, seconds))[:_SHOWN]
+            cause = self._clean_error(self._cause(error, seconds))[:_SHOWN]
             if self._child and (self._child.ending or isinstance(error, TimeoutError)):
-                tail = self.clean(self._child.stderr.decode(errors="replace")).strip()[-_SHOWN:]
+                tail = self._clean_error(self._child.stderr.decode(errors="replace")).strip()[-_SHOWN:]
                 cause += f" Its last output on stderr:\n{tail}" if tail else ""
             raise (NoAnswer if self._went_unanswered(error) else Failure)(cause) from None
 

@@ -23,6 +23,7 @@ from retinue.catalog.mcp.model import (
 )
 from retinue.catalog.mcp.tables import ServerRow
 from retinue.catalog.secrets import placeholders
+from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.credential_shapes import spans
@@ -38,13 +39,21 @@ _OF_AN_ADDRESS = ("url", "headers", "plain_headers")
 
 def list_servers(session: Session, actor: Actor) -> list[McpServer]:
     actor.require(Permission.READ)
-    return [row.server() for row in session.exec(select(ServerRow).order_by(col(ServerRow.id)))]
+    return [_as_seen(actor, row) for row in session.exec(select(ServerRow).order_by(col(ServerRow.id)))]
 
 
 def find_server(session: Session, actor: Actor, server_id: str) -> McpServer | None:
     actor.require(Permission.READ)
     row = session.get(ServerRow, server_id)
-    return row.server() if row else None
+    return _as_seen(actor, row) if row else None
+
+
+def _as_seen(actor: Actor, row: ServerRow) -> McpServer:
+    """An editor needs the arguments and the address, to plan and pull the files that have them."""
+    server = row.server()
+    if actor.may(Permission.EDIT):
+        return server
+    return McpServer.model_validate(server.model_dump() | placeholders.withheld(row.settings))
 
 
 def get_server(session: Session, actor: Actor, server_id: str) -> McpServer:
@@ -103,6 +112,7 @@ def update_server(
     revise(session, row, expected_revision, description=description, settings=settings, oauth=oauth, risks=risks)
     _seal(session, actor, row.id, before, changes)
     _seal_placeholders(session, actor, row, changes, written)
+    row.problem = row.problem and scrub(row.problem, written.values())  # It may quote what stood in the open.
     _release(session, actor, row.id, set(had) - set(row.secrets()))
     changed = [name for name in settings if settings[name] != before[name]] + ["risks"] * (risks != classified)
     record(session, actor, "mcp_server.update", row.id, changed=changed + ["description"] * (description != described))

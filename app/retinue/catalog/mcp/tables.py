@@ -1,4 +1,6 @@
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 
 from sqlmodel import Field, SQLModel
 
@@ -6,6 +8,7 @@ from retinue.catalog.mcp.model import McpServer, secret_name
 from retinue.catalog.secrets import placeholders
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
+from retinue.core.credential_shapes import is_secret
 from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
@@ -30,11 +33,14 @@ class ServerRow(Revised, table=True):
         names["oauth"] = self.oauth["sealed"] if self.oauth else ()
         return tuple(secret_name(self.id, kind, name) for kind in names for name in names[kind])
 
-    def unmarked(self) -> dict[str, str]:
-        """Return, by its secret, the name of each variable or header that was not marked as plain or as secret."""
+    def doubts(self) -> dict[str, Callable[[str], bool]]:
+        """Return, by its secret, what tells whether a value that nobody has marked is taken out of results."""
         names = [(kind, name) for kind in ("env", "headers") for name in self.settings.get(kind, ())]
         marked = self.settings.get("always_secret", ())
-        return {secret_name(self.id, kind, name): name for kind, name in names if name not in marked}
+        doubts = placeholders.doubts(self.settings)
+        return {secret_name(self.id, placeholders.KIND, name): doubt for name, doubt in doubts.items()} | {
+            secret_name(self.id, kind, name): partial(is_secret, name) for kind, name in names if name not in marked
+        }
 
     def server(self) -> McpServer:
         facts = self.model_dump(include={"id", "revision", "description", "problem", "tool_count", "risks"})

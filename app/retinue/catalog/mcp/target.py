@@ -10,7 +10,7 @@ from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import reveal
 from retinue.core.cache import bump
 from retinue.core.canonical import Document, json_hash
-from retinue.core.credential_shapes import is_credential
+from retinue.core.credential_shapes import is_secret
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
 
@@ -34,11 +34,13 @@ class Target:
         """Return those of its sealed values that are taken out of what it says."""
         marked = self.settings.always_secret
         env, headers = (
-            {value for name, value in values.items() if name in marked or is_credential(name, value)}
+            {value for name, value in values.items() if name in marked or is_secret(name, value)}
             for values in (self.env, self.headers)
         )
         tokens = {value.rpartition(" ")[2] for value in headers}  # Of "Bearer token".
-        return {*env, *headers, *tokens, *self.sealed.values()}
+        doubts = placeholders.doubts(self.settings.model_dump())
+        held = {value for name, value in self.sealed.items() if name not in doubts or doubts[name](value)}
+        return {*env, *headers, *tokens, *held}
 
     def reaches_like(self, other: "Target") -> bool:
         return all(getattr(self, part) == getattr(other, part) for part in ("settings", "env", "headers", "sealed"))

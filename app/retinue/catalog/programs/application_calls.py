@@ -2,6 +2,7 @@
 
 import json
 from contextlib import nullcontext
+from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,16 +23,20 @@ from retinue.core.problems import Code, refusal
 async def call_application(context: CallContext, saved: SavedApplication, arguments: Document) -> ToolResult:
     if not saved.application.command:
         return await _request(context, saved, arguments)
-    argv = fill_command(saved.application.command, arguments, await _revealed(context, saved.sealed))
+    held = await _revealed(context, saved.sealed)
+    argv = fill_command(saved.application.command, arguments, held)
     stdin = json.dumps(arguments).encode()
     with nullcontext(context.cwd) if context.cwd else TemporaryDirectory(ignore_cleanup_errors=True) as cwd:
-        return (await run_in(context.database, context.surroundings, argv, Path(cwd), saved.timeout, stdin)).result()
+        result = (await run_in(context.database, context.surroundings, argv, Path(cwd), saved.timeout, stdin)).result()
+    # An error may quote the command, so even its doubtful values are taken out.
+    return replace(result, text=scrub(result.text, echoes_of(held.values()))) if result.is_error else result
 
 
 async def _request(context: CallContext, saved: SavedApplication, arguments: Document) -> ToolResult:
     template, method = saved.application.url, saved.application.method
     assert template
-    url = fill_url(template, arguments, await _revealed(context, saved.sealed)).partition("#")[0]
+    held = await _revealed(context, saved.sealed)
+    url = fill_url(template, arguments, held).partition("#")[0]
     content = None
     rest = {name: value for name, value in arguments.items() if name not in names_in(template)}
     sealed = {header: value.strip() for header, value in (await _revealed(context, saved.headers)).items()}
@@ -58,7 +63,7 @@ async def _request(context: CallContext, saved: SavedApplication, arguments: Doc
     text = scrub(answer.text, echoes_of(tokens))
     if answer.status >= 300:
         return ToolResult(
-            f"HTTP {answer.status}\n{text}".strip(),
+            f"HTTP {answer.status}\n{scrub(text, echoes_of(held.values()))}".strip(),
             is_error=True,
             unanswered=answer.status == HTTPStatus.GATEWAY_TIMEOUT,
         )

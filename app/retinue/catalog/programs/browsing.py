@@ -12,6 +12,7 @@ from retinue.catalog.programs.analysis import calls_of, source_of
 from retinue.catalog.programs.builtin import BuiltIn
 from retinue.catalog.programs.registry import Definition, Function, SavedApplication, definitions
 from retinue.catalog.programs.tables import Favourite
+from retinue.catalog.secrets.placeholders import withheld
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.paging import Page, Window
@@ -61,7 +62,7 @@ def list_programs(session: Session, actor: Actor, window: Window, search: str = 
         (name not in favourites, name) for name, entry in entries.items() if name in known and _matches(entry, words)
     )
     names = [key[1] for key in keys if key > start][: window.limit]
-    programs = [Program(entries[name], known[name], name in favourites) for name in names]
+    programs = [Program(entries[name], _as_seen(actor, known[name]), name in favourites) for name in names]
     return window.page(programs, lambda program: (not program.is_favourite, program.entry.name)), len(keys)
 
 
@@ -69,7 +70,7 @@ def find_program(session: Session, actor: Actor, name: str) -> Program | None:
     entry, definition = read_catalog(session, actor).programs.get(name), definitions(session).get(name)
     if entry is None or definition is None:
         return None
-    return Program(entry, definition, session.get(Favourite, (actor.user_id, name)) is not None)
+    return Program(entry, _as_seen(actor, definition), session.get(Favourite, (actor.user_id, name)) is not None)
 
 
 def get_program(session: Session, actor: Actor, name: str) -> Program:
@@ -86,6 +87,13 @@ def set_favourite(session: Session, actor: Actor, name: str, is_favourite: bool)
     else:
         session.run(delete(Favourite).where(col(Favourite.user_id) == actor.user_id, col(Favourite.name) == name))
     return replace(program, is_favourite=is_favourite)
+
+
+def _as_seen(actor: Actor, definition: Definition) -> Definition:
+    if actor.may(Permission.EDIT) or not isinstance(definition, SavedApplication):
+        return definition
+    application = definition.application
+    return replace(definition, application=application.model_copy(update=withheld(application.model_dump())))
 
 
 def _matches(entry: Tool, words: list[str]) -> bool:

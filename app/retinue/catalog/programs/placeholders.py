@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Mapping
 from urllib.parse import quote, urlsplit
 
-from retinue.catalog.secrets.placeholders import PLACEHOLDER
+from retinue.catalog.secrets.placeholders import ANY_PLACEHOLDER
 from retinue.core.canonical import Document, Json
 from retinue.core.problems import Code, refusal
 
 ARGUMENT = re.compile(r"\{(?P<literal>\{[A-Za-z_][\w-]*\})\}|\{(?P<name>[A-Za-z_][\w-]*)\}")
-_EITHER = re.compile(f"{ARGUMENT.pattern}|{PLACEHOLDER.pattern}")
+_EITHER = re.compile(f"{ARGUMENT.pattern}|{ANY_PLACEHOLDER.pattern}")
 
 
 def names_in(template: str) -> list[str]:
@@ -54,6 +54,8 @@ def _fill(template: str, text_of: Callable[[str], str], sealed: Mapping[str, str
     """In one pass, so that an argument which reads `${sealed:NAME}` stays text."""
 
     def replacement(found: re.Match[str]) -> str:
-        return sealed[found["sealed"]] if found["sealed"] else found["literal"] or text_of(found["name"])
+        if found["sealed"]:
+            return sealed[found["sealed"]]
+        return found["plain"] or found["literal"] or text_of(found["name"])
 
     return _EITHER.sub(replacement, template)

@@ -1,8 +1,12 @@
+from collections.abc import Callable
+from functools import partial
+
 from sqlmodel import Field, SQLModel
 
 from retinue.catalog.secrets import placeholders
 from retinue.core.canonical import Document
 from retinue.core.columns import JsonColumn
+from retinue.core.credential_shapes import is_secret
 from retinue.core.db import Session
 from retinue.core.revisions import Revised
 
@@ -53,10 +57,13 @@ class ApplicationRow(Revised, table=True):
     def secrets(self) -> list[str]:
         return [*self.headers.values(), *self.placeholder_secrets().values()]
 
-    def unmarked(self) -> dict[str, str]:
-        """Return, by its secret, the name of each header that is not marked as always secret."""
+    def doubts(self) -> dict[str, Callable[[str], bool]]:
+        """Return, by its secret, what tells whether a value that nobody has marked is taken out of results."""
         marked = {header.lower() for header in self.definition.get("always_secret", ())}
-        return {secret: header for header, secret in self.headers.items() if header.lower() not in marked}
+        secrets = self.placeholder_secrets()
+        return {secrets[name]: doubt for name, doubt in placeholders.doubts(self.definition).items()} | {
+            secret: partial(is_secret, name) for name, secret in self.headers.items() if name.lower() not in marked
+        }
 
     def reusable_id(self, session: Session) -> str | None:
         return self.name

@@ -13,7 +13,6 @@ from retinue.catalog.secrets.store import place_of
 from retinue.catalog.secrets.tables import SecretVersion, UserSecret
 from retinue.core.cache import Cached
 from retinue.core.canonical import Json
-from retinue.core.credential_shapes import is_credential
 from retinue.core.db import Session
 from retinue.core.sealing import REDACTED
 
@@ -42,17 +41,17 @@ def echoes_of(values: Iterable[str]) -> set[str]:
 
 
 def _all_values(session: Session) -> list[str]:
-    """A server's or an application's variable or header with no mark counts only if it looks like a credential."""
+    """A server's or an application's value with no mark counts only if it looks like a secret."""
     keyring = session.database.keyring
     carriers: list[ServerRow | ApplicationRow] = [
         *session.exec(select(ServerRow)),
         *session.exec(select(ApplicationRow)),
     ]
-    unmarked = {secret: name for row in carriers for secret, name in row.unmarked().items()}
+    doubts = {secret: is_secret for row in carriers for secret, is_secret in row.doubts().items()}
     values = [keyring.open(row.sealed, row.place) for row in session.exec(select(UserSecret))]
     for row in session.exec(select(SecretVersion)):
         value = keyring.open(row.sealed, place_of(row.name, row.version))
-        if row.name not in unmarked or is_credential(unmarked[row.name], value):
+        if row.name not in doubts or doubts[row.name](value):
             values.append(value)
     return list(echoes_of(value.strip() for value in values))
 

@@ -9,7 +9,7 @@ from retinue.catalog.mcp.model import NewServer, Transport, secret_name
 from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import reveal
 from retinue.core.canonical import Document
-from retinue.core.credential_shapes import REFERENCE, is_credential, is_telling, referred, spans
+from retinue.core.credential_shapes import PLAIN, REFERENCE, is_credential, is_telling, referred, spans
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.core.sealing import REDACTED
@@ -114,6 +114,8 @@ class _Sealer:
         return "".join([*pieces, text[done:]])
 
     def _in_text(self, reference: re.Match[str]) -> str:
+        if PLAIN.fullmatch(reference[0]):
+            return reference[0]
         outcome = MappingOutcome.MISSING if reference["default"] is None else MappingOutcome.DEFAULT
         if value := self._stored(referred(reference), outcome):
             self.sealed[name := next(self._free_names)] = value

@@ -8,7 +8,7 @@ from retinue.catalog.programs.placeholders import ARGUMENT
 from retinue.catalog.programs.registry import program_entries
 from retinue.catalog.programs.tables import ApplicationRow
 from retinue.catalog.secrets import placeholders
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
 from retinue.core.paths import Path, within_path
@@ -53,6 +53,8 @@ class ProgramKind(Kind):
         if (row := session.get(ApplicationRow, name)) is None:
             return Saved("code", entry.switch_revision, fields)
         application = _without_name(Application.model_validate(row.definition))
+        if not actor.may(Permission.EDIT):
+            application |= placeholders.withheld(application)
         parts = {"headers": row.headers, "sealed": row.placeholder_secrets()}
         masks = {part: dict.fromkeys(secrets, REDACTED) for part, secrets in parts.items()}
         own = compact(ProgramFields.model_validate({"application": application} | masks))
