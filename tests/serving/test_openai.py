@@ -175,8 +175,13 @@ def test_a_failure_and_a_retry_by_nobody_known_name_the_writing_calls(shared, se
     assert failed.value.body["message"].endswith("are not undone: refund (succeeded).")
     assert (len(shop.take_calls()), len(model_server.requests)) == (2, 2)
 
-    for message, is_warned in (("Refund me", True), ("Refund me", True), ("Something else", False)):
-        Chat(server, agent).say(message)
+    for earlier, message, is_warned in [
+        ([], "Refund me", True),
+        ([], "Refund me", True),
+        (chat.messages, "Hello?", True),
+        ([], "Something else", False),
+    ]:
+        Chat(server, agent, earlier).say(message)
         asked = model_server.requests[-1]
         assert ("refund (succeeded)" in asked.messages[-1][1], "MARK-ada" in asked.text) == (is_warned, False)
 

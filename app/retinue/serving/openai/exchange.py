@@ -130,7 +130,7 @@ class Exchange:
 async def begin(host: Host, caller: Caller, history: History) -> Exchange:
     if not history.names_person:
         await host.database.read(require_no_person_needed, caller.published)
-    bookmark, known = await host.database.write(take_bookmark, history) if history.may_go_on else (None, 0)
+    bookmark, known = await host.database.write(take_bookmark, history)
     try:
         last = await host.database.read(get_turn, caller, bookmark.run_id) if bookmark else None
         newest = len(history.said) - 1

@@ -79,9 +79,9 @@ class History:
         return any(name and name.strip() for name in self.owner[1:])
 
     @property
-    def may_go_on(self) -> bool:
-        """A first message may be the retry of one that failed, but only a named person's is known to be theirs."""
-        return len(self.said) > 1 or self.names_person
+    def marked_lengths(self) -> range:
+        """Return the lengths, longest first, at which an earlier request may have left a bookmark in this history."""
+        return range(len(self.said), max(len(self.said) - MAX_UNSEEN - 1, 0), -1)
 
     def text_at(self, index: int) -> str:
         """A secure input is known by the question before it, which holds even in a history that was edited."""
@@ -135,7 +135,9 @@ def take_bookmark(session: Session, history: History) -> tuple[Bookmark | None, 
     "Hi" would inherit what its user has since proved. If the history could be either of two, it is neither.
     """
     count = len(history.said)
-    for length in range(count, max(count - MAX_UNSEEN - 1, 0), -1):
+    for length in history.marked_lengths:
+        if length == 1 and not history.names_person:
+            break  # A first message that got no answer is known to be theirs only if it named them.
         query = select(Bookmark).filter_by(digest=history.digest(session.database.keyring, length), taken=False)
         found = session.exec(query.order_by(col(Bookmark.run_id)).limit(2).with_for_update()).all()
         if len(found) > 1 or (found and _may_be_anothers(session, history, found[0])):

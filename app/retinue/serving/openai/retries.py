@@ -23,18 +23,19 @@ def with_calls_made(session: Session, caller: Caller, run_id: str, cause: str) -
 
 
 def warning_of_earlier_try(session: Session, history: History) -> str:
-    """Tell the model of a new conversation what unanswered requests with the very same history have changed.
+    """Tell the model of a new conversation what unanswered requests with this history, or its start, have changed.
 
     They may be another person's, so it is given neither their conversation nor their calls' arguments and results.
     """
-    digest = history.digest(session.database.keyring, len(history.said))
-    unanswered = select(Run).join(Bookmark).where(Bookmark.digest == digest, ~col(Bookmark.taken))
+    lengths = [length for length in history.marked_lengths if history.said[length - 1][0] == "user"]
+    digests = [history.digest(session.database.keyring, length) for length in lengths]
+    unanswered = select(Run).join(Bookmark).where(col(Bookmark.digest).in_(digests), ~col(Bookmark.taken))
     recent = unanswered.where(Bookmark.created_at > clock.now() - RETRIED_WITHIN)
     runs = session.exec(recent.order_by(col(Run.number))).all()
     tools = tools_that_wrote(session, runs) if runs else ""
     if not tools:
         return ""
     return (
-        f"(The same message came earlier, perhaps from me, and its turn ended without an answer after these calls: "
+        f"(A chat with the same words, perhaps mine, has a turn that ended without an answer after these calls: "
         f"{tools}. Before you make such a call again, check whether it has been done for me, or ask me.)"
     )
