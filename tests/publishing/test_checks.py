@@ -104,6 +104,40 @@ def test_a_tool_that_one_route_binds_may_not_be_unbound_behind_an_open_one(api, 
     publish(api, edit(api, front, routes=routes | {"other": {"agent": help_desk["id"], "when": VERIFIED}}))
 
 
+def test_no_open_route_leads_to_what_a_gate_guards_at_any_depth(api, shop, make):
+    billing, twin = (publish(api, make(tools=having("refund", "look_up"))) for _ in range(2))
+    reader = publish(api, make(tools=having("look_up")))
+    to_billing, to_twin = (publish(api, make(routes=calling(target))) for target in (billing, twin))
+    gated = calling(billing, when=VERIFIED)
+    for beside in (billing, twin, to_billing, to_twin):
+        front = make(state=STATE, routes=gated | {"other": {"agent": beside["id"]}})
+        message = only_failure(api, front, "GUARDED_TOOLS", "routes.r0")
+        assert ("guards refund" in message, '"other" reaches with no gate' in message) == (True, True)
+    bound = calling(billing, when=VERIFIED, bind={"customer": "state.customer"})
+    front = make(state=STATE, routes=bound | {"other": {"agent": to_twin["id"]}})
+    assert '"other" leaves unbound' in only_failure(api, front, "GUARDED_TOOLS", "routes.r0")
+
+    # The gate may be a sub-agent's too.
+    gatekeeper = publish(api, make(state=STATE, routes=gated))
+    for front in (make(routes=calling(gatekeeper, twin)), make(routes=calling(gatekeeper), tools=having("refund"))):
+        assert "guards refund" in only_failure(api, front, "GUARDED_TOOLS", "routes.r0")
+
+    ordinary = {
+        "again": {"agent": billing["id"], "when": VERIFIED},
+        "deeper": {"agent": to_billing["id"], "when": VERIFIED},
+        "other": {"agent": reader["id"]},
+    }
+    front = publish(api, make(state=STATE, routes=gated | ordinary))
+    assert front["id"] in only_failure(api, edit(api, reader, routes=calling(twin)), "CALLERS", "routes")
+
+
+def test_a_route_that_a_run_would_be_refused_is_not_published(api, make):
+    billing = publish(api, make())
+    triage = publish(api, make(routes=calling(billing)))
+    front = make(state=STATE, routes=calling(billing, when=VERIFIED) | {"other": {"agent": triage["id"]}})
+    assert f'guards the agent "{billing["id"]}"' in only_failure(api, front, "GUARDED_TOOLS", "routes.r0")
+
+
 def test_a_gate_that_the_model_can_open_keeps_no_stranger_out(api, shop, make):
     billing = publish(api, make(tools=having("refund", "close_account")))
     front = make(state=STATE, routes=calling(billing, when={"slot": "issue", "eq": "refund"}))

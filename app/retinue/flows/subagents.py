@@ -9,13 +9,13 @@ from retinue.core.canonical import Document, Json, canonical
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
 from retinue.flows.turn import Turn
+from retinue.flows.ways_round import require_no_way_round
 from retinue.resolver.resolution import Resolution, Selection, ValueSource, resolve
 from retinue.runtime import journal
 from retinue.runtime.accept import add_run, check_message, new_conversation
 from retinue.runtime.children import (
     MAX_DEPTH,
     acting_for,
-    behind_gates,
     carry_out,
     ceiling_of,
     delegator_of,
@@ -29,7 +29,6 @@ from retinue.runtime.records import lineage
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.context import HistoryMode
-from retinue.spec.delegation import is_guarded
 from retinue.spec.flows.routes import LoopTarget
 from retinue.spec.patch import Leaves, Patch
 
@@ -132,12 +131,7 @@ async def _child(
             require_reach(session, run, agent_id)
         # A route is no way out of the ceiling that a delegating model has put this run under.
         delegator = delegator_of(session, run)
-        if (
-            delegator
-            and not is_guarded(turn.config.routes[taken.route])
-            and agent_id in behind_gates(session, delegator)
-        ):
-            raise refusal(Code.FORBIDDEN, f'The run that delegated this one keeps "{agent_id}" behind a gate.')
+        require_no_way_round(session, run, taken.route, agent_id)
         require_same_agent(session, attempt.snapshot, agent_id)
         target = attempt.terms.target_of(agent_id) or (RunTarget.LIVE if attempt.snapshot.version else None)
         selection = Selection(agent_id, ceiling=ceiling_of(session, delegator.id) if delegator else None, target=target)

@@ -72,7 +72,7 @@ class AgentGraph:
             yield Problem(Code.NOT_READY, _too_deep(tuple(chain)), "routes")
 
     def bypasses_above(self, agent_id: str) -> Iterator[Problem]:
-        """The tools that it would put behind a gate of a live agent which has them too."""
+        """The ways round the gates of live agents that it would open, by its own tools or by its routes."""
         callers: set[str] = set()
         level = {agent_id}
         while level := {parent for name in level for parent in self._parents(name)} - callers:
@@ -81,13 +81,21 @@ class AgentGraph:
         everyone = replace(self._actor, permissions=PERMISSIONS[Role.ADMIN])
         before = LiveAccess(self._session, everyone)
         after = LiveAccess(self._session, everyone, self._becoming_access)
+        own = self._becoming_access[agent_id]
+        below = [access for route in own.config.routes for access in after.behind(own.config, route)]
+        elsewhere = {tool for access in self._becoming_access.values() for tool in access.offer.tools}
+        elsewhere -= {tool for access in (own, *below) for tool in access.offer.tools}
         for caller in sorted(callers - self._becoming.keys()):
             front = before.of(caller)
             new = {*bypasses(front, after)} - {*bypasses(front, before)} if front else set()
-            if tools := sorted({bypass.tool for bypass in new} & self._becoming_access[agent_id].offer.tools):
-                who = _HIDDEN if caller in self._hidden else f'"{caller}"'
+            opened = {bypass.tool for bypass in new} - elsewhere
+            who = _HIDDEN if caller in self._hidden else f'"{caller}"'
+            if tools := sorted(opened & own.offer.tools):
                 message = f"The live version of {who} would guard {', '.join(tools)} by a route, and leave it open too."
                 yield Problem(Code.NOT_READY, message, "tools")
+            elif opened and below:
+                message = f"The live version of {who} would both guard and leave open what these routes lead to."
+                yield Problem(Code.NOT_READY, message, "routes")
 
     def _config(self, agent_id: str) -> AgentConfig | None:
         if agent_id not in self._live:

@@ -10,7 +10,7 @@ from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.agents.tables import AgentRow
 from retinue.agents.versions import live_versions
 from retinue.catalog.current import current_catalog
-from retinue.catalog.entries import Tool
+from retinue.catalog.entries import Risk, Tool
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.globs import Globs
@@ -20,9 +20,15 @@ from retinue.resolver.access import Access
 from retinue.resolver.pins import pinned_catalog
 from retinue.spec.calls import Bind, CallAction, route_name, state_path
 from retinue.spec.config import AgentConfig
-from retinue.spec.delegation import DELEGATE, guarded_agents, is_guarded, named_agents
+from retinue.spec.delegation import (
+    DELEGATE,
+    guarded_agents,
+    is_guarded,
+    named_agents,
+    needs_trusted_slot,
+    stops_strangers,
+)
 from retinue.spec.flows.references import ReferenceKind, references
-from retinue.spec.flows.routes import Route
 from retinue.spec.flows.unset_slots import opens_to_strangers, undecided_gates
 
 # These built-in Programs read and change nothing that a gate could be there to protect.
@@ -33,8 +39,22 @@ _NAMED = 10
 @dataclass(frozen=True)
 class Bypass:
     route: str
-    tool: str
-    through: str | None = None  # Another route that leaves the tool unbound. None if the agent has it itself.
+    tool: str  # Or words for the route's agent, if that is what can be reached.
+    through: str | None = None  # Another route that leads to the tool. None if the agent has it itself.
+    is_unbound: bool = False  # The other route lacks the binds. Otherwise it lacks the gate.
+
+
+@dataclass(frozen=True)
+class _Way:
+    """A chain of routes from the front agent down to a sub-agent."""
+
+    first: str  # The front agent's route.
+    agent_id: str = ""
+    is_direct: bool = True
+    has_gate: bool = False  # One of its gates is closed to strangers.
+    stops_strangers: bool = False  # By such a gate, or by binding a trusted slot.
+    binds: frozenset[str] = frozenset()  # What any of its routes binds.
+    last_binds: frozenset[str] = frozenset()  # What the last one binds, which is all that the sub-agent gets.
 
 
 class LiveAccess:
@@ -96,15 +116,18 @@ def bypasses(front: Access, live: LiveAccess) -> list[Bypass]:
             for tool in sorted(front.offer.tools & behind.offer.tools):
                 if _is_open(front.config, name, behind.config, front.catalog.tools[tool]):
                     found.append(Bypass(name, tool))
-            found += _side_doors(front.config, name, behind, live)
+    found += _side_doors(front, live)
     return list(dict.fromkeys(found))
 
 
 def bypass_problems(found: list[Bypass]) -> Iterator[Problem]:
-    for route, through in dict.fromkeys((bypass.route, bypass.through) for bypass in found):
-        tools = [bypass.tool for bypass in found if (bypass.route, bypass.through) == (route, through)]
+    grouped: dict[tuple[str, str | None, bool], list[str]] = {}
+    for bypass in found:
+        grouped.setdefault((bypass.route, bypass.through, bypass.is_unbound), []).append(bypass.tool)
+    for (route, through, is_unbound), tools in grouped.items():
         named = ", ".join(tools[:_NAMED]) + (f" and {len(tools) - _NAMED:,} more" if len(tools) > _NAMED else "")
-        way = f'the route "{through}" leaves unbound' if through else "the agent can also call itself"
+        lack = "leaves unbound" if is_unbound else "reaches with no gate"
+        way = f'the route "{through}" {lack}' if through else "the agent can also call itself"
         message = f'The route "{route}" guards {named}, which {way}, for anyone.'
         yield Problem(Code.NOT_READY, message, format_path(("routes", route)))
 
@@ -145,26 +168,75 @@ def binds_of(config: AgentConfig, tool: Tool) -> Mapping[str, Bind]:
     return resource.bind if resource else {}
 
 
-def _bound_by(route: Route, behind: AgentConfig, tool: Tool) -> set[str]:
-    """Return the tool's arguments that get their values from the route."""
-    by_name: set[str] = route.bind.keys() & tool.parameters.get("properties", {}).keys()
+def _bound_by(routed: Iterable[str], behind: AgentConfig, tool: Tool) -> set[str]:
+    """Return the tool's arguments that get their values from a route which binds these names."""
+    by_name = {*routed} & {*tool.parameters.get("properties", {})}
     return by_name | {argument for argument, bind in binds_of(behind, tool).items() if route_name(bind)}
 
 
-def _side_doors(front: AgentConfig, name: str, behind: Access, live: LiveAccess) -> Iterator[Bypass]:
-    """Yield the tools that this route binds, and that a stranger reaches unbound by another."""
-    route = front.routes[name]
-    if not route.bind:
-        return
-    for other_name, other in sorted(front.routes.items()):
-        if other_name == name or not opens_to_strangers(other.when, front.state):
+def _ways(front: AgentConfig, live: LiveAccess) -> dict[_Way, Access]:
+    """Return each way down from the front agent, to any depth, with what the agent at its end may use.
+
+    Delegation needs no following: a child, and every run below it, has at most its parent's tools, under the
+    parent's binds and blocks. So whatever is open to it is found open on the agent that names it.
+    """
+    found: dict[_Way, Access] = {}
+    pending = [(front, name, _Way(name)) for name in sorted(front.routes)]
+    live.load(targets_of(front))
+    for config, name, above in pending:  # The list grows as the walk goes down.
+        route = config.routes[name]
+        for agent_id in sorted(targets_of(config, name)):
+            way = _Way(
+                above.first,
+                agent_id,
+                is_direct=not above.agent_id,
+                has_gate=above.has_gate or not opens_to_strangers(route.when, config.state),
+                stops_strangers=above.stops_strangers or stops_strangers(config, name),
+                binds=above.binds.union(route.bind),
+                last_binds=frozenset(route.bind),
+            )
+            if way not in found and (access := live.of(agent_id)):
+                found[way] = access
+                pending += [(access.config, onward, way) for onward in sorted(access.config.routes)]
+    return found
+
+
+def _side_doors(front: Access, live: LiveAccess) -> Iterator[Bypass]:
+    """Yield what one way guards, and a stranger reaches by another. Ways that part lower down are checked there."""
+    ways = _ways(front.config, live)
+    ungated = {way: access for way, access in ways.items() if not way.has_gate}
+    for way, behind in ways.items():
+        if not (way.stops_strangers or way.binds):
             continue
-        for beside in filter(None, map(live.of, sorted(targets_of(front, other_name)))):
-            for shared in sorted(behind.offer.tools & beside.offer.tools):
-                tool = beside.catalog.tools[shared]
-                unbound = _bound_by(route, behind.config, tool) - {*other.bind, *binds_of(beside.config, tool)}
-                if unbound and not _is_out_of_play(beside.config, tool):
-                    yield Bypass(name, shared, other_name)
+        if way.stops_strangers and not is_guarded(front.config.routes[way.first]):
+            shared = sorted(behind.offer.tools & front.offer.tools)
+            yield from (Bypass(way.first, name) for name in shared if _writes_for_anyone(front, name))
+        for other, beside in ungated.items():
+            if other.first != way.first:
+                yield from _left_open(way, behind, other, beside)
+
+
+def _left_open(way: _Way, behind: Access, other: _Way, beside: Access) -> Iterator[Bypass]:
+    """Yield what `way` guards and `other` doesn't. They may share a tool that only reads, unless `way` binds it."""
+    skips_gate = way.stops_strangers and not other.stops_strangers
+    for name in sorted(behind.offer.tools & beside.offer.tools):
+        tool = beside.catalog.tools[name]
+        unbound = _bound_by(way.binds, behind.config, tool) - {*other.last_binds, *binds_of(beside.config, tool)}
+        if unbound and not _is_out_of_play(beside.config, tool):
+            yield Bypass(way.first, name, other.first, is_unbound=True)
+        elif skips_gate and _writes_for_anyone(beside, name):
+            yield Bypass(way.first, name, other.first)
+    # A run would be refused this agent, whatever its tools are.
+    if skips_gate and way.agent_id == other.agent_id and way.is_direct and not other.is_direct:
+        yield Bypass(way.first, f'the agent "{way.agent_id}"', other.first)
+
+
+def _writes_for_anyone(access: Access, name: str) -> bool:
+    """Whether whoever reaches this agent can change things with the tool."""
+    config, tool = access.config, access.catalog.tools[name]
+    if tool.risk is Risk.READ or _is_out_of_play(config, tool):
+        return False
+    return not needs_trusted_slot(config, binds_of(config, tool).values())
 
 
 def _is_out_of_play(config: AgentConfig, tool: Tool) -> bool:
@@ -181,7 +253,7 @@ def _is_open(front: AgentConfig, name: str, behind: AgentConfig, tool: Tool) -> 
         return False
     route = front.routes[name]
     own = binds_of(front, tool)
-    bound = _bound_by(route, behind, tool)
+    bound = _bound_by(route.bind, behind, tool)
     if bound - own.keys():
         return True
     # A call is refused while a slot that it binds is unset, so binding what the route binds stands in for the gate.

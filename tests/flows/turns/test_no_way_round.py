@@ -31,6 +31,32 @@ def test_a_gated_target_is_reached_only_through_its_gate(desk, model_server):
     assert (desk.children(child), len(desk.told(child))) == ([], 2)
 
 
+@pytest.mark.parametrize("is_gated", [False, True])
+def test_a_run_below_routes_to_a_gated_target_only_after_a_gate(desk, model_server, is_gated):
+    billing = desk.agent()
+    triage = desk.agent(routes={"on": {"agent": billing.id, "task": "Go"}})
+    routes = {
+        "help": {"agent": triage.id} | ({"when": VERIFIED} if is_gated else {}),
+        "pay": {"when": VERIFIED, "agent": billing.id},
+    }
+    front = desk.agent(state=STATE, routes=routes)
+    model_server.call("forward_request")
+    model_server.call("forward_request")
+    conversation = desk.conversation(front, customer="C-1") if is_gated else None
+    (child,) = desk.children(desk.ask(front, conversation=conversation))
+    assert (len(desk.children(child)), "behind a gate" in desk.told(child)[0]) == (int(is_gated), not is_gated)
+
+
+def test_delegating_and_then_routing_gains_no_tool(desk, model_server):
+    relay = desk.agent(routes={"on": {"agent": desk.agent().id, "task": "Go"}})
+    front = desk.agent(tools=DELEGATES | {"disabled": ["shop__write_note"]})
+    model_server.call("delegate", agent=relay.id, task="Refund")
+    model_server.call("forward_request")
+    model_server.reply("", calls=[("shop__write_note", {"text": "Refund"}), ("shop__echo", {"text": "Read"})])
+    desk.ask(front)
+    assert desk.take_calls() == [("echo", "Read")]
+
+
 def test_a_routed_run_cannot_be_written_to_afterwards(desk, model_server):
     route = {"agent": desk.agent().id, "task": "Go", "bind": {"text": {"const": "C-1"}}}
     front = desk.agent(tools=DELEGATES, routes={"pay": route})
