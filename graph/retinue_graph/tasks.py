@@ -28,6 +28,7 @@ class TaskType:
     run_id: strawberry.ID | None = doc("The run that took it. Tasks that waited together share one.")
     status: TaskStatus = doc("Its run's, once it has one.")
     output: str | None = doc("Its run's answer.")
+    truncated: bool = doc("Whether the provider cut that answer off.")
     problem: ProblemType | None = doc("Why its run failed.")
 
     @computed("The run that took it. An agent's key may not read this.", RunType | None)

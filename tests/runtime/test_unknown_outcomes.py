@@ -1,5 +1,7 @@
 """A writing call that gave no answer may have worked, so only a person can have it made again."""
 
+import json
+
 import pytest
 
 from retinue.runtime.effects import UNKNOWN
@@ -68,6 +70,27 @@ def test_after_a_no_the_model_cannot_make_the_same_call_anew(api, agent, model_s
     assert (["not made again" in text for text in results(run)], payments()) == ([True, True, False], 2)
 
 
+@pytest.mark.postgres
+def test_a_call_stays_in_doubt_above_below_and_in_later_turns(api, agent, model, model_server, payments):
+    child = api.create(model=model)
+    model_server.call("delegate", agent=child["id"], task="Pay")
+    model_server.call("pay", amount=5)
+    model_server.reply("I could not pay.")
+    model_server.call("pay", amount=5)
+    run = api.answer(api.ask(agent), False)
+    assert (waiting(run), payments()) == (("PAUSED", "OUTCOME_UNKNOWN"), 1)
+    assert 'pay with {"amount": 5}' in json.loads(results(run)[0])["in_doubt"]
+    api.answer(run, False)
+
+    model_server.call("delegate", agent=child["id"], task="Pay")
+    model_server.call("pay", amount=5)
+    later = api.ask(agent, "Any news?", conversationId=run["conversationId"])
+    assert (waiting(later), payments()) == (("PAUSED", "OUTCOME_UNKNOWN"), 1)
+    assert (api.answer(later)["status"], payments()) == ("SUCCEEDED", 2)
+    model_server.call("pay", amount=5)
+    assert (api.ask(agent, "In another conversation")["status"], payments()) == ("SUCCEEDED", 3)
+
+
 def test_a_programs_own_timeout_counts_too(api, agent, model_server):
     model_server.call("own_timeout")
     assert waiting(api.ask(agent)) == ("PAUSED", "OUTCOME_UNKNOWN")
@@ -85,6 +108,7 @@ def test_an_application_that_gets_no_answer_pauses_too(api, agent, model_server,
     assert (run["status"], len(site.requests)) == ("PAUSED" if pauses else "SUCCEEDED", 1)
 
 
+@pytest.mark.postgres
 def test_a_call_that_a_stop_cuts_short_is_in_the_history_as_unknown(api, agent, shop, model_server):
     (shop.folder / "stall").touch()
     try:
@@ -94,5 +118,7 @@ def test_a_call_that_a_stop_cuts_short_is_in_the_history_as_unknown(api, agent, 
         api.ok("cancelRun", id=run["id"])
     finally:
         (shop.folder / "stall").unlink()
-    api.ask(agent, "Again", conversationId=run["conversationId"])
+    model_server.call("refund", customer="c")
+    again = api.ask(agent, "Again", conversationId=run["conversationId"])
+    assert (waiting(again), shop.take_calls()) == (("PAUSED", "OUTCOME_UNKNOWN"), [])
     assert UNKNOWN in model_server.requests[-1].text

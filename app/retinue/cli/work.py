@@ -16,7 +16,7 @@ tasks = typer.Typer(help="Give agents tasks, which a server carries out.", no_ar
 TaskId = Annotated[str, typer.Argument(metavar="TASK", help="The task's id.")]
 
 _DUTY = "id duty { state pauseCause schedule nextHeartbeatAt problem { code path message } lastRun { id status } }"
-_TASK = "id agentId text assignedBy createdAt status runId output problem { code path message }"
+_TASK = "id agentId text assignedBy createdAt status runId output truncated problem { code path message }"
 
 
 @agents.app.command()
@@ -137,3 +137,5 @@ def _print_task(task: Any, as_json: bool) -> None:
     print(f"{task['id']}: {task['status'].lower()}")
     if outcome := task["problem"]["message"] if task["problem"] else task["output"]:
         print(plain(outcome))
+    if task["truncated"]:
+        print("This answer was cut off before its end.", file=sys.stderr)

@@ -24,6 +24,7 @@ from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import authority_runs
 from retinue.runtime.code_runs.nesting import children_of_call
 from retinue.runtime.discretion import discreet, discreetly
+from retinue.runtime.doubts import doubts_for_call
 from retinue.runtime.effects import done_for_call
 from retinue.runtime.events import AnswerFiltered, Message, TargetStatus
 from retinue.runtime.staff_answers import staff_message
@@ -175,6 +176,8 @@ class _Steering:
             done := await self._attempt.read(done_for_call, self._attempt.run.id, call.key)
         ):
             told["done"] = done
+        elif doubts := await self._attempt.read(doubts_for_call, self._attempt.run.id, call.key):
+            told["in_doubt"] = doubts
         # Staff vouch even for what they repeat, and a remote agent for all but an echo of its task. What a sub-agent
         # hands back is its model's words: only its tools vouch.
         given = {"human": None, "a2a": [taken.task, taken.inputs]}.get(taken.target, returned.result)

@@ -12,7 +12,7 @@ from retinue.runtime import journal
 from retinue.runtime.events import RouteTaken, TargetReturned, TargetStatus
 from retinue.runtime.pauses import Question
 from retinue.runtime.tables import PauseKind
-from retinue.runtime.tools.calls import ask_person
+from retinue.runtime.tools.calls import ask_before_repeating, ask_person
 from retinue.spec.calls import ToolResource
 from retinue.spec.flows.routes import HumanTarget, LoopTarget, RemoteTarget
 from retinue.spec.flows.shapes import shape_problems
@@ -57,8 +57,10 @@ async def _remote(turn: Turn, taken: RouteTaken, target: RemoteTarget) -> Return
             return Returned(TargetStatus.SUCCEEDED, script.remote[taken.route])
         script.require_real_effects(f'the remote agent of "{taken.route}"')
     sent = next(number for number in count() if f"{key}:sent:{number}" not in attempt.steps)
-    if sent:
-        asked, timeout = {"task": taken.task, "inputs": taken.inputs}, length_of(ToolResource().approval_timeout)
+    asked, timeout = {"task": taken.task, "inputs": taken.inputs}, length_of(ToolResource().approval_timeout)
+    if not sent:
+        await ask_before_repeating(attempt, key, f"route {taken.route}", asked, timeout)
+    else:
         question = Question(PauseKind.OUTCOME_UNKNOWN, f"route {taken.route}", asked, _UNKNOWN, timeout)
         if refused := await ask_person(attempt, f"{key}:unknown:{sent}", question):
             raise refusal(Code.UNAVAILABLE, f"{_UNKNOWN} It was not asked again. {refused}")

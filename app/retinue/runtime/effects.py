@@ -18,7 +18,7 @@ from retinue.runtime.tables import Event, Run, Step
 UNKNOWN = "The run ended during this call, so it is not known whether it took effect."
 _UNFINISHED = "The run ended before this call did."
 _LISTED = 50
-_SHOWN_OF_ARGUMENTS = 1_000
+SHOWN_OF_ARGUMENTS = 1_000
 
 
 def visible_arguments(call: Document) -> Document:
@@ -98,5 +98,5 @@ def _writes(session: Session, run: Run, stored: list[Event]) -> Iterator[tuple[s
         tool = ACTING_TOOLS.get(name) or tools.get(name)
         # A tool that has been removed since may have written. The run's own, such as `finish`, are in no offer.
         if tool.risk is not Risk.READ if tool else name in offer.tools:
-            arguments = json.dumps(visible_arguments(call), ensure_ascii=False)[:_SHOWN_OF_ARGUMENTS]
+            arguments = json.dumps(visible_arguments(call), ensure_ascii=False)[:SHOWN_OF_ARGUMENTS]
             yield name, arguments, "may have taken effect" if result["is_error"] else "succeeded"

@@ -183,6 +183,8 @@ def _nodes(run: Run, stored: list[Event]) -> dict[str, Node]:
         elif event.kind == events.Message.kind:
             # A result that was given through a tool is in the run's output, and not in its last message.
             if text := (event is last_message and run.output) or node.text.strip():
+                if event is last_message and run.truncated:
+                    text = f"{text}\n\n({events.CUT_OFF})"
                 nodes[event.id] = replace(node, role="assistant", text=text)
         elif event.kind == events.ToolCall.kind:
             calls[data["call_id"]] = event

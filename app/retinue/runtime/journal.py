@@ -20,10 +20,11 @@ from retinue.core.problems import Problem
 from retinue.resolver.snapshot import worker_of
 from retinue.runtime.effects import loose_ends
 from retinue.runtime.event_chain import VOUCHED, add_event
-from retinue.runtime.events import Finished, Message, Payload, Retry, Started, TextDelta
+from retinue.runtime.events import AnswerFiltered, Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.labels import strictest
 from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
+from retinue.spec.flows.output_filter import FilterOutcome
 
 _ADD_STEP = insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
@@ -74,6 +75,8 @@ class Claim:
 def append(session: Session, claim: Claim, /, payload: Payload, key: str | None = None, **run_values: Any) -> None:
     if isinstance(payload, Message):  # The last one is the answer.
         run_values["truncated"] = payload.partial
+    elif isinstance(payload, AnswerFiltered) and payload.outcome is FilterOutcome.WITHHELD:
+        run_values["truncated"] = False  # The sentence that takes its place is whole.
     run = _advance(session, claim, 1, _VOUCHING.get(payload.kind, _ADVANCE), **run_values)
     add_event(
         session,

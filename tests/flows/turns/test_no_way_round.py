@@ -86,6 +86,12 @@ def test_an_id_from_another_agent_passes_only_if_its_tool_gave_it(desk, model_se
     assert run.output == ("Your order is A-1234." if passes else WITHHELD)
 
 
+def test_the_sentence_for_a_withheld_answer_is_not_marked_as_cut_off(desk, model_server):
+    model_server.reply("Order A-1234 and", finish="length")
+    run = desk.ask(desk.agent(publish=FILTER))
+    assert (run.output, run.truncated) == (WITHHELD, False)
+
+
 @pytest.mark.postgres
 def test_the_calls_of_a_failed_turn_stay_in_the_history(desk, model_server):
     agent = desk.agent()

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from itertools import count
 
@@ -22,18 +23,19 @@ from retinue.runtime import events, journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import delegator_of
 from retinue.runtime.code_runs.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
+from retinue.runtime.doubts import REPEATED, doubts_for_call, is_in_doubt
 from retinue.runtime.effects import done_for_call
 from retinue.runtime.pauses import Question, open_pause
 from retinue.runtime.pinned import offers_of
 from retinue.runtime.reach import Reach, current_reach
+from retinue.runtime.records import run_by_id
 from retinue.runtime.tables import PauseKind
 from retinue.runtime.tools import rules
 from retinue.runtime.tools.delegation import Delegation
 
 _UNKNOWN = "The run was interrupted during this call, so it is not known whether it took effect."
 _NO_ANSWER = "The call got no answer, so it is not known whether it took effect."
-_REPEATED = "The same call was made earlier in this run, and it is not known whether it took effect."
-_IN_DOUBT = ":in_doubt"
+_RESTS_ON_CUT = "A model's answer that this Program used was cut off before its end."
 _SHOWN_OF_CAUSE = 4_000
 _AGAIN = "Making it again repeats what its own code did, but not the runs that it has finished."
 
@@ -60,7 +62,16 @@ async def call_tool(
     if result.is_error and children_of_call(attempt, key):
         done = await attempt.read(done_for_call, attempt.run.id, key)
         return replace(result, text=f"{result.text} {done}".strip())
+    if not by_code and (children := children_of_call(attempt, key)):
+        notes = await attempt.read(_notes_on_children, attempt.run.id, key, list(children.values()))
+        return replace(result, text="\n\n".join([result.text, *notes]))
     return result
+
+
+def _notes_on_children(session: Session, run_id: str, key: str, children: list[str]) -> list[str]:
+    """Return what a Program's result doesn't show of the runs that its code began."""
+    is_cut = any(run_by_id(session, child).truncated for child in children)
+    return [f"({note})" for note in (_RESTS_ON_CUT if is_cut else "", doubts_for_call(session, run_id, key)) if note]
 
 
 async def call_by_code(
@@ -122,12 +133,9 @@ async def _call(
         reason = f"{unknown} {_AGAIN}" if children_of_call(attempt, key) else unknown
         question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, reason, verdict.timeout)
         if refused := await ask_person(attempt, f"{key}:unknown:{starts}", question):
-            await _note_doubt(attempt, key, name)
             return ToolResult(f"{unknown} It was not made again. {refused}", is_error=True)
-    elif not (by_code or verdict.block) and _is_in_doubt(attempt, name, shown):
-        question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, _REPEATED, verdict.timeout)
-        if refused := await ask_person(attempt, f"{key}:repeated", question):
-            raise refusal(Code.FORBIDDEN, f"{_REPEATED} It was not made again. {refused}")
+    elif tool.risk is not Risk.READ and not (by_code or verdict.block):
+        await ask_before_repeating(attempt, key, name, arguments, verdict.timeout)
     if not same(attempt.steps[key], shown):
         raise refusal(Code.CONFLICT, "The tool has changed since this call was made.")
     # A verifier vouches for the inputs that it gave, so the tool must judge those and no others.
@@ -166,18 +174,12 @@ async def _note_silence(attempt: Attempt, step: str, result: ToolResult) -> None
     attempt.steps[step] = {"cause": cause}
 
 
-async def _note_doubt(attempt: Attempt, key: str, name: str) -> None:
-    """A person chose not to repeat this call. The model must not get round that by asking for it anew."""
-    step = f"{key}{_IN_DOUBT}"
-    if step not in attempt.steps:
-        call = {"name": name, "arguments": attempt.steps[key]}
-        await attempt.write(journal.store_step, step, call)
-        attempt.steps[step] = call
-
-
-def _is_in_doubt(attempt: Attempt, name: str, arguments: Document) -> bool:
-    calls = (call for step, call in attempt.steps.items() if step.endswith(_IN_DOUBT))
-    return any(call["name"] == name and same(call["arguments"], arguments) for call in calls)
+async def ask_before_repeating(attempt: Attempt, key: str, name: str, arguments: Document, wait: timedelta) -> None:
+    """A model must not get round the question about an unknown outcome by asking for the call anew."""
+    if await attempt.read(is_in_doubt, attempt.run.id, name, arguments):
+        question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, REPEATED, wait)
+        if refused := await ask_person(attempt, f"{key}:repeated", question):
+            raise refusal(Code.FORBIDDEN, f"{REPEATED} It was not made again. {refused}")
 
 
 async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdict: rules.Verdict) -> None:

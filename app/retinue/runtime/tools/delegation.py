@@ -26,6 +26,7 @@ from retinue.runtime.children import (
     withheld_from,
 )
 from retinue.runtime.discretion import discreet, discreetly, is_public
+from retinue.runtime.doubts import doubts_in
 from retinue.runtime.effects import done_in
 from retinue.runtime.events import CUT_OFF, Delegated
 from retinue.runtime.records import get_conversation, run_by_id
@@ -140,6 +141,8 @@ def _report(session: Session, child: Run, withheld: list[str]) -> str:
         report["problem"] = discreet(child, child.problem["message"])
     if child.status != RunStatus.SUCCEEDED and (done := done_in(session, [child])):
         report["done"] = done
+    elif doubts := doubts_in(session, [child.id]):
+        report["in_doubt"] = doubts
     if withheld:
         report["withheld"] = f"It was refused what you may not use yourself: {', '.join(withheld)}"
     return json.dumps(report, ensure_ascii=False)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 from sqlalchemy import ColumnElement, and_, case, exists, update
@@ -61,6 +61,7 @@ class TaskReport:
     run_id: str | None
     status: TaskStatus
     output: str | None
+    truncated: bool
     problem: Problem | None
 
     @property
@@ -78,7 +79,8 @@ _STATUS = case(
     (col(Run.status) == RunStatus.QUEUED, TaskStatus.RUNNING.value),
     else_=Run.status,
 )
-_REPORTS = select(Task, _STATUS, Run.output, Run.problem).outerjoin(Run, col(Run.id) == Task.run_id)
+_COLUMNS: tuple[Any, ...] = (Task, _STATUS, Run.output, Run.problem, Run.truncated)
+_REPORTS = select(*_COLUMNS).outerjoin(Run, col(Run.id) == Task.run_id)
 
 
 def assign_task(
@@ -189,7 +191,8 @@ def _reports(session: Session, condition: ColumnElement[bool], limit: int) -> li
             **task.model_dump(exclude={"agent_key", "depth", "cancelled_at"}),
             status=TaskStatus(status),
             output=output,
+            truncated=bool(output and truncated),
             problem=Problem.from_json(dict(problem)) if problem else None,
         )
-        for task, status, output, problem in rows
+        for task, status, output, problem, truncated in rows
     ]

@@ -12,6 +12,7 @@ from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
 from retinue.runtime.attempt import Attempt
 from retinue.runtime.children import acting_for, require_reach, require_ungated
+from retinue.runtime.events import CUT_OFF
 from retinue.runtime.sight import note_runs_read
 from retinue.runtime.tables import Run
 from retinue.runtime.tools.acting import acting_tools
@@ -55,6 +56,7 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
         rows = [
             {"id": r.id, "agent": r.agent_id, "task": r.text[:300], "status": r.status}
             | ({"output": r.output[:MAX_OUTPUT]} if r.output else {})
+            | ({"truncated": CUT_OFF} if r.truncated or len(r.output or "") > MAX_OUTPUT else {})
             | ({"problem": r.problem.message} if r.problem else {})
             for r in reports
         ]

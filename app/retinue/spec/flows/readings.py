@@ -27,10 +27,11 @@ _MARKUP = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _UNUSUAL = re.compile(r"[^\t\n\r -~]")
+_THIN_SPACES = re.compile("[\u2005\u2006\u2008\u2009\u200a\u202f\u205f]")  # A reader may see a gap there, or none.
 _OVERRIDDEN = re.compile("\u202e[^\u202c\n]*")  # From a right-to-left override to its end.
 _UNSEEN = ("Cc", "Cf", "Me", "Mn")  # Controls, formatting, and marks that lie over a letter.
 _FILLERS = "\u115f\u1160"  # Hangul's, which are letters that draw nothing.
-_DASHES = "\u2212\u2043\u02d7\u2500"  # Those that Unicode doesn't class as dashes.
+_DASHES = "\u2212\u2043\u02d7\u2500\u2501\u30fc"  # Those that Unicode doesn't class as dashes.
 # Cyrillic and Greek letters that are drawn like Latin ones.
 _TWINS = str.maketrans("АВЕКМНОРСТХУІЈЅаеорсхуіјѕΑΒΕΖΗΙΚΜΝΟΡΤΥΧον", "ABEKMHOPCTXYIJSaeopcxyijsABEZHIKMNOPTYXov")  # noqa: RUF001
 
@@ -48,10 +49,12 @@ class Reading:
 
 
 def readings(text: str) -> list[Reading]:
-    """Return the text as it is written, as its characters look, and as it looks without its markup."""
+    """Return the text as it is written, as its characters look, and as it looks without markup or thin spaces."""
     written = Reading(text, range(len(text)), range(1, len(text) + 1))
     bare = _replaced(written, _MARKUP, lambda found: html.unescape(found["entity"] or ""))
-    found = (written, _as_it_looks(written), _as_it_looks(bare))
+    closed_up = [_replaced(reading, _THIN_SPACES, lambda _: "") for reading in (written, bare)]
+    distinct = {reading.text: reading for reading in (written, bare, *closed_up)}
+    found = (written, *map(_as_it_looks, distinct.values()))
     return list({reading.text: reading for reading in found}.values())
 
 
