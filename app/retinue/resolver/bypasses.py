@@ -143,7 +143,7 @@ def open_decisions(session: Session, agents: Sequence[SavedAgent], heads: Sequen
     live = LiveAccess(session, actor)
     live.add(agents)
     fronts = [live.of(agent.id) if agent.live_version else None for agent in agents]
-    live.load(name for front in fronts if front for name in guarded_agents(front.config))
+    live.load(name for front in fronts if front for name in targets_of(front.config))
     decisions = []
     for agent, head, front in zip(agents, heads, fronts, strict=True):
         if front is None:
