@@ -101,6 +101,10 @@ class CatalogQuery:
     async def switch(self, info: Info, kind: EntryKind, name: str) -> Switched:
         return await _switched(info, kind, name)
 
+    @computed("The names of the deleted skills that published versions hold. `setSwitch` takes one from all of them.")
+    async def deleted_skills(self, info: Info) -> list[str]:
+        return list((await info.context.read(read_catalog)).deleted_skills)
+
     @computed("What a change would do to agents. Nothing is changed.", ImpactType)
     async def impact(self, info: Info, kind: CatalogKind, name: str, change: CatalogChange) -> Impact:
         return await impact_of(info.context.database, info.context.actor, kind, name, change)

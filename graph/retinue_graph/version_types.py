@@ -40,7 +40,7 @@ class VersionType:
     )
     @staticmethod
     async def pins(version: Parent[Version], info: Info) -> object:
-        internal: Any = {"skills": {"__all__": {"incarnation"}}, "agents": True}
+        internal: Any = {"skills": {"__all__": {"incarnation"}}, "agents": True, "servers": True, "spaces": True}
         pins = version.pins.model_dump(mode="json", exclude=internal, exclude_none=True)
         if version.pins.tools:
             tools = await info.context.database.read(version.tools)

@@ -9,7 +9,7 @@ from sqlalchemy import text
 from tests.support import memory, programs
 from tests.support.client import READINESS, faults, results
 from tests.support.installation import unique
-from tests.support.mcp_servers import add_server
+from tests.support.mcp_servers import add_server, remove_server
 from tests.support.publishing import BARE, FINISH, at, publish, publishable, review, save_suite, try_publish
 from tests.support.suites import calls, case, follow, run_suite, save_cases
 from tests.support.visitors import Visitor, embedded
@@ -181,6 +181,90 @@ def test_a_deleted_skill_is_kept_for_its_versions_and_goes_with_the_last_of_them
     assert stored() == before
 
 
+def test_an_admin_takes_a_deleted_skill_from_every_version_in_one_step(server, api, model, model_server):
+    name, editor = unique("knots"), server.user("editor")
+    api.ok("createSkill", id=name, description="Knots")
+    agents = [publish(api, publishable(api, model, skills=selected(name))) for _ in range(2)]
+    delete_skill(editor, name)
+
+    def offered():
+        model_server.requests.clear()
+        for agent in agents:
+            api.ask(agent)
+        return [name in json.dumps(request.body) for request in model_server.requests]
+
+    assert offered() == [True, True]
+    assert name in editor.query("{ deletedSkills }")
+    assert [f"Turn off {name}" in user.http.get("/skills").text for user in (api, editor)] == [True, False]
+    form = {"kind": "skill", "name": name, "change": "disable", "expected_revision": 1}
+    dialog = api.http.get("/catalog/switch", params=form).text
+    assert all(agent["id"] in dialog for agent in agents)
+    assert editor.http.post("/catalog/switch", data=form).status_code == 403
+    assert api.http.post("/catalog/switch", data=form).status_code == 200
+    assert offered() == [False, False]
+    api.switch("SKILL", name, enabled=True)
+    assert offered() == [True, True]
+
+
+def test_a_version_keeps_a_deleted_preset_and_takes_nothing_from_its_namesake(server, api, model, model_server):
+    name, editor = unique("sums"), server.user("editor")
+    api.ok("createPreset", id=name, include=[{"name": "calculator"}])
+    agent = publish(api, publishable(api, model, tools=selected(presets=[name])))
+    api.update(agent, tools={"presets": []})
+
+    def offered():
+        api.ask(agent)
+        return set(model_server.requests[-1].tools)
+
+    users = {preset["id"]: preset["usedBy"] for preset in api.query("{ presets { id usedBy { id } } }")}
+    assert users[name] == [{"id": agent["id"]}]
+    query = "query($n: String!) { impact(kind: PRESET, name: $n, change: DELETE) { losing { id } } }"
+    assert api.query(query, n=name)["losing"] == []
+    editor.ok("deletePreset", id=name, expectedRevision=1)
+    assert offered() == {"calculator"}
+    assert f"preset that has been deleted since: {name}" in warnings(api, agent)
+    editor.ok("createPreset", id=name, include=[{"name": "current_time"}])
+    assert offered() == {"calculator"}
+
+
+def test_a_deleted_servers_namesake_waits_for_a_publish(shared, api, model, model_server):
+    wiki = shop_with(api, shared, look=("Look.", ORDER, READ))
+    agent = publish(api, publishable(api, model, mcp=selected(wiki.id)))
+    remove_server(api, wiki.id)
+    other = add_server(api, shared.folder, {"id": wiki.id}, numbered=1, defined={"look": ("Look.", ORDER, READ)})
+
+    def look():
+        model_server.call(wiki.tool("look"), order="1")
+        return results(api.ask(agent))
+
+    assert (look(), other.calls) == (["You have no tool of that name."], [])
+    assert "is not the server that it was published with" in warnings(api, agent)
+    assert changed_paths(api, agent) == [f"pinned.servers.{wiki.id}"]
+    publish(api, agent)
+    assert (look(), warnings(api, agent)) == (["look done"], "")
+
+
+def test_a_deleted_spaces_namesake_waits_for_a_publish(api, model):
+    name = unique("faq")
+    space = memory.add_space(api, id=name)["id"]
+    agent = publish(api, publishable(api, model, memory={"mode": "READ_ONLY", "readSpaces": [space]}))
+    assert "until the agent is published again" in api.http.get(f"/memory/{space}/delete").text
+    api.ok("deleteMemorySpace", id=space, expectedRevision=1)
+    memory.add_space(api, id=name)
+
+    assert faults(api.send("startRun", agentId=agent["id"], message="Hi")) == [("NOT_READY", "memory.read_spaces")]
+    assert "is not the one that it was published with" in warnings(api, agent)
+    assert publish(api, agent)["liveVersion"] == 2
+    assert (api.ask(agent)["status"], warnings(api, agent)) == ("SUCCEEDED", "")
+
+
+def test_readiness_says_what_to_do_about_a_risk_that_was_stated_after_the_publish(shared, api, model):
+    shop = shop_with(api, shared, erase=("Erase.", ORDER, {}))
+    agent = publish(api, publishable(api, model, mcp=selected(shop.id)))
+    redefine(api, shop, erase=("Erase.", ORDER, WRITE))
+    assert f"{shop.tool('erase')}. Classify it on the server's page, or publish." in warnings(api, agent)
+
+
 def test_only_turning_memory_off_takes_it_from_the_live_version_and_review_says_so(api, model, model_server):
     old, new = (memory.add_space(api)["id"] for _ in range(2))
     memory.add_entry(api, old, "Kettles have a warranty.")
@@ -271,6 +355,7 @@ def test_a_visitors_turn_delegates_to_no_namesake_either(server, api, model, mod
         return any(request.messages[0] == ("system", "Helper") for request in model_server.requests)
 
     assert reaches_helper()
+    assert f"The live version of {front['id']}" in api.http.get(f"/agents/{helper['id']}/delete").text
     api.ok("deleteAgent", **at(helper))
     api.ok("createAgent", id=helper["id"], name="Namesake", changes=BARE | {"model": model, "systemPrompt": "Helper"})
     publish(api, api.agent(helper["id"]))
@@ -452,6 +537,12 @@ def test_no_edit_that_publishes_and_revokes_nothing_changes_a_live_versions_requ
         include = [{"name": chance.choice(["current_time", shop.tool("status")])}]
         api.ok("updatePreset", id=stem, expectedRevision=revision, include=include)
 
+    def replace_preset(words):
+        (revision,) = (each["revision"] for each in api.query("{ presets { id revision } }") if each["id"] == stem)
+        api.ok("deletePreset", id=stem, expectedRevision=revision)
+        assert request() == before
+        api.ok("createPreset", id=stem, description=words, include=[{"name": "current_time"}])
+
     edits = [
         lambda words: edit_head(systemPrompt=words, tools={"allowed": ["current_time"]}, mcp={"mode": "NONE"}),
         lambda words: edit_head(memory={"mode": "READ_ONLY", "readSpaces": [chance.choice(spaces[1:])]}),
@@ -466,6 +557,7 @@ def test_no_edit_that_publishes_and_revokes_nothing_changes_a_live_versions_requ
         lambda words: api.ok("createSkill", id=f"{skill}-{words}", description=words),
         replace_skill,
         rewrite_preset,
+        replace_preset,
         lambda words: (folder / "rules.md").write_text(words),
     ]
     before = request()

@@ -122,8 +122,7 @@ def test_a_version_keeps_its_skills_presets_and_outside_files_until_they_are_rev
     api.ok("createSkill", id=skill, description="A namesake", body="Never published")
     assert request() == before
     api.ok("deletePreset", id=preset, expectedRevision=2)
-    api.ask(agent)
-    assert set(model_server.requests[-1].tools) == {"load_skill", "read_skill_file"}
+    assert request() == before
 
 
 def test_grants_and_memory_are_judged_as_they_are_now(api, shop, model, model_server):

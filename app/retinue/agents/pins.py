@@ -1,4 +1,4 @@
-"""What a version holds besides its config: its default model, tools, skills, presets, files and sub-agents."""
+"""What a version holds besides its config: its default model, tools, skills, presets, files, spaces and sub-agents."""
 
 import json
 from collections.abc import Mapping
@@ -39,6 +39,9 @@ class PinnedPreset(Value):
     @classmethod
     def of(cls, preset: Preset) -> Self:
         return cls(**{name: getattr(preset, name) for name in cls.model_fields})
+
+    def preset(self, name: str) -> Preset:
+        return Preset(name, self.revision, "", self.include, self.exclude, self.former_servers)
 
 
 class PinnedTool(Value):
@@ -86,6 +89,9 @@ class Pins(Value):
     model: ModelRef | None = Field(default=None, exclude_if=_is_empty)  # The default one, if the config names none.
     tools: str = Field(default="", exclude_if=_is_empty)  # The hash of its `PinnedTools`.
     agents: dict[str, int] = Field(default={}, exclude_if=_is_empty)  # The key of each agent that it names, by id.
+    # These tell an MCP server and a memory space from a later one of the same name.
+    servers: dict[str, str] = Field(default={}, exclude_if=_is_empty)  # The incarnation of each, by name.
+    spaces: dict[str, str] = Field(default={}, exclude_if=_is_empty)  # The key of each, by ref.
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from retinue.agents.hooks import agent_changed
 from retinue.agents.pins import Candidate, Contents, Pins
 from retinue.agents.stored import Stored
 from retinue.agents.tables import AgentRow, RevisionRow, VersionRow
+from retinue.catalog.changes import GENERATION as CATALOG
 from retinue.catalog.skills.kept import drop_unpublished, kept_name, kept_names
 from retinue.core import clock
 from retinue.core.actor import Actor
@@ -23,7 +24,7 @@ from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.core.revisions import next_number
 from retinue.spec.config import NamedConfig, upgrade
-from retinue.spec.flows.references import ReferenceKind, references
+from retinue.spec.delegation import named_agents
 
 
 class RunTarget(StrEnum):
@@ -123,7 +124,7 @@ def live_versions(session: Session, agents: Sequence[SavedAgent]) -> list[Versio
 
 
 def live_callers(session: Session) -> dict[str, Version]:
-    """The live versions that have sub-agents, by agent id."""
+    """The live versions that name other agents, in a route or in `tools.agents`, by agent id."""
     return {row.id: _version(row) for row in session.run(_CALLERS)}
 
 
@@ -156,7 +157,7 @@ def add_version(session: Session, actor: Actor, head: SavedAgent, contents: Cand
         pins=contents.pins.model_dump(mode="json"),
         has_all_pins=True,
         config_hash=contents.hash,
-        has_sub_agents=bool(references(head.stored.config, ReferenceKind.AGENT)),
+        has_sub_agents=bool(named_agents(head.stored.config)),
         author=actor.label,
         created_at=clock.now(),
     )
@@ -176,7 +177,8 @@ def complete_pins(session: Session, version: Version, contents: Candidate) -> No
     contents.keep_texts(session)
     pins = contents.pins.model_copy(update={"outside": version.pins.outside})
     own = update(VersionRow).filter_by(agent_key=version.stored.agent_key, number=version.number)
-    session.run(own.values(pins=pins.model_dump(mode="json"), has_all_pins=True))
+    has_sub_agents = bool(named_agents(version.stored.config))
+    session.run(own.values(pins=pins.model_dump(mode="json"), has_all_pins=True, has_sub_agents=has_sub_agents))
 
 
 def take_turn(session: Session) -> None:
@@ -192,6 +194,16 @@ def published_skill_versions(session: Session, incarnation: str) -> set[int]:
     return {pin["version"] for pin in skills if pin["incarnation"] == incarnation}
 
 
+def published_skill_names(session: Session, incarnations: set[str]) -> set[str]:
+    """Return the names under which versions hold these skills."""
+    names: set[str] = set()
+    for incarnation in incarnations:
+        holds = cast(VersionRow.pins, Text).contains(incarnation, autoescape=True)
+        for pins in session.run(select(col(VersionRow.pins)).where(holds).limit(1)).scalars():
+            names.update(name for name, pin in pins["skills"].items() if pin["incarnation"] == incarnation)
+    return names
+
+
 def delete_versions(session: Session, agent_key: int) -> None:
     """Delete an agent's versions, and the deleted skills that were kept only for them."""
     own = col(VersionRow.agent_key) == agent_key
@@ -201,6 +213,7 @@ def delete_versions(session: Session, agent_key: int) -> None:
     kept = kept_names(session) if held else ()
     for incarnation in sorted(held):
         if kept_name(incarnation) in kept:
+            bump(session, CATALOG)
             drop_unpublished(session, incarnation)
 
 

@@ -18,6 +18,7 @@ from retinue.catalog.projects import Project, load_projects
 from retinue.catalog.providers.model import Provider
 from retinue.catalog.providers.tables import DefaultModel, ProviderRow
 from retinue.catalog.secrets.tables import Secret
+from retinue.catalog.skills.kept import kept_entries
 from retinue.catalog.skills.reading import skill_entries
 from retinue.catalog.tables import Switch
 from retinue.core.actor import Actor, Permission
@@ -47,7 +48,10 @@ class Catalog:
     projects: dict[str, Project]
     secrets_off: frozenset[str] = frozenset()
     deleted_presets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # The servers that each still limits.
-    is_unpublished: Callable[[Tool], bool] | None = None  # Set in the catalog as a published version sees it.
+    deleted_skills: dict[str, SkillEntry] = field(default_factory=dict)  # Those that versions hold, with no namesake.
+    # These two are set in the catalog as a published version sees it.
+    is_unpublished: Callable[[Tool], bool] | None = None
+    published_spaces: Mapping[str, str] = field(default_factory=dict)  # The key of each memory space, by ref.
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -73,8 +77,11 @@ class Catalog:
         return self.programs if kind is EntryKind.PROGRAM else self.skills if kind is EntryKind.SKILL else self.servers
 
     def entry(self, kind: EntryKind, name: str) -> Entry:
+        """Return what has a switch under this name. A deleted skill has one for as long as a version holds it."""
         if entry := self.entries(kind).get(name):
             return entry
+        if kind is EntryKind.SKILL and name in self.deleted_skills:
+            return self.deleted_skills[name]
         raise refusal(Code.NOT_FOUND, f'There is no {kind.label} "{name}".', "name")
 
     def lists(self, model: str) -> bool:
@@ -121,13 +128,16 @@ def _load(session: Session) -> Catalog:
     switches = _switches(session)
     default = session.exec(select(DefaultModel)).first()
     providers = session.exec(select(ProviderRow).order_by(col(ProviderRow.id)))
+    skills = _switched(switches, EntryKind.SKILL, skill_entries(session))
+    deleted_skills = (entry for entry in kept_entries(session) if entry.name not in skills)
     return Catalog(
         providers={row.id: row.provider() for row in providers},
         default_model=ModelRef(provider=default.provider, id=default.model) if default else None,
         secret_versions=dict(session.exec(select(Secret.name, Secret.version)).all()),
         environments=load_environments(session),
         programs=_switched(switches, EntryKind.PROGRAM, program_entries(session)),
-        skills=_switched(switches, EntryKind.SKILL, skill_entries(session)),
+        skills=skills,
+        deleted_skills=_switched(switches, EntryKind.SKILL, deleted_skills),
         servers=_switched(switches, EntryKind.MCP_SERVER, server_entries(session)),
         presets=load_presets(session),
         deleted_presets=load_deleted_presets(session),

@@ -66,6 +66,7 @@ class SkillEntry(Entry):
 @dataclass(frozen=True, kw_only=True)
 class ServerEntry(Entry):
     revision: int
+    incarnation: str = ""  # A later server of the same name has another.
     tools: tuple[Tool, ...] = ()
     problem: str | None = None  # Why the last attempt to connect failed, until one succeeds.
 

@@ -139,9 +139,15 @@ def _pin_changes(session: Session, live: Contents | None, contents: Contents) ->
         yield Change((_PINNED, "files", path), before, after)
     if old.tools != new.tools:
         yield from _tool_changes(live.tools(session) if live else {}, contents.tools(session))
-    for name in sorted(old.agents.keys() & new.agents.keys()):
-        if old.agents[name] != new.agents[name]:
-            yield Change((_PINNED, "agents", name), "One agent of this id", "Another agent of this id")
+    yield from _namesakes("agent", old.agents, new.agents)
+    yield from _namesakes("server", old.servers, new.servers)
+    yield from _namesakes("space", old.spaces, new.spaces)
+
+
+def _namesakes(noun: str, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Change]:
+    for name in sorted(old.keys() & new.keys()):
+        if old[name] != new[name]:
+            yield Change((_PINNED, f"{noun}s", name), f"One {noun} of this id", f"Another {noun} of this id")
 
 
 def _skill_changes(session: Session, old: Pins, new: Pins) -> Iterator[Change]:

@@ -101,7 +101,14 @@ SWITCHES = {
 
 
 async def used_by(database: Database, actor: Actor, kind: CatalogKind, name: str) -> list[SavedAgent]:
-    # A published version uses its skill, and would not lose it by a deletion.
+    # A published version uses its skills and presets, and would not lose them by a deletion.
+    if kind is CatalogKind.PRESET:
+
+        def forecast(session: Session, catalog: Catalog) -> _Forecast:
+            deleted = _changed(catalog, kind, name, CatalogChange.DELETE)
+            return _Forecast(deleted, lambda before, after: (_uses(before, kind, name), False))
+
+        return (await _survey(database, actor, forecast)).losing
     change = CatalogChange.DISABLE if kind is CatalogKind.SKILL else CatalogChange.DELETE
     return (await impact_of(database, actor, kind, name, change)).losing
 
@@ -288,11 +295,17 @@ def _every_agent(session: Session, actor: Actor) -> Iterator[tuple[SavedAgent, V
 
 
 def _changed(catalog: Catalog, kind: CatalogKind, name: str, change: CatalogChange) -> Catalog:
+    if kind is CatalogKind.SKILL and name in catalog.deleted_skills and change is not CatalogChange.DELETE:
+        switched: Any = SWITCHES[change]
+        entry = replace(catalog.deleted_skills[name], **switched)
+        return replace(catalog, deleted_skills=catalog.deleted_skills | {name: entry})
     if not (catalog.lists(name) if kind is CatalogKind.MODEL else name in getattr(catalog, _COLLECTIONS[kind])):
         raise refusal(Code.NOT_FOUND, f'The catalog has no "{name}".', "name")
     if kind is CatalogKind.PRESET:
         deleted = {name: catalog.presets[name].servers_spoken_of}
         catalog = replace(catalog, deleted_presets=catalog.deleted_presets | deleted)
+    if kind is CatalogKind.SKILL and change is CatalogChange.DELETE:
+        catalog = replace(catalog, deleted_skills=catalog.deleted_skills | {name: catalog.skills[name]})
     if kind is CatalogKind.MODEL:
         provider_id, _, model_id = name.partition(":")
         provider = catalog.providers[provider_id]

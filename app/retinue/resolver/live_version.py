@@ -13,7 +13,7 @@ from retinue.core.problems import Code, Problem
 from retinue.resolver.access import Access
 from retinue.resolver.memory import revoked_memory
 from retinue.resolver.pinned_tools import as_pinned
-from retinue.resolver.pins import incarnations, stored_name
+from retinue.resolver.pins import incarnations, replaced_servers, stored_name, without_namesakes
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.memory import MemoryMode
@@ -35,6 +35,7 @@ def changes_since(session: Session, version: Version, now: Access, agents: Mappi
             *_model_changes(version, now),
             *lost_tools(session, version, now.catalog),
             *_tool_changes(session, version, now),
+            *_preset_changes(version, now.catalog),
             *_skill_changes(session, version, now),
         ]
 
@@ -51,9 +52,12 @@ def _model_changes(version: Version, now: Access) -> Iterator[Problem]:
 
 def lost_tools(session: Session, version: Version, catalog: Catalog) -> Iterator[Problem]:
     gone = {name for name in version.tools(session, catalog) if name not in catalog.tools}
-    return _about_tools(
+    yield from _about_tools(
         gone, Code.UNAVAILABLE, f"Version {version.number} has lost what is gone from the catalog: {{}}."
     )
+    for name in sorted(replaced_servers(catalog, version.pins)):
+        message = f'Version {version.number} can\'t use "{name}", which is not the server that it was published with.'
+        yield Problem(Code.UNAVAILABLE, f"{message} {_PUBLISH}", "mcp.mode")
 
 
 def _about_tools(names: Set[str], code: Code, sentence: str) -> Iterator[Problem]:
@@ -65,16 +69,24 @@ def _about_tools(names: Set[str], code: Code, sentence: str) -> Iterator[Problem
 
 
 def _tool_changes(session: Session, version: Version, now: Access) -> Iterator[Problem]:
-    tools, pinned, number = now.catalog.tools, version.tools(session, now.catalog), version.number
+    tools = without_namesakes(now.catalog, version.pins).tools
+    pinned, number = version.tools(session, now.catalog), version.number
     as_then = {name: as_pinned(tools[name], pin) for name, pin in pinned.items() if name in tools}
+    asking = {name for name, tool in as_then.items() if tool and tools[name].classified and not tool.classified}
     kinds = (
+        (
+            asking,
+            Code.NOT_READY,
+            f"Version {number} treats as unclassified what its server has given a risk only since: {{}}. "
+            "Classify it on the server's page, or publish.",
+        ),
         (
             {name for name, tool in as_then.items() if tool is None},
             Code.UNAVAILABLE,
             f"Version {number} is not offered what can no longer be called as it was published: {{}}. {_PUBLISH}",
         ),
         (
-            {name for name, tool in as_then.items() if tool and tool != tools[name]},
+            {name for name, tool in as_then.items() if tool and tool != tools[name]} - asking,
             Code.NOT_READY,
             f"Version {number} keeps its own definition of what has changed since: {{}}. {_PUBLISH}",
         ),
@@ -86,15 +98,19 @@ def _tool_changes(session: Session, version: Version, now: Access) -> Iterator[P
     )
     for names, code, sentence in kinds:
         yield from _about_tools(names, code, sentence)
-    presets = now.catalog.presets
+
+
+def _preset_changes(version: Version, catalog: Catalog) -> Iterator[Problem]:
+    presets, pinned = catalog.presets, version.pins.presets
     edited = {
         name
-        for name, pin in version.pins.presets.items()
+        for name, pin in pinned.items()
         if name in presets and (pin.include, pin.exclude) != (presets[name].include, presets[name].exclude)
     }
-    if edited:
-        message = f"Version {number} keeps its own copy of each preset that has changed since: {_listed(edited)}."
-        yield Problem(Code.NOT_READY, f"{message} {_PUBLISH}", "tools.presets")
+    for names, fate in ((edited, "changed"), (pinned.keys() - presets.keys(), "been deleted")):
+        if names:
+            message = f"Version {version.number} keeps its own copy of each preset that has {fate} since:"
+            yield Problem(Code.NOT_READY, f"{message} {_listed(names)}. {_PUBLISH}", "tools.presets")
 
 
 def _skill_changes(session: Session, version: Version, now: Access) -> Iterator[Problem]:

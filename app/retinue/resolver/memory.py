@@ -1,5 +1,7 @@
 """Which spaces a config's memory means, and whether its agent may use them."""
 
+from collections.abc import Mapping
+
 from retinue.core.db import Session
 from retinue.core.problems import Code
 from retinue.core.validation import Value
@@ -21,7 +23,10 @@ class MemoryGrant(Value):
     write: PinnedSpace | None = None
 
 
-def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, readiness: Readiness) -> MemoryGrant:
+def memory_grant(
+    session: Session, policy: MemoryPolicy, agent_key: int | None, readiness: Readiness, published: Mapping[str, str]
+) -> MemoryGrant:
+    """`published` has the key of each space that a version was published with, by ref."""
     if policy.mode is MemoryMode.OFF:
         return MemoryGrant()
     who = "An inline config" if agent_key is None else "This agent"
@@ -32,6 +37,9 @@ def memory_grant(session: Session, policy: MemoryPolicy, agent_key: int | None, 
             readiness.block(Code.INVALID, "An inline config has no self. Name a project or shared space.", path)
         elif space is None:
             readiness.block(Code.MISSING_REFERENCE, f'There is no memory space "{ref}".', path)
+        elif space.key != published.get(ref, space.key):
+            message = f'The memory space "{ref}" is not the one that it was published with. Publish to take that in.'
+            readiness.block(Code.MISSING_REFERENCE, message, path)
         elif not (space.writable_by(agent_key) if writing else space.readable_by(agent_key)):
             readiness.block(Code.FORBIDDEN, f'{who} may not {"write to" if writing else "read"} "{ref}".', path)
         else:
@@ -61,7 +69,7 @@ def memory_tool_names(access: Access) -> list[str]:
 
 
 def check_memory(session: Session, access: Access, agent_key: int | None, readiness: Readiness) -> None:
-    memory_grant(session, access.config.memory, agent_key, readiness)
+    memory_grant(session, access.config.memory, agent_key, readiness, access.catalog.published_spaces)
     # File Programs refuse the data folder, and no sandbox sees it.
     shell = access.catalog.tools.get("shell")
     if shell and shell.enabled and access.scope.sandbox is None and access.tool(shell) is None:

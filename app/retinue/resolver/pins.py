@@ -11,17 +11,18 @@ from retinue.agents.pins import Candidate, PinnedPreset, PinnedSkill, PinnedTool
 from retinue.agents.stored import ManagedFiles, Stored, hashes
 from retinue.agents.versions import Version
 from retinue.catalog.current import Catalog
-from retinue.catalog.entries import EntryKind, SkillEntry, Tool
-from retinue.catalog.presets import Preset
+from retinue.catalog.entries import SkillEntry, Tool
 from retinue.catalog.skills.kept import kept_name, kept_names
 from retinue.catalog.skills.tables import Skill
-from retinue.catalog.tables import Switch
 from retinue.core.db import Session
+from retinue.memory.spaces import find_space
 from retinue.resolver.access import Access, Exclusion
 from retinue.resolver.flow import verifiers_tools
 from retinue.resolver.pinned_tools import as_pinned
 from retinue.spec.config import AgentConfig
 from retinue.spec.delegation import named_agents
+from retinue.spec.flows.references import ReferenceKind, references
+from retinue.spec.memory import SELF, MemoryMode
 
 _UNWANTED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
 _SELECTING: dict[str, Any] = {"tools": {"mode", "allowed", "presets", "disabled"}, "skills": True, "mcp": True}
@@ -57,8 +58,25 @@ def candidate(session: Session, stored: Stored, access: Access, files: Mapping[s
         model=None if config.model or config.adapter.is_outside else catalog.default_model,
         tools=tools.hash,
         agents=keys_by_id(session, named_agents(config)),
+        servers=_servers_now(access, tools),
+        spaces=_spaces_now(session, config),
     )
     return Candidate(stored, pins, tools, files)
+
+
+def _servers_now(access: Access, tools: PinnedTools) -> dict[str, str]:
+    """Return the incarnation of each server that gives the config a tool, or that its flow names."""
+    catalog = access.catalog
+    names = {catalog.tools[name].server for name in tools.by_name}
+    names.update(found.name for found in references(access.config, ReferenceKind.MCP_SERVER))
+    return {name: server.incarnation for name, server in catalog.servers.items() if name in names}
+
+
+def _spaces_now(session: Session, config: AgentConfig) -> dict[str, str]:
+    """Return the key of each project or shared space that the config reads. A missing one's matches no later one."""
+    refs = () if config.memory.mode is MemoryMode.OFF else sorted(set(config.memory.read_spaces) - {SELF})
+    spaces = {ref: find_space(session, ref, None) for ref in refs}
+    return {ref: space.key if space else "" for ref, space in spaces.items()}
 
 
 def _tools_now(access: Access) -> PinnedTools:
@@ -79,6 +97,7 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
     own selection since it was published.
     """
     own, pins = version.stored.config, version.pins
+    catalog = without_namesakes(catalog, pins)
     is_overridden = any(getattr(own, section) != getattr(config, section) for section in _SELECTING)
 
     def derive() -> Catalog:
@@ -93,29 +112,42 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
         def is_unpublished(tool: Tool) -> bool:
             return tool.name not in tools and (not is_overridden or by_itself.selects(tool))
 
-        return _with_tools(
-            replace(pinned, skills=dict(sorted(skills.items())), default_model=pins.model or catalog.default_model),
-            catalog,
-            tools,
-            is_unpublished,
+        as_published = replace(
+            pinned,
+            skills=dict(sorted(skills.items())),
+            default_model=pins.model or catalog.default_model,
+            published_spaces=pins.spaces,
         )
+        return _with_tools(as_published, catalog, tools, is_unpublished)
 
     selection = own.model_dump_json(include=_SELECTING) if is_overridden else tuple(own.tools.presets)
     return catalog.remember(("pins", pins.model_dump_json(exclude={"outside", "agents"}), selection), derive)
 
 
+def replaced_servers(catalog: Catalog, pins: Pins) -> frozenset[str]:
+    """Return the names of the pinned servers that have been deleted, and that another server has now."""
+    servers = catalog.servers
+    return frozenset(name for name, own in pins.servers.items() if name in servers and servers[name].incarnation != own)
+
+
+def without_namesakes(catalog: Catalog, pins: Pins) -> Catalog:
+    """For a version, a deleted server stays deleted."""
+    replaced = replaced_servers(catalog, pins)
+    if not replaced:
+        return catalog
+    servers = {name: server for name, server in catalog.servers.items() if name not in replaced}
+    return catalog.remember(("without servers", replaced), lambda: replace(catalog, servers=servers))
+
+
 def with_pinned_presets(
     catalog: Catalog, pins: Mapping[str, PinnedPreset], named: list[str], is_overridden: bool = False
 ) -> Catalog:
-    """A preset that has been deleted gives nothing, and still limits its servers."""
+    """A version has its own copy of each preset, whatever has become of the preset or of its name."""
     presets = dict(catalog.presets) if is_overridden else {}
     deleted = {name: servers for name, servers in catalog.deleted_presets.items() if is_overridden or name in named}
     for name, held in pins.items():
-        preset = Preset(name, held.revision, "", held.include, held.exclude, held.former_servers)
-        if current := catalog.presets.get(name):
-            presets[name] = replace(preset, description=current.description)
-        else:
-            deleted[name] = preset.servers_spoken_of
+        presets[name] = held.preset(name)
+        deleted.pop(name, None)
     return replace(catalog, presets=dict(sorted(presets.items())), deleted_presets=deleted)
 
 
@@ -123,11 +155,10 @@ def _pinned_skills(session: Session, catalog: Catalog, pins: Pins) -> dict[str, 
     """A skill that has been deleted is read from what was kept of it, and still obeys the switch of its name."""
     skills = {}
     for name, pin in pins.skills.items():
-        if not (stored_as := stored_name(session, catalog, name, pin)):
+        entry = catalog.skills.get(name) or catalog.deleted_skills.get(name)
+        stored_as = stored_name(session, catalog, name, pin)
+        if not (entry and stored_as):
             continue
-        entry = catalog.skills.get(name) or SkillEntry(name=name, version=pin.version)
-        if name not in catalog.skills and (switch := session.get(Switch, (EntryKind.SKILL, name))):
-            entry = replace(entry, enabled=switch.enabled, restricted=switch.restricted)
         skills[name] = replace(
             entry, version=pin.version, description=pin.description, categories=pin.categories, kept_as=stored_as
         )

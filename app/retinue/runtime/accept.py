@@ -153,7 +153,8 @@ def add_run(
     if options.shape is not Shape.ORDINARY:
         resolution = without_tools(session, resolution, options.web_search)
     agent_key = resolution.agent.key if resolution.agent else None
-    memory = memory_grant(session, resolution.config.memory, agent_key, Readiness())
+    published_spaces = resolution.assessment.access.catalog.published_spaces
+    memory = memory_grant(session, resolution.config.memory, agent_key, Readiness(), published_spaces)
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
     if resolution.config.environment.user_bindings():
         require_user_secrets(session, actor.person_id, resolution.config.environment)

@@ -78,10 +78,15 @@ async def upload(visit: Visit) -> Response:
 @pages.get("/skills")
 async def overview(visit: Visit) -> Response:
     page = await visit.read(browsing.list_skills, visit.window, visit.text("search"), visit.text("category"))
-    entries = (await visit.read(read_catalog)).skills
-    categories = sorted({name for entry in entries.values() for name in entry.categories})
-    unsaved = await _unsaved(visit)
-    return visit.render("skills/page.html", page=page, entries=entries, categories=categories, unsaved=unsaved)
+    catalog = await visit.read(read_catalog)
+    return visit.render(
+        "skills/page.html",
+        page=page,
+        entries=catalog.skills,
+        categories=catalog.categories,
+        deleted=catalog.deleted_skills,
+        unsaved=await _unsaved(visit),
+    )
 
 
 @pages.get("/skills/{id}")

@@ -2,7 +2,7 @@
 
 from retinue.agents import hooks as agents
 from retinue.agents.bindings import bound_secrets
-from retinue.agents.versions import published_skill_versions
+from retinue.agents.versions import published_skill_names, published_skill_versions
 from retinue.audit import hooks as audit
 from retinue.auth import hooks as auth
 from retinue.catalog import hooks as catalog
@@ -27,6 +27,7 @@ def _lose_touch(session: Session, user_id: str) -> None:
 audit.owner_of.plug(owner_of)
 auth.user_shut_out.plug(_lose_touch)
 catalog.bound_secrets.plug(bound_secrets)
+catalog.published_skill_names.plug(published_skill_names)
 catalog.published_skill_versions.plug(published_skill_versions)
 agents.agent_created.plug(start_schedule)
 agents.agent_changed.plug(follow_change)

@@ -15,6 +15,7 @@ def server_entries(session: Session) -> list[ServerEntry]:
             name=row.id,
             description=row.description,
             revision=row.revision,
+            incarnation=row.incarnation,
             tools=_tools(session, row),
             problem=row.problem,
             secrets=row.secrets(),

@@ -3,7 +3,8 @@
 from sqlalchemy import delete, update
 from sqlmodel import col, select
 
-from retinue.catalog.hooks import published_skill_versions
+from retinue.catalog.entries import SkillEntry
+from retinue.catalog.hooks import published_skill_names, published_skill_versions
 from retinue.catalog.skills.tables import Skill, SkillBlob, SkillVersion
 from retinue.core.db import Session
 
@@ -17,6 +18,13 @@ def kept_name(incarnation: str) -> str:
 
 def kept_names(session: Session) -> frozenset[str]:
     return frozenset(session.exec(select(SkillVersion.name).where(col(SkillVersion.name).startswith(_PREFIX))))
+
+
+def kept_entries(session: Session) -> list[SkillEntry]:
+    """Return an entry for each name that a deleted skill is held under. It stands for that name's switch."""
+    incarnations = {name.removeprefix(_PREFIX) for name in kept_names(session)}
+    names = published_skill_names(session, incarnations) if incarnations else ()
+    return [SkillEntry(name=name, version=1) for name in names]
 
 
 def set_aside(session: Session, skill: Skill) -> None:
