@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support.installation import unique
 from tests.support.pages import button, check, dialog, field
+from tests.support.publishing import publish, publishable
 
 pytestmark = pytest.mark.own_catalog
 
@@ -100,3 +101,17 @@ def test_a_skill_is_written_in_the_page_and_a_conflict_keeps_what_was_typed(open
         "version": 4,
         "content": {"body": "Use a cleat hitch."},
     }
+
+
+def test_a_deleted_skill_that_a_version_holds_is_turned_off_from_the_list(open_page, server, api, model, size):
+    name = unique("knots")
+    api.ok("createSkill", id=name, description="Knots")
+    agent = publish(api, publishable(api, model, skills={"mode": "SELECTED", "allowed": [name]}))
+    api.ok("deleteSkill", id=name, expectedRevision=1)
+    page = open_page(server, size)
+    page.goto("/skills")
+    check(page, "skills-deleted")
+    button(page, f"Turn off {name}").click()
+    expect(dialog(page).locator(f'a[href="/agents/{agent["id"]}"]').first).to_be_visible()
+    button(dialog(page), "Turn off").click()
+    expect(button(page, f"Turn on {name}")).to_be_visible()
