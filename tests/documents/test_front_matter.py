@@ -44,6 +44,17 @@ def test_a_carelessly_written_list_of_tools_is_read_with_a_note(header):
         "description: Reads\n- tools: Read",
         "description: Reads\n tools:Read",
         "description: |\n  Reads\n  tools: Read",
+        *(
+            f"{above}{line}"
+            for above in ("description: >\n  Reviews code.\n  ", "description: Reads\n", "description: Use when: x\n")
+            for line in ("tools - Read, Grep", "tools; Read", "tools read, grep", "Tools -> Read", "tools\n  - Read")
+        ),
+        "description: >\n  Reviews code.\n  tools: Read",
+        "description: >-\n  Reviews code.\n  Allowed tools: Read",
+        "description: Reads\n  tools codebase, problems",
+        'description: "Reads\n  tools: Read"',
+        "description: Reads\nskills:\n  - jam\n    tools - Read",
+        "tools: Read, Bash\ndescription: >\n  Reads\n  disallowedTools - Bash",
         "description: Reads\ntool: Read",
         "description: Reads\ntoosl: Read",
         "description: Reads\nsettings:\n tools: Read",
@@ -63,6 +74,8 @@ def test_a_line_that_may_limit_tools_and_cannot_be_read_leaves_none(header):
     [
         "description: Use when: you need\ntools and frameworks. It has these tools: all",
         "description: Reads\n# tools: Read",
+        "description: >\n  Tools for builds, and other\n  tools, such as linters. Knows many\n  tools.",
+        "description: Tools\nskills:\n  - tools\n  - tool-making",
         "description: Use when: x\nmcp-servers:\n  sky:\n    url: https://sky.example\n    tools: [look]",
     ],
 )

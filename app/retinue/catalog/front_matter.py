@@ -6,6 +6,7 @@ read line by line and written again as valid YAML, so that callers only ever par
 
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from textwrap import dedent
 
@@ -45,6 +46,16 @@ class FrontMatter:
     was_valid: bool = True
     rewritten: frozenset[str] = frozenset()  # The keys whose values were taken as plain text.
     unread: tuple[str, ...] = ()  # The lines that belong to no key.
+
+    def continuations(self) -> Iterator[tuple[str, str]]:
+        """Yield a key with each further line of its text or its list's texts, before YAML folds them into one."""
+        for key, value in _pairs(self.yaml) or ():
+            for node in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                if isinstance(node, yaml.ScalarNode) and node.start_mark.index >= key.end_mark.index:
+                    written = self.yaml[node.start_mark.index : node.end_mark.index]
+                    is_rewritten = str(key.value).lower() in self.rewritten
+                    lines = (node.value if is_rewritten else written).split("\n")
+                    yield from ((str(key.value), line) for line in lines[1:])
 
 
 @dataclass

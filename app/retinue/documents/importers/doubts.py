@@ -1,6 +1,7 @@
 """Keeps a line of front matter that could not be read from giving an agent more tools than its author meant."""
 
 import re
+from collections.abc import Iterator
 from difflib import get_close_matches
 
 from retinue.catalog.front_matter import FrontMatter
@@ -15,6 +16,15 @@ _SWALLOWED = re.compile(
     r"(?:^[^\w\n]*|\s(?=\S*tools:[A-Z]))((?:(?:dis)?allowed[-_ ]?[Tt]|t)ools)(?: ?[:=]| +(?:[A-Z\[]|mcp__))",
     re.MULTILINE,
 )
+_ABOUT_TOOLS = re.compile(
+    r"\W*((?:(?:(?:dis)?allowed|denied|disabled|excluded|available|only)[-_ ]?)?tools?)(?![a-z])(.*)", re.IGNORECASE
+)
+# What follows that word in a sentence: its end, or a word in lower case.
+_PROSE = re.compile(r"""[.!?)"']+(?:\s|$)|(?:'s)?(?:,? +\(?|-)([a-z]+)(?![\w/(])""")
+_LIST_OF_WORDS = re.compile(r" +[\w-]+(?: *, *[\w-]+)*,?")
+_USUAL_TOOLS = frozenset(
+    ("read", "grep", "glob", "ls", "bash", "shell", "edit", "write", "search", "fetch", "webfetch", "websearch", "none")
+)
 _HAVE_TOOLS_OF_THEIR_OWN = ("mcpservers", "hooks", "metadata", "handoffs")
 
 
@@ -23,7 +33,8 @@ def withhold_if_in_doubt(agent: AgentReading, front: FrontMatter, head: Fields) 
     takes_all = agent.tools_mode is AccessMode.ALL
     if front.unread:
         agent.notes.append(f"Some lines of its front matter could not be read, the first beginning {_start(front)}.")
-    doubts = [name for name in _unread_keys(head) if takes_all or folded(name) not in _ALLOWING]
+    unread = [*_unread_keys(head), *_folded_keys(front)]
+    doubts = [name for name in unread if takes_all or folded(name) not in _ALLOWING]
     if agent.tools_mode is AccessMode.NONE or not (doubts or (front.unread and (takes_all or _denies(front)))):
         return
     agent.tools_mode = AccessMode.NONE
@@ -54,3 +65,15 @@ def _unread_keys(head: Fields) -> list[str]:
         elif isinstance(value, dict) and folded(key) not in _HAVE_TOOLS_OF_THEIR_OWN:
             found += [name for name in value if folded(name) in (*_ALLOWING, *_DENYING)]
     return found
+
+
+def _folded_keys(front: FrontMatter) -> Iterator[str]:
+    """Yield a key for each line that continues another key's text, begins with "tools", and is no sentence."""
+    for key, line in front.continuations():
+        found = _ABOUT_TOOLS.match(line)
+        if not found or folded(key) in _HAVE_TOOLS_OF_THEIR_OWN:
+            continue
+        word, rest = found.groups()
+        prose = _PROSE.match(rest)
+        if not prose or prose[1] in _USUAL_TOOLS or _LIST_OF_WORDS.fullmatch(rest):
+            yield "disallowedTools" if f"{folded(word).removesuffix('s')}s" in _DENYING else "tools"
