@@ -63,6 +63,11 @@ class McpServerType:
     risks: Any = doc('The risks that an admin has stated, by tool. "*" is all that state none.', JSON)
     used_by = used_by_field(CatalogKind.MCP_SERVER, lambda server: server.id)
 
+    @computed("A sentence for each of `risks` that names no listed tool.", list[str])
+    @staticmethod
+    async def risk_warnings(server: Parent[McpServer], info: Info) -> list[str]:
+        return await info.context.read(store.risk_warnings, server.id)
+
     @computed("Its stored tools by name. Each word of `search` must be in the name or description.", McpToolConnection)
     @staticmethod
     async def tools(

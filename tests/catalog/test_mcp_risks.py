@@ -5,7 +5,7 @@ import pytest
 from tests.support.client import faults, results
 from tests.support.documents import apply, document, done
 from tests.support.installation import unique
-from tests.support.mcp_servers import read_server, saved_server
+from tests.support.mcp_servers import Sample, read_server, remove_server, saved_server
 
 HINTED = {"bare": None, "not_reading": {"readOnlyHint": False}, "adding": {"destructiveHint": False}}
 
@@ -96,3 +96,39 @@ def test_a_preset_takes_no_unclassified_tool_by_its_risk(api, sample, model, lis
     assert api.agent(agent["id"], "capabilities { tools { availableCount } }")["capabilities"]["tools"] == {
         "availableCount": count
     }
+
+
+def test_a_new_risk_for_a_tool_that_is_not_listed_is_refused(api, sample):
+    slip = {"bar": "destructive", "*": "write"}
+    updated = api.send("updateMcpServer", id=sample.id, expectedRevision=1, risks=slip)
+    for refused in (updated, apply(api, document("McpServer", **sample.fields, risks=slip))):
+        assert faults(refused) == [("NOT_FOUND", "risks")]
+        assert refused["problems"][0]["message"].endswith('Did you mean "bare"?')
+
+
+def test_a_mistyped_risk_of_a_new_server_holds_back_the_wildcard_and_publishing(api, model, tmp_path):
+    sample = Sample(tmp_path, hinted=HINTED)
+    text = document("McpServer", **sample.fields, risks={"bar": "destructive", "*": "write"})
+    receipt = apply(api, text)["receipts"][-1]
+    try:
+        assert (receipt["ok"], 'Did you mean "bare"?' in receipt["summary"]) == (False, True)
+        assert read_server(api, sample.id, "riskWarnings") == {"riskWarnings": [receipt["summary"]]}
+        assert risks(api, sample)["bare"] is False
+        agent = api.create(model=model, tools={"mode": "NONE"}, mcp={"mode": "SELECTED", "allowed": [sample.id]})
+        assert ("NOT_READY", "mcp.mode") in faults(api.send("publishAgent", id=agent["id"], expectedRevision=1))
+        assert 'name="risk.bar"' in api.http.get(f"/mcp/{sample.id}").text
+        classify(api, sample, tools=[{"name": "bar", "risk": None}])
+        assert risks(api, sample)["bare"] == "write"
+    finally:
+        remove_server(api, sample.id)
+
+
+def test_an_admins_risk_lapses_when_the_server_raises_its_own_and_can_be_stated_again(api, sample):
+    classify(api, sample, unclassified="READ")
+    sample.change(hinted=HINTED | {"bare": {"destructiveHint": True}})
+    api.ok("testMcpServer", id=sample.id)
+    assert (risks(api, sample)["bare"], risks(api, sample)["not_reading"]) == ("destructive", "read")
+    classify(api, sample, tools=[{"name": "bare", "risk": "READ"}])
+    sample.change(numbered=2)
+    api.ok("testMcpServer", id=sample.id)
+    assert (risks(api, sample)["bare"], risks(api, sample)["tool_0001"]) == ("read", "read")

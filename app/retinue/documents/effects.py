@@ -4,6 +4,7 @@ import asyncio
 
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.mcp.setup import refresh_server
+from retinue.catalog.mcp.store import risk_warnings
 from retinue.core.actor import Actor
 from retinue.core.problems import Refused
 from retinue.core.wording import counted
@@ -29,3 +30,6 @@ async def connect_servers(pool: McpPool, actor: Actor, outcome: Outcome) -> None
         return Receipt(f'Connected to the MCP server "{name}", which has {counted(server.tool_count, "tool")}.')
 
     outcome.receipts += filter(None, await asyncio.gather(*map(connect, actions)))
+    for name in actions:
+        messages = await pool.database.read(risk_warnings, actor, name)
+        outcome.receipts += (Receipt(message, ok=False) for message in messages)

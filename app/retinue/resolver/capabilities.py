@@ -212,6 +212,8 @@ def _check_served_tools(access: Access, server: ServerEntry, readiness: Readines
     if access.selection.limits(name) and not any(map(access.selection.selects, server.tools)):
         message = f'It gets no tool of "{name}", which is limited to named tools. Select some, or "{name}__*" for all.'
         readiness.warn(Code.UNAVAILABLE, message, "mcp.allowed")
+    for unmatched in server.unmatched_destructive:
+        readiness.warn(Code.MISSING_REFERENCE, server.unmatched_risks[unmatched], "mcp.mode")
     if not server.unclassified:
         return
     deciding = (CallAction.ALLOW, CallAction.BLOCK, CallAction.REQUIRE_APPROVAL)

@@ -6,7 +6,7 @@ from starlette.responses import RedirectResponse, Response
 
 from retinue.catalog.current import read_catalog
 from retinue.catalog.mcp import setup, sign_in, store
-from retinue.catalog.mcp.model import OTHERS, McpServer, ServerSettings, Transport, own_name
+from retinue.catalog.mcp.model import McpServer, ServerSettings, Transport, own_name
 from retinue.core.actor import Permission
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, refusal
@@ -83,7 +83,6 @@ async def server_page(visit: Visit) -> Response:
     command = shlex.join([server.command, *server.args]) if server.command else None
     catalog = await visit.read(read_catalog)
     entry = catalog.servers.get(server.id)
-    listed = {own_name(server.id, tool.name) for tool in entry.tools} if entry else set()
     return visit.render(
         "mcp/server.html",
         server=server,
@@ -92,7 +91,7 @@ async def server_page(visit: Visit) -> Response:
         page=page,
         found=found,
         unclassified=entry.unclassified if entry else (),
-        unmatched=sorted(server.risks.keys() - listed - {OTHERS}) if server.listed else [],
+        unmatched=entry.unmatched_risks if entry else {},
     )
 
 

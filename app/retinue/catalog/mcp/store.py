@@ -21,7 +21,8 @@ from retinue.catalog.mcp.model import (
     own_name,
     secret_name,
 )
-from retinue.catalog.mcp.tables import ServerRow
+from retinue.catalog.mcp.risks import unmatched
+from retinue.catalog.mcp.tables import ServerRow, ToolList
 from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.actor import Actor, Permission
@@ -74,6 +75,12 @@ def list_tools(session: Session, actor: Actor, server_id: str, search: str, wind
     return window.page([tool for tool in found if tool.name > after], lambda tool: (tool.name,)), len(found)
 
 
+def risk_warnings(session: Session, actor: Actor, server_id: str) -> list[str]:
+    """Say which of an admin's risks name no listed tool."""
+    entry = read_catalog(session, actor).servers.get(server_id)
+    return list(entry.unmatched_risks.values()) if entry else []
+
+
 def get_tool(session: Session, actor: Actor, server_id: str, name: str) -> Tool:
     entry = read_catalog(session, actor).servers.get(server_id)
     if tool := entry and next((tool for tool in entry.tools if tool.name == name), None):
@@ -109,6 +116,8 @@ def update_server(
     oauth = row.oauth if keeps_address else None  # Tokens are for one address.
     classified = row.risks
     risks = classified if changes.risks is None else _risks(row.id, changes.risks)
+    if all(settings[name] == before[name] for name in ("command", "args", "url")):
+        _refuse_unlisted(session, row, risks)
     revise(session, row, expected_revision, description=description, settings=settings, oauth=oauth, risks=risks)
     _seal(session, actor, row.id, before, changes)
     _seal_placeholders(session, actor, row, changes, written)
@@ -204,6 +213,16 @@ def _settings(saved: Document, changes: ServerChanges) -> Document:
 
 def _risks(server_id: str, risks: Mapping[str, Risk]) -> dict[str, str]:
     return {own_name(server_id, name): risk.value for name, risk in sorted(risks.items())}
+
+
+def _refuse_unlisted(session: Session, row: ServerRow, risks: Mapping[str, str]) -> None:
+    """Refuse a new risk for a tool that the stored list doesn't have. Without a list, nothing is known yet."""
+    new = {name: risk for name, risk in risks.items() if name not in row.risks}
+    if new and (stored := session.get(ToolList, row.id)):
+        listed = {own_name(row.id, tool["name"]) for tool in stored.tools}
+        for name in unmatched(new, listed):
+            hint = did_you_mean(name, listed) or " If it is new, refresh the server's tools first."
+            raise refusal(Code.NOT_FOUND, f'"{row.id}" has no tool "{name}".{hint}', "risks")
 
 
 def _checked_marks(settings: Document, changes: ServerChanges) -> list[str]:

@@ -1,10 +1,12 @@
 """All that a connection needs from the database, and what it writes back."""
 
+import logging
 from dataclasses import dataclass, field
 
 from retinue.catalog.changes import GENERATION
 from retinue.catalog.mcp.grants import Grant, read_grant
 from retinue.catalog.mcp.model import ServerSettings, secret_name
+from retinue.catalog.mcp.risks import overtaken
 from retinue.catalog.mcp.tables import ServerRow, ToolList
 from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import reveal
@@ -13,6 +15,8 @@ from retinue.core.canonical import Document, json_hash
 from retinue.core.credential_shapes import is_secret
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,10 @@ def save_tools(session: Session, target: Target, tools: list[Document]) -> None:
     digest = json_hash(tools)
     if row := _to_change(session, target, problem=None, tools_hash=digest):
         row.problem, row.tools_hash, row.tool_count = None, digest, len(tools)
+        old = session.get(ToolList, row.id)
+        if lapsed := overtaken(row.id, row.risks, old.tools if old else [], tools):
+            row.risks = {name: risk for name, risk in row.risks.items() if name not in lapsed}
+            log.warning("The MCP server %s raised the risk of %s above an admin's, which lapses.", row.id, lapsed)
         session.merge(ToolList(server_id=row.id, tools=tools))
 
 
