@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support.client import faults, results
-from tests.support.documents import apply, document, done
+from tests.support.documents import apply, document, done, plan, shown
 from tests.support.installation import unique
 from tests.support.mcp_servers import add_server
 
@@ -285,3 +285,74 @@ def test_removing_or_narrowing_anything_never_adds_a_tool_to_any_agent(api, mode
         generated.delete_preset(name)
     assert [new - old for new, old in zip(generated.offers(), before, strict=True)] == [set()] * 4
     assert before != first
+
+
+@pytest.mark.parametrize("side", ["include", "exclude"])
+@pytest.mark.parametrize(
+    ("selector", "meant"),
+    [
+        ({"name": "tool_0003"}, "bank__tool_0003"),
+        ({"server": "bnk", "risk": "READ"}, "bank"),
+        ({"name": "refund", "server": "till"}, "till__refund"),
+    ],
+)
+def test_a_line_of_a_preset_that_matches_nothing_stops_publishing(api, model, side, selector, meant):
+    api.ok("createPreset", id=(preset := unique("preset")), **{side: [selector]})
+    for mode in ("SELECTED", "NONE"):
+        agent = api.create(model=model, tools={"mode": mode, "presets": [preset]}, skills=NONE, mcp=selected("bank"))
+        assert warnings(agent)["tools.presets"].endswith(f'Did you mean "{meant}"?')
+        assert faults(api.send("publishAgent", id=agent["id"], expectedRevision=1)) == [("NOT_READY", "tools.presets")]
+
+
+@pytest.mark.parametrize("way", ["emptied", "glob", "deleted"])
+def test_an_export_keeps_the_limits_that_presets_once_set(api, model, way):
+    stem = unique("old")
+    api.ok("createPreset", id=f"{stem}-a", include=[{"name": ONE}])
+    api.ok("createPreset", id=f"{stem}-b")
+    tools = selected(presets=[f"{stem}-a" if way == "emptied" else f"{stem}-*"])
+    agent = api.create(name=stem, model=model, tools=tools, skills=NONE, mcp=selected("bank", "till"))
+    if way == "deleted":
+        api.ok("deletePreset", id=f"{stem}-a", expectedRevision=1)
+    else:
+        api.ok("updatePreset", id=f"{stem}-a", expectedRevision=1, include=[])
+    files = api.query("query($ids: [ID!]) { exportAgents(ids: $ids, catalog: true) { text } }", ids=[stem])
+    copy = unique("new")
+    texts = [file["text"].replace(stem, copy) for file in files]
+    done(apply(api, *texts))
+    assert served(api, agent) == served(api, {"id": copy}) == TILL
+    assert done(apply(api, *texts)) == []
+
+
+def test_a_presets_file_cannot_lift_its_former_limits_and_applies_alike_twice(api):
+    name = unique("filed")
+    done(apply(api, document("Preset", id=name, include=[{"name": ONE}], former_servers=[])))
+    emptied = document("Preset", id=name, former_servers=[])
+    assert f"SET Preset {name} former_servers" in done(apply(api, emptied))
+    assert done(apply(api, emptied)) == []
+    assert re.search(r"former_servers:\W+bank", shown(api, "Preset", name))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "path"),
+    [
+        ({"tools": {"allowed": [ONE]}}, {"mcp": {"limited": []}}, "mcp.limited"),
+        ({"verifiers": {"known": {"kind": "lookup", "tool": ONE}}}, {"tools": {"disabled": []}}, "tools.disabled"),
+    ],
+)
+def test_a_file_whose_second_apply_would_lift_what_its_first_added_is_refused(api, before, after, path):
+    name = unique("filed")
+    done(apply(api, document("Agent", id=name, name=name, **before)))
+    had = offered(api, {"id": name})
+    for _ in range(2):
+        (problem,) = apply(api, document("Agent", id=name, name=name, **after))["problems"]
+        assert (problem["path"], '"bank' in problem["message"], offered(api, {"id": name})) == (path, True, had)
+
+
+def test_a_plan_says_what_an_agent_gains_and_which_limit_it_adds(api, model):
+    name = unique("filed")
+    fields = {"id": name, "name": name, "skills": {"mode": "none"}, "mcp": {"mode": "selected", "allowed": ["bank"]}}
+    done(apply(api, document("Agent", **fields, tools={"mode": "selected", "allowed": [ONE]})))
+    planned = plan(api, document("Agent", **fields))
+    assert f"SET Agent {name} mcp.limited" in done(planned)
+    (gains,) = [warning["message"] for warning in planned["warnings"] if " gains " in warning["message"]]
+    assert ("calculator" in gains, "bank" in gains) == (True, False)

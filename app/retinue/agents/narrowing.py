@@ -14,6 +14,8 @@ from retinue.spec.patch import Leaves, Patch
 
 C = TypeVar("C", bound=AgentConfig)
 
+EXTENDED = (("mcp", "limited"), ("tools", "disabled"), ("skills", "disabled"))  # The lists that a save may add to.
+
 
 def without_side_gains(session: Session, before: AgentConfig, after: C) -> C:
     """Return `after`, with the limits and denies that keep out what the edit would let in without asking for it."""

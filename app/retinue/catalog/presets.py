@@ -61,6 +61,14 @@ class PresetDefinition(Value):
     exclude: list[ToolSelector] = Field(default=[], max_length=MAX_ENTRIES)
 
 
+class PresetFields(PresetDefinition):
+    """A preset as a document has it."""
+
+    former_servers: list[EntryName] = Field(
+        default=[], description="The MCP servers that it once named, and still limits. None can be taken off."
+    )
+
+
 @dataclass(frozen=True)
 class Preset:
     id: str
@@ -112,6 +120,14 @@ def load_deleted_presets(session: Session) -> dict[str, tuple[str, ...]]:
     return {row.preset_id: tuple(row.servers) for row in session.exec(query)}
 
 
+def former_servers_after(session: Session, preset_id: str, fields: PresetFields) -> list[str]:
+    """Return the servers that a preset would limit without naming them, once it is saved with these fields."""
+    row = session.get(PresetRow, preset_id)
+    limits = session.get(PresetLimits, preset_id)
+    had = _with_limits(row, limits).limited_servers if row else limits.servers if limits else []
+    return sorted({*had, *fields.former_servers} - _servers_of(fields.include))
+
+
 def get_preset(session: Session, actor: Actor, preset_id: str) -> Preset:
     actor.require(Permission.READ)
     return _preset(session, _row(session, preset_id))
@@ -119,9 +135,12 @@ def get_preset(session: Session, actor: Actor, preset_id: str) -> Preset:
 
 def create_preset(session: Session, actor: Actor, preset_id: str, fields: Document) -> Preset:
     begin_change(session, actor, Permission.EDIT)
-    row = PresetRow(id=checked_id(preset_id), definition=_checked(fields))
+    new = validate(PresetFields, fields)
+    row = PresetRow(id=checked_id(preset_id), definition=_definition(new))
     if not insert_revised(session, row):
         raise refusal(Code.CONFLICT, f'There is a preset "{preset_id}" already.', "id")
+    if new.former_servers:
+        session.merge(PresetLimits(preset_id=preset_id, servers=former_servers_after(session, preset_id, new)))
     record(session, actor, "preset.create", preset_id)
     return _preset(session, row)
 
@@ -129,8 +148,9 @@ def create_preset(session: Session, actor: Actor, preset_id: str, fields: Docume
 def update_preset(session: Session, actor: Actor, preset_id: str, expected_revision: int, fields: Document) -> Preset:
     begin_change(session, actor, Permission.EDIT)
     row = _row(session, preset_id)
-    limited = _preset(session, row).limited_servers
-    revise(session, row, expected_revision, definition=_checked(row.definition | fields))
+    new = validate(PresetFields, row.definition | fields)
+    limited = sorted({*_preset(session, row).limited_servers, *new.former_servers})
+    revise(session, row, expected_revision, definition=_definition(new))
     limits = session.merge(PresetLimits(preset_id=preset_id, servers=limited))
     record(session, actor, "preset.update", preset_id, revision=row.revision)
     return _with_limits(row, limits)
@@ -145,8 +165,8 @@ def delete_preset(session: Session, actor: Actor, preset_id: str, expected_revis
     record(session, actor, "preset.delete", preset_id)
 
 
-def _checked(fields: Document) -> Document:
-    return compact(validate(PresetDefinition, fields))
+def _definition(fields: PresetFields) -> Document:
+    return {name: value for name, value in compact(fields).items() if name in PresetDefinition.model_fields}
 
 
 def _row(session: Session, preset_id: str) -> PresetRow:

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from retinue.agents import keys, saving
-from retinue.agents.heads import every_agent
+from retinue.agents.heads import every_agent, get_agent
+from retinue.agents.narrowing import EXTENDED
 from retinue.catalog.secrets import store as secrets
 from retinue.core.canonical import Json, same
-from retinue.core.paths import format_path, within_path
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.paths import Path, format_path, within_path
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.documents.channel_work import operate, refuse_conflicts
 from retinue.documents.commands import Commands, KeyCommands, PresetCommand, SecretCommands
 from retinue.documents.kinds import AGENT, PRESET
@@ -17,8 +18,13 @@ from retinue.documents.kinds.base import Write
 from retinue.documents.outcome import Action, Operation, Receipt
 from retinue.documents.proposals import decide_proposals
 from retinue.documents.work import Work, changed_paths
+from retinue.resolver.assessment import assess_agents
+from retinue.resolver.capabilities import Capabilities
 from retinue.serving.revoking import revoke_api_key
 from retinue.spec.patch import Leaves
+
+_DECIDE_ACCESS = ("tools", "skills", "mcp", "verifiers", "environment", "permissions")
+_NAMED_GAINS = 20
 
 
 def write_agent(work: Work, change: Write, commands: Commands) -> None:
@@ -26,14 +32,44 @@ def write_agent(work: Work, change: Write, commands: Commands) -> None:
         _restore(work, change, commands, commands.revisions.restore)
         return
     refuse_conflicts(change, commands.channel_operations)
+    may_gain = change.saved and (change.changes(_DECIDE_ACCESS) or any(commands.tools.presets))
+    had = _capabilities(work, change.id) if may_gain else None
     for index, preset in enumerate(commands.tools.presets):
         if preset:
             with within_path("tools", "presets", index):
                 _define_preset(work, change.id, preset)
     _change_secrets(work, change.id, commands.secrets)
     work.write(AGENT, decide_proposals(work, _with_bindings(change, commands.secrets), commands.secrets.proposals))
+    if had:
+        _report_access(work, change, had)
     _change_keys(work, change.id, commands.api_keys)
     operate(work, change, commands.channel_operations)
+
+
+def _capabilities(work: Work, agent_id: str) -> Capabilities:
+    (assessment,) = assess_agents(work.session, [get_agent(work.session, work.actor, agent_id)])
+    return assessment.capabilities
+
+
+def added_limits(work: Work, change: Write) -> Iterator[tuple[Path, list[str], list[str]]]:
+    """Yield each list that the save has added limits or denies to: its path, what was asked for, and what was added."""
+    config = get_agent(work.session, work.actor, change.id).stored.config
+    for section, name in EXTENDED:
+        asked = change.fields.get(section, {}).get(name, [])
+        if added := [entry for entry in getattr(getattr(config, section), name) if entry not in asked]:
+            yield (section, name), asked, added
+
+
+def _report_access(work: Work, change: Write, had: Capabilities) -> None:
+    """The changed fields alone don't show what an agent gains, nor what the save adds to keep it from gaining."""
+    for path, asked, added in added_limits(work, change):
+        name = format_path(path)
+        summary = f"Add {', '.join(added)} to {name}, so that taking something away gives nothing"
+        work.note(Operation(AGENT.name, change.id, Action.SET, name, summary, asked or None, [*asked, *added]))
+    if gained := _capabilities(work, change.id).gained_over(had):
+        more = f" and {len(gained) - _NAMED_GAINS:,} more" if gained[_NAMED_GAINS:] else ""
+        message = f'The agent "{change.id}" gains {", ".join(gained[:_NAMED_GAINS])}{more}.'
+        work.outcome.warnings.append(Problem(Code.CONFLICT, message))
 
 
 def _note(work: Work, agent_id: str, path: str, summary: str, *details: Json) -> None:

@@ -1,7 +1,7 @@
 """Agents as files that work on another installation, each with a list of what it leaves out."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
@@ -18,6 +18,7 @@ from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json
 from retinue.core.credential_shapes import spans
 from retinue.core.db import Session
+from retinue.core.globs import Globs, is_glob
 from retinue.core.paths import Path, format_path
 from retinue.core.wording import counted
 from retinue.documents.envelope import write_document
@@ -80,7 +81,7 @@ def export_agents(
     for agent, assessment in zip(agents, assess_agents(session, agents), strict=True):
         its_entries = list(_selected(agent, assessment))
         selected |= dict.fromkeys(its_entries if catalog else ())
-        exported.append(_agent_file(session, agent, assessment.files, its_entries, files, catalog))
+        exported.append(_agent_file(session, agent, assessment, its_entries, files, catalog))
     for kind, name in selected:
         if saved := kind.read(session, actor, name):
             fields = {key: value for key, value in saved.fields.items() if key not in Switched.model_fields}
@@ -92,13 +93,14 @@ def export_agents(
 def _agent_file(
     session: Session,
     agent: SavedAgent,
-    instructions: Mapping[str, str],
+    assessment: Assessment,
     entries: Sequence[tuple[Kind, str]],
     files: bool,
     catalog: bool,
 ) -> File:
     """Each field is removed by the same list that says so, so the two can't disagree."""
-    document = agent.stored.document(session)
+    document = Patch(_limits_of_deleted_presets(assessment)).apply(agent.stored.document(session))
+    instructions = assessment.files
     texts: Leaves = {("workspace", "files", path): text for path, text in instructions.items()}
     reasons = dict(_staying_here(document))
     if not files:
@@ -112,6 +114,16 @@ def _agent_file(
     left_out += (LeftOut(None, f"{thing}.") for thing in _beside_config(session, agent))
     fields = Patch(texts if files else {}).apply(_without(document, reasons)) | as_section(suite_of(session, agent.key))
     return as_file(AGENT, agent.id, fields, left_out)
+
+
+def _limits_of_deleted_presets(assessment: Assessment) -> Leaves:
+    """No file stands for a deleted preset, so the agent's own takes over the servers that it still limits."""
+    config = assessment.access.config
+    named = Globs(config.tools.presets)
+    deleted = assessment.access.catalog.deleted_presets
+    servers = {server for name, limited in deleted.items() if name in named for server in limited}
+    added = sorted(servers - {*config.mcp.limited})
+    return {("mcp", "limited"): [*config.mcp.limited, *added]} if added else {}
 
 
 def _without(fields: Document, paths: Collection[Path], at: Path = ()) -> Document:
@@ -188,6 +200,8 @@ def _beside_config(session: Session, agent: SavedAgent) -> Iterator[str]:
 
 
 def _selected(agent: SavedAgent, assessment: Assessment) -> Iterator[tuple[Kind, str]]:
-    yield from ((PRESET, name) for name in agent.stored.config.tools.presets)
+    named = [name for name in agent.stored.config.tools.presets if not is_glob(name)]
+    matched = [preset.id for preset in assessment.access.selection.presets]
+    yield from ((PRESET, name) for name in dict.fromkeys([*named, *matched]))
     if agent.stored.config.skills.mode is AccessMode.SELECTED:
         yield from ((SKILL, name) for name in assessment.access.offer.skills)

@@ -10,11 +10,11 @@ from retinue.agents import reporting
 from retinue.agents.heads import hidden_ids
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path, parse_path
+from retinue.core.paths import Path, format_path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.validation import Identifier, Value, validate
 from retinue.documents import applied, embedded
-from retinue.documents.agent_work import write_agent
+from retinue.documents.agent_work import added_limits, write_agent
 from retinue.documents.commands import Commands, parse_commands, split_commands
 from retinue.documents.envelope import Declaration
 from retinue.documents.kinds import AGENT, KINDS
@@ -127,6 +127,8 @@ def _declare(work: Work, declaration: Declaration, request: DocumentsRequest) ->
             drifted = embedded.drift(session, work.actor, thing, applied_before=row is not None)
             work.outcome.problems += (declaration.locate(_drifted(path)) for path in drifted)
         write_agent(work, change, repeatable)
+        if saved and (problems := list(_contradicted_limits(work, change, edits))):
+            raise Refused(*problems)
         for thing in things:
             embedded.remember(session, work.actor, thing)
     else:
@@ -139,6 +141,18 @@ def _declare(work: Work, declaration: Declaration, request: DocumentsRequest) ->
 def with_resets(edits: Leaves, row: AppliedRow | None) -> Leaves:
     """A field that was applied and is no longer in the files goes back to its default."""
     return dict.fromkeys(map(parse_path, row.declared if row else ())) | edits
+
+
+def _contradicted_limits(work: Work, change: Write, edits: Leaves) -> Iterator[Problem]:
+    """The save has added to a list that the file states, so the next apply of the same file would lift that again."""
+    for path, _, added in added_limits(work, change):
+        if any(is_within(path, declared) for declared in edits):
+            names = ", ".join(f'"{name}"' for name in added)
+            message = (
+                f"Add {names} here. Otherwise what this file takes away would give the agent more than it had. "
+                "To give it more, select that by name, or with a glob."
+            )
+            yield Problem(Code.CONFLICT, message, format_path(path))
 
 
 def _drifted(path: Path) -> Problem:

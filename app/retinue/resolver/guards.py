@@ -1,10 +1,11 @@
-"""Finds the denies, policies and settings that match nothing, and so guard nothing."""
+"""Finds the denies, policies, settings and lines of presets that match nothing, and so guard nothing."""
 
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import Tool
+from retinue.catalog.presets import Preset, ToolSelector
 from retinue.catalog.programs.names import RESERVED
 from retinue.core.globs import Globs, is_glob
 from retinue.core.paths import format_path, parse_path
@@ -13,6 +14,7 @@ from retinue.core.validation import did_you_mean
 from retinue.resolver.access import Access
 from retinue.resolver.acting_tools import ACTING_TOOLS
 from retinue.resolver.readiness import Readiness
+from retinue.spec.access import AccessMode
 from retinue.spec.calls import CallPolicy
 
 _SUGGESTED = 10  # Each suggestion takes a pass over the catalog, so only this many of an agent's names get one.
@@ -32,6 +34,10 @@ def check_guards(access: Access, readiness: Readiness) -> None:
         elif meant := _served_namesake(access, name):
             message = f'"{name}"{owner} is a Program that the agent does not get. Did you mean "{meant}"?'
             readiness.warn(Code.MISSING_REFERENCE, message, path)
+    # A preset that seems to speak of Programs alone may have been meant to limit a server.
+    for preset in access.presets if access.config.mcp.mode is AccessMode.NONE else access.selection.presets:
+        for message in idle_selectors(catalog, preset):
+            readiness.warn(Code.MISSING_REFERENCE, message, "tools.presets")
     for index, policy in enumerate(access.config.tools.policies):
         _check_arguments(catalog, policy, f"tools.policies[{index}]", readiness)
     _check_denied("skill", access.config.skills.disabled, catalog.skills, "skills.disabled", readiness)
@@ -55,6 +61,39 @@ def tool_suggestion(catalog: Catalog, name: str) -> str:
     return catalog.remember(("suggestion", name), suggest)
 
 
+def idle_selectors(catalog: Catalog, preset: Preset) -> list[str]:
+    """Say which includes and excludes name what doesn't exist. A risk that no tool has at present is no slip."""
+
+    def find() -> list[str]:
+        found: list[str] = []
+        for verb, selectors in (("includes", preset.include), ("excludes", preset.exclude)):
+            owner = f', which the preset "{preset.id}" {verb}'
+            for selector in selectors:
+                if message := _idle_selector(catalog, selector, owner, suggests=len(found) < _SUGGESTED):
+                    found.append(message)
+        return list(dict.fromkeys(found))
+
+    return catalog.remember(("idle selectors", preset.id, repr((preset.include, preset.exclude))), find)
+
+
+def _idle_selector(catalog: Catalog, selector: ToolSelector, owner: str, suggests: bool) -> str | None:
+    name = selector.name
+    servers = Globs([selector.server or "*"])
+    if selector.server not in (None, "*") and not any(server in servers for server in catalog.servers):
+        hint = did_you_mean(str(selector.server), catalog.servers)
+        return f'There is no MCP server "{selector.server}"{owner}.{hint}'
+    if name is None or name == "*":
+        return None
+    tools = [tool for tool in _matching(catalog, name) if tool.name in catalog.tools]
+    if any(selector.server is None or (tool.server and tool.server in servers) for tool in tools):
+        return None
+    if tools:
+        served = f"{selector.server}__{name}"
+        hint = f' Did you mean "{served}"?' if _matching(catalog, served) else ""
+        return f'"{name}"{owner}, is no tool of "{selector.server}".{hint}'
+    return f'There is no tool "{name}"{owner}.{tool_suggestion(catalog, name) if suggests else ""}'
+
+
 def _guarded_names(access: Access) -> Iterator[tuple[str, str, str]]:
     """Yield each tool's name or glob that a guard holds, after the path of its field and before words on its owner."""
     tools = access.config.tools
@@ -69,7 +108,8 @@ def _guarded_names(access: Access) -> Iterator[tuple[str, str, str]]:
             yield format_path(("tools", "resources", name)), name, ""
     for preset in access.presets:
         for selector in preset.exclude:
-            if selector.name:
+            # An exclude of nothing is among the idle selectors. This one may mean a Program's namesake.
+            if selector.name and selector.name in access.catalog.programs and not selector.server:
                 yield "tools.presets", selector.name, f', which the preset "{preset.id}" excludes'
     if project := access.catalog.projects.get(access.config.environment.project or ""):
         for name in project.definition.denied_tools:

@@ -2,7 +2,7 @@
 
 from retinue.catalog.entries import Risk
 from retinue.catalog.mcp.model import Transport, own_name
-from retinue.catalog.presets import PresetDefinition
+from retinue.catalog.presets import PresetFields
 from retinue.core.canonical import Document
 from retinue.core.problems import Code, refusal
 from retinue.core.validation import compact, validate
@@ -46,7 +46,7 @@ def read(source: str, text: str) -> Reading:
             kept = skill.model_dump(include={"categories", "enabled", "restricted"})
             return Reading(skills=[SkillReading(source=source, name=name, folder=skill.folder(name), **kept)])
         if kind is PRESET:
-            definition = compact(validate(PresetDefinition, fields))
+            definition = compact(validate(PresetFields, fields))
             return Reading(presets=[PresetReading(source=source, name=name, definition=definition)])
         if kind is KINDS["McpServer"]:
             return Reading(servers=[_server(source, name, validate(ServerFields, fields))])

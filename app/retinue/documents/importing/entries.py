@@ -80,10 +80,15 @@ def _preset(scope: Scope, preset: PresetReading, plan: Plan) -> None:
             names["server"] = scope.tools.server(selector["server"], preset.source)
         return selector | names
 
-    lists = {key: list(map(renamed, value)) for key, value in preset.definition.items() if isinstance(value, list)}
-    definition, stem = preset.definition | lists, identifier(preset.name)
-    if (saved := scope.catalog.presets.get(stem)) and all(
-        [compact(selector) for selector in getattr(saved, key)] == lists.get(key, []) for key in ("include", "exclude")
+    sides = ("include", "exclude")
+    lists = {key: list(map(renamed, value)) for key, value in preset.definition.items() if key in sides}
+    former = [scope.tools.server(server, preset.source) for server in preset.definition.get("former_servers", ())]
+    definition = preset.definition | lists | ({"former_servers": former} if former else {})
+    stem = identifier(preset.name)
+    if (
+        (saved := scope.catalog.presets.get(stem))
+        and all([compact(selector) for selector in getattr(saved, key)] == lists.get(key, []) for key in sides)
+        and {*former} <= {*saved.limited_servers}
     ):
         scope.presets.note(preset, stem)
         plan.skipped.append(

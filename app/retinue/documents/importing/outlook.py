@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import EntryKind, ServerEntry, SkillEntry, Tool
-from retinue.catalog.presets import Preset, PresetDefinition
+from retinue.catalog.presets import Preset, PresetFields
 from retinue.core.problems import Code, refusal
 from retinue.documents.importers.reading import AgentReading
 from retinue.documents.importing.plan import NeededProgram, Plan, PlannedAgent
@@ -70,7 +70,7 @@ def _with_entries(catalog: Catalog, plan: Plan) -> Catalog:
         s.id: ServerEntry(name=s.id, revision=1, enabled=s.enabled, restricted=s.restricted, secrets=tuple(s.missing))
         for s in plan.mcp_servers
     }
-    presets = {p.id: Preset(p.id, 1, **dict(PresetDefinition.model_validate(p.definition))) for p in plan.presets}
+    presets = {p.id: Preset(p.id, 1, **dict(PresetFields.model_validate(p.definition))) for p in plan.presets}
     return replace(
         catalog,
         skills=catalog.skills | skills,

@@ -1,5 +1,6 @@
 """The kinds that the catalog keeps as one definition under an id."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from sqlmodel import col, select
@@ -9,6 +10,7 @@ from retinue.catalog.tables import EnvironmentRow, PresetRow, ProjectRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.canonical import Document
 from retinue.core.db import Session
+from retinue.core.validation import compact, validate
 from retinue.documents.kinds.base import Kind, Saved, Write
 
 
@@ -40,11 +42,21 @@ class _Defined(Kind):
 
 class PresetKind(_Defined):
     name, noun, folder = "Preset", "preset", "presets"
-    model, table = presets.PresetDefinition, PresetRow
+    model, table = presets.PresetFields, PresetRow
     permission = Permission.EDIT
     create = staticmethod(presets.create_preset)
     update = staticmethod(presets.update_preset)
     remove = staticmethod(presets.delete_preset)
+
+    def read(self, session: Session, actor: Actor, name: str) -> Saved | None:
+        if (saved := super().read(session, actor, name)) is None:
+            return None
+        former = list(presets.get_preset(session, actor, name).former_servers)
+        return replace(saved, fields=saved.fields | {"former_servers": former}) if former else saved
+
+    def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
+        new = validate(presets.PresetFields, fields)
+        return compact(new.model_copy(update={"former_servers": presets.former_servers_after(session, name, new)}))
 
 
 class EnvironmentProfileKind(_Defined):
