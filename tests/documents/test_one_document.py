@@ -224,7 +224,10 @@ def test_a_preset_is_defined_in_place_and_a_shared_one_only_on_purpose(api):
     api.create(tools={"presets": [name]})
     assert done(apply_one(api, defining("read_*"), agent)) == []
     assert faults(apply_one(api, defining("x"), agent)) == [("IN_USE", "tools.presets[0].update_shared_definition")]
-    assert done(apply_one(api, defining("x", update_shared_definition=True), agent)) == [f"SET Preset {name} include"]
+    assert done(apply_one(api, defining("x", update_shared_definition=True), agent)) == [
+        f"SET Preset {name} include",
+        f"SET Preset {name} former_servers",
+    ]
 
 
 def test_a_secret_is_created_bound_and_fetched_by_a_key_that_acts_as_the_agent(api, server):
