@@ -109,7 +109,7 @@ def test_a_presets_limit_outlasts_its_includes_and_itself_also_in_a_live_version
     api.ok("updatePreset", id=preset["id"], expectedRevision=1, include=[])
     assert head_and_live() == (TILL, {ONE, *TILL})
     api.ok("deletePreset", id=preset["id"], expectedRevision=2)
-    assert head_and_live() == (TILL, TILL)
+    assert head_and_live() == (TILL, {ONE, *TILL})
     api.ok("createPreset", id=preset["id"])
     assert offered(api, agent) == TILL
 
