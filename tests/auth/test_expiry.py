@@ -14,6 +14,7 @@ from tests.support.client import Client, faults
 from tests.support.documents import apply_one, done
 from tests.support.installation import unique
 from tests.support.protocols import Chat, request, served
+from tests.support.push import PushClient
 
 DETAILS = "{ id name createdAt expiresAt expired }"
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
@@ -55,13 +56,15 @@ def test_a_token_expires_cannot_make_one_that_outlasts_it_and_stays_listed(serve
     assert listed == [("first", True, True), ("heir", False, True), ("lasting", False, False)]
 
 
-def test_a_token_that_expires_lets_nobody_in_for_longer(server, api):
+def test_a_token_that_expires_lets_nobody_in_for_longer(server, api, agent):
     brief = Client(server.url, api.ok("createApiToken", "token", name=unique("brief"), expiresIn="1h")["token"])
     user = brief.ok("createUser", "user { id }", name=unique("new"), role="VIEWER")["user"]["id"]
     brief.ok("updateUser", id=user, expectedRevision=1, disabled=True)
     password = {"password": "for ever and ever"}
     refused = [
         ("createSignInLink", {"id": api.query("{ me { id } }")["id"]}),
+        ("createChannelLinkCode", {"agentId": agent["id"], "id": "any"}),
+        ("subscribeToPush", PushClient("http://127.0.0.1:1/push").subscription),
         ("createUser", {"name": unique("new"), "role": "ADMIN", **password}),
         ("updateUser", {"id": user, "expectedRevision": 2, **password}),
         ("updateUser", {"id": user, "expectedRevision": 2, "disabled": False}),
