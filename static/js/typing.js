@@ -272,10 +272,21 @@ addEventListener("pagehide", () => {
   if (holdsTyping) sessionStorage.setItem(REOPEN, JSON.stringify({ page: location.href, url: dialogUrl }));
 });
 
+/** On a slow connection, typing can begin before the scripts have come. After Back, the browser filled the boxes. */
+function wasTypedEarly(form) {
+  if (performance.getEntriesByType("navigation")[0]?.type === "back_forward") return false;
+  const boxes = [...fieldsOf(form).values()].filter(({ control }) => ["text", "textarea"].includes(control.type));
+  return boxes.some(({ value, saved }) => value !== saved);
+}
+
 // By then htmx has started, and the page's own scripts listen.
 document.addEventListener("DOMContentLoaded", () => {
   htmx.process(document.body);
-  formsIn(document).forEach((form) => restore(form, true, true));
+  for (const form of formsIn(document)) {
+    const isEarly = wasTypedEarly(form);
+    restore(form, true, true);
+    if (isEarly) remember(form);
+  }
   const left = JSON.parse(sessionStorage.getItem(REOPEN));
   sessionStorage.removeItem(REOPEN);
   if (left?.page === location.href) htmx.ajax("GET", left.url, "#dialog");

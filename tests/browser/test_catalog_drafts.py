@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.installation import unique
+from tests.support.installation import eventually, unique
 from tests.support.pages import button, check, dialog, expect_status, field, held_request
 
 pytestmark = pytest.mark.own_catalog
@@ -20,6 +20,18 @@ def skill(api):
 
 def body_of(api, name):
     return api.query(f'{{ skill(id: "{name}") {{ content {{ body }} }} }}')["content"]["body"]
+
+
+def test_typing_that_begins_before_the_scripts_have_come_reaches_the_draft(page, api, skill):
+    waiting = []
+    page.route("**/typing.js", lambda route: waiting.append(route))
+    page.goto(f"/skills/{skill}/edit", wait_until="commit")
+    field(page, "Body").fill("Typed early")
+    eventually(lambda: page.evaluate("1") and waiting)[0].continue_()
+    expect_status(page, KEPT)
+    page.unroute("**/typing.js")
+    button(page, "Save").click()
+    eventually(lambda: body_of(api, skill) == "Typed early")
 
 
 def test_a_skills_draft_is_there_in_another_browser_and_merges_with_a_colleagues_save(open_page, server, skill, size):
