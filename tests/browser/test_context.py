@@ -27,9 +27,11 @@ def test_a_citation_a_summary_a_failed_write_and_switching_agents(page, shared, 
         if choice.get_attribute("list"):  # With many agents, an id is typed.
             choice.fill(agent["id"])
             choice.blur()
+            called = agent["id"]
         else:
             choice.select_option(agent["id"])
-        expect(field(page, "Message")).to_have_attribute("placeholder", f"Write to {agent['name']}")
+            called = agent["name"]
+        expect(field(page, "Message")).to_have_attribute("placeholder", f"Write to {called}")
         if keep:
             check(page, "context-menu")
         field(page, "Show it the conversation so far").set_checked(keep)
