@@ -15,8 +15,9 @@ from retinue.core.settings import Settings
 from retinue.core.startup import migrate
 from retinue.resolver.resolution import Selection
 from retinue.runtime.accept import RunRequest, start_run
+from retinue.runtime.effects import UNKNOWN
 from retinue.runtime.records import run_by_id
-from tests.support.client import faults, kinds
+from tests.support.client import faults, kinds, results
 from tests.support.installation import eventually
 from tests.support.log import breaks, copy_of, put_back, restoring, sql, sweep_after, verify
 from tests.support.model_server import ModelServer
@@ -194,9 +195,10 @@ def refusing(database, condition):
 def test_a_run_whose_event_cant_be_written_stops(api, database, model, model_server, shop, kind, calls):
     agent = api.create(model=model, tools={"resources": {"refund": {"permission": "always_allow"}}})
     model_server.reply("", calls=[("refund", {"customer": "a"}), ("refund", {"customer": "b"})])
-    with refusing(database, f"NEW.kind = '{kind}'"):
+    # The events of its steps have keys. What its end writes about a call that it cut short has none.
+    with refusing(database, f"NEW.kind = '{kind}' AND NEW.key IS NOT NULL"):
         run = api.ask(agent)
-    assert (run["status"], kind in kinds(run)) == ("FAILED", False)
+    assert (run["status"], kinds(run).count(kind), results(run)) == ("FAILED", calls, [UNKNOWN] * calls)
     assert (len(shop.take_calls()), len(model_server.requests)) == (calls, 1)
     assert breaks(database) == []
 
