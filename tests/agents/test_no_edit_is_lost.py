@@ -83,7 +83,10 @@ class Editing(RuleBasedStateMachine):
     def settle(self, tab, question, side):
         """Answer what the server asks about typing, until it has taken it."""
         typed = markers(list(tab.unsent.values()))
+        asked = []
         while question:
+            assert question not in asked, f"An answer leads back to the same question: {question}"
+            asked.append(question)
             if other := question.get("other"):
                 side = "saved" if side == "saved" else "mine"
                 self.replaced[tab.client] |= markers(other["text"]) if side == "mine" else typed
