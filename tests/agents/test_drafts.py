@@ -309,3 +309,12 @@ def test_removing_a_file_sets_its_unsaved_text_aside(api):
     (text,) = api.agent(agent["id"], "setAside { id }")["setAside"]
     tab.press("put-back", text=text["id"])
     assert draft(api, agent)["changes"] == [{"path": FILE, "after": "Typed with care"}]
+
+
+def test_a_choice_between_the_yaml_and_a_box_that_were_sent_together_is_taken(api):
+    agent = api.create(systemPrompt="Base")
+    tab = EditorTab(api, agent["id"])
+    tab.unsent["yaml"] = tab.texts["yaml"].replace("Base", "In the YAML")
+    other = tab.type("system_prompt", "In the box")["other"]
+    assert tab.flush(**{"keep_mine:system_prompt": other["stamp"]}) is None
+    assert draft(api, agent)["changes"] == [{"path": "system_prompt", "after": "In the box"}]

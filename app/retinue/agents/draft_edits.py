@@ -15,7 +15,7 @@ from retinue.agents.managed import editable_agent
 from retinue.agents.revisions import get_revision, has_revision
 from retinue.agents.tables import AgentRow, DraftRow
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json, same
+from retinue.core.canonical import Document, Json, json_hash, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -244,9 +244,12 @@ class _Editing:
         if same_value(value, other.value):
             return draft
         stamp, side = self.seen.choices.get(path, (None, None))
-        if side is None or stamp != other.stamp:
+        # By its content, since the other value may come from this very request, and so get a new stamp at each try.
+        content = other.value.text if isinstance(other.value, Unparsed) else other.value
+        asked_about = int(json_hash(content)[:12], 16)
+        if side is None or stamp != asked_about:
             parts = [(overlap.path, overlap.saved) for overlap in merge.overlaps] if merge else [(path, other.value)]
-            raise ChangedElsewhere(path, other.stamp, parts)
+            raise ChangedElsewhere(path, asked_about, parts)
         kept, lost = (value, other.value) if side is Side.MINE else (other.value, value)
         if merge:
             mine, saved = merge.result(), merge.result([Side.SAVED] * len(merge.overlaps))
