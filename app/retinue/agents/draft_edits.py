@@ -9,12 +9,22 @@ from dataclasses import dataclass, field, replace
 
 from sqlmodel import col, select
 
-from retinue.agents.drafts import TEXT, Draft, Edit, Unparsed, open_draft, same_value, store_draft, stored_draft
+from retinue.agents.drafts import (
+    TEXT,
+    Draft,
+    Edit,
+    Unparsed,
+    may_draft,
+    open_draft,
+    same_value,
+    store_draft,
+    stored_draft,
+)
 from retinue.agents.heads import SavedAgent
 from retinue.agents.managed import editable_agent
 from retinue.agents.revisions import get_revision, has_revision
 from retinue.agents.tables import AgentRow, DraftRow
-from retinue.core.actor import Actor, Permission
+from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json, json_hash, same
 from retinue.core.db import Session
 from retinue.core.paths import Path, format_path
@@ -131,8 +141,7 @@ def put_back(session: Session, actor: Actor, agent_id: str, seen: Seen, set_asid
 
 def has_draft_to_carry_over(session: Session, actor: Actor, agent: SavedAgent) -> bool:
     """Whether the actor has unsaved edits to a deleted agent that had this one's id."""
-    may_edit = actor.may(Permission.EDIT) and not (agent.managed or agent.read_only)
-    return may_edit and any(draft.edits for _, draft in _drafts_of_namesakes(session, actor, agent))
+    return may_draft(actor, agent) and any(draft.edits for _, draft in _drafts_of_namesakes(session, actor, agent))
 
 
 def carry_over_draft(session: Session, actor: Actor, agent_id: str) -> None:

@@ -46,7 +46,7 @@ def compare_draft(session: Session, actor: Actor, agent: SavedAgent, revision: i
     """Each path that the draft changes, or that was saved since it began. By default it is compared with the head."""
     draft = stored_draft(session, actor, agent)
     saved = _document(session, agent, revision or agent.revision)
-    rows = {path: Comparison(merge, True) for path, merge in _merges(draft, leaves(saved)).items()}
+    rows = {path: Comparison(merge, True) for path, merge in draft.merges(leaves(saved)).items()}
     if has_revision(session, agent, draft.base_revision):
         began = _document(session, agent, draft.base_revision)
         old = leaves(began)
@@ -75,7 +75,7 @@ def rebase_draft(
         raise NotAsShown
     saved = leaves(_document(session, agent, revision))
     values: Leaves = {}
-    for path, merge in _merges(draft, saved).items():
+    for path, merge in draft.merges(saved).items():
         if path in resolutions:
             values[path] = resolutions[path](merge)
         elif merge.overlaps:
@@ -148,14 +148,10 @@ def _document(session: Session, agent: SavedAgent, revision: int) -> Document:
     return get_revision(session, agent, revision).stored.document(session)
 
 
-def _merges(draft: Draft, saved: Leaves) -> dict[Path, Merge]:
-    return {path: merge for path, edit in draft.edits.items() if (merge := edit.merge_with(path, saved))}
-
-
 def _with_kept_files_listed(session: Session, agent: SavedAgent, draft: Draft, values: Leaves, saved: Leaves) -> Leaves:
     """One side removed a file that the other edited. If its text is kept, it stays among the instructions too."""
     listed = values.get(FILE_LIST, saved.get(FILE_LIST)) or []
-    for path, merge in _merges(draft, saved).items():
+    for path, merge in draft.merges(saved).items():
         was_removed = path[:-1] in KEYED_MAPS and merge.overlaps and None in (merge.saved, merge.mine)
         is_kept = was_removed and values[path] is not None
         began = draft.edits[path].revision

@@ -122,11 +122,13 @@ class Draft:
         """The sections of the document's text that the save carries out."""
         return {str(path[0]): edit.value for path, edit in self.edits.items() if not is_leaf(path) and path != TEXT}
 
+    def merges(self, saved: Leaves) -> dict[Path, Merge]:
+        """How each edit of a field's value meets what is saved."""
+        return {path: merge for path, edit in self.edits.items() if (merge := edit.merge_with(path, saved))}
+
     def overlapping(self, saved: Document) -> list[Path]:
         """Where a save over this document needs a choice."""
-        values = leaves(saved)
-        merges = (edit.merge_with(path, values) for path, edit in self.edits.items())
-        return [merge.path for merge in merges if merge and merge.overlaps]
+        return [path for path, merge in self.merges(leaves(saved)).items() if merge.overlaps]
 
     def next_stamp(self) -> int:
         """The clock keeps it growing from one draft to the next, when there was none in between."""
@@ -144,10 +146,13 @@ def same_value(a: Json | Unparsed, b: Json | Unparsed) -> bool:
     return a == b if isinstance(a, Unparsed) or isinstance(b, Unparsed) else same(a, b)
 
 
+def may_draft(actor: Actor, agent: SavedAgent) -> bool:
+    return actor.may(Permission.EDIT) and not (agent.managed or agent.read_only)
+
+
 def stored_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
     """The actor's draft as it was typed. It is empty if they have none, and while files manage the agent."""
-    may_edit = actor.may(Permission.EDIT) and not (agent.managed or agent.read_only)
-    row = session.get(DraftRow, (agent.key, actor.user_id)) if may_edit else None
+    row = session.get(DraftRow, (agent.key, actor.user_id)) if may_draft(actor, agent) else None
     return Draft(agent.revision) if row is None else open_draft(session, row, agent.revision)
 
 

@@ -6,12 +6,22 @@ from functools import cached_property
 
 from retinue.agents.draft_edits import Values, has_draft_to_carry_over
 from retinue.agents.draft_saving import shown_stamp
-from retinue.agents.drafts import HELD_TEXT, TEXT, Draft, SetAside, Unparsed, drafted_config, get_draft, same_value
+from retinue.agents.drafts import (
+    HELD_TEXT,
+    TEXT,
+    Draft,
+    SetAside,
+    Unparsed,
+    drafted_config,
+    get_draft,
+    may_draft,
+    same_value,
+)
 from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.versions import Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
-from retinue.core.actor import Actor, Permission
+from retinue.core.actor import Actor
 from retinue.core.canonical import Document, Json, json_hash
 from retinue.core.db import Session
 from retinue.core.paths import Path, is_within, parse_path
@@ -104,9 +114,8 @@ class EditorState:
     @property
     def overlaps_key(self) -> str:
         """Stands for the parts that need a choice, so that choices are kept for those parts only."""
-        saved = leaves(self.saved)
-        merges = (edit.merge_with(path, saved) for path, edit in self.draft.edits.items())
-        return json_hash([[o.path, o.saved, o.mine] for merge in merges if merge for o in merge.overlaps])
+        merges = self.draft.merges(leaves(self.saved)).values()
+        return json_hash([[o.path, o.saved, o.mine] for merge in merges for o in merge.overlaps])
 
     def has_values(self, values: Values) -> bool:
         """Whether controls that stand for these values show what the draft has."""
@@ -162,10 +171,7 @@ def groups_on(tab: Tab | View) -> dict[str, list[FieldSpec]]:
 def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     agent = get_agent(session, actor, agent_id)
     draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
-    (head,), editable = (
-        assess_with_live(session, [agent]),
-        actor.may(Permission.EDIT) and not (agent.managed or agent.read_only),
-    )
+    (head,), editable = (assess_with_live(session, [agent]), may_draft(actor, agent))
     live, unpublished = targeted_version(session, agent), False
     if live:
         unpublished = candidate(session, agent.stored, head.access, head.files).hash != live.hash
