@@ -1,56 +1,58 @@
-"""Prints how the time of everyday requests grows with the size of the installation."""
+"""Measure real servers over HTTP, and print the tables of docs/performance.md, which has the method."""
 
+import argparse
 import os
 import platform
-import sys
-import tempfile
-from contextlib import ExitStack, closing
-from pathlib import Path
 
-import psycopg
+from tests.bench import agents, everyday_requests, imports, large_documents, memory, start_up, streams, tools
+from tests.bench.rig import POSTGRES, SQLITE, Rig
+from tests.bench.tables import progress
 
-from tests.bench import agents, agno, footprint, imports, large_documents, memory, start_up, tools
-from tests.bench.timing import compare
-from tests.support import postgres
-from tests.support.installation import Installation, unique
-from tests.support.model_server import ModelServer
+PARTS = {
+    "streams": streams,
+    "requests": everyday_requests,
+    "agents": agents,
+    "tools": tools,
+    "memory": memory,
+    "imports": imports,
+    "documents": large_documents,
+    "start": start_up,
+}
 
-SUITES = (agents, tools, memory, imports)
+
+def _part(name):
+    if name not in PARTS:
+        raise argparse.ArgumentTypeError(f'There is no part "{name}". The parts are {", ".join(PARTS)}.')
+    return name
+
+
+def parse(arguments=None):
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", type=_part, metavar="PART", help=f"{', '.join(PARTS)}; by default all")
+    add("--postgres", dest="databases", action="store_const", const=[POSTGRES], help="use a throwaway cluster")
+    add("--both", dest="databases", action="store_const", const=[SQLITE, POSTGRES], help="use SQLite, then that")
+    add("--visitors", type=int, action="append", metavar="N", help="streams: so many at once; by default 20, then 50")
+    add("--through", choices=streams.WAYS, action="append", help="streams: only this way in")
+    add("--agents", type=int, default=10_000, metavar="N", help="requests: so many agents; by default 10,000")
+    parser.set_defaults(databases=[SQLITE])
+    return parser.parse_args(arguments)
 
 
 def main():
-    with ExitStack() as stack:
-        cluster = stack.enter_context(postgres.cluster()) if "--postgres" in sys.argv else None
-        model_server = stack.enter_context(ModelServer())
-
-        def new_installation(scope):
-            name = unique("bench").replace("-", "_")
-            if cluster:
-                with psycopg.connect(f"{cluster}/postgres", autocommit=True) as connection:
-                    connection.execute(f"CREATE DATABASE {name}")
-            folder = Path(scope.enter_context(tempfile.TemporaryDirectory()))
-            installation = Installation(folder, cluster and f"{cluster}/{name}")
-            installation.forks = False
-            return scope.enter_context(closing(installation))
-
-        database = "PostgreSQL" if cluster else "SQLite"
-        print(f"{database}, Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
-        named = {*sys.argv[1:]} - {"--postgres"}
-        if not named or start_up.NOUN in named:
-            start_up.report()
-        if not named or large_documents.NOUN in named:
-            with ExitStack() as scope:
-                large_documents.report(new_installation(scope).serve())
-        if not named or footprint.NOUN in named:
-            with ExitStack() as scope:
-                footprint.report(new_installation(scope), model_server)
-        if not named or agno.NOUN in named:
-            with ExitStack() as scope:
-                agno.report(scope, new_installation(scope), model_server)
-        for suite in (suite for suite in SUITES if not named or suite.NOUN in named):
-            with ExitStack() as scope:
-                sides = [suite.prepare(new_installation(scope), model_server, size) for size in suite.SIZES]
-                compare([f"{size:,} {suite.NOUN}" for size in suite.SIZES], sides, *getattr(suite, "ROUNDS", ()))
+    options = parse()
+    tables = {}
+    try:
+        for database in options.databases:
+            for name in options.parts or PARTS:
+                progress(f"{name}, on {database}")
+                with Rig(database, options, tables) as rig:
+                    PARTS[name].report(rig)
+    finally:  # What was measured before a failure is still worth having.
+        print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}\n")
+        for table in sorted(tables.values(), key=lambda table: table.title != "Targets"):
+            print(table.markdown(options.databases))
 
 
-main()
+if __name__ == "__main__":
+    main()

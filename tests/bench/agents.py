@@ -8,7 +8,6 @@ from retinue.agents.saving import create_agent
 from retinue.spec.patch import Patch
 from tests.bench.timing import Connection
 
-SIZES, NOUN = (1_000, 100_000), "agents"
 PROMPT = "".join(random.Random(0).choices(string.ascii_lowercase + " ", k=2048))
 
 _HTMX = {"HX-Request": "true"}
@@ -26,14 +25,13 @@ def prepare(installation, model_server, size):
     chance = random.Random(1)
     words = ["".join(chance.choices(string.ascii_lowercase, k=8)) for _ in range(size)]
     with installation.database() as database, database.writing() as session:
-        actor, fields = (
-            wiring.operator(session),
-            Patch.of({"system_prompt": PROMPT, "description": "Answers questions", "tools": {"mode": "none"}}),
-        )
+        actor = wiring.operator(session)
+        fields = Patch.of({"system_prompt": PROMPT, "description": "Answers questions", "tools": {"mode": "none"}})
         ids = [create_agent(session, actor, f"{word} helper", fields).id for word in words]
     server = installation.serve()
     server.api.add_provider(model_server, makeDefault=True)
-    connection, revisions = Connection.to(server), dict.fromkeys(ids, 1)
+    connection = Connection.to(server)
+    revisions = dict.fromkeys(ids, 1)
 
     def save(number):
         agent_id = chance.choice(ids)
@@ -57,3 +55,8 @@ def prepare(installation, model_server, size):
         "Tab switch": lambda _: connection.request("GET", f"/agents/{chance.choice(ids)}/programs", None, _HTMX),
         "A run with one model request": run,
     }
+
+
+def report(rig):
+    sides = [prepare(rig.installation(), rig.model_server, size) for size in (1_000, 100_000)]
+    rig.compare_sizes("Many agents", "ms at 1,000 → 100,000 agents (ratio)", *sides)

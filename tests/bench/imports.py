@@ -3,9 +3,6 @@
 from tests.bench.timing import Connection
 from tests.support.imports import subagent
 
-SIZES, NOUN = (100, 1_000), "imported"
-ROUNDS = (1, 3)  # To warm up, and to measure.
-
 PREVIEW = """query($input: PreviewImportInput!) { previewImport(input: $input) {
     plan { agents { id readiness { ready } } } problems { message } } }"""
 IMPORT = "mutation($input: ImportFilesInput!) { importFiles(input: $input) { agentIds problems { message } } }"
@@ -14,6 +11,7 @@ IMPORT = "mutation($input: ImportFilesInput!) { importFiles(input: $input) { age
 def prepare(installation, model_server, size):
     server = installation.serve()
     server.api.add_provider(model_server, makeDefault=True)
+    connection = Connection.to(server)
 
     def request(sample):
         agents = (
@@ -23,11 +21,15 @@ def prepare(installation, model_server, size):
         files = [{"path": path, "text": content.decode()} for path, content in agents]
         return {"files": files, "enableNeeded": True, "workingFolder": str(installation.outside)}
 
-    # A connection each time, since the server closes one that idles while the other side takes its turn.
     def preview(sample):
-        assert len(Connection.to(server).query(PREVIEW, input=request(sample))["plan"]["agents"]) == size
+        assert len(connection.query(PREVIEW, input=request(sample))["plan"]["agents"]) == size
 
     def perform(sample):
-        assert len(Connection.to(server).query(IMPORT, input=request(sample))["agentIds"]) == size
+        assert len(connection.query(IMPORT, input=request(sample))["agentIds"]) == size
 
     return {"Preview": preview, "Import": perform}
+
+
+def report(rig):
+    sides = [prepare(rig.installation(), rig.model_server, size) for size in (100, 1_000)]
+    rig.compare_sizes("Imports", "ms at 100 → 1,000 agents (ratio)", *sides, warm_up=1, samples=3)

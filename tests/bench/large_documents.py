@@ -9,7 +9,6 @@ from retinue.core.problems import Refused
 from retinue.documents.envelope import read_document
 from tests.bench.timing import Connection
 
-NOUN = "documents"
 SIZE = 8 * 2**20 - 100
 
 PLAN = "query($text: String!) { planDocument(input: {text: $text}) { found: problems { code } } }"
@@ -35,15 +34,19 @@ def shapes():
     }
 
 
-def report(server):
-    print("\n| 8 MiB, ms | Result | Reading it | Its whole plan | The slowest other request |\n" + "| --- " * 5 + "|")
+def report(rig):
+    server = rig.installation().serve()
+    columns = ("Result", "Reading it", "Its whole plan", "The slowest other request")
+    add = rig.table("Large documents", "8 MiB, ms", columns=columns)
     server.api.query(PLAN, text="name: To warm up")
     for name, text in shapes().items():
         start = time.perf_counter()
         with suppress(Refused):
             read_document(text)
         reading = time.perf_counter() - start
-        planner, other, slowest = Connection.to(server), Connection.to(server), 0
+        planner = Connection.to(server)
+        other = Connection.to(server)
+        slowest = 0
         body = json.dumps({"query": PLAN, "variables": {"text": text}})
         with ThreadPoolExecutor(1) as pool:
             start = time.perf_counter()
@@ -55,7 +58,4 @@ def report(server):
                 time.sleep(0.02)
         payload, end = planned.result()
         result = payload["found"][0]["code"] if payload["found"] else "Planned"
-        print(
-            f"| {name} | {result} | {reading * 1000:,.0f} | {(end - start) * 1000:,.0f} | {slowest * 1000:,.0f} |",
-            flush=True,
-        )
+        add(name, result, *(f"{taken * 1000:,.0f}" for taken in (reading, end - start, slowest)))

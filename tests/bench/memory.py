@@ -9,9 +9,8 @@ from retinue.memory.backend import NewEntry
 from retinue.memory.current import backend
 from retinue.memory.entries import recall
 from retinue.memory.spaces import create_space
+from tests.bench.tables import progress
 from tests.bench.timing import Connection
-
-SIZES, NOUN = (1_000, 100_000), "entries"
 
 VOCABULARY = [f"w{rank}" for rank in range(1, 30_001)]
 ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, len(VOCABULARY) + 1)))
@@ -22,8 +21,9 @@ def sentence(chance, length):
     return " ".join(chance.choices(VOCABULARY, cum_weights=ZIPF, k=length))
 
 
-def prepare(installation, model_server, size):
-    chance, start = random.Random(5), time.perf_counter()
+def prepare(installation, size):
+    chance = random.Random(5)
+    start = time.perf_counter()
     with installation.database() as database:
         with database.writing() as session:
             space = create_space(session, wiring.operator(session), "large")
@@ -31,7 +31,7 @@ def prepare(installation, model_server, size):
             texts = (f"customer n{number} {sentence(chance, 12)}" for number in range(first, first + BATCH))
             with database.writing() as session:
                 backend().add(session, space.key, [NewEntry(text=text, author="bench") for text in texts])
-    print(f"Adding {size:,} entries took {time.perf_counter() - start:.1f} s.")
+    progress(f"Adding {size:,} entries took {time.perf_counter() - start:.1f} s.")
     connection = Connection.to(installation.serve())
 
     def recalling(query):
@@ -54,3 +54,8 @@ def prepare(installation, model_server, size):
         "Recall by a sentence of 15 words": recalling(lambda chance: sentence(chance, 15)),
         "The space's page": lambda _: connection.get("/memory/shared:large"),
     }
+
+
+def report(rig):
+    sides = [prepare(rig.installation(), size) for size in (1_000, 100_000)]
+    rig.compare_sizes("Many memories", "ms at 1,000 → 100,000 entries (ratio)", *sides)

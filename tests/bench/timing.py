@@ -1,3 +1,5 @@
+"""Timing requests."""
+
 import http.client
 import json
 import statistics
@@ -5,6 +7,7 @@ import time
 
 WARM_UP = 10
 SAMPLES = 100
+IDLE_SECONDS = 2  # A server closes a connection that has been idle for a little longer.
 
 
 class Connection:
@@ -13,15 +16,19 @@ class Connection:
     def __init__(self, port, token=None):
         self._headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         self._http = http.client.HTTPConnection("127.0.0.1", port)
+        self._last_used = 0
 
     @classmethod
     def to(cls, server):
         return cls(server.port, server.api.token)
 
     def request(self, method, path, body=None, headers=None):
+        if time.monotonic() - self._last_used > IDLE_SECONDS:
+            self._http.close()
         self._http.request(method, path, body, self._headers | (headers or {}))
         response = self._http.getresponse()
         content = response.read()
+        self._last_used = time.monotonic()
         assert response.status in (200, 201), content
         return content
 
@@ -39,15 +46,18 @@ class Connection:
         return value
 
 
-def compare(headings, sides, warm_up=WARM_UP, samples=SAMPLES):
-    """Each side maps a name to a function of the sample's number. Sides take turns, so noise falls on both."""
-    print(f"\n| Median, ms | {' | '.join(headings)} | Ratio |\n| --- | --- | --- | --- |")
-    for name in sides[0]:
-        times = [[] for _ in sides]
-        for number in range(warm_up + samples):
-            for side, taken in zip(sides, times, strict=True):
-                start = time.perf_counter()
-                side[name](number)
-                taken.append((time.perf_counter() - start) * 1000)
-        small, large = (statistics.median(taken[warm_up:]) for taken in times)
-        print(f"| {name} | {small:.2f} | {large:.2f} | {large / small:.2f} |", flush=True)
+def medians(actions, warm_up=WARM_UP, samples=SAMPLES):
+    """The milliseconds of each action, a function of the sample's number. They take turns, so noise falls on all."""
+    times = [[] for _ in actions]
+    for number in range(warm_up + samples):
+        for action, taken in zip(actions, times, strict=True):
+            start = time.perf_counter()
+            action(number)
+            taken.append((time.perf_counter() - start) * 1000)
+    return [statistics.median(taken[warm_up:]) for taken in times]
+
+
+def seconds(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start

@@ -1,10 +1,9 @@
 """One agent with every tool of a large MCP server."""
 
 from tests.bench.agents import RUN
+from tests.bench.tables import progress
 from tests.bench.timing import Connection
 from tests.support.mcp_servers import add_server
-
-SIZES, NOUN = (100, 10_000), "tools"
 
 RESOLVE = """{ resolve(input: {agentId: "general"}) { readiness { ready } capabilities { tools {
     availableCount excludedCount entries { nodes { name status } } } } problems { code } } }"""
@@ -16,7 +15,7 @@ def prepare(installation, model_server, size):
     add_server(server.api, installation.folder, {"id": "large"}, numbered=size, page_size=1000)
     connection = Connection.to(server)
     page = Connection.to(server).get("/agents/general/programs")
-    print(f"With {size:,} tools the editor's page has {len(page):,} bytes.")
+    progress(f"With {size:,} tools the editor's page has {len(page):,} bytes.")
 
     def run(_):
         assert connection.query(RUN, id="general")["run"]["output"]
@@ -30,3 +29,8 @@ def prepare(installation, model_server, size):
         ),
         "A run with one model request": run,
     }
+
+
+def report(rig):
+    sides = [prepare(rig.installation(), rig.model_server, size) for size in (100, 10_000)]
+    rig.compare_sizes("Many tools", "ms at 100 → 10,000 tools (ratio)", *sides)
