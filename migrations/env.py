@@ -1,4 +1,4 @@
-"""Run by `retinue.core.startup.migrate`, which supplies the connection and owns the transaction."""
+"""Run by `retinue.core.db.startup.migrate`, which supplies the connection and owns the transaction."""
 
 from alembic import context
 from sqlmodel import SQLModel

@@ -10,7 +10,7 @@ from retinue.auth import browsers, sign_in, tokens, users
 from retinue.auth.passwords import hash_password
 from retinue.auth.tables import SignInMethod, User
 from retinue.core.actor import Role
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue_graph.common import (
     AtRevisionInput,
     DeletePayload,

@@ -11,7 +11,7 @@ from retinue.activity.export import CsvPage, csv_page
 from retinue.activity.figures import Activity, Figures, activity_of
 from retinue.activity.filters import RunFilter, parse_filter
 from retinue.agents.heads import SavedAgent, get_agent
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.spec.units import BigInt
 from retinue_graph.common import PageInfo, computed, doc, page_info_of
 from retinue_graph.context import Info

@@ -7,18 +7,20 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
-from retinue.agents import draft_edits, drafts, keys, lifecycle, revisions
-from retinue.agents.draft_saving import compare_draft, shown_stamp
+from retinue.agents import lifecycle, revisions
+from retinue.agents.access import keys
+from retinue.agents.access.sharing import Sharing, sharings_of
+from retinue.agents.drafts import draft_edits, drafts
+from retinue.agents.drafts.draft_saving import compare_draft, shown_stamp
 from retinue.agents.heads import SavedAgent
 from retinue.agents.revisions import Revision
-from retinue.agents.sharing import Sharing, sharings_of
 from retinue.agents.stored import documents
-from retinue.agents.versions import RunTarget, Version, count_versions, list_versions, live_versions
+from retinue.agents.versions.versions import RunTarget, Version, count_versions, list_versions, live_versions
 from retinue.auth.key_owners import Key
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, json_hash
+from retinue.core.data.canonical import Document, json_hash
 from retinue.core.db import Session
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Problem
 from retinue.documents.export import agent_yaml
 from retinue.publishing.review import Review, RollbackReview, review, review_rollback
@@ -26,13 +28,13 @@ from retinue.resolver.assessment import assess_agents, assess_with_live
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, resolve
-from retinue.serving.heartbeats.overview import Overview, overviews
 from retinue.serving.widget.keys import embed_keys_of
 from retinue.serving.widget.tables import EmbedKey
 from retinue.spec.config import AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
 from retinue.spec.flows.credentials import masked
 from retinue.wiring import AGENT_HOLDERS
+from retinue.work.overview import Overview, overviews
 from retinue_graph.capabilities import CapabilitiesType
 from retinue_graph.channel_types import ChannelType, channels_of
 from retinue_graph.common import Listing, ProblemType, computed, connection, doc

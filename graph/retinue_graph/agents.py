@@ -5,9 +5,9 @@ from typing import Any, Self
 import strawberry
 from strawberry.scalars import JSON
 
-from retinue.agents import deleted, heads, lifecycle, making, saving
+from retinue.agents import created_by_agents, deleted, heads, lifecycle, saving
 from retinue.agents.heads import SavedAgent
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Refused
 from retinue.publishing.suites.store import duplicate_with_suite
 from retinue.spec.config import NamedConfig
@@ -141,7 +141,9 @@ class AgentMutation:
         """Save a new agent as its first revision. An agent with `create_agents` may, within its own authority."""
         patch = to_patch(input.changes)
         return AgentPayload(
-            agent=await info.context.write(making.create_agent, input.name, patch, input.id, input.idempotency_key)
+            agent=await info.context.write(
+                created_by_agents.create_agent, input.name, patch, input.id, input.idempotency_key
+            )
         )
 
     @answering

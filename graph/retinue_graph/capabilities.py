@@ -1,7 +1,7 @@
 import strawberry
 from strawberry import Parent
 
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.resolver.access import Exclusion
 from retinue.resolver.capabilities import Capability, CapabilitySet, CapabilityStatus
 from retinue_graph.common import Listing, computed, connection, doc

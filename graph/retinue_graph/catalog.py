@@ -7,7 +7,7 @@ from typing import Any
 import strawberry
 from strawberry import Parent
 
-from retinue.agents import grants
+from retinue.agents.access import grants
 from retinue.agents.heads import SavedAgent
 from retinue.catalog.current import read_catalog
 from retinue.catalog.entries import Entry, EntryKind

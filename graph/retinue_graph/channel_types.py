@@ -5,7 +5,7 @@ import strawberry
 from strawberry import Parent
 
 from retinue.agents.heads import SavedAgent
-from retinue.serving.channels import endpoints, errands, links, traffic
+from retinue.serving.channels import endpoints, links, provisioning, traffic
 from retinue.serving.channels.model import ChannelProvider, ChannelSettings
 from retinue.serving.channels.tables import ChannelReplyState, ChannelState, Endpoint, Inbound, Reply, Room
 from retinue_graph.common import computed, doc
@@ -77,7 +77,7 @@ class ChannelType:
     @computed("Where the provider sends messages. Null if there is no RETINUE_PUBLIC_URL and no server runs.")
     @staticmethod
     async def url(channel: Parent[Endpoint], info: Info) -> str | None:
-        return await info.context.database.read(errands.hook_of, channel)
+        return await info.context.database.read(provisioning.hook_of, channel)
 
     @computed("By id.", list[RoomType])
     @staticmethod

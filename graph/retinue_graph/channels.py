@@ -3,9 +3,9 @@ from typing import Any
 
 import strawberry
 
-from retinue.core.canonical import Document
-from retinue.core.paging import Window
-from retinue.serving.channels import endpoints, errands, lifecycle, links, traffic
+from retinue.core.data.canonical import Document
+from retinue.core.db.paging import Window
+from retinue.serving.channels import endpoints, lifecycle, links, provisioning, traffic
 from retinue.serving.channels.model import (
     ChannelAction,
     ChannelCredentials,
@@ -126,7 +126,7 @@ class ChannelMutation:
         """Configure, verify, pause, resume, reconnect or remove a channel. What its provider says is in its `state`."""
         at, fields = (input.agent_id, input.id, input.expected_revision), _sent(input, "action", "credentials")
         done = await info.context.write(lifecycle.set_up, *at, fields)
-        channel = await errands.settled(info.context.database, done.endpoint)
+        channel = await provisioning.settled(info.context.database, done.endpoint)
         return SetUpChannelPayload(channel=channel if channel.agent_key else None, signing_secret=done.new_secret)
 
     @answering

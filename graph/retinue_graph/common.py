@@ -11,7 +11,7 @@ from strawberry import Parent
 
 from retinue.catalog.entries import Risk
 from retinue.catalog.mcp.model import Transport
-from retinue.core.paging import Page
+from retinue.core.db.paging import Page
 from retinue.core.problems import Code, Outage, Problem, Refused
 
 T = TypeVar("T")

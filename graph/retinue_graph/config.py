@@ -6,7 +6,7 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
-from retinue.core.paths import format_path
+from retinue.core.data.paths import format_path
 from retinue.spec.config import AgentConfig
 from retinue.spec.patch import Patch
 from retinue_graph.common import ProblemType, doc

@@ -13,9 +13,9 @@ from pydantic import BaseModel, JsonValue, TypeAdapter
 from strawberry import Parent
 from strawberry.scalars import JSON
 
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
+from retinue.core.data.validation import fields_of
 from retinue.core.problems import Problem
-from retinue.core.validation import fields_of
 from retinue.spec.base import Section
 from retinue.spec.units import BigInt, DurationText
 from retinue_graph.common import ProblemType, doc

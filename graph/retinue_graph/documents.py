@@ -10,8 +10,8 @@ from strawberry.scalars import JSON
 from retinue.agents import heads, managed
 from retinue.agents.saving import Conflict
 from retinue.core.actor import Permission
+from retinue.core.data.validation import Value, validate
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import Value, validate
 from retinue.documents import export, many, pull, single
 from retinue.documents.effects import connect_servers
 from retinue.documents.envelope import Declaration, read_document

@@ -4,14 +4,15 @@ from typing import Any
 
 import strawberry
 
-from retinue.agents import draft_edits, draft_saving, heads
-from retinue.agents.draft_edits import Seen
-from retinue.agents.draft_saving import Resolve
+from retinue.agents import heads
+from retinue.agents.drafts import draft_edits, draft_saving
+from retinue.agents.drafts.draft_edits import Seen
+from retinue.agents.drafts.draft_saving import Resolve
 from retinue.agents.saving import lock_head
 from retinue.core.actor import Actor
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path, parse_path
 from retinue.core.db import Session
-from retinue.core.paths import Path, parse_path
 from retinue.documents import editing
 from retinue.documents.outcome import Receipt
 from retinue.spec.merge import Merge

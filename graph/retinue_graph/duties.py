@@ -3,10 +3,10 @@
 import strawberry
 
 from retinue.agents.heads import SavedAgent
-from retinue.core.paging import Page, Window
-from retinue.serving.heartbeats import actions
-from retinue.serving.heartbeats.duties import count_stalls, stalls
-from retinue.serving.heartbeats.organisation import Post, chart
+from retinue.core.db.paging import Page, Window
+from retinue.work import actions
+from retinue.work.organisation import Post, chart
+from retinue.work.schedules import count_stalls, stalls
 from retinue_graph.agent_types import Agent
 from retinue_graph.agents import AgentPayload
 from retinue_graph.common import IdInput, Listing, answering, computed, connection, doc

@@ -5,8 +5,8 @@ from strawberry import Parent
 
 from retinue.runtime.records import find_run
 from retinue.runtime.tables import Run
-from retinue.serving.heartbeats.overview import Overview
-from retinue.serving.heartbeats.tables import DutyState, PauseCause
+from retinue.work.overview import Overview
+from retinue.work.tables import DutyState, PauseCause
 from retinue_graph.common import ProblemType, computed, doc
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 import strawberry
 from strawberry import Parent
 
-from retinue.agents.keys import keys_relying_on
+from retinue.agents.access.keys import keys_relying_on
 from retinue.auth import groups
 from retinue.auth.key_owners import Key
 from retinue.auth.tables import Group, User

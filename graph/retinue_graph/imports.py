@@ -5,8 +5,8 @@ from strawberry.scalars import JSON
 from retinue.catalog.entries import Risk
 from retinue.catalog.mcp.model import Transport
 from retinue.core.actor import Permission
-from retinue.documents.importing import service
-from retinue.documents.importing.plan import Choices, MappingOutcome, Plan, PlannedAgent
+from retinue.imports.plan import service
+from retinue.imports.plan.plan import Choices, MappingOutcome, Plan, PlannedAgent
 from retinue.resolver.readiness import Readiness
 from retinue_graph.common import Payload, answering, computed, doc, optional
 from retinue_graph.config import ReadinessType

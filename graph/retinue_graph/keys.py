@@ -4,10 +4,10 @@ from datetime import datetime
 
 import strawberry
 
-from retinue.agents import keys
+from retinue.agents.access import keys
 from retinue.auth.key_owners import Key, KeyState
 from retinue.auth.tables import KeyScope
-from retinue.runtime import fetching
+from retinue.runtime import secret_fetching
 from retinue.serving.revoking import revoke_api_key
 from retinue_graph.common import DeletePayload, Payload, answering, computed, doc, optional
 from retinue_graph.context import Info
@@ -122,4 +122,4 @@ class KeyMutation:
     @answering
     async def fetch_secret(self, info: Info, input: FetchSecretInput) -> FetchSecretPayload:
         """For an AGENT key or a run token: the value of a secret that is bound to its agent. Each fetch is audited."""
-        return FetchSecretPayload(value=await info.context.write(fetching.fetch_secret, input.alias))
+        return FetchSecretPayload(value=await info.context.write(secret_fetching.fetch_secret, input.alias))

@@ -18,7 +18,7 @@ from graphql import (
     value_from_ast_untyped,
 )
 
-from retinue.core.paging import MAX_PAGE
+from retinue.core.db.paging import MAX_PAGE
 from retinue.core.problems import Code
 
 MAX_TOKENS = 5_000

@@ -1,8 +1,8 @@
 import strawberry
 
-from retinue.log.findings import Break, BreakKind, Verification
-from retinue.log.heads import take_head
-from retinue.log.verify import verify_log
+from retinue.integrity.findings import Break, BreakKind, Verification
+from retinue.integrity.heads import take_head
+from retinue.integrity.verify import verify_log
 from retinue_graph.common import Payload, answering, computed, doc, optional
 from retinue_graph.context import Info
 from retinue_graph.derive import summary

@@ -7,8 +7,8 @@ from strawberry.scalars import JSON
 from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.mcp import setup, store
 from retinue.catalog.mcp.model import McpServer, ServerChanges, Transport
-from retinue.core.canonical import Document
-from retinue.core.paging import Window
+from retinue.core.data.canonical import Document
+from retinue.core.db.paging import Window
 from retinue.core.problems import Code, Problem
 from retinue.resolver.impact import CatalogKind
 from retinue_graph.catalog import used_by_field

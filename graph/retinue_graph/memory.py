@@ -2,7 +2,7 @@ import strawberry
 
 from retinue.agents import memories
 from retinue.agents.memories import Allowed, Memory
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.memory import documents, entries
 from retinue.memory.entries import Entry

@@ -5,7 +5,7 @@ from strawberry import Parent
 
 from retinue.agents import memories
 from retinue.agents.memories import Memory, Use
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.memory import documents, entries
 from retinue.memory.entries import Entry
 from retinue.memory.spaces import SpaceKind

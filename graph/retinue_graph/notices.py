@@ -3,9 +3,9 @@ from datetime import datetime
 import strawberry
 from strawberry import Parent
 
-from retinue.core.paging import Window
-from retinue.flows.notices import queue, subscriptions, trials, webhooks
-from retinue.flows.notices.tables import Notice, NoticeState, PushSubscription, Webhook
+from retinue.core.db.paging import Window
+from retinue.notices import queue, subscriptions, trials, webhooks
+from retinue.notices.tables import Notice, NoticeState, PushSubscription, Webhook
 from retinue.spec.flows.routes import NoticeChannel
 from retinue_graph.common import (
     AtRevisionInput,

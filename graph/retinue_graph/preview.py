@@ -3,7 +3,7 @@ from typing import Any
 import strawberry
 from strawberry.scalars import JSON
 
-from retinue.agents.versions import RunTarget, Target
+from retinue.agents.versions.versions import RunTarget, Target
 from retinue.core.problems import Code, refusal
 from retinue.resolver.capabilities import Capabilities
 from retinue.resolver.instructions import InstructionPart, joined

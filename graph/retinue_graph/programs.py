@@ -6,7 +6,7 @@ from retinue.catalog.entries import Risk
 from retinue.catalog.programs import application_store, browsing, files
 from retinue.catalog.programs.browsing import Program
 from retinue.catalog.programs.tables import ProgramSource
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.runtime.code_runs import direct
 from retinue_graph.common import DeletePayload, Listing, Payload, answering, computed, doc, given, optional
 from retinue_graph.context import Info

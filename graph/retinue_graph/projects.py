@@ -9,8 +9,8 @@ from retinue.catalog import environments, projects
 from retinue.catalog.current import read_catalog
 from retinue.catalog.environments import EnvironmentDefinition, EnvironmentKind, EnvironmentProfile
 from retinue.catalog.projects import Project, ProjectDefinition
-from retinue.core.canonical import Document
-from retinue.core.validation import Value
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Value
 from retinue.resolver.impact import CatalogKind, Impact, impact_of_environment_edit, impact_of_project_edit
 from retinue_graph.catalog import ImpactType, used_by_field
 from retinue_graph.common import AtRevisionInput, DeletePayload, IdInput, Payload, answering, computed, doc, optional

@@ -4,10 +4,10 @@ from datetime import datetime
 
 import strawberry
 
-from retinue.agents import proposals
-from retinue.agents.proposal_decisions import ProposalDecision, decide_proposal
+from retinue.agents.proposals import proposals
+from retinue.agents.proposals.decisions import ProposalDecision, decide_proposal
 from retinue.catalog.secrets.tables import ProposalStatus, SecretProposal
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue_graph.common import IdInput, Listing, Payload, answering, computed, connection, doc, given, optional
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type

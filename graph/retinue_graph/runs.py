@@ -9,12 +9,14 @@ from strawberry.scalars import JSON
 from retinue.activity.filters import find_runs
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.core.actor import Permission
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.flows.visitor import Visitor, start_for
-from retinue.runtime import accept, pauses, records
+from retinue.runtime import records
 from retinue.runtime.feed import Dismissed
-from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
 from retinue.runtime.options import CallOptions
+from retinue.runtime.pauses import pauses
+from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
+from retinue.runtime.start import accept
 from retinue.runtime.tables import Conversation, Event, Pause, Run
 from retinue.spec.context import HistoryMode
 from retinue_graph.activity import RunFilterInput, selected

@@ -1,6 +1,6 @@
 import strawberry
 
-from retinue.agents.sharing import GranteeKind
+from retinue.agents.access.sharing import GranteeKind
 from retinue.auth.tables import ShareLevel
 from retinue_graph.common import doc
 from retinue_graph.derive import enum_type

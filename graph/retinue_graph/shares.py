@@ -1,6 +1,6 @@
 import strawberry
 
-from retinue.agents import sharing
+from retinue.agents.access import sharing
 from retinue.auth.tables import ShareLevel
 from retinue_graph.agents import AgentPayload
 from retinue_graph.common import IdInput, answering, computed, doc, optional

@@ -6,14 +6,14 @@ from typing import Annotated
 import strawberry
 from strawberry import Parent
 
-from retinue.agents import making
+from retinue.agents import created_by_agents
 from retinue.catalog.skills import browsing, store, uploads
 from retinue.catalog.skills.archive import unzip
 from retinue.catalog.skills.browsing import ListedFile, ListedVersion
 from retinue.catalog.skills.reading import SkillFile
 from retinue.catalog.skills.tables import Skill, SkillVersion
 from retinue.core.actor import Permission
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.resolver.impact import CatalogKind
 from retinue_graph.catalog import used_by_field
@@ -184,7 +184,7 @@ class SkillMutation:
     async def create_skill(self, info: Info, input: CreateSkillInput) -> SkillPayload:
         """Write a skill. Editors may, and an agent with `create_skills`, whose skills are restricted."""
         fields = given(input, "id", "description", "body", "categories")
-        return SkillPayload(skill=await info.context.write(making.create_skill, fields))
+        return SkillPayload(skill=await info.context.write(created_by_agents.create_skill, fields))
 
     @answering
     async def update_skill(self, info: Info, input: UpdateSkillInput) -> SkillPayload:

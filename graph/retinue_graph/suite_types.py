@@ -6,7 +6,7 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.money import cost_of
 from retinue.publishing.suites import results
 from retinue.publishing.suites.results import CaseChange, Check, Judgement

@@ -8,7 +8,7 @@ from strawberry.scalars import JSON
 from retinue.agents.heads import get_agent
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.publishing.suites import progress, recording, results, store
 from retinue.publishing.suites.store import SavedSuite
 from retinue.publishing.suites.tables import SuiteRun

@@ -5,11 +5,11 @@ from datetime import datetime
 import strawberry
 from strawberry import Parent
 
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.runtime.records import find_run
 from retinue.runtime.tables import Run
-from retinue.serving.heartbeats import tasks
-from retinue.serving.heartbeats.tasks import TaskReport, TaskStatus
+from retinue.work import tasks
+from retinue.work.tasks import TaskReport, TaskStatus
 from retinue_graph.common import IdInput, Listing, Payload, ProblemType, answering, computed, connection, doc, optional
 from retinue_graph.context import Info
 from retinue_graph.derive import enum_type

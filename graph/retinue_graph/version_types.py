@@ -8,7 +8,7 @@ from strawberry import Parent
 from strawberry.scalars import JSON
 
 from retinue.agents.stored import documents
-from retinue.agents.versions import Version
+from retinue.agents.versions.versions import Version
 from retinue.publishing.checks import CheckId
 from retinue.publishing.fixes import Fix
 from retinue.publishing.strangers import OpeningKind

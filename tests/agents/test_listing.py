@@ -6,7 +6,7 @@ from sqlalchemy import event
 from retinue import wiring
 from retinue.agents.heads import count_agents, list_agents
 from retinue.agents.saving import create_agent, update_agent
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.spec.patch import Patch
 from retinue_graph.context import Context
 from retinue_graph.schema import schema

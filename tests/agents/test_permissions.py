@@ -3,15 +3,15 @@ from contextlib import closing
 
 import pytest
 
-from retinue.agents import making
+from retinue.agents import created_by_agents
 from retinue.agents.heads import get_agent
 from retinue.core.actor import Entry, as_agent, entering
 from retinue.core.problems import Refused
 from retinue.documents.kinds import KINDS
 from retinue.resolver.resolution import Selection
-from retinue.runtime.accept import RunRequest, accept_run
-from retinue.runtime.attempt import load_attempt
+from retinue.runtime.attempt.attempt import load_attempt
 from retinue.runtime.records import run_by_id
+from retinue.runtime.start.accept import RunRequest, accept_run
 from retinue.runtime.tools.permissions import permission_tools
 from retinue.serving.routes import PUBLIC_ROUTES
 from retinue.web.routes import ROUTES
@@ -154,13 +154,13 @@ def test_a_family_of_made_agents_has_a_size_and_a_retry_makes_nothing_twice(api,
     fields = {"name": "Helper", "changes": {"permissions": {"createAgents": True}}, "idempotencyKey": "one"}
     first, again = (key.ok("createAgent", "agent { id }", **fields)["agent"] for _ in range(2))
     assert first == again
-    monkeypatch.setattr(making, "MAX_MADE", 2)
+    monkeypatch.setattr(created_by_agents, "MAX_MADE", 2)
     with shared.database() as database, database.writing() as session:
         made = get_agent(session, operator(session), first["id"])
         itself = as_agent(made.key, made.id, "test")
-        making.create_agent(session, itself, "Second")
+        created_by_agents.create_agent(session, itself, "Second")
         with pytest.raises(Refused, match="at most 2 agents"):
-            making.create_agent(session, itself, "Third")
+            created_by_agents.create_agent(session, itself, "Third")
 
 
 def test_a_model_creates_and_proposes_under_the_same_rules(api, model, model_server):

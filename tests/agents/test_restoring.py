@@ -7,7 +7,7 @@ import pytest
 from sqlmodel import SQLModel, select
 
 from retinue.core import clock
-from retinue.retention.sweep import sweep
+from retinue.operations.retention.sweep import sweep
 from tests.support.acting import key_of
 from tests.support.client import faults
 from tests.support.documents import apply, document, done

@@ -5,7 +5,7 @@ import pytest
 from retinue.core.actor import Entry, entering
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
-from retinue.runtime.accept import RunRequest, accept_run
+from retinue.runtime.start.accept import RunRequest, accept_run
 from tests.support.acting import key_of
 from tests.support.client import faults
 from tests.support.environments import add_project, shell, with_shell

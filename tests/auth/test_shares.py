@@ -7,7 +7,7 @@ from retinue.agents import heads
 from retinue.auth.groups import set_groups_of
 from retinue.auth.tokens import create_token
 from retinue.core.actor import Entry, entering
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.wiring import operator
 from tests.support import work
 from tests.support.client import Client, faults, results

@@ -7,8 +7,8 @@ from sqlalchemy import update
 from retinue.auth import throttle
 from retinue.auth.tables import User
 from retinue.core import clock
+from retinue.core.db.tables import RateUse
 from retinue.core.problems import TryLater
-from retinue.core.tables import RateUse
 from tests.support.client import Client, faults
 from tests.support.installation import unique
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pytest
 
 from retinue import wiring
-from retinue.agents import drafts as agent_drafts
+from retinue.agents.drafts import drafts as agent_drafts
 from retinue.catalog.drafts import store
 from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.core.problems import Refused
 from retinue.core.settings import Settings
 from retinue.operations.backup import write_backup
-from retinue.recovery.restore import restore_backup
+from retinue.operations.recovery.restore import restore_backup
 from retinue.spec.merge import Side
 from tests.support.client import faults
 from tests.support.installation import unique

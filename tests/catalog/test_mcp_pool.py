@@ -13,9 +13,9 @@ from retinue.catalog.current import current_catalog
 from retinue.catalog.mcp import setup, store
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.secrets.store import delete_secret, rotate_secret
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.db.tables import Generation
 from retinue.core.problems import Code, Refused
-from retinue.core.sealing import REDACTED
-from retinue.core.tables import Generation
 from retinue.wiring import operator
 from tests.support.mcp_servers import Sample
 

@@ -10,8 +10,8 @@ from sqlalchemy import update
 
 from retinue.catalog.mcp.tables import ServerRow
 from retinue.catalog.programs.tables import ApplicationRow
-from retinue.core.canonical import json_hash
-from retinue.core.sealing import REDACTED
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import json_hash
 from retinue.documents.tables import AppliedRow
 from tests.support import memory
 from tests.support.client import faults, results

@@ -5,7 +5,8 @@ import subprocess
 import pytest
 from sqlalchemy import text
 
-from retinue.doctor.examination import examine
+from retinue.cli.doctor import begins_own_paths
+from retinue.operations.doctor.examination import examine
 from tests.support.installation import eventually
 
 
@@ -17,7 +18,10 @@ def troubles(installation, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(os, "environ", installation.env | {f"RETINUE_{n}": str(v) for n, v in variables.items()})
             found = [
-                (name, f) for name, findings in examine().items() for f in findings if f.status in ("warning", "failed")
+                (name, f)
+                for name, findings in examine(begins_own_paths).items()
+                for f in findings
+                if f.status in ("warning", "failed")
             ]
         assert all(finding.fix for _, finding in found)
         # The machine's disk and the test cluster's fsync=off are not the test's doing.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from retinue.core.revisions import Revised
+from retinue.core.db.revisions import Revised
 from tests.kept.make import FOLDER
 from tests.support.client import faults
 from tests.support.installation import unique

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from retinue.core import outbound
-from retinue.core.outbound import fetch, is_public, parse_url
+from retinue.core.net import outbound
+from retinue.core.net.outbound import fetch, is_public, parse_url
 from retinue.core.problems import Refused
 from retinue.core.settings import Settings
 from tests.support.site import serving

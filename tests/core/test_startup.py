@@ -10,9 +10,9 @@ from sqlmodel import SQLModel
 from retinue import wiring
 from retinue.agents.heads import count_agents
 from retinue.catalog.secrets.store import create_secret, list_secrets, reveal
+from retinue.core.crypto.sealing import Keyring
+from retinue.core.db.startup import alembic_config, migrate
 from retinue.core.problems import Refused
-from retinue.core.sealing import Keyring
-from retinue.core.startup import alembic_config, migrate
 from retinue.memory.tables import SEARCH_TABLE
 
 pytestmark = pytest.mark.postgres

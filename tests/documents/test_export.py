@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from retinue.core.paths import parse_path
+from retinue.core.data.paths import parse_path
 from retinue.documents.yaml_reader import read_yaml
 from tests.support.installation import unique
 from tests.support.memory import add_entry

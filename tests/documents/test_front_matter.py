@@ -3,7 +3,7 @@
 import pytest
 
 from retinue.catalog.skills.manifest import read_manifest
-from retinue.documents.importers.formats import read_files
+from retinue.imports.formats.detection import read_files
 
 
 def markdown(header):

@@ -5,9 +5,9 @@ import yaml
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from retinue.core.canonical import same
+from retinue.core.data.canonical import same
+from retinue.core.data.validation import RESERVED_KEYS
 from retinue.core.problems import Refused
-from retinue.core.validation import RESERVED_KEYS
 from retinue.documents.envelope import read_document
 from retinue.documents.yaml_editor import edit_yaml
 from retinue.documents.yaml_reader import read_yaml

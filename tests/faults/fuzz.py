@@ -12,7 +12,7 @@ from random import Random
 import atheris
 
 TARGETS = ("yaml", "import", "plan")
-_WATCHED = ("retinue.documents.yaml_reader", "retinue.documents.import", "retinue.catalog.skills")
+_WATCHED = ("retinue.documents.yaml_reader", "retinue.imports", "retinue.catalog.skills")
 
 
 def fuzz(target, seconds, seed, folder):

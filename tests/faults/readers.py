@@ -8,11 +8,11 @@ from pathlib import Path
 from retinue import wiring
 from retinue.core.problems import Refused
 from retinue.documents.envelope import read_document
-from retinue.documents.importers.formats import read_files
-from retinue.documents.importing.plan import Choices
-from retinue.documents.importing.planning import plan_import
 from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml
+from retinue.imports.formats.detection import read_files
+from retinue.imports.plan.plan import Choices
+from retinue.imports.plan.planning import plan_import
 from tests.support.documents import document
 from tests.support.imports import CASES, SAMPLES, files_at, zipped
 

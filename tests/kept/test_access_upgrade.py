@@ -9,7 +9,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
 from retinue.core.db import Database
-from retinue.core.startup import alembic_config
+from retinue.core.db.startup import alembic_config
 from tests.support.client import Client
 from tests.support.protocols import with_key
 from tests.support.sharing import people, share

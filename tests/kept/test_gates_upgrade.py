@@ -2,7 +2,7 @@
 
 from retinue import wiring
 from retinue.agents.heads import get_agent
-from retinue.agents.versions import add_version
+from retinue.agents.versions.versions import add_version
 from retinue.resolver.contents import contents_of_head
 from tests.kept.test_version_upgrade import as_released
 from tests.support.client import faults

@@ -12,7 +12,7 @@ from alembic.script import ScriptDirectory
 from retinue.agents.heads import get_agent
 from retinue.agents.revisions import get_revision
 from retinue.agents.saving import create_agent
-from retinue.core.startup import alembic_config
+from retinue.core.db.startup import alembic_config
 from retinue.spec.patch import Patch
 from retinue.wiring import operator
 from tests.kept.make import FOLDER

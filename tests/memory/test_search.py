@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from sqlalchemy import text
 from sqlmodel import select
 
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.memory import current
 from retinue.memory.backend import MemoryFailure, NewEntry
 from retinue.memory.builtin import BuiltinBackend

@@ -14,7 +14,7 @@ from retinue.core.problems import Refused
 from retinue.core.settings import Settings
 from retinue.operations import archive
 from retinue.operations.backup import write_backup
-from retinue.recovery.restore import restore_backup
+from retinue.operations.recovery.restore import restore_backup
 from tests.support import work
 from tests.support.chat_services import Receiver
 from tests.support.installation import eventually

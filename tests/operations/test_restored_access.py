@@ -4,7 +4,7 @@ import pytest
 from sqlmodel import select
 
 from retinue import wiring
-from retinue.agents.grants import set_grant
+from retinue.agents.access.grants import set_grant
 from retinue.agents.tables import GrantRow
 from retinue.auth import tokens, users
 from retinue.auth.tables import Credential
@@ -16,7 +16,7 @@ from retinue.catalog.secrets import store as secrets
 from retinue.catalog.switches import set_switch
 from retinue.core.settings import Settings
 from retinue.operations.backup import write_backup
-from retinue.recovery.restore import restore_backup
+from retinue.operations.recovery.restore import restore_backup
 from tests.support.client import Client
 from tests.support.log import breaks
 from tests.support.protocols import request, with_key

@@ -10,13 +10,13 @@ from alembic import command
 from sqlalchemy import text
 
 from retinue.core.db import Database
+from retinue.core.db.startup import alembic_config, known_version, latest_version
 from retinue.core.problems import Refused
 from retinue.core.settings import Settings
-from retinue.core.startup import alembic_config, known_version, latest_version
 from retinue.operations.copying import table_names
+from retinue.operations.recovery.moving import move_to_postgres
+from retinue.operations.recovery.restore import restore_backup
 from retinue.operations.upgrading import KEPT_BACKUPS
-from retinue.recovery.moving import move_to_postgres
-from retinue.recovery.restore import restore_backup
 from tests.support.client import results
 from tests.support.installation import Installation
 from tests.support.log import breaks, sql

@@ -6,7 +6,7 @@ from sqlalchemy import event
 
 from retinue import wiring
 from retinue.agents.heads import get_agent
-from retinue.agents.versions import live_versions
+from retinue.agents.versions.versions import live_versions
 from retinue.resolver.assessment import assess_with_live
 from tests.support import memory
 from tests.support.client import faults, results

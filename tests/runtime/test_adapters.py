@@ -14,10 +14,10 @@ from sqlmodel import select
 from retinue.agents.heads import get_agent
 from retinue.agents.spending import Amount, standings
 from retinue.core.actor import Entry, entering
-from retinue.core.sealing import REDACTED
+from retinue.core.crypto.sealing import REDACTED
 from retinue.resolver.resolution import Selection
-from retinue.runtime.accept import RunRequest, accept_run
 from retinue.runtime.adapters.scrubbing import Scrubber
+from retinue.runtime.start.accept import RunRequest, accept_run
 from retinue.runtime.tables import Pause, Run
 from retinue.wiring import operator
 from tests.support.client import Client, data_of, faults, kinds, results

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from retinue.runtime.children import MAX_DEPTH
+from retinue.runtime.attempt.children import MAX_DEPTH
 from retinue.runtime.tools.delegation import MAX_CHILDREN
 from tests.support.client import data_of, faults, results
 

@@ -8,8 +8,8 @@ from retinue import wiring
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
-from retinue.runtime import accept
 from retinue.runtime.options import CallOptions
+from retinue.runtime.start import accept
 from tests.catalog.test_skills import MANIFEST, at, upload, zipped
 from tests.runtime.test_runs import CITY
 from tests.support.client import data_of, faults, kinds, results

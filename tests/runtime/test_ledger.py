@@ -10,7 +10,7 @@ from retinue.agents.heads import get_agent
 from retinue.agents.tables import SpendRow
 from retinue.core import clock
 from retinue.core.problems import Refused
-from retinue.runtime import ledger
+from retinue.runtime.spending import ledger
 from retinue.runtime.tables import Reservation, Run
 from retinue.spec.config import AgentConfig, parse_config
 from tests.support.client import RUN, faults

@@ -7,7 +7,7 @@ import pytest
 
 from retinue import wiring
 from retinue.agents.heads import get_agent
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.memory import current, entries, spaces
 from retinue.memory.backend import MemoryFailure
 from retinue.memory.builtin import BuiltinBackend

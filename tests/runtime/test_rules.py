@@ -1,10 +1,10 @@
 import pytest
 
 from retinue.catalog.entries import Risk, Tool
+from retinue.core.data.validation import validate
 from retinue.core.problems import Refused
-from retinue.core.validation import validate
 from retinue.resolver.snapshot import Authority
-from retinue.runtime.tools.rules import judge
+from retinue.runtime.attempt.call_rules import judge
 from retinue.spec.calls import CallPolicy
 
 TOOL = Tool(name="pay", parameters={}, risk=Risk.DESTRUCTIVE, source="function", category="")

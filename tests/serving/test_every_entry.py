@@ -7,7 +7,7 @@ import json
 import openai
 import pytest
 
-from retinue.runtime.discretion import OUT_OF_ORDER
+from retinue.runtime.attempt.public_errors import OUT_OF_ORDER
 from retinue.runtime.events import CUT_OFF
 from retinue.serving.admission import UNAVAILABLE
 from tests.support.chat_services import Receiver

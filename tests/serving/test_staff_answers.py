@@ -5,7 +5,7 @@ from a2a import types
 from sqlalchemy import update
 
 from retinue.core import clock
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.flows.store import locked_state
 from retinue.flows.subagents import NO_ANSWER
 from retinue.runtime.tables import Conversation, Pause

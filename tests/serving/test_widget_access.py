@@ -8,7 +8,7 @@ import pytest
 from sqlmodel import select
 
 from retinue.core import clock
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.serving.callers import Unauthenticated
 from retinue.serving.widget.tables import VisitorRow
 from retinue.serving.widget.visitors import find_visitor, forget_visitors

@@ -6,7 +6,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinue.runtime.discretion import OUT_OF_ORDER
+from retinue.runtime.attempt.public_errors import OUT_OF_ORDER
 from retinue.serving.turns import FAILED
 from retinue.serving.widget.markdown import GrowingText, blocks, plain_text
 from retinue.serving.widget.views import text_color

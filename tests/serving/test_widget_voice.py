@@ -6,7 +6,7 @@ import pytest
 
 from retinue.catalog.providers.model import Provider, ProviderKind
 from retinue.resolver.voice import OPENAI_MODELS, resolve_audio
-from retinue.runtime import ledger
+from retinue.runtime.spending import ledger
 from retinue.serving.callers import get_published
 from retinue.serving.widget.audio_meter import AudioMeter
 from tests.support.client import faults

@@ -3,7 +3,7 @@ from itertools import product
 
 import pytest
 
-from retinue.core.paths import format_path
+from retinue.core.data.paths import format_path
 from retinue.spec import authority
 from retinue.spec.authority import excesses, starting_point
 from retinue.spec.config import AgentConfig

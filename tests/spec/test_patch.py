@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinue.core.paths import format_path, parse_path
+from retinue.core.data.paths import format_path, parse_path
 from retinue.core.problems import Refused
 from retinue.spec.diff import diff
 from retinue.spec.patch import Patch, assemble, leaves

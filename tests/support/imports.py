@@ -5,7 +5,7 @@ import zipfile
 from base64 import b64encode
 from pathlib import Path
 
-SAMPLES = Path(__file__).parents[1] / "documents" / "import_samples"
+SAMPLES = Path(__file__).parents[1] / "imports" / "import_samples"
 CASES = SAMPLES.with_name("import_cases")
 
 

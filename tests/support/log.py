@@ -10,8 +10,8 @@ from sqlmodel import SQLModel
 
 from retinue import wiring
 from retinue.core import clock
-from retinue.log.verify import verify_log
-from retinue.retention.sweep import sweep
+from retinue.integrity.verify import verify_log
+from retinue.operations.retention.sweep import sweep
 
 LOG = ("conversations", "runs", "run_text_uses", "run_events", "audit_entries", "log_anchors", "log_heads")
 

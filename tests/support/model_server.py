@@ -7,7 +7,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from retinue.runtime.extraction import INSTRUCTIONS as EXTRACT
+from retinue.runtime.model.extraction import INSTRUCTIONS as EXTRACT
 from tests.support import wire_formats
 
 ANSWER = "Hello from the scripted model."

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from retinue.agents import draft_edits
+from retinue.agents.drafts import draft_edits
 from retinue.cli import main
 
 put = draft_edits._Editing.put

@@ -7,7 +7,7 @@ from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
 from retinue.core import clock
-from retinue.serving.heartbeats.tables import Duty
+from retinue.work.tables import Duty
 from tests.support.client import Client
 from tests.support.installation import eventually, unique
 

@@ -2,7 +2,7 @@
 
 import re
 
-from retinue.documents.importing.service import fingerprint
+from retinue.imports.plan.service import fingerprint
 from tests.support.acting import key_of, propose, try_create
 from tests.support.environments import add_profile, add_project
 from tests.support.installation import eventually

@@ -2,7 +2,7 @@ from copy import deepcopy
 
 import pytest
 
-from retinue.core.paths import parse_path
+from retinue.core.data.paths import parse_path
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.web.flow_edits import act, form_of
 from retinue.web.flow_groups import value_at

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinue.core.lines import align, keep_line_ends
+from retinue.core.data.lines import align, keep_line_ends
 from retinue.web.rendering import line_diff, markdown
 
 

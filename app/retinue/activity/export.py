@@ -11,8 +11,8 @@ from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of
 from retinue.agents.heads import SavedAgent
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
+from retinue.core.db.paging import MAX_PAGE, Page, Window
 from retinue.core.money import cost_of
-from retinue.core.paging import MAX_PAGE, Page, Window
 from retinue.runtime.tables import Run
 
 COLUMNS = (

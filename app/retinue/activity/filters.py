@@ -12,14 +12,14 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
-from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value, validate
 from retinue.runtime.feedback import Rating
-from retinue.runtime.sight import runs_for
 from retinue.runtime.tables import Conversation, Run, RunStatus
+from retinue.runtime.visibility import runs_for
 
 MAX_TERMS = 16
 _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')

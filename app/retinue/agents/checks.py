@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from retinue.agents.access.trust import inline_credentials
 from retinue.agents.adapter_checks import check_adapter
 from retinue.agents.credentials import check_credentials
-from retinue.agents.trust import inline_credentials
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.catalog.programs.sandbox import Sandbox, narrowest
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.settings import Settings
 from retinue.spec.config import AgentConfig

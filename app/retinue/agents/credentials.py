@@ -6,8 +6,8 @@ from itertools import chain, count
 from retinue.catalog.changes import begin_change
 from retinue.catalog.secrets.store import create_secret, list_secrets, stored_value
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.spec.config import AgentConfig, NamedConfig
 from retinue.spec.environment import SecretRef

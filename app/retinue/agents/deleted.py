@@ -13,20 +13,20 @@ from sqlalchemy.exc import IntegrityError
 from sqlmodel import col, select
 
 from retinue.agents import reporting, search
+from retinue.agents.access.sharing import renumber_sharing
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.hooks import agent_purged, agent_restored
 from retinue.agents.saving import checked_id, position
-from retinue.agents.sharing import renumber_sharing
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, VersionRow
-from retinue.agents.versions import delete_versions, version_numbers
+from retinue.agents.versions.versions import delete_versions, version_numbers
 from retinue.audit.log import record
 from retinue.auth.share_rule import permitted, require_write
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.db.paging import MAX_INT, Page, Window
+from retinue.core.db.revisions import next_number, was_numbered
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import next_number, was_numbered
 from retinue.memory.spaces import renumber_own_space, reopen_own_space
 
 KEPT_DAYS = 30

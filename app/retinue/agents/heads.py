@@ -16,7 +16,7 @@ from retinue.auth.share_rule import USER, is_bound, kept_from_agent, open_to, pe
 from retinue.auth.tables import SharingRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.paging import MAX_PAGE, Page, Window
+from retinue.core.db.paging import MAX_PAGE, Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.spec.config import upgrade
 

@@ -2,7 +2,7 @@
 
 from retinue.agents.heads import SavedAgent
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.hooks import Hook
 

@@ -7,22 +7,22 @@ from typing import Protocol
 from sqlalchemy import Executable, delete, func, update
 from sqlmodel import col, select
 
-from retinue.agents.grants import grants_of
+from retinue.agents.access.grants import grants_of
+from retinue.agents.access.sharing import copy_sharing, is_restricted
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, default_agent, get_agent, hidden_ids
 from retinue.agents.retention import lasting_fields
 from retinue.agents.revisions import count_revisions
 from retinue.agents.saving import insert_agent, lock_head, position
-from retinue.agents.sharing import copy_sharing, is_restricted
 from retinue.agents.tables import AgentRow, DraftRow, GrantRow, SearchTerm
-from retinue.agents.versions import count_versions, live_callers
+from retinue.agents.versions.versions import count_versions, live_callers
 from retinue.audit.log import record
 from retinue.auth.credentials import keys_of, withdraw_keys
 from retinue.catalog.secrets.tables import SecretProposal
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import bump
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
+from retinue.core.db.cache import bump
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
 from retinue.memory.spaces import close_own_space

@@ -11,7 +11,7 @@ from retinue.agents.tables import AgentRow
 from retinue.auth.share_rule import permits, require_write
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.memory import spaces
 from retinue.memory.entries import count_entries

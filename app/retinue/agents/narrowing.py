@@ -5,8 +5,8 @@ from typing import TypeVar
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.catalog.entries import ServerEntry
 from retinue.catalog.mcp.selection import ToolSelection
+from retinue.core.data.globs import Globs
 from retinue.core.db import Session
-from retinue.core.globs import Globs
 from retinue.spec.access import AccessMode, SkillPolicy
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.flows.references import ReferenceKind, references

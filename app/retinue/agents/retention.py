@@ -6,7 +6,7 @@ from sqlalchemy import and_, func, select
 from sqlmodel import col
 
 from retinue.agents.tables import AgentRow, RevisionRow, VersionRow
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.spec.config import upgrade
 from retinue.spec.publishing import PublishPolicy

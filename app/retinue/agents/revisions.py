@@ -14,7 +14,7 @@ from retinue.agents.heads import SavedAgent
 from retinue.agents.stored import Stored, documents
 from retinue.agents.tables import RevisionRow
 from retinue.core.db import Session
-from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.spec.config import upgrade
 from retinue.spec.diff import Change, diff

@@ -8,27 +8,27 @@ from sqlalchemy import bindparam, insert, update
 from sqlmodel import col, select
 
 from retinue.agents import reporting, search
+from retinue.agents.access.grants import follow_selection
+from retinue.agents.access.sharing import renumber_sharing
 from retinue.agents.checks import check_change
 from retinue.agents.credentials import seal_credentials
-from retinue.agents.grants import follow_selection
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.hooks import agent_changed, agent_created
 from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision, has_revision
-from retinue.agents.sharing import renumber_sharing
 from retinue.agents.stored import Stored, hashes, keep_texts, split
 from retinue.agents.tables import AgentRow, RevisionRow
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
-from retinue.core.columns import starts_with
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import format_path
+from retinue.core.data.validation import Identifier, Value, validate
 from retinue.core.db import Session
-from retinue.core.idempotency import once
-from retinue.core.paths import format_path
+from retinue.core.db.columns import starts_with
+from retinue.core.db.idempotency import once
+from retinue.core.db.revisions import next_number
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.revisions import next_number
-from retinue.core.validation import Identifier, Value, validate
 from retinue.memory.spaces import renumber_own_space
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, NamedConfig, parse_config
 from retinue.spec.diff import Comparison, compare, diff

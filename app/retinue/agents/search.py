@@ -10,9 +10,9 @@ from sqlalchemy import ColumnElement, bindparam, delete, exists, insert, select
 from sqlmodel import col
 
 from retinue.agents.tables import AgentRow, SearchTerm
-from retinue.core.canonical import Document
-from retinue.core.columns import OrderedText, starts_with
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
+from retinue.core.db.columns import OrderedText, starts_with
 
 TERM_LENGTH = 24
 MAX_WORDS = 8

@@ -7,9 +7,9 @@ from retinue.agents.saving import insert_agent
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import Risk
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import bump
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
+from retinue.core.db.cache import bump
 from retinue.core.problems import Code, refusal
 from retinue.spec.config import NamedConfig, parse_config
 

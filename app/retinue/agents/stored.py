@@ -8,7 +8,7 @@ from sqlalchemy import tuple_
 from sqlmodel import col, select
 
 from retinue.agents.tables import FileText
-from retinue.core.canonical import Document, text_hash
+from retinue.core.data.canonical import Document, text_hash
 from retinue.core.db import Session
 from retinue.spec.config import NamedConfig, stored_config
 from retinue.spec.patch import Leaves, Patch

@@ -3,8 +3,8 @@ from datetime import date, datetime
 from sqlalchemy import BigInteger, Index, false
 from sqlmodel import Field, SQLModel
 
-from retinue.core.canonical import Document
-from retinue.core.columns import JsonColumn, OrderedText, partial_index
+from retinue.core.data.canonical import Document
+from retinue.core.db.columns import JsonColumn, OrderedText, partial_index
 
 
 class AgentRow(SQLModel, table=True):

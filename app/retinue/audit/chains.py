@@ -13,9 +13,9 @@ from sqlalchemy import bindparam, insert, select, update
 from sqlmodel import col
 
 from retinue.audit.tables import ChainHead
-from retinue.core.canonical import Document, Json, canonical
+from retinue.core.crypto.sealing import Keyring
+from retinue.core.data.canonical import Document, Json, canonical
 from retinue.core.db import Session
-from retinue.core.sealing import Keyring
 
 INSTANCE = "instance"  # The chain of all that is no agent's. A conversation's chain has its id for a name.
 AGENT_PREFIX = "agent:"

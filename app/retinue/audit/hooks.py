@@ -1,4 +1,4 @@
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.hooks import Hook
 

@@ -15,7 +15,7 @@ from sqlmodel import col
 from retinue.audit.chains import Checkpoint, lock_head, moment, move_head, set_checkpoint
 from retinue.audit.tables import Anchor, AuditEntry
 from retinue.core import clock
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.db import Session
 
 LinkTable = type[AuditEntry] | type[Anchor]

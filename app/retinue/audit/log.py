@@ -7,9 +7,9 @@ from retinue.audit.hooks import owner_of
 from retinue.audit.links import add_link
 from retinue.audit.tables import AuditEntry
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.db import Session
-from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.db.paging import MAX_INT, Page, Window
 
 
 def record(session: Session, actor: Actor, action: str, target: str, /, **details: Json) -> None:

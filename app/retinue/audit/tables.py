@@ -3,8 +3,8 @@ from datetime import datetime
 from sqlalchemy import BigInteger, Index, Integer
 from sqlmodel import Field, SQLModel
 
-from retinue.core.canonical import Document
-from retinue.core.columns import JsonColumn
+from retinue.core.data.canonical import Document
+from retinue.core.db.columns import JsonColumn
 
 # No index on positions is unique: a damaged head must be found by verify, not stop every write.
 

@@ -11,9 +11,9 @@ from retinue.auth import credentials, users
 from retinue.auth.tables import Credential, CredentialKind, SignInMethod
 from retinue.core import clock
 from retinue.core.actor import Actor
+from retinue.core.data.validation import storable
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import storable
 
 # In order, since each also claims to be those after it.
 _BROWSERS = {"Edg": "Edge", "OPR/": "Opera", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}

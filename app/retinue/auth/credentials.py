@@ -12,7 +12,7 @@ from retinue.auth.key_owners import IS_API_KEY, IS_KEY, IS_UPHELD
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
 from retinue.core import clock
 from retinue.core.actor import PERMISSIONS, Actor, Role, as_agent
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal

@@ -14,11 +14,11 @@ from retinue.auth.tables import Group, Membership, User
 from retinue.auth.users import as_actor
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Session
+from retinue.core.db.revisions import revise
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.revisions import revise
-from retinue.core.validation import NOT_BLANK, Value, validate
 
 
 class _Named(Value):

@@ -8,7 +8,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 from pydantic import Field
 
-from retinue.core.validation import Value, validate
+from retinue.core.data.validation import Value, validate
 
 PasswordHash = NewType("PasswordHash", str)
 

@@ -7,9 +7,9 @@ from retinue.auth.expiry import require_lasting
 from retinue.auth.tables import CredentialKind, SignInMethod, User
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
+from retinue.core.db.rates import refund
+from retinue.core.db.revisions import revise
 from retinue.core.problems import Code, refusal
-from retinue.core.rates import refund
-from retinue.core.revisions import revise
 
 
 def create_link(session: Session, actor: Actor, user_id: str) -> str:

@@ -4,8 +4,8 @@ from enum import StrEnum
 from sqlalchemy import String, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from retinue.core.columns import OrderedText
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import OrderedText
+from retinue.core.db.revisions import Revised
 
 
 class User(Revised, table=True):

@@ -4,11 +4,11 @@ import hmac
 import math
 
 from retinue.auth.tables import User
-from retinue.core.addresses import network_of
 from retinue.core.db import Database, Session
+from retinue.core.db.rates import use_rates
+from retinue.core.db.tables import RateUse
+from retinue.core.net.addresses import network_of
 from retinue.core.problems import Code, Problem, TryLater
-from retinue.core.rates import use_rates
-from retinue.core.tables import RateUse
 from retinue.core.wording import counted
 from retinue.spec.units import DurationText, Rate
 

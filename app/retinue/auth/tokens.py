@@ -11,9 +11,9 @@ from retinue.auth.expiry import Expiring, expiry_of_new
 from retinue.auth.key_owners import IS_KEY
 from retinue.auth.tables import Credential, CredentialKind, User
 from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
+from retinue.core.data.validation import Name, Value, validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Name, Value, validate
 from retinue.spec.units import Duration
 
 

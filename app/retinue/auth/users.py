@@ -9,12 +9,12 @@ from retinue.auth.tables import User
 from retinue.auth.tokens import revoke_tokens_of
 from retinue.core import clock
 from retinue.core.actor import PERMISSIONS, Actor, Permission, Role
-from retinue.core.cache import bump
+from retinue.core.data.validation import Name, Value, validate
 from retinue.core.db import Session
+from retinue.core.db.cache import bump
+from retinue.core.db.revisions import revise
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
-from retinue.core.validation import Name, Value, validate
 
 _ADMINS = select(User).where(User.role == Role.ADMIN, ~col(User.disabled)).order_by(col(User.created_at))
 

@@ -1,4 +1,4 @@
-from retinue.core.outbound import parse_url
+from retinue.core.net.outbound import parse_url
 from retinue.core.problems import Refused
 
 

@@ -1,6 +1,6 @@
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import bump
 from retinue.core.db import Session
+from retinue.core.db.cache import bump
 
 GENERATION = "catalog"
 

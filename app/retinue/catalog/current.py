@@ -22,8 +22,8 @@ from retinue.catalog.skills.kept import kept_entries
 from retinue.catalog.skills.reading import skill_entries
 from retinue.catalog.tables import Switch
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import Cached
 from retinue.core.db import Session
+from retinue.core.db.cache import Cached
 from retinue.core.problems import Code, refusal
 from retinue.spec.model import ModelRef
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 
 
 class Risk(StrEnum):

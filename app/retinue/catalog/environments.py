@@ -15,11 +15,11 @@ from retinue.catalog.programs.mounts import why_not_readable
 from retinue.catalog.programs.sandbox import Sandbox, why_unavailable
 from retinue.catalog.tables import EnvironmentRow
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Value, checked_id, compact, validate
 from retinue.core.db import Database, Session
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.spec.workspace import AbsolutePath
 
 MAX_FOLDERS = 100

@@ -12,8 +12,8 @@ from textwrap import dedent
 
 import yaml
 
+from retinue.core.data.validation import MAX_DEPTH
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import MAX_DEPTH
 
 MAX_FRONT_MATTER = 65_536
 READ_BY_LINES = "The front matter is not valid YAML, so it was read line by line. Check the description."

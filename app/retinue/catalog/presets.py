@@ -13,12 +13,12 @@ from retinue.catalog.changes import begin_change
 from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.tables import PresetLimits, PresetRow
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.globs import Globs
+from retinue.core.data.validation import Value, checked_id, compact, validate
 from retinue.core.db import Session
-from retinue.core.globs import Globs
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.spec.tool_names import servers_named_by
 from retinue.spec.units import MAX_ENTRIES, EntryName
 

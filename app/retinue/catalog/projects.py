@@ -12,12 +12,12 @@ from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
 from retinue.catalog.tables import ProjectRow
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.globs import Globs
+from retinue.core.data.validation import Value, checked_id, compact, validate
 from retinue.core.db import Session
-from retinue.core.globs import Globs
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Value, checked_id, compact, validate
 from retinue.memory.spaces import close_project_space, open_project_space
 from retinue.spec.units import MAX_ENTRIES, EntryName
 from retinue.spec.workspace import AbsolutePath

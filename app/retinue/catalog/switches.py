@@ -7,7 +7,7 @@ from retinue.catalog.entries import EntryKind
 from retinue.catalog.tables import Switch
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.revisions import revise
+from retinue.core.db.revisions import revise
 
 
 def set_switch(

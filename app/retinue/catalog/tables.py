@@ -1,9 +1,9 @@
 from sqlmodel import Field, SQLModel
 
-from retinue.core.canonical import Document
-from retinue.core.columns import JsonColumn
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import JsonColumn
+from retinue.core.db.revisions import Revised
 
 
 class Switch(Revised, table=True):

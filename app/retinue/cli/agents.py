@@ -6,7 +6,7 @@ import typer
 
 from retinue.cli.api import PROBLEMS, Api, Url, call, connect
 from retinue.cli.output import AsJson, plain, print_json, print_table
-from retinue.core.canonical import Json, canonical
+from retinue.core.data.canonical import Json, canonical
 from retinue.core.problems import Code, refusal
 
 app = typer.Typer(help="See and manage agents.", no_args_is_help=True)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Protocol
 
 import typer
 
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.settings import Settings, load_settings
 

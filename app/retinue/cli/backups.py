@@ -22,7 +22,7 @@ def backup(
     from retinue import wiring
     from retinue.core.db import Database
     from retinue.operations.backup import backups_folder, dated, write_backup
-    from retinue.recovery.moving import require_installation
+    from retinue.operations.recovery.moving import require_installation
 
     settings = load_settings()
     if file is None or file.is_dir():
@@ -49,7 +49,8 @@ def restore(
     ] = False,
 ) -> None:
     """Put a backup in place. Work that was pending in it is given up, so that nothing is done twice."""
-    from retinue.recovery.restore import restore_backup
+    import retinue.wiring  # noqa: F401 (It plugs in the hooks.)
+    from retinue.operations.recovery.restore import restore_backup
 
     restored = restore_backup(load_settings(), file, replace=replace, resume=resume, reset_key=reset_key)
     print(f"Restored the backup of {restored.manifest.created_at:%Y-%m-%d %H:%M} UTC.")
@@ -75,7 +76,8 @@ def migrate_data(
     ] = None,
 ) -> None:
     """Move the installation from SQLite to PostgreSQL."""
-    from retinue.recovery.moving import move_to_postgres
+    import retinue.wiring  # noqa: F401 (It plugs in the hooks.)
+    from retinue.operations.recovery.moving import move_to_postgres
 
     rows = move_to_postgres(load_settings(), url)
     print(f"Moved {counted(rows, 'row')}. Start Retinue with RETINUE_DATABASE_URL set to that database.")

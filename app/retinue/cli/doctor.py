@@ -7,11 +7,18 @@ from retinue.cli.output import AsJson, plain, print_json
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None}
 
 
+def begins_own_paths(prefix: str) -> bool:
+    from retinue.main import all_routes  # Slow to import.
+    from retinue.web.prefix import is_ambiguous
+
+    return is_ambiguous(prefix, all_routes())
+
+
 def doctor(as_json: AsJson = False) -> None:
     """Check this installation, and say how to fix what is wrong. Changes nothing. Exits with 1 if a check fails."""
-    from retinue.doctor.examination import examine
+    from retinue.operations.doctor.examination import examine
 
-    findings = [(name, finding) for name, found in examine().items() for finding in found]
+    findings = [(name, finding) for name, found in examine(begins_own_paths).items() for finding in found]
     is_sound = all(finding.status != "failed" for _, finding in findings)
     if as_json:
         print_json({"ok": is_sound, "checks": [{"check": name, **asdict(finding)} for name, finding in findings]})

@@ -13,8 +13,8 @@ from typer.exceptions import TyperException
 from retinue.cli import files
 from retinue.cli.api import PROBLEMS, Url, call, connect
 from retinue.cli.output import AsJson, plain, print_json, print_problems
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import parse_path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import parse_path
 from retinue.core.problems import Problem, Refused
 from retinue.core.wording import counted
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import format_path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import format_path
 from retinue.core.problems import Code, Problem, Refused
 
 SUFFIXES = (".yaml", ".yml", ".json")

@@ -9,10 +9,10 @@ import typer
 
 from retinue.cli.api import PROBLEMS, ConnectionLost, Url, call
 from retinue.cli.output import AsJson, plain, print_json, print_table
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import storable
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.validation import storable
 from retinue.core.wording import counted
 
 _NOT_SENT = (".git", "node_modules", "__pycache__", ".venv")

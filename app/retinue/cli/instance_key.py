@@ -11,8 +11,9 @@ from retinue.core.wording import counted
 
 def rotate_key() -> None:
     """Seal everything with a new instance key: RETINUE_NEW_SECRET_KEY, or a random one. Stop all servers first."""
-    from retinue import rotation
-    from retinue.core.instance_key import key_file
+    import retinue.wiring  # noqa: F401 (It plugs in the hooks.)
+    from retinue.core.crypto.instance_key import key_file
+    from retinue.operations import rotation
 
     settings = load_settings()
     count = rotation.rotate_key(settings, os.environ.get("RETINUE_NEW_SECRET_KEY") or None)

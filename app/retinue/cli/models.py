@@ -29,7 +29,7 @@ def list_models(url: Url = None, as_json: AsJson = False) -> None:
 @app.command()
 def default(model: Annotated[str, typer.Argument(help="As provider:id.")], url: Url = None) -> None:
     """Choose the model of agents that choose none."""
-    from retinue.core.validation import validate
+    from retinue.core.data.validation import validate
     from retinue.spec.model import ModelRef
 
     mutation = f"mutation($model: ModelRefInput!) {{ setDefaultModel(input: {{model: $model}}) {{ {PROBLEMS} }} }}"

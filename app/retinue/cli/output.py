@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.problems import Problem
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -10,7 +10,7 @@ import typer
 from retinue.cli.agents import AgentId
 from retinue.cli.api import PROBLEMS, Api, Url, connect
 from retinue.cli.output import AsJson, plain, print_json
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.spec.context import HistoryMode
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from sqlalchemy.exc import DBAPIError
 
 from retinue.core.db import Database
+from retinue.core.db.startup import known_version
 from retinue.core.problems import Refused
 from retinue.core.repeating import repeating
-from retinue.core.startup import known_version
 from retinue.core.wording import counted
 from retinue.runtime.presence import HEARTBEAT_SECONDS
 from retinue.wiring import Installation

@@ -13,7 +13,7 @@ from retinue.cli import documents, files
 from retinue.cli.api import PROBLEMS, Api, Url, connect
 from retinue.cli.junit import failures, junit, opinion
 from retinue.cli.output import AsJson, plain, print_json
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.problems import Code, refusal
 from retinue.core.wording import counted, dollars
 

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from retinue.agents import keys, saving
+from retinue.agents import saving
+from retinue.agents.access import keys
 from retinue.agents.heads import every_agent, get_agent
 from retinue.agents.narrowing import EXTENDED
 from retinue.catalog.secrets import store as secrets
-from retinue.core.canonical import Json, same
-from retinue.core.paths import Path, format_path, within_path
+from retinue.core.data.canonical import Json, same
+from retinue.core.data.paths import Path, format_path, within_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.documents.channel_work import operate, refuse_conflicts
 from retinue.documents.commands import Commands, KeyCommands, PresetCommand, SecretCommands

@@ -6,10 +6,10 @@ from sqlmodel import select
 
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor
-from retinue.core.canonical import Json, json_hash
+from retinue.core.data.canonical import Json, json_hash
+from retinue.core.data.paths import Path, format_path, is_within, parse_path
+from retinue.core.data.places import found_at
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path, is_within, parse_path
-from retinue.core.places import found_at
 from retinue.documents.credentials import is_new
 from retinue.documents.kinds.agent import MANAGED
 from retinue.documents.kinds.base import Kind, Saved, Write

@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from retinue.core.paths import Path
-from retinue.core.validation import Fault, Identifier, Value, raise_faults
+from retinue.core.data.paths import Path
+from retinue.core.data.validation import Fault, Identifier, Value, raise_faults
 from retinue.serving.channels.model import MAX_ENDPOINTS, ChannelAction, ChannelSetup, ForeignId, NewChannel
 
 OPERATIONS = "channel_operations"

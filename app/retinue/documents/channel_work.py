@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from retinue.core.canonical import Json
-from retinue.core.paths import Path, format_path, within_path
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path, format_path, within_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents.channel_commands import OPERATIONS, ChannelOperations
 from retinue.documents.kinds import AGENT

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import Field, JsonValue, StrictBool, StrictInt
 
-from retinue.agents.proposal_decisions import Decided
+from retinue.agents.proposals.decisions import Decided
 from retinue.auth.tables import KeyScope
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path, format_path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.validation import Identifier, Name, Value, validate
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import Identifier, Name, Value, validate
 from retinue.documents.channel_commands import CHANNEL_CREDENTIALS, OPERATIONS, ChannelOperations
 from retinue.documents.credentials import misplaced_masks
 from retinue.documents.kinds.agent_channels import CHANNELS

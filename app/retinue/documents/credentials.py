@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import stored_value
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.places import found_at, rewritten
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path
-from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.sealing import REDACTED
 
 FROM_ENV = "from_env"
 

@@ -3,7 +3,7 @@
 It keeps only the rows that were touched, so that a save undoes nothing that was done meanwhile to the others.
 """
 
-from retinue.core.canonical import Document, Json, same
+from retinue.core.data.canonical import Document, Json, same
 from retinue.core.db import Session
 from retinue.documents.kinds.agent_channels import CHANNELS, channels_section, parse_rows, rows_by_id
 

@@ -4,18 +4,18 @@ import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from retinue.agents import draft_saving, drafts
-from retinue.agents.draft_edits import Seen, edit_draft, seen_document
-from retinue.agents.drafts import TEXT, Draft, Unparsed
+from retinue.agents.drafts import draft_saving, drafts
+from retinue.agents.drafts.draft_edits import Seen, edit_draft, seen_document
+from retinue.agents.drafts.drafts import TEXT, Draft, Unparsed
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.managed import editable_agent
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json, same
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document, Json, same
+from retinue.core.data.paths import Path, is_within, parse_path
+from retinue.core.data.places import found_at, rewritten
 from retinue.core.db import Database, Session
-from retinue.core.paths import Path, is_within, parse_path
-from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.sealing import REDACTED
 from retinue.documents.agent_work import write_agent
 from retinue.documents.channel_commands import OPERATIONS
 from retinue.documents.commands import CREDENTIALS, parse_commands, split_commands, with_commands

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, json_hash, same
+from retinue.core.data.canonical import Document, json_hash, same
+from retinue.core.data.paths import Path, format_path, within_path
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path, within_path
 from retinue.documents.applied import is_as_applied
 from retinue.documents.commands import Commands
 from retinue.documents.kinds import KINDS, PRESET

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path, parse_path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path, parse_path
+from retinue.core.data.validation import did_you_mean
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import did_you_mean
 from retinue.documents.kinds import AGENT, KINDS
 from retinue.documents.kinds.base import Kind
 from retinue.documents.yaml_reader import Parsed, read_yaml

@@ -8,18 +8,18 @@ from pathlib import PureWindowsPath
 from sqlalchemy import func
 from sqlmodel import select
 
-from retinue.agents.grants import grants_of
+from retinue.agents.access.grants import grants_of
 from retinue.agents.heads import SavedAgent, every_agent, get_agent
 from retinue.agents.revisions import count_revisions
 from retinue.agents.tables import DraftRow
-from retinue.agents.versions import count_versions
+from retinue.agents.versions.versions import count_versions
 from retinue.auth.credentials import keys_of
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json
 from retinue.core.credential_shapes import spans
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.globs import Globs, is_glob
+from retinue.core.data.paths import Path, format_path
 from retinue.core.db import Session
-from retinue.core.globs import Globs, is_glob
-from retinue.core.paths import Path, format_path
 from retinue.core.wording import counted
 from retinue.documents.envelope import write_document
 from retinue.documents.kinds import AGENT, PRESET, SKILL

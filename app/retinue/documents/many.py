@@ -9,10 +9,10 @@ from pydantic import Field
 from retinue.agents import reporting
 from retinue.agents.heads import hidden_ids
 from retinue.core.actor import Actor
+from retinue.core.data.paths import Path, format_path, is_within, parse_path
+from retinue.core.data.validation import Identifier, Value, validate
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import Identifier, Value, validate
 from retinue.documents import applied, embedded
 from retinue.documents.agent_work import added_limits, write_agent
 from retinue.documents.commands import Commands, parse_commands, split_commands

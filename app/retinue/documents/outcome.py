@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.problems import Problem
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from retinue.agents.proposal_decisions import Decided, ProposalDecision, settle
-from retinue.core.canonical import same
-from retinue.core.paths import within_path
+from retinue.agents.proposals.decisions import Decided, ProposalDecision, settle
+from retinue.core.data.canonical import same
+from retinue.core.data.paths import within_path
 from retinue.core.problems import Code, refusal
 from retinue.documents.kinds import AGENT
 from retinue.documents.kinds.base import Write

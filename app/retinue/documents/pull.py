@@ -5,10 +5,10 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json, same
+from retinue.core.data.canonical import Document, Json, same
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.places import found_at, rewritten
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path
-from retinue.core.places import found_at, rewritten
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents import applied, embedded
 from retinue.documents.commands import parse_commands, split_commands, with_definitions

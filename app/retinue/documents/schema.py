@@ -5,7 +5,7 @@ from functools import cache
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.documents.commands import SECTIONS, Commands, PresetCommand
 from retinue.documents.credentials import FROM_ENV
 from retinue.documents.envelope import API_VERSION

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from retinue.agents import saving
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.idempotency import once
+from retinue.core.db.idempotency import once
 from retinue.core.problems import Code, refusal
 from retinue.documents.agent_work import write_agent
 from retinue.documents.channel_work import refuse_blind_removals

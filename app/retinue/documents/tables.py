@@ -1,6 +1,6 @@
 from sqlmodel import Field, SQLModel
 
-from retinue.core.columns import JsonColumn
+from retinue.core.db.columns import JsonColumn
 
 
 class AppliedRow(SQLModel, table=True):

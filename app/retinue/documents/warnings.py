@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from retinue.agents.heads import every_agent, find_agent
-from retinue.core.paging import MAX_PAGE
+from retinue.core.db.paging import MAX_PAGE
 from retinue.core.problems import Problem
 from retinue.documents.envelope import Declaration
 from retinue.documents.kinds.mcp_server import McpServerKind

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json, canonical, same
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document, Json, canonical, same
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.places import found_at
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path
-from retinue.core.places import found_at
 from retinue.core.problems import Refused
-from retinue.core.sealing import REDACTED
 from retinue.documents.credentials import is_new, misplaced_masks, settled, with_variables
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.documents.outcome import Action, Operation, Outcome

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from retinue.core.canonical import Document, same
+from retinue.core.data.canonical import Document, same
 from retinue.core.problems import Refused
 from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path, format_path, parse_path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path, format_path, parse_path
+from retinue.core.data.validation import MAX_DEPTH, RESERVED_KEYS, reserved_key
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, reserved_key
 from retinue.spec.config import MAX_DOCUMENT_BYTES, MAX_VALUES
 
 MAX_DIGITS = 1_000

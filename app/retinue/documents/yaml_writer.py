@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.documents.yaml_reader import is_plain_text
 
 _NEEDS_ESCAPES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")

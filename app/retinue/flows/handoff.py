@@ -1,14 +1,14 @@
 """The `human` target: the turn waits in the Inbox."""
 
 from retinue.agents.tables import AgentRow
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code
-from retinue.flows.notices.queue import queue_notices, unconfigured
-from retinue.flows.turn import Turn
+from retinue.flows.run_state import Turn
+from retinue.notices.queue import queue_notices, unconfigured
 from retinue.resolver.readiness import Readiness
 from retinue.runtime import journal
-from retinue.runtime.pauses import Handoff, open_pause
+from retinue.runtime.pauses.pauses import Handoff, open_pause
 from retinue.runtime.tables import Run
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.routes import HumanTarget

@@ -8,11 +8,11 @@ from sqlalchemy import delete
 from sqlmodel import col
 
 from retinue.core import clock
-from retinue.core.canonical import Document, Json, json_hash
+from retinue.core.data.canonical import Document, Json, json_hash
+from retinue.core.data.paths import format_path
+from retinue.core.data.validation import unstorable
 from retinue.core.db import Database, Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import unstorable
 from retinue.flows.credentials import read_credential
 from retinue.flows.tables import SpentToken
 from retinue.spec.config import AgentConfig

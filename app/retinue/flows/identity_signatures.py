@@ -10,9 +10,10 @@ from joserfc import jws, jwt
 from joserfc.errors import BadSignatureError, JoseError
 from joserfc.jwk import ECKey, Key, OctKey, RSAKey
 
-from retinue.core import clock, outbound
-from retinue.core.canonical import Document
+from retinue.core import clock
+from retinue.core.data.canonical import Document
 from retinue.core.db import Database
+from retinue.core.net import outbound
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.credentials import open_credential
 from retinue.spec.flows.verifiers import JwtAlgorithm, JwtVerifier

@@ -8,8 +8,8 @@ from sqlmodel import col, select
 
 from retinue.core import clock
 from retinue.core.actor import Actor
+from retinue.core.data.validation import Value
 from retinue.core.db import Session
-from retinue.core.validation import Value
 from retinue.flows.gates import gate_states
 from retinue.flows.store import read_state
 from retinue.resolver.snapshot import Snapshot

@@ -5,15 +5,15 @@ import json
 from retinue.catalog.current import current_catalog
 from retinue.core.db import Session
 from retinue.core.problems import Refused
-from retinue.flows.turn import Turn
+from retinue.flows.run_state import Turn
 from retinue.resolver.flow import model_named
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
 from retinue.runtime import journal
 from retinue.runtime.events import ScopeJudged, ScopeVerdict
-from retinue.runtime.ledger import CeilingReached
-from retinue.runtime.rounds import ask_aside
-from retinue.runtime.shared_budget import within_budgets_above
+from retinue.runtime.model.rounds import ask_aside
+from retinue.runtime.model.shared_budget import within_budgets_above
+from retinue.runtime.spending.ledger import CeilingReached
 from retinue.spec.model import ModelRef
 
 EARLIER_MESSAGES, EARLIER_LENGTH = 6, 1_000

@@ -4,7 +4,7 @@ from retinue.core import clock
 from retinue.core.problems import Code, refusal
 from retinue.flows.gates import gate_states
 from retinue.flows.judging import classify
-from retinue.flows.turn import Turn
+from retinue.flows.run_state import Turn
 from retinue.runtime.events import GatesEvaluated, GateState, RouteTaken
 from retinue.spec.flows.filling import fill, resolve_binds
 from retinue.spec.flows.sections import RouterKind

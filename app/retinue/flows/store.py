@@ -10,11 +10,11 @@ from retinue.agents.heads import SavedAgent
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.flows.tables import ConversationState
-from retinue.runtime.accept import new_conversation
 from retinue.runtime.records import get_conversation
+from retinue.runtime.start.accept import new_conversation
 from retinue.runtime.tables import Conversation, Run
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.names import HOST, LLM

@@ -4,16 +4,15 @@ import math
 from dataclasses import dataclass, replace
 
 from retinue.agents.heads import Lock
-from retinue.agents.versions import RunTarget
-from retinue.core.canonical import Document, Json, canonical
+from retinue.agents.versions.versions import RunTarget
+from retinue.core.data.canonical import Document, Json, canonical
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
-from retinue.flows.turn import Turn
+from retinue.flows.run_state import Turn
 from retinue.flows.ways_round import require_no_way_round
 from retinue.resolver.resolution import Resolution, Selection, ValueSource, resolve
 from retinue.runtime import journal
-from retinue.runtime.accept import add_run, check_message, new_conversation
-from retinue.runtime.children import (
+from retinue.runtime.attempt.children import (
     MAX_DEPTH,
     acting_for,
     carry_out,
@@ -22,10 +21,11 @@ from retinue.runtime.children import (
     require_reach,
     tokens_of,
 )
+from retinue.runtime.attempt.still_allowed import require_same_agent
 from retinue.runtime.events import CUT_OFF, Delegated, RouteTaken, TargetStatus
 from retinue.runtime.options import CallOptions
-from retinue.runtime.reach import require_same_agent
 from retinue.runtime.records import lineage
+from retinue.runtime.start.accept import add_run, check_message, new_conversation
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.context import HistoryMode

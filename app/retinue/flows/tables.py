@@ -2,8 +2,8 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
-from retinue.core.canonical import Document
-from retinue.core.columns import JsonColumn
+from retinue.core.data.canonical import Document
+from retinue.core.db.columns import JsonColumn
 
 
 class ConversationState(SQLModel, table=True):

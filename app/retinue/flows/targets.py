@@ -5,12 +5,12 @@ from itertools import count
 
 from retinue.core.problems import Code, Refused, refusal
 from retinue.flows.handoff import hand_off
-from retinue.flows.remote import ask_remote
+from retinue.flows.remote.target import ask_remote
+from retinue.flows.run_state import Turn
 from retinue.flows.subagents import Returned, ask_agent, run_loop
-from retinue.flows.turn import Turn
 from retinue.runtime import journal
 from retinue.runtime.events import RouteTaken, TargetReturned, TargetStatus
-from retinue.runtime.pauses import Question
+from retinue.runtime.pauses.pauses import Question
 from retinue.runtime.tables import PauseKind
 from retinue.runtime.tools.calls import ask_before_repeating, ask_person
 from retinue.spec.calls import ToolResource

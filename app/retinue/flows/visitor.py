@@ -11,16 +11,16 @@ from sqlmodel import col, select
 
 from retinue.core import clock
 from retinue.core.actor import Actor
-from retinue.core.addresses import network_of
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Database, Session
-from retinue.core.idempotency import once
+from retinue.core.db.idempotency import once
+from retinue.core.net.addresses import network_of
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.identity import Identity, check_token, spend_token
 from retinue.flows.store import forget_verifications, read_state, write_state
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.accept import Launcher, RunRequest, other_subject, start_run
+from retinue.runtime.start.accept import Launcher, RunRequest, other_subject, start_run
 from retinue.runtime.tables import Conversation, Run, Step
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.names import HOST

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.db import Session
 from retinue.runtime import events
 from retinue.runtime.records import children_of, events_of, run_by_id, with_descendants

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.runtime.children import behind_gates, config_of, delegator_of
+from retinue.runtime.attempt.children import behind_gates, config_of, delegator_of
 from retinue.runtime.events import Delegated, RouteTaken
 from retinue.runtime.records import events_after, lineage
 from retinue.runtime.tables import Run

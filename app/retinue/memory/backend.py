@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Protocol
 
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code, Problem, Refused
 
 

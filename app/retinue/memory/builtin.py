@@ -10,12 +10,12 @@ from sqlalchemy.exc import DatabaseError, DataError
 from sqlmodel import col
 
 from retinue.core import clock
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.core.db import Session
+from retinue.core.db.outages import outage_of
+from retinue.core.db.paging import MAX_INT, Page, Window
+from retinue.core.db.revisions import revise
 from retinue.core.ids import new_id
-from retinue.core.outages import outage_of
-from retinue.core.paging import MAX_INT, Page, Window
-from retinue.core.revisions import revise
 from retinue.memory import index
 from retinue.memory.backend import Entry, MemoryFailure, NewEntry
 from retinue.memory.ranking import best_keys

@@ -11,12 +11,12 @@ from sqlmodel import col, select
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.validation import storable
 from retinue.core.db import Database, Session
+from retinue.core.db.paging import MAX_PAGE, Page, Window
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.ids import new_id
-from retinue.core.paging import MAX_PAGE, Page, Window
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import storable
 from retinue.core.wording import counted
 from retinue.memory.backend import Entry, NewEntry
 from retinue.memory.current import backend

@@ -7,11 +7,11 @@ from pydantic import Field
 
 from retinue.audit.log import record
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.validation import NOT_BLANK, Value, storable, validate
 from retinue.core.db import Session
-from retinue.core.paging import MAX_PAGE, Page, Window
+from retinue.core.db.paging import MAX_PAGE, Page, Window
+from retinue.core.db.revisions import revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
-from retinue.core.validation import NOT_BLANK, Value, storable, validate
 from retinue.memory.backend import Entry as Entry
 from retinue.memory.backend import NewEntry
 from retinue.memory.current import backend

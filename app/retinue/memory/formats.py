@@ -9,8 +9,8 @@ from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
 
+from retinue.core.data.validation import storable
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.validation import storable
 
 MAX_BYTES = 32 * 1024 * 1024
 MAX_CHARACTERS = 2_000_000

@@ -10,13 +10,13 @@ from sqlmodel import col
 from retinue.audit.log import record
 from retinue.auth.share_rule import is_bound, permits, permitted, require_write
 from retinue.core.actor import Actor, Permission
-from retinue.core.cache import Cached, bump
+from retinue.core.data.validation import Identifier, Name, Value, validate
 from retinue.core.db import Session
+from retinue.core.db.cache import Cached, bump
+from retinue.core.db.paging import Page, Window
+from retinue.core.db.revisions import claim_revision, insert_revised, revise
 from retinue.core.ids import new_id
-from retinue.core.paging import Page, Window
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import claim_revision, insert_revised, revise
-from retinue.core.validation import Identifier, Name, Value, validate
 from retinue.memory.current import backend
 from retinue.memory.model import Rules as Rules
 from retinue.memory.model import Space as Space

@@ -3,9 +3,9 @@ from datetime import datetime
 from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from retinue.core.columns import JsonColumn, OrderedText
 from retinue.core.db import Session
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import JsonColumn, OrderedText
+from retinue.core.db.revisions import Revised
 
 # The full-text index. Each database has its own kind, so a hand-written migration makes it.
 SEARCH_TABLE = "memory_search"

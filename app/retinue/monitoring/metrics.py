@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.metrics_core import GaugeMetricFamily, Metric
 
 from retinue.core.spans import Span
-from retinue.runtime.backlog import Backlog
+from retinue.runtime.worker.backlog import Backlog
 
 MAX_MODELS = 100
 _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from pydantic import BaseModel, ValidationError
 
+from retinue.core.data.zips import DAMAGED, why_unreadable
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.zips import DAMAGED, why_unreadable
 
 FORMAT = 1
 DATABASE, KEY, PROGRAMS = "retinue.db", "instance.key", "programs"

@@ -12,8 +12,8 @@ from sqlalchemy.exc import DatabaseError
 
 from retinue.catalog.programs.loading import programs_folder
 from retinue.core import clock
+from retinue.core.crypto.instance_key import key_file
 from retinue.core.db import Database, begin_sqlite
-from retinue.core.instance_key import key_file
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.operations import archive

@@ -13,8 +13,8 @@ from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.types import NullType
 
 from retinue.core.db import Database, begin_sqlite
+from retinue.core.db.startup import migrate_on, version_of
 from retinue.core.problems import Code, refusal
-from retinue.core.startup import migrate_on, version_of
 from retinue.memory.tables import SEARCH_TABLE
 
 BATCH = 500

@@ -12,7 +12,7 @@ from retinue.runtime.feed import Feed
 from retinue.runtime.tables import Run, RunStatus
 
 if TYPE_CHECKING:
-    from retinue.runtime.durable import DurableLauncher
+    from retinue.runtime.worker.durable import DurableLauncher
 
 POLL_SECONDS = 0.1
 LOOKS = 3

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.flows.identity import unusable_keys
 from retinue.publishing.fixes import Fix, deciding_unset, denying, dropping_missing, starting_from_nothing
 from retinue.publishing.sub_agents import AgentGraph
-from retinue.publishing.suites.green import why_not_green
+from retinue.publishing.suites.passing import why_not_green
 from retinue.publishing.suites.subject import Subject
 from retinue.resolver.access import Access
 from retinue.resolver.assessment import Assessment

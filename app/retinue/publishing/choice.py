@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from retinue.agents.draft_edits import Seen, edit_draft
+from retinue.agents.drafts.draft_edits import Seen, edit_draft
 from retinue.agents.managed import editable_agent
 from retinue.agents.narrowing import without_side_gains
 from retinue.auth.share_rule import require_write

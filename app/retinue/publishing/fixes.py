@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from retinue.core.globs import Globs
+from retinue.core.data.globs import Globs
 from retinue.resolver.access import Access
 from retinue.resolver.assessment import Assessment
 from retinue.resolver.bypasses import Bypass

@@ -7,7 +7,15 @@ from graphlib import TopologicalSorter
 from retinue.agents.checks import check_change
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.saving import lock_head
-from retinue.agents.versions import RunTarget, Version, add_version, get_version, move_live, take_turn, targeted_version
+from retinue.agents.versions.versions import (
+    RunTarget,
+    Version,
+    add_version,
+    get_version,
+    move_live,
+    take_turn,
+    targeted_version,
+)
 from retinue.audit.log import record
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session

@@ -7,7 +7,7 @@ from retinue.core.problems import Code, Refused, refusal
 from retinue.publishing.checks import CheckId
 from retinue.publishing.publish import Published, publish_agent
 from retinue.publishing.review import review
-from retinue.publishing.suites.green import green_run, why_not_green
+from retinue.publishing.suites.passing import green_run, why_not_green
 from retinue.publishing.suites.store import suite_of
 from retinue.publishing.suites.subject import subject_of
 

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from retinue.agents.draft_edits import Seen, edit_draft
+from retinue.agents.drafts.draft_edits import Seen, edit_draft
 from retinue.agents.heads import SavedAgent, get_agent, keys_by_id
 from retinue.agents.managed import editable_agent
-from retinue.agents.pins import Contents, PinnedSkill, PinnedTool, Pins
 from retinue.agents.spending import standings
-from retinue.agents.versions import RunTarget, Version, get_version, targeted_version
+from retinue.agents.versions.pins import Contents, PinnedSkill, PinnedTool, Pins
+from retinue.agents.versions.versions import RunTarget, Version, get_version, targeted_version
 from retinue.catalog.current import current_catalog
 from retinue.catalog.skills.tables import SkillVersion
 from retinue.core.actor import Actor
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
 from retinue.publishing.checks import Check, run_checks

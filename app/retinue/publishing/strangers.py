@@ -8,7 +8,7 @@ from retinue.catalog.entries import Risk, Tool
 from retinue.resolver.access import Access
 from retinue.resolver.bypasses import LiveAccess, binds_of, targets_of
 from retinue.resolver.snapshot import Authority
-from retinue.runtime.tools.rules import judge
+from retinue.runtime.attempt.call_rules import judge
 from retinue.spec.calls import CallAction, state_path
 from retinue.spec.config import AgentConfig
 from retinue.spec.delegation import DELEGATE, guarded_agents, named_agents

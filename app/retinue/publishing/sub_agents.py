@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import cached_property
 
 from retinue.agents.heads import find_agent, hidden_ids, keys_by_id
-from retinue.agents.versions import Version, live_callers, targeted_version
+from retinue.agents.versions.versions import Version, live_callers, targeted_version
 from retinue.core.actor import PERMISSIONS, Actor, Role
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.resolver.bypasses import LiveAccess, bypasses
 from retinue.resolver.resolution import Resolution
-from retinue.runtime.children import MAX_DEPTH
+from retinue.runtime.attempt.children import MAX_DEPTH
 from retinue.spec.calls import route_name
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import Reference, ReferenceKind, references

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from retinue.agents.heads import agents_by_id
-from retinue.agents.pins import Candidate, PinnedPreset
-from retinue.agents.versions import Version, complete_pins, partly_pinned_versions
+from retinue.agents.versions.pins import Candidate, PinnedPreset
+from retinue.agents.versions.versions import Version, complete_pins, partly_pinned_versions
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.db import Session
 from retinue.resolver.access import Access

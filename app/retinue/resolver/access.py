@@ -7,15 +7,15 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Self, TypeVar
 
-from retinue.agents.grants import Grants
-from retinue.agents.trust import is_confined
+from retinue.agents.access.grants import Grants
+from retinue.agents.access.trust import is_confined
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.mcp.selection import ToolSelection
 from retinue.catalog.presets import Preset
-from retinue.core.canonical import canonical, text_hash
-from retinue.core.globs import Globs
-from retinue.core.validation import compact
+from retinue.core.data.canonical import canonical, text_hash
+from retinue.core.data.globs import Globs
+from retinue.core.data.validation import compact
 from retinue.resolver.scope import UNBOUND, Scope
 from retinue.spec.access import AccessMode
 from retinue.spec.config import AgentConfig

@@ -1,8 +1,8 @@
 """The tools that come with an agent's permissions. Denies, limits, binds and policies hold for them as for Programs."""
 
 from retinue.catalog.entries import Risk, Tool
-from retinue.core.canonical import Document
-from retinue.core.globs import Globs
+from retinue.core.data.canonical import Document
+from retinue.core.data.globs import Globs
 from retinue.resolver.access import Access
 from retinue.spec.config import AgentConfig
 from retinue.spec.permissions import Flag

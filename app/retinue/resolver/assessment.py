@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from retinue.agents import reporting
-from retinue.agents.grants import Grants, grants_of
+from retinue.agents.access.grants import Grants, grants_of
+from retinue.agents.access.makers import known_makers, line_of
 from retinue.agents.heads import SavedAgent, keys_by_id
-from retinue.agents.makers import known_makers, line_of
 from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
-from retinue.agents.versions import Version, live_versions
+from retinue.agents.versions.versions import Version, live_versions
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused

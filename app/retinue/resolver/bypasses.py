@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 from sqlmodel import col, select
 
-from retinue.agents.grants import grants_of
+from retinue.agents.access.grants import grants_of
 from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.agents.tables import AgentRow
-from retinue.agents.versions import live_versions
+from retinue.agents.versions.versions import live_versions
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import Risk, Tool
 from retinue.core.actor import Actor
+from retinue.core.data.globs import Globs
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.globs import Globs
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.resolver.access import Access
 from retinue.resolver.pins import pinned_catalog

@@ -12,9 +12,9 @@ from typing import Any
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import ServerEntry
 from retinue.catalog.programs.names import RESERVED
-from retinue.core.globs import Globs, is_glob
-from retinue.core.paging import Page, Window
-from retinue.core.paths import format_path
+from retinue.core.data.globs import Globs, is_glob
+from retinue.core.data.paths import format_path
+from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code
 from retinue.core.wording import counted
 from retinue.resolver.access import Access, Exclusion

@@ -1,9 +1,9 @@
 """What would be published, and the hash that ties a test run to it."""
 
-from retinue.agents.grants import grants_of
+from retinue.agents.access.grants import grants_of
 from retinue.agents.heads import SavedAgent
-from retinue.agents.pins import Candidate, Contents
 from retinue.agents.stored import ManagedFiles, Stored, hashes, split
+from retinue.agents.versions.pins import Candidate, Contents
 from retinue.catalog.current import current_catalog
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal

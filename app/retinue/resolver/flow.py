@@ -9,8 +9,8 @@ from retinue.auth.share_rule import permitted
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import EntryKind
 from retinue.core.actor import Actor
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.resolver.access import Access, Exclusion, revocation
 from retinue.resolver.models import ResolvedModel, resolve_model

@@ -7,10 +7,10 @@ from retinue.catalog.current import Catalog
 from retinue.catalog.entries import Tool
 from retinue.catalog.presets import Preset, ToolSelector
 from retinue.catalog.programs.names import RESERVED
-from retinue.core.globs import Globs, is_glob
-from retinue.core.paths import format_path, parse_path
+from retinue.core.data.globs import Globs, is_glob
+from retinue.core.data.paths import format_path, parse_path
+from retinue.core.data.validation import did_you_mean
 from retinue.core.problems import Code
-from retinue.core.validation import did_you_mean
 from retinue.resolver.access import Access
 from retinue.resolver.acting_tools import ACTING_TOOLS
 from retinue.resolver.readiness import Readiness

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from retinue.agents.grants import Grants, grants_of
+from retinue.agents.access.grants import Grants, grants_of
 from retinue.agents.heads import SavedAgent, list_agents
-from retinue.agents.versions import Version, live_versions
+from retinue.agents.versions.versions import Version, live_versions
 from retinue.catalog.current import Catalog, read_catalog, switched_programs
 from retinue.catalog.entries import EntryKind, Risk, Tool
 from retinue.catalog.environments import edited_environment
@@ -17,9 +17,9 @@ from retinue.catalog.programs.registry import waiting_programs
 from retinue.catalog.programs.sandbox import narrowest
 from retinue.catalog.projects import edited_project
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Database, Session
-from retinue.core.paging import MAX_PAGE, Window
+from retinue.core.db.paging import MAX_PAGE, Window
 from retinue.core.problems import Code, refusal
 from retinue.memory.spaces import as_if_deleted, named_spaces
 from retinue.resolver.access import Exclusion

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping, Set
 
-from retinue.agents.grants import deselected_grants, grants_of
+from retinue.agents.access.grants import deselected_grants, grants_of
 from retinue.agents.stored import hashes
-from retinue.agents.versions import Version
+from retinue.agents.versions.versions import Version
 from retinue.catalog.current import Catalog
 from retinue.core.actor import Actor
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.resolver.access import Access
 from retinue.resolver.memory import revoked_memory

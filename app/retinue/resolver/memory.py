@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from retinue.core.data.validation import Value
 from retinue.core.db import Session
 from retinue.core.problems import Code
-from retinue.core.validation import Value
 from retinue.memory.spaces import find_space
 from retinue.resolver.access import Access
 from retinue.resolver.readiness import Readiness

@@ -5,8 +5,8 @@ from pydantic import Field
 from retinue.catalog.current import Catalog
 from retinue.catalog.providers import weights
 from retinue.catalog.providers.model import ModelInfo, ProviderKind
+from retinue.core.data.validation import Value
 from retinue.core.problems import Code
-from retinue.core.validation import Value
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
 

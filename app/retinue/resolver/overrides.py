@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from retinue.core.globs import Globs
-from retinue.core.paths import Path, format_path
+from retinue.core.data.globs import Globs
+from retinue.core.data.paths import Path, format_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.resolver.flow import verifiers_tools
 from retinue.spec.access import ToolPolicy

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from retinue.agents.makers import known_makers, outgrown
-from retinue.agents.trust import trust_problems
+from retinue.agents.access.makers import known_makers, outgrown
+from retinue.agents.access.trust import trust_problems
 from retinue.catalog.current import Catalog
 from retinue.catalog.secrets.store import switched_off
+from retinue.core.data.paths import Path, format_path
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig

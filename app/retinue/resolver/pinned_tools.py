@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from retinue.agents.pins import PinnedTool
+from retinue.agents.versions.pins import PinnedTool
 from retinue.catalog.entries import Risk, Tool
-from retinue.core.canonical import Document, Json, same
+from retinue.core.data.canonical import Document, Json, same
 
 # These words of a schema decide nothing about what it accepts.
 _NOTES = frozenset(("description", "title", "default", "examples", "deprecated", "$comment", "$schema"))

@@ -7,9 +7,9 @@ from typing import Any
 from sqlmodel import select
 
 from retinue.agents.heads import keys_by_id
-from retinue.agents.pins import Candidate, PinnedPreset, PinnedSkill, PinnedTool, PinnedTools, Pins
 from retinue.agents.stored import ManagedFiles, Stored, hashes
-from retinue.agents.versions import Version
+from retinue.agents.versions.pins import Candidate, PinnedPreset, PinnedSkill, PinnedTool, PinnedTools, Pins
+from retinue.agents.versions.versions import Version
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import SkillEntry, Tool
 from retinue.catalog.skills.kept import kept_name, kept_names

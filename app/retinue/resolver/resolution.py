@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from retinue.agents.access.grants import Grants, grants_of, implied_grants
 from retinue.agents.checks import check_change
 from retinue.agents.credentials import require_sealed
-from retinue.agents.drafts import drafted_config, get_draft
-from retinue.agents.grants import Grants, grants_of, implied_grants
+from retinue.agents.drafts.drafts import drafted_config, get_draft
 from retinue.agents.heads import Lock, SavedAgent, default_agent, get_agent, keys_by_id
 from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision
 from retinue.agents.stored import ManagedFiles
-from retinue.agents.versions import RunTarget, Target, Version, targeted_version
+from retinue.agents.versions.versions import RunTarget, Target, Version, targeted_version
 from retinue.catalog.current import current_catalog
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path, is_within
 from retinue.core.db import Session
-from retinue.core.paths import Path, is_within
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Access, Offer
 from retinue.resolver.assessment import Assessment, assess, check_halts

@@ -6,10 +6,10 @@ from typing import Self
 
 from retinue.catalog.current import Catalog
 from retinue.catalog.programs.sandbox import Sandbox, narrowest, why_unavailable
+from retinue.core.data.paths import format_path
+from retinue.core.data.validation import Value, did_you_mean
 from retinue.core.db import Database
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
-from retinue.core.validation import Value, did_you_mean
 from retinue.resolver.readiness import Readiness
 from retinue.spec.environment import Environment, looks_like_credential
 

@@ -5,12 +5,12 @@ from typing import Self
 
 from pydantic import Field
 
-from retinue.agents.grants import Grant
+from retinue.agents.access.grants import Grant
 from retinue.agents.stored import split
-from retinue.core.canonical import Document, json_hash, text_hash
-from retinue.core.paths import format_path
+from retinue.core.data.canonical import Document, json_hash, text_hash
+from retinue.core.data.paths import format_path
+from retinue.core.data.validation import Value
 from retinue.core.problems import Code, Problem, refusal
-from retinue.core.validation import Value
 from retinue.resolver.instructions import joined
 from retinue.resolver.memory import MemoryGrant
 from retinue.resolver.models import ResolvedModel

@@ -7,12 +7,12 @@ from sqlmodel import col, select
 
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import Risk
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.resolver.acting_tools import ACTING_TOOLS
 from retinue.runtime import events
-from retinue.runtime.pinned import offers_of
 from retinue.runtime.records import events_after, events_of, run_by_id, with_descendants
+from retinue.runtime.snapshots import offers_of
 from retinue.runtime.tables import Event, Run, Step
 
 UNKNOWN = "The run ended during this call, so it is not known whether it took effect."

@@ -11,7 +11,7 @@ from sqlalchemy import insert
 
 from retinue.audit.chains import chain_of, lock_head, moment, move_head
 from retinue.audit.links import anchor
-from retinue.core.canonical import Json, json_hash
+from retinue.core.data.canonical import Json, json_hash
 from retinue.core.db import Session
 from retinue.runtime.events import Finished, Paused, TextDelta, UserMessage
 from retinue.runtime.tables import Event

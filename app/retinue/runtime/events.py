@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field, JsonValue
 
+from retinue.core.data.validation import Value
 from retinue.core.problems import Problem
-from retinue.core.validation import Value
 from retinue.runtime.tables import Event, PauseKind, RunStatus
 from retinue.spec.context import HistoryMode
 from retinue.spec.flows.output_filter import FilterOutcome

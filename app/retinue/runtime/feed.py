@@ -13,7 +13,7 @@ from sqlmodel import col
 from retinue.auth.expiry import require_valid
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
-from retinue.core.outages import RETRY_SECONDS
+from retinue.core.db.outages import RETRY_SECONDS
 from retinue.core.problems import Code, Outage, Problem, Refused
 from retinue.runtime.records import events_after, get_run, require_still_seen
 from retinue.runtime.tables import Event, Run, RunStatus

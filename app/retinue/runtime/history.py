@@ -8,15 +8,15 @@ from sqlalchemy import ColumnElement, bindparam, exists
 from sqlmodel import col, select
 
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime import events
 from retinue.runtime.effects import visible_arguments
 from retinue.runtime.options import CallOptions
 from retinue.runtime.records import events_of, is_seen
-from retinue.runtime.sight import runs_for
 from retinue.runtime.tables import Conversation, Event, Run, RunStatus
+from retinue.runtime.visibility import runs_for
 from retinue.spec.context import HistoryMode
 
 MAX_NODES = 2_000

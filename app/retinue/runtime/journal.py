@@ -13,7 +13,7 @@ from sqlmodel import col
 
 from retinue.auth.run_tokens import withdraw_from_run
 from retinue.core import clock
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.money import to_micro
 from retinue.core.problems import Problem
@@ -21,7 +21,7 @@ from retinue.resolver.snapshot import worker_of
 from retinue.runtime.effects import loose_ends
 from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import AnswerFiltered, Finished, Message, Payload, Retry, Started, TextDelta
-from retinue.runtime.labels import strictest
+from retinue.runtime.memory_labels import strictest
 from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 from retinue.spec.flows.output_filter import FilterOutcome

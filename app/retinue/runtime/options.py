@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.resolver.shapes import Shape
-from retinue.runtime.script import Script
+from retinue.runtime.scripted_results import Script
 from retinue.spec.context import HistoryMode
 
 

@@ -14,9 +14,9 @@ from sqlalchemy import delete
 from sqlmodel import col, select
 
 from retinue.core import clock
+from retinue.core.crypto.instance_key import keep_key
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
-from retinue.core.instance_key import keep_key
 from retinue.core.problems import Code, Outage, Problem
 from retinue.core.repeating import repeating
 from retinue.runtime import journal

@@ -4,8 +4,8 @@ from enum import StrEnum
 from sqlalchemy import BigInteger, Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
-from retinue.core.canonical import Document, Json
-from retinue.core.columns import JsonColumn, partial_index
+from retinue.core.data.canonical import Document, Json
+from retinue.core.db.columns import JsonColumn, partial_index
 
 
 class RunStatus(StrEnum):

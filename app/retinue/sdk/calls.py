@@ -8,14 +8,14 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 from pydantic import BaseModel, StrictBool, StrictInt
 
-from retinue.agents.versions import RunTarget
+from retinue.agents.versions.versions import RunTarget
+from retinue.core.data.validation import Value, did_you_mean, validate
 from retinue.core.problems import Refused
-from retinue.core.validation import Value, did_you_mean, validate
 from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
-from retinue.runtime.accept import RunRequest
 from retinue.runtime.code_runs.scope import Caller, current_scope
 from retinue.runtime.options import CallOptions
+from retinue.runtime.start.accept import RunRequest
 from retinue.sdk.bridge import do, do_async
 from retinue.sdk.configs import AgentConfig, patch_of
 from retinue.sdk.errors import invalid, public_errors

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from retinue.agents import heads, saving
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import validate
 from retinue.core.db import Session
-from retinue.core.validation import validate
 from retinue.sdk.engine import current_caller
 from retinue.sdk.errors import invalid, public_errors
 from retinue.spec import config

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from retinue.catalog.programs.decorator import agentic_program
-from retinue.core.validation import did_you_mean
+from retinue.core.data.validation import did_you_mean
 from retinue.resolver.resolution import Selection
 from retinue.runtime.code_runs.direct import Direct
 from retinue.runtime.code_runs.methods import MethodRun

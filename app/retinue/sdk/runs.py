@@ -9,13 +9,13 @@ from typing import Any, Generic, Self, TypeVar, cast, overload
 
 from pydantic import BaseModel, ValidationError
 
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.resolver.resolution import Selection
 from retinue.runtime import events, records, tables
 from retinue.runtime.code_runs.scope import Caller
-from retinue.runtime.pauses import open_pause_of
+from retinue.runtime.pauses.pauses import open_pause_of
 from retinue.sdk.bridge import do, do_async
 from retinue.sdk.engine import current_caller
 from retinue.sdk.errors import RetinueError, public_errors

@@ -9,17 +9,17 @@ from typing import Annotated, Protocol
 from pydantic import Field
 from sqlmodel import col, select
 
-from retinue.agents.versions import RunTarget
-from retinue.core.addresses import network_of
+from retinue.agents.versions.versions import RunTarget
+from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Database, Session
+from retinue.core.db.rates import use_rates
+from retinue.core.net.addresses import network_of
 from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
-from retinue.core.rates import use_rates
-from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.flows.visitor import Visitor, start_for
 from retinue.resolver.resolution import Selection
-from retinue.runtime.accept import Launcher, RunRequest, cancel_run
 from retinue.runtime.feed import Feed
-from retinue.runtime.pauses import answer_pause
+from retinue.runtime.pauses.pauses import answer_pause
+from retinue.runtime.start.accept import Launcher, RunRequest, cancel_run
 from retinue.runtime.tables import Conversation, Pause, PauseKind, Run
 from retinue.serving.callers import Caller
 from retinue.serving.turns import Turn, get_turn, own_run, turn_of

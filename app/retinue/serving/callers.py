@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from retinue.agents.heads import SavedAgent, find_agent
-from retinue.agents.versions import Version, targeted_version
+from retinue.agents.versions.versions import Version, targeted_version
 from retinue.auth.credentials import bearer, find_key
 from retinue.auth.tables import KeyScope
 from retinue.core.actor import Actor, Entry, entering

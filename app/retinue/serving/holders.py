@@ -3,14 +3,14 @@
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Holder
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.flows.users import route_footprint
 from retinue.publishing.suites.store import restore_suite, suite_footprint
 from retinue.runtime.records import run_footprint
 from retinue.serving.channels.lifecycle import channel_footprint, restore_channels
-from retinue.serving.heartbeats.following import restore_duty, work_footprint
 from retinue.serving.widget.keys import widget_footprint
+from retinue.work.agent_changes import restore_duty, work_footprint
 
 AGENT_HOLDERS: tuple[Holder, ...] = (
     run_footprint,

@@ -7,8 +7,8 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection, Request
 
-from retinue.core.addresses import is_address
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
+from retinue.core.net.addresses import is_address
 from retinue.core.problems import STATUS, Code, Outage, Refused, TryLater, refusal
 from retinue.serving.admission import UNAVAILABLE, Host
 from retinue.serving.callers import Unauthenticated

@@ -2,11 +2,11 @@
 
 from sqlmodel import col, select
 
-from retinue.agents.keys import revoke_key
+from retinue.agents.access.keys import revoke_key
 from retinue.auth.key_owners import Key
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.runtime.accept import stop_run
+from retinue.runtime.start.accept import stop_run
 from retinue.runtime.tables import Run
 
 

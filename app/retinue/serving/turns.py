@@ -12,11 +12,11 @@ from sqlmodel import col, select
 from retinue.auth.credentials import require_key
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
-from retinue.runtime.accept import cancel_run
 from retinue.runtime.events import Message, Retry, TextDelta
 from retinue.runtime.feed import Feed
-from retinue.runtime.pauses import open_pause_of
+from retinue.runtime.pauses.pauses import open_pause_of
 from retinue.runtime.records import TRANSCRIPT_TURNS, events_after
+from retinue.runtime.start.accept import cancel_run
 from retinue.runtime.tables import Event, PauseKind, Run, RunStatus
 from retinue.serving.callers import Caller
 

@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool, StrictInt, ValidationInfo, field_validator
 
-from retinue.core.globs import Globs
-from retinue.core.validation import Identifier
+from retinue.core.data.globs import Globs
+from retinue.core.data.validation import Identifier
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.calls import CallPolicy, ToolResource
 from retinue.spec.tool_names import server_of

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, JsonValue, StrictBool, ValidationInfo, field_validator
 
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path
-from retinue.core.validation import NOT_BLANK, Fault, Name, Value, raise_faults
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path
+from retinue.core.data.validation import NOT_BLANK, Fault, Name, Value, raise_faults
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.environment import MAX_VALUE, looks_like_credential
 from retinue.spec.flows.texts import Credential

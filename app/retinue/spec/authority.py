@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any
 
-from retinue.core.canonical import Document, same
-from retinue.core.globs import Globs, is_glob
-from retinue.core.paths import Path
+from retinue.core.data.canonical import Document, same
+from retinue.core.data.globs import Globs, is_glob
+from retinue.core.data.paths import Path
 from retinue.spec.access import AccessMode
 from retinue.spec.calls import CallAction, Constant, ToolPermission
 from retinue.spec.config import AgentConfig

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from retinue.core.validation import Value
+from retinue.core.data.validation import Value
 from retinue.spec.views import View
 
 

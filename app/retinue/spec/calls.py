@@ -6,11 +6,11 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
 
-from retinue.core.canonical import same
-from retinue.core.paths import parse_path
-from retinue.core.patterns import compiled
+from retinue.core.data.canonical import same
+from retinue.core.data.paths import parse_path
+from retinue.core.data.patterns import compiled
+from retinue.core.data.validation import Value
 from retinue.core.problems import Refused
-from retinue.core.validation import Value
 from retinue.spec.flows.names import SLOT_PATH, declared
 from retinue.spec.units import Duration, DurationText, EntryName, Names, Rate
 

@@ -5,10 +5,10 @@ from typing import Annotated, TypeVar, cast
 from pydantic import AfterValidator, Field, JsonValue
 from pydantic_core import from_json, to_json
 
-from retinue.core.canonical import Document, Json, canonical
-from retinue.core.paths import Path, format_path
+from retinue.core.data.canonical import Document, Json, canonical
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.validation import MAX_DEPTH, RESERVED_KEYS, Name, reserved_key, validate
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import MAX_DEPTH, RESERVED_KEYS, Name, reserved_key, validate
 from retinue.spec.access import AccessMode, McpPolicy, SkillPolicy, ToolPolicy
 from retinue.spec.adapter import Adapter
 from retinue.spec.base import Control, Editor, Section, Tab, section_field

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from retinue.core.canonical import Document, Json, same
-from retinue.core.paths import Path, format_path
+from retinue.core.data.canonical import Document, Json, same
+from retinue.core.data.paths import Path, format_path
 from retinue.spec.fields import FIELDS, field_of
 from retinue.spec.flows.credentials import masked
 from retinue.spec.merge import Merge, Overlap

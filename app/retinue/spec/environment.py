@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 from pydantic_core import PydanticCustomError
 
-from retinue.core.sealing import REDACTED
-from retinue.core.validation import Identifier, Value
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.validation import Identifier, Value
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.units import MAX_ENTRIES
 from retinue.spec.workspace import AbsolutePath

@@ -8,9 +8,9 @@ from typing import get_args
 
 from pydantic.fields import FieldInfo
 
-from retinue.core.canonical import Json
-from retinue.core.paths import Path, format_path
-from retinue.core.validation import fields_of
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.validation import fields_of
 from retinue.spec.base import Editor, MergesByKey, Section
 from retinue.spec.config import AgentConfig
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
-from retinue.core.validation import raise_faults
+from retinue.core.data.validation import raise_faults
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.units import Duration, length_of
 

@@ -9,9 +9,9 @@ from itertools import pairwise
 
 from merge3 import Merge3
 
-from retinue.core.canonical import Document, Json, same
-from retinue.core.lines import align, matching_blocks
-from retinue.core.paths import Path
+from retinue.core.data.canonical import Document, Json, same
+from retinue.core.data.lines import align, matching_blocks
+from retinue.core.data.paths import Path
 from retinue.spec.base import Control
 from retinue.spec.fields import FIELDS, field_of
 

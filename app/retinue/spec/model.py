@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from pydantic import Field, GetJsonSchemaHandler, model_validator
 from pydantic_core import CoreSchema
 
-from retinue.core.validation import NOT_BLANK, Value
+from retinue.core.data.validation import NOT_BLANK, Value
 
 ModelId = Annotated[str, Field(max_length=512), NOT_BLANK]
 

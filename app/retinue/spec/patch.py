@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from retinue.core.canonical import Document, Json, same
-from retinue.core.paths import Path, format_path, is_within, parse_path
+from retinue.core.data.canonical import Document, Json, same
+from retinue.core.data.paths import Path, format_path, is_within, parse_path
+from retinue.core.data.validation import did_you_mean
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import did_you_mean
 from retinue.spec.fields import FIELDS, KEYED_MAPS, SECTIONS
 
 Leaves = dict[Path, Json]

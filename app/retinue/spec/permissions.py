@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, StrictBool
 
-from retinue.core.validation import Identifier
+from retinue.core.data.validation import Identifier
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.units import MAX_ENTRIES
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from retinue.core.validation import Identifier, Name
+from retinue.core.data.validation import Identifier, Name
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.flows.texts import Pattern
 

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
-from retinue.core.validation import NOT_BLANK, Name, Value, raise_faults
+from retinue.core.data.validation import NOT_BLANK, Name, Value, raise_faults
 from retinue.spec.base import Control, Editor, Section, section_field
 from retinue.spec.flows.sections import OutputFilter
 from retinue.spec.model import ModelRef

@@ -3,7 +3,7 @@
 import hashlib
 import re
 
-from retinue.core.globs import is_glob
+from retinue.core.data.globs import is_glob
 
 MAX_NAME = 64
 _DIGEST = 12

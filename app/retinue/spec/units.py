@@ -4,7 +4,7 @@ from typing import Annotated, NewType
 
 from pydantic import AfterValidator, Field, StrictInt
 
-from retinue.core.validation import NOT_BLANK, Value
+from retinue.core.data.validation import NOT_BLANK, Value
 
 MAX_ENTRIES = 2_000
 _SECONDS = {"s": 1, "m": 60, "h": 3_600, "d": 86_400}

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, StrictBool
 from pydantic_core import PydanticCustomError
 
-from retinue.core.validation import Value
+from retinue.core.data.validation import Value
 from retinue.spec.base import Control, Editor, MergesByKey, Section, Tab
 from retinue.spec.units import MAX_ENTRIES
 

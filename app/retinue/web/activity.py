@@ -12,17 +12,17 @@ from retinue.activity.figures import USUAL_DAYS, activity_of, seconds_of, with_p
 from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of, parse_filter, pattern_of
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.spending import daily_spending, standings
-from retinue.agents.versions import version_numbers
+from retinue.agents.versions.versions import version_numbers
 from retinue.auth.share_rule import permits
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
+from retinue.core.db.paging import Window
 from retinue.core.money import cost_of
-from retinue.core.paging import Window
 from retinue.runtime import records
-from retinue.runtime.children import tokens_of
-from retinue.runtime.pauses import is_shared, pauses_of
-from retinue.runtime.pinned import instructions_of, offers_of
+from retinue.runtime.attempt.children import tokens_of
+from retinue.runtime.pauses.pauses import is_shared, pauses_of
+from retinue.runtime.snapshots import instructions_of, offers_of
 from retinue.web.activity_charts import day_label, duration, groups_of, money, month_charts, run_charts
 from retinue.web.editor import editor_state
 from retinue.web.frame import show_view

@@ -2,10 +2,10 @@
 
 from starlette.responses import Response
 
-from retinue.agents.draft_edits import change_draft
-from retinue.core.canonical import Document, Json
+from retinue.agents.drafts.draft_edits import change_draft
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.validation import validate
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
 from retinue.spec.adapter import OPTIONS, SEALED_KEYS, Adapter, AdapterType
 from retinue.spec.patch import Leaves, leaves
 from retinue.web.editor import editor_state, show_editor

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from retinue.agents.draft_edits import change_draft
-from retinue.agents.drafts import Unparsed
+from retinue.agents.drafts.draft_edits import change_draft
+from retinue.agents.drafts.drafts import Unparsed
 from retinue.core.actor import Permission
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path
+from retinue.core.data.validation import Value, validate
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value, validate
 from retinue.spec.calls import CallPolicy, Comparator, ToolResource
 from retinue.spec.environment import EnvValue, SecretRef, UserSecretRef, VariableName
 from retinue.spec.fields import FIELDS

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from starlette.responses import Response
 
-from retinue.agents import grants
+from retinue.agents.access import grants
 from retinue.catalog.current import read_catalog
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.switches import set_switch

@@ -6,10 +6,10 @@ from starlette.responses import Response
 
 from retinue.agents.managed import editable_agent
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.serving.channels import endpoints, errands, lifecycle, links, traffic
+from retinue.serving.channels import endpoints, lifecycle, links, provisioning, traffic
 from retinue.serving.channels.model import ChannelAction, ChannelCredentials, ChannelSettings
 from retinue.serving.channels.providers import PROVIDERS
 from retinue.web.editor import editor_state
@@ -105,7 +105,7 @@ async def set_up(visit: Visit) -> Response:
         )
 
     done = await visit.write(perform)
-    channel = await errands.settled(visit.database, done.endpoint)
+    channel = await provisioning.settled(visit.database, done.endpoint)
     if done.new_secret:
         return visit.dialog("channels/secret.html", channel=channel, secret=done.new_secret)
     return _back(visit, verified=channel.id if action == ChannelAction.VERIFY else None)

@@ -10,23 +10,24 @@ from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
 from retinue.agents.heads import agents_by_key, get_agent, list_agents
-from retinue.agents.versions import RunTarget
+from retinue.agents.versions.versions import RunTarget
 from retinue.auth.credentials import authenticate
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
+from retinue.core.db.paging import MAX_PAGE, Window
 from retinue.core.ids import new_id
-from retinue.core.paging import MAX_PAGE, Window
 from retinue.core.problems import Refused
 from retinue.flows.inspection import flow_status
 from retinue.flows.visitor import Visitor, start_for
 from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
-from retinue.runtime import accept, records
+from retinue.runtime import records
 from retinue.runtime.events import Message, Recalled, TextDelta
 from retinue.runtime.feed import Dismissed
 from retinue.runtime.options import CallOptions
-from retinue.runtime.pauses import pauses_of
+from retinue.runtime.pauses.pauses import pauses_of
+from retinue.runtime.start import accept
 from retinue.runtime.tables import Event, Extraction, Pause, Run
 from retinue.spec.patch import Patch
 from retinue.web.visit import Pages, Visit

@@ -5,7 +5,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from retinue.agents import keys, managed
+from retinue.agents import managed
+from retinue.agents.access import keys
 from retinue.agents.heads import get_agent
 from retinue.documents.archive import zipped
 from retinue.documents.editing import Typed, draft_text

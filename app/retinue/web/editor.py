@@ -6,14 +6,14 @@ from typing import Any
 
 from starlette.responses import Response
 
-from retinue.agents.draft_edits import ChangedElsewhere, carry_over_draft, edit_draft
-from retinue.agents.draft_saving import NotAsShown, compare_draft, discard_draft, parse_stamp, rebase_draft
+from retinue.agents.drafts.draft_edits import ChangedElsewhere, carry_over_draft, edit_draft
+from retinue.agents.drafts.draft_saving import NotAsShown, compare_draft, discard_draft, parse_stamp, rebase_draft
 from retinue.agents.saving import Conflict
-from retinue.agents.versions import RunTarget
+from retinue.agents.versions.versions import RunTarget
 from retinue.core.actor import Actor
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import format_path, parse_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path, parse_path
 from retinue.core.problems import Code, Refused, refusal
 from retinue.documents import editing
 from retinue.resolver.instructions import joined

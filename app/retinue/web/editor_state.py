@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from retinue.agents.draft_edits import Values, has_draft_to_carry_over
-from retinue.agents.draft_saving import shown_stamp
-from retinue.agents.drafts import (
+from retinue.agents.access.grants import implied_grants
+from retinue.agents.drafts.draft_edits import Values, has_draft_to_carry_over
+from retinue.agents.drafts.draft_saving import shown_stamp
+from retinue.agents.drafts.drafts import (
     HELD_TEXT,
     TEXT,
     Draft,
@@ -17,14 +18,13 @@ from retinue.agents.drafts import (
     may_draft,
     same_value,
 )
-from retinue.agents.grants import implied_grants
 from retinue.agents.heads import SavedAgent, get_agent
-from retinue.agents.versions import Version, targeted_version
+from retinue.agents.versions.versions import Version, targeted_version
 from retinue.catalog.current import Catalog, current_catalog
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json, json_hash
+from retinue.core.data.canonical import Document, Json, json_hash
+from retinue.core.data.paths import Path, is_within, parse_path
 from retinue.core.db import Session
-from retinue.core.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.documents.editing import shown_commands
 from retinue.resolver.assessment import Assessment, assess, assess_with_live

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from retinue.agents.draft_edits import change_draft
-from retinue.core.canonical import Document
+from retinue.agents.drafts.draft_edits import change_draft
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import validate
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
 from retinue.spec.patch import Leaves
 from retinue.spec.workspace import InstructionFile
 from retinue.web.editor import show_editor

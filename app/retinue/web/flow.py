@@ -7,9 +7,9 @@ from starlette.responses import Response
 from retinue.agents.heads import list_agents
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.secrets.store import list_secrets
-from retinue.core.canonical import Document
-from retinue.core.paging import MAX_PAGE, Window
-from retinue.core.paths import Path, parse_path
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import Path, parse_path
+from retinue.core.db.paging import MAX_PAGE, Window
 from retinue.spec.views import View
 from retinue.web import flow_edits
 from retinue.web.editor import editor_state

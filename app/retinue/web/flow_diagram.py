@@ -3,7 +3,7 @@
 import textwrap
 from dataclasses import dataclass
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.spec.flows.names import Declared, as_map
 from retinue.web.flow_route_forms import gate_words, route_names, target_words
 

@@ -5,16 +5,16 @@ from copy import deepcopy
 from dataclasses import replace
 from itertools import pairwise
 
-from retinue.agents.draft_edits import Seen, edit_draft, seen_document
-from retinue.agents.drafts import stored_draft
+from retinue.agents.drafts.draft_edits import Seen, edit_draft, seen_document
+from retinue.agents.drafts.drafts import stored_draft
 from retinue.agents.heads import SavedAgent
 from retinue.agents.managed import editable_agent
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path, format_path, is_within, parse_path
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path, is_within, parse_path
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value, validate
 from retinue.spec.diff import changed_leaves
 from retinue.spec.flows.names import Declared, FlowName, as_map
 from retinue.spec.flows.renaming import renamed

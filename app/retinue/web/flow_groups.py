@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from retinue.core.canonical import Json
-from retinue.core.paths import Path, format_path
-from retinue.core.validation import class_within, fields_of
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.validation import class_within, fields_of
 from retinue.spec.flows.names import as_map
 from retinue.web.flow_inputs import ABSENT, Input, Kind, Options, element_id
 

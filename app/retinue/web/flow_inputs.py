@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from retinue.agents.drafts import Unparsed
-from retinue.core.canonical import Json
-from retinue.core.paths import Path, format_path
+from retinue.agents.drafts.drafts import Unparsed
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path, format_path
 from retinue.spec.calls import is_number
 from retinue.spec.flows.names import as_map
 from retinue.web.form_values import parse_json

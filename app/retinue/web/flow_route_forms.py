@@ -2,8 +2,8 @@
 
 from pydantic import TypeAdapter, ValidationError
 
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path
 from retinue.spec.flows.conditions import Condition, Leaf
 from retinue.spec.flows.gates import describe
 from retinue.spec.flows.names import Declared, as_map

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.spec.flows.names import HOST, LLM, Declared, as_map, verifier_writer
 from retinue.spec.flows.slots import CONSTRAINTS, Slot, SlotType
 from retinue.spec.flows.verifiers import KINDS, JwtAlgorithm

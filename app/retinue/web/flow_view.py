@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 
-from retinue.agents.drafts import Unparsed
-from retinue.core.paths import Path, is_within, parse_path
+from retinue.agents.drafts.drafts import Unparsed
+from retinue.core.data.paths import Path, is_within, parse_path
 from retinue.core.problems import Code, Problem
 from retinue.spec.config import NamedConfig
 from retinue.spec.flows.analysis import publish_problems

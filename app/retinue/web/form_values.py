@@ -4,10 +4,10 @@ import json
 import re
 from collections import Counter
 
-from retinue.agents.drafts import Unparsed
-from retinue.core.canonical import Json
-from retinue.core.lines import keep_line_ends
-from retinue.core.validation import unstorable
+from retinue.agents.drafts.drafts import Unparsed
+from retinue.core.data.canonical import Json
+from retinue.core.data.lines import keep_line_ends
+from retinue.core.data.validation import unstorable
 from retinue.spec.base import Control
 from retinue.spec.fields import FieldSpec
 from retinue.web.rendering import as_json, as_text

@@ -8,11 +8,11 @@ from starlette.responses import Response
 from retinue.agents.heads import SavedAgent, list_agents
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
 from retinue.resolver.assessment import assess_agents
-from retinue.serving.heartbeats.duties import duty_of
 from retinue.web.editor_state import EditorState
 from retinue.web.visit import Visit
+from retinue.work.schedules import duty_of
 
 
 @dataclass(frozen=True)

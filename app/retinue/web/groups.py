@@ -4,8 +4,8 @@ from typing import Any
 
 from starlette.responses import Response
 
-from retinue.agents.keys import keys_relying_on
-from retinue.agents.sharing import count_shares
+from retinue.agents.access.keys import keys_relying_on
+from retinue.agents.access.sharing import count_shares
 from retinue.auth import groups, users
 from retinue.core.actor import Actor
 from retinue.core.db import Session

@@ -8,8 +8,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retinue.auth.credentials import authenticate, bearer
 from retinue.auth.tables import CredentialKind
-from retinue.core.addresses import is_address
 from retinue.core.db import Database
+from retinue.core.net.addresses import is_address
 from retinue.core.problems import STATUS, Code, Outage, Problem, refusal
 from retinue.core.settings import Settings
 from retinue.serving.routes import PUBLIC_PREFIXES

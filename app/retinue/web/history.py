@@ -1,7 +1,7 @@
 from starlette.responses import Response
 
 from retinue.agents import revisions, saving
-from retinue.agents.draft_edits import put_back
+from retinue.agents.drafts.draft_edits import put_back
 from retinue.agents.managed import editable_agent
 from retinue.web.editor import editor_state
 from retinue.web.frame import show_view

@@ -7,8 +7,8 @@ from retinue.catalog.current import read_catalog
 from retinue.core.actor import Permission
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
-from retinue.documents.importing import service
-from retinue.documents.importing.plan import Choices
+from retinue.imports.plan import service
+from retinue.imports.plan.plan import Choices
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/import")

@@ -1,15 +1,15 @@
 from starlette.responses import JSONResponse, Response
 
-from retinue.agents.proposal_decisions import pending_proposals
-from retinue.agents.proposals import count_pending
+from retinue.agents.proposals.decisions import pending_proposals
+from retinue.agents.proposals.proposals import count_pending
 from retinue.core.actor import Permission
-from retinue.core.paging import Page, Window
-from retinue.runtime import pauses
-from retinue.runtime.inbox import inbox, inbox_labels, inbox_size
+from retinue.core.db.paging import Page, Window
+from retinue.runtime.pauses import pauses
+from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
 from retinue.serving.channels.traffic import FailedChannel, count_failed_channels, failed_channels
-from retinue.serving.heartbeats.duties import Stall, count_stalls, stalls
 from retinue.web.rendering import TEMPLATES
 from retinue.web.visit import Pages, Visit
+from retinue.work.schedules import Stall, count_stalls, stalls
 
 pages = Pages("/inbox")
 

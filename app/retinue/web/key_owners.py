@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from retinue.agents.keys import get_owned_key, list_owned_keys, take_over_keys
+from retinue.agents.access.keys import get_owned_key, list_owned_keys, take_over_keys
 from retinue.auth.key_owners import KeyState
 from retinue.core.actor import Actor
 from retinue.core.db import Session

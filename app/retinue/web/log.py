@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
-from retinue.log.heads import take_head
-from retinue.log.verify import verify_log
+from retinue.integrity.heads import take_head
+from retinue.integrity.verify import verify_log
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/settings/audit")

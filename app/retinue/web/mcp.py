@@ -8,7 +8,7 @@ from retinue.catalog.current import read_catalog
 from retinue.catalog.mcp import setup, sign_in, store
 from retinue.catalog.mcp.model import McpServer, ServerSettings, Transport, own_name
 from retinue.core.actor import Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.problems import Code, refusal
 from retinue.web.visit import Pages, Visit
 

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from retinue.core.actor import Permission
 from retinue.core.problems import Code, refusal
-from retinue.flows.notices import queue, subscriptions, trials, webhooks
+from retinue.notices import queue, subscriptions, trials, webhooks
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/settings/notices")

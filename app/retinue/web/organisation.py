@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from retinue.agents.heads import get_agent
 from retinue.core.problems import Code, refusal
-from retinue.serving.heartbeats.organisation import chart
 from retinue.web.visit import Pages, Visit
+from retinue.work.organisation import chart
 
 LEVELS = 4
 

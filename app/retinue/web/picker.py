@@ -8,9 +8,9 @@ from starlette.responses import Response
 
 from retinue.agents.heads import SavedAgent, list_agents
 from retinue.catalog.entries import Tool
+from retinue.core.data.globs import is_glob
+from retinue.core.data.paths import parse_path
 from retinue.core.db import Session
-from retinue.core.globs import is_glob
-from retinue.core.paths import parse_path
 from retinue.core.problems import Code, refusal
 from retinue.memory.spaces import Space, named_spaces, own_space
 from retinue.resolver.capabilities import Capability, CapabilitySet, CapabilityStatus

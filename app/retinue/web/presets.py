@@ -3,7 +3,7 @@ from starlette.responses import Response
 from retinue.catalog import presets
 from retinue.catalog.current import read_catalog
 from retinue.catalog.presets import ToolSelector
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.web.rendering import TEMPLATES
 from retinue.web.visit import Pages, Visit
 

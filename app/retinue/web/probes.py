@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
 from retinue.core.db import Session
-from retinue.runtime.backlog import read_backlog
+from retinue.runtime.worker.backlog import read_backlog
 
 T = TypeVar("T")
 

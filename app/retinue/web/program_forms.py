@@ -9,7 +9,7 @@ from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.catalog.programs import application_store, browsing, files
 from retinue.catalog.programs.registry import SavedApplication
 from retinue.core.actor import Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.problems import Code, refusal
 from retinue.web.programs import json_field
 from retinue.web.visit import Pages, Visit

@@ -8,7 +8,7 @@ from retinue.catalog.drafts.store import list_drafts
 from retinue.catalog.drafts.subjects import SubjectKind
 from retinue.catalog.programs import browsing, by_hand, files
 from retinue.catalog.programs.git import git_status
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.problems import Code, refusal
 from retinue.runtime.code_runs import direct
 from retinue.web.visit import Pages, Visit

@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from retinue.catalog import environments, projects
 from retinue.catalog.current import read_catalog
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.problems import Code, refusal
 from retinue.resolver.impact import impact_of_environment_edit, impact_of_project_edit
 from retinue.web.visit import Pages, Visit

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from retinue.agents.proposal_decisions import decide_proposal
+from retinue.agents.proposals.decisions import decide_proposal
 from retinue.web.visit import Pages, Visit
 
 pages = Pages("/inbox/proposals")

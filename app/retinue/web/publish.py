@@ -4,9 +4,9 @@ from typing import Any
 
 from starlette.responses import Response
 
-from retinue.agents.draft_edits import Seen
-from retinue.agents.draft_saving import NotAsShown
-from retinue.agents.drafts import stored_draft
+from retinue.agents.drafts.draft_edits import Seen
+from retinue.agents.drafts.draft_saving import NotAsShown
+from retinue.agents.drafts.drafts import stored_draft
 from retinue.agents.heads import get_agent
 from retinue.agents.managed import editable_agent
 from retinue.agents.saving import Conflict

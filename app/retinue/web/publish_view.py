@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from retinue.agents.keys import list_all_keys
-from retinue.agents.versions import Version, list_versions
+from retinue.agents.access.keys import list_all_keys
+from retinue.agents.versions.versions import Version, list_versions
 from retinue.auth.key_owners import Key
 from retinue.core.actor import Actor
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Problem, Refused
 from retinue.documents.yaml_writer import write_yaml
 from retinue.publishing.fixes import Fix
 from retinue.publishing.review import Review, review
-from retinue.publishing.suites.green import why_not_green
+from retinue.publishing.suites.passing import why_not_green
 from retinue.publishing.suites.store import suite_of
 from retinue.spec.patch import assemble
 from retinue.web.editor_state import EditorState

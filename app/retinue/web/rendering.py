@@ -8,9 +8,9 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from retinue.core import resources
-from retinue.core.canonical import Json
-from retinue.core.lines import align
-from retinue.core.paths import Path, format_path
+from retinue.core.data.canonical import Json
+from retinue.core.data.lines import align
+from retinue.core.data.paths import Path, format_path
 from retinue.core.wording import counted, dollars
 from retinue.spec.fields import FIELDS, field_of
 

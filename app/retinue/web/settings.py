@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from retinue.agents.keys import list_owned_keys
+from retinue.agents.access.keys import list_owned_keys
 from retinue.audit.log import list_entries
 from retinue.auth import browsers, sign_in, tokens, users
 from retinue.auth.passwords import hash_password
@@ -10,7 +10,7 @@ from retinue.catalog.current import read_catalog
 from retinue.catalog.secrets import store as secrets
 from retinue.core.actor import Permission, Role
 from retinue.core.problems import Code, refusal
-from retinue.flows.notices.webhooks import secret_users
+from retinue.notices.webhooks import secret_users
 from retinue.resolver.impact import agents_by_secret
 from retinue.web.guard import cookie_name
 from retinue.web.key_owners import write_keeping_keys

@@ -2,9 +2,9 @@
 
 from starlette.responses import Response
 
-from retinue.agents import sharing
+from retinue.agents.access import sharing
+from retinue.agents.access.keys import keys_relying_on_shares
 from retinue.agents.heads import get_agent
-from retinue.agents.keys import keys_relying_on_shares
 from retinue.auth.share_rule import is_bound
 from retinue.auth.tables import ShareLevel
 from retinue.web.key_owners import write_keeping_keys

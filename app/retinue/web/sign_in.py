@@ -6,7 +6,7 @@ from starlette.responses import RedirectResponse, Response
 from retinue.auth import credentials, sign_in
 from retinue.auth.browsers import Browser, Cookie
 from retinue.auth.oidc import flow
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.core.problems import Refused
 from retinue.serving.http import address_of, status_of
 from retinue.web.guard import cookie_name

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import count, takewhile
 from typing import Self
 
-from retinue.agents.drafts import Unparsed
-from retinue.core.canonical import Document
-from retinue.core.paths import Path, format_path, parse_path
+from retinue.agents.drafts.drafts import Unparsed
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import Path, format_path, parse_path
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.publishing.suites.cases import Seen
 from retinue.publishing.suites.model import Case

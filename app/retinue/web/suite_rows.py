@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from retinue.agents.drafts import Unparsed
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path
+from retinue.agents.drafts.drafts import Unparsed
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path
 from retinue.web.form_values import parse_json
 from retinue.web.rendering import as_json
 

@@ -6,13 +6,13 @@ from typing import Any
 from starlette.responses import Response
 
 from retinue.agents.heads import get_agent
-from retinue.agents.versions import RunTarget, version_numbers
+from retinue.agents.versions.versions import RunTarget, version_numbers
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.money import cost_of
 from retinue.core.problems import Code, Refused, refusal
 from retinue.publishing.suites import progress, results
-from retinue.publishing.suites.green import why_not_green
+from retinue.publishing.suites.passing import why_not_green
 from retinue.publishing.suites.store import get_suite
 from retinue.publishing.suites.subject import subject_of
 from retinue.publishing.suites.tables import SuiteRun

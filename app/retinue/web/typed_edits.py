@@ -4,13 +4,20 @@ from dataclasses import dataclass
 
 from starlette.responses import JSONResponse, Response
 
-from retinue.agents.draft_edits import ChangedElsewhere, Seen, Values, carry_over_draft, edit_draft, seen_document
-from retinue.agents.drafts import Unparsed, stored_draft
+from retinue.agents.drafts.draft_edits import (
+    ChangedElsewhere,
+    Seen,
+    Values,
+    carry_over_draft,
+    edit_draft,
+    seen_document,
+)
+from retinue.agents.drafts.drafts import Unparsed, stored_draft
 from retinue.agents.managed import editable_agent
 from retinue.core.actor import Actor
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path, format_path, parse_path
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path, parse_path
 from retinue.core.problems import Code, refusal
 from retinue.documents import editing
 from retinue.documents.commands import CREDENTIALS

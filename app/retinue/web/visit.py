@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.web.guard import MAX_BODY
 from retinue.web.rendering import TEMPLATES

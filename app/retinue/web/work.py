@@ -6,11 +6,11 @@ from starlette.responses import Response
 
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.core.ids import new_id
-from retinue.serving.heartbeats import actions, tasks
-from retinue.serving.heartbeats.overview import overviews
 from retinue.web.editor import editor_state
 from retinue.web.frame import show_view
 from retinue.web.visit import Pages, Visit
+from retinue.work import actions, tasks
+from retinue.work.overview import overviews
 
 pages = Pages("/agents/{id}/work")
 

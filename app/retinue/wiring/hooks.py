@@ -2,21 +2,21 @@
 
 from retinue.agents import hooks as agents
 from retinue.agents.bindings import bound_secrets
-from retinue.agents.versions import published_skill_names, published_skill_versions
+from retinue.agents.versions.versions import published_skill_names, published_skill_versions
 from retinue.audit import hooks as audit
 from retinue.auth import hooks as auth
 from retinue.catalog import hooks as catalog
 from retinue.core.db import Session
 from retinue.flows.handoff import check_notices
-from retinue.flows.notices.subscriptions import drop_subscriptions_of
-from retinue.log.owners import owner_of
+from retinue.integrity.owners import owner_of
+from retinue.notices.subscriptions import drop_subscriptions_of
 from retinue.publishing.suites.store import purge_suite
 from retinue.resolver import hooks as resolver
 from retinue.runtime import hooks as runtime
 from retinue.serving.channels.links import drop_links_of
-from retinue.serving.heartbeats.following import follow_change, start_schedule, terminated
-from retinue.serving.heartbeats.tools import task_tools
 from retinue.serving.holders import restore_held
+from retinue.work.agent_changes import follow_change, start_schedule, terminated
+from retinue.work.tools import task_tools
 
 
 def _lose_touch(session: Session, user_id: str) -> None:

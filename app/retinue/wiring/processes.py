@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.programs.syncing import sync_programs, watching_programs
 from retinue.core.db import Database
-from retinue.flows.notices.delivery import delivering
+from retinue.notices.delivery import delivering
 from retinue.operations.draining import Drain
+from retinue.operations.retention.sweep import sweeping
 from retinue.publishing.suites.tester import Tester, testing
-from retinue.retention.sweep import sweeping
-from retinue.runtime.accept import Launcher
-from retinue.runtime.attempt import Attempt
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.flow_interface import Flow
 from retinue.runtime.feed import Feed
-from retinue.runtime.leased import leased
-from retinue.runtime.runner import Runner
-from retinue.runtime.steering import Flow
+from retinue.runtime.start.accept import Launcher
+from retinue.runtime.worker.leased import leased
+from retinue.runtime.worker.runner import Runner
 from retinue.serving.channels.worker import serving_channels
-from retinue.serving.heartbeats.scheduler import scheduling
+from retinue.work.scheduler import scheduling
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,14 @@ class Installation:
 
 
 async def _open_flow(attempt: Attempt) -> Flow:
-    from retinue.flows.steering import open_flow  # It imports pydantic-ai, which is slow.
+    from retinue.flows.flow_run import open_flow  # It imports pydantic-ai, which is slow.
 
     return await open_flow(attempt)
 
 
 @asynccontextmanager
 async def as_server(database: Database, url: str | None, takes_runs: bool = True) -> AsyncIterator[Installation]:
-    from retinue.runtime.durable import durable  # DBOS is slow to import, and commands don't need it.
+    from retinue.runtime.worker.durable import durable  # DBOS is slow to import, and commands don't need it.
 
     async with (
         watching_programs(database),

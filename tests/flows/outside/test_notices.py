@@ -15,16 +15,16 @@ from sqlalchemy import delete, update
 from sqlmodel import select
 
 from retinue import wiring
+from retinue.agents.access.sharing import share_agent
 from retinue.agents.saving import create_agent
-from retinue.agents.sharing import share_agent
 from retinue.auth import users
 from retinue.catalog.secrets.store import delete_secret, list_secrets
+from retinue.core.crypto.sealing import Keyring
 from retinue.core.problems import Refused
-from retinue.core.sealing import Keyring
-from retinue.flows.notices import delivery, subscriptions, trials, webhooks
-from retinue.flows.notices.attempts import claim
-from retinue.flows.notices.queue import queue_notices, unconfigured
-from retinue.flows.notices.tables import Notice, PushSubscription, Webhook
+from retinue.notices import delivery, subscriptions, trials, webhooks
+from retinue.notices.attempts import claim
+from retinue.notices.queue import queue_notices, unconfigured
+from retinue.notices.tables import Notice, PushSubscription, Webhook
 from retinue.runtime.tables import Conversation, Pause, Process, Run
 from tests.support.dump import dump_database
 from tests.support.installation import eventually, unique

@@ -7,7 +7,7 @@ import pytest
 from retinue import wiring
 from retinue.catalog.secrets.store import create_secret
 from retinue.core.problems import Refused
-from retinue.flows.remote import RemoteResult, ask_remote
+from retinue.flows.remote.target import RemoteResult, ask_remote
 from retinue.spec.flows.routes import RemoteTarget
 from tests.support.remote_agent import CLIENT_ID, CLIENT_SECRET, TOKEN, RemoteAgent
 

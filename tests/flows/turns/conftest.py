@@ -14,9 +14,9 @@ from retinue.core import clock
 from retinue.flows.store import open_conversation, write_state
 from retinue.resolver.resolution import Selection
 from retinue.runtime import records
-from retinue.runtime.accept import RunRequest, start_run
 from retinue.runtime.options import CallOptions
-from retinue.runtime.pauses import answer_pause, open_pause_of
+from retinue.runtime.pauses.pauses import answer_pause, open_pause_of
+from retinue.runtime.start.accept import RunRequest, start_run
 from retinue.spec.patch import Patch, leaves
 from tests.support.installation import unique
 from tests.support.mcp_servers import Sample

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from retinue.runtime.accept import cancel_run
 from retinue.runtime.effects import UNKNOWN
-from retinue.runtime.script import Script, ScriptedResult
+from retinue.runtime.scripted_results import Script, ScriptedResult
+from retinue.runtime.start.accept import cancel_run
 from retinue.spec.flows.output_filter import WITHHELD
 
 FILTER = {"output_filter": {"patterns": {"order": r"A-\d+"}}}

@@ -4,11 +4,11 @@ import pytest
 
 from retinue.agents.saving import create_agent
 from retinue.catalog.providers.setup import change_model
-from retinue.flows.notices.webhooks import create_webhook
 from retinue.flows.subagents import NO_ANSWER
-from retinue.runtime.children import MAX_DEPTH
-from retinue.runtime.pauses import expire_pause
-from retinue.runtime.script import Script, ScriptedResult
+from retinue.notices.webhooks import create_webhook
+from retinue.runtime.attempt.children import MAX_DEPTH
+from retinue.runtime.pauses.pauses import expire_pause
+from retinue.runtime.scripted_results import Script, ScriptedResult
 from retinue.spec.flows.output_filter import WITHHELD
 from retinue.spec.patch import Patch, leaves
 from tests.support.installation import eventually
@@ -202,7 +202,7 @@ def test_a_subagents_tool_vouches_for_one_turn_and_its_model_for_nothing(desk, m
 
 
 def test_nothing_unfiltered_is_streamed_stored_or_shown_later(desk, model_server, monkeypatch):
-    monkeypatch.setattr("retinue.runtime.rounds.BATCH_SECONDS", 0.001)
+    monkeypatch.setattr("retinue.runtime.model.rounds.BATCH_SECONDS", 0.001)
     agent = desk.agent(publish=FILTER)
     model_server.reply("A-8 first", calls=[("shop__orders", {})])
     model_server.reply("A-9 " * 300)

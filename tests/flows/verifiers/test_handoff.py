@@ -5,11 +5,11 @@ from sqlmodel import col, select
 
 from retinue import RetinueError, Run, RunPaused, wiring
 from retinue import agent as call_agent
-from retinue.flows.notices.tables import Notice
+from retinue.notices.tables import Notice
 from retinue.resolver.resolution import Selection
-from retinue.runtime.accept import RunRequest, start_run
 from retinue.runtime.options import CallOptions
-from retinue.runtime.script import Script
+from retinue.runtime.scripted_results import Script
+from retinue.runtime.start.accept import RunRequest, start_run
 from tests.support.client import data_of, faults
 from tests.support.installation import unique
 from tests.support.model_server import ANSWER

@@ -1,6 +1,6 @@
 import pytest
 
-from retinue.core.sealing import REDACTED
+from retinue.core.crypto.sealing import REDACTED
 from retinue.flows.verifiers.results import success_in, without_echo
 
 

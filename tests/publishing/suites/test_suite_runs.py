@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 from sqlmodel import select
 
 from retinue import wiring
-from retinue.agents.draft_edits import Seen, edit_draft
+from retinue.agents.drafts.draft_edits import Seen, edit_draft
 from retinue.agents.heads import get_agent
-from retinue.agents.versions import RunTarget
+from retinue.agents.versions.versions import RunTarget
 from retinue.publishing.release import publish_tested
-from retinue.publishing.suites.green import green_run, why_not_green
+from retinue.publishing.suites.passing import green_run, why_not_green
 from retinue.publishing.suites.subject import subject_of
 from retinue.publishing.suites.tables import SuiteRow, SuiteRun
 from retinue.resolver.contents import contents_of

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sqlalchemy import update
 
 from retinue.core import clock
-from retinue.flows.notices.slack import escaped
+from retinue.notices.slack import escaped
 from retinue.serving.channels.tables import Reply
 from retinue.serving.channels.texts import split
 from tests.support.client import faults

@@ -17,10 +17,10 @@ from retinue.auth.tokens import revoke_tokens_of
 from retinue.auth.users import actor_of, as_actor, is_last_admin
 from retinue.core import clock
 from retinue.core.actor import Role
-from retinue.core.cache import bump
 from retinue.core.db import Session
+from retinue.core.db.cache import bump
+from retinue.core.db.revisions import revise
 from retinue.core.ids import new_id
-from retinue.core.revisions import revise
 
 _VIA = "identity provider"
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from retinue.core.actor import Role
+from retinue.core.data.validation import storable
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
-from retinue.core.validation import storable
 
 EVERYONE = "*"
 

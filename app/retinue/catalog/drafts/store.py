@@ -24,10 +24,10 @@ from retinue.catalog.drafts.tables import CatalogDraftRow, CatalogSetAsideRow
 from retinue.catalog.programs.syncing import sync_programs
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
+from retinue.core.data.validation import unstorable
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import unstorable
 from retinue.spec.merge import Choice, Merge, Overlap
 
 MAX_DRAFTS = 200

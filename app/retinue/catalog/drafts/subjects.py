@@ -9,10 +9,10 @@ from retinue.catalog.programs.loading import program_files
 from retinue.catalog.skills import browsing, store
 from retinue.catalog.skills.rules import MAX_BODY_BYTES, MAX_PATH, plain_path
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.lines import keep_line_ends
+from retinue.core.data.validation import storable
 from retinue.core.db import Session
-from retinue.core.lines import keep_line_ends
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import storable
 
 Texts = dict[str, str]
 

@@ -29,11 +29,11 @@ from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
 from retinue.catalog.mcp.tools import stated_risk, well_formed
 from retinue.catalog.secrets.scrubbing import echoes_of, scrub, scrub_json
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import storable
 from retinue.core.db import Database
-from retinue.core.outbound import allowed_addresses
+from retinue.core.net.outbound import allowed_addresses
 from retinue.core.problems import Refused
-from retinue.core.validation import storable
 from retinue.core.wording import counted
 from retinue.spec.tool_names import catalog_name
 

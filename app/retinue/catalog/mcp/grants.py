@@ -11,7 +11,7 @@ from retinue.catalog.mcp.model import OAUTH_PARTS, secret_name
 from retinue.catalog.mcp.tables import ServerRow
 from retinue.catalog.secrets.store import reveal
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Refused
 

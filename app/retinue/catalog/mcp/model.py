@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from retinue.catalog.addresses import service_address
 from retinue.catalog.entries import Risk
 from retinue.catalog.secrets.placeholders import SealedValues
-from retinue.core.validation import NOT_BLANK, Identifier, Value
+from retinue.core.data.validation import NOT_BLANK, Identifier, Value
 
 MAX_ID = 32  # Leaves half of a tool's 64 characters to the tool.
 OTHERS = "*"  # In `risks`: each tool whose risk is stated nowhere else, now or later.

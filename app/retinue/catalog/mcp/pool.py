@@ -15,7 +15,7 @@ from retinue.catalog.mcp.failures import Failure, NoAnswer
 from retinue.catalog.mcp.grants import Signer
 from retinue.catalog.mcp.target import Target, read_target, save_problem, save_tools
 from retinue.catalog.secrets.scrubbing import scrub_all
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Database
 from retinue.core.problems import Code, Refused, refusal
 

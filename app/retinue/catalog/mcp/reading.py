@@ -6,7 +6,7 @@ from retinue.catalog.entries import Risk, ServerEntry, Tool
 from retinue.catalog.mcp.model import OTHERS, own_name
 from retinue.catalog.mcp.risks import holding_back_others, stated_by_server, unmatched_messages
 from retinue.catalog.mcp.tables import ServerRow, ToolList
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from retinue.catalog.entries import Risk
 from retinue.catalog.mcp.model import OTHERS, own_name
-from retinue.core.canonical import Document
-from retinue.core.validation import did_you_mean
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import did_you_mean
 
 
 def stated_by_server(stored: Document) -> Risk | None:

@@ -8,7 +8,7 @@ in `mcp.limited` for the agent's own names, and with the preset for a preset's.
 from retinue.catalog.current import Catalog
 from retinue.catalog.entries import Tool
 from retinue.catalog.presets import Preset
-from retinue.core.globs import Globs
+from retinue.core.data.globs import Globs
 from retinue.spec.config import AgentConfig
 
 

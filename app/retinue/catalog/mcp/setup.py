@@ -6,7 +6,7 @@ from retinue.catalog.mcp import store
 from retinue.catalog.mcp.model import McpServer
 from retinue.catalog.mcp.pool import McpPool
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.problems import Refused
 
 

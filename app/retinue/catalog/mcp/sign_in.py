@@ -18,7 +18,7 @@ from retinue.catalog.mcp.tables import SignIn
 from retinue.catalog.mcp.target import Target, read_target
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 

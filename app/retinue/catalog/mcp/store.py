@@ -26,13 +26,13 @@ from retinue.catalog.mcp.tables import ServerRow, ToolList
 from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
 from retinue.core.credential_shapes import spans
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import did_you_mean, validate
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import did_you_mean, validate
 
 _OF_A_COMMAND = ("command", "args", "env", "plain_env", "pass_env")
 _OF_AN_ADDRESS = ("url", "headers", "plain_headers")

@@ -10,10 +10,10 @@ from retinue.catalog.mcp.risks import overtaken
 from retinue.catalog.mcp.tables import ServerRow, ToolList
 from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets.store import reveal
-from retinue.core.cache import bump
-from retinue.core.canonical import Document, json_hash
 from retinue.core.credential_shapes import is_secret
+from retinue.core.data.canonical import Document, json_hash
 from retinue.core.db import Session
+from retinue.core.db.cache import bump
 from retinue.core.problems import Code, Refused, refusal
 
 log = logging.getLogger(__name__)

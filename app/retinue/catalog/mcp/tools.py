@@ -1,8 +1,8 @@
 """From what a server says about a tool to what the catalog keeps."""
 
 from retinue.catalog.entries import Risk
-from retinue.core.canonical import Document, Json
-from retinue.core.validation import storable, unstorable
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.validation import storable, unstorable
 
 MAX_DESCRIPTION = 10_000
 _HINTS = ("readOnlyHint", "destructiveHint")

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from retinue.core.validation import storable
+from retinue.core.data.validation import storable
 
 _NOTABLE_BUILTINS = frozenset({"open", "eval", "exec", "compile", "__import__"})
 

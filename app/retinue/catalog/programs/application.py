@@ -13,11 +13,11 @@ from retinue.catalog.entries import Risk
 from retinue.catalog.programs.decorator import DEFAULT_TIMEOUT, MAX_TIMEOUT
 from retinue.catalog.programs.names import checked_name
 from retinue.catalog.programs.placeholders import names_in
-from retinue.core.canonical import Document
-from retinue.core.outbound import parse_url
+from retinue.core.data.canonical import Document
+from retinue.core.data.schemas import object_schema
+from retinue.core.data.validation import NOT_BLANK, Value, validate
+from retinue.core.net.outbound import parse_url
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.schemas import object_schema
-from retinue.core.validation import NOT_BLANK, Value, validate
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 _SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "fish"})

@@ -15,8 +15,8 @@ from retinue.catalog.programs.placeholders import as_text, fill_command, fill_ur
 from retinue.catalog.programs.registry import SavedApplication
 from retinue.catalog.secrets.scrubbing import all_values, echoes_of, scrub
 from retinue.catalog.secrets.store import reveal
-from retinue.core.canonical import Document
-from retinue.core.outbound import fetch
+from retinue.core.data.canonical import Document
+from retinue.core.net.outbound import fetch
 from retinue.core.problems import Code, refusal
 
 

@@ -16,11 +16,11 @@ from retinue.catalog.secrets import placeholders
 from retinue.catalog.secrets import store as secrets
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Value, validate
 
 MAX_HEADERS = 30
 _SET_BY_US = frozenset({"host", "content-length", "transfer-encoding", "connection", "accept-encoding"})

@@ -15,7 +15,7 @@ from retinue.catalog.programs.tables import Favourite
 from retinue.catalog.secrets.placeholders import withheld
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code, refusal
 
 

@@ -10,10 +10,10 @@ from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.executor import call_program, presentable
 from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.validation import unstorable
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import unstorable
 
 _PLACEHOLDERS: Document = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 

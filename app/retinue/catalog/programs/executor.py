@@ -17,11 +17,11 @@ from retinue.catalog.programs.sharing import current_file
 from retinue.catalog.programs.signatures import Signature
 from retinue.catalog.programs.threads import in_thread
 from retinue.catalog.secrets.scrubbing import scrub_all
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.schemas import schema_problems, with_defaults
+from retinue.core.data.validation import storable
 from retinue.core.db import Database
 from retinue.core.problems import Code, Outage, Refused, Unanswered, refusal
-from retinue.core.schemas import schema_problems, with_defaults
-from retinue.core.validation import storable
 
 MAX_RESULT = 50_000
 _KEPT_OF_END = 10_000

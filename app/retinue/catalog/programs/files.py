@@ -16,11 +16,11 @@ from retinue.catalog.programs.sharing import share_files
 from retinue.catalog.programs.syncing import sync_programs
 from retinue.catalog.programs.tables import ProgramSource
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
+from retinue.core.data.validation import storable, unstorable
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.settings import Settings
-from retinue.core.validation import storable, unstorable
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,9 @@ from retinue.catalog.programs import threads
 from retinue.catalog.programs.analysis import calls_of, source_of
 from retinue.catalog.programs.decorator import Declaration, declaration_of
 from retinue.catalog.programs.signatures import Signature
-from retinue.core.canonical import Document, text_hash
+from retinue.core.data.canonical import Document, text_hash
+from retinue.core.data.validation import storable, unstorable
 from retinue.core.settings import Settings
-from retinue.core.validation import storable, unstorable
 
 GROUP = "retinue.programs"
 LOAD_SECONDS = 30

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from urllib.parse import quote, urlsplit
 
 from retinue.catalog.secrets.placeholders import ANY_PLACEHOLDER
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.core.problems import Code, refusal
 
 ARGUMENT = re.compile(r"\{(?P<literal>\{[A-Za-z_][\w-]*\})\}|\{(?P<name>[A-Za-z_][\w-]*)\}")

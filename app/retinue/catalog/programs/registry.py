@@ -10,8 +10,8 @@ from retinue.catalog.entries import Risk, Tool
 from retinue.catalog.programs.application import Application
 from retinue.catalog.programs.builtin import BuiltIn, built_ins
 from retinue.catalog.programs.tables import ApplicationRow, ProgramSource
-from retinue.core.cache import Cached
 from retinue.core.db import Session
+from retinue.core.db.cache import Cached
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import Self
 
 from retinue.catalog.programs.mounts import mount_options, why_not_readable, why_not_writable
 from retinue.catalog.programs.processes import Launch, basic_variables
+from retinue.core.data.validation import Value
 from retinue.core.db import Database
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _TRIAL_KEPT_SECONDS = 60

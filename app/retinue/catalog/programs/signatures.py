@@ -9,8 +9,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from retinue.catalog.programs import docstrings
 from retinue.catalog.programs.context import CallContext
-from retinue.core.canonical import Document
-from retinue.core.validation import validate
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import validate
 
 
 class _Untitled(GenerateJsonSchema):

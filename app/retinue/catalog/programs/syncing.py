@@ -12,8 +12,8 @@ from retinue.catalog.programs.builtin import built_ins
 from retinue.catalog.programs.loading import Loaded, Source, all_sources, load, program_files
 from retinue.catalog.programs.sharing import share_files, shared_hashes
 from retinue.catalog.programs.tables import ApplicationRow, ProgramSource
-from retinue.core.cache import bump
 from retinue.core.db import Database, Session
+from retinue.core.db.cache import bump
 from retinue.core.repeating import repeating
 from retinue.core.settings import Settings
 

@@ -4,11 +4,11 @@ from functools import partial
 from sqlmodel import Field, SQLModel
 
 from retinue.catalog.secrets import placeholders
-from retinue.core.canonical import Document
-from retinue.core.columns import JsonColumn
 from retinue.core.credential_shapes import is_secret
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import JsonColumn
+from retinue.core.db.revisions import Revised
 
 
 class ProgramSource(SQLModel, table=True):

@@ -12,8 +12,8 @@ from retinue.catalog.providers import clients, profiles
 from retinue.catalog.providers.clients import Endpoint
 from retinue.catalog.providers.model import ModelInfo, ProviderKind
 from retinue.catalog.secrets.scrubbing import scrub
+from retinue.core.data.validation import validate
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.validation import validate
 from retinue.spec.model import ThinkingEffort
 
 SECONDS = 30

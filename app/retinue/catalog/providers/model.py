@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool
 
-from retinue.core.validation import Value
+from retinue.core.data.validation import Value
 from retinue.spec.model import ModelId, ModelRef, ThinkingEffort
 
 Price = Annotated[Decimal, Field(ge=0, le=1_000_000)]

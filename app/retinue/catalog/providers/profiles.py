@@ -5,8 +5,8 @@ from decimal import Decimal
 from typing import Any
 
 from retinue.catalog.providers.model import ModelInfo, ProviderKind
+from retinue.core.data.validation import validate
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
 from retinue.spec.model import ThinkingEffort
 
 _PROFILED = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)

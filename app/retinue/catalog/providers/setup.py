@@ -12,10 +12,10 @@ from retinue.catalog.providers.discovery import offered_models
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
 from retinue.catalog.providers.presets import Offer, environment_offers
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import validate
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
 from retinue.spec.model import ThinkingEffort
 
 

@@ -18,11 +18,11 @@ from retinue.catalog.providers.tables import DefaultModel, ProviderRow
 from retinue.catalog.secrets import store as secrets
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Identifier, Value, compact, validate
 from retinue.core.db import Session
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Identifier, Value, compact, validate
 from retinue.spec.model import ModelRef
 
 

@@ -4,10 +4,10 @@ from sqlalchemy import BigInteger
 from sqlmodel import Field, SQLModel
 
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
-from retinue.core.canonical import Document
-from retinue.core.columns import JsonColumn
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import JsonColumn
+from retinue.core.db.revisions import Revised
 
 
 class ProviderRow(Revised, table=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 
 _BRANCHING = ("allOf", "anyOf", "oneOf")
 # Anthropic and OpenAI refuse a whole request if one tool has these at its top.

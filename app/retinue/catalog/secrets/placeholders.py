@@ -11,11 +11,11 @@ from typing import Annotated
 
 from pydantic import Field
 
-from retinue.core.canonical import Document
 from retinue.core.credential_shapes import PLAIN, is_secret_at, spans
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import NOT_BLANK
 from retinue.core.problems import Code, refusal
-from retinue.core.sealing import REDACTED
-from retinue.core.validation import NOT_BLANK
 
 KIND = "sealed"
 PLACEHOLDER = re.compile(r"\$\{sealed:(?P<sealed>[A-Za-z0-9_-]{1,64})\}")

@@ -11,10 +11,10 @@ from retinue.catalog.mcp.tables import ServerRow
 from retinue.catalog.programs.tables import ApplicationRow
 from retinue.catalog.secrets.store import place_of
 from retinue.catalog.secrets.tables import SecretVersion, UserSecret
-from retinue.core.cache import Cached
-from retinue.core.canonical import Json
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Json
 from retinue.core.db import Session
-from retinue.core.sealing import REDACTED
+from retinue.core.db.cache import Cached
 
 MIN_SCRUBBED = 6  # Removing a shorter value, such as "1" or "true", would garble unrelated text.
 

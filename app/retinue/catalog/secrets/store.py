@@ -9,10 +9,10 @@ from retinue.catalog.changes import begin_change
 from retinue.catalog.secrets.tables import Secret, SecretProposal, SecretVersion, UserSecret
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Session
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.spec.environment import SecretName
 
 _SWITCHED_OFF = select(Secret.name).where(Secret.name == bindparam("name"), ~col(Secret.enabled))

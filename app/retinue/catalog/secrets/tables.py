@@ -5,7 +5,7 @@ from sqlmodel import Field, SQLModel
 
 from retinue.core import clock
 from retinue.core.db import Session
-from retinue.core.revisions import Revised
+from retinue.core.db.revisions import Revised
 
 
 class Secret(Revised, table=True):

@@ -11,11 +11,11 @@ from retinue.catalog.secrets.store import SecretValue, reveal
 from retinue.catalog.secrets.tables import UserSecret
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.paths import format_path
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
-from retinue.core.paths import format_path
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Value, validate
 from retinue.spec.environment import Environment, SecretName, SecretRef, UserSecretRef
 
 MAX_SECRETS = 200

@@ -4,7 +4,7 @@ import zipfile
 from collections.abc import Iterator
 
 from retinue.catalog.skills.rules import MAX_FILES, MAX_FOLDER_BYTES, check_extent, plain_path
-from retinue.core import zips
+from retinue.core.data import zips
 from retinue.core.problems import Code, refusal
 
 _ENTRIES_PER_FILE = 10  # Leaves room for folders and for what archivers add.

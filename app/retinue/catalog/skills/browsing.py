@@ -11,7 +11,7 @@ from retinue.catalog.skills.reading import SkillFile, blob_sizes, stored_file, s
 from retinue.catalog.skills.tables import Skill, SkillVersion
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.paging import MAX_INT, Page, Window
+from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
 
 

@@ -7,8 +7,8 @@ import yaml
 
 from retinue.catalog.front_matter import MAX_FRONT_MATTER, READ_BY_LINES, FrontMatter, NeverEnds, read_front_matter
 from retinue.catalog.skills.rules import MANIFEST, MAX_BODY_BYTES, MAX_DESCRIPTION
+from retinue.core.data.validation import storable
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import storable
 from retinue.core.wording import counted
 
 SPECIFIED_KEYS = ("name", "description", "license", "compatibility", "metadata", "allowed-tools")

@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 from pydantic_core import PydanticCustomError
 
+from retinue.core.data.validation import NOT_BLANK, storable
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import NOT_BLANK, storable
 
 MANIFEST = "SKILL.md"
 MAX_NAME = 64

@@ -23,11 +23,11 @@ from retinue.catalog.skills.rules import (
 from retinue.catalog.skills.tables import Skill, SkillBlob, SkillVersion
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Value, validate
 
 _CONTENT = ("description", "body", "files", "allowed_tools", "properties")
 

@@ -2,9 +2,9 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
-from retinue.core.columns import JsonColumn, OrderedText
 from retinue.core.db import Session
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import JsonColumn, OrderedText
+from retinue.core.db.revisions import Revised
 
 
 class Skill(Revised, table=True):

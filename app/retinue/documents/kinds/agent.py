@@ -7,12 +7,12 @@ from retinue.agents.lifecycle import delete_agent
 from retinue.agents.managed import set_managed
 from retinue.auth.share_rule import is_bound
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import format_path
+from retinue.core.data.places import found_at
+from retinue.core.data.validation import Value, compact, validate
 from retinue.core.db import Session
-from retinue.core.paths import format_path
-from retinue.core.places import found_at
 from retinue.core.problems import Code, Problem, Refused
-from retinue.core.validation import Value, compact, validate
 from retinue.documents.kinds.agent_channels import CHANNELS, channels_section, checked_channels, write_channels
 from retinue.documents.kinds.agent_tests import TESTS, as_section, checked_section
 from retinue.documents.kinds.base import Kind, Saved, Write

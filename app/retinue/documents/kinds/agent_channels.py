@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pydantic import Field, StrictInt
 
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import within_path
+from retinue.core.data.validation import Identifier, Name, Value, validate
 from retinue.core.db import Session
-from retinue.core.paths import within_path
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Identifier, Name, Value, validate
 from retinue.serving.channels import endpoints
 from retinue.serving.channels.lifecycle import set_up
 from retinue.serving.channels.model import (

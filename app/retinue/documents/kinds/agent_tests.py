@@ -1,8 +1,8 @@
 """The `tests` of an agent's document: its suite, which has revisions of its own."""
 
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import within_path
 from retinue.core.db import Session
-from retinue.core.paths import within_path
 from retinue.core.problems import Code, refusal
 from retinue.publishing.suites.model import parse_suite
 from retinue.publishing.suites.store import SavedSuite, suite_of

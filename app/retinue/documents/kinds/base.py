@@ -11,10 +11,10 @@ from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.switches import set_switch
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import Path
+from retinue.core.data.validation import Value, compact, validate
 from retinue.core.db import Session
-from retinue.core.paths import Path
-from retinue.core.validation import Value, compact, validate
 from retinue.documents.credentials import masked
 from retinue.publishing.suites.store import SavedSuite
 from retinue.spec.patch import Leaves

@@ -8,9 +8,9 @@ from sqlmodel import col, select
 from retinue.catalog import environments, presets, projects
 from retinue.catalog.tables import EnvironmentRow, PresetRow, ProjectRow
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import compact, validate
 from retinue.core.db import Session
-from retinue.core.validation import compact, validate
 from retinue.documents.kinds.base import Kind, Saved, Write
 
 

@@ -5,12 +5,12 @@ from retinue.catalog.mcp.model import ServerChanges, ServerSettings, Transport, 
 from retinue.catalog.mcp.tables import ServerRow
 from retinue.catalog.secrets import placeholders
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.validation import compact, validate
 from retinue.core.db import Session
-from retinue.core.paths import Path, format_path
 from retinue.core.problems import Code, refusal
-from retinue.core.sealing import REDACTED
-from retinue.core.validation import compact, validate
 from retinue.documents.credentials import with_placeholders, with_written
 from retinue.documents.kinds.base import Kind, Saved, Switched, Write, set_switches, switches
 from retinue.spec.patch import Leaves

@@ -1,9 +1,9 @@
 from pydantic import Field
 
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Name, Value, validate
 from retinue.core.db import Session
-from retinue.core.validation import Name, Value, validate
 from retinue.documents.kinds.base import Kind, Saved, Write
 from retinue.memory import spaces
 

@@ -9,12 +9,12 @@ from retinue.catalog.programs.registry import program_entries
 from retinue.catalog.programs.tables import ApplicationRow
 from retinue.catalog.secrets import placeholders
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import Path, within_path
+from retinue.core.data.validation import Value, compact, validate
 from retinue.core.db import Session
-from retinue.core.paths import Path, within_path
 from retinue.core.problems import Code, refusal
-from retinue.core.sealing import REDACTED
-from retinue.core.validation import Value, compact, validate
 from retinue.documents.credentials import with_placeholders, with_written
 from retinue.documents.kinds.base import Kind, Saved, Write, set_switches
 from retinue.spec.patch import Leaves

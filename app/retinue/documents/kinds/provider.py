@@ -9,12 +9,12 @@ from retinue.catalog.providers.model import ModelInfo
 from retinue.catalog.providers.presets import official_url
 from retinue.catalog.providers.tables import ProviderRow
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import within_path
+from retinue.core.data.validation import compact, validate
 from retinue.core.db import Session
-from retinue.core.paths import within_path
 from retinue.core.problems import Code, refusal
-from retinue.core.sealing import REDACTED
-from retinue.core.validation import compact, validate
 from retinue.documents.kinds.base import Kind, Saved, Write
 
 _CONNECTION = ("base_url", "api_key", "secret")

@@ -4,9 +4,9 @@ from retinue.catalog.current import read_catalog
 from retinue.catalog.secrets import store
 from retinue.catalog.secrets.tables import Secret
 from retinue.core.actor import Actor, Permission
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.validation import Value, compact
 from retinue.core.db import Session
-from retinue.core.sealing import REDACTED
-from retinue.core.validation import Value, compact
 from retinue.documents.kinds.base import Kind, Saved, Write
 
 

@@ -11,11 +11,11 @@ from retinue.catalog.skills.reading import SkillFile, stored_file, stored_versio
 from retinue.catalog.skills.rules import MANIFEST, Body, Categories, Description, is_manifest, plain_path
 from retinue.catalog.skills.tables import Skill
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import format_path
+from retinue.core.data.validation import Value, compact, validate
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value, compact, validate
 from retinue.documents.kinds.base import Kind, Saved, Switched, Write, set_switches, switches
 
 

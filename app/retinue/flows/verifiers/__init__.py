@@ -1,9 +1,9 @@
 """The ways in which a run finds out who its visitor is. The model asks for one, and code decides."""
 
-from retinue.flows.turn import Turn
+from retinue.flows.run_state import Turn
 from retinue.flows.verifiers.code import code_tool
 from retinue.flows.verifiers.lookup import lookup_tool
-from retinue.runtime.tools.own import OwnTool
+from retinue.runtime.attempt.run_tools import OwnTool
 from retinue.spec.flows.verifiers import CodeVerifier, JwtVerifier
 
 

@@ -10,17 +10,17 @@ from itertools import count
 
 from retinue.core import clock
 from retinue.core.db import Session
+from retinue.core.db.rates import use_rates
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.rates import use_rates
 from retinue.core.wording import counted
-from retinue.flows.turn import Turn
+from retinue.flows.run_state import Turn
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
 from retinue.flows.visitor import address_of
 from retinue.runtime import journal
-from retinue.runtime.answers import take_secure_input
-from retinue.runtime.pauses import SecureInput, open_pause
+from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.pauses.answers import take_secure_input
+from retinue.runtime.pauses.pauses import SecureInput, open_pause
 from retinue.runtime.records import lineage
-from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.spec.flows.verifiers import EMAIL_ARGUMENT, CodeVerifier
 from retinue.spec.tool_names import catalog_name
 from retinue.spec.units import length_of

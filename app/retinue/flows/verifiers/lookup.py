@@ -3,15 +3,15 @@
 from functools import partial
 
 from retinue.core.db import Session
+from retinue.core.db.rates import use_rates
 from retinue.core.problems import Code, refusal
-from retinue.core.rates import use_rates
 from retinue.core.wording import counted
-from retinue.flows.turn import Turn
+from retinue.flows.run_state import Turn
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
 from retinue.flows.visitor import address_of
 from retinue.runtime import journal
+from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.records import lineage
-from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.spec.calls import state_path
 from retinue.spec.flows.filling import resolve_binds
 from retinue.spec.flows.verifiers import LookupVerifier

@@ -4,8 +4,8 @@ import json
 import re
 from contextlib import suppress
 
-from retinue.core.canonical import Document, Json
-from retinue.core.sealing import REDACTED
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document, Json
 from retinue.spec.calls import is_number
 
 

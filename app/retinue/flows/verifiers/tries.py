@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.flows.run_state import Turn
 from retinue.flows.tables import WrongTries
-from retinue.flows.turn import Turn
 from retinue.flows.verifiers.results import success_in, without_echo
 from retinue.runtime import journal
+from retinue.runtime.attempt.run_tools import Outcome
 from retinue.runtime.events import Notice
 from retinue.runtime.records import lineage
-from retinue.runtime.tools.own import Outcome
 from retinue.spec.flows.names import verifier_writer
 from retinue.spec.flows.state import verifier_values
 from retinue.spec.flows.verifiers import CodeVerifier, LookupVerifier

@@ -6,10 +6,10 @@ from itertools import count
 
 from retinue.agents.heads import Lock, get_agent
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.validation import validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
 from retinue.publishing.suites.model import Case, Suite
 from retinue.publishing.suites.store import SavedSuite, save_suite, suite_of
 

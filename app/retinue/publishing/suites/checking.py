@@ -3,8 +3,8 @@
 import json
 from collections.abc import Collection, Iterator
 
-from retinue.core.canonical import Json
-from retinue.core.validation import did_you_mean
+from retinue.core.data.canonical import Json
+from retinue.core.data.validation import did_you_mean
 from retinue.publishing.suites.expectations import Expectations, GateState
 from retinue.publishing.suites.known import Known
 from retinue.publishing.suites.model import Step

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, StrictBool, model_validator
 
-from retinue.core.validation import NOT_BLANK, Fault, Value, raise_faults
+from retinue.core.data.validation import NOT_BLANK, Fault, Value, raise_faults
 from retinue.spec.flows.output_filter import FilterOutcome
 from retinue.spec.units import EntryName
 

@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 
 from retinue.catalog.secrets.scrubbing import scrub_all
+from retinue.core.data.validation import storable
 from retinue.core.problems import Refused
-from retinue.core.validation import storable
 from retinue.publishing.suites.results import Judgement
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime.attempt import Host
+from retinue.runtime.attempt.attempt import Host
 from retinue.runtime.events import Message
 from retinue.runtime.tables import Run
 
@@ -24,7 +24,7 @@ _MAX_REASON = 2_000
 
 async def judge(host: Host, rubric: str, runs: Sequence[Run]) -> tuple[Judgement, Message | None]:
     """With the answer, if there was one to pay for."""
-    from retinue.runtime.rounds import ask_aside  # Slow to import.
+    from retinue.runtime.model.rounds import ask_aside  # Slow to import.
 
     snapshot = Snapshot.model_validate(runs[-1].snapshot)
     turns = [{"visitor": run.message[:_MAX_READ], "agent": (run.output or "")[:_MAX_READ]} for run in runs]

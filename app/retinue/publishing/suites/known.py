@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from retinue.agents.heads import find_agent
-from retinue.agents.versions import targeted_version
+from retinue.agents.versions.versions import targeted_version
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.resolver.access import Access

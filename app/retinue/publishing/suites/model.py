@@ -6,9 +6,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, JsonValue, StrictBool, model_validator
 
-from retinue.core.canonical import Document, Json, canonical, json_hash
+from retinue.core.data.canonical import Document, Json, canonical, json_hash
+from retinue.core.data.validation import NOT_BLANK, Fault, Name, Value, raise_faults, validate
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import NOT_BLANK, Fault, Name, Value, raise_faults, validate
 from retinue.publishing.suites.expectations import MAX_ITEMS, Expectations, Values
 from retinue.spec.config import MAX_PROMPT
 from retinue.spec.flows.names import HOST, LLM, Writer

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, hidden_ids, keys_by_id
-from retinue.agents.versions import RunTarget, Target
+from retinue.agents.versions.versions import RunTarget, Target
 from retinue.audit.log import record
 from retinue.auth.share_rule import require_write
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.validation import did_you_mean
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.money import to_micro
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import did_you_mean
 from retinue.publishing.suites.model import Case, Suite, name_key
 from retinue.publishing.suites.results import Check, Judgement, get_suite_run
 from retinue.publishing.suites.store import suite_of
@@ -25,7 +25,7 @@ from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun, S
 from retinue.publishing.suites.turns import roots_in
 from retinue.resolver.contents import contents_of
 from retinue.resolver.resolution import Resolution, Selection, resolve
-from retinue.runtime.children import cancel_child
+from retinue.runtime.attempt.children import cancel_child
 from retinue.runtime.events import Message
 from retinue.runtime.presence import living_processes
 from retinue.runtime.records import with_descendants

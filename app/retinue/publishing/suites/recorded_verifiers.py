@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.publishing.suites.turns import Turn
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import events

@@ -10,10 +10,10 @@ from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import Risk
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document, Json, canonical
+from retinue.core.data.canonical import Document, Json, canonical
+from retinue.core.data.validation import unstorable, validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import unstorable, validate
 from retinue.publishing.suites.cases import add_case
 from retinue.publishing.suites.model import Case
 from retinue.publishing.suites.recorded_verifiers import PLACEHOLDER, verifier_results

@@ -10,10 +10,10 @@ from retinue.agents.lifecycle import Footprint, duplicate_agent
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.db import Session
+from retinue.core.db.revisions import next_number, was_numbered
 from retinue.core.problems import Code, Problem, refusal
-from retinue.core.revisions import next_number, was_numbered
 from retinue.core.wording import counted
 from retinue.publishing.suites.model import Suite, parse_suite
 from retinue.publishing.suites.tables import SuiteRow, SuiteRun

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from retinue.agents.heads import agents_by_id
-from retinue.agents.pins import Contents
-from retinue.agents.versions import live_versions
-from retinue.core.canonical import json_hash
+from retinue.agents.versions.pins import Contents
+from retinue.agents.versions.versions import live_versions
+from retinue.core.data.canonical import json_hash
 from retinue.core.db import Session
 from retinue.resolver.contents import contents_of_head
 

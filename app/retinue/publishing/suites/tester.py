@@ -12,9 +12,9 @@ from retinue.publishing.suites.playing import Play
 from retinue.publishing.suites.progress import Begun, SuiteRequest
 from retinue.publishing.suites.results import get_suite_run
 from retinue.publishing.suites.tables import SuiteRun, SuiteRunStatus
-from retinue.runtime.accept import Launcher
-from retinue.runtime.attempt import Host
+from retinue.runtime.attempt.attempt import Host
 from retinue.runtime.presence import present
+from retinue.runtime.start.accept import Launcher
 
 AT_ONCE = 4
 POLL_SECONDS = 0.1

@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 
 from sqlmodel import col, select
 
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
 from retinue.core.db import Session
 from retinue.runtime import events
 from retinue.runtime.records import events_of

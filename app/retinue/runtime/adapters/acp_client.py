@@ -8,7 +8,7 @@ from acp import schema
 from pydantic import ValidationError
 
 from retinue.catalog.programs.executor import MAX_RESULT
-from retinue.core.canonical import Document, canonical
+from retinue.core.data.canonical import Document, canonical
 from retinue.runtime.adapters.outlet import Outlet, Request, Usage
 from retinue.runtime.events import ToolCall, ToolResult
 

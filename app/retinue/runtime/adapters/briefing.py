@@ -11,13 +11,13 @@ from retinue.catalog.entries import SkillEntry
 from retinue.catalog.programs.commands import Surroundings
 from retinue.catalog.skills.reading import stored_file, stored_version
 from retinue.core.actor import Entry
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.runtime import journal
-from retinue.runtime.attempt import Attempt
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.still_allowed import current_reach
 from retinue.runtime.presence import own_address
-from retinue.runtime.reach import current_reach
 from retinue.runtime.tables import Run
 
 MAX_SKILL_BYTES = 64 * 1024 * 1024

@@ -17,9 +17,9 @@ from retinue.auth.run_tokens import withdraw_from_run
 from retinue.core.db import Session
 from retinue.runtime import journal
 from retinue.runtime.adapters.job import Job
-from retinue.runtime.attempt import Attempt, Host
+from retinue.runtime.attempt.attempt import Attempt, Host
+from retinue.runtime.attempt.flow_interface import Answer
 from retinue.runtime.presence import living_processes
-from retinue.runtime.steering import Answer
 from retinue.runtime.tables import Run
 
 WATCH_SECONDS = 1

@@ -11,11 +11,11 @@ from pydantic import BaseModel, ValidationError
 from retinue.catalog.programs.commands import variables_of
 from retinue.catalog.secrets.store import reveal
 from retinue.catalog.skills.reading import SkillFile
-from retinue.core import outbound
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Database, Session
+from retinue.core.net import outbound
+from retinue.core.net.webhooks import signed_event
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.webhooks import signed_event
 from retinue.runtime.adapters.briefing import Briefing
 from retinue.runtime.adapters.outlet import Outlet, Usage
 from retinue.spec.adapter import SIGNING_ADVICE, HttpOptions, is_signing_secret

@@ -12,13 +12,14 @@ from retinue.core.db import Session
 from retinue.core.money import to_micro
 from retinue.core.problems import Code, Refused, refusal
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime import journal, ledger
+from retinue.runtime import journal
 from retinue.runtime.adapters.briefing import note_start, read_briefing
 from retinue.runtime.adapters.outlet import Outlet, Report, Request, Usage
-from retinue.runtime.attempt import Attempt
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.flow_interface import Answer
 from retinue.runtime.events import Message, TextDelta
-from retinue.runtime.pauses import Question
-from retinue.runtime.steering import Answer
+from retinue.runtime.pauses.pauses import Question
+from retinue.runtime.spending import ledger
 from retinue.runtime.tables import PauseKind
 from retinue.runtime.tools.calls import ask_person
 from retinue.spec.calls import ToolResource

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from pydantic import BaseModel, Field
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.runtime.adapters.scrubbing import Scrubber
 from retinue.runtime.events import ToolCall, ToolResult
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterable
 
 from retinue.catalog.secrets.scrubbing import scrub
-from retinue.core.canonical import Json
-from retinue.core.validation import storable
+from retinue.core.data.canonical import Json
+from retinue.core.data.validation import storable
 
 _MAX_DEPTH = 30
 

@@ -10,13 +10,13 @@ from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.catalog.programs.syncing import sync_programs
 from retinue.core import clock
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Database, Session
-from retinue.runtime.accept import Launcher, RunRequest, cancel_run, start_run
 from retinue.runtime.code_runs.scope import within_program
 from retinue.runtime.feed import Feed, Progress
-from retinue.runtime.pauses import answer_pause, expire_pause, open_pause_of
+from retinue.runtime.pauses.pauses import answer_pause, expire_pause, open_pause_of
 from retinue.runtime.records import get_run
+from retinue.runtime.start.accept import Launcher, RunRequest, cancel_run, start_run
 from retinue.runtime.tables import Run
 
 

@@ -15,20 +15,20 @@ from retinue.agents.heads import Lock, agents_by_key
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import storable
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
-from retinue.core.validation import storable
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
-from retinue.runtime.accept import RunRequest, accept_run, add_run, new_conversation
-from retinue.runtime.children import cancel_child, lock_run
+from retinue.runtime.attempt.children import cancel_child, lock_run
 from retinue.runtime.code_runs.direct import Direct
 from retinue.runtime.code_runs.nesting import add_child
 from retinue.runtime.events import Delegated, Finished
-from retinue.runtime.labels import strictest
+from retinue.runtime.memory_labels import strictest
 from retinue.runtime.presence import present
 from retinue.runtime.records import children_of, events_after, get_conversation, run_by_id
+from retinue.runtime.start.accept import RunRequest, accept_run, add_run, new_conversation
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.context import HistoryMode
 from retinue.spec.patch import Patch

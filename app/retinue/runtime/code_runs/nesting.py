@@ -12,21 +12,20 @@ from contextlib import suppress
 from dataclasses import astuple, replace
 from typing import Any, TypeVar
 
-from retinue.agents.versions import RunTarget
+from retinue.agents.versions.versions import RunTarget
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.programs.stopwatch import Stopwatch
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document, json_hash
+from retinue.core.data.canonical import Document, json_hash
+from retinue.core.data.paths import format_path
 from retinue.core.db import Session
-from retinue.core.paths import format_path
 from retinue.core.problems import Code, refusal
 from retinue.resolver.resolution import Selection, ValueSource
 from retinue.resolver.shapes import Shape
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.accept import RunRequest, accept_run
-from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import (
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.children import (
     acting_for,
     cancel_child,
     ceiling_of,
@@ -38,6 +37,7 @@ from retinue.runtime.children import (
 from retinue.runtime.code_runs.scope import within_program
 from retinue.runtime.events import Delegated
 from retinue.runtime.records import get_conversation, run_by_id
+from retinue.runtime.start.accept import RunRequest, accept_run
 from retinue.runtime.tables import PinnedText, Run
 from retinue.spec.patch import Leaves, Patch, leaves
 

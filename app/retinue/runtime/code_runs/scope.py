@@ -9,11 +9,11 @@ from typing import Protocol
 from weakref import WeakSet
 
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.resolver.resolution import Selection
-from retinue.runtime.accept import RunRequest
 from retinue.runtime.feed import Feed
+from retinue.runtime.start.accept import RunRequest
 from retinue.runtime.tables import Run
 
 

@@ -4,17 +4,17 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from retinue.catalog.entries import Tool
 from retinue.core.actor import Entry
-from retinue.core.canonical import Document, same
+from retinue.core.data.canonical import Document, same
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Exclusion
 from retinue.resolver.acting_tools import is_permitted
 from retinue.resolver.shapes import Shape
 from retinue.runtime import events
-from retinue.runtime.attempt import Attempt
-from retinue.runtime.reach import Reach
-from retinue.runtime.tools import rules
+from retinue.runtime.attempt import call_rules
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.attempt.still_allowed import Reach
 from retinue.runtime.tools.calls import check_arguments, count_once, obey
-from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 
 
 def acting_tools(
@@ -37,14 +37,14 @@ async def cleared(attempt: Attempt, reach: Reach, key: str, tool: Tool, given: D
     if not reach.offer.scope.allows(reach.catalog, tool.name):
         raise refusal(Code.FORBIDDEN, Exclusion.PROJECT_LIMIT.reason)
     authorities = attempt.snapshot.authorities
-    bound = rules.bound_arguments(authorities, attempt.sources, tool)
+    bound = call_rules.bound_arguments(authorities, attempt.sources, tool)
     arguments = given | bound
     event = events.ToolCall(call_id=key, name=tool.name, arguments=arguments, bound=list(bound))
     await attempt.note(key, event, arguments)
     if not same(attempt.steps[key], arguments):
         raise refusal(Code.CONFLICT, "A bound value has changed since this call was made.")
     check_arguments(tool, arguments, bound, list(bound))
-    verdict = rules.judge(authorities, tool, arguments)
+    verdict = call_rules.judge(authorities, tool, arguments)
     await obey(attempt, key, tool.name, arguments, verdict)
     await count_once(attempt, key, verdict)
     return arguments

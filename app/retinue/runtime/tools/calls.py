@@ -11,26 +11,26 @@ from retinue.catalog.entries import Risk, Tool, ToolResult
 from retinue.catalog.programs.context import CallContext
 from retinue.catalog.programs.executor import MAX_RESULT, call_program, presentable
 from retinue.catalog.secrets.scrubbing import scrub_all
-from retinue.core.canonical import Document, same
+from retinue.core.data.canonical import Document, same
+from retinue.core.data.paths import parse_path
+from retinue.core.data.schemas import schema_problems, with_defaults
+from retinue.core.data.validation import storable
 from retinue.core.db import Session
-from retinue.core.paths import parse_path
+from retinue.core.db.rates import use_rates
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.rates import use_rates
-from retinue.core.schemas import schema_problems, with_defaults
 from retinue.core.spans import Span
-from retinue.core.validation import storable
 from retinue.runtime import events, journal
-from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import delegator_of
+from retinue.runtime.attempt import call_rules
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.children import delegator_of
+from retinue.runtime.attempt.still_allowed import Reach, current_reach
+from retinue.runtime.attempt.unknown_outcomes import REPEATED, doubts_for_call, is_in_doubt
 from retinue.runtime.code_runs.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
-from retinue.runtime.doubts import REPEATED, doubts_for_call, is_in_doubt
 from retinue.runtime.effects import done_for_call
-from retinue.runtime.pauses import Question, open_pause
-from retinue.runtime.pinned import offers_of
-from retinue.runtime.reach import Reach, current_reach
+from retinue.runtime.pauses.pauses import Question, open_pause
 from retinue.runtime.records import run_by_id
+from retinue.runtime.snapshots import offers_of
 from retinue.runtime.tables import PauseKind
-from retinue.runtime.tools import rules
 from retinue.runtime.tools.delegation import Delegation
 
 _UNKNOWN = "The run was interrupted during this call, so it is not known whether it took effect."
@@ -122,13 +122,13 @@ async def _call(
     if starts and (hidden or not reach.has_tool(name)):
         return ToolResult(f"{unknown} It can't be made again.", is_error=True)
     tool, authorities = reach.tool(name), attempt.snapshot.authorities
-    bound = rules.bound_arguments(authorities, attempt.sources, tool)
+    bound = call_rules.bound_arguments(authorities, attempt.sources, tool)
     # With defaults filled in, policies and approvers judge what the tool will really use.
     arguments = with_defaults(tool.parameters, given) | bound
     shown = {argument: value for argument, value in arguments.items() if argument not in hidden}
     event = events.ToolCall(call_id=key, name=name, arguments=shown, bound=list(bound), by_verifier=by_code)
     await attempt.note(key, event, shown)
-    verdict = rules.judge(authorities, tool, arguments, by_code)
+    verdict = call_rules.judge(authorities, tool, arguments, by_code)
     if starts:
         reason = f"{unknown} {_AGAIN}" if children_of_call(attempt, key) else unknown
         question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, reason, verdict.timeout)
@@ -182,7 +182,7 @@ async def ask_before_repeating(attempt: Attempt, key: str, name: str, arguments:
             raise refusal(Code.FORBIDDEN, f"{REPEATED} It was not made again. {refused}")
 
 
-async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdict: rules.Verdict) -> None:
+async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdict: call_rules.Verdict) -> None:
     """Refuses a call that is blocked, or that a person was asked about and did not approve."""
     if verdict.block:
         raise refusal(Code.FORBIDDEN, verdict.block)
@@ -192,7 +192,7 @@ async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdi
             raise refusal(Code.FORBIDDEN, f"The call was not made. {refused}")
 
 
-async def count_once(attempt: Attempt, key: str, verdict: rules.Verdict) -> None:
+async def count_once(attempt: Attempt, key: str, verdict: call_rules.Verdict) -> None:
     if verdict.rates and f"{key}:counted" not in attempt.steps:
         await attempt.write(_start, f"{key}:counted", verdict)
 
@@ -235,6 +235,6 @@ async def ask_person(attempt: Attempt, key: str, question: Question) -> str | No
     return None if answer["approved"] else str(answer["explanation"])
 
 
-def _start(session: Session, claim: journal.Claim, key: str, verdict: rules.Verdict) -> None:
+def _start(session: Session, claim: journal.Claim, key: str, verdict: call_rules.Verdict) -> None:
     journal.store_step(session, claim, key, True)
     use_rates(session, verdict.rates)

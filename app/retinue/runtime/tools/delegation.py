@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from sqlmodel import select
 
 from retinue.agents.heads import Lock, find_agent, list_agents, restricted_keys
-from retinue.agents.versions import describe_live
-from retinue.core.canonical import Document
+from retinue.agents.versions.versions import describe_live
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
-from retinue.runtime.accept import add_run, check_message, new_conversation
-from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import (
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.children import (
     acting_for,
     behind_gates,
     carry_out,
@@ -25,13 +24,14 @@ from retinue.runtime.children import (
     require_callable,
     withheld_from,
 )
-from retinue.runtime.discretion import discreet, discreetly, is_public
-from retinue.runtime.doubts import doubts_in
+from retinue.runtime.attempt.public_errors import discreet, discreetly, is_public
+from retinue.runtime.attempt.unknown_outcomes import doubts_in
 from retinue.runtime.effects import done_in
 from retinue.runtime.events import CUT_OFF, Delegated
 from retinue.runtime.records import get_conversation, run_by_id
-from retinue.runtime.sight import note_agents
+from retinue.runtime.start.accept import add_run, check_message, new_conversation
 from retinue.runtime.tables import Run, RunStatus
+from retinue.runtime.visibility import note_agents
 from retinue.spec.delegation import named_agents
 
 MAX_CHILDREN = 10  # Those that code asks for don't count.

@@ -10,12 +10,12 @@ from retinue.memory import entries
 from retinue.memory.backend import MemoryFailure
 from retinue.resolver.shapes import Shape
 from retinue.runtime import journal
-from retinue.runtime.attempt import Attempt
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.memory_policy import writable
+from retinue.runtime.attempt.recall import Recall
+from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool, strings
 from retinue.runtime.events import Notice
-from retinue.runtime.memory_policy import writable
-from retinue.runtime.recall import Recall
 from retinue.runtime.tables import Event
-from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool, strings
 
 
 def memory_tools(attempt: Attempt, recall: Recall) -> list[OwnTool]:

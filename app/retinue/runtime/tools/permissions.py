@@ -2,25 +2,26 @@
 
 from collections.abc import Awaitable, Callable
 
-from retinue.agents import making, proposals
-from retinue.agents.permissions import require_may
+from retinue.agents import created_by_agents
+from retinue.agents.access.permissions import require_may
+from retinue.agents.proposals import proposals
 from retinue.catalog.entries import Tool
 from retinue.catalog.secrets.scrubbing import all_values, scrub_json
 from retinue.catalog.secrets.tables import ProposalStatus
 from retinue.core.actor import Actor, as_agent
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.resolver.acting_tools import CREATE_AGENT, CREATE_SKILL, PROPOSE_SECRET, TOOL_FLAGS, is_permitted
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.attempt import Attempt
-from retinue.runtime.children import acting_for, authority_runs
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.children import acting_for, authority_runs
+from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
 from retinue.runtime.records import lineage
 from retinue.runtime.tables import Conversation, Run
 from retinue.runtime.tools.acting import acting_tools
-from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool
 from retinue.spec.config import AgentConfig
 from retinue.spec.patch import Patch
 
@@ -30,11 +31,14 @@ Act = Callable[[Session, Actor, Document, list[AgentConfig]], str]
 def _create_agent(session: Session, actor: Actor, given: Document, ceilings: list[AgentConfig]) -> str:
     texts = {name: given[name] for name in ("description", "system_prompt")}
     changes = Patch.of(given.get("config", {}) | texts)
-    return f"Created the agent {making.create_agent(session, actor, given['name'], changes, ceilings=ceilings).id}."
+    agent = created_by_agents.create_agent(session, actor, given["name"], changes, ceilings=ceilings)
+    return f"Created the agent {agent.id}."
 
 
 def _create_skill(session: Session, actor: Actor, given: Document, _: list[AgentConfig]) -> str:
-    skill = making.create_skill(session, actor, {"id": given["name"]} | {k: given[k] for k in ("description", "body")})
+    skill = created_by_agents.create_skill(
+        session, actor, {"id": given["name"]} | {k: given[k] for k in ("description", "body")}
+    )
     return f"Created the skill {skill.name}. Later runs can load it, and other agents once an admin grants it."
 
 

@@ -1,8 +1,8 @@
 """Reading a run's skills, at the versions that it is pinned to."""
 
 from retinue.catalog.skills.reading import read_skill, read_skill_file
-from retinue.runtime.attempt import Attempt
-from retinue.runtime.tools.own import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool, strings
 
 _NAME = "The skill's name."
 

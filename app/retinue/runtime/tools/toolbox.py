@@ -8,23 +8,23 @@ from typing import Self
 
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.secrets.scrubbing import scrub_all
-from retinue.core.canonical import Document
-from retinue.core.globs import Globs
+from retinue.core.data.canonical import Document
+from retinue.core.data.globs import Globs
+from retinue.core.data.schemas import schema_problems
+from retinue.core.data.validation import storable, unstorable
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.schemas import schema_problems
-from retinue.core.validation import storable, unstorable
 from retinue.runtime import events
-from retinue.runtime.attempt import Attempt
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.call_rules import visible_schema
+from retinue.runtime.attempt.recall import Recall
+from retinue.runtime.attempt.run_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
+from retinue.runtime.attempt.still_allowed import Reach, current_reach
 from retinue.runtime.hooks import task_tools
-from retinue.runtime.reach import Reach, current_reach
-from retinue.runtime.recall import Recall
 from retinue.runtime.tools.acting import cleared
 from retinue.runtime.tools.calls import call_tool, tool_span
 from retinue.runtime.tools.memory import memory_tools
-from retinue.runtime.tools.own import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
 from retinue.runtime.tools.permissions import permission_tools
-from retinue.runtime.tools.rules import visible_schema
-from retinue.runtime.tools.shelf import Definition, Shelf
+from retinue.runtime.tools.shown_tools import Definition, Shelf
 from retinue.runtime.tools.skills import skill_tools
 
 PROBED_SERVERS = 8

@@ -3,7 +3,7 @@
 from a2a import types
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.serving.callers import Published
 
 

@@ -12,7 +12,7 @@ from a2a.utils import errors
 from a2a.utils.constants import DEFAULT_LIST_TASKS_PAGE_SIZE
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
 
-from retinue.core.paging import Window
+from retinue.core.db.paging import Window
 from retinue.core.problems import Code, Refused
 from retinue.runtime.tables import RunStatus
 from retinue.serving.a2a import wire

@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from retinue.core.canonical import canonical, text_hash
+from retinue.core.data.canonical import canonical, text_hash
+from retinue.core.data.validation import Value
 from retinue.core.db import Session
-from retinue.core.idempotency import once
+from retinue.core.db.idempotency import once
+from retinue.core.db.tables import IdempotencyKey
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.tables import IdempotencyKey
-from retinue.core.validation import Value
 from retinue.serving.a2a.tasks import Task, get_task, latest_in, name_context
 from retinue.serving.admission import Host, give_words, send
 from retinue.serving.callers import Caller

@@ -9,7 +9,7 @@ from sqlmodel.sql.expression import Select
 
 from retinue.core import clock
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.runtime.events import Paused
 from retinue.runtime.tables import Event, Run, RunStatus

@@ -10,8 +10,8 @@ from a2a.types import Part, Role, TaskState
 from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToJson
 
+from retinue.core.data.validation import validate
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import validate
 from retinue.runtime.feed import Feed
 from retinue.runtime.tables import RunStatus
 from retinue.serving.a2a.messages import Incoming

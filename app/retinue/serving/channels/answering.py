@@ -6,16 +6,16 @@ from datetime import timedelta
 from sqlalchemy import func, or_, update
 from sqlmodel import col, select
 
-from retinue.agents.succession import continued_version
 from retinue.agents.tables import AgentRow
+from retinue.agents.versions.succession import continued_version
 from retinue.core import clock
 from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
 from retinue.core.problems import Refused, TryLater
 from retinue.flows.store import forget_verifications
-from retinue.runtime.accept import Launcher
 from retinue.runtime.events import CUT_OFF
 from retinue.runtime.feed import Feed
+from retinue.runtime.start.accept import Launcher
 from retinue.runtime.tables import Conversation, Pause, Run, RunStatus
 from retinue.serving.admission import UNAVAILABLE, Host, give_input, send
 from retinue.serving.callers import Caller, Published, find_published

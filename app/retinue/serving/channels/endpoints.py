@@ -9,17 +9,17 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.audit.log import record
-from retinue.core import outbound
 from retinue.core.actor import Actor, Permission
-from retinue.core.addresses import is_address
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import within_path
+from retinue.core.data.validation import Name, Value, validate
 from retinue.core.db import Session
-from retinue.core.delivery import checked_address
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.ids import new_id
-from retinue.core.paths import within_path
+from retinue.core.net import outbound
+from retinue.core.net.addresses import is_address
+from retinue.core.net.delivery import checked_address
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import Name, Value, validate
 from retinue.serving.channels.model import MAX_ENDPOINTS, MAX_ROOMS, ChannelRoom, ChannelSettings, NewChannel
 from retinue.serving.channels.providers import PROVIDERS
 from retinue.serving.channels.tables import ChannelState, Endpoint, Inbound, Room

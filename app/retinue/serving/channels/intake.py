@@ -6,11 +6,11 @@ from sqlalchemy import func
 from sqlmodel import col, select
 
 from retinue.core import clock
+from retinue.core.data.patterns import compiled
+from retinue.core.data.validation import storable
 from retinue.core.db import Session
-from retinue.core.patterns import compiled
 from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
-from retinue.core.validation import storable
-from retinue.runtime.accept import Launcher
+from retinue.runtime.start.accept import Launcher
 from retinue.serving.admission import MAX_MESSAGE, UNAVAILABLE, give_input
 from retinue.serving.callers import Published
 from retinue.serving.channels import links

@@ -10,13 +10,13 @@ from retinue.agents.lifecycle import Footprint
 from retinue.audit.log import record
 from retinue.core import clock
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import validate
 from retinue.core.db import Session
+from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import insert_revised, revise
-from retinue.core.validation import validate
-from retinue.runtime.accept import stop_run
+from retinue.runtime.start.accept import stop_run
 from retinue.serving.channels.endpoints import changing, drop_waiting, endpoints_of, get_endpoint
 from retinue.serving.channels.model import ChannelAction, ChannelCredentials, ChannelProvider, ChannelSetup
 from retinue.serving.channels.providers import PROVIDERS, sealed

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, StrictBool
 
-from retinue.core.delivery import MAX_ADDRESS
-from retinue.core.validation import NOT_BLANK, Identifier, Name, Value
+from retinue.core.data.validation import NOT_BLANK, Identifier, Name, Value
+from retinue.core.net.delivery import MAX_ADDRESS
 
 MAX_ENDPOINTS = 50
 MAX_ROOMS = 500

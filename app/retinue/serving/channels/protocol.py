@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from retinue.core import outbound
-from retinue.core.delivery import post
+from retinue.core.data.validation import Value
+from retinue.core.net import outbound
+from retinue.core.net.delivery import post
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
-from retinue.core.validation import Value
 from retinue.serving.callers import Unauthenticated
 from retinue.serving.channels.model import ChannelCredentials, ForeignId
 from retinue.serving.channels.tables import Reply

@@ -4,9 +4,9 @@ import asyncio
 from importlib import import_module
 
 from retinue.catalog.secrets.scrubbing import scrub
+from retinue.core.data.validation import storable
 from retinue.core.db import Database
-from retinue.core.delivery import MAX_CAUSE
-from retinue.core.validation import storable
+from retinue.core.net.delivery import MAX_CAUSE
 from retinue.serving.channels.model import ChannelCredentials, ChannelProvider
 from retinue.serving.channels.protocol import Account, Connection, Provider
 from retinue.serving.channels.slack import provider as slack

@@ -8,13 +8,13 @@ from sqlalchemy import delete, func, or_, update
 from sqlmodel import col, select
 
 from retinue.core import clock
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.core.db import Database, Session
-from retinue.core.delivery import LEASE, RETRY_SECONDS, DeliveryError
+from retinue.core.db.outages import waiting_out_outages
+from retinue.core.db.rates import use_rates
 from retinue.core.ids import new_id
-from retinue.core.outages import waiting_out_outages
+from retinue.core.net.delivery import LEASE, RETRY_SECONDS, DeliveryError
 from retinue.core.problems import Refused, TryLater
-from retinue.core.rates import use_rates
 from retinue.serving.channels.providers import PROVIDERS, cause_of, opened
 from retinue.serving.channels.tables import ChannelReplyState, ChannelState, Endpoint, Inbound, Reply
 from retinue.serving.channels.texts import without_pings

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
 
-from retinue.core.canonical import canonical, text_hash
+from retinue.core.data.canonical import canonical, text_hash
 from retinue.core.db import Session
 from retinue.runtime.tables import Conversation, Run
 from retinue.serving.callers import Published

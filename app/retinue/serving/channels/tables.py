@@ -6,10 +6,10 @@ from sqlalchemy import String, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from retinue.agents.tables import AgentRow
-from retinue.core.canonical import Document
-from retinue.core.columns import JsonColumn, partial_index
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import JsonColumn, partial_index
+from retinue.core.db.revisions import Revised
 from retinue.serving.channels.model import ChannelAction, ChannelProvider, ChannelSettings
 
 

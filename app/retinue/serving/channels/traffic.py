@@ -12,9 +12,9 @@ from retinue.auth.share_rule import permitted
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.core.paging import Page, Window
+from retinue.core.db.paging import Page, Window
+from retinue.core.db.tables import RateUse
 from retinue.core.problems import Code, refusal
-from retinue.core.tables import RateUse
 from retinue.serving.channels.endpoints import changing, get_endpoint
 from retinue.serving.channels.tables import ChannelReplyState, ChannelState, Endpoint, Inbound, LinkCode, Reply
 from retinue.serving.channels.waking import WAKER

@@ -1,3 +1,3 @@
-from retinue.core.waking import Waker
+from retinue.core.db.waking import Waker
 
 WAKER = Waker()

@@ -11,9 +11,9 @@ from functools import partial
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.problems import Outage
-from retinue.runtime.accept import Launcher
 from retinue.runtime.feed import Feed
-from retinue.serving.channels import answering, errands, replies
+from retinue.runtime.start.accept import Launcher
+from retinue.serving.channels import answering, provisioning, replies
 from retinue.serving.channels.traffic import forget_old
 from retinue.serving.channels.waking import WAKER
 
@@ -63,8 +63,8 @@ class _Worker:
         database, now = self.database, clock.now()
         jobs: _Jobs = {}
         waits: list[float] = [IDLE_SECONDS]
-        for key in errands.due_errands(session):
-            jobs[f"errand {key}"] = partial(errands.run_errand, database, key)
+        for key in provisioning.due_errands(session):
+            jobs[f"errand {key}"] = partial(provisioning.run_errand, database, key)
         if answering.any_open(session):
             waits.append(BUSY_SECONDS)
             for number in answering.next_in_line(session):

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from retinue.core import clock
+from retinue.core.data.validation import validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import validate
 from retinue.runtime.records import with_descendants
 from retinue.serving.admission import Host, Said, cancel, count_request, give_words, send
 from retinue.serving.callers import Caller, Unauthenticated

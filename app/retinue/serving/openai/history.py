@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from sqlmodel import col, select
 
+from retinue.core.crypto.sealing import Keyring
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
-from retinue.core.sealing import Keyring
 from retinue.runtime.tables import Run
 from retinue.serving.admission import MAX_MESSAGE, SKIP, is_like_a_code
 from retinue.serving.callers import Caller

@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator
 
 from retinue.core import clock
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.problems import Refused
 from retinue.serving.callers import Published
 from retinue.serving.http import status_of

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from retinue.core.canonical import Json
+from retinue.core.data.canonical import Json
+from retinue.core.data.validation import validate
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import validate
 
 MAX_MESSAGES = 2_000
 

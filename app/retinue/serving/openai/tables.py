@@ -2,7 +2,7 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
-from retinue.core.columns import JsonColumn
+from retinue.core.db.columns import JsonColumn
 
 
 class Bookmark(SQLModel, table=True):

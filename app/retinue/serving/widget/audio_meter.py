@@ -6,7 +6,7 @@ from typing import Self
 
 from retinue.agents.spending import NOTHING, Amount
 from retinue.resolver.models import ResolvedModel
-from retinue.runtime.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
+from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
 
 _CHARACTERS_PER_MINUTE = 800
 _AUDIO_TOKENS_PER_MINUTE = 1_250

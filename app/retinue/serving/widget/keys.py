@@ -14,11 +14,11 @@ from retinue.auth import credentials
 from retinue.auth.expiry import expiry_of
 from retinue.auth.tables import Credential, CredentialKind
 from retinue.core.actor import Actor
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Name, Value, validate
 from retinue.core.db import Session
+from retinue.core.db.revisions import revise
 from retinue.core.problems import Code, refusal
-from retinue.core.revisions import revise
-from retinue.core.validation import Name, Value, validate
 from retinue.core.wording import counted
 from retinue.serving.revoking import stop_runs_of_key
 from retinue.serving.widget.tables import EmbedKey, VisitorRow

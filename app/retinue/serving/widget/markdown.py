@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 
 Node = str | Document  # Text, or `tag` and `children`, with `href` for a link and `start` for a numbered list.
 

@@ -12,8 +12,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from retinue.auth.credentials import bearer
+from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.problems import Refused
-from retinue.core.validation import NOT_BLANK, Value, validate
 from retinue.flows.visitor import require_owner
 from retinue.runtime.feedback import Rating
 from retinue.serving import admission

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from retinue.core import resources
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 
 _PARTS = ("elements", "client", "voice", "turn", "panel", "start")
 

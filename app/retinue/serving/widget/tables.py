@@ -2,8 +2,8 @@ from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
-from retinue.core.columns import JsonColumn
-from retinue.core.revisions import Revised
+from retinue.core.db.columns import JsonColumn
+from retinue.core.db.revisions import Revised
 
 
 class EmbedKey(Revised, table=True):

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from retinue.catalog.current import current_catalog
-from retinue.core.canonical import Document
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.resolver.voice import Direction, usable_model
 from retinue.serving.admission import MAX_MESSAGE

@@ -14,12 +14,12 @@ from retinue.auth.share_rule import require_write
 from retinue.auth.users import actor_of
 from retinue.core import clock
 from retinue.core.actor import Actor, Entry, Permission
-from retinue.core.canonical import text_hash
+from retinue.core.data.canonical import text_hash
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.store import forget_verifications, open_conversation
-from retinue.runtime.pauses import open_pause_of
+from retinue.runtime.pauses.pauses import open_pause_of
 from retinue.runtime.tables import Conversation, Pause, PauseKind, Run
 from retinue.serving.admission import count_request
 from retinue.serving.callers import Caller, Published, Unauthenticated, find_published, get_published

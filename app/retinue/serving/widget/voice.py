@@ -12,13 +12,13 @@ from retinue.agents.spending import NOTHING
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers import clients
 from retinue.catalog.secrets.scrubbing import scrub
+from retinue.core.data.validation import storable
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import storable
 from retinue.resolver.assessment import require_not_halted
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.voice import Direction, resolve_audio, usable_model
-from retinue.runtime.ledger import spending
+from retinue.runtime.spending.ledger import spending
 from retinue.serving.admission import MAX_MESSAGE, count_request, hiding_causes
 from retinue.serving.callers import Caller
 from retinue.serving.widget.audio_meter import AudioMeter

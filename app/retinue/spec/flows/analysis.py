@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from retinue.core.paths import Path, format_path
+from retinue.core.data.paths import Path, format_path
+from retinue.core.data.validation import Fault
 from retinue.core.problems import Code, Problem
-from retinue.core.validation import Fault
 from retinue.spec.calls import state_path
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.conditions import AllOf, Condition, Leaf, Not, parts_of

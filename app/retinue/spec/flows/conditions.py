@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import MISSING, BeforeValidator, Field, JsonValue, StrictBool, ValidationInfo, model_validator
 
-from retinue.core.paths import Path
-from retinue.core.validation import Fault, Value, did_you_mean, raise_faults
+from retinue.core.data.paths import Path
+from retinue.core.data.validation import Fault, Value, did_you_mean, raise_faults
 from retinue.spec.flows.names import Declared, SlotRef, Writer, declared
 from retinue.spec.units import MAX_ENTRIES, Duration
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from retinue.core.canonical import Json
-from retinue.core.paths import Path
-from retinue.core.places import rewritten
-from retinue.core.sealing import REDACTED
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Json
+from retinue.core.data.paths import Path
+from retinue.core.data.places import rewritten
 from retinue.spec.adapter import SEALED_KEYS, Sealed
 from retinue.spec.config import AgentConfig
 from retinue.spec.environment import SecretRef

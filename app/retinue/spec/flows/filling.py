@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from retinue.core.canonical import Document, Json, canonical
+from retinue.core.data.canonical import Document, Json, canonical
 from retinue.core.problems import Code, Problem, Refused
 from retinue.spec.calls import Bind, Constant, route_name, state_path
 from retinue.spec.flows.state import State

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from retinue.core.canonical import Json, canonical
-from retinue.core.validation import Value
+from retinue.core.data.canonical import Json, canonical
+from retinue.core.data.validation import Value
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.conditions import AllOf, AnyOf, Condition, Leaf, Not, parts_of
 from retinue.spec.flows.state import SlotWrite, State

@@ -11,8 +11,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo
 
-from retinue.core.canonical import Document, Json
-from retinue.core.validation import did_you_mean
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.validation import did_you_mean
 
 LLM = "llm"
 HOST = "host"

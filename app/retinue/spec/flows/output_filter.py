@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from retinue.core.canonical import Json, canonical
-from retinue.core.patterns import compiled
-from retinue.core.validation import storable
+from retinue.core.data.canonical import Json, canonical
+from retinue.core.data.patterns import compiled
+from retinue.core.data.validation import storable
 from retinue.spec.flows.readings import drawn, readings
 from retinue.spec.flows.sections import FilterAction, OutputFilter
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
-from retinue.core.paths import Path
+from retinue.core.data.paths import Path
 from retinue.spec.config import AgentConfig
 from retinue.spec.environment import SecretRef
 from retinue.spec.flows.credentials import credentials

@@ -3,7 +3,7 @@
 import re
 from copy import deepcopy
 
-from retinue.core.canonical import Document, Json
+from retinue.core.data.canonical import Document, Json
 from retinue.spec.flows.names import as_map, verifier_writer
 from retinue.spec.flows.texts import PLACEHOLDER
 

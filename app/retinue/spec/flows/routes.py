@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
-from retinue.core.validation import Identifier, Name, Value, raise_faults
+from retinue.core.data.validation import Identifier, Name, Value, raise_faults
 from retinue.spec.calls import Bind
 from retinue.spec.flows.conditions import Condition
 from retinue.spec.flows.names import MAX_DECLARED

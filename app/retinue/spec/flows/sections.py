@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from retinue.core.validation import raise_faults
+from retinue.core.data.validation import raise_faults
 from retinue.spec.base import Control, Editor, Section
 from retinue.spec.flows.names import MAX_DECLARED, FlowName, RouteRef
 from retinue.spec.flows.shapes import Shape

@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, JsonValue
 
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import Path
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import Path
+from retinue.core.data.schemas import schema_problems
+from retinue.core.data.validation import Fault, raise_faults
 from retinue.core.problems import Problem
-from retinue.core.schemas import schema_problems
-from retinue.core.validation import Fault, raise_faults
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean", "null")
 _KEYWORDS = "type, properties, required, enum, items and additionalProperties"

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
-from retinue.core.validation import NOT_BLANK, Fault, Value, raise_faults
+from retinue.core.data.validation import NOT_BLANK, Fault, Value, raise_faults
 from retinue.spec.calls import is_number
 from retinue.spec.flows.names import LLM, MAX_DECLARED, Writer
 from retinue.spec.flows.shapes import Shape

@@ -8,11 +8,11 @@ from typing import Self
 
 from pydantic import Field, JsonValue
 
-from retinue.core.canonical import Document, Json
-from retinue.core.paths import format_path
-from retinue.core.patterns import compiled
+from retinue.core.data.canonical import Document, Json
+from retinue.core.data.paths import format_path
+from retinue.core.data.patterns import compiled
+from retinue.core.data.validation import Value, did_you_mean, unstorable
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.core.validation import Value, did_you_mean, unstorable
 from retinue.spec.calls import is_number
 from retinue.spec.flows.names import LLM
 from retinue.spec.flows.shapes import shape_problems

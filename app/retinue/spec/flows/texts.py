@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
-from retinue.core.patterns import compiled
-from retinue.core.sealing import REDACTED
-from retinue.core.validation import NOT_BLANK, raise_faults
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.patterns import compiled
+from retinue.core.data.validation import NOT_BLANK, raise_faults
 from retinue.spec.environment import SecretRef
 from retinue.spec.flows.names import SLOT_PATH, declared
 

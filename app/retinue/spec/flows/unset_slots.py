@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
 
-from retinue.core.canonical import Document
-from retinue.core.paths import format_path
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import format_path
 from retinue.core.problems import Code, Problem
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.conditions import AllOf, Condition, Leaf, Not, parts_of

@@ -7,9 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, TypeAdapter, ValidationInfo, model_validator
 
-from retinue.core.paths import format_path
+from retinue.core.data.paths import format_path
+from retinue.core.data.validation import Fault, Value, raise_faults
 from retinue.core.problems import Code, Problem
-from retinue.core.validation import Fault, Value, raise_faults
 from retinue.spec.calls import Bind, route_name
 from retinue.spec.flows.names import FIELD, HOST, MAX_DECLARED, Declared, SlotRef, as_map, declared, verifier_writer
 from retinue.spec.flows.texts import Credential, Url

@@ -14,8 +14,8 @@ from pydantic import Field
 from retinue.catalog.programs.builtin.confinement import confined, is_reachable, working_folder
 from retinue.catalog.programs.builtin.files import lines_of, text_of
 from retinue.catalog.programs.context import CallContext
+from retinue.core.data.validation import storable
 from retinue.core.problems import Code, Refused, refusal
-from retinue.core.validation import storable
 
 MAX_RESULTS = 500
 SEARCH_SECONDS = 30

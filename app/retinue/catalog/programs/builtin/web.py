@@ -9,7 +9,7 @@ from pydantic import Field
 
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.programs.context import CallContext
-from retinue.core.outbound import MAX_BYTES, fetch
+from retinue.core.net.outbound import MAX_BYTES, fetch
 from retinue.core.problems import Code, refusal
 
 _PART = 30_000

@@ -7,7 +7,7 @@ from typing import Any
 
 from slack_sdk.web import SlackResponse, WebClient
 
-from retinue.core.delivery import DeliveryError, raise_for_status
+from retinue.core.net.delivery import DeliveryError, raise_for_status
 from retinue.serving.channels.protocol import Connection
 
 _REVOKED = {"invalid_auth", "not_authed", "account_inactive", "token_revoked", "token_expired", "missing_scope"}

@@ -3,7 +3,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ValidationError
 
-from retinue.flows.notices.slack import escaped
+from retinue.notices.slack import escaped
 from retinue.serving.channels.model import ChannelCredentials
 from retinue.serving.channels.protocol import Account, Challenge, Connection, Incoming, bad_signature, credential
 from retinue.serving.channels.tables import Reply

@@ -10,7 +10,7 @@ from typing import Any
 from telegram import Bot, error
 from telegram.request import BaseRequest, RequestData
 
-from retinue.core.delivery import MAX_WAIT, DeliveryError, raise_for_status
+from retinue.core.net.delivery import MAX_WAIT, DeliveryError, raise_for_status
 from retinue.serving.channels.protocol import Connection
 
 logging.getLogger("telegram").setLevel(logging.CRITICAL)  # It logs addresses, in which the token stands.

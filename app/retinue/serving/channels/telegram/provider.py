@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from retinue.core.delivery import DeliveryError
+from retinue.core.net.delivery import DeliveryError
 from retinue.core.problems import Code, refusal
 from retinue.serving.channels.model import ChannelCredentials
 from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential

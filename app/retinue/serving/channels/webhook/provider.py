@@ -6,13 +6,13 @@ from datetime import datetime
 from pydantic import Field, StrictBool
 
 from retinue.core import clock
-from retinue.core.canonical import Document
-from retinue.core.delivery import DeliveryError, raise_for_status
+from retinue.core.data.canonical import Document
+from retinue.core.data.paths import within_path
+from retinue.core.data.validation import Value, validate
 from retinue.core.ids import new_id
-from retinue.core.paths import within_path
+from retinue.core.net.delivery import DeliveryError, raise_for_status
+from retinue.core.net.webhooks import signed_event
 from retinue.core.problems import Code, refusal
-from retinue.core.validation import Value, validate
-from retinue.core.webhooks import signed_event
 from retinue.serving.channels.model import ChannelCredentials, ForeignId
 from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
 from retinue.serving.channels.tables import Reply

@@ -1,0 +1,1 @@
+"""Who may use an agent, and what an agent may use."""

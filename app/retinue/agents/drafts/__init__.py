@@ -1,0 +1,1 @@
+"""Each person's unsaved edits to an agent."""

@@ -1,0 +1,1 @@
+"""Agents' requests for secrets, and people's decisions on them."""

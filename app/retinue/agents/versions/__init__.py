@@ -1,0 +1,1 @@
+"""Published revisions, and what they pin."""

@@ -1,0 +1,1 @@
+"""The instance key, and what is sealed with it."""

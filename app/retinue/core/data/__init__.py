@@ -1,0 +1,1 @@
+"""Reading, checking and comparing users' documents and texts."""

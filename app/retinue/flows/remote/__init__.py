@@ -1,0 +1,1 @@
+"""Sending a request to an agent elsewhere, over A2A."""

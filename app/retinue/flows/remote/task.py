@@ -1,0 +1,142 @@
+"""One task at a remote agent, through the A2A SDK: sent, polled until it ends, and cancelled if it is given up."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+import httpx2
+from a2a.client import Client, ClientConfig, ClientFactory
+from a2a.helpers.proto_helpers import get_data_parts, get_text_parts, new_data_part, new_text_part
+from a2a.types import (
+    AgentCard,
+    CancelTaskRequest,
+    GetTaskRequest,
+    Message,
+    Part,
+    Role,
+    SendMessageRequest,
+    Task,
+    TaskState,
+)
+
+from retinue.core import clock
+from retinue.core.data.canonical import Document, Json
+from retinue.core.db import Database
+from retinue.core.problems import Code, Refused, refusal
+from retinue.flows.remote.auth import SignIn
+from retinue.flows.remote.card import BINDINGS, fetch_card
+from retinue.flows.remote.transport import RemoteTransport
+from retinue.spec.flows.routes import RemoteTarget
+
+CANCEL_SECONDS = 5
+FIRST_POLL, LONGEST_POLL = 0.05, 2.0
+MAX_MISSED_POLLS = 5
+
+_JSON = "application/json"
+_ENDED = {
+    TaskState.TASK_STATE_FAILED: (Code.UNAVAILABLE, "failed"),
+    TaskState.TASK_STATE_REJECTED: (Code.FORBIDDEN, "rejected the task"),
+    TaskState.TASK_STATE_CANCELED: (Code.UNAVAILABLE, "cancelled the task"),
+}
+_STUCK = {
+    TaskState.TASK_STATE_INPUT_REQUIRED: (Code.INVALID, "needs more input than the route gives it"),
+    TaskState.TASK_STATE_AUTH_REQUIRED: (Code.FORBIDDEN, "needs a sign-in that the route can't give"),
+}
+
+
+async def run_task(
+    database: Database, target: RemoteTarget, task: str, inputs: Document, message_id: str, sent: list[str]
+) -> tuple[str, list[Json]]:
+    """The answer's text and its data parts. Neither they nor a refusal are scrubbed yet."""
+    deadline = clock.now() + timedelta(seconds=target.budget.seconds)
+    card = await fetch_card(database.settings, target.card_url)
+    sign_in = SignIn(database, target.card_url, card, target.auth, sent) if target.auth else None
+    transport = RemoteTransport(database.settings, target, sign_in)
+    async with httpx2.AsyncClient(transport=transport, trust_env=False) as http:
+        # Every agent can be polled, and a poll outlives a dropped connection, which a stream does not.
+        config = ClientConfig(streaming=False, polling=True, httpx_client=http, supported_protocol_bindings=BINDINGS)
+        try:
+            message = Message(message_id=message_id, role=Role.ROLE_USER, parts=_parts(card, task, inputs))
+            return await _Call(ClientFactory(config).create(card), message).answer(deadline)
+        except (Refused, TimeoutError):
+            raise
+        except Exception as error:  # The SDK has no one class for an answer that it can't read.
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise refusal(Code.UNAVAILABLE, f"The call to the remote agent failed: {cause}") from None
+
+
+def _parts(card: AgentCard, task: str, inputs: Document) -> list[Part]:
+    parts = [new_text_part(task)] if task else []
+    if inputs or not task:
+        modes = {*card.default_input_modes, *(mode for skill in card.skills for mode in skill.input_modes)}
+        takes_data = not modes or not modes.isdisjoint((_JSON, "application/*", "*/*"))
+        parts.append(new_data_part(inputs) if takes_data else new_text_part(json.dumps(inputs, ensure_ascii=False)))
+    return parts
+
+
+class _Call:
+    def __init__(self, client: Client, message: Message) -> None:
+        self._client = client
+        self._task: Task | None = None
+        self._sending = asyncio.create_task(self._send(message))
+
+    async def answer(self, deadline: datetime) -> tuple[str, list[Json]]:
+        try:
+            # Shielded, since only its answer says which task there is to cancel.
+            first = await asyncio.shield(self._sending)
+            if isinstance(first, Message):
+                return _content([first.parts])
+            return _outcome(await self._poll(first, deadline))
+        except BaseException:
+            await self._give_up()
+            raise
+
+    async def _send(self, message: Message) -> Message | Task:
+        (response,) = [event async for event in self._client.send_message(SendMessageRequest(message=message))]
+        if response.HasField("message"):
+            return response.message
+        self._task = response.task
+        return response.task
+
+    async def _poll(self, task: Task, deadline: datetime) -> Task:
+        pause, missed = FIRST_POLL, 0
+        while task.status.state not in (TaskState.TASK_STATE_COMPLETED, *_ENDED, *_STUCK):
+            await asyncio.sleep(pause)
+            if clock.now() >= deadline:  # The loop's own timer stands still while the machine sleeps.
+                raise TimeoutError
+            pause = min(pause * 1.5, LONGEST_POLL)
+            try:
+                task = self._task = await self._client.get_task(GetTaskRequest(id=task.id))
+                missed = 0
+            except Refused as refused:
+                missed += 1
+                if refused.problems[0].code is not Code.UNAVAILABLE or missed > MAX_MISSED_POLLS:
+                    raise
+                pause = min(pause * 2, LONGEST_POLL)
+        return task
+
+    async def _give_up(self) -> None:
+        with suppress(Exception):
+            async with asyncio.timeout(CANCEL_SECONDS):
+                await self._sending
+                if self._task and self._task.status.state not in (TaskState.TASK_STATE_COMPLETED, *_ENDED):
+                    await self._client.cancel_task(CancelTaskRequest(id=self._task.id))
+
+
+def _outcome(task: Task) -> tuple[str, list[Json]]:
+    said, data = _content([task.status.message.parts])
+    if stopped := (_ENDED | _STUCK).get(task.status.state):
+        code, what = stopped
+        raise refusal(code, f"The remote agent {what}." + (f" It said: {said}" if said else ""))
+    text, made = _content([artifact.parts for artifact in task.artifacts])
+    if text or made or said or data:
+        return text or said, made or data
+    return _content([message.parts for message in task.history if message.role == Role.ROLE_AGENT][-1:])
+
+
+def _content(groups: Sequence[Sequence[Part]]) -> tuple[str, list[Json]]:
+    """The parts of one artifact may be chunks of one text, so nothing goes between them."""
+    texts = ("".join(get_text_parts(parts)) for parts in groups)
+    return "\n\n".join(filter(None, texts)), [value for parts in groups for value in get_data_parts(parts)]

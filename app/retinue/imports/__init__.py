@@ -1,0 +1,1 @@
+"""Importing agents from other programs' files: `formats` reads them, and `plan` turns them into ours."""

@@ -1,0 +1,72 @@
+"""The lists of MCP servers that Claude Desktop, VS Code, Cursor and their like keep."""
+
+from retinue.catalog.mcp.model import Transport
+from retinue.core.data.canonical import Json
+from retinue.core.problems import Code, refusal
+from retinue.imports.formats.fields import Fields, as_text, folded
+from retinue.imports.formats.reading import Reading, ServerReading, skipping
+
+_ROOTS = ("mcpServers", "servers")
+_ADDRESS = ("url", "serverUrl", "httpUrl")
+_TYPES = {
+    **dict.fromkeys(("stdio", "local"), Transport.STDIO),
+    **dict.fromkeys(("http", "streamablehttp", "streamable", "remote"), Transport.HTTP),
+    "sse": Transport.SSE,
+}
+
+
+def recognises(root: Fields) -> bool:
+    servers = _servers(root)
+    if not isinstance(servers, dict):
+        return False
+    # With no key above them, it takes more: a package.json has maps with an address too.
+    is_plausible = servers is not root.data or all(isinstance(entry, dict) for entry in servers.values())
+    return is_plausible and any(map(_is_server, servers.values()))
+
+
+def read(source: str, root: Fields) -> Reading:
+    reading = read_servers(source, _servers(root))
+    if reading.servers and _servers(root) is not root.data:
+        root.ignore(*_ROOTS, "mcp", "$schema")
+        reading.servers[0].dropped += root.dropped()
+    return reading
+
+
+def read_servers(source: str, servers: dict[str, Json]) -> Reading:
+    reading = Reading()
+    for name, entry in servers.items():
+        with skipping(reading.skipped, source, f'The server "{name}"'):
+            reading.servers.append(read_server(source, name, Fields(entry)))
+    return reading
+
+
+def read_server(source: str, name: str, entry: Fields) -> ServerReading:
+    written = folded(entry.text("type", "transport", "transportType"))
+    if written and written not in _TYPES:
+        raise refusal(Code.INVALID, "Must be stdio, http or sse.", "type")
+    transport = _TYPES.get(written) or (Transport.STDIO if entry.peek("command") else Transport.HTTP)
+    enabled = entry.flag("enabled", True) and not entry.flag("disabled", False)
+    server = ServerReading(source=source, name=name.strip(), transport=transport, enabled=enabled)
+    if transport is Transport.STDIO:
+        command = entry.peek("command")
+        words = entry.items("command") if isinstance(command, list) and command else [entry.text("command")]
+        server.command, *server.args = map(as_text, [*words, *entry.items("args")])
+        server.env = entry.texts("env", "environment")
+    else:
+        server.url, server.headers = entry.text(*_ADDRESS), entry.texts("headers")
+    if not (server.command or server.url):
+        raise refusal(Code.INVALID, "It has neither a command nor an address.")
+    if description := entry.text("description"):
+        server.settings["description"] = description
+    server.dropped = entry.dropped()
+    return server
+
+
+def _servers(root: Fields) -> Json:
+    """VS Code's settings.json keeps them under `mcp`."""
+    holder = Fields(root.peek("mcp")) if isinstance(root.peek("mcp"), dict) else root
+    return next((found for part in (root, holder) if (found := part.peek(*_ROOTS)) is not None), root.data)
+
+
+def _is_server(entry: Json) -> bool:
+    return isinstance(entry, dict) and any(key in Fields(entry) for key in ("command", *_ADDRESS))

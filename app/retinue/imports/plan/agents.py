@@ -1,0 +1,154 @@
+"""One agent's reading as a config of ours."""
+
+from copy import deepcopy
+from textwrap import wrap
+
+from retinue.agents.checks import check_change
+from retinue.catalog.providers.model import ModelInfo, ProviderKind
+from retinue.core.data.canonical import Document
+from retinue.core.data.globs import Globs
+from retinue.core.data.paths import Path, format_path, is_within, parse_path
+from retinue.core.problems import Code, Problem, Refused
+from retinue.imports.formats.reading import AgentReading
+from retinue.imports.plan.context import Scope
+from retinue.imports.plan.plan import PlannedAgent
+from retinue.imports.plan.references import rewrite_names, seal
+from retinue.imports.plan.selection import selections
+from retinue.memory.entries import MAX_TEXT
+from retinue.spec.access import AccessMode
+from retinue.spec.adapter import AdapterType
+from retinue.spec.calls import CallAction, ToolPermission
+from retinue.spec.config import NamedConfig, parse_config
+from retinue.spec.fields import field_of
+from retinue.spec.memory import SELF, MemoryMode
+from retinue.spec.patch import Leaves, assemble, leaves
+from retinue.spec.permissions import Flag
+
+_MACHINE_PATHS = (("workspace", "root"), ("environment", "cwd"))
+# A wrong value in one of these costs the field. Any other may be a limit on the agent, so it costs the agent.
+_DISPENSABLE = ("thinking_effort", "budget", "context", "profile", "metadata", "environment", "adapter", "heartbeat")
+
+
+def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent:
+    dropped = list(agent.dropped)
+    document = assemble(_carried(agent, dropped)) | deepcopy(agent.tests)
+    rewrite_names(scope, agent, document)
+    tests = {name: document.pop(name) for name in agent.tests}
+    secrets = seal(scope, agent_id, document, dropped)
+
+    model = scope.models.map(agent.model) if agent.model else None
+    kind, info = _described(scope, model)
+    plain = {"name": agent.name, "description": agent.description, "system_prompt": agent.system_prompt, "model": model}
+    values = leaves({name: value for name, value in plain.items() if value})
+    if agent.tools_mode:
+        values |= selections(scope, agent, agent_id, bool(kind and kind.has_web_search))
+    values |= leaves(document)
+    if info and (effort := values.get(("thinking_effort",))) and effort not in info.efforts:
+        del values["thinking_effort",]
+        dropped.append(f"the reasoning effort, which {info.id} lacks")
+    memories = [part for text in agent.memories for part in _passages(text)] if scope.choices.memory else []
+    dropped += ["its memory blocks"] * bool(agent.memories and not memories)
+    if memories:
+        values.setdefault(("memory", "mode"), "read_only")
+    switched_off = _switch_off(values, dropped)
+    config = _checked(scope, values, dropped)
+    return PlannedAgent(
+        id=agent_id,
+        name=config.name,
+        source=agent.source,
+        format=agent.format,
+        dropped=list(dict.fromkeys(dropped)),
+        notes=[*agent.notes, *switched_off],
+        config=config,
+        permissions=_permissions(config),
+        memories=list({" ".join(text.casefold().split()): text for text in memories}.values()),  # A space has no twins.
+        secrets=secrets,
+        tests=tests,
+    )
+
+
+def _carried(agent: AgentReading, dropped: list[str]) -> Leaves:
+    """The offered fields that the spec has."""
+    values: Leaves = {("environment", "env"): deepcopy(agent.env)} if agent.env else {}
+    for offered in agent.offered:
+        for path, value in leaves(assemble({offered.path: deepcopy(offered.value)})).items():
+            rest = format_path(path[len(offered.path) :])
+            written = f"{offered.written}.{rest}" if rest else offered.written
+            if len(path) < len(offered.path) or not field_of(path):
+                dropped.append(written)
+            elif path in _MACHINE_PATHS:
+                dropped.append(f"{written}, a folder of another machine")
+            elif value is not None:
+                values[path] = value
+    return values
+
+
+def _switch_off(values: Leaves, dropped: list[str]) -> list[str]:
+    """A file grants itself nothing, and starts nothing. Returns what a person may want to switch on."""
+    for flag in Flag:
+        if values.pop(("permissions", flag.value), False):
+            dropped.append(f"permissions.{flag}, which an admin has to grant")
+    notes = ["It arrives paused, so that its heartbeat waits for a person."] * bool(
+        values.get(("heartbeat", "enabled"))
+    )
+    if (kind := values.pop(("adapter", "type"), AdapterType.BUILTIN)) != AdapterType.BUILTIN:
+        notes.append(
+            f"It arrives on the built-in loop, with adapter.config kept. An admin can set adapter.type to {kind}."
+        )
+    return notes
+
+
+def _described(scope: Scope, model: str | None) -> tuple[ProviderKind | None, ModelInfo | None]:
+    name, _, model_id = (model or str(scope.catalog.default_model)).partition(":")
+    provider = scope.catalog.providers.get(name)
+    return (provider.kind, provider.models.get(model_id)) if provider else (None, None)
+
+
+def _passages(text: str) -> list[str]:
+    return [text] if len(text) <= MAX_TEXT else wrap(text, MAX_TEXT, replace_whitespace=False, expand_tabs=False)
+
+
+def _checked(scope: Scope, values: Leaves, dropped: list[str]) -> NamedConfig:
+    while True:
+        try:
+            config = parse_config(NamedConfig, assemble(values))
+            check_change(scope.session, scope.actor, None, config)
+        except Refused as refused:
+            faults = [(_dispensable(problem, values), problem) for problem in refused.problems]
+            if fatal := [problem for path, problem in faults if path is None]:
+                raise Refused(*fatal) from None
+            for path, problem in faults:
+                values.pop(path or (), None)
+                dropped.append(f"{format_path(path or ())}: {problem.message}")
+        else:
+            return config
+
+
+def _dispensable(problem: Problem, values: Leaves) -> Path | None:
+    at = parse_path(problem.path) if problem.path else ()
+    path = next((path for path in values if is_within(at, path)), None)
+    return path if path and (path[0] in _DISPENSABLE or problem.code is Code.FORBIDDEN) else None
+
+
+def _permissions(config: NamedConfig) -> list[str]:
+    """What a person should know before they let it in."""
+    tools, memory, environment = config.tools, config.memory, config.environment
+    unasked = [name for name, resource in tools.resources.items() if resource.permission is ToolPermission.ALWAYS_ALLOW]
+    unasked += [name for policy in tools.policies if policy.action is CallAction.ALLOW for name in policy.tools]
+    bound: Document = environment.model_dump(include={"env", "secrets"})
+    is_selected = tools.mode is AccessMode.SELECTED
+    asked = {
+        "Every Program that is enabled and granted": tools.mode is AccessMode.ALL,
+        "Tools": is_selected and [name for name in tools.allowed if name not in Globs(tools.disabled)],
+        "Presets": is_selected and tools.presets,
+        "Every MCP server": config.mcp.mode is AccessMode.ALL,
+        "MCP servers": config.mcp.mode is AccessMode.SELECTED and config.mcp.allowed,
+        "The provider's web search": tools.web_search,
+        "Without approval": unasked,
+        "Memory that others share": memory.mode is not MemoryMode.OFF and [s for s in memory.read_spaces if s != SELF],
+        "Variables and secrets": [name for part in bound.values() for name in part],
+        "The project": environment.project and [environment.project],
+    }
+    return [
+        f"{what}: {', '.join(names)}" if isinstance(names, list) else what for what, names in asked.items() if names
+    ]

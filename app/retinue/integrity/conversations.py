@@ -1,0 +1,62 @@
+"""Checking a conversation: its events, and what its runs copy from them."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import bindparam, select
+from sqlmodel import col
+
+from retinue.audit.chains import Checkpoint
+from retinue.audit.tables import ChainHead
+from retinue.core.db import Session
+from retinue.integrity.findings import BreakKind, Broken, Verification, Walk, checkpoint_of
+from retinue.runtime.event_chain import VOUCHED, content_of, run_hash
+from retinue.runtime.events import Finished, TextDelta, UserMessage
+from retinue.runtime.tables import Event, Run, RunStatus
+
+_OF_IT = col(Run.conversation_id) == bindparam("conversation")
+_COPIES = [getattr(Run, name) for names in VOUCHED.values() for name in names]
+_RUNS = select(col(Run.id), col(Run.finished_at), *_COPIES).where(_OF_IT)
+_EVENTS = (
+    select(Event).join(Run, col(Run.id) == Event.run_id).where(_OF_IT).order_by(col(Run.number), col(Event.sequence))
+)
+_UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED)
+
+
+def check_conversation(session: Session, conversation_id: str, tally: Verification) -> datetime | None:
+    """Raises `Broken`, or returns the time of its last event. It must not change meanwhile."""
+    keyring, head = session.database.keyring, session.get(ChainHead, conversation_id)
+    runs = {run.id: run for run in session.run(_RUNS, conversation=conversation_id)}
+    walk, checkpoint = Walk(keyring, conversation_id, tally), checkpoint_of(keyring, head) if head else Checkpoint()
+    walk.skip_to(checkpoint)
+    vouching, latest = {}, None
+    for event in session.run(_EVENTS, conversation=conversation_id).mappings().all():
+        run, kind, position = runs[event["run_id"]], event["kind"], event["position"]
+        if kind == TextDelta.kind and position is None and run.finished_at is None:
+            continue
+        if position is None or not 0 < position <= checkpoint.position:
+            walk.step(position, event["mac"], content_of(event), f"Event {run.id}.{event['sequence']} ({kind})")
+        if kind in VOUCHED:
+            vouching[run.id, kind] = event
+        latest = event["created_at"]
+    if head:
+        walk.end(head)
+    elif runs:
+        raise Broken(conversation_id, None, BreakKind.CUT, "Its head is gone.")
+    for run in runs.values():
+        _check_copies(
+            conversation_id, run, vouching.get((run.id, UserMessage.kind)), vouching.get((run.id, Finished.kind))
+        )
+    return latest
+
+
+def _check_copies(chain: str, run: Any, first: Any, last: Any) -> None:
+    if first is None:
+        raise Broken(chain, None, BreakKind.ADDED, f"Run {run.id} is not in the chain.")
+    for event, what in ((first, "message, agent or caller"), (last, "output or outcome")):
+        if event and event["run_hash"] != run_hash(event["kind"], run):
+            message = f"The {what} of run {run.id} is not what its events vouch for."
+            raise Broken(chain, event["position"], BreakKind.EDITED, message)
+    has_outcome = run.status not in _UNDER_WAY or (run.output, run.result, run.problem) != (None, None, None)
+    if (last is None) != (run.finished_at is None) or (last is None and has_outcome):
+        raise Broken(chain, None, BreakKind.EDITED, f"Run {run.id} and its events disagree on whether it has ended.")

@@ -1,0 +1,107 @@
+"""One process's turn at a run: what it starts from, and how it writes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
+
+from sqlalchemy import bindparam
+from sqlmodel import select
+
+from retinue.auth.credentials import require_key
+from retinue.catalog.mcp.pool import McpPool
+from retinue.catalog.providers.clients import ModelClients
+from retinue.core import clock
+from retinue.core.data.canonical import Json
+from retinue.core.db import Database, Session
+from retinue.core.problems import Code, refusal
+from retinue.resolver.access import Offer
+from retinue.resolver.flow import verifiers_tools
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime import journal
+from retinue.runtime.attempt.call_rules import Sources
+from retinue.runtime.events import Payload
+from retinue.runtime.feed import Feed
+from retinue.runtime.history import Node, shown_before
+from retinue.runtime.snapshots import instructions_of, offers_of
+from retinue.runtime.start.extra_inputs import Terms, terms_in
+from retinue.runtime.tables import Run, Step
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_STEPS = select(Step.key, Step.data).where(Step.run_id == bindparam("run"))
+
+
+class Host(Protocol):
+    """What the process has for all of its runs."""
+
+    database: Database
+    feed: Feed
+    clients: ModelClients
+    mcp: McpPool
+
+    def execute(self, run_id: str, stretch: int) -> Awaitable[None]: ...
+
+
+@dataclass
+class Attempt:
+    host: Host
+    run: Run
+    snapshot: Snapshot
+    instructions: str
+    offer: Offer
+    history: list[Node]
+    steps: dict[str, Json]  # What earlier attempts got done.
+    tokens: int  # Used so far, by its children too.
+    terms: Terms
+    sources: list[Sources]  # One for each authority. A flow keeps them current.
+    screen: Callable[[str], str] | None = None  # An output filter. With one, no text is stored before it has passed.
+
+    async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self.host.database.read(work, *args, **kwargs)
+
+    async def write(
+        self, work: Callable[Concatenate[Session, journal.Claim, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        result = await self.host.database.write(work, journal.Claim(self.run.id, self.run.attempt), *args, **kwargs)
+        self.host.feed.wake()
+        return result
+
+    async def note(self, key: str, payload: Payload, data: Json = True) -> None:
+        """Store an event, unless an earlier attempt did."""
+        if key not in self.steps:
+            await self.write(journal.store_step, key, data, payload)
+            self.steps[key] = data
+
+    async def check_key(self) -> None:
+        """Before each effect."""
+        if self.run.key_id:
+            await self.read(require_key, self.run.key_id)
+
+    async def suspend(self) -> NoReturn:
+        """After a pause is stored. The runner sees that the attempt is over, and cancels this."""
+        self.host.feed.wake()
+        while True:
+            await asyncio.Future()
+
+    @property
+    def seconds_left(self) -> float | None:
+        assert self.run.started_at
+        limit = self.snapshot.agent_config.budget.seconds
+        return limit and limit + self.run.paused_seconds - (clock.now() - self.run.started_at).total_seconds()
+
+    def check_tokens(self, more: int) -> None:
+        if (limit := self.snapshot.agent_config.budget.tokens) and self.tokens + more > limit:
+            raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more tokens than its {limit:,}.", "budget.tokens")
+
+
+def load_attempt(session: Session, host: Host, run: Run) -> Attempt:
+    steps = {row.key: row.data for row in session.run(_STEPS, run=run.id)}
+    (instructions,), (offer,) = instructions_of(session, [run]), offers_of(session, [run])
+    snapshot = Snapshot.model_validate(run.snapshot)
+    tokens = run.input_tokens + run.output_tokens + run.child_tokens
+    terms, sources = terms_in(steps), [Sources() for _ in snapshot.authorities]
+    if withheld := terms.withheld | verifiers_tools(snapshot.agent_config):
+        offer = replace(offer, tools=offer.tools - withheld)
+    return Attempt(host, run, snapshot, instructions, offer, shown_before(session, run), steps, tokens, terms, sources)

@@ -1,0 +1,53 @@
+"""Where a flow has a say in a run. The flows package ranks above this one, and `wiring` plugs it in."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from retinue.catalog.entries import ToolResult
+from retinue.core.data.canonical import Json
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.run_tools import OwnTool
+from retinue.runtime.start import extra_inputs
+
+_SECTIONS = frozenset({"scope", "state", "verifiers", "routes", "publish"})
+
+
+@dataclass(frozen=True)
+class Answer:
+    output: str
+    result: Json = None
+
+
+class Ended(Exception):
+    """The turn has its answer, and the model is asked nothing more."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
+class Flow(Protocol):
+    """A replay calls each of these again, in the same order."""
+
+    @property
+    def wants_finish(self) -> bool:
+        """Whether words alone are no answer."""
+
+    async def guard(self) -> None:
+        """Before anything else sees the message. May raise `Ended`."""
+
+    def tools(self) -> list[OwnTool]: ...
+
+    def status(self) -> str:
+        """What is added to the instructions of the next request."""
+
+    async def called(self, key: str, name: str, result: ToolResult) -> None: ...
+
+    async def conclude(self, answer: Answer) -> Answer: ...
+
+
+OpenFlow = Callable[[Attempt], Awaitable[Flow]]
+
+
+def has_flow(attempt: Attempt) -> bool:
+    return extra_inputs.KEY in attempt.steps or not _SECTIONS.isdisjoint(attempt.snapshot.config)

@@ -1,0 +1,67 @@
+"""What a run may do with memory at this moment: what it was granted, less what has been revoked since."""
+
+from itertools import pairwise
+
+from sqlmodel import col, select
+
+from retinue.agents.tables import AgentRow, RevisionRow
+from retinue.agents.versions.versions import find_version, live_number
+from retinue.core.data.canonical import Document
+from retinue.core.db import Session
+from retinue.core.problems import Code, refusal
+from retinue.memory.spaces import Space, find_space, lock_space
+from retinue.resolver.memory import PinnedSpace
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime.memory_labels import Label
+from retinue.spec.memory import MemoryMode, MemoryPolicy
+
+
+def readable(session: Session, snapshot: Snapshot) -> list[PinnedSpace]:
+    agent_key = snapshot.authorities[-1].agent_key
+    edits = _edits(session, agent_key, snapshot.head_revision) if agent_key and snapshot.head_revision else []
+    if any(policy.mode is MemoryMode.OFF for policy in edits):
+        return []
+    narrowing = [] if snapshot.version else edits  # Only turning memory off takes it from a version.
+    return [
+        pinned
+        for pinned in snapshot.memory.reads
+        if (space := find_space(session, pinned.ref, agent_key))
+        and space.key == pinned.key
+        and space.readable_by(agent_key)
+        and all(pinned.ref in policy.read_spaces for policy in narrowing)
+    ]
+
+
+def writable(session: Session, agent_key: int | None, label: Document | None) -> Space:
+    """The space that text with this label may go to. No policy that allowed it can change until the commit."""
+    if label is None:
+        cause = "this is a draft trial, or it has been shown text that may not be written to its space"
+        raise refusal(Code.FORBIDDEN, f"This run can't write to memory: {cause}.")
+    allowed = Label.model_validate(label)
+    for key, revision in sorted(allowed.revisions.items()):
+        exists = select(AgentRow.key).where(AgentRow.key == key, col(AgentRow.deleted_at).is_(None))
+        if not session.exec(exists.with_for_update(read=True)).first() or _is_revoked(session, allowed, key, revision):
+            raise refusal(Code.FORBIDDEN, f"Writing to {allowed.space} has been turned off since this was said.")
+    space = lock_space(session, allowed.space, agent_key)
+    if not space or (space.key, space.epoch) != (allowed.space_key, allowed.epoch) or not space.writable_by(agent_key):
+        raise refusal(Code.FORBIDDEN, f"{allowed.space} has been deleted, or its rules narrowed, since this was said.")
+    return space
+
+
+def _is_revoked(session: Session, label: Label, agent_key: int, revision: int) -> bool:
+    """A version's leave to write ends when memory is turned off, or when a version without that leave is live."""
+    policies = _edits(session, agent_key, revision)
+    if agent_key in label.published:
+        live = find_version(session, agent_key, live_number(session, agent_key) or 0)
+        turned_off = [policy for policy in policies if policy.mode is MemoryMode.OFF]
+        policies = [*turned_off, live.stored.config.memory if live else MemoryPolicy()]
+    return any(policy.mode is not MemoryMode.READ_WRITE or policy.write_space != label.space for policy in policies)
+
+
+def _edits(session: Session, agent_key: int, revision: int) -> list[MemoryPolicy]:
+    """Every memory policy that the agent has been given since. Turning it on again doesn't undo turning it off."""
+    since = select(col(RevisionRow.document)["memory"]).where(
+        RevisionRow.agent_key == agent_key, RevisionRow.number >= revision
+    )
+    policies = pairwise(session.exec(since.order_by(col(RevisionRow.number))))
+    return [MemoryPolicy.model_validate(new or {}) for old, new in policies if new != old]

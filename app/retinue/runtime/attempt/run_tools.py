@@ -1,0 +1,53 @@
+"""Tools that belong to a run and not to the catalog. Each family of them has a file, and the toolbox lists those."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import IntEnum, auto
+
+from retinue.catalog.entries import Tool
+from retinue.core.data.canonical import Document, Json
+from retinue.runtime.attempt.still_allowed import Reach
+
+MAX_RESULT = 100_000
+
+
+class Phase(IntEnum):
+    """The order of a round's calls, whatever order the model gave them in."""
+
+    STATE = auto()
+    TOOL = auto()
+    ROUTING = auto()
+    FINISH = auto()
+
+
+@dataclass(frozen=True)
+class OwnCall:
+    key: str  # Begins the key of any step that the tool stores.
+    arguments: Document  # They fit its schema.
+    reach: Reach
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    kept: Json = None  # Stored with the result, for `absorb`.
+
+
+@dataclass(frozen=True)
+class OwnTool:
+    name: str
+    description: str
+    parameters: Document
+    run: Callable[[OwnCall], Awaitable[Outcome]]  # Raises `Refused` to tell the model no.
+    # Follows each success, in a replay too, where `run` is skipped. Returns what the model reads.
+    absorb: Callable[[Outcome], Awaitable[str]] | None = None
+    max_result: int | None = MAX_RESULT
+    phase: Phase = Phase.TOOL
+    is_shown: Callable[[], bool] | None = None  # Asked before each request. `run` must check for itself.
+    ruled_as: Tool | None = None  # If binds, approvals and policies hold for it.
+
+
+def strings(**described: str) -> Document:
+    """The schema of arguments that are all text, and all required."""
+    properties = {name: {"type": "string", "description": text} for name, text in described.items()}
+    return {"type": "object", "properties": properties, "required": list(described)}

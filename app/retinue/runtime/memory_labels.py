@@ -1,0 +1,44 @@
+"""Where a piece of text may be remembered. With no label, nowhere."""
+
+from pydantic import Field
+
+from retinue.core.data.canonical import Document
+from retinue.core.data.validation import Value
+from retinue.resolver.snapshot import Snapshot
+
+
+class Label(Value):
+    space: str  # As the agent names it.
+    space_key: str
+    epoch: int  # Of the space's rules.
+    revisions: dict[int, int]  # By key, each agent whose policy allowed it, and since which revision.
+    published: list[int] = Field(
+        default=[], exclude_if=lambda keys: not keys
+    )  # Of those, whose policy was a version's.
+
+
+def own_label(snapshot: Snapshot) -> Document | None:
+    """What the run's own policy allows."""
+    space, agent_key = snapshot.memory.write, snapshot.authorities[-1].agent_key
+    if space is None or snapshot.draft:
+        return None
+    revisions = {agent_key: snapshot.head_revision} if agent_key and snapshot.head_revision else {}
+    published = list(revisions) if snapshot.version else []
+    label = Label(space=space.ref, space_key=space.key, epoch=space.epoch, revisions=revisions, published=published)
+    return label.model_dump(mode="json")
+
+
+def strictest(first: Document | None, *others: Document | None) -> Document | None:
+    """The label of something made from all of these."""
+    if first is None:
+        return None
+    label = Label.model_validate(first)
+    revisions = dict(label.revisions)
+    of_heads = label.revisions.keys() - label.published
+    for other in (other and Label.model_validate(other) for other in others):
+        if not other or (other.space_key, other.epoch) != (label.space_key, label.epoch):
+            return None
+        revisions |= {key: min(number, revisions.get(key, number)) for key, number in other.revisions.items()}
+        of_heads |= other.revisions.keys() - other.published
+    published = sorted(revisions.keys() - of_heads)
+    return label.model_copy(update={"revisions": revisions, "published": published}).model_dump(mode="json")

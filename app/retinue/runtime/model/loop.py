@@ -1,0 +1,145 @@
+"""Ask the model, carry out its calls, and ask again. A replay takes the same path, from the journal."""
+
+import json
+import re
+from dataclasses import replace
+
+from pydantic_ai.messages import InstructionPart, ModelRequest, ModelRequestPart, ToolCallPart, UserPromptPart
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.native_tools import WebSearchTool
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.tools import ToolDefinition
+
+from retinue.catalog.entries import ToolResult
+from retinue.catalog.providers.tool_schemas import sendable_schema
+from retinue.core.data.canonical import Document
+from retinue.core.data.schemas import schema_problems
+from retinue.core.data.validation import storable
+from retinue.core.problems import Code, refusal
+from retinue.resolver.shapes import Shape
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.flow_interface import Answer, Ended, Flow, OpenFlow, has_flow
+from retinue.runtime.attempt.recall import Recall
+from retinue.runtime.attempt.run_tools import Phase
+from retinue.runtime.events import Message
+from retinue.runtime.model.compaction import View
+from retinue.runtime.model.transcript import reply
+from retinue.runtime.staff_answers import staff_message
+from retinue.runtime.tools.toolbox import Toolbox
+
+CORRECTIONS = 2  # How often a model may try again after an empty answer, or one that breaks the schema.
+RESULT_TOOL = "final_result"
+
+
+async def converse(attempt: Attempt, open_flow: OpenFlow) -> Answer:
+    if not has_flow(attempt):
+        return await _rounds(attempt, None)
+    flow = await open_flow(attempt)
+    try:
+        await flow.guard()
+        answer = await _rounds(attempt, flow)
+    except Ended as ended:
+        answer = ended.answer
+    return await flow.conclude(answer)
+
+
+async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
+    schema, model = attempt.run.response_schema, attempt.snapshot.model
+    rounds, corrections = attempt.snapshot.agent_config.budget.rounds, 0
+    single = attempt.snapshot.shape is Shape.SINGLE
+    recall = await Recall.open(attempt)
+    toolbox, view = await Toolbox.open(attempt, recall, flow.tools() if flow else []), View(attempt, recall)
+    parameters = _parameters(attempt)
+    for number in range(1, rounds + 1):
+        tools = [
+            ToolDefinition(name=n, description=d, parameters_json_schema=p, strict=False)
+            for n, d, p in toolbox.definitions()
+        ]
+        told = "\n\n".join(filter(None, [attempt.instructions, flow.status() if flow else ""]))
+        asked = replace(parameters, function_tools=tools, instruction_parts=[InstructionPart(told)] if told else None)
+        response = await view.answer(f"round:{number}", asked)
+        if response.state == "suspended" and not response.tool_calls:
+            # Anthropic pauses a long web search, and goes on when it is sent its answer so far.
+            view.work.append(response)
+            continue
+        results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]
+        if single or len(results) == len(response.tool_calls):
+            outcome = _answer(schema, results[0].args_as_json_str() if results else response.text or "")
+            if flow and flow.wants_finish:
+                outcome = "The result must be given by a call of finish."
+            if isinstance(outcome, Answer):
+                is_cut = response.finish_reason in ("length", "content_filter")
+                return await _in_place_of_cut(attempt, outcome) if is_cut and not schema else outcome
+            fault, corrections = outcome, corrections + 1
+            if single or corrections > CORRECTIONS or response.finish_reason == "content_filter":
+                wanted = "an answer that fits the schema" if schema else "an answer"
+                ending = (
+                    f" It stopped for {response.finish_reason}."
+                    if response.finish_reason in ("length", "content_filter")
+                    else ""
+                )
+                if attempt.screen:  # A schema's message quotes the value at fault.
+                    fault = attempt.screen(fault)
+                raise refusal(Code.UNAVAILABLE, storable(f"{model} did not give {wanted}. {fault}{ending}"))
+            replies: list[ModelRequestPart] = [reply(call, ToolResult(fault, True)) for call in results]
+            replies = replies or [UserPromptPart(f"{fault} Try again.")]
+        elif number == rounds and any(toolbox.phase(call.tool_name) < Phase.FINISH for call in response.tool_calls):
+            break  # The model would never learn what its calls did.
+        else:
+            replies = await _carry_out(toolbox, flow, number, response.tool_calls, results)
+        view.work += [*([response] if response.parts else []), ModelRequest(replies)]
+    raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more rounds than its {rounds:,}.", "budget.rounds")
+
+
+async def _in_place_of_cut(attempt: Attempt, cut: Answer) -> Answer:
+    """Return what staff have answered in this run, if anything: the cut may have come before the model told it."""
+    words = await attempt.read(staff_message, attempt.run.id)
+    if words is None:
+        return cut
+    await attempt.note("staff", Message(text=words))
+    return Answer(words)
+
+
+async def _carry_out(
+    toolbox: Toolbox, flow: Flow | None, number: int, calls: list[ToolCallPart], results: list[ToolCallPart]
+) -> list[ModelRequestPart]:
+    phases = [Phase.FINISH if call in results else toolbox.phase(call.tool_name) for call in calls]
+    done = [ToolResult("Give the result once the other tools have answered.", True)] * len(calls)
+    for index in sorted(range(len(calls)), key=phases.__getitem__):
+        if phases[index] < Phase.FINISH or min(phases) is Phase.FINISH:
+            key, call = f"call:{number}:{index}", calls[index]
+            done[index] = await toolbox.call(key, call.tool_name, call.args_as_json_str())
+            if flow:
+                await flow.called(key, call.tool_name, done[index])
+    return list(map(reply, calls, done))
+
+
+def _parameters(attempt: Attempt) -> ModelRequestParameters:
+    parameters = ModelRequestParameters(
+        native_tools=[WebSearchTool()] if attempt.snapshot.agent_config.tools.web_search else []
+    )
+    if not (schema := attempt.run.response_schema):
+        return parameters
+    output = OutputObjectDefinition(schema, name=RESULT_TOOL)
+    if attempt.snapshot.shape is Shape.SINGLE:
+        return replace(parameters, output_mode="prompted", output_object=output)
+    # pydantic-ai picks what the model can do: a tool call, the provider's own schema mode, or a request in words.
+    tool = ToolDefinition(
+        name=RESULT_TOOL,
+        description="Give the final result.",
+        parameters_json_schema=sendable_schema(schema),
+        kind="output",
+        strict=False,
+    )
+    return replace(parameters, output_mode="auto", output_tools=[tool], output_object=output)
+
+
+def _answer(schema: Document | None, text: str) -> Answer | str:
+    """The answer, or what is wrong with it."""
+    if not schema:
+        return Answer(text) if text.strip() else "The answer is empty."
+    try:
+        value = json.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", text))
+    except (ValueError, RecursionError) as error:
+        return f"The answer is not JSON: {error}."
+    return " ".join(map(str, schema_problems(schema, value))) or Answer(json.dumps(value, ensure_ascii=False), value)

@@ -1,0 +1,228 @@
+"""One answer of the model: streamed to the journal, retried, metered, and replayed after a crash."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from pydantic import TypeAdapter
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.exceptions import (
+    ModelAPIError,
+    ModelContextWindowExceededError,
+    ModelHTTPError,
+    ModelQuotaExceededError,
+    ModelRequestRejectedError,
+    UserError,
+)
+from pydantic_ai.messages import (
+    InstructionPart,
+    ModelMessage,
+    ModelResponse,
+    ModelResponsePart,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ToolCallPart,
+)
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from sqlalchemy.exc import SQLAlchemyError
+
+from retinue.catalog.current import current_catalog
+from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
+from retinue.catalog.providers.model import ProviderKind
+from retinue.catalog.secrets.scrubbing import scrub
+from retinue.core.data.validation import storable
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.spans import Span
+from retinue.resolver.models import ResolvedModel
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime import journal
+from retinue.runtime.attempt.attempt import Attempt, Host
+from retinue.runtime.events import Message, TextDelta
+from retinue.runtime.model.shared_budget import within_budgets_above
+from retinue.runtime.model.stream_limits import stream_limits
+from retinue.runtime.model.transcript import said
+from retinue.runtime.spending.ledger import payers, spending
+from retinue.runtime.spending.metering import Meter
+
+RETRY_WAITS = (0.5, 2.0)
+MAX_RETRY_AFTER = 30.0
+BATCH_SECONDS = 0.05
+
+_RESPONSE = TypeAdapter(ModelResponse)
+
+
+class Overflow(Refused):
+    """The provider says that the request doesn't fit the model's window."""
+
+
+async def answer_round(
+    attempt: Attempt, key: str, messages: list[ModelMessage], parameters: ModelRequestParameters
+) -> ModelResponse:
+    if key in attempt.steps:
+        attempt.check_tokens(0)
+        return _RESPONSE.validate_python(attempt.steps[key])
+    attempt.check_tokens(1)
+    await attempt.check_key()
+    async with within_budgets_above(attempt, lambda: Meter(attempt.snapshot.model, messages, parameters).most.tokens):
+        response, message = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
+        if attempt.screen and (screened := attempt.screen(message.text)) != message.text:
+            message = message.model_copy(update={"text": "" if response.tool_calls else screened})
+        attempt.tokens += message.input_tokens + message.output_tokens
+        await attempt.write(journal.store_message, key, message, _RESPONSE.dump_python(response, mode="json"))
+    attempt.check_tokens(0)
+    return response
+
+
+async def ask_aside(
+    host: Host, snapshot: Snapshot, instructions: str, text: str, model: ResolvedModel | None = None
+) -> Message:
+    """A request of Retinue's own, by default to the run's model. The caller adds the answer to its run."""
+    messages: list[ModelMessage] = [said(text)]
+    parameters = ModelRequestParameters(instruction_parts=[InstructionPart(instructions)])
+    _, message = await _ask(host, snapshot, model, messages, parameters, None)
+    return message
+
+
+def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
+    """Address and key are read before each request, so a rotation or a removal applies at once."""
+    provider = current_catalog(session).providers.get(model.provider)
+    if provider is None or provider.kind is not model.kind or model.info.id not in provider.models:
+        raise refusal(Code.NOT_READY, f"The model {model} has been removed.", "model")
+    return endpoint_of(session, provider)
+
+
+async def _ask(
+    host: Host,
+    snapshot: Snapshot,
+    other: ResolvedModel | None,
+    messages: list[ModelMessage],
+    parameters: ModelRequestParameters,
+    attempt: Attempt | None,
+) -> tuple[ModelResponse, Message]:
+    """Every request passes here, and so through the ledger. With an attempt, answer and retries show in its run."""
+    model, waits = other or snapshot.model, iter(RETRY_WAITS)
+    settings = effort_settings(model.kind, None if other else snapshot.agent_config.thinking_effort)
+    # The starter model's answers are bounded, and wait for their turn in silence.
+    silence = None if model.kind is ProviderKind.LOCAL else host.database.settings.model_silence_seconds
+    while True:
+        meter = Meter(model, messages, parameters)
+        async with spending(host.database, payers(snapshot), meter):
+            endpoint = await host.database.read(_current_endpoint, model)
+            client = await host.clients.model(endpoint, model.info)
+            try:
+                with Span("model", provider=model.provider, model=model.info.id) as span:
+                    response, message = await _stream(client, settings, meter, attempt, silence)
+                    span.facts.update(input_tokens=message.input_tokens, output_tokens=message.output_tokens)
+                    span.facts["cost"] = None if message.cost is None else float(message.cost)
+                return response, message
+            except (Refused, journal.Superseded, SQLAlchemyError):
+                raise
+            except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
+                reason = storable(scrub(f"{model} failed: {_cause(error)}", [endpoint.key])[:1000])
+                if isinstance(error, ModelContextWindowExceededError):
+                    raise Overflow(Problem(Code.LIMIT_EXCEEDED, reason)) from None
+                wait = next(waits, None) if _may_pass(error) else None
+                if wait is None:
+                    raise refusal(Code.UNAVAILABLE, reason) from None
+                asked = error.retry_after if isinstance(error, ModelAPIError) else None
+        if attempt:
+            await attempt.write(journal.note_retry, reason)
+        await asyncio.sleep(min(asked or wait, MAX_RETRY_AFTER))
+
+
+async def _stream(
+    client: Model, settings: ModelSettings | None, meter: Meter, attempt: Attempt | None, silence: float | None
+) -> tuple[ModelResponse, Message]:
+    request = model_request_stream(
+        client, meter.sent, model_settings=settings, model_request_parameters=meter.parameters, instrument=False
+    )
+    stream = None
+    try:
+        async with _deltas(attempt) as pending, stream_limits(silence) as heard, request as stream:
+            pieces = 0
+            async for event in stream:
+                heard(event)
+                if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+                    pending.append(event.part.content)
+                elif attempt and isinstance(event, PartDeltaEvent):
+                    # Usage comes only at the end, but each piece is at least one token.
+                    pieces += 1
+                    attempt.check_tokens(pieces)
+                    if isinstance(event.delta, TextPartDelta):
+                        pending.append(event.delta.content_delta)
+            response = stream.get()
+        _check_ending(response)
+    except BaseException as error:
+        # A provider bills what it has begun on, so cancelling must not be a way round a ceiling.
+        if stream or isinstance(error, asyncio.CancelledError):
+            meter.read(stream.get() if stream else ModelResponse([]), broken_off=True)
+        raise
+    for part in response.parts:
+        _make_storable(part)
+    return response, meter.read(response)
+
+
+def _check_ending(response: ModelResponse) -> None:
+    """The status was 200 before the answer began, so only its end tells whether it is whole."""
+    reason = (response.provider_details or {}).get("finish_reason")
+    if "error" in (reason, response.finish_reason):
+        raise ConnectionError(f'the answer ended with "{reason}"')
+    # Chat Completions has no last event that every server sends, but usage comes only at the end.
+    if response.state == "incomplete" or not (reason or response.usage.total_tokens):
+        raise ConnectionError("the stream ended before the answer did")
+
+
+def _make_storable(part: ModelResponsePart) -> None:
+    if isinstance(part, TextPart | ThinkingPart):
+        part.content = storable(part.content)
+    elif isinstance(part, ToolCallPart):
+        part.tool_name, part.tool_call_id = storable(part.tool_name), storable(part.tool_call_id)
+        # Escaped rather than replaced, so that the call is refused, and not made with other arguments.
+        text = part.args if isinstance(part.args, str) else json.dumps(part.args, ensure_ascii=False)
+        if storable(text) != text:
+            part.args = "".join(char if storable(char) == char else f"\\u{ord(char):04x}" for char in text)
+
+
+@asynccontextmanager
+async def _deltas(attempt: Attempt | None) -> AsyncIterator[list[str]]:
+    """A list whose text is written to the journal in batches."""
+    pending: list[str] = []
+    ended = asyncio.get_running_loop().create_future()
+
+    async def flush() -> None:
+        while not (await asyncio.wait([ended], timeout=BATCH_SECONDS))[0]:
+            text, pending[:] = "".join(pending), []
+            if text and attempt and not attempt.screen:
+                await attempt.write(journal.append, TextDelta(text=storable(text)))
+
+    flusher = asyncio.create_task(flush())
+    try:
+        yield pending
+    finally:
+        # Awaited, not cancelled: a write that is under way must land before the message does.
+        ended.set_result(None)
+        await flusher
+
+
+def _may_pass(error: Exception) -> bool:
+    if isinstance(error, ModelQuotaExceededError | ModelRequestRejectedError | UserError):
+        return False
+    return not isinstance(error, ModelHTTPError) or error.status_code in (408, 409, 429) or error.status_code >= 500
+
+
+def _cause(error: Exception) -> str:
+    if not isinstance(error, ModelHTTPError):
+        return str(error) or type(error).__name__
+    body = error.body
+    # OpenRouter's own message is only "Provider returned error".
+    if isinstance(body, dict) and isinstance(metadata := body.get("metadata"), dict):
+        body = metadata.get("raw") or body
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
+        body = inner
+    return f"HTTP {error.status_code}: {body}" if body else f"HTTP {error.status_code}"

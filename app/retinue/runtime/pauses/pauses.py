@@ -1,0 +1,225 @@
+"""A run waiting for a person. It holds no process meanwhile, and pauses every run above it too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import ClassVar
+
+from sqlalchemy import or_
+from sqlmodel import col, select
+
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.data.canonical import Document
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, refusal
+from retinue.runtime import journal
+from retinue.runtime.events import Paused, Resumed
+from retinue.runtime.pauses.answers import Answer, no_answer, read_answer
+from retinue.runtime.records import find_run, lineage, transcript_of
+from retinue.runtime.start import extra_inputs
+from retinue.runtime.start.accept import Launcher
+from retinue.runtime.tables import Conversation, Pause, PauseKind, Run, RunStatus, Step
+from retinue.runtime.visibility import pauses_for
+
+_OPEN = col(Pause.closed_at).is_(None)
+
+
+@dataclass(frozen=True)
+class Question:
+    """Whether a call may be made."""
+
+    kind: PauseKind
+    tool: str
+    arguments: Document
+    reason: str
+    timeout: timedelta
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """A question that staff answer in words."""
+
+    kind: ClassVar = PauseKind.HANDOFF
+    reason: str
+    timeout: timedelta
+    label: str | None
+    transcript: bool
+
+
+@dataclass(frozen=True)
+class SecureInput:
+    """A value that only the person whose conversation it is may give, and nobody may see."""
+
+    kind: ClassVar = PauseKind.SECURE_INPUT
+    reason: str
+    timeout: timedelta
+
+
+def open_pause(session: Session, claim: journal.Claim, key: str, question: Question | Handoff | SecureInput) -> Pause:
+    *above, run = runs = _waiting_for(session, claim.run_id)
+    now, root = clock.now(), runs[0]
+    pause = Pause(
+        id=new_id("pause"),
+        run_id=run.id,
+        root_id=root.id,
+        key=key,
+        kind=question.kind,
+        agent_id=run.snapshot["agent_id"],
+        started_by=run.started_by,
+        only_for=None,
+        in_inbox=not _is_test(session, run),
+        label=None,
+        message=root.message[:500],
+        reason=question.reason,
+        details={},
+        created_at=now,
+        expires_at=now + question.timeout,
+    )
+    match question:
+        case Question():
+            pause.details = {"tool": question.tool, "arguments": question.arguments}
+        case Handoff(transcript=True):
+            pause.label, pause.details = question.label, {"transcript": transcript_of(session, root)}
+        case Handoff():
+            pause.label, pause.message = question.label, ""
+        case SecureInput():
+            pause.only_for, pause.in_inbox = root.user_id, False
+    event = Paused(
+        pause_id=pause.id,
+        run_id=run.id,
+        pause_kind=question.kind,
+        tool=pause.details.get("tool"),
+        arguments=pause.details.get("arguments"),
+        reason=pause.reason,
+    )
+    for paused in [*(journal.Claim(parent.id) for parent in above), claim]:
+        # A new attempt number ends the attempt. With no lease, the run outlives a command that began it.
+        journal.append(session, paused, event, status=RunStatus.PAUSED, attempt=Run.attempt + 1, lease=None)
+    session.add(pause)
+    return pause
+
+
+def answer_pause(
+    session: Session, actor: Actor, pause_id: str, approve: bool | None, answer: str, launcher: Launcher
+) -> Pause:
+    actor.require(Permission.RESPOND)
+    pause = _locked(session, pause_id)
+    if not is_shared(session, actor, pause):
+        if actor.may(Permission.READ) and find_run(session, actor, pause.run_id):
+            raise refusal(Code.FORBIDDEN, "Answering takes a respond or write share of this run's agents.", "id")
+        raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
+    if actor.is_public and not may_answer(actor, pause):
+        raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
+    if not may_answer(actor, pause):
+        raise refusal(Code.FORBIDDEN, "Only the person whose conversation this is can answer.", "id")
+    given = read_answer(session, pause, approve, answer)
+    if pause.closed_at or pause.expires_at <= clock.now():
+        raise refusal(Code.CONFLICT, f"This is no longer open: {pause.outcome or 'expired'}.", "id")
+    pause.answered_by = actor.label
+    _resume(session, pause, given, launcher)
+    call = {"tool": pause.details["tool"], "approved": given.outcome == "approved"} if "tool" in pause.details else None
+    record(session, actor, "pause.answer", pause.id, **call or {"kind": pause.kind, "outcome": given.outcome})
+    return pause
+
+
+def is_shared(session: Session, actor: Actor, pause: Pause) -> bool:
+    return session.exec(select(Pause.id).where(Pause.id == pause.id, pauses_for(actor))).first() is not None
+
+
+def may_answer(actor: Actor, pause: Pause) -> bool:
+    if pause.only_for:
+        return pause.only_for == actor.user_id and actor.may(Permission.EDIT)
+    return actor.may(Permission.RESPOND) and actor.entry is None
+
+
+def overdue_pauses(session: Session) -> Sequence[str]:
+    return session.exec(select(Pause.id).where(_OPEN, Pause.expires_at <= clock.now())).all()
+
+
+def expire_pause(session: Session, pause_id: str, launcher: Launcher) -> None:
+    pause = _locked(session, pause_id)
+    if not pause.closed_at:
+        _resume(session, pause, no_answer(pause), launcher)
+
+
+def pauses_of(session: Session, runs: Sequence[Run]) -> list[list[Pause]]:
+    """Each run's own. A root has those of all its children too."""
+    ids = [run.id for run in runs]
+    query = select(Pause).where(or_(col(Pause.run_id).in_(ids), col(Pause.root_id).in_(ids)))
+    found = session.exec(query.order_by(col(Pause.number))).all()
+    return [[pause for pause in found if run.id in (pause.run_id, pause.root_id)] for run in runs]
+
+
+def open_pause_of(session: Session, run: Run) -> Pause | None:
+    """The oldest question that a paused run waits for."""
+    if run.status != RunStatus.PAUSED:
+        return None
+    return next((pause for pause in _open_in_tree(session, run.id) if run.id in _above(session, pause)), None)
+
+
+def _is_test(session: Session, run: Run) -> bool:
+    stored = session.get(Step, (run.id, extra_inputs.KEY))
+    return bool(stored and extra_inputs.terms_in({stored.key: stored.data}).script)
+
+
+def _waiting_for(session: Session, run_id: str) -> list[Run]:
+    """The run's lineage, less a method's run at its top, which is not ours to pause and take up again."""
+    runs = lineage(session, run_id)
+    return runs[1:] if len(runs) > 1 and session.get_one(Conversation, runs[0].conversation_id).delegated else runs
+
+
+def _open_in_tree(session: Session, run_id: str) -> Sequence[Pause]:
+    root = _waiting_for(session, run_id)[0]
+    return session.exec(select(Pause).where(_OPEN, Pause.root_id == root.id).order_by(col(Pause.number))).all()
+
+
+def _above(session: Session, pause: Pause) -> set[str]:
+    return {run.id for run in lineage(session, pause.run_id)}
+
+
+def _locked(session: Session, pause_id: str) -> Pause:
+    """Whatever changes a tree of runs locks its root first."""
+    pause = session.exec(select(Pause).where(Pause.id == pause_id)).first()
+    if pause is None:
+        raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
+    session.exec(select(Run.id).where(Run.id == pause.root_id).with_for_update(key_share=True))
+    session.refresh(pause)
+    return pause
+
+
+def _paused_since(session: Session, run: Run, last: Pause) -> datetime:
+    """When the first of the questions that overlap with the last one was asked."""
+    since = last.created_at
+    query = select(Pause).where(Pause.root_id == last.root_id, Pause.number != last.number, ~_OPEN)
+    for pause in session.exec(query.order_by(col(Pause.closed_at).desc())).all():
+        if pause.closed_at and pause.closed_at > since and run.id in _above(session, pause):
+            since = min(since, pause.created_at)
+    return since
+
+
+def _resume(session: Session, pause: Pause, answer: Answer, launcher: Launcher) -> None:
+    pause.closed_at, pause.outcome = clock.now(), answer.outcome
+    event = Resumed(pause_id=pause.id, outcome=answer.outcome, by=pause.answered_by, note=answer.note)
+    root, *_ = runs = _waiting_for(session, pause.run_id)
+    # Children that run side by side may each ask. A run goes on once nothing below it is open.
+    held = {run_id for other in _open_in_tree(session, root.id) for run_id in _above(session, other)}
+    for run in runs:
+        if run.id in held:
+            journal.append(session, journal.Claim(run.id), event)
+            continue
+        waited = (pause.closed_at - _paused_since(session, run, pause)).total_seconds()
+        own: Document = {"stretch": root.stretch + 1, "lease": launcher.lease} if run is root else {}
+        journal.append(
+            session,
+            journal.Claim(run.id),
+            event,
+            status=RunStatus.QUEUED,
+            paused_seconds=Run.paused_seconds + waited,
+            **own,
+        )
+    journal.store_step(session, journal.Claim(pause.run_id), pause.key, answer.step)
+    if root.id not in held:
+        launcher.launch(session, root.id, root.stretch + 1)

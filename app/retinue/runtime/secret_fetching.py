@@ -1,0 +1,11 @@
+"""An agent's fetch of a secret, which through a run token may be a user's own."""
+
+from retinue.agents.access import keys
+from retinue.core.actor import Actor
+from retinue.core.db import Session
+from retinue.runtime.records import run_by_id
+
+
+def fetch_secret(session: Session, actor: Actor, alias: str) -> str:
+    person_id = run_by_id(session, actor.run_id).snapshot.get("person_id") if actor.run_id else None
+    return keys.fetch_secret(session, actor, alias, person_id)

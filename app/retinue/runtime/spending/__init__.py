@@ -1,0 +1,1 @@
+"""What models' answers cost, and the monthly ceilings."""

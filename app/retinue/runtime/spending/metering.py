@@ -1,0 +1,71 @@
+"""Tokens and cost of one answer: what it came to, and the most that it could."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.usage import RequestUsage
+
+from retinue.agents.spending import NOTHING, Amount
+from retinue.resolver.models import ResolvedModel
+from retinue.runtime.events import Message
+from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
+
+RESERVED_OUTPUT = 32_000
+_FRAMING = 1_000  # Tokens that a provider adds to a request, such as its own words about tools.
+_MOST_TOKENS = 100_000_000  # A greater count is garbage, and would use up a month's ceiling.
+
+
+@dataclass
+class Meter:
+    """For one request."""
+
+    model: ResolvedModel
+    sent: list[ModelMessage]
+    parameters: ModelRequestParameters
+    used: Amount = NOTHING
+
+    @cached_property
+    def most(self) -> Amount:
+        """No token is shorter than a byte."""
+        sent = len(ModelMessagesTypeAdapter.dump_json(self.sent)) + len(_preamble(self.parameters).encode()) + _FRAMING
+        received = min(RESERVED_OUTPUT, self.model.info.context_window or RESERVED_OUTPUT)
+        return amount_of(sent + received, price_of(self.model, sent, received))
+
+    def read(self, response: ModelResponse, broken_off: bool = False) -> Message:
+        usage = response.usage
+        counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
+        if not all(0 <= count <= _MOST_TOKENS for count in counts):
+            usage = RequestUsage()
+        sent, received = usage.input_tokens, usage.output_tokens
+        estimated = not (sent or received)
+        if estimated or broken_off:
+            # A budget must also hold on a server that reports no usage, and most report it only at the end.
+            sent = sent or _estimate(self.sent) + len(_preamble(self.parameters)) // CHARACTERS_PER_TOKEN
+            received = max(received, _estimate([response]))
+        billed = {name: getattr(usage, name, 0) for name in ("cache_read_tokens", "cache_write_tokens", "web_searches")}
+        cost = price_of(self.model, sent, received, **billed)
+        self.used = amount_of(sent + received, cost)
+        return Message(
+            text=response.text or "",
+            partial=response.finish_reason in ("length", "content_filter"),
+            input_tokens=sent,
+            output_tokens=received,
+            estimated=estimated,
+            cost=cost,
+        )
+
+
+def _preamble(parameters: ModelRequestParameters) -> str:
+    """What is sent besides the messages."""
+    tools = [*parameters.function_tools, *parameters.output_tools]
+    described = (json.dumps([tool.name, tool.description, tool.parameters_json_schema]) for tool in tools)
+    return "".join([*(part.content for part in parameters.instruction_parts or ()), *described])
+
+
+def _estimate(messages: list[ModelMessage]) -> int:
+    parts = (part for message in messages for part in message.parts)
+    characters = sum(len(str(getattr(part, "content", None) or getattr(part, "args", ""))) for part in parts)
+    return characters // CHARACTERS_PER_TOKEN + 1

@@ -1,0 +1,1 @@
+"""Accepting a run: its config is resolved and pinned, and it is queued."""

@@ -1,0 +1,283 @@
+"""Accepting and cancelling runs."""
+
+from contextlib import suppress
+from dataclasses import astuple, dataclass, replace
+from typing import Annotated, Protocol
+
+from pydantic import Field
+from sqlalchemy import bindparam, update
+from sqlmodel import col, select
+
+from retinue.agents.heads import Lock, SavedAgent, agents_by_key
+from retinue.agents.versions.succession import continued_version
+from retinue.agents.versions.versions import RunTarget, Target
+from retinue.audit.log import record
+from retinue.auth.share_rule import require_write
+from retinue.catalog.secrets.users import require_user_secrets
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.data.canonical import Document, text_hash
+from retinue.core.data.schemas import ObjectSchema
+from retinue.core.data.validation import NOT_BLANK, Value, validate
+from retinue.core.db import Session
+from retinue.core.db.idempotency import once
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, Refused, refusal
+from retinue.core.spans import note_accepted
+from retinue.resolver.assessment import require_not_halted
+from retinue.resolver.instructions import joined
+from retinue.resolver.memory import memory_grant
+from retinue.resolver.readiness import Readiness
+from retinue.resolver.resolution import Resolution, Selection, resolve
+from retinue.resolver.shapes import Shape, without_tools
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime import history, journal
+from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
+from retinue.runtime.memory_labels import own_label, strictest
+from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
+from retinue.runtime.records import get_conversation, get_run, lineage, run_by_id
+from retinue.runtime.snapshots import pin
+from retinue.runtime.spending.ledger import payers, require_room
+from retinue.runtime.start.adapter_limits import require_enforceable
+from retinue.runtime.start.extra_inputs import inherited, keep_terms
+from retinue.runtime.tables import Conversation, Run, RunStatus
+from retinue.runtime.visibility import note_new_run, note_runs_read
+from retinue.spec.config import MAX_PROMPT
+from retinue.spec.patch import Patch
+
+_CONVERSATION = update(Conversation).where(col(Conversation.id) == bindparam("conversation"))
+
+
+class Launcher(Protocol):
+    """Sees to it that an accepted run is carried out."""
+
+    @property
+    def lease(self) -> str | None:
+        """The process that the run lives and dies with, or None if any server may carry it out."""
+
+    def launch(self, session: Session, run_id: str, stretch: int) -> None:
+        """Called inside the transaction that accepts the run."""
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    message: str
+    selection: Selection
+    conversation_id: str | None = None
+    response_schema: Document | None = None
+    idempotency_key: str | None = None
+    options: CallOptions = DEFAULT_OPTIONS
+    subject: str | None = None  # As a conversation's, if a host's token has shown who writes.
+
+
+class _Input(Value):
+    message: Annotated[str, Field(max_length=MAX_PROMPT), NOT_BLANK]
+    response_schema: ObjectSchema | None
+
+
+def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> Run:
+    actor.require(Permission.EDIT)
+    selection = request.selection
+    patches = (selection.config, selection.conversation_overrides, selection.overrides)
+    fingerprint = [
+        [request.message, request.conversation_id, request.response_schema, selection.agent_id, selection.draft],
+        [None if patch is None else patch.to_json() for patch in patches],
+        astuple(request.options),
+        selection.target,
+    ]
+    run_id = once(
+        session,
+        actor,
+        "run.start",
+        request.idempotency_key,
+        fingerprint,
+        lambda: _accept(session, actor, request, launcher),
+    )
+    return get_run(session, actor, run_id)
+
+
+def cancel_run(session: Session, actor: Actor, run_id: str) -> Run:
+    """Ends the run at once, whichever process has it, with every run above and below it."""
+    actor.require(Permission.EDIT)
+    get_run(session, actor, run_id)
+    for each in lineage(session, run_id):
+        require_write(session, actor, each.agent_key)
+    return stop_run(session, actor, run_id)
+
+
+def stop_run(session: Session, actor: Actor, run_id: str) -> Run:
+    """`cancel_run`, for a caller that has checked the permission."""
+    run = run_by_id(session, run_id)
+    if run.finished_at is None:
+        with suppress(journal.Superseded):
+            journal.finish(
+                session,
+                journal.Claim(next(r.id for r in lineage(session, run_id) if r.finished_at is None)),
+                RunStatus.CANCELLED,
+            )
+            record(session, actor, "run.cancel", run_id)
+    session.refresh(run)
+    return run
+
+
+def other_subject() -> Refused:
+    cause = "This conversation belongs to the person whom its identity token named."
+    return refusal(Code.FORBIDDEN, f"{cause} Send a token for the same subject, or begin another.", "identity_token")
+
+
+def check_message(message: str) -> None:
+    validate(_Input, {"message": message, "response_schema": None})
+
+
+def new_conversation(actor: Actor, message: str) -> Conversation:
+    title = " ".join(message[:400].split())[:100]
+    return Conversation(
+        id=new_id("conv"), user_id=actor.user_id, entry=actor.entry, agent_key=None, title=title, updated_at=clock.now()
+    )
+
+
+def add_run(
+    session: Session,
+    actor: Actor,
+    conversation: Conversation,
+    resolution: Resolution,
+    message: str,
+    response_schema: Document | None = None,
+    lease: str | None = None,
+    parent: Run | None = None,
+    options: CallOptions = DEFAULT_OPTIONS,
+) -> Run:
+    """Pin the resolution, and store a queued run with its first events."""
+    if resolution.agent:
+        require_not_halted(session, resolution.agent)
+    if options.shape is not Shape.ORDINARY:
+        resolution = without_tools(session, resolution, options.web_search)
+    agent_key = resolution.agent.key if resolution.agent else None
+    published_spaces = resolution.assessment.access.catalog.published_spaces
+    memory = memory_grant(session, resolution.config.memory, agent_key, Readiness(), published_spaces)
+    snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
+    if resolution.config.environment.user_bindings():
+        require_user_secrets(session, actor.person_id, resolution.config.environment)
+        snapshot = snapshot.model_copy(update={"person_id": actor.person_id})
+    if options.script and agent_key:
+        tested = snapshot.tested_budgets | {agent_key: resolution.base.budget}
+        snapshot = snapshot.model_copy(update={"tested_budgets": tested})
+    mode = options.history or resolution.config.context.history
+    shared = history.from_caller(session, actor, mode, options, parent)
+    label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)
+    if label and parent:
+        label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
+    earlier = history.latest_in_context(session, conversation) if label else None
+    require_room(session, payers(snapshot), resolution.assessment.model)
+    offer, now = resolution.assessment.access.offer, clock.now()
+    require_enforceable(session, snapshot, response_schema, parent)
+    texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
+    if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
+        texts |= {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")}
+    conversation.agent_key = agent_key
+    if is_new := conversation not in session:
+        session.insert_new(conversation)
+    run = Run(
+        id=new_id("run"),
+        conversation_id=conversation.id,
+        parent_id=parent.id if parent else None,
+        agent_key=conversation.agent_key,
+        version=snapshot.version,
+        user_id=actor.user_id,
+        entry=actor.entry,
+        key_id=actor.key_id,
+        started_by=parent.started_by if parent else actor.label,
+        status=RunStatus.QUEUED,
+        message=message,
+        response_schema=response_schema,
+        snapshot=snapshot.model_dump(mode="json"),
+        context_from=conversation.context_from,
+        label=label,
+        extracts=bool(label) and parent is None and options.shape is not Shape.SINGLE,
+        lease=lease,
+        created_at=now,
+    )
+    inserted = session.insert_new(run)
+    if inserted is None:
+        cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
+        raise refusal(Code.CONFLICT, cause, "conversation_id")
+    note_new_run(session, run, parent, conversation.last_run)
+    conversation.last_run, conversation.updated_at = inserted[0], now
+    if is_new:  # The ORM would take longer over it than over the rest of this.
+        session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
+    pin(session, run.id, texts)
+    session.after_commit.append(lambda: note_accepted(run.id))
+    journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
+    keep_terms(session, run.id, options, parent)
+    if label:
+        # Only now: the message itself is not made from what the model is about to be shown.
+        journal.restrict(session, run.id, earlier.label if earlier else label, *(node.label for node in shared))
+    if shared:
+        note_runs_read(session, run.id, {node.run_id for node in shared})
+        event = HistoryShared(history=mode, nodes=[node.id for node in shared])
+        journal.append(session, journal.Claim(run.id), event, event.kind)
+    return run
+
+
+def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> str:
+    run, _ = accept_run(session, actor, request, launcher.lease)
+    launcher.launch(session, run.id, run.stretch)
+    return run.id
+
+
+def accept_run(
+    session: Session, actor: Actor, request: RunRequest, lease: str | None, parent: Run | None = None
+) -> tuple[Run, Resolution]:
+    validate(_Input, {"message": request.message, "response_schema": request.response_schema})
+    options, switched = request.options, False
+    if request.conversation_id is None:
+        conversation = new_conversation(actor, request.message)
+        conversation.overrides = request.selection.conversation_overrides.to_json()
+        resolution = resolve(session, actor, request.selection, Lock.KEEP)
+    else:
+        conversation = get_conversation(session, actor, request.conversation_id, lock=True)
+        resolution = _continue(session, actor, conversation, request.selection)
+        switched = conversation.agent_key != (resolution.agent.key if resolution.agent else None)
+        if switched and not options.keep_history:
+            conversation.subject = None  # The next agent gets neither that person's messages nor their slots.
+        if conversation.subject not in (None, request.subject):
+            raise other_subject()
+    if switched and not options.keep_history:
+        conversation.context_from = conversation.last_run + 1
+    message, schema = request.message, request.response_schema
+    run = add_run(session, actor, conversation, resolution, message, schema, lease, parent, options)
+    if switched:
+        event = AgentSwitched(agent_id=run.snapshot["agent_id"], disclosed=options.keep_history)
+        journal.append(session, journal.Claim(run.id), event)
+    return run, resolution
+
+
+def _continue(session: Session, actor: Actor, conversation: Conversation, selection: Selection) -> Resolution:
+    """Resolve the next run. Another agent than the last starts without its overrides."""
+    if actor.is_public and conversation.user_id != actor.user_id:
+        raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation.id}".', "conversation_id")
+    if conversation.user_id != actor.user_id or conversation.delegated:
+        raise refusal(Code.FORBIDDEN, "Only the person who began a conversation can continue it.", "conversation_id")
+    (current,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
+    if selection.agent_id is None and selection.config is None:
+        if conversation.agent_key is None:
+            raise refusal(Code.INVALID, "This conversation ran an inline config. Give it again.", "config")
+        if current is None:
+            raise refusal(Code.NOT_FOUND, "This conversation's agent has been deleted.", "conversation_id")
+        selection = replace(selection, agent_id=current.id)
+    stays = (
+        selection.agent_id == current.id if current else conversation.agent_key is None and selection.agent_id is None
+    )
+    if actor.is_public and current and stays:
+        selection = replace(selection, target=_version_so_far(session, current, conversation))
+    kept = Patch.from_json(conversation.overrides).edits if stays else {}
+    overrides = Patch(kept | selection.conversation_overrides.edits)
+    conversation.overrides = overrides.to_json()
+    return resolve(session, actor, replace(selection, conversation_overrides=overrides), Lock.KEEP)
+
+
+def _version_so_far(session: Session, agent: SavedAgent, conversation: Conversation) -> Target:
+    """A public conversation stays on its version, unless that is withdrawn or the live one takes something away."""
+    number = session.exec(select(Run.version).where(Run.number == conversation.last_run)).first()
+    version = continued_version(session, agent, number)
+    return version.number if version else RunTarget.LIVE

@@ -1,0 +1,59 @@
+"""What a call, or a run above it, may ask of a harness."""
+
+from collections.abc import Iterator
+
+from sqlmodel import col, select
+
+from retinue.agents.spending import standings
+from retinue.core.data.canonical import Document
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused
+from retinue.resolver.adapter import cannot, unenforceable
+from retinue.resolver.shapes import Shape
+from retinue.resolver.snapshot import Snapshot
+from retinue.runtime.records import lineage
+from retinue.runtime.spending.ledger import payers
+from retinue.runtime.tables import Run, RunStatus
+
+
+def require_enforceable(session: Session, snapshot: Snapshot, schema: Document | None, parent: Run | None) -> None:
+    """Readiness has judged the agent. A route may have added to its config since."""
+    config = snapshot.agent_config
+    if not config.adapter.is_outside:
+        return
+    found: list[tuple[str | None, str]] = [*unenforceable(config, parent is not None)]
+    if schema:
+        found.append(("response_schema", "make the harness give a result that fits a schema"))
+    if snapshot.shape is not Shape.ORDINARY:
+        found.append(("adapter.type", "keep the harness from using tools"))
+    above = snapshot.authorities[:-1]
+    keys = {authority.agent_key for authority in above}
+    callers = [run for run in lineage(session, parent.id) if run.agent_key in keys] if parent else []
+    denies = any(run.snapshot["config"].get("tools", {}).get("disabled") for run in callers)
+    if denies or any(authority.rules for authority in above):
+        found.append((None, "enforce the tool rules of the run that delegates to it"))
+    if found:
+        raise Refused(*(Problem(Code.NOT_READY, cannot(config, what), path) for path, what in found))
+    if unmetered := list(_unmetered(session, snapshot)):
+        raise Refused(*unmetered)
+
+
+def _unmetered(session: Session, snapshot: Snapshot) -> Iterator[Problem]:
+    """A ceiling can't be kept with a harness that has once finished without reporting what that ceiling counts."""
+    limited = [standing for standing in standings(session, payers(snapshot)).values() if standing.budget.has_ceiling]
+    if not limited or (agent_key := snapshot.authorities[-1].agent_key) is None:
+        return
+    done = select(Run).where(Run.agent_key == agent_key, Run.status == RunStatus.SUCCEEDED)
+    last = session.exec(done.order_by(col(Run.number).desc()).limit(1)).first()
+    if last is None or last.snapshot["head_revision"] != snapshot.head_revision:
+        return
+    if last.snapshot["config"].get("adapter") != snapshot.config.get("adapter"):
+        return
+    reported = {"cost": last.micro_dollars is not None, "tokens": bool(last.input_tokens + last.output_tokens)}
+    for standing in limited:
+        for unit in (unit for unit, was in reported.items() if not was and getattr(standing.budget, f"monthly_{unit}")):
+            message = (
+                f'The harness reported no {unit} for its last run, so the monthly ceiling of "{standing.agent_id}" '
+                "can't be kept. Clear that, or mend the harness and save a change to the agent."
+            )
+            yield Problem(Code.NOT_READY, message, f"budget.monthly_{unit}")

@@ -1,0 +1,1 @@
+"""Taking runs from the queue and carrying them out."""

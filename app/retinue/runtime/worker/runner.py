@@ -1,0 +1,128 @@
+"""Carries one run to its end, in a server or in a command. Safe to call again after a crash."""
+
+import asyncio
+import importlib
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Self
+
+from retinue.catalog.mcp.pool import McpPool
+from retinue.catalog.providers.clients import ModelClients
+from retinue.core.db import Database
+from retinue.core.db.outages import RETRY_SECONDS, waiting_out_outages
+from retinue.core.problems import Code, Outage, Problem, Refused, refusal
+from retinue.core.spans import Span
+from retinue.runtime import journal
+from retinue.runtime.adapters.holding import Harnesses, Work
+from retinue.runtime.attempt.attempt import Attempt, load_attempt
+from retinue.runtime.attempt.flow_interface import Answer, OpenFlow
+from retinue.runtime.feed import Feed, Progress
+from retinue.runtime.model.extraction import Extractor
+from retinue.runtime.tables import Run, RunStatus
+
+# A run that brings its process down must not do so for ever.
+MAX_INTERRUPTIONS = 10
+
+log = logging.getLogger(__name__)
+
+
+class Runner:
+    def __init__(self, database: Database, mcp: McpPool, open_flow: OpenFlow) -> None:
+        self.database, self.mcp, self._open_flow = database, mcp, open_flow
+        self.feed = Feed(database)
+        self.clients = ModelClients()
+        self.extractor = Extractor(self)
+        self._harnesses = Harnesses(self, self._carry)
+        self._loop_imported = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.clients.close()
+
+    @asynccontextmanager
+    async def working(self, process_id: str) -> AsyncIterator[None]:
+        """What goes on beside the runs' own attempts, for as long as the process is present."""
+        async with self.extractor.working(process_id), self._harnesses.working(process_id):
+            yield
+
+    async def execute(self, run_id: str, stretch: int) -> None:
+        """Returns when the run has ended or paused, or is another process's."""
+        while True:
+            with suppress(Outage):  # Nobody knows whether the last write landed. The journal does, so it is replayed.
+                return await self._execute(run_id, stretch)
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _execute(self, run_id: str, stretch: int) -> None:
+        with suppress(journal.Superseded):
+            run = await self._harnesses.take_up(run_id, stretch)
+            await (self._carry(run, self._converse) if run.snapshot["model"] else self._harnesses.run(run))
+            if run.extracts:
+                self.extractor.start(run_id)
+
+    async def _carry(self, run: Run, answer: Work) -> None:
+        attempt = await self.database.read(load_attempt, self, run)
+        with _span_of(attempt) as span:
+            stopped = asyncio.create_task(
+                self.feed.until(run.id, lambda now: now.finished or now.attempt != run.attempt)
+            )
+            try:
+                # The run stands still with what it has, such as a tool's result, until that can be written.
+                with waiting_out_outages():
+                    work = asyncio.create_task(self._conclude(attempt, answer, span))
+                    await asyncio.wait([work, stopped], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                work.cancel()
+                stopped.cancel()
+                outcome, progress = await asyncio.gather(work, stopped, return_exceptions=True)
+            if isinstance(outcome, Exception):
+                span.outcome = "interrupted"
+                raise outcome
+            if isinstance(progress, Progress) and not span.outcome:
+                span.outcome = "paused" if progress.paused else "cancelled" if progress.finished else "interrupted"
+
+    async def _conclude(self, attempt: Attempt, work: Work, span: Span) -> None:
+        try:
+            answer = await _within_limits(attempt, work)
+        except (journal.Superseded, Outage):
+            raise
+        except Refused as refused:
+            problem = refused.problems[0]
+        except Exception:
+            log.exception("Run %s failed unexpectedly", attempt.run.id)
+            problem = Problem(Code.UNAVAILABLE, "The run failed unexpectedly. The server's log has the cause.")
+        else:
+            span.outcome = RunStatus.SUCCEEDED
+            await attempt.write(journal.finish, RunStatus.SUCCEEDED, output=answer.output, result=answer.result)
+            return
+        span.outcome, span.facts["problem"] = RunStatus.FAILED, problem.code
+        await attempt.write(journal.finish, RunStatus.FAILED, problem)
+
+    async def _converse(self, attempt: Attempt) -> Answer:
+        if not self._loop_imported:
+            # pydantic-ai takes a second or two to import, which would stall every other request.
+            await asyncio.to_thread(importlib.import_module, "retinue.runtime.model.loop")
+            self._loop_imported = True
+        from retinue.runtime.model.loop import converse
+
+        return await converse(attempt, self._open_flow)
+
+
+def _span_of(attempt: Attempt) -> Span:
+    run = attempt.run
+    facts = {"agent_id": attempt.snapshot.agent_id, "conversation_id": run.conversation_id, "entry": run.entry}
+    return Span("run", run_id=run.id, attempt=run.attempt, **facts)
+
+
+async def _within_limits(attempt: Attempt, work: Work) -> Answer:
+    seconds = attempt.snapshot.agent_config.budget.seconds
+    if attempt.run.interruptions >= MAX_INTERRUPTIONS:
+        raise refusal(Code.UNAVAILABLE, f"The run was interrupted {MAX_INTERRUPTIONS} times, and is given up.")
+    try:
+        async with asyncio.timeout(attempt.seconds_left):
+            return await work(attempt)
+    except TimeoutError:
+        cause = f"The run needs more seconds than its {seconds:,}."
+        raise refusal(Code.LIMIT_EXCEEDED, cause, "budget.seconds") from None

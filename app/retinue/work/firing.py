@@ -1,0 +1,107 @@
+"""One wake-up. Its due time moves in the transaction that accepts its run and enqueues that run's workflow."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, exists, func
+from sqlmodel import col, select
+
+from retinue.agents.heads import SavedAgent
+from retinue.audit.log import record
+from retinue.core import clock
+from retinue.core.actor import Entry, entering
+from retinue.core.db import Session
+from retinue.core.problems import Code, Problem, Refused
+from retinue.resolver.resolution import Selection
+from retinue.runtime.options import CallOptions
+from retinue.runtime.start.accept import Launcher, RunRequest, accept_run
+from retinue.runtime.tables import Run
+from retinue.spec.config import MAX_PROMPT
+from retinue.work.ceilings import follow_ceiling
+from retinue.work.schedules import IS_QUEUED, SCHEDULER, running_config
+from retinue.work.tables import Duty, Task
+
+DEFAULT_PROMPT = "This is your scheduled wake-up. Follow your instructions."
+RETRY = timedelta(seconds=10)  # For tasks whose run was refused. A refused heartbeat waits for the next tick.
+
+log = logging.getLogger(__name__)
+
+
+def _is_due(now: datetime) -> ColumnElement[bool]:
+    """While its last run goes on nothing is taken, which is how wake-ups merge."""
+    is_busy = exists().where(col(Run.id) == Duty.run_id, col(Run.finished_at).is_(None))
+    return ((col(Duty.due_at) <= now) | (col(Duty.tasks_at) <= now)) & ~is_busy
+
+
+def due_agents(session: Session, limit: int) -> Sequence[int]:
+    query = select(Duty.agent_key).where(_is_due(clock.now()))
+    return session.exec(query.order_by(func.coalesce(Duty.tasks_at, Duty.due_at)).limit(limit)).all()
+
+
+def fire(session: Session, agent: SavedAgent, duty: Duty, launcher: Launcher) -> None:
+    """With the duty locked. Of all the servers that saw it due, only the first still does."""
+    follow_ceiling(session, agent, duty)
+    now = clock.now()
+    if not session.exec(select(Duty.agent_key).where(Duty.agent_key == agent.key, _is_due(now))).first():
+        return
+    heartbeat, prompt = running_config(session, agent).heartbeat, None
+    if duty.due_at and duty.due_at <= now:
+        # From now, and not from when it was due: however many ticks were missed, they make one run.
+        duty.due_at = heartbeat.next_after(now, duty.due_at)
+        prompt = heartbeat.prompt if heartbeat.prompt.strip() else DEFAULT_PROMPT
+    queued = session.exec(select(Task).where(Task.agent_key == agent.key, IS_QUEUED).order_by(col(Task.number))).all()
+    message, tasks = _message(prompt, queued)
+    duty.tasks_at = now if len(queued) > len(tasks) else None
+    if not message:
+        return
+    try:
+        with session.begin_nested():
+            run = _start(session, agent, message, prompt is not None, tasks, launcher)
+    except Refused as refused:
+        _note_refusal(session, agent, duty, refused.problems[0])
+    except Exception:
+        log.exception("Waking %s failed unexpectedly", agent.id)
+        cause = "Waking it failed unexpectedly. The server's log has the cause."
+        _note_refusal(session, agent, duty, Problem(Code.UNAVAILABLE, cause))
+    else:
+        for task in tasks:
+            task.run_id = run.id
+        # The least, so that fresh work isn't held back by what it merged with. Each chain still ends.
+        duty.run_id, duty.depth = run.id, 0 if prompt else min(task.depth for task in tasks)
+        duty.problem = duty.refused_at = None
+        return
+    duty.tasks_at = now + RETRY if queued else None
+
+
+def _start(
+    session: Session, agent: SavedAgent, message: str, is_tick: bool, tasks: list[Task], launcher: Launcher
+) -> Run:
+    entry = Entry.HEARTBEAT if is_tick else Entry.TASK
+    assigners = list(dict.fromkeys(task.assigned_by for task in tasks))
+    name = "Heartbeat" if is_tick else f"Task from {assigners[0]}" + (" and others" if assigners[1:] else "")
+    options = CallOptions(second_hand=any(task.assigner_key for task in tasks))
+    request = RunRequest(message, Selection(agent.id), options=options)
+    run, _ = accept_run(session, entering(entry, f"{entry}_{agent.key}", name), request, launcher.lease)
+    launcher.launch(session, run.id, run.stretch)
+    return run
+
+
+def _message(prompt: str | None, queued: Sequence[Task]) -> tuple[str, list[Task]]:
+    """With as many of the tasks as fit. The rest wait for the next run."""
+    message, taken = prompt or "", []
+    for task in queued:
+        assigner = f"the agent {task.assigned_by.partition(' ')[0]}" if task.assigner_key else task.assigned_by
+        longer = "\n\n".join(filter(None, [message, f"Task from {assigner}:\n{task.text}"]))
+        if len(longer) > MAX_PROMPT:
+            break
+        message = longer
+        taken.append(task)
+    return message, taken
+
+
+def _note_refusal(session: Session, agent: SavedAgent, duty: Duty, problem: Problem) -> None:
+    if duty.problem != problem.to_json():
+        log.warning("%s could not be woken: %s", agent.id, problem)
+        record(session, SCHEDULER, "agent.wake_refused", agent.id, code=problem.code, path=problem.path)
+    duty.problem, duty.refused_at = problem.to_json(), clock.now()

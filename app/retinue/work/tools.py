@@ -1,0 +1,68 @@
+"""The tools with which a model assigns tasks, and learns what came of them."""
+
+import json
+
+from sqlmodel import col, select
+
+from retinue.agents.access.permissions import require_may
+from retinue.agents.heads import Lock, get_agent
+from retinue.core.actor import as_agent
+from retinue.core.db import Session
+from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
+from retinue.runtime import journal
+from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.children import acting_for, require_reach, require_ungated
+from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.events import CUT_OFF
+from retinue.runtime.tables import Run
+from retinue.runtime.tools.acting import acting_tools
+from retinue.runtime.visibility import note_runs_read
+from retinue.spec.permissions import Flag
+from retinue.work.tasks import assign_task, assigned_by
+
+LISTED = 20
+MAX_OUTPUT = 4_000
+
+
+def task_tools(attempt: Attempt) -> list[OwnTool]:
+    """A child has none, since a task would take it out from under its parent's ceiling."""
+    run, snapshot, agent_key = attempt.run, attempt.snapshot, attempt.run.agent_key
+    if not agent_key or run.parent_id:
+        return []
+    actor = as_agent(agent_key, str(snapshot.agent_id), f"run {run.id}", run.id)
+
+    async def assign(call: OwnCall) -> Outcome:
+        key = f"{call.key}:assigned"
+
+        def commit(session: Session, claim: journal.Claim) -> str:
+            """The task commits with its step, so a replay doesn't assign it again."""
+            # Refuses unless whoever began the run may still run agents, and may run that one.
+            get_agent(session, acting_for(session, run), call.arguments["agent"], Lock.KEEP)
+            require_reach(session, run, call.arguments["agent"])
+            require_ungated(session, run, call.arguments["agent"])
+            task = assign_task(session, actor, call.arguments["agent"], call.arguments["task"])
+            text = f"Assigned as {task.id}. It is done in a run of its own, which you don't wait for."
+            journal.store_step(session, claim, key, text)
+            return text
+
+        return Outcome(attempt.steps.get(key) or await attempt.write(commit))
+
+    def read(session: Session, claim: journal.Claim) -> str:
+        require_may(session, actor, Flag.ASSIGN_TASKS)
+        reports = assigned_by(session, agent_key, LISTED)
+        answered = [report.run_id for report in reports if report.output]
+        journal.restrict(session, claim.run_id, *session.exec(select(Run.label).where(col(Run.id).in_(answered))))
+        note_runs_read(session, claim.run_id, [report.run_id for report in reports if report.run_id])
+        rows = [
+            {"id": r.id, "agent": r.agent_id, "task": r.text[:300], "status": r.status}
+            | ({"output": r.output[:MAX_OUTPUT]} if r.output else {})
+            | ({"truncated": CUT_OFF} if r.truncated or len(r.output or "") > MAX_OUTPUT else {})
+            | ({"problem": r.problem.message} if r.problem else {})
+            for r in reports
+        ]
+        return json.dumps(rows, ensure_ascii=False)
+
+    async def listing(_: OwnCall) -> Outcome:
+        return Outcome(await attempt.write(read))
+
+    return acting_tools(attempt, [(ASSIGN_TASK, assign), (LIST_TASKS, listing)])
