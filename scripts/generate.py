@@ -9,7 +9,7 @@ from retinue.core.settings import Settings
 from retinue.runtime.events import PAYLOADS
 from retinue.spec.config import NamedConfig
 from retinue.spec.fields import FIELDS
-from retinue_graph.derive import summary
+from retinue_graph.framework.derive import summary
 from retinue_graph.schema import schema
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -15,9 +15,9 @@ from retinue.core.db import Database
 from retinue.core.settings import Settings
 from retinue.monitoring.watching import watching
 from retinue.serving.routes import PUBLIC_ROUTES
-from retinue.web.guard import Guard
-from retinue.web.prefix import Prefix
-from retinue.web.request_spans import RequestSpans
+from retinue.web.framework.guard import Guard
+from retinue.web.framework.prefix import Prefix
+from retinue.web.framework.request_spans import RequestSpans
 from retinue.web.routes import EXCEPTION_HANDLERS, ROUTES
 
 

@@ -14,8 +14,8 @@ from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_
 
 from retinue.auth.credentials import authenticate, bearer
 from retinue_graph import short_way
-from retinue_graph.context import Context
-from retinue_graph.limits import MAX_VALUES, has_too_many_values
+from retinue_graph.framework.context import Context
+from retinue_graph.framework.limits import MAX_VALUES, has_too_many_values
 from retinue_graph.schema import schema
 
 GRAPHQL_RESPONSE = "application/graphql-response+json"

@@ -12,40 +12,40 @@ from strawberry.schema.name_converter import NameConverter
 
 from retinue.core.problems import Code, Outage, Refused
 from retinue.spec.units import DurationText
-from retinue_graph.access import AccessMutation, AccessQuery
-from retinue_graph.activity import ActivityQuery
-from retinue_graph.agents import AgentMutation, AgentQuery
-from retinue_graph.catalog import CatalogMutation, CatalogQuery
-from retinue_graph.catalog_drafts import CatalogDraftMutation, CatalogDraftQuery
-from retinue_graph.channels import ChannelMutation, ChannelQuery
-from retinue_graph.documents import DocumentMutation, DocumentQuery
-from retinue_graph.drafts import DraftMutation
-from retinue_graph.duties import DutyMutation, DutyQuery
-from retinue_graph.embed_keys import EmbedKeyMutation
-from retinue_graph.execution import Executor, Reading
-from retinue_graph.groups import GroupMutation, GroupQuery
-from retinue_graph.imports import ImportMutation, ImportQuery
-from retinue_graph.keys import KeyMutation, KeyQuery
-from retinue_graph.log import LogMutation, LogQuery
-from retinue_graph.mcp import McpMutation, McpQuery
-from retinue_graph.memory import MemoryMutation, MemoryQuery
-from retinue_graph.notices import NoticeMutation, NoticeQuery
-from retinue_graph.presets import PresetMutation, PresetQuery
-from retinue_graph.preview import PreviewQuery
-from retinue_graph.programs import ProgramMutation, ProgramQuery
-from retinue_graph.projects import ProjectMutation, ProjectQuery
-from retinue_graph.proposals import ProposalMutation, ProposalQuery
-from retinue_graph.providers import ProviderMutation, ProviderQuery
-from retinue_graph.publishing import PublishingMutation
-from retinue_graph.run_types import BigInt
-from retinue_graph.runs import RunMutation, RunQuery, Subscription
-from retinue_graph.secrets import SecretMutation, SecretQuery
-from retinue_graph.shares import ShareMutation, ShareQuery
-from retinue_graph.skills import SkillMutation, SkillQuery
-from retinue_graph.specialists import SpecialistMutation
-from retinue_graph.suites import SuiteMutation, SuiteQuery
-from retinue_graph.tasks import TaskMutation, TaskQuery
-from retinue_graph.user_secrets import UserSecretMutation, UserSecretQuery
+from retinue_graph.agents.agents import AgentMutation, AgentQuery
+from retinue_graph.agents.channels import ChannelMutation, ChannelQuery
+from retinue_graph.agents.drafts import DraftMutation
+from retinue_graph.agents.embed_keys import EmbedKeyMutation
+from retinue_graph.agents.keys import KeyMutation, KeyQuery
+from retinue_graph.agents.proposals import ProposalMutation, ProposalQuery
+from retinue_graph.agents.publishing import PublishingMutation
+from retinue_graph.agents.shares import ShareMutation, ShareQuery
+from retinue_graph.agents.specialists import SpecialistMutation
+from retinue_graph.catalog.catalog import CatalogMutation, CatalogQuery
+from retinue_graph.catalog.drafts import CatalogDraftMutation, CatalogDraftQuery
+from retinue_graph.catalog.mcp import McpMutation, McpQuery
+from retinue_graph.catalog.memory import MemoryMutation, MemoryQuery
+from retinue_graph.catalog.presets import PresetMutation, PresetQuery
+from retinue_graph.catalog.programs import ProgramMutation, ProgramQuery
+from retinue_graph.catalog.projects import ProjectMutation, ProjectQuery
+from retinue_graph.catalog.providers import ProviderMutation, ProviderQuery
+from retinue_graph.catalog.secrets import SecretMutation, SecretQuery
+from retinue_graph.catalog.skills import SkillMutation, SkillQuery
+from retinue_graph.configs.preview import PreviewQuery
+from retinue_graph.documents.documents import DocumentMutation, DocumentQuery
+from retinue_graph.documents.imports import ImportMutation, ImportQuery
+from retinue_graph.framework.execution import Executor, Reading
+from retinue_graph.runs.activity import ActivityQuery
+from retinue_graph.runs.run_types import BigInt
+from retinue_graph.runs.runs import RunMutation, RunQuery, Subscription
+from retinue_graph.runs.suites import SuiteMutation, SuiteQuery
+from retinue_graph.settings.access import AccessMutation, AccessQuery
+from retinue_graph.settings.groups import GroupMutation, GroupQuery
+from retinue_graph.settings.integrity import LogMutation, LogQuery
+from retinue_graph.settings.notices import NoticeMutation, NoticeQuery
+from retinue_graph.settings.user_secrets import UserSecretMutation, UserSecretQuery
+from retinue_graph.work.actions import DutyMutation, DutyQuery
+from retinue_graph.work.tasks import TaskMutation, TaskQuery
 
 log = logging.getLogger(__name__)
 

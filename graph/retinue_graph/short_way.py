@@ -9,9 +9,9 @@ from typing import Any
 from graphql import OperationType, execute, get_operation_ast
 from strawberry.execution import optimized_is_awaitable
 
-from retinue_graph.context import Context
-from retinue_graph.execution import Executor, read_query
-from retinue_graph.limits import over_limits
+from retinue_graph.framework.context import Context
+from retinue_graph.framework.execution import Executor, read_query
+from retinue_graph.framework.limits import over_limits
 from retinue_graph.schema import masked, schema
 
 

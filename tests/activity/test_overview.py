@@ -10,7 +10,7 @@ from retinue.activity.filters import RunOrigin
 from retinue.core.actor import Entry
 from retinue.runtime.feedback import Rating, rate_run
 from retinue.runtime.tables import Run
-from retinue.web.charts import Chart, Series
+from retinue.web.activity.charts import Chart, Series
 from tests.support.activity import add_past_run, day
 from tests.support.model_server import ModelServer
 from tests.support.publishing import publish, publishable, save_suite

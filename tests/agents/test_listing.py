@@ -8,7 +8,7 @@ from retinue.agents.heads import count_agents, list_agents
 from retinue.agents.saving import create_agent, update_agent
 from retinue.core.db.paging import Window
 from retinue.spec.patch import Patch
-from retinue_graph.context import Context
+from retinue_graph.framework.context import Context
 from retinue_graph.schema import schema
 
 pytestmark = pytest.mark.postgres

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from retinue.spec.base import Control, Tab
 from retinue.spec.fields import FIELDS
 from retinue.spec.patch import leaves
-from retinue.web.form_values import to_text
+from retinue.web.framework.form_values import to_text
 from tests.support.everything import AWKWARD, EXCLUDED, as_changes, every_field
 from tests.support.installation import eventually, unique
 from tests.support.pages import button, check, dialog, expect_status, field, open_tab, save

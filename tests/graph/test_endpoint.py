@@ -57,7 +57,7 @@ def test_a_query_past_a_limit_is_refused(api, query, message):
 
 
 def test_the_depth_limit_counts_through_fragments(monkeypatch):
-    monkeypatch.setattr("retinue_graph.limits.MAX_DEPTH", 3)
+    monkeypatch.setattr("retinue_graph.framework.limits.MAX_DEPTH", 3)
     result = schema.execute_sync("{ agents { nodes { ...r } } } fragment r on Agent { readiness { ready } }")
     assert result.errors[0].message == "The query's depth is 4, and the limit is 3."
 

@@ -7,7 +7,7 @@ from starlette.testclient import TestClient
 from retinue.core.db import Database
 from retinue.core.settings import Settings
 from retinue.monitoring.metrics import Metrics
-from retinue.web.probes import PROBE_ROUTES
+from retinue.web.framework.probes import PROBE_ROUTES
 
 TOKEN = "a-token-for-prometheus"
 

@@ -57,7 +57,7 @@ def _preload():
         with suppress(Exception):
             importlib.import_module(name)
     with suppress(Exception):
-        from retinue.web.rendering import TEMPLATES
+        from retinue.web.framework.rendering import TEMPLATES
 
         for name in TEMPLATES.list_templates():
             TEMPLATES.get_template(name)

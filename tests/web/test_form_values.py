@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retinue.core.data.lines import align, keep_line_ends
-from retinue.web.rendering import line_diff, markdown
+from retinue.web.framework.rendering import line_diff, markdown
 
 
 @given(st.text("ab\r\n", max_size=30))

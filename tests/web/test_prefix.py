@@ -5,7 +5,7 @@ import pytest
 from retinue.core.problems import Refused
 from retinue.core.settings import load_settings
 from retinue.main import all_routes
-from retinue.web.prefix import Prefix
+from retinue.web.framework.prefix import Prefix
 
 
 @pytest.mark.parametrize(

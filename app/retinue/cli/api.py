@@ -15,7 +15,7 @@ from retinue.core.settings import Settings, load_settings
 if TYPE_CHECKING:
     import httpx2
 
-    from retinue_graph.context import Context
+    from retinue_graph.framework.context import Context
 
 Url = Annotated[str | None, typer.Option(help="A server to talk to, with the token in RETINUE_TOKEN.")]
 PROBLEMS = "problems { code path message source line column }"
@@ -110,7 +110,7 @@ class _Remote:
 @asynccontextmanager
 async def _local(settings: Settings) -> AsyncIterator[Api]:
     from retinue import wiring
-    from retinue_graph.context import Context
+    from retinue_graph.framework.context import Context
 
     with wiring.open_database(settings) as database:
         async with wiring.as_command(database) as installation:

@@ -9,7 +9,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red", "skipped": None
 
 def begins_own_paths(prefix: str) -> bool:
     from retinue.main import all_routes  # Slow to import.
-    from retinue.web.prefix import is_ambiguous
+    from retinue.web.framework.prefix import is_ambiguous
 
     return is_ambiguous(prefix, all_routes())
 

@@ -181,7 +181,7 @@ def _report(payload: Document, as_json: bool, closing: str) -> None:
 
 
 def _print_operations(operations: list[Document]) -> None:
-    from retinue.web.rendering import line_diff, or_default
+    from retinue.web.framework.rendering import line_diff, or_default
 
     heading = None
     for operation in operations:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import uvicorn
 from starlette.applications import Starlette
 
-from retinue.web.probes import PROBE_ROUTES
+from retinue.web.framework.probes import PROBE_ROUTES
 
 
 class _Server(uvicorn.Server):

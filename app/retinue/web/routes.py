@@ -9,52 +9,33 @@ from retinue.core import resources
 from retinue.core.problems import Outage, Refused
 from retinue.documents.schema import document_schema
 from retinue.spec.config import NamedConfig
-from retinue.web import (
-    activity,
+from retinue.web import sign_in
+from retinue.web.activity import activity
+from retinue.web.catalog import catalog, drafts, mcp, memory, models, presets, program_forms, programs, skills
+from retinue.web.chat import chat
+from retinue.web.editor import (
     adapter,
     agents,
     call_rules,
-    catalog,
-    catalog_drafts,
-    channels,
-    chat,
+    configure,
     document,
-    editor,
     files,
     flow,
-    groups,
     history,
     imports,
-    inbox,
-    key_owners,
-    log,
-    mcp,
-    memory,
-    models,
-    notices,
-    organisation,
     picker,
-    presets,
-    program_forms,
-    programs,
-    projects,
-    proposals,
-    publish,
-    settings,
     sharing,
-    sign_in,
-    skills,
     specialists,
-    suite_cases,
-    suites,
-    user_secrets,
-    widget,
-    work,
 )
-from retinue.web.errors import show_error
-from retinue.web.guard import CONTENT_POLICY
-from retinue.web.probes import PROBE_ROUTES
-from retinue.web.visit import Pages, Visit
+from retinue.web.framework.errors import show_error
+from retinue.web.framework.guard import CONTENT_POLICY
+from retinue.web.framework.probes import PROBE_ROUTES
+from retinue.web.framework.visit import Pages, Visit
+from retinue.web.inbox import inbox, proposals
+from retinue.web.publishing import channels, publish, widget
+from retinue.web.settings import groups, integrity, key_owners, notices, projects, settings, user_secrets
+from retinue.web.suites import cases, suites
+from retinue.web.work import organisation, work
 
 pages = Pages()
 
@@ -88,7 +69,7 @@ class _Static(StaticFiles):
 _MODULES = (
     call_rules,
     catalog,
-    catalog_drafts,
+    drafts,
     groups,
     key_owners,
     sharing,
@@ -103,7 +84,7 @@ _MODULES = (
     skills,
     specialists,
     suites,
-    suite_cases,
+    cases,
     agents,
     channels,
     chat,
@@ -115,7 +96,7 @@ _MODULES = (
     adapter,
     files,
     flow,
-    log,
+    integrity,
     mcp,
     memory,
     models,
@@ -125,7 +106,7 @@ _MODULES = (
     publish,
     settings,
     widget,
-    editor,
+    configure,
 )
 
 ROUTES: list[BaseRoute] = [

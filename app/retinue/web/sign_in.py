@@ -9,8 +9,8 @@ from retinue.auth.oidc import flow
 from retinue.core.data.canonical import text_hash
 from retinue.core.problems import Refused
 from retinue.serving.http import address_of, status_of
-from retinue.web.guard import cookie_name
-from retinue.web.visit import Pages, Visit
+from retinue.web.framework.guard import cookie_name
+from retinue.web.framework.visit import Pages, Visit
 
 MARK_SECONDS = 365 * 86_400
 MAX_BACK = 1_500  # It travels in a cookie.

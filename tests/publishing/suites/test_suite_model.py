@@ -4,7 +4,7 @@ from starlette.datastructures import FormData
 from retinue.core.problems import Refused
 from retinue.publishing.suites.expectations import Expectations
 from retinue.publishing.suites.model import Case, Step, parse_suite
-from retinue.web.suite_forms import CaseForm
+from retinue.web.suites.forms import CaseForm
 
 SAY = {"say": "Hi", "expect": {"finished": True}}
 

@@ -1,0 +1,1 @@
+"""Runs, with their figures and charts."""

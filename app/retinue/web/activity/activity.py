@@ -1,0 +1,130 @@
+"""Activity: charts, the search for runs and their export, and one run with its events and snapshot."""
+
+import re
+from datetime import timedelta
+from typing import Any
+
+from markupsafe import Markup
+from starlette.responses import Response, StreamingResponse
+
+from retinue.activity.export import csv_file
+from retinue.activity.figures import USUAL_DAYS, activity_of, seconds_of, with_period
+from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of, parse_filter, pattern_of
+from retinue.agents.heads import SavedAgent, get_agent
+from retinue.agents.spending import daily_spending, standings
+from retinue.agents.versions.versions import version_numbers
+from retinue.auth.share_rule import permits
+from retinue.core import clock
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.db.paging import Window
+from retinue.core.money import cost_of
+from retinue.runtime import records
+from retinue.runtime.attempt.children import tokens_of
+from retinue.runtime.pauses.pauses import is_shared, pauses_of
+from retinue.runtime.snapshots import instructions_of, offers_of
+from retinue.web.activity.activity_charts import day_label, duration, groups_of, money, month_charts, run_charts
+from retinue.web.editor.configure import editor_state
+from retinue.web.editor.frame import show_view
+from retinue.web.framework.rendering import TEMPLATES
+from retinue.web.framework.visit import Pages, Visit
+
+pages = Pages()
+
+_PERIODS = (7, USUAL_DAYS, 90)
+_ENTRIES = {origin: origin.capitalize() for origin in RunOrigin} | {RunOrigin.A2A: "A2A", RunOrigin.OPENAI: "OpenAI"}
+
+
+def excerpt(text: str, terms: list[str], length: int) -> Markup:
+    """The start of the text, or the part with the first of the terms, each of which is marked."""
+    pattern = re.compile(f"({'|'.join(map(pattern_of, terms)) or '(?!)'})")
+    found = pattern.search(text)
+    start = found.start() - length // 3 if found and found.end() > length and found.start() > length // 3 else 0
+    shown = "…" * bool(start) + text[start : start + length] + "…" * (len(text) > start + length)
+    parts = enumerate(pattern.split(shown))
+    return Markup().join(Markup("<mark>{}</mark>").format(part) if index % 2 else part for index, part in parts)
+
+
+TEMPLATES.globals.update(cost_of=cost_of, seconds_of=seconds_of, tokens_of=tokens_of)
+TEMPLATES.filters.update(excerpt=excerpt, duration=duration, money=money, day_label=day_label)
+
+
+def _given(visit: Visit) -> dict[str, str]:
+    return {name: value for name in RunFilter.model_fields if (value := visit.text(name).strip())}
+
+
+async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
+    given, by_version = _given(visit), bool(agent) and visit.text("by") == "version"
+    wanted, today = with_period(parse_filter(given)), clock.now().date()
+
+    def look(session: Session, actor: Actor, window: Window) -> dict[str, Any]:
+        page, found = find_runs(session, actor, window, agent, wanted), activity_of(session, actor, agent, wanted)
+        groups, standing = groups_of(found, by_version), agent and standings(session, [agent.key]).get(agent.key)
+        numbers = version_numbers(session, agent) if agent else []
+        return {
+            "page": page,
+            "origins": origins_of(session, page.items),
+            "has_runs": bool(page.items or records.list_runs(session, actor, Window(1), agent).items),
+            "groups": groups,
+            "charts": run_charts(found.total, groups) if found.total.runs else [],
+            "standing": standing,
+            "month": month_charts(standing, *daily_spending(session, [standing])) if standing else [],
+            "versions": [*((str(n), f"v{n}") for n in numbers), ("0", "Head")] if numbers else [],
+        }
+
+    return await visit.database.survey(look, visit.actor, visit.window) | {
+        "wanted": wanted,
+        "given": given | ({"by": "version"} if by_version else {}),
+        "periods": {days: today - timedelta(days=days - 1) for days in _PERIODS},
+        "today": today,
+        "entries": _ENTRIES,
+    }
+
+
+def _download(visit: Visit, agent: SavedAgent | None) -> Response:
+    visit.actor.require(Permission.READ)  # Once the file has begun, it is too late to refuse.
+    wanted = with_period(parse_filter(_given(visit)))
+    name = f"{agent.id if agent else 'all'}-runs-{wanted.since}-to-{wanted.until}.csv"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(csv_file(visit.database, visit.actor, agent, wanted), 200, headers, "text/csv")
+
+
+@pages.get("/agents/{id}/activity")
+async def activity(visit: Visit) -> Response:
+    state = await editor_state(visit)
+    return await show_view(visit, state, "activity", **await _overview(visit, state.agent))
+
+
+@pages.get("/agents/{id}/activity.csv")
+async def activity_csv(visit: Visit) -> Response:
+    return _download(visit, await visit.read(get_agent, visit.path["id"]))
+
+
+@pages.get("/runs")
+async def all_runs(visit: Visit) -> Response:
+    return visit.render("runs/all.html", agent=None, **await _overview(visit, None))
+
+
+@pages.get("/runs.csv")
+async def all_runs_csv(visit: Visit) -> Response:
+    return _download(visit, None)
+
+
+@pages.get("/runs/{id}")
+async def one_run(visit: Visit) -> Response:
+    run = await visit.read(records.get_run, visit.path["id"])
+    events = await visit.database.read(records.events_after, run.id)
+    (instructions,) = await visit.database.read(instructions_of, [run])
+    (offer,), (pauses,) = await visit.database.read(offers_of, [run]), await visit.database.read(pauses_of, [run])
+    (extraction,) = await visit.database.read(records.extractions_of, [run])
+    shown = {"events": events, "instructions": instructions, "offer": offer, "pauses": pauses, "extraction": extraction}
+    unshared = [pause.id for pause in pauses if not await visit.read(is_shared, pause)]
+    read_only = not await visit.read(permits, run.agent_key, Permission.EDIT)
+    return visit.render("runs/run.html", run=run, unshared=unshared, read_only=read_only, **shown)
+
+
+@pages.get("/runs/{id}/extraction")
+async def extraction_status(visit: Visit) -> Response:
+    run = await visit.read(records.get_run, visit.path["id"])
+    (extraction,) = await visit.database.read(records.extractions_of, [run])
+    return visit.render("runs/extraction.html", extraction=extraction) if extraction else Response(status_code=204)

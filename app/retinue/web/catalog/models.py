@@ -1,0 +1,156 @@
+"""The Models page: providers, their models, the default and the starter model."""
+
+from starlette.responses import Response
+
+from retinue.catalog.current import read_catalog
+from retinue.catalog.providers import downloads, setup, store, weights
+from retinue.catalog.providers.model import Provider, ProviderKind
+from retinue.catalog.providers.presets import PRESETS
+from retinue.core.actor import Permission
+from retinue.core.problems import Code, Refused, refusal
+from retinue.web.framework.visit import Pages, Visit
+
+pages = Pages()
+
+
+async def _provider(visit: Visit) -> Provider:
+    return await visit.read(store.get_provider, visit.path["id"])
+
+
+def _connection(visit: Visit) -> dict[str, str | None]:
+    return {name: visit.text(name).strip() or None for name in ("base_url", "api_key")}
+
+
+@pages.get("/models")
+async def overview(visit: Visit) -> Response:
+    return visit.render(
+        "models/page.html",
+        catalog=await visit.read(read_catalog),
+        offers=await visit.read(setup.list_offers) if visit.actor.may(Permission.ADMINISTER) else [],
+        downloads=await visit.read(downloads.list_downloads),
+        starter=weights.STARTER_MODEL,
+        no_engine=None if weights.engine_installed() else weights.NO_ENGINE,
+    )
+
+
+@pages.post("/models/default")
+async def set_default(visit: Visit) -> Response:
+    await visit.write(store.set_default_model, visit.text("model"))
+    return visit.redirect("models")
+
+
+@pages.post("/models/local")
+async def add_local(visit: Visit) -> Response:
+    await visit.write(downloads.start_download, visit.text("name"))
+    return visit.redirect("models")
+
+
+@pages.get("/models/downloads")
+async def download_progress(visit: Visit) -> Response:
+    current = await visit.read(downloads.list_downloads)
+    return visit.render("models/downloads.html", downloads=current) if current else visit.redirect("models")
+
+
+@pages.get("/models/new")
+async def add_dialog(visit: Visit) -> Response:
+    preset = PRESETS.get(visit.text("preset"), PRESETS["openai"])
+    return visit.dialog("models/dialogs/add.html", presets=PRESETS.values(), preset=preset)
+
+
+@pages.post("/providers")
+async def add_provider(visit: Visit) -> Response:
+    fields = _connection(visit) | {"id": visit.text("id").strip(), "kind": visit.text("kind")}
+    models = visit.text("models").replace(",", " ").split() or None
+    provider = await setup.add_provider(visit.database, visit.actor, fields, models, make_default=False)
+    try:
+        if not provider.models:
+            await setup.discover_models(visit.database, visit.actor, provider.id, provider.revision)
+    except Refused:
+        return visit.redirect("providers", provider.id, added=1, test=1)
+    return visit.redirect("providers", provider.id, added=1)
+
+
+@pages.post("/models/offers")
+async def accept_offer(visit: Visit) -> Response:
+    provider = await setup.accept_offer(visit.database, visit.actor, visit.text("id"))
+    return visit.redirect("providers", provider.id, added=1)
+
+
+@pages.get("/providers/{id}")
+async def provider_page(visit: Visit) -> Response:
+    provider, catalog = await _provider(visit), await visit.read(read_catalog)
+    default = catalog.default_model and catalog.providers.get(catalog.default_model.provider)
+    hosted = [p for p in catalog.providers.values() if p.kind is not ProviderKind.LOCAL]
+    offers_default = not default or (visit.text("added") and hosted == [provider] and default != provider)
+    return visit.render("models/provider.html", provider=provider, catalog=catalog, offers_default=offers_default)
+
+
+@pages.get("/providers/{id}/dialogs/{name}")
+async def provider_dialog(visit: Visit) -> Response:
+    provider, name = await _provider(visit), visit.path["name"]
+    model = provider.models.get(visit.text("model"))
+    if name not in ("connection", "delete") and not (model and name in ("model", "remove")):
+        raise refusal(Code.NOT_FOUND, "There is no such model or dialog.")
+    return visit.dialog(
+        f"models/dialogs/{name}.html",
+        provider=provider,
+        model=model,
+        efforts=await setup.sendable_efforts(provider.kind, model.id) if model else [],
+        catalog=await visit.read(read_catalog),
+        owned_secret=await visit.read(store.owned_secret, provider.id),
+    )
+
+
+@pages.post("/providers/{id}/test")
+async def test_connection(visit: Visit) -> Response:
+    try:
+        report = await setup.check_connection(visit.database, visit.actor, visit.path["id"])
+    except Refused as refused:
+        if refused.problems[0].code is Code.FORBIDDEN:
+            raise
+        return visit.render("models/test_result.html", error=str(refused))
+    return visit.render("models/test_result.html", error=None, report=report)
+
+
+@pages.post("/providers/{id}/discover")
+async def discover(visit: Visit) -> Response:
+    await setup.discover_models(visit.database, visit.actor, visit.path["id"], visit.expected_revision)
+    return visit.redirect("providers", visit.path["id"])
+
+
+@pages.post("/providers/{id}")
+async def change_connection(visit: Visit) -> Response:
+    fields = _connection(visit)
+    fields["secret"] = None if fields["api_key"] else visit.text("secret")
+    await setup.change_provider(visit.database, visit.actor, visit.path["id"], visit.expected_revision, fields)
+    return visit.redirect("providers", visit.path["id"])
+
+
+@pages.post("/providers/{id}/models")
+async def add_or_remove_model(visit: Visit) -> Response:
+    provider = await _provider(visit)
+    removed = visit.text("remove")
+    models = (
+        [name for name in provider.models if name != removed]
+        if removed
+        else [*provider.models, visit.text("id").strip()]
+    )
+    await setup.change_provider(visit.database, visit.actor, provider.id, visit.expected_revision, {}, models)
+    return visit.redirect("providers", provider.id)
+
+
+@pages.post("/providers/{id}/model")
+async def change_model(visit: Visit) -> Response:
+    prices = {name: visit.text(name).strip().removeprefix("$") or None for name in ("input_price", "output_price")}
+    fields = {"efforts": visit.form.getlist("efforts"), "tools": bool(visit.text("tools")), **prices}
+    fields["context_window"] = visit.text("context_window").replace(",", "").strip() or None
+    await setup.change_model(
+        visit.database, visit.actor, visit.path["id"], visit.expected_revision, visit.text("model"), fields
+    )
+    return visit.redirect("providers", visit.path["id"])
+
+
+@pages.post("/providers/{id}/delete")
+async def delete_provider(visit: Visit) -> Response:
+    await visit.write(store.delete_provider, visit.path["id"], visit.expected_revision)
+    return visit.redirect("models")

@@ -1,0 +1,186 @@
+"""The chat beside the editor."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sse_starlette import EventSourceResponse
+from starlette.responses import Response
+
+from retinue.agents.heads import agents_by_key, get_agent, list_agents
+from retinue.agents.versions.versions import RunTarget
+from retinue.auth.credentials import authenticate
+from retinue.core.actor import Actor
+from retinue.core.data.canonical import Document
+from retinue.core.db import Session
+from retinue.core.db.paging import MAX_PAGE, Window
+from retinue.core.ids import new_id
+from retinue.core.problems import Refused
+from retinue.flows.inspection import flow_status
+from retinue.flows.visitor import Visitor, start_for
+from retinue.resolver.capabilities import CapabilityStatus
+from retinue.resolver.resolution import Selection, resolve
+from retinue.runtime import records
+from retinue.runtime.events import Message, Recalled, TextDelta
+from retinue.runtime.feed import Dismissed
+from retinue.runtime.options import CallOptions
+from retinue.runtime.pauses.pauses import pauses_of
+from retinue.runtime.start import accept
+from retinue.runtime.tables import Event, Extraction, Pause, Run
+from retinue.spec.patch import Patch
+from retinue.web.framework.visit import Pages, Visit
+
+pages = Pages()
+
+_CITATION = re.compile(r"\[(\d+(?:, *\d+)*)\]")
+
+
+@dataclass(frozen=True)
+class Turn:
+    run: Run
+    events: list[Event]
+    pauses: list[Pause]
+    extraction: Extraction | None
+
+    def following(self, call: Event, kind: str) -> Event | None:
+        """The event of that kind that belongs to a tool call."""
+        return next((e for e in self.events if e.kind == kind and e.data["call_id"] == call.data["call_id"]), None)
+
+    @property
+    def writing(self) -> str:
+        """The answer that is under way."""
+        return "".join(event.data["text"] for event in self.events if event.kind == TextDelta.kind)
+
+    @property
+    def sources(self) -> list[Document]:
+        """The recalled passages that the answers cite."""
+        answers = " ".join(event.data["text"] for event in self.events if event.kind == Message.kind)
+        cited = {number.strip() for numbers in _CITATION.findall(answers) for number in numbers.split(",")}
+        recalled = (event.data["passages"] for event in self.events if event.kind == Recalled.kind)
+        passages = {passage["number"]: passage for found in recalled for passage in found}
+        return [passage for number, passage in sorted(passages.items()) if str(number) in cited]
+
+
+def _turns(session: Session, runs: list[Run]) -> list[Turn]:
+    loads = records.events_of(session, runs), pauses_of(session, runs), records.extractions_of(session, runs)
+    return list(map(Turn, runs, *loads))
+
+
+def _turn(session: Session, actor: Actor, run_id: str) -> Turn:
+    return _turns(session, [records.get_run(session, actor, run_id)])[0]
+
+
+def _switched_off(session: Session, actor: Actor, selection: Selection, conversation_id: str, off: list[str]) -> Patch:
+    """The tool menu's choices, as overrides that add to the agent's own denies."""
+    if not off and not (conversation_id and records.get_conversation(session, actor, conversation_id).overrides):
+        return Patch()
+    denied = resolve(session, actor, selection).config.tools.disabled
+    return Patch({("tools", "disabled"): list(dict.fromkeys([*denied, *off]))})
+
+
+def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, window: Window) -> dict[str, Any]:
+    agent = get_agent(session, actor, agent_id)
+    # The conversation may have gone on to other agents, but this one must have had a part in it.
+    known = conversation_id and records.list_runs(session, actor, Window(1), agent, conversation_id).items
+    conversation = records.get_conversation(session, actor, conversation_id) if known else None
+    page = records.list_runs(session, actor, window, None, conversation_id) if known else None
+    latest = (
+        agents_by_key(session, actor, [conversation.agent_key])[0] if conversation and conversation.agent_key else None
+    )
+    answering, overrides = latest or agent, conversation.overrides if conversation else {}
+    denied = answering.stored.config.tools.disabled
+    return {
+        "off": [name for name in overrides.get("tools.disabled") or () if name not in denied],
+        "agent": agent,
+        "answering": answering,
+        "conversation_id": conversation_id if known else "",
+        "conversations": records.list_conversations(session, actor, Window(), agent).items,
+        "page": page,
+        "flow": flow_status(session, actor, conversation_id) if known else None,
+        "turns": _turns(session, page.items[::-1] if page else []),
+    }
+
+
+async def _show(visit: Visit, conversation_id: str) -> Response:
+    pane = await visit.read(_pane, visit.path["id"], conversation_id, visit.window)
+    template = "chat/turns.html" if visit.text("cursor") else "chat/pane.html"
+    return visit.render(template, **pane, draft=bool(visit.text("draft")), idempotency_key=new_id("form"))
+
+
+@pages.get("/agents/{id}/chat")
+async def open_chat(visit: Visit) -> Response:
+    return await _show(visit, visit.text("conversation"))
+
+
+@pages.post("/agents/{id}/chat")
+async def send(visit: Visit) -> Response:
+    answering = visit.text("answering") or visit.path["id"]
+    chosen, conversation_id = visit.text("agent").strip() or answering, visit.text("conversation")
+    draft = bool(visit.text("draft")) and chosen == visit.path["id"]
+    selection, off = Selection(chosen, draft=draft, target=RunTarget.HEAD), Patch()
+    if chosen == answering:  # The tool menu was about that agent's tools.
+        off = await visit.read(_switched_off, selection, conversation_id, list(map(str, visit.form.getlist("off"))))
+    request = accept.RunRequest(
+        visit.text("message"),
+        replace(selection, conversation_overrides=off),
+        conversation_id or None,
+        idempotency_key=visit.text("idempotency_key"),
+        options=CallOptions(keep_history=bool(visit.text("keep_history"))),
+    )
+    visitor = Visitor(visit.text("identity_token").strip() or None, visit.request.client and visit.request.client.host)
+    run = await start_for(visit.database, visit.actor, request, visitor, visit.installation.launcher)
+    return await _show(visit, run.conversation_id)
+
+
+@pages.get("/agents/{id}/chat/tools")
+async def tool_menu(visit: Visit) -> Response:
+    resolution = await visit.read(
+        resolve, Selection(visit.path["id"], draft=bool(visit.text("draft")), target=RunTarget.HEAD)
+    )
+    page = resolution.assessment.capabilities.tools.page(Window(MAX_PAGE), CapabilityStatus.AVAILABLE)
+    return visit.render("chat/tools.html", page=page, off=visit.query.getlist("off"))
+
+
+@pages.get("/agents/{id}/chat/agents")
+async def agent_menu(visit: Visit) -> Response:
+    page = await visit.read(list_agents, Window(MAX_PAGE))
+    choices = [(agent.id, agent.name) for agent in page.items]
+    return visit.render("chat/agents.html", page=page, choices=choices, current=visit.path["id"])
+
+
+@pages.get("/conversations/{id}/flow")
+async def flow_panel(visit: Visit) -> Response:
+    return visit.render("chat/flow.html", flow=await visit.read(flow_status, visit.path["id"]))
+
+
+@pages.post("/runs/{id}/cancel")
+async def cancel(visit: Visit) -> Response:
+    await visit.write(accept.cancel_run, visit.path["id"])
+    return visit.redirect("runs", visit.path["id"]) if visit.text("reload") else Response(status_code=204)
+
+
+@pages.get("/runs/{id}/stream")
+async def stream(visit: Visit) -> Response:
+    """Each message is the whole turn, so a browser that reconnects has missed nothing."""
+    run = await visit.read(records.get_run, visit.path["id"])
+
+    async def turns() -> AsyncIterator[dict[str, object]]:
+        with suppress(Dismissed):  # The browser connects again.
+            async for _ in visit.installation.feed.follow(visit.actor, run.id):
+                if not await visit.database.read(authenticate, *visit.request.state.credential):
+                    return
+                turn = await visit.read(_turn, run.id)
+                yield {
+                    "event": "done" if turn.run.finished_at else "turn",
+                    "retry": 1000,
+                    "data": visit.html("chat/turn.html", turn=turn),
+                }
+
+    async def while_shared() -> AsyncIterator[dict[str, object]]:
+        with suppress(Refused):  # The browser connects again, and is told then.
+            async for message in turns():
+                yield message
+
+    return EventSourceResponse(while_shared())

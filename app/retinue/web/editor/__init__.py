@@ -1,0 +1,1 @@
+"""The list of agents, and the views that edit an agent's draft."""

@@ -1,0 +1,1 @@
+"""The forms and the diagram of the Flow view."""

@@ -1,0 +1,1 @@
+"""What every page stands on: the guard, the request, templates and form values."""

@@ -1,0 +1,45 @@
+from starlette.responses import JSONResponse, Response
+
+from retinue.agents.proposals.decisions import pending_proposals
+from retinue.agents.proposals.proposals import count_pending
+from retinue.core.actor import Permission
+from retinue.core.db.paging import Page, Window
+from retinue.runtime.pauses import pauses
+from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
+from retinue.serving.channels.traffic import FailedChannel, count_failed_channels, failed_channels
+from retinue.web.framework.rendering import TEMPLATES
+from retinue.web.framework.visit import Pages, Visit
+from retinue.work.schedules import Stall, count_stalls, stalls
+
+pages = Pages("/inbox")
+
+TEMPLATES.globals.update(may_answer=pauses.may_answer)
+
+
+@pages.get()
+async def show(visit: Visit) -> Response:
+    label = visit.text("label") or None
+    page, labels = await visit.read(inbox, visit.window, label), await visit.read(inbox_labels)
+    stalled: Page[Stall] = Page([], False, None)
+    channels: Page[FailedChannel] = Page([], False, None)
+    if visit.actor.may(Permission.READ) and not label:
+        channels = await visit.read(failed_channels, Window(10, visit.text("channels")))
+        stalled = await visit.read(stalls, Window(10, visit.text("stalls")))
+    proposals = [] if label else await visit.read(pending_proposals)
+    others = {"proposals": proposals, "stalls": stalled, "channels": channels}
+    return visit.render("runs/inbox.html", page=page, label=label, labels=labels, **others)
+
+
+@pages.get("/count")
+async def count(visit: Visit) -> Response:
+    waiting = await visit.read(inbox_size) + await visit.read(count_pending)
+    if visit.actor.may(Permission.READ):
+        waiting += await visit.read(count_stalls) + await visit.read(count_failed_channels)
+    return JSONResponse(waiting)
+
+
+@pages.post("/{id}")
+async def answer(visit: Visit) -> Response:
+    approve = {"yes": True, "no": False}.get(visit.text("approve"))
+    await visit.write(pauses.answer_pause, visit.path["id"], approve, visit.text("answer"), visit.installation.launcher)
+    return Response(status_code=204, headers={"HX-Refresh": "true"} if visit.text("reload") else None)

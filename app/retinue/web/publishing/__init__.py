@@ -1,0 +1,1 @@
+"""Publishing an agent, and its widget and channels."""

@@ -1,0 +1,119 @@
+"""The Tests view: an agent's cases, running them, and the results."""
+
+from contextlib import suppress
+from typing import Any
+
+from starlette.responses import Response
+
+from retinue.agents.heads import get_agent
+from retinue.agents.versions.versions import RunTarget, version_numbers
+from retinue.core.actor import Actor, Permission
+from retinue.core.db import Session
+from retinue.core.money import cost_of
+from retinue.core.problems import Code, Refused, refusal
+from retinue.publishing.suites import progress, results
+from retinue.publishing.suites.passing import why_not_green
+from retinue.publishing.suites.store import get_suite
+from retinue.publishing.suites.subject import subject_of
+from retinue.publishing.suites.tables import SuiteRun
+from retinue.resolver.contents import contents_of
+from retinue.resolver.resolution import Selection, resolve
+from retinue.web.editor.configure import editor_state
+from retinue.web.editor.frame import show_view
+from retinue.web.editor.state import EditorState
+from retinue.web.framework.rendering import TEMPLATES
+from retinue.web.framework.visit import Pages, Visit
+
+pages = Pages("/agents/{id}/tests")
+
+TEMPLATES.globals.update(suite_cost=cost_of)
+
+
+async def show_tests(visit: Visit, part: str, **context: Any) -> Response:
+    return await show_view(visit, await editor_state(visit), "tests", part=part, **context)
+
+
+@pages.get()
+async def overview(visit: Visit) -> Response:
+    state = await editor_state(visit)
+    response = await show_view(visit, state, "tests", part="overview", **await visit.read(_overview, state, visit))
+    if visit.request.method == "POST":
+        response.headers["HX-Push-Url"] = visit.url("agents", state.agent.id, "tests")
+    return response
+
+
+def _overview(session: Session, actor: Actor, state: EditorState, visit: Visit) -> dict[str, Any]:
+    """Results are current if they are of what the person sees: their draft, or else the head."""
+    agent, current, lacking = state.agent, None, "Your draft can't be run as it is."
+    has_draft = bool(state.changes) and actor.may(Permission.EDIT)
+    with suppress(Refused):
+        resolution = resolve(session, actor, Selection(agent.id, draft=has_draft, target=RunTarget.HEAD))
+        current = subject_of(session, contents_of(session, resolution))
+    return {
+        "suite": get_suite(session, actor, agent).suite,
+        "last": results.last_results(session, actor, agent),
+        "page": results.list_suite_runs(session, actor, agent, visit.window),
+        "versions": version_numbers(session, agent),
+        "has_draft": has_draft,
+        "current": current,
+        "lacking": why_not_green(session, current) if current else lacking,
+    }
+
+
+@pages.post("/runs")
+async def run_tests(visit: Visit) -> Response:
+    target = visit.text("target")
+    version = None if target in ("draft", "head") else visit.number("target")
+    cases = [visit.text("case")] if visit.text("case") else None
+    request = progress.SuiteRequest(visit.path["id"], target == "draft", version, cases)
+    run = await visit.installation.tester.start(visit.actor, request)
+    response = await _show_run(visit, run.id)
+    response.headers["HX-Push-Url"] = visit.url("agents", run.agent_id, "tests", "runs", run.id)
+    return response
+
+
+@pages.get("/runs/{run}")
+async def one_suite_run(visit: Visit) -> Response:
+    return await _show_run(visit, visit.path["run"])
+
+
+@pages.get("/runs/{run}/results")
+async def results_so_far(visit: Visit) -> Response:
+    return visit.render("suites/results.html", **await visit.read(_run, visit.path["id"], visit.path["run"]))
+
+
+@pages.get("/runs/{run}/progress")
+async def progress_in_overview(visit: Visit) -> Response:
+    run = await visit.read(_own_run, visit.path["id"], visit.path["run"])
+    return await overview(visit) if run.finished_at else visit.render("suites/progress.html", run=run)
+
+
+@pages.post("/runs/{run}/cancel")
+async def cancel_tests(visit: Visit) -> Response:
+    await visit.read(_own_run, visit.path["id"], visit.path["run"])
+    await visit.write(progress.cancel_suite_run, visit.path["run"])
+    return await one_suite_run(visit)
+
+
+@pages.get("/compare")
+async def compare(visit: Visit) -> Response:
+    runs = [await visit.read(_own_run, visit.path["id"], visit.text(name)) for name in ("before", "after")]
+    return await show_tests(
+        visit, "compare", comparison=await visit.read(results.compare_suite_runs, *(r.id for r in runs))
+    )
+
+
+async def _show_run(visit: Visit, run_id: str) -> Response:
+    return await show_tests(visit, "run", **await visit.read(_run, visit.path["id"], run_id))
+
+
+def _run(session: Session, actor: Actor, agent_id: str, run_id: str) -> dict[str, Any]:
+    run = _own_run(session, actor, agent_id, run_id)
+    return {"run": run, "results": results.results_of(session, actor, [run])[0]}
+
+
+def _own_run(session: Session, actor: Actor, agent_id: str, run_id: str) -> SuiteRun:
+    run = results.get_suite_run(session, actor, run_id)
+    if run.agent_key != get_agent(session, actor, agent_id).key:
+        raise refusal(Code.NOT_FOUND, "That test run is of another agent.")
+    return run

@@ -1,0 +1,1 @@
+"""Agents, with their drafts, versions, keys and channels."""

@@ -1,0 +1,178 @@
+import strawberry
+
+from retinue.agents import memories
+from retinue.agents.memories import Allowed, Memory
+from retinue.core.db.paging import Window
+from retinue.core.problems import Code, refusal
+from retinue.memory import documents, entries
+from retinue.memory.entries import Entry
+from retinue.memory.tables import DocumentRow
+from retinue_graph.catalog.memory_types import MemoryDocument, MemoryEntry, MemorySpace
+from retinue_graph.framework.common import (
+    AtRevisionInput,
+    DeletePayload,
+    Listing,
+    Payload,
+    answering,
+    computed,
+    connection,
+    doc,
+    optional,
+)
+from retinue_graph.framework.context import Info
+from retinue_graph.framework.uploads import decoded
+
+
+@strawberry.type(description="The result of a change to a memory space.")
+class MemorySpacePayload(Payload):
+    space: Memory | None = optional("The space as saved.", MemorySpace | None)
+
+
+@strawberry.type(description="The result of a change to a memory entry.")
+class MemoryEntryPayload(Payload):
+    entry: Entry | None = optional("The entry as saved.", MemoryEntry | None)
+
+
+@strawberry.type(description="The result of an upload to a memory space.")
+class MemoryDocumentPayload(Payload):
+    document: DocumentRow | None = optional("The document as saved.", MemoryDocument | None)
+
+
+@strawberry.input(description="Which agents may do something. With neither field, none may.")
+class AllowedAgentsInput:
+    any_agent: bool = doc("Any agent that names the space, and inline configs.", default=False)
+    agent_ids: list[strawberry.ID] | None = optional("Only these agents.")
+
+
+@strawberry.input
+class MemorySpaceFields:
+    title: str | None = optional("What people call it.")
+    readers: AllowedAgentsInput | None = optional("Who may read it. Only an admin changes this.")
+    writers: AllowedAgentsInput | None = optional("Which of those may write to it. Only an admin changes this.")
+
+    def rules(self) -> tuple[Allowed | None, Allowed | None]:
+        readers, writers = (
+            Allowed(rule.any_agent, rule.agent_ids or ()) if rule else None for rule in (self.readers, self.writers)
+        )
+        return readers, writers
+
+
+@strawberry.input(description="A new shared space. By default any agent that names it may read and write.")
+class CreateMemorySpaceInput(MemorySpaceFields):
+    id: strawberry.ID = doc("`team` makes the space `shared:team`.")
+
+
+@strawberry.input(description="A change to a shared or a project's space. What is left out stays.")
+class UpdateMemorySpaceInput(AtRevisionInput, MemorySpaceFields):
+    pass
+
+
+@strawberry.input(description="A new memory entry.")
+class AddMemoryEntryInput:
+    space_id: strawberry.ID = doc("The space to add it to.")
+    text: str = doc("What to remember.")
+
+
+@strawberry.input(description="A change to a memory entry.")
+class UpdateMemoryEntryInput(AtRevisionInput):
+    text: str = doc("Its new text.")
+
+
+@strawberry.input(description="A Markdown, text, HTML or PDF file, with either `text` or `base64`.")
+class UploadMemoryDocumentInput:
+    space_id: strawberry.ID = doc("The space to add it to.")
+    name: str = doc("The file's name, whose ending says what kind it is.")
+    text: str | None = optional("Its content, as text.")
+    base64: str | None = optional("Its content, as bytes.")
+    expected_revision: int | None = optional(
+        "Of the document that it replaces. It is required if that one has `handEdits`, which are then dropped."
+    )
+
+
+def _content(file: UploadMemoryDocumentInput) -> bytes:
+    if file.text is not None and file.base64 is None:
+        return file.text.encode(errors="surrogatepass")  # A lone surrogate is then refused as not UTF-8.
+    if file.base64 is None or file.text is not None:
+        raise refusal(Code.INVALID, "Give either text or base64.", "file")
+    return decoded(file.base64, "base64")
+
+
+@strawberry.type
+class MemoryQuery:
+    @computed(
+        "Project and shared spaces, then the agents' own that have been written to.",
+        connection("MemorySpace", MemorySpace),
+    )
+    async def memory_spaces(self, info: Info, first: int = 50, after: str | None = None) -> Listing[Memory]:
+        return Listing(await info.context.read(memories.list_memories, Window(first, after)))
+
+    @computed("One memory space, or null. Every agent has `agent:<id>`.", MemorySpace | None)
+    async def memory_space(self, info: Info, id: strawberry.ID) -> Memory | None:
+        return await info.context.read(memories.find_memory, id)
+
+    @computed("One memory entry.", MemoryEntry)
+    async def memory_entry(self, info: Info, id: strawberry.ID) -> Entry:
+        return await info.context.read(entries.get_entry, id)
+
+
+@strawberry.type
+class MemoryMutation:
+    @answering
+    async def create_memory_space(self, info: Info, input: CreateMemorySpaceInput) -> MemorySpacePayload:
+        """Add a shared space."""
+        space = await info.context.write(memories.create_memory, input.id, input.title or "", *input.rules())
+        return MemorySpacePayload(space=space)
+
+    @answering
+    async def update_memory_space(self, info: Info, input: UpdateMemorySpaceInput) -> MemorySpacePayload:
+        """Change a space's title or rules. Narrower rules hold for runs that are under way, too."""
+        space = await info.context.write(
+            memories.update_memory, input.id, input.expected_revision, input.title, *input.rules()
+        )
+        return MemorySpacePayload(space=space)
+
+    @answering
+    async def empty_memory_space(self, info: Info, input: AtRevisionInput) -> MemorySpacePayload:
+        """Delete all entries and documents of a space. Unless it is an agent's own, this takes an admin."""
+        space = await info.context.write(memories.empty_memory, input.id, input.expected_revision)
+        return MemorySpacePayload(space=space)
+
+    @answering
+    async def delete_memory_space(self, info: Info, input: AtRevisionInput) -> DeletePayload:
+        """Delete a shared space, which takes an admin, or one that a deleted agent left, with all that is in it."""
+        await info.context.write(memories.delete_memory, input.id, input.expected_revision)
+        return DeletePayload(deleted_id=input.id)
+
+    @answering
+    async def add_memory_entry(self, info: Info, input: AddMemoryEntryInput) -> MemoryEntryPayload:
+        """Add an entry. A text that the space has already is a CONFLICT."""
+        space = await info.context.read(memories.space_to_change, input.space_id)
+        return MemoryEntryPayload(entry=await info.context.write(entries.add_entry, space, input.text))
+
+    @answering
+    async def update_memory_entry(self, info: Info, input: UpdateMemoryEntryInput) -> MemoryEntryPayload:
+        """Change an entry's text."""
+        entry = await info.context.write(entries.update_entry, input.id, input.expected_revision, input.text)
+        return MemoryEntryPayload(entry=entry)
+
+    @answering
+    async def delete_memory_entry(self, info: Info, input: AtRevisionInput) -> DeletePayload:
+        """Delete an entry."""
+        await info.context.write(entries.delete_entry, input.id, input.expected_revision)
+        return DeletePayload(deleted_id=input.id)
+
+    @answering
+    async def upload_memory_document(self, info: Info, input: UploadMemoryDocumentInput) -> MemoryDocumentPayload:
+        """Add a file's text to a space as passages. They replace those of a document with exactly that name."""
+        context = info.context
+        space = await context.read(memories.space_to_change, input.space_id)
+        files = [(input.name, _content(input))]
+        expected = {} if input.expected_revision is None else {input.name: input.expected_revision}
+        (document,) = await documents.upload_documents(context.database, context.actor, space, files, expected)
+        return MemoryDocumentPayload(document=document)
+
+    @answering
+    async def delete_memory_document(self, info: Info, input: AtRevisionInput) -> DeletePayload:
+        """Delete a document with its passages."""
+        await info.context.write(documents.delete_document, input.id, input.expected_revision)
+        return DeletePayload(deleted_id=input.id)

@@ -1,0 +1,1 @@
+"""An agent's config, and its preview."""

@@ -1,0 +1,1 @@
+"""Plan, apply, export and import."""

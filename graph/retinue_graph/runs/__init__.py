@@ -1,0 +1,1 @@
+"""Runs, conversations and test suites."""

@@ -1,0 +1,237 @@
+import functools
+import operator
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+import strawberry
+from strawberry import Parent
+from strawberry.scalars import JSON
+
+from retinue.activity.filters import RunOrigin, origins_of
+from retinue.core.db.paging import Window
+from retinue.core.money import cost_of
+from retinue.core.problems import Problem
+from retinue.flows.inspection import FlowStatus, flow_status
+from retinue.runtime import records
+from retinue.runtime.events import PAYLOADS, Payload, payload_of
+from retinue.runtime.feedback import Rating
+from retinue.runtime.pauses.pauses import pauses_of
+from retinue.runtime.snapshots import instructions_of, offers_of
+from retinue.runtime.tables import Conversation, Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
+from retinue.spec.units import BigInt as BigInt
+from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
+from retinue_graph.framework.context import Info
+from retinue_graph.framework.derive import enum_type, output_type
+
+EventPayload: Any = Annotated[
+    functools.reduce(operator.or_, (output_type(payload, "Event") for payload in PAYLOADS.values())),
+    strawberry.union("RunEventPayload", description="An event's data, typed. Expect new members."),
+]
+
+
+@strawberry.type(description="Where an event's text may be remembered: the strictest of all that it was made from.")
+class MemoryLabel:
+    writable: bool = doc("Whether it may be written to memory. The policy is checked again at the write.")
+    space: str | None = doc("The one space that it may be written to, as the run's agent names it.")
+    epoch: int | None = doc("The policy epoch of that space, which rises when its rules narrow.")
+
+
+@strawberry.type(name="Extraction", description="Taking facts from a run that has succeeded, for memory.")
+class ExtractionType:
+    facts: int = doc("How many were remembered.")
+    input_tokens: BigInt = doc("Tokens sent. They are not in the run's own count.")
+    output_tokens: BigInt = doc("Tokens received.")
+    finished_at: datetime | None = doc("When it ended.")
+
+    @computed("Where it stands.", enum_type(ExtractionStatus))
+    @staticmethod
+    def status(extraction: Parent[Extraction]) -> ExtractionStatus:
+        return ExtractionStatus(extraction.status)
+
+    @computed("Why nothing was written.", ProblemType | None)
+    @staticmethod
+    def problem(extraction: Parent[Extraction]) -> Problem | None:
+        return Problem.from_json(extraction.problem) if extraction.problem else None
+
+    @computed("US dollars. Null if the model has no price.")
+    @staticmethod
+    def cost(extraction: Parent[Extraction]) -> Decimal | None:
+        return cost_of(extraction)
+
+
+@strawberry.type(description="Something that happened in a run.")
+class RunEvent:
+    id: strawberry.ID = doc("Unique on this installation.")
+    sequence: int = doc("Rises within a run, with gaps where deltas were dropped.")
+    kind: str = doc("Which payload it has, such as `text_delta`. Skip kinds that you don't know.")
+    data: JSON = doc("The payload, in snake_case.")
+    created_at: datetime = doc("When it was stored.")
+
+    @computed("The payload, typed.", EventPayload)
+    @staticmethod
+    def payload(event: Parent[Event]) -> Payload:
+        return payload_of(event)
+
+    @computed("Where its text may be remembered.")
+    @staticmethod
+    def memory(event: Parent[Event]) -> MemoryLabel:
+        label = event.label or {}
+        return MemoryLabel(writable=bool(label), space=label.get("space"), epoch=label.get("epoch"))
+
+
+@strawberry.type(description="A turn of a conversation, as its visitor saw it.")
+class TranscriptTurn:
+    message: str = doc("What the visitor said.")
+    output: str | None = doc("The answer, if there was one.")
+
+
+@strawberry.type(name="Pause", description="A question for a person, on which a run waits.")
+class PauseType:
+    id: strawberry.ID = doc("Pass it to `answerPause`.")
+    run_id: strawberry.ID = doc("The run that asks.")
+    agent_id: strawberry.ID | None = doc("That run's agent.")
+    message: str = doc("The start of what the root run was asked. Empty for a handoff without a transcript.")
+    reason: str = doc("Why a person is asked. For a handoff or a secure input, what they are asked.")
+    label: str | None = doc("A handoff's label in the Inbox.")
+    outcome: str | None = doc("`approved`, `rejected`, `answered`, `declined`, `expired` or `cancelled`.")
+    answered_by: str | None = doc("Who answered.")
+    created_at: datetime = doc("When it was asked.")
+    expires_at: datetime = doc("When the run goes on without an answer.")
+
+    @computed("What is asked.", enum_type(PauseKind))
+    @staticmethod
+    def kind(pause: Parent[Pause]) -> PauseKind:
+        return PauseKind(pause.kind)
+
+    @computed("The tool, if it is about a call.", str | None)
+    @staticmethod
+    def tool(pause: Parent[Pause]) -> object:
+        return pause.details.get("tool")
+
+    @computed("What the tool would really be called with.", JSON | None)
+    @staticmethod
+    def arguments(pause: Parent[Pause]) -> object:
+        return pause.details.get("arguments")
+
+    @computed("The conversation, oldest first, for a handoff whose route shows it.")
+    @staticmethod
+    def transcript(pause: Parent[Pause]) -> list[TranscriptTurn] | None:
+        return [TranscriptTurn(**turn) for turn in pause.details.get("transcript", ())] or None
+
+    @computed("Whether it can still be answered.")
+    @staticmethod
+    def open(pause: Parent[Pause]) -> bool:
+        return pause.closed_at is None
+
+
+@strawberry.type(name="Run", description="One message, and all that was done to answer it.")
+class RunType:
+    id: strawberry.ID = doc("Its id.")
+    conversation_id: strawberry.ID = doc("Pass it to `startRun` to continue.")
+    parent_id: strawberry.ID | None = doc("The run that delegated this one.")
+    message: str = doc("What it answers.")
+    output: str | None = doc("The answer. If it failed or was cancelled, what staff had answered in its handoffs.")
+    truncated: bool = doc("Whether the provider cut the answer off, at its length limit or by its content filter.")
+    result: JSON | None = doc("The checked value, if the run had a `responseSchema`.")
+    snapshot: JSON = doc("What it was pinned to when it was accepted.")
+    input_tokens: BigInt = doc("Tokens sent so far.")
+    output_tokens: BigInt = doc("Tokens received so far.")
+    child_tokens: BigInt = doc("Tokens of the runs below it, which count against its budget too.")
+    started_by: str = doc("Who asked for it.")
+    created_at: datetime = doc("When it was accepted.")
+    started_at: datetime | None = doc("When a process took it up.")
+    finished_at: datetime | None = doc("When it ended.")
+
+    @computed("Where it stands.", enum_type(RunStatus))
+    @staticmethod
+    def status(run: Parent[Run]) -> RunStatus:
+        return RunStatus(run.status)
+
+    @computed("Null for an inline config.", strawberry.ID | None)
+    @staticmethod
+    def agent_id(run: Parent[Run]) -> object:
+        return run.snapshot["agent_id"]
+
+    @computed("The revision that it is pinned to.", int | None)
+    @staticmethod
+    def agent_revision(run: Parent[Run]) -> object:
+        return run.snapshot["revision"]
+
+    @computed("The version that it runs. Null for the head, a draft or an inline config.", int | None)
+    @staticmethod
+    def agent_version(run: Parent[Run]) -> object:
+        return run.snapshot["version"]
+
+    @computed("How it came about.", enum_type(RunOrigin))
+    @staticmethod
+    async def entry(run: Parent[Run], info: Info) -> RunOrigin:
+        return await info.context.load(origins_of, run)
+
+    @computed("What a visitor thought of its answer.", enum_type(Rating) | None)
+    @staticmethod
+    def rating(run: Parent[Run]) -> Rating | None:
+        return Rating(run.rating) if run.rating else None
+
+    @computed("Why it failed.", ProblemType | None)
+    @staticmethod
+    def problem(run: Parent[Run]) -> Problem | None:
+        return Problem.from_json(run.problem) if run.problem else None
+
+    @computed("US dollars so far, with its ended children's. Null if the model has no price.")
+    @staticmethod
+    def cost(run: Parent[Run]) -> Decimal | None:
+        return cost_of(run)
+
+    @computed("The instructions that the model was given.")
+    @staticmethod
+    async def instructions(run: Parent[Run], info: Info) -> str:
+        return await info.context.load(instructions_of, run)
+
+    @computed("The tools that it was pinned to, by name.")
+    @staticmethod
+    async def tools(run: Parent[Run], info: Info) -> list[str]:
+        return sorted((await info.context.load(offers_of, run)).tools)
+
+    @computed("Oldest first. A root run has those of the runs below it too.", list[PauseType])
+    @staticmethod
+    async def pauses(run: Parent[Run], info: Info) -> list[Pause]:
+        return await info.context.load(pauses_of, run)
+
+    @computed("Null unless it has succeeded, and may write to memory.", ExtractionType | None)
+    @staticmethod
+    async def extraction(run: Parent[Run], info: Info) -> Extraction | None:
+        return await info.context.load(records.extractions_of, run)
+
+    @computed("The runs that it delegated, oldest first.")
+    @staticmethod
+    async def child_ids(run: Parent[Run], info: Info) -> list[strawberry.ID]:
+        return list(map(strawberry.ID, await info.context.load_as_actor(records.children_seen, run)))
+
+    @computed("Oldest first.", connection("RunEvent", RunEvent))
+    @staticmethod
+    async def events(run: Parent[Run], info: Info, first: int = 200, after: str | None = None) -> Listing[Event]:
+        return Listing(await info.context.load(records.event_pages, (run, Window(first, after))))
+
+
+RunConnection = connection("Run", RunType)
+
+
+@strawberry.type(name="Conversation", description="Runs that follow one another, each seeing those before it.")
+class ConversationType:
+    id: strawberry.ID = doc("Its id.")
+    title: str = doc("The start of its first message.")
+    overrides: JSON = doc("What it overrides in each run, by path.")
+    updated_at: datetime = doc("When its latest run was accepted.")
+
+    @computed("Newest first.", RunConnection)
+    @staticmethod
+    async def runs(
+        conversation: Parent[Conversation], info: Info, first: int = 50, after: str | None = None
+    ) -> Listing[Run]:
+        return Listing(await info.context.read(records.list_runs, Window(first, after), None, conversation.id))
+
+    @computed("Its slots, its gates and the routes taken. Null if its agent has none.", output_type(FlowStatus) | None)
+    @staticmethod
+    async def flow(conversation: Parent[Conversation], info: Info) -> object:
+        return await info.context.read(flow_status, conversation.id)

@@ -1,0 +1,163 @@
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import strawberry
+from strawberry.scalars import JSON
+
+from retinue.activity.filters import find_runs
+from retinue.agents.heads import SavedAgent, get_agent
+from retinue.core.actor import Permission
+from retinue.core.db.paging import Window
+from retinue.flows.visitor import Visitor, start_for
+from retinue.runtime import records
+from retinue.runtime.feed import Dismissed
+from retinue.runtime.options import CallOptions
+from retinue.runtime.pauses import pauses
+from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
+from retinue.runtime.start import accept
+from retinue.runtime.tables import Conversation, Event, Pause, Run
+from retinue.spec.context import HistoryMode
+from retinue_graph.configs.config import Changes, to_patch
+from retinue_graph.configs.preview import ResolveInput
+from retinue_graph.framework.common import IdInput, Listing, Payload, answering, computed, connection, doc, optional
+from retinue_graph.framework.context import Info
+from retinue_graph.framework.derive import enum_type
+from retinue_graph.runs.activity import RunFilterInput, selected
+from retinue_graph.runs.run_types import ConversationType, PauseType, RunConnection, RunEvent, RunType
+
+
+@strawberry.input(
+    description="A message to answer. With no agent and no config: the conversation's agent, or the default."
+)
+class StartRunInput(ResolveInput):
+    message: str = doc("What the user says.")
+    conversation_id: strawberry.ID | None = optional("A conversation of yours to continue.")
+    conversation_overrides: Any = optional(
+        "Overrides that stay with the conversation until its agent changes.", Changes | None
+    )
+    keep_history: bool = doc(
+        "When this changes the conversation's agent, show the new one what was said before.", default=False
+    )
+    history: HistoryMode | None = optional(
+        "What it sees of your history. Left out: the agent's `context.history`.", enum_type(HistoryMode) | None
+    )
+    context_nodes: list[strawberry.ID] | None = optional("For SELECTED: ids of events in conversations of yours.")
+    caller_conversation_id: strawberry.ID | None = optional("For INHERIT: the conversation of yours that it is shown.")
+    response_schema: Any = optional("A JSON Schema of an object, which the result must fit.", JSON | None)
+    identity_token: str | None = optional("A JWT for the agent's `host_jwt` verifier. It is not stored.")
+    visitor_ip: str | None = optional("The IP address of whoever you ask for, to which `send_limits.ip` then applies.")
+    idempotency_key: str | None = optional("A retry with the same key returns the same run.")
+    wait: bool = doc("Answer only when the run has ended or paused.", default=False)
+
+
+@strawberry.input(description="The answer to a pause. Each is answered once.")
+class AnswerPauseInput(IdInput):
+    approve: bool | None = optional("Whether the call may be made. False also declines a secure input.")
+    answer: str | None = optional("The answer to a handoff, or the secure input. Else a note, which a no passes on.")
+    wait: bool = doc("Answer only when the run has ended or paused again.", default=False)
+
+
+@strawberry.type(description="A run, or why there is none. A run that failed is a run: see `Run.problem`.")
+class RunPayload(Payload):
+    run: Run | None = optional("The run.", RunType | None)
+
+
+async def _agent(info: Info, agent_id: str | None) -> SavedAgent | None:
+    return None if agent_id is None else await info.context.read(get_agent, agent_id)
+
+
+async def _payload(info: Info, run_id: str, wait: bool) -> RunPayload:
+    context = info.context
+    if wait:
+        with suppress(Dismissed):  # The caller gets the run as it stands.
+            await context.installation.feed.settled(run_id, for_client=True)
+    return RunPayload(run=await context.read(records.find_run, run_id) if context.actor.may(Permission.READ) else None)
+
+
+@strawberry.type
+class RunQuery:
+    @computed(
+        "The open pauses, oldest first, less secure inputs and those of tests.",
+        connection("Pause", PauseType, counted=True),
+    )
+    async def inbox(
+        self, info: Info, first: int = 50, after: str | None = None, label: str | None = None
+    ) -> Listing[Pause]:
+        page = await info.context.read(inbox, Window(first, after), label)
+        return Listing(page, lambda: info.context.read(inbox_size, label))
+
+    @computed("The labels of the handoffs that are in the Inbox.")
+    async def inbox_labels(self, info: Info) -> list[str]:
+        return await info.context.read(inbox_labels)
+
+    @computed("One run, or null.", RunType | None)
+    async def run(self, info: Info, id: strawberry.ID) -> Run | None:
+        return await info.context.read(records.find_run, id)
+
+    @computed("Everyone's runs, newest first.", RunConnection)
+    async def runs(
+        self,
+        info: Info,
+        first: int = 50,
+        after: str | None = None,
+        agent_id: strawberry.ID | None = None,
+        filter: RunFilterInput | None = None,
+    ) -> Listing[Run]:
+        which = await selected(info, agent_id, filter)
+        return Listing(await info.context.database.survey(find_runs, info.context.actor, Window(first, after), *which))
+
+    @computed("One conversation.", ConversationType)
+    async def conversation(self, info: Info, id: strawberry.ID) -> Conversation:
+        return await info.context.read(records.get_conversation, id)
+
+    @computed("Your own conversations, the latest first.", connection("Conversation", ConversationType))
+    async def conversations(
+        self, info: Info, first: int = 50, after: str | None = None, agent_id: strawberry.ID | None = None
+    ) -> Listing[Conversation]:
+        agent = await _agent(info, agent_id)
+        return Listing(await info.context.read(records.list_conversations, Window(first, after), agent))
+
+
+@strawberry.type
+class RunMutation:
+    @answering
+    async def start_run(self, info: Info, input: StartRunInput) -> RunPayload:
+        """Pin a snapshot and queue the run. With a blocker, nothing is stored and no model is asked."""
+        selection = replace(input.selection(), conversation_overrides=to_patch(input.conversation_overrides))
+        nodes = tuple(input.context_nodes or ())
+        options = CallOptions(input.history, nodes, input.caller_conversation_id, input.keep_history)
+        request = accept.RunRequest(
+            input.message, selection, input.conversation_id, input.response_schema, input.idempotency_key, options
+        )
+        context, visitor = info.context, Visitor(input.identity_token, input.visitor_ip)
+        run = await start_for(context.database, context.actor, request, visitor, context.installation.launcher)
+        return await _payload(info, run.id, input.wait)
+
+    @answering
+    async def answer_pause(self, info: Info, input: AnswerPauseInput) -> RunPayload:
+        """Let a paused run go on. The payload has the root run, if you may read runs."""
+        launcher = info.context.installation.launcher
+        pause = await info.context.write(pauses.answer_pause, input.id, input.approve, input.answer or "", launcher)
+        return await _payload(info, pause.root_id, input.wait)
+
+    @answering
+    async def cancel_run(self, info: Info, input: IdInput) -> RunPayload:
+        """End a run now, with the runs above and below it. What it had written of its answer is kept."""
+        return RunPayload(run=await info.context.write(accept.cancel_run, input.id))
+
+
+@strawberry.type(description="Over graphql-transport-ws, or server-sent events.")
+class Subscription:
+    @strawberry.subscription(  # type: ignore[untyped-decorator]
+        description="A run's events until it has ended. To resume, pass the last `sequence` seen as `after`.",
+        graphql_type=RunEvent,
+    )
+    async def run_events(
+        self, info: Info, run_id: strawberry.ID, after: int | None = None
+    ) -> AsyncGenerator[Event, None]:
+        async for events in info.context.installation.feed.follow(info.context.actor, run_id, after or 0):
+            await info.context.refresh()
+            for event in events:
+                yield event

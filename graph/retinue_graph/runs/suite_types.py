@@ -1,0 +1,110 @@
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import strawberry
+from strawberry import Parent
+from strawberry.scalars import JSON
+
+from retinue.core.data.canonical import Document
+from retinue.core.money import cost_of
+from retinue.publishing.suites import results
+from retinue.publishing.suites.results import CaseChange, Check, Judgement
+from retinue.publishing.suites.store import SavedSuite
+from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun, SuiteRunStatus
+from retinue_graph.framework.common import computed, doc
+from retinue_graph.framework.context import Info
+from retinue_graph.framework.derive import enum_type, list_of, output_type
+from retinue_graph.runs.run_types import BigInt
+
+
+@strawberry.type(name="Suite", description="An agent's test cases.")
+class SuiteType:
+    revision: int = doc("Its own, apart from the agent's. 0 until one is saved.")
+    hash: str = doc("Of its cases.")
+
+    @computed("As in the `tests` section of the agent's document.", JSON)
+    @staticmethod
+    def document(saved: Parent[SavedSuite]) -> Document:
+        return saved.suite.document()
+
+
+@strawberry.type(name="CaseResult", description="One case in a suite run.")
+class CaseResultType:
+    name: str = doc("The case's.")
+    conversation_id: strawberry.ID | None = doc("Its conversation, once it has begun.")
+    tokens: BigInt = doc("Of its runs, their children and the rubric's judge.")
+    seconds: float | None = doc("How long its steps took.")
+
+    @computed("Where it stands.", enum_type(CaseStatus))
+    @staticmethod
+    def status(result: Parent[CaseResult]) -> CaseStatus:
+        return CaseStatus(result.status)
+
+    @computed("Each expectation that was reached, in order.", list_of(output_type(Check, "Result")))
+    @staticmethod
+    def checks(result: Parent[CaseResult]) -> list[Check]:
+        return [Check.model_validate(check) for check in result.checks]
+
+    @computed("What a model made of its rubric. This never decides.", output_type(Judgement) | None)
+    @staticmethod
+    def model_judged(result: Parent[CaseResult]) -> Judgement | None:
+        return Judgement.model_validate(result.judgement) if result.judgement else None
+
+    @computed("US dollars. Null if the model has no price.")
+    @staticmethod
+    def cost(result: Parent[CaseResult]) -> Decimal | None:
+        return cost_of(result)
+
+
+@strawberry.type(name="SuiteRun", description="One run of an agent's test cases. Poll it for progress.")
+class SuiteRunType:
+    id: strawberry.ID = doc("Its id.")
+    agent_id: strawberry.ID = doc("Its agent.")
+    target: str = doc("What was tested, for people.")
+    draft: bool = doc("Whether that was someone's draft.")
+    revision: int = doc("The agent's revision. For a draft, that of the head under it.")
+    version: int | None = doc("The version, if one was tested.")
+    config_hash: str = doc("Of the config and all that a version of it pins.")
+    suite_revision: int = doc("The suite's revision.")
+    suite_hash: str = doc("The suite's hash.")
+    whole: bool = doc("Whether it has every case. Only such a run counts for publishing.")
+    total: int = doc("How many cases it has.")
+    passed: int = doc("How many have passed so far.")
+    failed: int = doc("How many have failed so far.")
+    tokens: BigInt = doc("Of the cases that have ended.")
+    seconds: float | None = doc("From its start to its end.")
+    started_by: str = doc("Who began it.")
+    created_at: datetime = doc("When it began.")
+    finished_at: datetime | None = doc("When it ended.")
+
+    @computed("Where it stands.", enum_type(SuiteRunStatus))
+    @staticmethod
+    def status(run: Parent[SuiteRun]) -> SuiteRunStatus:
+        return SuiteRunStatus(run.status)
+
+    @computed("US dollars. Null if the model has no price.")
+    @staticmethod
+    def cost(run: Parent[SuiteRun]) -> Decimal | None:
+        return cost_of(run)
+
+    @computed("In the suite's order.", list[CaseResultType])
+    @staticmethod
+    async def cases(run: Parent[SuiteRun], info: Info) -> list[CaseResult]:
+        return await info.context.load_as_actor(results.results_of, run)
+
+
+@strawberry.type(name="CasePair", description="The case of one name in two suite runs.")
+class CasePairType:
+    name: str = doc("The case's.")
+    before: CaseResultType | None = doc("In the first run.")
+    after: CaseResultType | None = doc("In the second.")
+    change: Any = doc("How they differ.", enum_type(CaseChange))
+    edited: bool = doc("Whether the case itself was changed between them.")
+
+
+@strawberry.type(name="SuiteComparison", description="Two suite runs, case by case.")
+class SuiteComparisonType:
+    before: SuiteRunType = doc("The first.")
+    after: SuiteRunType = doc("The second.")
+    cases: list[CasePairType] = doc("In the order of the second, and then those that only the first has.")

@@ -1,0 +1,1 @@
+"""Users, groups, tokens, notices and the audit log."""
