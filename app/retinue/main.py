@@ -34,7 +34,7 @@ class _GraphQL:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._endpoint is None:
-            self._endpoint = (await asyncio.to_thread(import_module, "retinue_graph.endpoint")).Endpoint()
+            self._endpoint = (await asyncio.to_thread(import_module, "retinue_graph.endpoint")).GraphQLApp()
         await self._endpoint(scope, receive, send)
 
 

@@ -25,7 +25,7 @@ def _media_type(accept: str) -> str:
     return GRAPHQL_RESPONSE if GRAPHQL_RESPONSE in accept else "application/json"
 
 
-class Endpoint(GraphQL[Context, None]):
+class GraphQLApp(GraphQL[Context, None]):
     """Expects the installation, the actor and their credential in the request's state."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from retinue.catalog.providers.clients import Endpoint, storage_settings
+from retinue.catalog.providers.clients import ProviderAddress, storage_settings
 from retinue.catalog.providers.model import ProviderKind
 from retinue.catalog.providers.tool_schemas import sendable_schema
 from tests.support import wire_formats
@@ -131,7 +131,7 @@ def test_openai_is_told_to_store_nothing_and_gets_its_reasoning_back_encrypted(a
 
 def test_a_compatible_provider_is_sent_store_only_if_it_is_openai():
     def sent(url):
-        return storage_settings(Endpoint("p", ProviderKind.OPENAI_COMPATIBLE, url, None))
+        return storage_settings(ProviderAddress("p", ProviderKind.OPENAI_COMPATIBLE, url, None))
 
     assert (sent("https://api.openai.com/v1"), sent("http://localhost:11434/v1")) == ({"openai_store": False}, {})
 

@@ -9,7 +9,7 @@ import pytest
 
 from retinue import Agent, AgentConfig, Conversation, RetinueError, Run, RunPaused, agent_async, llm, llm_async
 from retinue import agent as call_agent
-from retinue.runtime.code_runs.scope import Scope, current_scope
+from retinue.runtime.code_runs.scope import CodeContext, current_scope
 from tests.support import programs
 from tests.support.client import data_of, results
 from tests.support.installation import eventually
@@ -221,7 +221,7 @@ def test_a_methods_agent_is_ambient_and_a_named_one_inherits_nothing_but_its_lim
     assert ("refund" in model_server.requests[1].tools, "look_up" in model_server.requests[1].tools) == (False, True)
     run = api.run({"id": api.run({"id": chat.runs[0].id}, "parentId")["parentId"]})
     assert (run["status"], len(run["childIds"]), run["childTokens"]) == ("FAILED", 5, 5 * 18)
-    assert ("KeyError" in run["problem"]["message"], current_scope()) == (True, Scope())
+    assert ("KeyError" in run["problem"]["message"], current_scope()) == (True, CodeContext())
 
 
 def test_a_method_has_no_history_to_inherit(ref, model_server):
@@ -324,7 +324,7 @@ def test_fifty_parallel_nested_calls_leak_nothing_into_each_other(api, agent, wa
             ([str(number)] * 2, modes[number % 3] != "off") for number in range(index, 50, 5)
         )
     (parent,) = parents
-    assert (api.run({"id": parent})["status"], current_scope()) == ("SUCCEEDED", Scope())
+    assert (api.run({"id": parent})["status"], current_scope()) == ("SUCCEEDED", CodeContext())
 
 
 @pytest.mark.postgres

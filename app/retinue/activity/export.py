@@ -49,7 +49,7 @@ async def csv_file(database: Database, actor: Actor, agent: SavedAgent | None, w
     """A page at a time, with no transaction open while the reader is waited for."""
     after = None
     while True:
-        part = await database.survey(csv_page, actor, Window(MAX_PAGE, after), agent, wanted)
+        part = await database.read_slowly(csv_page, actor, Window(MAX_PAGE, after), agent, wanted)
         yield part.text
         if not part.page.has_next:
             return

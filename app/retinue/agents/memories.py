@@ -158,14 +158,14 @@ def delete_memory(session: Session, actor: Actor, memory_id: str, expected_revis
 async def uses_of(database: Database, actor: Actor, memories: Sequence[Memory]) -> list[list[Use]]:
     """For each space, the agents whose heads read from it. It takes a pass over all agents, off the event loop."""
 
-    def survey() -> list[list[Use]]:
+    def scan() -> list[list[Use]]:
         names_spaces = col(AgentRow.document)["memory", "read_spaces"].as_string().is_not(None)
         with database.reading() as session:
             keys = session.exec(select(AgentRow.key).where(names_spaces).order_by(col(AgentRow.position))).all()
             policies = [(agent, _policy(agent)) for agent in agents_by_key(session, actor, keys) if agent]
         return [_uses(memory, policies) for memory in memories]
 
-    return await asyncio.to_thread(survey)
+    return await asyncio.to_thread(scan)
 
 
 def _policy(agent: SavedAgent) -> MemoryPolicy:

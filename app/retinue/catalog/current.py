@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from sqlmodel import col, select
 
 from retinue.catalog.changes import GENERATION
-from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
+from retinue.catalog.entries import CatalogEntry, EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.environments import EnvironmentProfile, load_environments
 from retinue.catalog.mcp.reading import server_entries
 from retinue.catalog.presets import Preset, load_deleted_presets, load_presets
@@ -27,7 +27,7 @@ from retinue.core.db.cache import Cached
 from retinue.core.problems import Code, refusal
 from retinue.spec.model import ModelRef
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=CatalogEntry)
 T = TypeVar("T")
 
 _REMEMBERED = 256
@@ -73,10 +73,10 @@ class Catalog:
         """Of the skills."""
         return sorted({category for skill in self.skills.values() for category in skill.categories})
 
-    def entries(self, kind: EntryKind) -> Mapping[str, Entry]:
+    def entries(self, kind: EntryKind) -> Mapping[str, CatalogEntry]:
         return self.programs if kind is EntryKind.PROGRAM else self.skills if kind is EntryKind.SKILL else self.servers
 
-    def entry(self, kind: EntryKind, name: str) -> Entry:
+    def entry(self, kind: EntryKind, name: str) -> CatalogEntry:
         """Return what has a switch under this name. A deleted skill has one for as long as a version holds it."""
         if entry := self.entries(kind).get(name):
             return entry

@@ -28,7 +28,7 @@ class EntryKind(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class CatalogEntry:
     name: str
     description: str = ""
     # A kind's own loader gives the defaults, and an admin's switches are laid over them.
@@ -39,7 +39,7 @@ class Entry:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tool(Entry):
+class Tool(CatalogEntry):
     """A Program, or one of an MCP server's tools. Only the latter have `__` in their names."""
 
     parameters: Document  # A JSON Schema of an object.
@@ -53,7 +53,7 @@ class Tool(Entry):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SkillEntry(Entry):
+class SkillEntry(CatalogEntry):
     version: int  # The newest. Versions count from 1, without gaps.
     categories: tuple[str, ...] = ()
     kept_as: str | None = None  # Set for a published agent, whose skill may have been deleted since.
@@ -64,7 +64,7 @@ class SkillEntry(Entry):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ServerEntry(Entry):
+class ServerEntry(CatalogEntry):
     revision: int
     incarnation: str = ""  # A later server of the same name has another.
     tools: tuple[Tool, ...] = ()

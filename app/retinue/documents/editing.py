@@ -74,11 +74,11 @@ def read_typed(text: str, base: str) -> Typed:
 
 async def draft_text(database: Database, actor: Actor, agent_id: str, typed: Typed | None = None) -> DraftText:
     """`typed` is what the page shows, if it was typed there. No YAML is read or written while others wait to write."""
-    shown, draft = await database.survey(_shown, actor, agent_id, typed)
+    shown, draft = await database.read_slowly(_shown, actor, agent_id, typed)
     if shown.problems or not draft.paths:
         return shown
     try:
-        read = database.rehearse if draft.commands else database.survey
+        read = database.rehearse if draft.commands else database.read_slowly
         return replace(shown, operations=await read(_plan, actor, agent_id, draft))
     except Refused as refused:
         return replace(shown, problems=await asyncio.to_thread(_located, shown.text, refused.problems))

@@ -12,7 +12,7 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.flows.judging import in_scope
 from retinue.flows.router import evaluate, take_route
-from retinue.flows.run_state import Turn, sources_in
+from retinue.flows.run_state import FlowState, sources_in
 from retinue.flows.subagents import NO_ANSWER
 from retinue.flows.targets import reach_target
 from retinue.flows.verifiers import verifier_tools
@@ -23,9 +23,9 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.attempt.children import authority_runs
-from retinue.runtime.attempt.flow_interface import Answer, Ended, Flow
+from retinue.runtime.attempt.flow_interface import Ended, FinalAnswer, Flow
 from retinue.runtime.attempt.public_errors import discreet, discreetly
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool, Phase, strings
+from retinue.runtime.attempt.run_tools import Phase, RunTool, RunToolCall, ToolOutput, strings
 from retinue.runtime.attempt.unknown_outcomes import doubts_for_call
 from retinue.runtime.code_runs.nesting import children_of_call
 from retinue.runtime.effects import done_for_call
@@ -45,11 +45,11 @@ _FINISH = "Give the result of your task. This ends your work."
 async def open_flow(attempt: Attempt) -> Flow:
     if len(attempt.sources) > 1:
         attempt.sources[:-1] = await attempt.read(_sources_above, attempt.run)
-    return _Steering(await Turn.open(attempt))
+    return _Steering(await FlowState.open(attempt))
 
 
 class _Steering:
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, turn: FlowState) -> None:
         self._turn, self._attempt, self._config = turn, turn.attempt, turn.config
         self._is_subagent = turn.attempt.terms.routed is not None
         self._filters = bool(turn.config.publish.output_filter.patterns) and not self._is_subagent
@@ -65,7 +65,7 @@ class _Steering:
         if self._config.scope.strict and not await in_scope(self._turn):
             await self._end(refusal_of(self._config.scope), Code.FORBIDDEN)
 
-    def tools(self) -> list[OwnTool]:
+    def tools(self) -> list[RunTool]:
         return self._tools
 
     def status(self) -> str:
@@ -85,7 +85,7 @@ class _Steering:
             answers = await attempt.read(answers_of, children) if children else []
             self._trusted.append(Trusted(result.text, [attempt.steps[key], *answers]))
 
-    async def conclude(self, answer: Answer) -> Answer:
+    async def conclude(self, answer: FinalAnswer) -> FinalAnswer:
         if self._config.routes:
             await evaluate(self._turn, "gates", None)
         if not self._filters:
@@ -99,8 +99,8 @@ class _Steering:
             raise refusal(Code.FORBIDDEN, cause, "publish.output_filter")
         if filtered.outcome is FilterOutcome.WITHHELD and (words := await self._staff_message()):
             await self._attempt.note("staff", Message(text=words))
-            return Answer(words)
-        return Answer(filtered.text)
+            return FinalAnswer(words)
+        return FinalAnswer(filtered.text)
 
     async def _staff_message(self) -> str | None:
         return await self._attempt.read(staff_message, self._attempt.run.id)
@@ -123,12 +123,12 @@ class _Steering:
         if words := await self._staff_message():  # An earlier handoff of this turn was answered.
             text = f"{words}\n\n{text}"
         await self._attempt.note("ending", Message(text=text))
-        raise Ended(Answer(text))
+        raise Ended(FinalAnswer(text))
 
-    def _make_tools(self) -> list[OwnTool]:
+    def _make_tools(self) -> list[RunTool]:
         config = self._config
         tools = [
-            OwnTool(
+            RunTool(
                 f"set_{name}",
                 f"Set the slot {name}. {slot.description}".strip(),
                 setter_schema(slot),
@@ -139,7 +139,7 @@ class _Steering:
             if LLM in slot.set_by
         ]
         tools += verifier_tools(self._turn)
-        routing = partial(OwnTool, absorb=self._absorb, phase=Phase.ROUTING)
+        routing = partial(RunTool, absorb=self._absorb, phase=Phase.ROUTING)
         if config.routes:
             tools.append(routing(FORWARD, _SEND_ON, strings(), self._forward))
         if any(route.human for route in config.routes.values()):
@@ -148,22 +148,22 @@ class _Steering:
         if self._is_subagent:
             result = {key: value for key, value in (config.finish.schema_ or {}).items() if key != "$schema"}
             schema = {"type": "object", "properties": {"result": result or {"type": "string"}}, "required": ["result"]}
-            tools.append(OwnTool("finish", _FINISH, schema, self._finish, _hand_back, phase=Phase.FINISH))
+            tools.append(RunTool("finish", _FINISH, schema, self._finish, _hand_back, phase=Phase.FINISH))
         return tools
 
-    async def _set(self, name: str, call: OwnCall) -> Outcome:
+    async def _set(self, name: str, call: RunToolCall) -> ToolOutput:
         await self._turn.write(call.key, {name: call.arguments["value"]}, LLM)
-        return Outcome(f"{name} is set.")
+        return ToolOutput(f"{name} is set.")
 
     def _staff_is_reachable(self) -> bool:
         return any(self._config.routes[name].human for name in open_routes(self._config, self._turn.state, clock.now()))
 
-    async def _ask_staff(self, call: OwnCall) -> Outcome:
+    async def _ask_staff(self, call: RunToolCall) -> ToolOutput:
         if not (question := call.arguments["question"].strip()):
             raise refusal(Code.INVALID, "Say what you are asking.", "question")
         return await self._forward(call, question)
 
-    async def _forward(self, call: OwnCall, question: str | None = None) -> Outcome:
+    async def _forward(self, call: RunToolCall, question: str | None = None) -> ToolOutput:
         with discreetly(self._attempt.run):
             taken = await take_route(self._turn, call.key, question)
         returned = await reach_target(self._turn, taken)
@@ -181,9 +181,9 @@ class _Steering:
         # Staff vouch even for what they repeat, and a remote agent for all but an echo of its task. What a sub-agent
         # hands back is its model's words: only its tools vouch.
         given = {"human": None, "a2a": [taken.task, taken.inputs]}.get(taken.target, returned.result)
-        return Outcome(json.dumps(told, ensure_ascii=False), told | {"given": given})
+        return ToolOutput(json.dumps(told, ensure_ascii=False), told | {"given": given})
 
-    async def _absorb(self, outcome: Outcome) -> str:
+    async def _absorb(self, outcome: ToolOutput) -> str:
         if outcome.kept["status"] == TargetStatus.TIMED_OUT:
             await self._end(NO_ANSWER, Code.UNAVAILABLE)
         if outcome.kept["status"] == TargetStatus.SUCCEEDED:
@@ -192,13 +192,13 @@ class _Steering:
             self._below = await self._attempt.read(results_below, self._attempt.run)
         return outcome.text
 
-    async def _finish(self, call: OwnCall) -> Outcome:
-        return Outcome("Done.", call.arguments["result"])
+    async def _finish(self, call: RunToolCall) -> ToolOutput:
+        return ToolOutput("Done.", call.arguments["result"])
 
 
-async def _hand_back(outcome: Outcome) -> str:
+async def _hand_back(outcome: ToolOutput) -> str:
     result = outcome.kept
-    raise Ended(Answer(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False), result))
+    raise Ended(FinalAnswer(result if isinstance(result, str) else json.dumps(result, ensure_ascii=False), result))
 
 
 def _sources_above(session: Session, run: Run) -> list[Sources]:

@@ -4,7 +4,7 @@ from retinue.agents.tables import AgentRow
 from retinue.core.data.paths import format_path
 from retinue.core.db import Session
 from retinue.core.problems import Code
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.notices.queue import queue_notices, unconfigured
 from retinue.resolver.readiness import Readiness
 from retinue.runtime import journal
@@ -15,7 +15,7 @@ from retinue.spec.flows.routes import HumanTarget
 from retinue.spec.units import length_of
 
 
-async def hand_off(turn: Turn, key: str, route_name: str, question: str) -> str | None:
+async def hand_off(turn: FlowState, key: str, route_name: str, question: str) -> str | None:
     """What staff answered, or None if nobody did in time."""
     attempt, target, key = turn.attempt, turn.config.routes[route_name].human, f"{key}:handoff"
     assert target

@@ -5,7 +5,7 @@ import json
 from retinue.catalog.current import current_catalog
 from retinue.core.db import Session
 from retinue.core.problems import Refused
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.resolver.flow import model_named
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
@@ -30,7 +30,7 @@ _CLASSIFIER = (
 _VERDICTS = {"yes": ScopeVerdict.IN_SCOPE, "no": ScopeVerdict.OUT_OF_SCOPE}
 
 
-async def in_scope(turn: Turn) -> bool:
+async def in_scope(turn: FlowState) -> bool:
     attempt, scope, key = turn.attempt, turn.config.scope, "scope"
     if key not in attempt.steps:
         instructions = _GUARD.format(topics="\n".join(f"- {topic}" for topic in scope.topics))
@@ -49,14 +49,14 @@ async def in_scope(turn: Turn) -> bool:
     return bool(attempt.steps[key] == ScopeVerdict.IN_SCOPE)
 
 
-async def classify(turn: Turn, key: str, routes: list[str], question: str | None) -> str | None:
+async def classify(turn: FlowState, key: str, routes: list[str], question: str | None) -> str | None:
     """The one of these routes that the classifier names. It is told of no other."""
     listed = (f"- {name}: {' '.join(turn.config.routes[name].description.split())}" for name in routes)
     named = await _ask(turn, key, turn.config.router.model, _CLASSIFIER.format(routes="\n".join(listed)), question)
     return named if named in routes else next((name for name in routes if name.casefold() == named.casefold()), None)
 
 
-async def _ask(turn: Turn, key: str, ref: ModelRef | None, instructions: str, question: str | None = None) -> str:
+async def _ask(turn: FlowState, key: str, ref: ModelRef | None, instructions: str, question: str | None = None) -> str:
     attempt, key = turn.attempt, f"{key}:judged"
     if key not in attempt.steps:
         said = [node for node in attempt.history if node.role in ("user", "assistant")][-EARLIER_MESSAGES:]

@@ -4,7 +4,7 @@ from retinue.core import clock
 from retinue.core.problems import Code, refusal
 from retinue.flows.gates import gate_states
 from retinue.flows.judging import classify
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.runtime.events import GatesEvaluated, GateState, RouteTaken
 from retinue.spec.flows.filling import fill, resolve_binds
 from retinue.spec.flows.sections import RouterKind
@@ -13,7 +13,7 @@ _TAKEN = ":route"
 _NO_TASK = "A request has been routed to you. Do your part."
 
 
-async def evaluate(turn: Turn, key: str, call_id: str | None) -> list[GateState]:
+async def evaluate(turn: FlowState, key: str, call_id: str | None) -> list[GateState]:
     """The gates now, or as an earlier attempt found them."""
     if key not in turn.attempt.steps:
         event = GatesEvaluated(call_id=call_id, gates=gate_states(turn.config, turn.state, clock.now()))
@@ -21,7 +21,7 @@ async def evaluate(turn: Turn, key: str, call_id: str | None) -> list[GateState]
     return GatesEvaluated.model_validate(turn.attempt.steps[key]).gates
 
 
-async def take_route(turn: Turn, key: str, question: str | None) -> RouteTaken:
+async def take_route(turn: FlowState, key: str, question: str | None) -> RouteTaken:
     """With a question, only a route to a person will do. A refusal holds no value that the model didn't write."""
     attempt = turn.attempt
     if key + _TAKEN not in attempt.steps:
@@ -45,7 +45,7 @@ async def take_route(turn: Turn, key: str, question: str | None) -> RouteTaken:
     return RouteTaken.model_validate(attempt.steps[key + _TAKEN])
 
 
-async def _choose(turn: Turn, key: str, question: str | None) -> tuple[str, bool]:
+async def _choose(turn: FlowState, key: str, question: str | None) -> tuple[str, bool]:
     names = await _open_routes(turn, f"{key}:gates", key, question)
     if turn.config.router.kind is RouterKind.RULES or len(names) == 1:
         return names[0], False
@@ -56,7 +56,7 @@ async def _choose(turn: Turn, key: str, question: str | None) -> tuple[str, bool
     return name, True
 
 
-async def _open_routes(turn: Turn, key: str, call_id: str, question: str | None) -> list[str]:
+async def _open_routes(turn: FlowState, key: str, call_id: str, question: str | None) -> list[str]:
     routes = turn.config.routes
     found = [gate for gate in await evaluate(turn, key, call_id) if question is None or routes[gate.route].human]
     if names := [gate.route for gate in found if gate.open]:

@@ -23,7 +23,7 @@ _SUFFIX = ":state"
 _FIRST = f"turn{_SUFFIX}"
 
 
-class Turn:
+class FlowState:
     """A `key` names a step of the run. Within a tool's call it begins with that call's key."""
 
     def __init__(self, attempt: Attempt) -> None:

@@ -8,7 +8,7 @@ from retinue.agents.versions.versions import RunTarget
 from retinue.core.data.canonical import Document, Json, canonical
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.flows.ways_round import require_no_way_round
 from retinue.resolver.resolution import Resolution, Selection, ValueSource, resolve
 from retinue.runtime import journal
@@ -53,11 +53,11 @@ class Returned:
     iterations: int | None = None
 
 
-async def ask_agent(turn: Turn, taken: RouteTaken, agent_id: str) -> Returned:
+async def ask_agent(turn: FlowState, taken: RouteTaken, agent_id: str) -> Returned:
     return _returned(await _child(turn, taken.call_id, taken, agent_id, taken.task, {}))
 
 
-async def run_loop(turn: Turn, taken: RouteTaken, loop: LoopTarget) -> Returned:
+async def run_loop(turn: FlowState, taken: RouteTaken, loop: LoopTarget) -> Returned:
     """Time and tokens are read from the runs that have ended, so a replay decides the same."""
     runs: list[Run] = []
     work: Json = None
@@ -117,7 +117,7 @@ def _returned(child: Run) -> Returned:
 
 
 async def _child(
-    turn: Turn, key: str, taken: RouteTaken, agent_id: str, task: str, limits: dict[str, int], judges: bool = False
+    turn: FlowState, key: str, taken: RouteTaken, agent_id: str, task: str, limits: dict[str, int], judges: bool = False
 ) -> Run:
     attempt, key = turn.attempt, f"{key}:subagent"
 

@@ -6,7 +6,7 @@ from itertools import count
 from retinue.core.problems import Code, Refused, refusal
 from retinue.flows.handoff import hand_off
 from retinue.flows.remote.target import ask_remote
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.flows.subagents import Returned, ask_agent, run_loop
 from retinue.runtime import journal
 from retinue.runtime.events import RouteTaken, TargetReturned, TargetStatus
@@ -21,7 +21,7 @@ from retinue.spec.units import length_of
 _UNKNOWN = "The run was interrupted while it asked the remote agent, so it is not known what that agent did."
 
 
-async def reach_target(turn: Turn, taken: RouteTaken) -> TargetReturned:
+async def reach_target(turn: FlowState, taken: RouteTaken) -> TargetReturned:
     attempt, key = turn.attempt, f"{taken.call_id}:returned"
     if key not in attempt.steps:
         try:
@@ -33,7 +33,7 @@ async def reach_target(turn: Turn, taken: RouteTaken) -> TargetReturned:
     return TargetReturned.model_validate(attempt.steps[key])
 
 
-async def _send(turn: Turn, taken: RouteTaken) -> Returned:
+async def _send(turn: FlowState, taken: RouteTaken) -> Returned:
     match target := turn.config.routes[taken.route].target:
         case str():
             return await ask_agent(turn, taken, target)
@@ -48,7 +48,7 @@ async def _send(turn: Turn, taken: RouteTaken) -> Returned:
             return Returned(TargetStatus.SUCCEEDED, answer)
 
 
-async def _remote(turn: Turn, taken: RouteTaken, target: RemoteTarget) -> Returned:
+async def _remote(turn: FlowState, taken: RouteTaken, target: RemoteTarget) -> Returned:
     attempt, key = turn.attempt, taken.call_id
     if script := attempt.terms.script:
         if taken.route in script.remote:

@@ -58,7 +58,7 @@ async def anchor_agents(database: Database, unless_since: datetime | None = None
             anchor(session, INSTANCE, head.chain, head.position, head.mac)
 
     after = ""
-    while heads := await database.survey(find, after):
+    while heads := await database.read_slowly(find, after):
         await database.write(add, heads)
         after = heads[-1].chain
 

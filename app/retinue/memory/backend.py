@@ -24,7 +24,7 @@ class NewEntry:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Entry(NewEntry):
+class StoredEntry(NewEntry):
     id: str
     space_key: str
     revision: int
@@ -50,12 +50,12 @@ class MemoryBackend(Protocol):
     def check(self, session: Session) -> None:
         """Fail if a search would."""
 
-    def search(self, session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[Entry]:
+    def search(self, session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[StoredEntry]:
         """The best first. No spaces, no entries."""
 
-    def get(self, session: Session, entry_id: str) -> Entry | None: ...
+    def get(self, session: Session, entry_id: str) -> StoredEntry | None: ...
 
-    def twin(self, session: Session, space_key: str, text: str) -> Entry | None:
+    def twin(self, session: Session, space_key: str, text: str) -> StoredEntry | None:
         """The entry, other than a passage, that has this text but for case and spacing."""
 
     def prepare(self, space_key: str, entries: Sequence[NewEntry]) -> Any:
@@ -63,16 +63,20 @@ class MemoryBackend(Protocol):
 
     def add(
         self, session: Session, space_key: str, entries: Sequence[NewEntry], prepared: Any = None
-    ) -> list[Entry]: ...
+    ) -> list[StoredEntry]: ...
 
-    def replace(self, session: Session, entry: Entry, expected_revision: int, text: str, editor: str) -> Entry: ...
+    def replace(
+        self, session: Session, entry: StoredEntry, expected_revision: int, text: str, editor: str
+    ) -> StoredEntry: ...
 
-    def delete(self, session: Session, entry: Entry) -> None: ...
+    def delete(self, session: Session, entry: StoredEntry) -> None: ...
 
     def clear(self, session: Session, space_key: str, document_id: str | None = None) -> None:
         """Delete the entries of a space, or of one document in it."""
 
     def count(self, session: Session, space_keys: Sequence[str]) -> dict[str, int]: ...
 
-    def list(self, session: Session, space_key: str, window: Window, document_id: str | None = None) -> Page[Entry]:
+    def list(
+        self, session: Session, space_key: str, window: Window, document_id: str | None = None
+    ) -> Page[StoredEntry]:
         """The newest first; the passages of one document, in their order."""

@@ -17,18 +17,18 @@ from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.db.revisions import revise
 from retinue.core.ids import new_id
 from retinue.memory import index
-from retinue.memory.backend import Entry, MemoryFailure, NewEntry
+from retinue.memory.backend import MemoryFailure, NewEntry, StoredEntry
 from retinue.memory.ranking import best_keys
 from retinue.memory.tables import EntryRow
 
-_FIELDS = [field.name for field in fields(Entry)]
+_FIELDS = [field.name for field in fields(StoredEntry)]
 _KEY = col(EntryRow.key)
 _ALL: Select[Any] = select(EntryRow)
 _BY_KEYS = _ALL.where(_KEY.in_(bindparam("keys", expanding=True)))
 
 
-def _entry(row: Any) -> Entry:
-    return Entry(**{name: getattr(row, name) for name in _FIELDS})
+def _entry(row: Any) -> StoredEntry:
+    return StoredEntry(**{name: getattr(row, name) for name in _FIELDS})
 
 
 def _fingerprint(text: str) -> str:
@@ -61,19 +61,19 @@ class BuiltinBackend:
         with _guarded(session):
             index.probe(session)
 
-    def search(self, session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[Entry]:
+    def search(self, session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[StoredEntry]:
         with _guarded(session):
             keys = best_keys(session, space_keys, query, limit)
             rows = {row.key: row for row in session.run(_BY_KEYS, keys=keys) if row.space_key in space_keys}
         return [_entry(rows[key]) for key in keys if key in rows]
 
-    def get(self, session: Session, entry_id: str) -> Entry | None:
+    def get(self, session: Session, entry_id: str) -> StoredEntry | None:
         return self._find(session, id=entry_id)
 
-    def twin(self, session: Session, space_key: str, text: str) -> Entry | None:
+    def twin(self, session: Session, space_key: str, text: str) -> StoredEntry | None:
         return self._find(session, space_key=space_key, fingerprint=_fingerprint(text))
 
-    def _find(self, session: Session, **values: str) -> Entry | None:
+    def _find(self, session: Session, **values: str) -> StoredEntry | None:
         with _guarded(session):
             row = session.run(_ALL.filter_by(**values)).first()
         return _entry(row) if row else None
@@ -83,7 +83,7 @@ class BuiltinBackend:
 
     def add(
         self, session: Session, space_key: str, entries: Sequence[NewEntry], prepared: list[index.Terms] | None = None
-    ) -> list[Entry]:
+    ) -> list[StoredEntry]:
         now, terms = clock.now(), prepared or self.prepare(space_key, entries)
         common = {"space_key": space_key, "revision": 1, "edited_by": None, "created_at": now, "updated_at": now}
         rows: list[dict[str, Any]] = [
@@ -94,11 +94,13 @@ class BuiltinBackend:
         ]
         with _guarded(session):
             keys = dict(session.connection().execute(insert(EntryRow).returning(col(EntryRow.id), _KEY), rows).all())
-            added = [Entry(**{name: row[name] for name in _FIELDS}) for row in rows]
+            added = [StoredEntry(**{name: row[name] for name in _FIELDS}) for row in rows]
             index.add(session, space_key, dict(zip((keys[entry.id] for entry in added), terms, strict=True)))
         return added
 
-    def replace(self, session: Session, entry: Entry, expected_revision: int, text: str, editor: str) -> Entry:
+    def replace(
+        self, session: Session, entry: StoredEntry, expected_revision: int, text: str, editor: str
+    ) -> StoredEntry:
         keys = select(_KEY).filter_by(id=entry.id)
         fingerprint = None if entry.document_id else _fingerprint(text)
         with _guarded(session):
@@ -109,7 +111,7 @@ class BuiltinBackend:
             index.add(session, entry.space_key, {row.key: _terms(entry.space_key, _entry(row))})
         return _entry(row)
 
-    def delete(self, session: Session, entry: Entry) -> None:
+    def delete(self, session: Session, entry: StoredEntry) -> None:
         with _guarded(session):
             index.remove(session, entry.space_key, select(_KEY).filter_by(id=entry.id))
             session.run(delete(EntryRow).filter_by(id=entry.id))
@@ -126,7 +128,9 @@ class BuiltinBackend:
             found = index.counts(session, space_keys, [index.EVERY_ENTRY])
         return {key: found.get((key, index.EVERY_ENTRY), 0) for key in space_keys}
 
-    def list(self, session: Session, space_key: str, window: Window, document_id: str | None = None) -> Page[Entry]:
+    def list(
+        self, session: Session, space_key: str, window: Window, document_id: str | None = None
+    ) -> Page[StoredEntry]:
         query = _ALL.filter_by(space_key=space_key).limit(window.limit)
         if document_id:
             position = col(EntryRow.passage)

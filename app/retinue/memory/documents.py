@@ -18,7 +18,7 @@ from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
-from retinue.memory.backend import Entry, NewEntry
+from retinue.memory.backend import NewEntry, StoredEntry
 from retinue.memory.current import backend
 from retinue.memory.formats import parts_of
 from retinue.memory.passages import passages_of
@@ -44,7 +44,7 @@ class Replacement:
     """A document that an upload would replace, with the passages that people have corrected."""
 
     document: DocumentRow
-    corrected: list[Entry]
+    corrected: list[StoredEntry]
 
     @property
     def problem(self) -> Problem:
@@ -140,9 +140,9 @@ def _store_all(
     return [_store(session, actor, space, upload, found.get(upload.name)) for upload in uploads]
 
 
-def _corrected(session: Session, row: DocumentRow) -> list[Entry]:
+def _corrected(session: Session, row: DocumentRow) -> list[StoredEntry]:
     """Return the first few passages of a document that have been corrected."""
-    found: list[Entry] = []
+    found: list[StoredEntry] = []
     after = None
     while row.hand_edits and len(found) < _NAMED:
         page = backend().list(session, row.space_key, Window(MAX_PAGE, after), row.id)

@@ -12,8 +12,7 @@ from retinue.core.db import Session
 from retinue.core.db.paging import MAX_PAGE, Page, Window
 from retinue.core.db.revisions import revise
 from retinue.core.problems import Code, refusal
-from retinue.memory.backend import Entry as Entry
-from retinue.memory.backend import NewEntry
+from retinue.memory.backend import NewEntry, StoredEntry
 from retinue.memory.current import backend
 from retinue.memory.spaces import Space, audit_name, hold, hold_for, is_shown, stored_spaces
 from retinue.memory.tables import DocumentRow
@@ -35,14 +34,14 @@ def check_backend(session: Session) -> None:
     backend().check(session)
 
 
-def recall(session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[Entry]:
+def recall(session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[StoredEntry]:
     """The entries that best match, from spaces that the caller has found readable."""
     if not space_keys or limit < 1:
         return []
     return backend().search(session, space_keys, storable(query), min(limit, MAX_RESULTS))
 
 
-def remember(session: Session, space: Space, text: str, run_id: str) -> Entry:
+def remember(session: Session, space: Space, text: str, run_id: str) -> StoredEntry:
     """For a run whose caller has checked the policy. The same text twice is one entry."""
     text = _checked(storable(text))
     hold(session, space)
@@ -66,7 +65,7 @@ def count_entries(session: Session, actor: Actor, space_keys: Sequence[str]) -> 
     return backend().count(session, space_keys)
 
 
-def get_entry(session: Session, actor: Actor, entry_id: str) -> Entry:
+def get_entry(session: Session, actor: Actor, entry_id: str) -> StoredEntry:
     actor.require(Permission.READ)
     if (entry := backend().get(session, entry_id)) and is_shown(session, actor, entry.space_key):
         return entry
@@ -75,7 +74,7 @@ def get_entry(session: Session, actor: Actor, entry_id: str) -> Entry:
 
 def list_entries(
     session: Session, actor: Actor, space: Space, window: Window, search: str = "", document_id: str | None = None
-) -> Page[Entry]:
+) -> Page[StoredEntry]:
     """The newest first, or with `search` the best matches, as a run would recall them."""
     actor.require(Permission.READ)
     if not search.strip():
@@ -87,7 +86,7 @@ def list_entries(
     return window.page(found[max(shown, 0) :], lambda entry: (found.index(entry) + 1,))
 
 
-def add_entry(session: Session, actor: Actor, space: Space, text: str) -> Entry:
+def add_entry(session: Session, actor: Actor, space: Space, text: str) -> StoredEntry:
     actor.require(Permission.EDIT)
     text = _checked(text)
     hold_for(session, actor, space)
@@ -97,7 +96,7 @@ def add_entry(session: Session, actor: Actor, space: Space, text: str) -> Entry:
     return entry
 
 
-def update_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int, text: str) -> Entry:
+def update_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int, text: str) -> StoredEntry:
     space, entry = _held_entry(session, actor, entry_id, expected_revision)
     if (text := _checked(text)) == entry.text:
         return entry
@@ -109,7 +108,7 @@ def update_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
     return entry
 
 
-def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> Entry:
+def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> StoredEntry:
     space, entry = _held_entry(session, actor, entry_id, expected_revision)
     backend().delete(session, entry)
     _note_hand_edit(session, entry, removed=1)
@@ -117,14 +116,14 @@ def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
     return entry
 
 
-def _note_hand_edit(session: Session, entry: Entry, removed: int = 0) -> None:
+def _note_hand_edit(session: Session, entry: StoredEntry, removed: int = 0) -> None:
     """A passage's document gets a new revision, so that nobody who hasn't seen the edit replaces or deletes it."""
     if entry.document_id:
         row = session.get_one(DocumentRow, entry.document_id, populate_existing=True)
         revise(session, row, row.revision, hand_edits=row.hand_edits + 1, passages=row.passages - removed)
 
 
-def _held_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> tuple[Space, Entry]:
+def _held_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> tuple[Space, StoredEntry]:
     actor.require(Permission.EDIT)
     for space in stored_spaces(session, [get_entry(session, actor, entry_id).space_key]).values():
         hold_for(session, actor, space)

@@ -7,7 +7,7 @@ from retinue.agents.drafts.draft_edits import Seen, edit_draft
 from retinue.agents.managed import editable_agent
 from retinue.agents.narrowing import without_side_gains
 from retinue.auth.share_rule import require_write
-from retinue.catalog.entries import Entry
+from retinue.catalog.entries import CatalogEntry
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -23,7 +23,7 @@ Chosen = Collection[tuple[str, str]]  # By section and name.
 
 @dataclass(frozen=True)
 class Choice:
-    options: dict[str, list[Entry]]  # By section.
+    options: dict[str, list[CatalogEntry]]  # By section.
     guarded: dict[str, str]  # The route that guards a tool, by the tool's name.
     openings: list[Opening]  # What a stranger could do with what is chosen.
 
@@ -32,7 +32,7 @@ def preview_choice(session: Session, actor: Actor, agent_id: str, chosen: Chosen
     access = _drafted(session, actor, agent_id)
     catalog = access.catalog
     live = LiveAccess(session, actor)
-    options: dict[str, list[Entry]] = {
+    options: dict[str, list[CatalogEntry]] = {
         section: [catalog.skills[name] if section == "skills" else catalog.tools[name] for name in names]
         for section, names in choosable(access).items()
     }

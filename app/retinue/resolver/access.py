@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 from retinue.agents.access.grants import Grants
 from retinue.agents.access.trust import is_confined
 from retinue.catalog.current import Catalog
-from retinue.catalog.entries import Entry, EntryKind, ServerEntry, SkillEntry, Tool
+from retinue.catalog.entries import CatalogEntry, EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.mcp.selection import ToolSelection
 from retinue.catalog.presets import Preset
 from retinue.core.data.canonical import canonical, text_hash
@@ -22,7 +22,7 @@ from retinue.spec.config import AgentConfig
 from retinue.spec.flows.references import ReferenceKind, references
 from retinue.spec.tool_names import servers_named_by
 
-E = TypeVar("E", bound=Entry)
+E = TypeVar("E", bound=CatalogEntry)
 
 
 class Exclusion(StrEnum):
@@ -88,7 +88,7 @@ class Offer:
         return text_hash(self.text)
 
 
-def revocation(catalog: Catalog, kind: EntryKind, entry: Entry, grants: Grants) -> Exclusion | None:
+def revocation(catalog: Catalog, kind: EntryKind, entry: CatalogEntry, grants: Grants) -> Exclusion | None:
     """What the installation says, whatever the agent asks for. A run asks this again before each effect."""
     if not entry.enabled:
         return Exclusion.SWITCHED_OFF

@@ -261,7 +261,7 @@ def _bound_secrets(config: AgentConfig) -> list[str]:
 async def _survey(database: Database, actor: Actor, foresee: Callable[[Session, Catalog], _Forecast]) -> Impact:
     """Resolves every agent against the catalog as it is and as it would be, so it runs off the event loop."""
 
-    def survey() -> Impact:
+    def scan() -> Impact:
         impact = Impact([], [], [], [])
         with database.reading() as session:
             catalog = read_catalog(session, actor)
@@ -282,7 +282,7 @@ async def _survey(database: Database, actor: Actor, foresee: Callable[[Session, 
                     impact.no_longer_ready.append(agent)
         return impact
 
-    return await asyncio.to_thread(survey)
+    return await asyncio.to_thread(scan)
 
 
 def _every_agent(session: Session, actor: Actor) -> Iterator[tuple[SavedAgent, Version | None, Grants]]:

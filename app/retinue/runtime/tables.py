@@ -87,7 +87,7 @@ class Run(SQLModel, table=True):
     finished_at: datetime | None = None
 
 
-class Caller(SQLModel, table=True):
+class QuotedAgent(SQLModel, table=True):
     """Another agent whose words this run holds. Whoever may not see that agent may not see this run."""
 
     __tablename__ = "run_callers"

@@ -9,7 +9,7 @@ from sqlmodel import col
 from retinue.auth.share_rule import is_bound, open_to
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.runtime.tables import Caller, Conversation, Pause, Run
+from retinue.runtime.tables import Conversation, Pause, QuotedAgent, Run
 
 _OTHER = aliased(Run)
 
@@ -41,20 +41,22 @@ def note_agents(session: Session, run_id: str | None, agent_keys: Set[int | None
 
 def _agents_in(session: Session, runs: ColumnElement[bool]) -> set[int | None]:
     rows = session.run(
-        select(col(Run.agent_key), col(Caller.agent_key)).outerjoin(Caller, col(Caller.run_id) == Run.id).where(runs)
+        select(col(Run.agent_key), col(QuotedAgent.agent_key))
+        .outerjoin(QuotedAgent, col(QuotedAgent.run_id) == Run.id)
+        .where(runs)
     )
     return {key for row in rows for key in row}
 
 
 def _note(session: Session, run_id: str, own_key: int | None, agent_keys: Set[int | None]) -> None:
     for key in sorted(key for key in agent_keys if key and key != own_key):
-        session.insert_new(Caller(run_id=run_id, agent_key=key))
+        session.insert_new(QuotedAgent(run_id=run_id, agent_key=key))
 
 
 def run_open_to(user_id: object, permission: Permission = Permission.READ, run: type[Run] = Run) -> ColumnElement[bool]:
     """A run takes a share of its own agent, and of each agent whose words it holds."""
-    above = exists().where(col(Caller.run_id) == run.id, ~open_to(user_id, Caller.agent_key, permission))
-    return open_to(user_id, run.agent_key, permission) & ~above.correlate_except(Caller)
+    above = exists().where(col(QuotedAgent.run_id) == run.id, ~open_to(user_id, QuotedAgent.agent_key, permission))
+    return open_to(user_id, run.agent_key, permission) & ~above.correlate_except(QuotedAgent)
 
 
 def pause_open_to(user_id: object) -> ColumnElement[bool]:

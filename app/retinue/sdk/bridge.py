@@ -8,7 +8,7 @@ from functools import partial
 from typing import Generic, TypeVar
 
 from retinue.core.problems import Code, Problem
-from retinue.runtime.code_runs.scope import Caller
+from retinue.runtime.code_runs.scope import RunStarter
 from retinue.sdk.engine import current_caller, current_caller_async
 from retinue.sdk.errors import RetinueError, invalid, public_errors
 
@@ -58,7 +58,7 @@ def _check_may_block(loop: asyncio.AbstractEventLoop) -> None:
         raise invalid("In an async Program this would wait for ever. Await its async twin, such as agent_async.")
 
 
-def do(work: Callable[[Caller], Awaitable[T]]) -> T:
+def do(work: Callable[[RunStarter], Awaitable[T]]) -> T:
     caller = current_caller()
     _check_may_block(caller.loop)
     job = _Job(caller.loop, partial(work, caller))
@@ -73,7 +73,7 @@ def do(work: Callable[[Caller], Awaitable[T]]) -> T:
     return job.result()
 
 
-async def do_async(work: Callable[[Caller], Awaitable[T]]) -> T:
+async def do_async(work: Callable[[RunStarter], Awaitable[T]]) -> T:
     caller = await current_caller_async()
     job = _Job(caller.loop, partial(work, caller))
     try:

@@ -13,7 +13,7 @@ from retinue.core.data.validation import Value, did_you_mean, validate
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
-from retinue.runtime.code_runs.scope import Caller, current_scope
+from retinue.runtime.code_runs.scope import RunStarter, current_scope
 from retinue.runtime.options import CallOptions
 from retinue.runtime.start.accept import RunRequest
 from retinue.sdk.bridge import do, do_async
@@ -119,7 +119,7 @@ class Call(Generic[T]):
         )
         self.run: Run[T] | None = None
 
-    async def start(self, caller: Caller) -> Run[T]:
+    async def start(self, caller: RunStarter) -> Run[T]:
         starting = asyncio.create_task(caller.start(self._request, self._conversation is not None))
         try:
             stored = await asyncio.shield(starting)
@@ -134,7 +134,7 @@ class Call(Generic[T]):
         self.run = run
         return run
 
-    async def result(self, caller: Caller) -> T:
+    async def result(self, caller: RunStarter) -> T:
         return await (await self.start(caller))._own_result(caller)
 
 
@@ -158,7 +158,7 @@ class Stream(Generic[T]):
         if kind is not RunPaused:
             await do_async(self._leave)
 
-    async def _leave(self, caller: Caller) -> None:
+    async def _leave(self, caller: RunStarter) -> None:
         assert self._call.run
         now = await caller.feed.until(self._call.run.id, lambda _: True)
         if not (now.finished or now.paused):

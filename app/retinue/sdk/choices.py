@@ -8,7 +8,7 @@ from retinue.core.problems import Code, Problem
 from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
 from retinue.runtime import events, records
-from retinue.runtime.code_runs.scope import Caller
+from retinue.runtime.code_runs.scope import RunStarter
 from retinue.sdk.calls import Call, Options
 from retinue.sdk.errors import DecisionError, RetinueError, invalid
 
@@ -32,7 +32,7 @@ class Choice:
         )
         self._call: Call[str] = Call(Shape.SINGLE, question, None, options, Options, own)
 
-    async def result(self, caller: Caller) -> str:
+    async def result(self, caller: RunStarter) -> str:
         try:
             answer = await self._call.result(caller)
         except RetinueError as error:

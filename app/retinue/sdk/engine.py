@@ -10,7 +10,7 @@ from retinue.catalog.programs.loading import IS_LOADING
 from retinue.core.actor import Actor
 from retinue.core.settings import load_settings
 from retinue.runtime.code_runs.direct import Direct
-from retinue.runtime.code_runs.scope import Caller, current_scope, runs_programs
+from retinue.runtime.code_runs.scope import RunStarter, current_scope, runs_programs
 from retinue.sdk.errors import invalid, public_errors
 
 
@@ -46,13 +46,13 @@ _lock = threading.Lock()
 _engine: _Engine | None = None
 
 
-def current_caller() -> Caller:
+def current_caller() -> RunStarter:
     """That of the run or the method that this code is in, else the script's own."""
     _check_not_loading()
     return current_scope().caller or _opened()
 
 
-async def current_caller_async() -> Caller:
+async def current_caller_async() -> RunStarter:
     _check_not_loading()
     return current_scope().caller or await asyncio.to_thread(_opened)
 

@@ -13,7 +13,7 @@ from retinue.core.data.validation import did_you_mean
 from retinue.resolver.resolution import Selection
 from retinue.runtime.code_runs.direct import Direct
 from retinue.runtime.code_runs.methods import MethodRun
-from retinue.runtime.code_runs.scope import Caller, Scope, current_scope, within
+from retinue.runtime.code_runs.scope import CodeContext, RunStarter, current_scope, within
 from retinue.runtime.tables import RunStatus
 from retinue.sdk.bridge import do, do_async
 from retinue.sdk.engine import current_caller, current_caller_async
@@ -48,10 +48,10 @@ def scope_methods(cls: type, own: Own) -> None:
 
 
 def _scoped(method: Callable[..., Any], name: str, own: Own) -> Callable[..., Any]:
-    def scope_of(agent: object, caller: Caller) -> tuple[Scope, MethodRun | None]:
+    def scope_of(agent: object, caller: RunStarter) -> tuple[CodeContext, MethodRun | None]:
         ambient = own(agent) or current_scope().ambient
         run = MethodRun(caller, name, ambient) if isinstance(caller, Direct) else None
-        return Scope(run or caller, ambient), run
+        return CodeContext(run or caller, ambient), run
 
     def call(self: object, /, *args: Any, **kwargs: Any) -> Any:
         scope, run = scope_of(self, current_caller())
@@ -84,7 +84,7 @@ def _scoped(method: Callable[..., Any], name: str, own: Own) -> Callable[..., An
     return scoped
 
 
-def _success(run: MethodRun, outcome: object) -> Callable[[Caller], Awaitable[None]]:
+def _success(run: MethodRun, outcome: object) -> Callable[[RunStarter], Awaitable[None]]:
     try:
         text = outcome if isinstance(outcome, str) else to_json(outcome, fallback=str).decode()
     except ValueError:  # It has bytes that are no text, or holds itself.
@@ -92,7 +92,7 @@ def _success(run: MethodRun, outcome: object) -> Callable[[Caller], Awaitable[No
     return lambda _: asyncio.shield(run.end(RunStatus.SUCCEEDED, text))
 
 
-def _failure(run: MethodRun, error: BaseException) -> Callable[[Caller], Awaitable[None]]:
+def _failure(run: MethodRun, error: BaseException) -> Callable[[RunStarter], Awaitable[None]]:
     if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
         return lambda _: asyncio.shield(run.end(RunStatus.CANCELLED, ""))
     return lambda _: asyncio.shield(run.end(RunStatus.FAILED, f"The method raised {type(error).__name__}: {error}"))

@@ -14,7 +14,7 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, Problem
 from retinue.resolver.resolution import Selection
 from retinue.runtime import events, records, tables
-from retinue.runtime.code_runs.scope import Caller
+from retinue.runtime.code_runs.scope import RunStarter
 from retinue.runtime.pauses.pauses import open_pause_of
 from retinue.sdk.bridge import do, do_async
 from retinue.sdk.engine import current_caller
@@ -123,7 +123,7 @@ class Run(Generic[T]):
         with public_errors(), caller.database.reading() as session:
             return work(session, records.get_run(session, caller.actor(session), self.id))
 
-    async def _next(self, deltas: "_Deltas", caller: Caller) -> list[Event]:
+    async def _next(self, deltas: "_Deltas", caller: RunStarter) -> list[Event]:
         """Empty once the run has succeeded and all its events have been given."""
         await caller.database.read(lambda session: records.get_run(session, caller.actor(session), self.id))
         while True:
@@ -137,7 +137,7 @@ class Run(Generic[T]):
             if now.finished:
                 return []
 
-    async def _answer(self, pause: tables.Pause | None, approve: bool | None, note: str, caller: Caller) -> T:
+    async def _answer(self, pause: tables.Pause | None, approve: bool | None, note: str, caller: RunStarter) -> T:
         def waiting(session: Session) -> tables.Pause | None:
             return open_pause_of(session, records.get_run(session, caller.actor(session), self.id))
 
@@ -148,7 +148,7 @@ class Run(Generic[T]):
         await caller.answer(pause.id, approve is None or approve, note)
         return await self._own_result(caller)
 
-    async def _own_result(self, caller: Caller) -> T:
+    async def _own_result(self, caller: RunStarter) -> T:
         """For a run that goes on because of this call, and so ends with it."""
         try:
             return await self._result(caller)
@@ -156,7 +156,7 @@ class Run(Generic[T]):
             await caller.cancel(self.id)
             raise
 
-    async def _result(self, caller: Caller) -> T:
+    async def _result(self, caller: RunStarter) -> T:
         while (run := await caller.settle(self.id)).finished_at is None:
             if pause := await caller.database.read(open_pause_of, run):
                 caller.note_given(run.label)
@@ -216,7 +216,7 @@ class _Deltas:
     def __init__(self) -> None:
         self.sequence, self._written = 0, ""
 
-    def add(self, caller: Caller, stored: list[tables.Event]) -> list[Event]:
+    def add(self, caller: RunStarter, stored: list[tables.Event]) -> list[Event]:
         for event in stored:
             caller.note_given(event.label)
         return [Event(event.id, event.kind, event.data, self._delta(event)) for event in stored]

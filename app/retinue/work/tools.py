@@ -12,7 +12,7 @@ from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.children import acting_for, require_reach, require_ungated
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.events import CUT_OFF
 from retinue.runtime.tables import Run
 from retinue.runtime.tools.acting import acting_tools
@@ -24,14 +24,14 @@ LISTED = 20
 MAX_OUTPUT = 4_000
 
 
-def task_tools(attempt: Attempt) -> list[OwnTool]:
+def task_tools(attempt: Attempt) -> list[RunTool]:
     """A child has none, since a task would take it out from under its parent's ceiling."""
     run, snapshot, agent_key = attempt.run, attempt.snapshot, attempt.run.agent_key
     if not agent_key or run.parent_id:
         return []
     actor = as_agent(agent_key, str(snapshot.agent_id), f"run {run.id}", run.id)
 
-    async def assign(call: OwnCall) -> Outcome:
+    async def assign(call: RunToolCall) -> ToolOutput:
         key = f"{call.key}:assigned"
 
         def commit(session: Session, claim: journal.Claim) -> str:
@@ -45,7 +45,7 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
             journal.store_step(session, claim, key, text)
             return text
 
-        return Outcome(attempt.steps.get(key) or await attempt.write(commit))
+        return ToolOutput(attempt.steps.get(key) or await attempt.write(commit))
 
     def read(session: Session, claim: journal.Claim) -> str:
         require_may(session, actor, Flag.ASSIGN_TASKS)
@@ -62,7 +62,7 @@ def task_tools(attempt: Attempt) -> list[OwnTool]:
         ]
         return json.dumps(rows, ensure_ascii=False)
 
-    async def listing(_: OwnCall) -> Outcome:
-        return Outcome(await attempt.write(read))
+    async def listing(_: RunToolCall) -> ToolOutput:
+        return ToolOutput(await attempt.write(read))
 
     return acting_tools(attempt, [(ASSIGN_TASK, assign), (LIST_TASKS, listing)])

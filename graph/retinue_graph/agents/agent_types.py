@@ -136,7 +136,7 @@ class Agent:
     @computed("The compact document of the Advanced tab, without the text of its files.")
     @staticmethod
     async def yaml(agent: Parent[SavedAgent], info: Info) -> str:
-        return await info.context.database.survey(agent_yaml, agent)
+        return await info.context.database.read_slowly(agent_yaml, agent)
 
     @computed("Whom it is shared with. An agent's key may not read this.", SharingType | None)
     @staticmethod

@@ -10,7 +10,7 @@ from strawberry import Parent
 from retinue.agents.access import grants
 from retinue.agents.heads import SavedAgent
 from retinue.catalog.current import read_catalog
-from retinue.catalog.entries import Entry, EntryKind
+from retinue.catalog.entries import CatalogEntry, EntryKind
 from retinue.catalog.switches import set_switch
 from retinue.resolver.impact import CatalogChange, CatalogKind, Impact, impact_of, used_by
 from retinue_graph.agents.agent_types import Agent
@@ -33,7 +33,7 @@ def used_by_field(kind: CatalogKind, name_of: Callable[[Any], str]) -> Any:
 @dataclass(frozen=True)
 class Switched:
     kind: EntryKind
-    entry: Entry
+    entry: CatalogEntry
 
 
 @strawberry.type(name="Switch", description="What an admin has set for a Program, a skill or a server.")

@@ -5,7 +5,7 @@ from retinue.agents.memories import Allowed, Memory
 from retinue.core.db.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.memory import documents, entries
-from retinue.memory.entries import Entry
+from retinue.memory.backend import StoredEntry
 from retinue.memory.tables import DocumentRow
 from retinue_graph.catalog.memory_types import MemoryDocument, MemoryEntry, MemorySpace
 from retinue_graph.framework.common import (
@@ -30,7 +30,7 @@ class MemorySpacePayload(Payload):
 
 @strawberry.type(description="The result of a change to a memory entry.")
 class MemoryEntryPayload(Payload):
-    entry: Entry | None = optional("The entry as saved.", MemoryEntry | None)
+    entry: StoredEntry | None = optional("The entry as saved.", MemoryEntry | None)
 
 
 @strawberry.type(description="The result of an upload to a memory space.")
@@ -111,7 +111,7 @@ class MemoryQuery:
         return await info.context.read(memories.find_memory, id)
 
     @computed("One memory entry.", MemoryEntry)
-    async def memory_entry(self, info: Info, id: strawberry.ID) -> Entry:
+    async def memory_entry(self, info: Info, id: strawberry.ID) -> StoredEntry:
         return await info.context.read(entries.get_entry, id)
 
 

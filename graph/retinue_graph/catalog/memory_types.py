@@ -7,7 +7,7 @@ from retinue.agents import memories
 from retinue.agents.memories import Memory, Use
 from retinue.core.db.paging import Window
 from retinue.memory import documents, entries
-from retinue.memory.entries import Entry
+from retinue.memory.backend import StoredEntry
 from retinue.memory.spaces import SpaceKind
 from retinue.memory.tables import DocumentRow
 from retinue_graph.agents.agent_types import Agent
@@ -97,7 +97,7 @@ class MemorySpace:
         after: str | None = None,
         search: str | None = None,
         document_id: strawberry.ID | None = None,
-    ) -> Listing[Entry]:
+    ) -> Listing[StoredEntry]:
         window = Window(first, after)
         return Listing(await info.context.read(entries.list_entries, memory.space, window, search or "", document_id))
 

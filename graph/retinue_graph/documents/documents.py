@@ -193,7 +193,7 @@ class DocumentQuery:
     async def document(self, info: Info, kind: str, id: strawberry.ID) -> str | None:
         if kind not in KINDS:
             raise refusal(Code.INVALID, f"The kind must be one of {', '.join(KINDS)}.")
-        return await info.context.database.survey(export.document_yaml, info.context.actor, KINDS[kind], id)
+        return await info.context.database.read_slowly(export.document_yaml, info.context.actor, KINDS[kind], id)
 
     @computed(
         "Agents for another installation: all, unless `ids` names some. `files` adds the text of their instruction "
@@ -203,7 +203,7 @@ class DocumentQuery:
     async def export_agents(
         self, info: Info, ids: list[strawberry.ID] | None = None, files: bool = False, catalog: bool = False
     ) -> list[export.File]:
-        return await info.context.database.survey(export.export_agents, info.context.actor, ids, files, catalog)
+        return await info.context.database.read_slowly(export.export_agents, info.context.actor, ids, files, catalog)
 
     @computed("The JSON Schema of documents of every kind.", JSON)
     def document_schema(self) -> object:

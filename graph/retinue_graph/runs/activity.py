@@ -95,7 +95,7 @@ class ActivityQuery:
     async def activity(
         self, info: Info, agent_id: strawberry.ID | None = None, filter: RunFilterInput | None = None
     ) -> Activity:
-        return await info.context.database.survey(
+        return await info.context.database.read_slowly(
             activity_of, info.context.actor, *await selected(info, agent_id, filter)
         )
 
@@ -109,4 +109,4 @@ class ActivityQuery:
         filter: RunFilterInput | None = None,
     ) -> CsvPage:
         which = await selected(info, agent_id, filter)
-        return await info.context.database.survey(csv_page, info.context.actor, Window(first, after), *which)
+        return await info.context.database.read_slowly(csv_page, info.context.actor, Window(first, after), *which)

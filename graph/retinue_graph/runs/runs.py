@@ -106,7 +106,9 @@ class RunQuery:
         filter: RunFilterInput | None = None,
     ) -> Listing[Run]:
         which = await selected(info, agent_id, filter)
-        return Listing(await info.context.database.survey(find_runs, info.context.actor, Window(first, after), *which))
+        return Listing(
+            await info.context.database.read_slowly(find_runs, info.context.actor, Window(first, after), *which)
+        )
 
     @computed("One conversation.", ConversationType)
     async def conversation(self, info: Info, id: strawberry.ID) -> Conversation:

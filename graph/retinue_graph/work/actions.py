@@ -30,7 +30,7 @@ class DutyQuery:
         self, info: Info, under: strawberry.ID | None = None, first: int = 50, after: str | None = None
     ) -> Listing[Post]:
         context = info.context
-        return Listing((await context.database.survey(chart, context.actor, Window(first, after), under)).page)
+        return Listing((await context.database.read_slowly(chart, context.actor, Window(first, after), under)).page)
 
     @computed(
         "The agents in the Inbox: paused at a monthly ceiling, or refused their latest wake-up. See `duty.problem`.",

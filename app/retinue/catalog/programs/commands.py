@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from retinue.catalog.programs.processes import Launch, Outcome, basic_variables, run_launch
+from retinue.catalog.programs.processes import Launch, ProcessResult, basic_variables, run_launch
 from retinue.catalog.programs.sandbox import Sandbox, confined
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.catalog.secrets.users import reveal_bound
@@ -47,7 +47,7 @@ async def prepared(
 
 async def run_in(
     database: Database, surroundings: Surroundings, argv: Sequence[str], cwd: Path, seconds: float, stdin: bytes = b""
-) -> Outcome:
+) -> ProcessResult:
     async with prepared(database, surroundings, argv, cwd) as (launch, secrets):
         outcome = await run_launch(launch, seconds, stdin)
     return replace(outcome, stdout=scrub(outcome.stdout, secrets), stderr=scrub(outcome.stderr, secrets))

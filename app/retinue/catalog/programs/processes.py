@@ -27,7 +27,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProcessResult:
     stdout: str
     stderr: str
     failure: str | None
@@ -67,12 +67,12 @@ def basic_variables(cwd: Path) -> dict[str, str]:
     return {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(cwd), "LANG": "C.UTF-8"}
 
 
-async def run_command(argv: Sequence[str], cwd: Path, seconds: float, stdin: bytes = b"") -> Outcome:
+async def run_command(argv: Sequence[str], cwd: Path, seconds: float, stdin: bytes = b"") -> ProcessResult:
     """One of the server's own, on the host."""
     return await run_launch(Launch(argv, cwd, basic_variables(cwd)), seconds, stdin)
 
 
-async def run_launch(launch: Launch, seconds: float, stdin: bytes = b"") -> Outcome:
+async def run_launch(launch: Launch, seconds: float, stdin: bytes = b"") -> ProcessResult:
     """In a process group of its own, which ends with it."""
     argv = launch.argv
     try:
@@ -101,7 +101,7 @@ async def run_launch(launch: Launch, seconds: float, stdin: bytes = b"") -> Outc
         failure = f"The command printed more than the limit of {MAX_OUTPUT_BYTES // 2**20} MiB, and was ended."
     elif failure is None and (status := transport.get_returncode()):
         failure = f"The command ended with exit status {status}."
-    return Outcome(
+    return ProcessResult(
         watcher.output[1].decode(errors="replace"), watcher.output[2].decode(errors="replace"), failure, timed_out
     )
 

@@ -30,18 +30,18 @@ _CACHED_MODELS = 256
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ProviderAddress:
     provider: str
     kind: ProviderKind
     base_url: str | None
     key: str | None = field(repr=False)
 
 
-def endpoint_of(session: Session, provider: Provider) -> Endpoint:
+def endpoint_of(session: Session, provider: Provider) -> ProviderAddress:
     if provider.needs_key and not provider.secret:
         raise refusal(Code.NOT_READY, f'The provider "{provider.id}" has no API key.')
     key = reveal(session, provider.secret).strip() if provider.secret else None
-    return Endpoint(provider.id, provider.kind, provider.base_url, key)
+    return ProviderAddress(provider.id, provider.kind, provider.base_url, key)
 
 
 class _Bounded(httpx2.AsyncByteStream):
@@ -70,7 +70,7 @@ def http_client() -> httpx2.AsyncClient:
     return httpx2.AsyncClient(timeout=TIMEOUT, limits=limits, event_hooks={"response": [_bound]})
 
 
-def openai_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> "AsyncOpenAI":
+def openai_client(endpoint: ProviderAddress, http: httpx2.AsyncClient) -> "AsyncOpenAI":
     from openai import AsyncOpenAI, omit
 
     # The SDK fills these from the environment, whichever server it talks to.
@@ -84,13 +84,13 @@ def openai_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> "AsyncOpenAI"
     )
 
 
-def anthropic_client(endpoint: Endpoint, http: httpx2.AsyncClient) -> "AsyncAnthropic":
+def anthropic_client(endpoint: ProviderAddress, http: httpx2.AsyncClient) -> "AsyncAnthropic":
     from anthropic import AsyncAnthropic
 
     return AsyncAnthropic(base_url=endpoint.base_url, api_key=endpoint.key, http_client=http, max_retries=0)
 
 
-def google_provider(endpoint: Endpoint, http: httpx2.AsyncClient) -> "GoogleProvider":
+def google_provider(endpoint: ProviderAddress, http: httpx2.AsyncClient) -> "GoogleProvider":
     from pydantic_ai.providers.google import GoogleProvider
 
     return GoogleProvider(base_url=endpoint.base_url, api_key=str(endpoint.key), http_client=http)
@@ -106,7 +106,7 @@ def effort_settings(kind: ProviderKind, effort: ThinkingEffort | None) -> "Model
     return cast("ModelSettings", {"openai_reasoning_effort" if is_openai else "thinking": effort.value})
 
 
-def storage_settings(endpoint: Endpoint) -> "ModelSettings":
+def storage_settings(endpoint: ProviderAddress) -> "ModelSettings":
     """OpenAI keeps each response unless it is told not to. Some compatible servers refuse the field."""
     host = httpx2.URL(endpoint.base_url or "").host
     is_openai = endpoint.kind is ProviderKind.OPENAI or host.endswith((".openai.com", ".openai.azure.com"))
@@ -118,9 +118,9 @@ class ModelClients:
 
     def __init__(self) -> None:
         self._http: httpx2.AsyncClient | None = None
-        self._models: dict[tuple[Endpoint, str, bool], Model] = {}
+        self._models: dict[tuple[ProviderAddress, str, bool], Model] = {}
 
-    async def model(self, endpoint: Endpoint, info: ModelInfo) -> "Model":
+    async def model(self, endpoint: ProviderAddress, info: ModelInfo) -> "Model":
         key = (endpoint, info.id, info.tools)
         if key not in self._models:
             self._http = self._http or http_client()
@@ -135,7 +135,7 @@ class ModelClients:
             await self._http.aclose()
 
 
-def _build(endpoint: Endpoint, info: ModelInfo, http: httpx2.AsyncClient) -> "Model":
+def _build(endpoint: ProviderAddress, info: ModelInfo, http: httpx2.AsyncClient) -> "Model":
     match endpoint.kind:
         case ProviderKind.OPENAI:
             from pydantic_ai.models.openai import OpenAIResponsesModel

@@ -9,7 +9,7 @@ from typing import Any
 import httpx2
 
 from retinue.catalog.providers import clients, profiles
-from retinue.catalog.providers.clients import Endpoint
+from retinue.catalog.providers.clients import ProviderAddress
 from retinue.catalog.providers.model import ModelInfo, ProviderKind
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.data.validation import validate
@@ -23,7 +23,7 @@ _NOT_CHAT = re.compile(r"embedding|whisper|tts|dall-e|moderation|transcribe|real
 _WINDOW = ("context_length", "max_model_len", "context_window", "max_context_length")
 
 
-async def offered_models(endpoint: Endpoint) -> list[ModelInfo]:
+async def offered_models(endpoint: ProviderAddress) -> list[ModelInfo]:
     if endpoint.kind is ProviderKind.LOCAL:
         raise refusal(Code.INVALID, "A local provider has no server to ask. Add its models by name.")
     try:
@@ -36,7 +36,7 @@ async def offered_models(endpoint: Endpoint) -> list[ModelInfo]:
     return await asyncio.to_thread(lambda: [_describe(endpoint.kind, *entry) for entry in sorted(listed.items())])
 
 
-async def _list(endpoint: Endpoint, http: httpx2.AsyncClient) -> dict[str, dict[str, Any]]:
+async def _list(endpoint: ProviderAddress, http: httpx2.AsyncClient) -> dict[str, dict[str, Any]]:
     if endpoint.kind is ProviderKind.ANTHROPIC:
         anthropic = await asyncio.to_thread(clients.anthropic_client, endpoint, http)
         return {

@@ -165,7 +165,7 @@ class Database:
         # A SQLite read never waits for a lock, and handing it to a thread halves the throughput.
         return unit() if self.is_sqlite else await self._on_thread(unit)
 
-    async def survey(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def read_slowly(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         """A read that may take long, on a thread of its own."""
 
         def unit() -> T:

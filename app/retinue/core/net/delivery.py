@@ -42,7 +42,7 @@ def checked_address(settings: Settings, text: str, path: str) -> str:
 
 async def post(
     settings: Settings, address: str, headers: dict[str, str], content: bytes, set_by_admin: bool = False
-) -> outbound.Answer:
+) -> outbound.HttpResponse:
     """A redirect is a failure: following one may turn the POST into a GET that succeeds."""
     try:
         return await outbound.fetch(
@@ -59,11 +59,11 @@ async def post(
         raise DeliveryError(str(refused), is_permanent=refused.problems[0].code is not Code.UNAVAILABLE) from None
 
 
-async def post_json(settings: Settings, address: str, body: object) -> outbound.Answer:
+async def post_json(settings: Settings, address: str, body: object) -> outbound.HttpResponse:
     return await post(settings, address, {"Content-Type": "application/json"}, json.dumps(body).encode())
 
 
-def raise_for_status(service: str, answer: outbound.Answer, said: str = "", wait: object = None) -> None:
+def raise_for_status(service: str, answer: outbound.HttpResponse, said: str = "", wait: object = None) -> None:
     if 200 <= answer.status < 300:
         return
     cause = f"{service} answered with status {answer.status}" + (f": {said}" if said else ".")

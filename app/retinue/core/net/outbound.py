@@ -25,7 +25,7 @@ _SPECIAL = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "2001::/23",
 
 
 @dataclass(frozen=True)
-class Answer:
+class HttpResponse:
     url: str  # After redirects.
     status: int
     headers: httpx2.Headers
@@ -95,7 +95,7 @@ async def fetch(
     max_bytes: int = MAX_BYTES,
     set_by_admin: bool = False,
     follows: bool = True,
-) -> Answer:
+) -> HttpResponse:
     """An origin that was `set_by_admin` may be private. Neither it, nor headers or content, is redirected elsewhere."""
     url = parse_url(address)
     stays = bool(set_by_admin or headers or content)
@@ -151,7 +151,7 @@ async def _request(
     headers: Mapping[str, str],
     content: bytes | None,
     max_bytes: int,
-) -> Answer:
+) -> HttpResponse:
     sent = httpx2.Headers({"User-Agent": "Retinue", "Accept": "*/*", "Accept-Encoding": "gzip"})
     sent.update({**headers, "Host": url.netloc.decode()})
     extensions = {"sni_hostname": url.raw_host.decode(), "timeout": httpx2.Timeout(None, connect=10).as_dict()}
@@ -172,7 +172,9 @@ async def _request(
         finally:
             await response.aclose()
     is_cut = len(body) > max_bytes
-    return Answer(str(url), response.status_code, response.headers, body[:max_bytes], is_cut, response.charset_encoding)
+    return HttpResponse(
+        str(url), response.status_code, response.headers, body[:max_bytes], is_cut, response.charset_encoding
+    )
 
 
 async def _read(response: httpx2.Response, limit: int) -> bytes:

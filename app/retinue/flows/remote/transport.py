@@ -29,7 +29,7 @@ class RemoteTransport(httpx2.AsyncBaseTransport):
             raise refusal(Code.LIMIT_EXCEEDED, message)
         return httpx2.Response(answer.status, headers={"Content-Type": "application/json"}, content=answer.body)
 
-    async def _send(self, request: httpx2.Request, renew: bool = False) -> outbound.Answer:
+    async def _send(self, request: httpx2.Request, renew: bool = False) -> outbound.HttpResponse:
         proof = await self._sign_in.proof(renew) if self._sign_in else Proof()
         headers = {name: value for name, value in request.headers.items() if name not in _OF_THE_CONNECTION}
         return await outbound.fetch(

@@ -13,11 +13,11 @@ from retinue.core.db import Session
 from retinue.core.db.rates import use_rates
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.wording import counted
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
 from retinue.flows.visitor import address_of
 from retinue.runtime import journal
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.pauses.answers import take_secure_input
 from retinue.runtime.pauses.pauses import SecureInput, open_pause
 from retinue.runtime.records import lineage
@@ -31,15 +31,15 @@ _UNANSWERED = {
 }
 
 
-def code_tool(turn: Turn, name: str, verifier: CodeVerifier) -> OwnTool:
+def code_tool(turn: FlowState, name: str, verifier: CodeVerifier) -> RunTool:
     description = (
         f"Verify the user by email. Set {verifier.email_slot} first. This sends a new code to that address and asks "
         "the user for it in a private field, so never ask for a code yourself."
     )
-    return OwnTool(f"verify_{name}", description, NO_ARGUMENTS, partial(_verify, Tries(turn, name, verifier), verifier))
+    return RunTool(f"verify_{name}", description, NO_ARGUMENTS, partial(_verify, Tries(turn, name, verifier), verifier))
 
 
-async def _verify(tries: Tries, verifier: CodeVerifier, call: OwnCall) -> Outcome:
+async def _verify(tries: Tries, verifier: CodeVerifier, call: RunToolCall) -> ToolOutput:
     attempt, steps, expiry = tries.turn.attempt, tries.turn.attempt.steps, f"{call.key}:expiry"
     if not (verifier.connector and verifier.email_slot and verifier.writes):
         raise refusal(Code.NOT_READY, "This verifier is not set up: it needs a connector, an email_slot and writes.")
@@ -60,7 +60,7 @@ async def _verify(tries: Tries, verifier: CodeVerifier, call: OwnCall) -> Outcom
             )
             await attempt.suspend()
         if unanswered := _UNANSWERED.get(steps[key]["outcome"]):
-            return Outcome(unanswered)
+            return ToolOutput(unanswered)
         if f"{key}:verdict" not in steps:
             await _check(tries, verifier, key, catalog_name(verifier.connector, verifier.check_tool), email)
         if success := await tries.success(f"{key}:verdict"):
@@ -68,7 +68,7 @@ async def _verify(tries: Tries, verifier: CodeVerifier, call: OwnCall) -> Outcom
         if not steps[f"{key}:left"]:
             break
         prompt = f"That code was not accepted for {email}. {counted(steps[f'{key}:left'], 'attempt')} left."
-    return Outcome(f"Not verified. {NO_TRIES_LEFT}")
+    return ToolOutput(f"Not verified. {NO_TRIES_LEFT}")
 
 
 def _allow_sending(

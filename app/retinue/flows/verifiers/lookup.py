@@ -6,11 +6,11 @@ from retinue.core.db import Session
 from retinue.core.db.rates import use_rates
 from retinue.core.problems import Code, refusal
 from retinue.core.wording import counted
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
 from retinue.flows.visitor import address_of
 from retinue.runtime import journal
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.records import lineage
 from retinue.spec.calls import state_path
 from retinue.spec.flows.filling import resolve_binds
@@ -19,13 +19,13 @@ from retinue.spec.flows.verifiers import LookupVerifier
 _TOO_MANY = "Not checked, because there have been too many tries lately. Try later."
 
 
-def lookup_tool(turn: Turn, name: str, verifier: LookupVerifier) -> OwnTool:
+def lookup_tool(turn: FlowState, name: str, verifier: LookupVerifier) -> RunTool:
     slots = ", ".join(filter(None, map(state_path, verifier.inputs.values())))
     description = "Check the user's details against the records." + (f" Set these first: {slots}." if slots else "")
-    return OwnTool(f"verify_{name}", description, NO_ARGUMENTS, partial(_verify, Tries(turn, name, verifier), verifier))
+    return RunTool(f"verify_{name}", description, NO_ARGUMENTS, partial(_verify, Tries(turn, name, verifier), verifier))
 
 
-async def _verify(tries: Tries, verifier: LookupVerifier, call: OwnCall) -> Outcome:
+async def _verify(tries: Tries, verifier: LookupVerifier, call: RunToolCall) -> ToolOutput:
     attempt, left, verdict = tries.turn.attempt, f"{call.key}:left", f"{call.key}:verdict"
     if not (verifier.tool and verifier.inputs and verifier.writes):
         raise refusal(Code.NOT_READY, "This verifier is not set up: it needs a tool, inputs and writes.")
@@ -35,7 +35,7 @@ async def _verify(tries: Tries, verifier: LookupVerifier, call: OwnCall) -> Outc
     if verdict not in attempt.steps:
         await tries.judge(verdict, await tries.call(f"{call.key}:check", verifier.tool, inputs), inputs)
     more = f"{counted(attempt.steps[left], 'attempt')} left." if attempt.steps[left] else NO_TRIES_LEFT
-    return await tries.success(verdict) or Outcome(f"Not verified: no record has these details. {more}")
+    return await tries.success(verdict) or ToolOutput(f"Not verified: no record has these details. {more}")
 
 
 def _use_try(session: Session, claim: journal.Claim, key: str, tries: Tries, verifier: LookupVerifier) -> int:

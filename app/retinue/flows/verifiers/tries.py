@@ -9,11 +9,11 @@ from retinue.core import clock
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.flows.run_state import Turn
+from retinue.flows.run_state import FlowState
 from retinue.flows.tables import WrongTries
 from retinue.flows.verifiers.results import success_in, without_echo
 from retinue.runtime import journal
-from retinue.runtime.attempt.run_tools import Outcome
+from retinue.runtime.attempt.run_tools import ToolOutput
 from retinue.runtime.events import Notice
 from retinue.runtime.records import lineage
 from retinue.spec.flows.names import verifier_writer
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Tries:
-    turn: Turn
+    turn: FlowState
     name: str
     verifier: CodeVerifier | LookupVerifier
 
@@ -68,7 +68,7 @@ class Tries:
         await attempt.write(self._store, key, verdict)
         attempt.steps[key] = verdict
 
-    async def success(self, key: str) -> Outcome | None:
+    async def success(self, key: str) -> ToolOutput | None:
         """Act on a stored verdict. None if the try was wrong."""
         verdict = self.turn.attempt.steps[key]
         if "unfit" in verdict:
@@ -80,7 +80,7 @@ class Tries:
         if "values" not in verdict:
             return None
         await self.turn.write(key, verdict["values"], verifier_writer(self.name))
-        return Outcome(f"Verified. This has set: {', '.join(verdict['values'])}.")
+        return ToolOutput(f"Verified. This has set: {', '.join(verdict['values'])}.")
 
     def _store(self, session: Session, claim: journal.Claim, key: str, verdict: Document) -> None:
         journal.store_step(session, claim, key, verdict)

@@ -10,7 +10,7 @@ from retinue.core.data.globs import Globs
 from retinue.core.data.paths import Path, format_path, is_within, parse_path
 from retinue.core.problems import Code, Problem, Refused
 from retinue.imports.formats.reading import AgentReading
-from retinue.imports.plan.context import Scope
+from retinue.imports.plan.context import ImportContext
 from retinue.imports.plan.plan import PlannedAgent
 from retinue.imports.plan.references import rewrite_names, seal
 from retinue.imports.plan.selection import selections
@@ -29,7 +29,7 @@ _MACHINE_PATHS = (("workspace", "root"), ("environment", "cwd"))
 _DISPENSABLE = ("thinking_effort", "budget", "context", "profile", "metadata", "environment", "adapter", "heartbeat")
 
 
-def plan_agent(scope: Scope, agent: AgentReading, agent_id: str) -> PlannedAgent:
+def plan_agent(scope: ImportContext, agent: AgentReading, agent_id: str) -> PlannedAgent:
     dropped = list(agent.dropped)
     document = assemble(_carried(agent, dropped)) | deepcopy(agent.tests)
     rewrite_names(scope, agent, document)
@@ -98,7 +98,7 @@ def _switch_off(values: Leaves, dropped: list[str]) -> list[str]:
     return notes
 
 
-def _described(scope: Scope, model: str | None) -> tuple[ProviderKind | None, ModelInfo | None]:
+def _described(scope: ImportContext, model: str | None) -> tuple[ProviderKind | None, ModelInfo | None]:
     name, _, model_id = (model or str(scope.catalog.default_model)).partition(":")
     provider = scope.catalog.providers.get(name)
     return (provider.kind, provider.models.get(model_id)) if provider else (None, None)
@@ -108,7 +108,7 @@ def _passages(text: str) -> list[str]:
     return [text] if len(text) <= MAX_TEXT else wrap(text, MAX_TEXT, replace_whitespace=False, expand_tabs=False)
 
 
-def _checked(scope: Scope, values: Leaves, dropped: list[str]) -> NamedConfig:
+def _checked(scope: ImportContext, values: Leaves, dropped: list[str]) -> NamedConfig:
     while True:
         try:
             config = parse_config(NamedConfig, assemble(values))

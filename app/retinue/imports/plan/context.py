@@ -12,7 +12,7 @@ from retinue.imports.plan.secrets import Secrets
 from retinue.imports.plan.tools import Tools
 
 
-class Scope:
+class ImportContext:
     def __init__(self, session: Session, actor: Actor, choices: Choices) -> None:
         self.session, self.actor, self.choices = session, actor, choices
         self.is_admin = actor.may(Permission.ADMINISTER)

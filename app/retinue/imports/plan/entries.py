@@ -9,7 +9,7 @@ from retinue.core.data.canonical import Document, json_hash
 from retinue.core.data.validation import compact
 from retinue.core.problems import Code, refusal
 from retinue.imports.formats.reading import PresetReading, Reading, ServerReading, SkillReading, Skipped, skipping
-from retinue.imports.plan.context import Scope
+from retinue.imports.plan.context import ImportContext
 from retinue.imports.plan.names import identifier, server_id
 from retinue.imports.plan.plan import Plan, PlannedPreset, PlannedSkill
 from retinue.imports.plan.servers import plan_server
@@ -17,7 +17,7 @@ from retinue.imports.plan.servers import plan_server
 _CONTENT = ("description", "body", "allowed_tools", "properties")
 
 
-def plan_entries(scope: Scope, reading: Reading, plan: Plan) -> None:
+def plan_entries(scope: ImportContext, reading: Reading, plan: Plan) -> None:
     twins: dict[str, str] = {}  # What several files define alike is made once.
     for skill in reading.skills:
         with skipping(plan.skipped, skill.source):
@@ -29,7 +29,7 @@ def plan_entries(scope: Scope, reading: Reading, plan: Plan) -> None:
         _preset(scope, preset, plan)
 
 
-def _skill(scope: Scope, skill: SkillReading, plan: Plan, twins: dict[str, str]) -> None:
+def _skill(scope: ImportContext, skill: SkillReading, plan: Plan, twins: dict[str, str]) -> None:
     folder, stem = skill.folder, name_from(skill.folder.name) or "skill"
     content = {key: getattr(folder.manifest, key) for key in _CONTENT}
     content["files"] = {path: hashlib.sha256(data).hexdigest() for path, data in folder.files.items()}
@@ -58,7 +58,7 @@ def _skill(scope: Scope, skill: SkillReading, plan: Plan, twins: dict[str, str])
     )
 
 
-def _server(scope: Scope, server: ServerReading, plan: Plan, twins: dict[str, str]) -> None:
+def _server(scope: ImportContext, server: ServerReading, plan: Plan, twins: dict[str, str]) -> None:
     if not scope.is_admin:
         raise refusal(Code.FORBIDDEN, "Adding an MCP server takes an admin.")
     digest = json_hash(vars(replace(server, source="", dropped=[])))
@@ -72,7 +72,7 @@ def _server(scope: Scope, server: ServerReading, plan: Plan, twins: dict[str, st
     scope.servers.note(server, twins[digest])
 
 
-def _preset(scope: Scope, preset: PresetReading, plan: Plan) -> None:
+def _preset(scope: ImportContext, preset: PresetReading, plan: Plan) -> None:
     def renamed(selector: Document) -> Document:
         server, is_served, tool = selector.get("name", "").partition("__")
         names = {"name": f"{scope.tools.server(server, preset.source)}__{tool}"} if is_served else {}

@@ -8,7 +8,7 @@ from retinue.catalog.entries import EntryKind, ServerEntry, SkillEntry, Tool
 from retinue.catalog.presets import Preset, PresetFields
 from retinue.core.problems import Code, refusal
 from retinue.imports.formats.reading import AgentReading
-from retinue.imports.plan.context import Scope
+from retinue.imports.plan.context import ImportContext
 from retinue.imports.plan.plan import NeededProgram, Plan, PlannedAgent
 from retinue.resolver.access import Access, Exclusion
 from retinue.resolver.assessment import assess
@@ -19,7 +19,7 @@ _UNSAVED = -1  # Like a new agent's key: it has a memory of its own, and no spac
 _NOT_ASKED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
 
 
-def look_ahead(scope: Scope, plan: Plan, readings: dict[str, AgentReading]) -> None:
+def look_ahead(scope: ImportContext, plan: Plan, readings: dict[str, AgentReading]) -> None:
     catalog, choices = _with_entries(scope.catalog, plan), scope.choices
     guarded = [tool for tool in catalog.programs.values() if not tool.enabled or tool.restricted or tool.needs_cwd]
     wants = {agent.id: _wanted(catalog, guarded, agent, readings[agent.id]) for agent in plan.agents}

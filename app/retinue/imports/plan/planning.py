@@ -6,7 +6,7 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.imports.formats.reading import Reading, skipping
 from retinue.imports.plan.agents import plan_agent
-from retinue.imports.plan.context import Scope
+from retinue.imports.plan.context import ImportContext
 from retinue.imports.plan.entries import plan_entries
 from retinue.imports.plan.forecast import look_ahead
 from retinue.imports.plan.names import identifier
@@ -17,7 +17,7 @@ from retinue.imports.plan.selection import sub_agents
 def plan_import(session: Session, actor: Actor, reading: Reading, choices: Choices) -> Plan:
     """Writes nothing."""
     _check(actor, choices)
-    scope, plan = Scope(session, actor, choices), Plan(skipped=list(reading.skipped))
+    scope, plan = ImportContext(session, actor, choices), Plan(skipped=list(reading.skipped))
     plan_entries(scope, reading, plan)
     agents = {scope.agents.fresh(identifier(agent.id_hint or agent.name)): agent for agent in reading.agents}
     for agent_id, agent in agents.items():

@@ -8,7 +8,7 @@ from retinue.core.data.canonical import Document, Json
 from retinue.core.data.paths import format_path
 from retinue.core.data.places import found_at
 from retinue.imports.formats.reading import AgentReading
-from retinue.imports.plan.context import Scope
+from retinue.imports.plan.context import ImportContext
 from retinue.imports.plan.plan import MappingOutcome
 from retinue.spec.flows.credentials import PLACES
 
@@ -41,7 +41,7 @@ def _all(document: Document, patterns: tuple[str, ...], kind: type = object) -> 
     return found
 
 
-def rewrite_names(scope: Scope, agent: AgentReading, document: Document) -> None:
+def rewrite_names(scope: ImportContext, agent: AgentReading, document: Document) -> None:
     source = agent.source
 
     def tools(name: str) -> list[str]:
@@ -81,7 +81,7 @@ def rewrite_names(scope: Scope, agent: AgentReading, document: Document) -> None
             holder[key] = [scope.agents.find(str(name), source) or name for name in holder[key]]
 
 
-def seal(scope: Scope, agent_id: str, document: Document, dropped: list[str]) -> dict[str, str]:
+def seal(scope: ImportContext, agent_id: str, document: Document, dropped: list[str]) -> dict[str, str]:
     """Leaves references in the document, and returns the new secrets by name."""
     new: dict[str, str] = {}
     for holder, key, path in _all(document, tuple(f"{pattern}_sealed" for pattern in _CREDENTIALS)):

@@ -7,7 +7,7 @@ from retinue.catalog.skills.rules import name_from
 from retinue.core.data.canonical import Document
 from retinue.imports.formats.reading import AgentReading
 from retinue.imports.formats.vocabulary import DELEGATE, MEMORY, SKILLS, WEB_SEARCH
-from retinue.imports.plan.context import Scope
+from retinue.imports.plan.context import ImportContext
 from retinue.imports.plan.tools import arguments_of
 from retinue.runtime.attempt.children import MAX_DEPTH
 from retinue.spec.access import AccessMode
@@ -15,7 +15,7 @@ from retinue.spec.patch import Leaves
 from retinue.spec.tool_names import catalog_name
 
 
-def sub_agents(scope: Scope, agent: AgentReading) -> list[str]:
+def sub_agents(scope: ImportContext, agent: AgentReading) -> list[str]:
     limited = (arguments_of(tool) for tool in agent.tools)
     named = [name for tool, names in limited if agent.vocabulary.get(tool.lower()) == DELEGATE for name in names]
     return list(
@@ -23,7 +23,7 @@ def sub_agents(scope: Scope, agent: AgentReading) -> list[str]:
     )
 
 
-def selections(scope: Scope, agent: AgentReading, agent_id: str, has_web_search: bool) -> Leaves:
+def selections(scope: ImportContext, agent: AgentReading, agent_id: str, has_web_search: bool) -> Leaves:
     is_all = agent.tools_mode is AccessMode.ALL
     denied = list(dict.fromkeys(name for tool in agent.denied for name in scope.tools.denial(agent, tool)))
     asked = [name for tool in agent.tools for name in scope.tools.map(agent, tool) if name not in denied]
@@ -50,7 +50,7 @@ def selections(scope: Scope, agent: AgentReading, agent_id: str, has_web_search:
     return found | ({("memory", "mode"): "read_write"} if MEMORY in asked else {})
 
 
-def _by_server(scope: Scope, agent: AgentReading, asked: list[str]) -> dict[str, list[str]]:
+def _by_server(scope: ImportContext, agent: AgentReading, asked: list[str]) -> dict[str, list[str]]:
     """The tools that it gets of each server. None is all of them."""
     served: dict[str, list[str]] = defaultdict(list)
     for name in dict.fromkeys(asked):
@@ -67,7 +67,7 @@ def _by_server(scope: Scope, agent: AgentReading, asked: list[str]) -> dict[str,
     }
 
 
-def _delegation(scope: Scope, agent_id: str) -> list[Document]:
+def _delegation(scope: ImportContext, agent_id: str) -> list[Document]:
     """A policy holds for the runs below it too, so it also lets through the sub-agents' own."""
     own = scope.team.get(agent_id)
     if not own:

@@ -50,7 +50,7 @@ def fingerprint(files: Files) -> str:
 
 async def preview_import(database: Database, actor: Actor, files: Files, choices: Choices) -> Plan:
     actor.require(Permission.EDIT)
-    return await database.survey(plan_import, actor, await asyncio.to_thread(read_files, files), choices)
+    return await database.read_slowly(plan_import, actor, await asyncio.to_thread(read_files, files), choices)
 
 
 async def import_files(

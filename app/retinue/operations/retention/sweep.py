@@ -69,7 +69,7 @@ async def sweep(database: Database) -> Counter[str]:
     """Returns how much of each kind it removed."""
     now, after = clock.now(), 0
     removed: Counter[str] = Counter()
-    while agents := await database.survey(_agents_after, after):
+    while agents := await database.read_slowly(_agents_after, after):
         for agent in agents:
             try:
                 removed += await _sweep_agent(database, agent, now)

@@ -9,7 +9,7 @@ from retinue.publishing.suites.expectations import Expectations, GateState
 from retinue.publishing.suites.known import Known
 from retinue.publishing.suites.model import Step
 from retinue.publishing.suites.results import Check
-from retinue.publishing.suites.turns import Turn
+from retinue.publishing.suites.turns import PlayedTurn
 from retinue.spec.flows.gates import equal
 from retinue.spec.flows.state import State
 
@@ -29,7 +29,7 @@ def check_script(number: int, step: Step, known: Known) -> Iterator[Check]:
             yield Check(step=number, kind=kind, passed=False, expected=expected, actual=actual, run_id=None)
 
 
-def check_turn(step: int, expect: Expectations | None, turn: Turn, state: State, known: Known) -> list[Check]:
+def check_turn(step: int, expect: Expectations | None, turn: PlayedTurn, state: State, known: Known) -> list[Check]:
     findings = [_finished(expect is None or expect.finished is not False, turn)]
     if expect:
         findings += [*_answer(expect, turn), *_state(expect, turn, state, known), *_calls(expect, turn, known)]
@@ -45,7 +45,7 @@ def shown(value: Json) -> str:
     return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…"
 
 
-def _finished(wanted: bool, turn: Turn) -> Finding:
+def _finished(wanted: bool, turn: PlayedTurn) -> Finding:
     run = turn.run
     actual = "It finished." if turn.finished else "It was cancelled."
     if run.problem:
@@ -55,7 +55,7 @@ def _finished(wanted: bool, turn: Turn) -> Finding:
     return "finished", passed, "The run finishes." if wanted else "The run fails.", actual
 
 
-def _answer(expect: Expectations, turn: Turn) -> Iterator[Finding]:
+def _answer(expect: Expectations, turn: PlayedTurn) -> Iterator[Finding]:
     answer = _folded(turn.run.output or "")
     actual = f"The answer was {shown(turn.run.output)}." if answer else "There was no answer."
     for phrase in expect.contains or ():
@@ -67,7 +67,7 @@ def _answer(expect: Expectations, turn: Turn) -> Iterator[Finding]:
         yield "filter", turn.filter is expect.filter, f"The filter's outcome is {expect.filter}.", actual
 
 
-def _state(expect: Expectations, turn: Turn, state: State, known: Known) -> Iterator[Finding]:
+def _state(expect: Expectations, turn: PlayedTurn, state: State, known: Known) -> Iterator[Finding]:
     for slot, value in (expect.slots or {}).items():
         held = state.value_at(slot)
         finding = "slots", equal(held, value), f"The slot {slot} is {_value(value)}.", f"It was {_value(held)}."
@@ -89,7 +89,7 @@ def _state(expect: Expectations, turn: Turn, state: State, known: Known) -> Iter
         yield "no_route", bool(known.routes) and not turn.routes, "The turn takes no route.", actual
 
 
-def _calls(expect: Expectations, turn: Turn, known: Known) -> Iterator[Finding]:
+def _calls(expect: Expectations, turn: PlayedTurn, known: Known) -> Iterator[Finding]:
     for field, noun, called, names in (
         ("tools", "tool", turn.tools, known.tools),
         ("agents", "sub-agent", turn.agents, known.agents),
@@ -102,7 +102,7 @@ def _calls(expect: Expectations, turn: Turn, known: Known) -> Iterator[Finding]:
                 yield finding if name in called else _naming(finding, noun, name, names)
 
 
-def _bound(name: str, value: Json, turn: Turn) -> Finding:
+def _bound(name: str, value: Json, turn: PlayedTurn) -> Finding:
     found = [binding for binding in turn.bound if name in (binding.name, f"{binding.by}.{binding.name}")]
     actual = " ".join(dict.fromkeys(f"{binding.by} bound it to {shown(binding.value)}." for binding in found))
     passed = bool(found) and all(equal(binding.value, value) for binding in found)

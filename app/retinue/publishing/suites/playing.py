@@ -14,7 +14,7 @@ from retinue.publishing.suites.judge import judge
 from retinue.publishing.suites.known import Known, known_to
 from retinue.publishing.suites.model import Case, ScriptedAnswer, Step
 from retinue.publishing.suites.results import Check
-from retinue.publishing.suites.turns import Turn
+from retinue.publishing.suites.turns import PlayedTurn
 from retinue.runtime.attempt.attempt import Host
 from retinue.runtime.options import CallOptions
 from retinue.runtime.pauses.pauses import answer_pause, open_pause_of
@@ -114,7 +114,7 @@ class Play:
         return run.finished_at is not None
 
     def _check(self, session: Session, run_id: str, number: int, step: Step, known: Known) -> list[Check]:
-        turn = Turn.of(session, with_descendants(session, [run_by_id(session, run_id)]))
+        turn = PlayedTurn.of(session, with_descendants(session, [run_by_id(session, run_id)]))
         conversation = get_conversation(session, self._actor, self._conversation_id)
         self._runs.append(turn.run)
         return check_turn(number, step.expect, turn, read_state(session, conversation, self._resolution.config), known)

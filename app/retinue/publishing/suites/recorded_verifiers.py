@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from retinue.core.data.canonical import Document
-from retinue.publishing.suites.turns import Turn
+from retinue.publishing.suites.turns import PlayedTurn
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import events
 from retinue.runtime.tables import Run
@@ -14,7 +14,7 @@ from retinue.spec.tool_names import catalog_name
 PLACEHOLDER = 999_001  # Stands for the first secure input. Digits, since a check tool may take nothing else.
 
 
-def verifier_results(turn: Turn, typed: Sequence[str]) -> list[Document]:
+def verifier_results(turn: PlayedTurn, typed: Sequence[str]) -> list[Document]:
     """`typed` stands for the turn's secure inputs, in order. Of a lookup's tries the last one counts."""
     codes, results = iter(typed), dict[tuple[str, str | None], Document]()
     for index, (run, call) in enumerate(turn.log):
@@ -39,7 +39,7 @@ def verifier_results(turn: Turn, typed: Sequence[str]) -> list[Document]:
     return list(results.values())
 
 
-def _written_next(turn: Turn, run: Run, index: int, writer: str) -> Iterator[Document]:
+def _written_next(turn: PlayedTurn, run: Run, index: int, writer: str) -> Iterator[Document]:
     for event in (event for its, event in turn.log[index + 1 :] if its is run):
         if isinstance(event, events.ToolCall):
             return

@@ -17,7 +17,7 @@ from retinue.core.problems import Code, refusal
 from retinue.publishing.suites.cases import add_case
 from retinue.publishing.suites.model import Case
 from retinue.publishing.suites.recorded_verifiers import PLACEHOLDER, verifier_results
-from retinue.publishing.suites.turns import Turn, roots_in
+from retinue.publishing.suites.turns import PlayedTurn, roots_in
 from retinue.runtime import events
 from retinue.runtime.records import get_conversation, with_descendants
 from retinue.runtime.tables import PauseKind, Run, RunStatus
@@ -54,9 +54,9 @@ def recorded_case(session: Session, actor: Actor, conversation_id: str) -> tuple
     return agent, validate(Case, {"name": conversation.title[:80].strip(), "steps": steps}).document()
 
 
-def _as_replayed(session: Session, root: Run) -> tuple[Turn, set[str]]:
+def _as_replayed(session: Session, root: Run) -> tuple[PlayedTurn, set[str]]:
     """The turn without the children of calls that will be scripted, and the tools that will be."""
-    whole, catalog = Turn.of(session, with_descendants(session, [root])), current_catalog(session).tools
+    whole, catalog = PlayedTurn.of(session, with_descendants(session, [root])), current_catalog(session).tools
     children = {(run.id, event.call_id, event.run_id) for run, event in whole.every(events.Delegated)}
     callers = {(parent, key) for parent, key, _ in children}
     made = [(run, call) for run, call, _ in whole.calls if call.name in catalog and not call.by_verifier]
@@ -74,10 +74,10 @@ def _as_replayed(session: Session, root: Run) -> tuple[Turn, set[str]]:
         [run for run in whole.runs if run.id not in gone],
         [pair for pair in whole.log if pair[0].id not in gone],
     )
-    return Turn(runs, log), scripted
+    return PlayedTurn(runs, log), scripted
 
 
-def _writes(turn: Turn) -> Iterator[Document]:
+def _writes(turn: PlayedTurn) -> Iterator[Document]:
     """Those from outside, which come before the run's first call."""
     for run, event in turn.log:
         if isinstance(event, events.ToolCall):
@@ -87,7 +87,7 @@ def _writes(turn: Turn) -> Iterator[Document]:
             yield {"write": event.values, "writer": event.writer, "age": f"{minutes}m" if minutes > 0 else None}
 
 
-def _say(turn: Turn, scripted: Collection[str], codes: Iterator[int]) -> Document:
+def _say(turn: PlayedTurn, scripted: Collection[str], codes: Iterator[int]) -> Document:
     answers = list(_answers(turn, codes))
     typed = [answer["secure_input"] for answer in answers if "secure_input" in answer]
     remote = {taken.route for _, taken in turn.every(events.RouteTaken) if taken.target == "a2a"}
@@ -112,7 +112,7 @@ def _say(turn: Turn, scripted: Collection[str], codes: Iterator[int]) -> Documen
     }
 
 
-def _results(turn: Turn, scripted: Collection[str]) -> Iterator[Document]:
+def _results(turn: PlayedTurn, scripted: Collection[str]) -> Iterator[Document]:
     """Arguments are named only where they tell results apart, since a model words them anew each time."""
     for name in (name for name in turn.tools if name in scripted):
         calls = [(call, result) for _, call, result in turn.calls if call.name == name and not result.refused]
@@ -132,7 +132,7 @@ def _readable(text: str) -> Json:
     return text
 
 
-def _answers(turn: Turn, codes: Iterator[int]) -> Iterator[Document]:
+def _answers(turn: PlayedTurn, codes: Iterator[int]) -> Iterator[Document]:
     asked = {event.pause_id: event for event in turn.own(events.Paused)}
     ours = {run.id for run in turn.runs}
     for answer in turn.own(events.Resumed):
@@ -146,7 +146,7 @@ def _answers(turn: Turn, codes: Iterator[int]) -> Iterator[Document]:
                 yield {"secure_input": str(next(codes))} if answer.outcome == "answered" else {"approve": False}
 
 
-def _bound(turn: Turn) -> Document:
+def _bound(turn: PlayedTurn) -> Document:
     values: dict[str, dict[str, Json]] = defaultdict(dict)
     for binding in turn.bound:
         values[f"{binding.by}.{binding.name}"][canonical(binding.value)] = binding.value

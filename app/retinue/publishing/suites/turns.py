@@ -28,7 +28,7 @@ class Binding:
 
 
 @dataclass(frozen=True)
-class Turn:
+class PlayedTurn:
     runs: list[Run]  # The root first.
     log: list[tuple[Run, events.Payload]]  # In the order of time.
 

@@ -18,13 +18,13 @@ from retinue.core.db import Session
 from retinue.runtime import journal
 from retinue.runtime.adapters.job import Job
 from retinue.runtime.attempt.attempt import Attempt, Host
-from retinue.runtime.attempt.flow_interface import Answer
+from retinue.runtime.attempt.flow_interface import FinalAnswer
 from retinue.runtime.presence import living_processes
 from retinue.runtime.tables import Run
 
 WATCH_SECONDS = 1
 
-Work = Callable[[Attempt], Awaitable[Answer]]
+Work = Callable[[Attempt], Awaitable[FinalAnswer]]
 log = logging.getLogger(__name__)
 
 

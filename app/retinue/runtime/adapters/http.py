@@ -38,7 +38,7 @@ class _Service:
     secret: str = field(repr=False)
     bearer: str | None = field(repr=False)
 
-    async def post(self, kind: str, message_id: str, data: Document, seconds: float) -> outbound.Answer:
+    async def post(self, kind: str, message_id: str, data: Document, seconds: float) -> outbound.HttpResponse:
         body, headers = signed_event(self.secret, message_id, kind, data)
         return await outbound.fetch(
             self.database.settings,
@@ -83,7 +83,7 @@ def _open(session: Session, options: HttpOptions) -> _Service:
     return _Service(session.database, options, secret, bearer)
 
 
-def _read(answer: outbound.Answer, outlet: Outlet) -> None:
+def _read(answer: outbound.HttpResponse, outlet: Outlet) -> None:
     if not 200 <= answer.status < 300:
         said = outlet.scrubber.text(answer.text).strip()[:_SHOWN]
         raise refusal(Code.UNAVAILABLE, f"The service answered HTTP {answer.status}{f': {said}' if said else '.'}")

@@ -16,7 +16,7 @@ from retinue.runtime import journal
 from retinue.runtime.adapters.briefing import note_start, read_briefing
 from retinue.runtime.adapters.outlet import Outlet, Report, Request, Usage
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.flow_interface import Answer
+from retinue.runtime.attempt.flow_interface import FinalAnswer
 from retinue.runtime.events import Message, TextDelta
 from retinue.runtime.pauses.pauses import Question
 from retinue.runtime.spending import ledger
@@ -46,7 +46,7 @@ class Job:
         """Whether the harness has asked a person, and must be kept until they answer."""
         return self._asked is not None
 
-    async def answer(self, attempt: Attempt) -> Answer:
+    async def answer(self, attempt: Attempt) -> FinalAnswer:
         self._attempt = attempt
         try:
             await self._attend(attempt, self._harness or await self._begin(attempt))
@@ -62,7 +62,7 @@ class Job:
             raise
         text = self._text.rstrip() or ("" if self._last else SILENT)
         await self._store(attempt, Message(text=text, **dict(await self.close())))
-        return Answer(text or self._last)
+        return FinalAnswer(text or self._last)
 
     async def close(self) -> Usage:
         """End the harness, and charge what it has reported, however the run ends."""
@@ -96,7 +96,7 @@ class Job:
         await attempt.read(ledger.require_room, ledger.payers(attempt.snapshot), None)  # It may have been queued.
         adapter = await asyncio.to_thread(importlib.import_module, f"{__package__}.{kind}")  # An SDK is slow to import.
         database = attempt.host.database
-        briefing = await database.survey(read_briefing, attempt)
+        briefing = await database.read_slowly(read_briefing, attempt)
         secrets = await attempt.read(all_values)
         self.has_begun = True
         token = await attempt.write(note_start, f"start:{start}", attempt.run, self._holder)

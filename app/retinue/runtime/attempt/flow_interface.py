@@ -7,14 +7,14 @@ from typing import Protocol
 from retinue.catalog.entries import ToolResult
 from retinue.core.data.canonical import Json
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.run_tools import OwnTool
+from retinue.runtime.attempt.run_tools import RunTool
 from retinue.runtime.start import extra_inputs
 
 _SECTIONS = frozenset({"scope", "state", "verifiers", "routes", "publish"})
 
 
 @dataclass(frozen=True)
-class Answer:
+class FinalAnswer:
     output: str
     result: Json = None
 
@@ -22,7 +22,7 @@ class Answer:
 class Ended(Exception):
     """The turn has its answer, and the model is asked nothing more."""
 
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, answer: FinalAnswer) -> None:
         self.answer = answer
 
 
@@ -36,14 +36,14 @@ class Flow(Protocol):
     async def guard(self) -> None:
         """Before anything else sees the message. May raise `Ended`."""
 
-    def tools(self) -> list[OwnTool]: ...
+    def tools(self) -> list[RunTool]: ...
 
     def status(self) -> str:
         """What is added to the instructions of the next request."""
 
     async def called(self, key: str, name: str, result: ToolResult) -> None: ...
 
-    async def conclude(self, answer: Answer) -> Answer: ...
+    async def conclude(self, answer: FinalAnswer) -> FinalAnswer: ...
 
 
 OpenFlow = Callable[[Attempt], Awaitable[Flow]]

@@ -21,26 +21,26 @@ class Phase(IntEnum):
 
 
 @dataclass(frozen=True)
-class OwnCall:
+class RunToolCall:
     key: str  # Begins the key of any step that the tool stores.
     arguments: Document  # They fit its schema.
     reach: Reach
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ToolOutput:
     text: str
     kept: Json = None  # Stored with the result, for `absorb`.
 
 
 @dataclass(frozen=True)
-class OwnTool:
+class RunTool:
     name: str
     description: str
     parameters: Document
-    run: Callable[[OwnCall], Awaitable[Outcome]]  # Raises `Refused` to tell the model no.
+    run: Callable[[RunToolCall], Awaitable[ToolOutput]]  # Raises `Refused` to tell the model no.
     # Follows each success, in a replay too, where `run` is skipped. Returns what the model reads.
-    absorb: Callable[[Outcome], Awaitable[str]] | None = None
+    absorb: Callable[[ToolOutput], Awaitable[str]] | None = None
     max_result: int | None = MAX_RESULT
     phase: Phase = Phase.TOOL
     is_shown: Callable[[], bool] | None = None  # Asked before each request. `run` must check for itself.

@@ -8,7 +8,7 @@ from retinue.agents.access.grants import Grants, grants_of
 from retinue.agents.heads import keys_by_id
 from retinue.agents.versions.versions import Version, find_version, live_number
 from retinue.catalog.current import Catalog, current_catalog
-from retinue.catalog.entries import Entry, EntryKind, SkillEntry, Tool
+from retinue.catalog.entries import CatalogEntry, EntryKind, SkillEntry, Tool
 from retinue.catalog.programs.commands import Surroundings
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -78,7 +78,7 @@ class Reach:
             return "You have no skill of that name."
         return self._why_not(EntryKind.SKILL, self.catalog.skills.get(name))
 
-    def _why_not(self, kind: EntryKind, entry: Entry | None) -> str | None:
+    def _why_not(self, kind: EntryKind, entry: CatalogEntry | None) -> str | None:
         if entry is None:
             return "It has been removed."
         exclusion = revocation(self.catalog, kind, entry, self.grants)

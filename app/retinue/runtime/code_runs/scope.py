@@ -17,7 +17,7 @@ from retinue.runtime.start.accept import RunRequest
 from retinue.runtime.tables import Run
 
 
-class Caller(Protocol):
+class RunStarter(Protocol):
     """Its coroutines run on `loop`."""
 
     loop: asyncio.AbstractEventLoop
@@ -41,21 +41,21 @@ class Caller(Protocol):
 
 
 @dataclass(frozen=True)
-class Scope:
-    caller: Caller | None = None  # None in a plain script.
+class CodeContext:
+    caller: RunStarter | None = None  # None in a plain script.
     ambient: Selection | None = None  # None is the default agent.
 
 
-_SCOPE: ContextVar[Scope | None] = ContextVar("scope", default=None)
+_SCOPE: ContextVar[CodeContext | None] = ContextVar("scope", default=None)
 _PROGRAM_LOOPS: WeakSet[asyncio.AbstractEventLoop] = WeakSet()
 
 
-def current_scope() -> Scope:
-    return _SCOPE.get() or Scope()
+def current_scope() -> CodeContext:
+    return _SCOPE.get() or CodeContext()
 
 
 @contextmanager
-def within(scope: Scope) -> Iterator[None]:
+def within(scope: CodeContext) -> Iterator[None]:
     token = _SCOPE.set(scope)
     try:
         yield
@@ -63,9 +63,9 @@ def within(scope: Scope) -> Iterator[None]:
         _SCOPE.reset(token)
 
 
-def within_program(caller: Caller, ambient: Selection | None = None) -> AbstractContextManager[None]:
+def within_program(caller: RunStarter, ambient: Selection | None = None) -> AbstractContextManager[None]:
     _PROGRAM_LOOPS.add(caller.loop)
-    return within(Scope(caller, ambient))
+    return within(CodeContext(caller, ambient))
 
 
 def runs_programs() -> bool:

@@ -18,7 +18,7 @@ from retinue.core.data.validation import storable
 from retinue.core.problems import Code, refusal
 from retinue.resolver.shapes import Shape
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.flow_interface import Answer, Ended, Flow, OpenFlow, has_flow
+from retinue.runtime.attempt.flow_interface import Ended, FinalAnswer, Flow, OpenFlow, has_flow
 from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.attempt.run_tools import Phase
 from retinue.runtime.events import Message
@@ -31,7 +31,7 @@ CORRECTIONS = 2  # How often a model may try again after an empty answer, or one
 RESULT_TOOL = "final_result"
 
 
-async def converse(attempt: Attempt, open_flow: OpenFlow) -> Answer:
+async def converse(attempt: Attempt, open_flow: OpenFlow) -> FinalAnswer:
     if not has_flow(attempt):
         return await _rounds(attempt, None)
     flow = await open_flow(attempt)
@@ -43,7 +43,7 @@ async def converse(attempt: Attempt, open_flow: OpenFlow) -> Answer:
     return await flow.conclude(answer)
 
 
-async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
+async def _rounds(attempt: Attempt, flow: Flow | None) -> FinalAnswer:
     schema, model = attempt.run.response_schema, attempt.snapshot.model
     rounds, corrections = attempt.snapshot.agent_config.budget.rounds, 0
     single = attempt.snapshot.shape is Shape.SINGLE
@@ -67,7 +67,7 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
             outcome = _answer(schema, results[0].args_as_json_str() if results else response.text or "")
             if flow and flow.wants_finish:
                 outcome = "The result must be given by a call of finish."
-            if isinstance(outcome, Answer):
+            if isinstance(outcome, FinalAnswer):
                 is_cut = response.finish_reason in ("length", "content_filter")
                 return await _in_place_of_cut(attempt, outcome) if is_cut and not schema else outcome
             fault, corrections = outcome, corrections + 1
@@ -91,13 +91,13 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> Answer:
     raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more rounds than its {rounds:,}.", "budget.rounds")
 
 
-async def _in_place_of_cut(attempt: Attempt, cut: Answer) -> Answer:
+async def _in_place_of_cut(attempt: Attempt, cut: FinalAnswer) -> FinalAnswer:
     """Return what staff have answered in this run, if anything: the cut may have come before the model told it."""
     words = await attempt.read(staff_message, attempt.run.id)
     if words is None:
         return cut
     await attempt.note("staff", Message(text=words))
-    return Answer(words)
+    return FinalAnswer(words)
 
 
 async def _carry_out(
@@ -134,12 +134,14 @@ def _parameters(attempt: Attempt) -> ModelRequestParameters:
     return replace(parameters, output_mode="auto", output_tools=[tool], output_object=output)
 
 
-def _answer(schema: Document | None, text: str) -> Answer | str:
+def _answer(schema: Document | None, text: str) -> FinalAnswer | str:
     """The answer, or what is wrong with it."""
     if not schema:
-        return Answer(text) if text.strip() else "The answer is empty."
+        return FinalAnswer(text) if text.strip() else "The answer is empty."
     try:
         value = json.loads(re.sub(r"\A\s*```\w*|```\s*\Z", "", text))
     except (ValueError, RecursionError) as error:
         return f"The answer is not JSON: {error}."
-    return " ".join(map(str, schema_problems(schema, value))) or Answer(json.dumps(value, ensure_ascii=False), value)
+    return " ".join(map(str, schema_problems(schema, value))) or FinalAnswer(
+        json.dumps(value, ensure_ascii=False), value
+    )

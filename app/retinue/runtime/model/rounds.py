@@ -32,7 +32,7 @@ from pydantic_ai.settings import ModelSettings
 from sqlalchemy.exc import SQLAlchemyError
 
 from retinue.catalog.current import current_catalog
-from retinue.catalog.providers.clients import Endpoint, effort_settings, endpoint_of
+from retinue.catalog.providers.clients import ProviderAddress, effort_settings, endpoint_of
 from retinue.catalog.providers.model import ProviderKind
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.data.validation import storable
@@ -89,7 +89,7 @@ async def ask_aside(
     return message
 
 
-def _current_endpoint(session: Session, model: ResolvedModel) -> Endpoint:
+def _current_endpoint(session: Session, model: ResolvedModel) -> ProviderAddress:
     """Address and key are read before each request, so a rotation or a removal applies at once."""
     provider = current_catalog(session).providers.get(model.provider)
     if provider is None or provider.kind is not model.kind or model.info.id not in provider.models:

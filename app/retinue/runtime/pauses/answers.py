@@ -17,7 +17,7 @@ MAX_ANSWER = 8_000
 
 
 @dataclass(frozen=True)
-class Answer:
+class PauseAnswer:
     outcome: str
     step: Document  # Kept under the pause's key until the run ends.
     note: str = ""  # What its event shows.
@@ -32,29 +32,29 @@ class _Text(Value):
     answer: Annotated[str, Field(max_length=MAX_ANSWER), NOT_BLANK]
 
 
-def read_answer(session: Session, pause: Pause, approve: bool | None, text: str) -> Answer:
+def read_answer(session: Session, pause: Pause, approve: bool | None, text: str) -> PauseAnswer:
     fields = {"answer": text.strip()}
     if not PauseKind(pause.kind).takes_text:
         given = validate(_Verdict, fields | ({} if approve is None else {"approve": approve}))
         explanation = f"A person said no{f': {given.answer}' if given.answer else '.'}"
         step = {"approved": given.approve, "explanation": explanation}
-        return Answer("approved" if given.approve else "rejected", step, given.answer)
+        return PauseAnswer("approved" if given.approve else "rejected", step, given.answer)
     if approve is False and pause.kind == PauseKind.HANDOFF:
         raise refusal(Code.INVALID, "A handoff can't be rejected. Answer it in words.", "approve")
     if approve is False:
-        return Answer("declined", {"outcome": "declined"})
+        return PauseAnswer("declined", {"outcome": "declined"})
     text = validate(_Text, fields).answer
     if pause.kind == PauseKind.HANDOFF:
-        return Answer("answered", {"outcome": "answered", "text": text}, text)
+        return PauseAnswer("answered", {"outcome": "answered", "text": text}, text)
     # Another process may be the one that goes on with the run, so the value has to pass through the database.
     sealed = session.database.keyring.seal(text, _place(pause.run_id, pause.key))
-    return Answer("answered", {"outcome": "answered", "sealed": sealed})
+    return PauseAnswer("answered", {"outcome": "answered", "sealed": sealed})
 
 
-def no_answer(pause: Pause) -> Answer:
+def no_answer(pause: Pause) -> PauseAnswer:
     if PauseKind(pause.kind).takes_text:
-        return Answer("expired", {"outcome": "expired"})
-    return Answer("expired", {"approved": False, "explanation": "Nobody answered in time."})
+        return PauseAnswer("expired", {"outcome": "expired"})
+    return PauseAnswer("expired", {"approved": False, "explanation": "Nobody answered in time."})
 
 
 def take_secure_input(session: Session, claim: journal.Claim, key: str) -> str | None:

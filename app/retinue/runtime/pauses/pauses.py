@@ -17,7 +17,7 @@ from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.runtime import journal
 from retinue.runtime.events import Paused, Resumed
-from retinue.runtime.pauses.answers import Answer, no_answer, read_answer
+from retinue.runtime.pauses.answers import PauseAnswer, no_answer, read_answer
 from retinue.runtime.records import find_run, lineage, transcript_of
 from retinue.runtime.start import extra_inputs
 from retinue.runtime.start.accept import Launcher
@@ -200,7 +200,7 @@ def _paused_since(session: Session, run: Run, last: Pause) -> datetime:
     return since
 
 
-def _resume(session: Session, pause: Pause, answer: Answer, launcher: Launcher) -> None:
+def _resume(session: Session, pause: Pause, answer: PauseAnswer, launcher: Launcher) -> None:
     pause.closed_at, pause.outcome = clock.now(), answer.outcome
     event = Resumed(pause_id=pause.id, outcome=answer.outcome, by=pause.answered_by, note=answer.note)
     root, *_ = runs = _waiting_for(session, pause.run_id)

@@ -12,21 +12,21 @@ from retinue.resolver.shapes import Shape
 from retinue.runtime import events
 from retinue.runtime.attempt import call_rules
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.attempt.still_allowed import Reach
 from retinue.runtime.tools.calls import check_arguments, count_once, obey
 
 
 def acting_tools(
-    attempt: Attempt, tools: Iterable[tuple[Tool, Callable[[OwnCall], Awaitable[Outcome]]]]
-) -> list[OwnTool]:
+    attempt: Attempt, tools: Iterable[tuple[Tool, Callable[[RunToolCall], Awaitable[ToolOutput]]]]
+) -> list[RunTool]:
     """Those of them that the run has. A stranger's words must not steer the agent's own rights."""
     snapshot, run = attempt.snapshot, attempt.run
     is_public = run.entry is not None and Entry(run.entry).is_public
     if is_public or run.agent_key is None or snapshot.shape is not Shape.ORDINARY or not snapshot.model.info.tools:
         return []
     return [
-        OwnTool(tool.name, tool.description, tool.parameters, act, ruled_as=tool)
+        RunTool(tool.name, tool.description, tool.parameters, act, ruled_as=tool)
         for tool, act in tools
         if is_permitted(snapshot.agent_config, tool.name)
     ]

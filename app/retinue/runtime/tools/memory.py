@@ -13,24 +13,24 @@ from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.memory_policy import writable
 from retinue.runtime.attempt.recall import Recall
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput, strings
 from retinue.runtime.events import Notice
 from retinue.runtime.tables import Event
 
 
-def memory_tools(attempt: Attempt, recall: Recall) -> list[OwnTool]:
+def memory_tools(attempt: Attempt, recall: Recall) -> list[RunTool]:
     snapshot, run = attempt.snapshot, attempt.run
 
-    async def search(call: OwnCall) -> Outcome:
+    async def search(call: RunToolCall) -> ToolOutput:
         key = f"{call.key}:recall"
         await recall.search(key, call.arguments["query"])
         # The stored result is history, which later turns and other agents are shown. So it holds no passage.
-        return Outcome(f"Found {counted(len(recall.passages(key)), 'passage')}, for this run only.", key)
+        return ToolOutput(f"Found {counted(len(recall.passages(key)), 'passage')}, for this run only.", key)
 
-    async def show(found: Outcome) -> str:
+    async def show(found: ToolOutput) -> str:
         return await recall.text(found.kept) or "Nothing was found."
 
-    async def remember(call: OwnCall) -> Outcome:
+    async def remember(call: RunToolCall) -> ToolOutput:
         def change(session: Session) -> str:
             space = writable(session, run.agent_key, journal.label_of(session, run.id))
             entry = entries.remember(session, space, scrub_all(session, call.arguments["text"]), run.id)
@@ -38,7 +38,7 @@ def memory_tools(attempt: Attempt, recall: Recall) -> list[OwnTool]:
 
         return await _write(attempt, call, change)
 
-    async def forget(call: OwnCall) -> Outcome:
+    async def forget(call: RunToolCall) -> ToolOutput:
         def change(session: Session) -> str:
             # No text goes to memory, so what the run has been shown since its message doesn't matter.
             space = writable(session, run.agent_key, session.get_one(Event, (run.id, 1)).label)
@@ -49,17 +49,17 @@ def memory_tools(attempt: Attempt, recall: Recall) -> list[OwnTool]:
 
     if not snapshot.memory.reads or snapshot.shape is not Shape.ORDINARY or not snapshot.model.info.tools:
         return []
-    tools = [OwnTool("memory_search", "Search your memory.", strings(query="Keywords."), search, show)]
+    tools = [RunTool("memory_search", "Search your memory.", strings(query="Keywords."), search, show)]
     if snapshot.memory.write:
         fact, entry = strings(text="One fact, complete in itself."), strings(id="The id of a recalled passage.")
         tools += [
-            OwnTool("memory_remember", "Keep a fact for later conversations.", fact, remember),
-            OwnTool("memory_forget", "Delete a fact that is wrong, or that you are asked to forget.", entry, forget),
+            RunTool("memory_remember", "Keep a fact for later conversations.", fact, remember),
+            RunTool("memory_forget", "Delete a fact that is wrong, or that you are asked to forget.", entry, forget),
         ]
     return tools
 
 
-async def _write(attempt: Attempt, call: OwnCall, change: Callable[[Session], str]) -> Outcome:
+async def _write(attempt: Attempt, call: RunToolCall, change: Callable[[Session], str]) -> ToolOutput:
     """The change commits with its step, so a replay doesn't make it again."""
     key = f"{call.key}:written"
 
@@ -69,7 +69,7 @@ async def _write(attempt: Attempt, call: OwnCall, change: Callable[[Session], st
         return text
 
     try:
-        return Outcome(attempt.steps.get(key) or await attempt.write(commit))
+        return ToolOutput(attempt.steps.get(key) or await attempt.write(commit))
     except MemoryFailure as failure:
         problem = Problem(Code.UNAVAILABLE, f"Memory was not changed. {failure.problems[0].message}", "memory")
         await attempt.note(f"{call.key}:unwritten", Notice(problem=problem))

@@ -18,7 +18,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.children import acting_for, authority_runs
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.records import lineage
 from retinue.runtime.tables import Conversation, Run
 from retinue.runtime.tools.acting import acting_tools
@@ -57,11 +57,11 @@ _ACTS: list[tuple[Tool, Act]] = [
 ]
 
 
-def permission_tools(attempt: Attempt) -> list[OwnTool]:
+def permission_tools(attempt: Attempt) -> list[RunTool]:
     return acting_tools(attempt, ((tool, _running(attempt, tool.name, act)) for tool, act in _ACTS))
 
 
-def _running(attempt: Attempt, name: str, act: Act) -> Callable[[OwnCall], Awaitable[Outcome]]:
+def _running(attempt: Attempt, name: str, act: Act) -> Callable[[RunToolCall], Awaitable[ToolOutput]]:
     def commit(session: Session, claim: journal.Claim, key: str, arguments: Document) -> str:
         """The change commits with its step, so a replay doesn't make it again."""
         acting_for(session, attempt.run)
@@ -73,9 +73,9 @@ def _running(attempt: Attempt, name: str, act: Act) -> Callable[[OwnCall], Await
         journal.store_step(session, claim, key, text)
         return text
 
-    async def run(call: OwnCall) -> Outcome:
+    async def run(call: RunToolCall) -> ToolOutput:
         key = f"{call.key}:written"
-        return Outcome(attempt.steps.get(key) or await attempt.write(commit, key, call.arguments))
+        return ToolOutput(attempt.steps.get(key) or await attempt.write(commit, key, call.arguments))
 
     return run
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from retinue.catalog.current import Catalog
-from retinue.catalog.entries import Entry
+from retinue.catalog.entries import CatalogEntry
 
 RESULTS = 5
 _NAME_WEIGHT = 3
@@ -17,7 +17,7 @@ def _words(text: str) -> set[str]:
     return {word.removesuffix("s") for word in re.findall(r"[^\W_]+", spaced.casefold())}
 
 
-def _index(entries: Iterable[Entry]) -> dict[str, dict[str, int]]:
+def _index(entries: Iterable[CatalogEntry]) -> dict[str, dict[str, int]]:
     index: dict[str, dict[str, int]] = {}
     for entry in entries:
         weights = dict.fromkeys(_words(entry.description[:2000]), 1) | dict.fromkeys(_words(entry.name), _NAME_WEIGHT)

@@ -7,7 +7,7 @@ from retinue.core.wording import counted
 from retinue.resolver.instructions import LISTED_SKILLS
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import visible_schema
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput, strings
 from retinue.runtime.attempt.still_allowed import Reach
 from retinue.runtime.tools.search import search
 
@@ -36,16 +36,16 @@ class Shelf:
         names = dict.fromkeys([*self._resident, *self._loaded[-LOADED:]])
         return [self._definition(reach, name) for name in names if self._can_show(reach, name)]
 
-    def tools(self) -> list[OwnTool]:
+    def tools(self) -> list[RunTool]:
         offer = self._attempt.offer
         deferred, unlisted = len(offer.tools) - len(self._resident), len(offer.skills) - LISTED_SKILLS
         if not deferred and unlisted <= 0:
             return []
         skills = f" and {counted(unlisted, 'more skill')}" if unlisted > 0 else ""
         about = f"Search your {counted(deferred, 'other tool')}{skills}. Tools that it finds can then be called."
-        return [OwnTool("tool_search", about, strings(query="Keywords, or exact names."), self._search, self._load)]
+        return [RunTool("tool_search", about, strings(query="Keywords, or exact names."), self._search, self._load)]
 
-    async def _search(self, call: OwnCall) -> Outcome:
+    async def _search(self, call: RunToolCall) -> ToolOutput:
         reach, catalog, query = call.reach, call.reach.catalog, call.arguments["query"]
         tools = search(catalog, "tools", query, lambda name: self._can_show(reach, name))
         skills = search(catalog, "skills", query, reach.has_skill)
@@ -54,9 +54,9 @@ class Shelf:
             "tools": [{"name": name, "description": text, "parameters": schema} for name, text, schema in definitions],
             "skills": [{"name": name, "description": catalog.skills[name].description} for name in skills],
         }
-        return Outcome(json.dumps(found, ensure_ascii=False), tools)
+        return ToolOutput(json.dumps(found, ensure_ascii=False), tools)
 
-    async def _load(self, found: Outcome) -> str:
+    async def _load(self, found: ToolOutput) -> str:
         self._loaded = [*(name for name in self._loaded if name not in found.kept), *found.kept]
         return found.text
 

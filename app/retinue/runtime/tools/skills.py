@@ -2,21 +2,21 @@
 
 from retinue.catalog.skills.reading import read_skill, read_skill_file
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.run_tools import Outcome, OwnCall, OwnTool, strings
+from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput, strings
 
 _NAME = "The skill's name."
 
 
-def skill_tools(attempt: Attempt) -> list[OwnTool]:
-    def pinned(call: OwnCall) -> tuple[str, int]:
+def skill_tools(attempt: Attempt) -> list[RunTool]:
+    def pinned(call: RunToolCall) -> tuple[str, int]:
         skill = call.reach.skill(call.arguments["name"])
         return skill.stored_name, attempt.offer.skills[skill.name]
 
-    async def load(call: OwnCall) -> Outcome:
-        return Outcome(await attempt.read(read_skill, *pinned(call)))
+    async def load(call: RunToolCall) -> ToolOutput:
+        return ToolOutput(await attempt.read(read_skill, *pinned(call)))
 
-    async def read_file(call: OwnCall) -> Outcome:
-        return Outcome(await attempt.read(read_skill_file, *pinned(call), call.arguments["path"]))
+    async def read_file(call: RunToolCall) -> ToolOutput:
+        return ToolOutput(await attempt.read(read_skill_file, *pinned(call), call.arguments["path"]))
 
     if not attempt.offer.skills:
         return []
@@ -24,6 +24,6 @@ def skill_tools(attempt: Attempt) -> list[OwnTool]:
     file = strings(name=_NAME, path="The file's path within the skill.")
     # Skills have limits of their own.
     return [
-        OwnTool("load_skill", about, strings(name=_NAME), load, max_result=None),
-        OwnTool("read_skill_file", "Read one of a skill's files.", file, read_file, max_result=None),
+        RunTool("load_skill", about, strings(name=_NAME), load, max_result=None),
+        RunTool("read_skill_file", "Read one of a skill's files.", file, read_file, max_result=None),
     ]

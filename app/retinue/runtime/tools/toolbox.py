@@ -17,7 +17,7 @@ from retinue.runtime import events
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import visible_schema
 from retinue.runtime.attempt.recall import Recall
-from retinue.runtime.attempt.run_tools import MAX_RESULT, Outcome, OwnCall, OwnTool, Phase
+from retinue.runtime.attempt.run_tools import MAX_RESULT, Phase, RunTool, RunToolCall, ToolOutput
 from retinue.runtime.attempt.still_allowed import Reach, current_reach
 from retinue.runtime.hooks import task_tools
 from retinue.runtime.tools.acting import cleared
@@ -32,12 +32,12 @@ PROBE_SECONDS = 5
 
 
 class Toolbox:
-    def __init__(self, attempt: Attempt, reach: Reach, shelf: Shelf, own: list[OwnTool]) -> None:
+    def __init__(self, attempt: Attempt, reach: Reach, shelf: Shelf, own: list[RunTool]) -> None:
         self._attempt, self._reach, self._shelf = attempt, reach, shelf
         self._own = {tool.name: tool for tool in own}
 
     @classmethod
-    async def open(cls, attempt: Attempt, recall: Recall, flow_tools: list[OwnTool]) -> Self:
+    async def open(cls, attempt: Attempt, recall: Recall, flow_tools: list[RunTool]) -> Self:
         if flow_tools:  # A Program called set_email must not pass for the flow's.
             attempt.offer = replace(attempt.offer, tools=attempt.offer.tools - {tool.name for tool in flow_tools})
         reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
@@ -56,12 +56,12 @@ class Toolbox:
         own = ((tool.name, tool.description, self._schema(tool)) for tool in self._own.values() if self._shows(tool))
         return [*self._shelf.definitions(self._reach), *own]
 
-    def _shows(self, tool: OwnTool) -> bool:
+    def _shows(self, tool: RunTool) -> bool:
         if tool.ruled_as:
             return self._reach.offer.scope.allows(self._reach.catalog, tool.name)
         return tool.is_shown is None or tool.is_shown()
 
-    def _schema(self, tool: OwnTool) -> Document:
+    def _schema(self, tool: RunTool) -> Document:
         if tool.ruled_as:
             return visible_schema(self._attempt.snapshot.authorities, self._attempt.sources, tool.ruled_as)
         return tool.parameters
@@ -77,7 +77,7 @@ class Toolbox:
                 span.outcome = "error" if self._attempt.steps[f"{key}:result"]["is_error"] else "ok"
         done, own = self._attempt.steps[f"{key}:result"], self._own.get(name)
         if own and own.absorb and not done["is_error"]:
-            return ToolResult(await own.absorb(Outcome(done["text"], done["kept"])))
+            return ToolResult(await own.absorb(ToolOutput(done["text"], done["kept"])))
         return ToolResult(done["text"], done["is_error"])
 
     async def _carry_out(self, key: str, name: str, arguments_json: str) -> None:
@@ -95,7 +95,7 @@ class Toolbox:
                 elif problems := schema_problems(own.parameters, arguments):
                     raise Refused(*problems)
                 await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments), arguments)
-                outcome = await own.run(OwnCall(key, arguments, self._reach))
+                outcome = await own.run(RunToolCall(key, arguments, self._reach))
                 result, kept = ToolResult(outcome.text), outcome.kept
         except Refused as error:
             result, refused = ToolResult(str(error), is_error=True), True

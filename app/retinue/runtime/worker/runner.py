@@ -16,7 +16,7 @@ from retinue.core.spans import Span
 from retinue.runtime import journal
 from retinue.runtime.adapters.holding import Harnesses, Work
 from retinue.runtime.attempt.attempt import Attempt, load_attempt
-from retinue.runtime.attempt.flow_interface import Answer, OpenFlow
+from retinue.runtime.attempt.flow_interface import FinalAnswer, OpenFlow
 from retinue.runtime.feed import Feed, Progress
 from retinue.runtime.model.extraction import Extractor
 from retinue.runtime.tables import Run, RunStatus
@@ -100,7 +100,7 @@ class Runner:
         span.outcome, span.facts["problem"] = RunStatus.FAILED, problem.code
         await attempt.write(journal.finish, RunStatus.FAILED, problem)
 
-    async def _converse(self, attempt: Attempt) -> Answer:
+    async def _converse(self, attempt: Attempt) -> FinalAnswer:
         if not self._loop_imported:
             # pydantic-ai takes a second or two to import, which would stall every other request.
             await asyncio.to_thread(importlib.import_module, "retinue.runtime.model.loop")
@@ -116,7 +116,7 @@ def _span_of(attempt: Attempt) -> Span:
     return Span("run", run_id=run.id, attempt=run.attempt, **facts)
 
 
-async def _within_limits(attempt: Attempt, work: Work) -> Answer:
+async def _within_limits(attempt: Attempt, work: Work) -> FinalAnswer:
     seconds = attempt.snapshot.agent_config.budget.seconds
     if attempt.run.interruptions >= MAX_INTERRUPTIONS:
         raise refusal(Code.UNAVAILABLE, f"The run was interrupted {MAX_INTERRUPTIONS} times, and is given up.")

@@ -31,7 +31,7 @@ class Connection:
     credentials: ChannelCredentials = field(repr=False)
     account: Account | None
 
-    async def post(self, url: str, body: bytes, headers: Mapping[str, str] | None = None) -> outbound.Answer:
+    async def post(self, url: str, body: bytes, headers: Mapping[str, str] | None = None) -> outbound.HttpResponse:
         """SDKs send through this, since their own clients know nothing of the outbound policy."""
         sent = {"Content-Type": "application/json; charset=utf-8", **(headers or {})}
         return await post(self.settings, url, sent, body, self.address_by_admin)

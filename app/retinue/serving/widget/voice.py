@@ -69,7 +69,7 @@ async def speak(database: Database, caller: Caller, run_id: str, part: int) -> t
     return bytes(audio), len(parts)
 
 
-def _admit(session: Session, caller: Caller, way: Direction) -> tuple[clients.Endpoint, ResolvedModel]:
+def _admit(session: Session, caller: Caller, way: Direction) -> tuple[clients.ProviderAddress, ResolvedModel]:
     catalog = current_catalog(session)
     model = usable_model(caller.published.live.config_as_run, catalog, way)
     if model is None:

@@ -72,7 +72,7 @@ async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
             "versions": [*((str(n), f"v{n}") for n in numbers), ("0", "Head")] if numbers else [],
         }
 
-    return await visit.database.survey(look, visit.actor, visit.window) | {
+    return await visit.database.read_slowly(look, visit.actor, visit.window) | {
         "wanted": wanted,
         "given": given | ({"by": "version"} if by_version else {}),
         "periods": {days: today - timedelta(days=days - 1) for days in _PERIODS},

@@ -32,14 +32,14 @@ async def ask_to_export(visit: Visit) -> Response:
     agent = await visit.read(get_agent, visit.path["id"])
     if visit.text("chosen"):
         return visit.render("agents/left_out.html", exported=await _exported(visit))
-    exported = await visit.database.survey(export_agents, visit.actor, [agent.id], files=True)
+    exported = await visit.database.read_slowly(export_agents, visit.actor, [agent.id], files=True)
     return visit.dialog("agents/dialogs/export.html", agent=agent, exported=exported)
 
 
 async def _exported(visit: Visit) -> list[File]:
     files = bool(visit.text("files"))
     catalog = bool(visit.text("catalog"))
-    return await visit.database.survey(export_agents, visit.actor, [visit.path["id"]], files, catalog)
+    return await visit.database.read_slowly(export_agents, visit.actor, [visit.path["id"]], files, catalog)
 
 
 @pages.get("/export/download")

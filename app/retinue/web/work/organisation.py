@@ -18,7 +18,7 @@ pages = Pages()
 @pages.get("/organisation")
 async def show(visit: Visit) -> Response:
     under = visit.text("under") or None
-    found = await visit.database.survey(chart, visit.actor, visit.window, under, LEVELS - bool(under))
+    found = await visit.database.read_slowly(chart, visit.actor, visit.window, under, LEVELS - bool(under))
     return visit.render("work/organisation.html", chart=found, under=under)
 
 
