@@ -57,7 +57,8 @@ def create_app(
             async with wiring.as_server(opened, url, takes_runs) as installation:
                 yield {"installation": installation, "metrics": metrics}
 
-    routes, middleware = all_routes(), []
+    routes = all_routes()
+    middleware = []
     if proxies := [str(network) for network in settings.trusted_proxies]:
         middleware.append(Middleware(cast(Any, ProxyHeadersMiddleware), proxies))
     if settings.path_prefix:

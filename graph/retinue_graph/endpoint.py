@@ -47,7 +47,8 @@ class GraphQLApp(GraphQL[Context, None]):
         await response(scope, receive, send)
 
     async def _answer_at_once(self, request: Request) -> Response | None:
-        accept, is_json = request.headers.get("accept", ""), request.headers.get("content-type") == "application/json"
+        accept = request.headers.get("accept", "")
+        is_json = request.headers.get("content-type") == "application/json"
         if request.method != "POST" or not is_json or "text/event-stream" in accept.lower():
             return None
         context = Context(request.state.installation, request.state.actor)
@@ -81,7 +82,8 @@ class GraphQLApp(GraphQL[Context, None]):
         return self._response(response_data, sub_response.media_type)
 
     def _response(self, response_data: Any, media_type: str | None) -> Response:
-        status, errors = 200, response_data.get("errors")
+        status = 200
+        errors = response_data.get("errors")
         if errors and response_data.get("data") is None and not any("path" in error for error in errors):
             # The request was refused before execution began.
             response_data.pop("data", None)

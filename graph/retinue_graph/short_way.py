@@ -19,7 +19,9 @@ async def answer(body: object, context: Context) -> dict[str, Any] | None:
     """None if nothing has been done."""
     if not isinstance(body, dict) or body.get("extensions") is not None:
         return None
-    query, variables, name = body.get("query"), body.get("variables"), body.get("operationName")
+    query = body.get("query")
+    variables = body.get("variables")
+    name = body.get("operationName")
     if not (isinstance(query, str) and isinstance(variables, dict | None) and isinstance(name, str | None)):
         return None
     try:

@@ -36,7 +36,8 @@ class CsvPage:
 
 def csv_page(session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter) -> CsvPage:
     """The pages, joined, are the file. Newest first."""
-    page, text = find_runs(session, actor, window, agent, wanted), io.StringIO()
+    page = find_runs(session, actor, window, agent, wanted)
+    text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     if not window.after:
         text.write(_BOM)

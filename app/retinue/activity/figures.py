@@ -68,7 +68,8 @@ def activity_of(session: Session, actor: Actor, agent: SavedAgent | None, wanted
     assert wanted.until
     chosen = _chosen(session, actor, agent, wanted)
     total = _grouped(session, chosen, literal(0))[0]
-    by_day, by_version = _grouped(session, chosen, chosen.c.day), _grouped(session, chosen, chosen.c.version)
+    by_day = _grouped(session, chosen, chosen.c.day)
+    by_version = _grouped(session, chosen, chosen.c.version)
     taken = (
         select(chosen.c.day, chosen.c.version)
         .add_columns(*(col(Event.data)[name].as_string().label(name) for name in ("route", "target")))

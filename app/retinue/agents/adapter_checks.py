@@ -30,7 +30,8 @@ def _command(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[str, str
 
 
 def _service(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[str, str]]:
-    old, new = before.adapter.config if before.adapter.type is AdapterType.HTTP else {}, after.adapter.config
+    old = before.adapter.config if before.adapter.type is AdapterType.HTTP else {}
+    new = after.adapter.config
     if new.get("allow_private") and not (old.get("allow_private") and old.get("url") == new.get("url")):
         yield "adapter.config.allow_private", "set an address on a private network"
     if new.get("secret") and before.adapter.type is not AdapterType.HTTP:

@@ -22,13 +22,15 @@ _Faults = Iterator[tuple[tuple[str, ...], str]]  # A path within `environment`, 
 
 def check_change(session: Session, actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
     """Only what changed is checked, so a value that has become invalid doesn't block other edits."""
-    settings, root = session.database.settings, after.workspace.root
+    settings = session.database.settings
+    root = after.workspace.root
     check_credentials(actor, before, after)
     check_adapter(actor, before, after)
     _check_permissions(actor, before or AgentConfig(), after)
     if root and root != (before and before.workspace.root):
         allowed_folder(settings, root)
-    old, new = before.environment if before else Environment(), after.environment
+    old = before.environment if before else Environment()
+    new = after.environment
     if old != new and not actor.may(Permission.ADMINISTER):
         catalog = current_catalog(session)
         faults = [*_folder(settings, catalog, old, new), *_confinement(catalog, old, new), *_variables(old, new)]
@@ -57,7 +59,8 @@ def _check_permissions(actor: Actor, before: AgentConfig, after: AgentConfig) ->
 def _folder(settings: Settings, catalog: Catalog, old: Environment, new: Environment) -> _Faults:
     if (old.project, old.cwd) == (new.project, new.cwd):
         return
-    project, permitted = catalog.projects.get(new.project or ""), list(settings.workspace_roots)
+    project = catalog.projects.get(new.project or "")
+    permitted = list(settings.workspace_roots)
     if project and project.definition.open_to_editors:
         permitted.append(project.folder)
     if new.project and (new.project != old.project or not new.cwd):
@@ -78,9 +81,11 @@ def _confinement(catalog: Catalog, old: Environment, new: Environment) -> _Fault
     if left and left.has_limits and new.project != old.project:
         yield ("project",), f'Only an admin can take an agent out of "{left.id}", which limits its tools.'
     if old.profile and old.profile != new.profile:
-        was, will_be = catalog.environments.get(old.profile), catalog.environments.get(new.profile or "host")
+        was = catalog.environments.get(old.profile)
+        will_be = catalog.environments.get(new.profile or "host")
         # A missing profile may have been the strictest sandbox, and may turn out to be the host.
-        had, gets = was.sandbox if was else Sandbox(), will_be.sandbox if will_be else None
+        had = was.sandbox if was else Sandbox()
+        gets = will_be.sandbox if will_be else None
         if narrowest(had, gets) != gets:
             yield ("profile",), f'Only an admin can move an agent from "{old.profile}" to a profile that allows more.'
 

@@ -48,7 +48,8 @@ def create_agent(
     if actor.agent_key is None:
         return saving.create_agent(session, actor, name, changes, agent_id, idempotency_key)
     bump(session, GENERATION)  # Who made whom is remembered with the catalog. Makers also take turns.
-    maker, editor = acting_agent(session, actor), _with_role(actor, Role.EDITOR)
+    maker = acting_agent(session, actor)
+    editor = _with_role(actor, Role.EDITOR)
     head = maker.stored.config
     start = Patch({("name",): name, ("profile", "reports_to"): maker.id}).apply(starting_point(head))
     config = parse_config(NamedConfig, (changes or Patch()).apply(start))
@@ -80,7 +81,8 @@ def create_skill(session: Session, actor: Actor, fields: Document) -> Skill:
     require_may(session, actor, Flag.CREATE_SKILLS)
     if actor.agent_key is None:
         return skills.create_skill(session, actor, fields)
-    admin, kind = _with_role(actor, Role.ADMIN), EntryKind.SKILL
+    admin = _with_role(actor, Role.ADMIN)
+    kind = EntryKind.SKILL
     skill = skills.create_skill(session, admin, fields)
     if any(holder != actor.name for holder in granted_agents(session, admin, kind, skill.name)):
         raise refusal(Code.CONFLICT, f'Other agents hold grants for a deleted "{skill.name}". Use another name.', "id")

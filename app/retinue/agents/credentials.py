@@ -22,7 +22,8 @@ def check_credentials(actor: Actor, before: AgentConfig | None, after: AgentConf
     """Anyone who edits may keep or drop a secret. Giving one, or sending one elsewhere, takes an admin."""
     if actor.may(Permission.ADMINISTER):
         return
-    old, problems = list(credentials(before)) if before else [], []
+    old = list(credentials(before)) if before else []
+    problems = []
     for held in credentials(after):
         alike = [was for was in old if was.value == held.value]
         if not any(was.destination == held.destination for was in alike):
@@ -55,7 +56,8 @@ def seal_credentials(
     bound = {held.path: held.value for held in credentials(before)} if before else {}
     document = config.document()
     for held in plain:
-        ref, value = bound.get(held.path), str(held.value)
+        ref = bound.get(held.path)
+        value = str(held.value)
         if not (isinstance(ref, SecretRef) and ref.secret in taken and _holds(session, ref, value)):
             stem = f"{owner}.{held.path[1]}.{held.path[-1]}"[:120]
             name = next(free for free in chain([stem], (f"{stem}-{n}" for n in count(2))) if free not in taken)

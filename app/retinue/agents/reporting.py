@@ -44,7 +44,8 @@ def postponed(session: Session) -> Iterator[list[str]]:
 def cycles(session: Session, actor: Actor, agent_ids: Iterable[str]) -> dict[str, Problem]:
     """A problem for the first of these agents on each cycle."""
     found: dict[str, Problem] = {}
-    moved, seen = dict.fromkeys(agent_ids), set[str]()
+    moved = dict.fromkeys(agent_ids)
+    seen = set[str]()
     if moved:
         # Of two saves that each close half of a cycle, the second then sees the first.
         session.take_turns(PATH)

@@ -130,7 +130,8 @@ def insert_agent(
     check_change(session, actor, allowed, config)
     config = seal_credentials(session, actor, slug(agent_id or config.name), None, config)
     fields, texts = split(config.document())
-    files, now = hashes(texts), clock.now()
+    files = hashes(texts)
+    now = clock.now()
     candidates = free_ids(session, config.name) if agent_id is None else [checked_id(agent_id)]
     for candidate in candidates:
         row = AgentRow(
@@ -286,7 +287,8 @@ def free_ids(session: Session, name: str) -> Iterator[str]:
     stem = slug(name)
     similar = starts_with(col(AgentRow.id), stem[:56])
     taken = set(session.exec(select(AgentRow.id).where(similar, col(AgentRow.deleted_at).is_(None))))
-    number, candidate = 1, stem
+    number = 1
+    candidate = stem
     while True:
         if candidate not in taken:
             yield candidate

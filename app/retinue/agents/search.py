@@ -47,7 +47,8 @@ def _terms(agent_id: str, fields: Document) -> set[str]:
 def reindex(session: Session, key: int, agent_id: str, before: Document | None, after: Document) -> None:
     if before and all(before.get(name) == after.get(name) for name in ("name", "description")):
         return
-    old, new = _terms(agent_id, before) if before else set(), _terms(agent_id, after)
+    old = _terms(agent_id, before) if before else set()
+    new = _terms(agent_id, after)
     if old - new:
         session.run(delete(SearchTerm).where(col(SearchTerm.agent_key) == key, _TERM.in_(old - new)))
     if new - old:

@@ -31,7 +31,8 @@ def install_specialists(session: Session, actor: Actor, model: str | None = None
     """Creates those that are missing. An agent that has one of the ids is left as it is."""
     actor.require(Permission.EDIT)
     bump(session, "specialists")  # Two installs take turns.
-    catalog, installed = current_catalog(session), Installed([], [])
+    catalog = current_catalog(session)
+    installed = Installed([], [])
     reading = {"mode": "selected", "allowed": [tool.name for tool in catalog.built_in if tool.risk is Risk.READ]}
     for agent_id, (name, description) in _SPECIALISTS.items():
         own = {"name": name, "description": description, "model": model}

@@ -68,7 +68,8 @@ class ManagedFiles(Mapping[str, str]):
     """Text by path, read only when it is asked for."""
 
     def __init__(self, session: Session, stored: Stored) -> None:
-        self._session, self._stored = session, stored
+        self._session = session
+        self._stored = stored
 
     def __contains__(self, path: object) -> bool:
         return path in self._stored.files

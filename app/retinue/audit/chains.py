@@ -22,7 +22,8 @@ AGENT_PREFIX = "agent:"
 
 _NAMED = col(ChainHead.chain) == bindparam("name")
 _LOCK = select(col(ChainHead.position), col(ChainHead.mac), col(ChainHead.seal)).where(_NAMED).with_for_update()
-_ADD, _MOVE = insert(ChainHead), update(ChainHead).where(_NAMED)
+_ADD = insert(ChainHead)
+_MOVE = update(ChainHead).where(_NAMED)
 
 
 def chain_of(agent_key: int | None) -> str:

@@ -77,7 +77,8 @@ def drop_links(session: Session, chain: str, checkpoint: Checkpoint) -> None:
 
 
 def _append_waiting(session: Session) -> None:
-    keyring, links = session.database.keyring, [link for link, _ in session.info.pop(_WAITING)]
+    keyring = session.database.keyring
+    links = [link for link, _ in session.info.pop(_WAITING)]
     locked = {chain: lock_head(session, chain) for chain in sorted({link.values["chain"] for link in links})}
     heads = dict(locked)
     for link in links:

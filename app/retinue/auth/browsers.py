@@ -64,7 +64,9 @@ def begin_sign_in(
 ) -> Cookie:
     record(session, actor, "user.sign_in", actor.name, method=method)
     row, secret = credentials.issue(session, CredentialKind.COOKIE, actor.user_id)
-    row.method, row.ip, row.user_agent = method, browser.ip, storable(browser.user_agent[:300])
+    row.method = method
+    row.ip = browser.ip
+    row.user_agent = storable(browser.user_agent[:300])
     row.expires_at = row.created_at + lifetime
     return Cookie(secret, lifetime)
 
@@ -88,5 +90,6 @@ def end_sign_ins(session: Session, actor: Actor, ids: Collection[str]) -> list[s
 
 
 def _describe(row: Credential, actor: Actor) -> SignIn:
-    method, is_current = SignInMethod(str(row.method)), row.id == actor.credential_id
+    method = SignInMethod(str(row.method))
+    is_current = row.id == actor.credential_id
     return SignIn(row.id, method, row.ip, row.user_agent or "", row.created_at, row.expires_at, is_current)

@@ -71,7 +71,8 @@ def update_group(
 ) -> Group:
     """`user_ids` replace the members that admins chose, and leave the provider's."""
     group = get_group(session, actor, group_id)
-    before, name = group.name, group.name if name is None else _checked(name)
+    before = group.name
+    name = group.name if name is None else _checked(name)
     session.take_turns(f"group {name}")
     if name != before and session.exec(select(Group).where(Group.name == name)).first():
         raise _taken(name)
@@ -97,7 +98,8 @@ def set_groups_of(session: Session, user_id: str, names: Iterable[str]) -> None:
     wanted = set(filter(None, map(_usable, names)))
     provided = (col(Membership.user_id) == user_id) & col(Membership.from_provider)
     had = dict(session.exec(select(Group.name, Group.id).join(Membership).where(provided)).all())
-    joined, left = sorted(wanted - had.keys()), sorted(had.keys() - wanted)
+    joined = sorted(wanted - had.keys())
+    left = sorted(had.keys() - wanted)
     for name in joined:
         session.insert_new(_new(name))
         group_id = session.exec(select(Group.id).where(Group.name == name)).one()
@@ -115,7 +117,8 @@ def _set_members(session: Session, group: Group, user_ids: Sequence[str]) -> dic
         raise refusal(Code.NOT_FOUND, f'There is no user "{unknown[0]}".', "user_ids")
     chosen = (col(Membership.group_id) == group.id) & ~col(Membership.from_provider)
     had = dict(session.exec(select(User.id, User.name).join(Membership).where(chosen)).all())
-    added, removed = wanted.keys() - had.keys(), had.keys() - wanted.keys()
+    added = wanted.keys() - had.keys()
+    removed = had.keys() - wanted.keys()
     session.run(delete(Membership).where(chosen, col(Membership.user_id).in_(removed)))
     for user_id in added:
         session.insert_new(Membership(user_id=user_id, group_id=group.id, from_provider=False))

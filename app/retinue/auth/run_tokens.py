@@ -14,7 +14,9 @@ def issue_for_run(session: Session, run_id: str, agent_key: int, agent_id: str, 
     user = session.get(User, started_by) or first_admin(session)
     assert user
     credential, token = issue(session, CredentialKind.TOKEN, user.id, f"of {run_id}")
-    credential.agent_key, credential.agent_id, credential.scope = agent_key, agent_id, KeyScope.AGENT
+    credential.agent_key = agent_key
+    credential.agent_id = agent_id
+    credential.scope = KeyScope.AGENT
     credential.run_id = run_id
     return token
 

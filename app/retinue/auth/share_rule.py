@@ -50,7 +50,8 @@ def kept_from_agent(caller_key: int | None, agent_key: Any) -> ColumnElement[boo
     def is_restricted(key: Any) -> ColumnElement[bool]:
         return exists().where(col(SharingRow.agent_key) == key, col(SharingRow.restricted)).correlate_except(SharingRow)
 
-    own, write = aliased(ShareRow), ShareLevel.WRITE.value
+    own = aliased(ShareRow)
+    write = ShareLevel.WRITE.value
     also_held = exists().where(
         col(ShareRow.agent_key) == agent_key,
         col(ShareRow.level) == write,

@@ -30,7 +30,8 @@ def count_attempt(session: Session, name: str, user: User | None, ip: str | None
     if user and hmac.compare_digest(mark.encode(errors="replace"), mark_of(session.database, user).encode()):
         # Strangers can't reach this counter, from however many addresses they try.
         return _count(session, {f"browsers of {user.id}": OWNER})
-    name, network = name.strip().casefold(), ip and network_of(ip)
+    name = name.strip().casefold()
+    network = ip and network_of(ip)
     rates = {f"name {name}": NAME, f"address {network}": ADDRESS, f"pair {network} {name}": NAME_AT_ADDRESS}
     return _count(session, rates)
 

@@ -109,7 +109,8 @@ def update_environment(
 ) -> EnvironmentProfile:
     begin_change(session, actor)
     row = _row(session, profile_id)
-    before, after = _profile(row).definition, _checked(session, row.definition, fields)
+    before = _profile(row).definition
+    after = _checked(session, row.definition, fields)
     revise(session, row, expected_revision, definition=compact(after))
     changed = [name for name, value in after if value != getattr(before, name)]
     record(session, actor, "environment.update", profile_id, revision=row.revision, changed=changed)

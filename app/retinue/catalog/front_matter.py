@@ -113,7 +113,8 @@ def _pairs(text: str) -> list[tuple[yaml.Node, yaml.Node]] | None:
 def _with_whole_description(header: str, pairs: list[tuple[yaml.Node, yaml.Node]]) -> str:
     """YAML would take the end of "Uses colour #12" for a comment, and "[To be written]" for a list."""
     for key, value in pairs:
-        start, end = value.start_mark.index, value.end_mark.index
+        start = value.start_mark.index
+        end = value.end_mark.index
         if key.value != "description" or header[start : start + 1] == "&" or start < key.end_mark.index:
             continue
         if isinstance(value, yaml.CollectionNode) and value.flow_style:

@@ -104,7 +104,8 @@ def update_project(
 ) -> Project:
     begin_change(session, actor)
     row = _row(session, project_id)
-    before, after = _project(row).definition, _checked(row.definition, fields)
+    before = _project(row).definition
+    after = _checked(row.definition, fields)
     revise(session, row, expected_revision, definition=compact(after))
     changed = [name for name, value in after if value != getattr(before, name)]
     record(session, actor, "project.update", project_id, revision=row.revision, changed=changed)

@@ -59,7 +59,8 @@ class _Local:
     def __init__(self, context: "Context") -> None:
         from retinue_graph.schema import schema
 
-        self._schema, self._context = schema, context
+        self._schema = schema
+        self._context = context
 
     async def execute(self, query: str, **variables: Json) -> Any:
         return self._read(await self._schema.execute(query, variables, self._context))
@@ -75,7 +76,8 @@ class _Local:
 
 class _Remote:
     def __init__(self, client: "httpx2.AsyncClient", url: str) -> None:
-        self._client, self._url = client, f"{url.rstrip('/')}/graphql"
+        self._client = client
+        self._url = f"{url.rstrip('/')}/graphql"
 
     async def execute(self, query: str, **variables: Json) -> Any:
         async with self._post(query, variables, "application/json") as response:

@@ -47,7 +47,8 @@ def publish(
         print_json(published)
         return
     for entry in published:
-        name, version = entry["agent"]["id"], entry["version"]
+        name = entry["agent"]["id"]
+        version = entry["version"]
         if entry["created"]:
             print(f"Published revision {version['revision']} of {name} as version {version['number']}.")
         else:

@@ -152,7 +152,8 @@ async def _follow(api: Api, run_id: str) -> AsyncIterator[Any]:
     while True:
         try:
             async for event in api.subscribe(_EVENTS, id=run_id, after=after):
-                after, failures = event["sequence"], 0
+                after = event["sequence"]
+                failures = 0
                 yield event
             return
         except Refused as refused:  # The connection was lost, or the server is stopping.

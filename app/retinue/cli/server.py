@@ -15,7 +15,8 @@ import typer
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings, load_settings
 
-HOST, PORT = "127.0.0.1", 8420
+HOST = "127.0.0.1"
+PORT = 8420
 
 
 def serve(
@@ -33,7 +34,8 @@ def serve(
     from retinue.cli.stopping import Stop
     from retinue.main import create_app
 
-    settings, stop = _begin(), Stop()
+    settings = _begin()
+    stop = Stop()
     with _listen(host, port) as listener, wiring.open_database(settings) as database:
         shown_host = HOST if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         url = _base_url(settings, f"http://{shown_host}:{listener.getsockname()[1]}")
@@ -96,7 +98,8 @@ def worker(
     from retinue.cli.stopping import Stop
     from retinue.monitoring.watching import watching
 
-    settings, stop = _begin(), Stop()
+    settings = _begin()
+    stop = Stop()
 
     async def work() -> None:
         async with (

@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 class Stop:
     def __init__(self) -> None:
         self.is_outdated = False
-        self._asked, self._hurry = asyncio.Event(), asyncio.Event()
+        self._asked = asyncio.Event()
+        self._hurry = asyncio.Event()
 
     def signal(self) -> None:
         """For a signal's handler, which runs on the loop's thread but does not wake it."""
@@ -29,7 +30,8 @@ class Stop:
             asyncio.get_running_loop().call_soon_threadsafe(lambda: None)
 
     async def wait_and_drain(self, installation: Installation) -> None:
-        database, drain = installation.database, installation.drain
+        database = installation.database
+        drain = installation.drain
         assert drain
         async with repeating(HEARTBEAT_SECONDS, lambda: self._check_version(database)):
             await self._asked.wait()

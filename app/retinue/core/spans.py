@@ -32,7 +32,8 @@ class Span:
     __slots__ = ("_token", "facts", "is_open", "kind", "outcome", "parent", "seconds", "started")
 
     def __init__(self, kind: Kind, **facts: Fact) -> None:
-        self.kind, self.facts = kind, facts
+        self.kind = kind
+        self.facts = facts
         self.outcome: str | None = None
         self.is_open = False
 
@@ -40,7 +41,9 @@ class Span:
         # A task that outlives the request that began it is no longer part of it.
         parent = CURRENT.get()
         self.parent = parent if parent and parent.is_open and self.kind != "request" else None
-        self.is_open, self.started, self._token = True, perf_counter(), CURRENT.set(self)
+        self.is_open = True
+        self.started = perf_counter()
+        self._token = CURRENT.set(self)
         for watcher in WATCHERS:
             watcher.began(self)
         return self

@@ -117,7 +117,8 @@ def _define_preset(work: Work, agent_id: str, command: PresetCommand) -> None:
 
 
 def _change_secrets(work: Work, agent_id: str, commands: SecretCommands) -> None:
-    session, actor = work.session, work.actor
+    session = work.session
+    actor = work.actor
     for index, creation in enumerate(commands.create):
         new = creation.secret
         with _command(path := f"secrets.create[{index}]"):

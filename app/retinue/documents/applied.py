@@ -79,12 +79,15 @@ def remember(
         return  # Or they could have an admin's next apply reset it, overwrite it or prune it.
     old = last_applied(session, kind, name, saved)
     hashes = {format_path(path): json_hash(value) for path, value in kind.leaves(saved.fields).items()}
-    paths, versions = set(map(format_path, declared)), _versions(session, saved)
+    paths = set(map(format_path, declared))
+    versions = _versions(session, saved)
     if old:
         kept = set(map(format_path, pending))
         hashes = {p: h for p, h in hashes.items() if p not in kept} | {p: h for p, h in old.hashes.items() if p in kept}
         if file_set is None:  # A pull neither resets a field nor reads a credential.
-            paths, versions, file_set = paths | set(old.declared), old.versions, old.file_set
+            paths = paths | set(old.declared)
+            versions = old.versions
+            file_set = old.file_set
     row = AppliedRow(
         kind=kind.name,
         id=name,

@@ -18,7 +18,8 @@ from retinue.serving.channels.links import revoke_link
 
 
 def refuse_conflicts(change: Write, operations: ChannelOperations) -> None:
-    old, new = rows_by_id(change.saved.fields if change.saved else {}), rows_by_id(change.fields)
+    old = rows_by_id(change.saved.fields if change.saved else {})
+    new = rows_by_id(change.fields)
     unlisted = old.keys() - new.keys()
 
     def conflicts() -> Iterator[tuple[Path, str, str]]:
@@ -57,7 +58,9 @@ def refuse_blind_removals(work: Work, change: Write) -> None:
 
 def operate(work: Work, change: Write, operations: ChannelOperations) -> None:
     """After the agent's own change, which includes `channels`."""
-    session, actor, agent_id = work.session, work.actor, change.id
+    session = work.session
+    actor = work.actor
+    agent_id = change.id
 
     def note(path: Path, summary: str, *details: Json) -> None:
         work.note(Operation(AGENT.name, agent_id, Action.COMMAND, format_path(path), summary), *details)

@@ -165,7 +165,8 @@ def _asks(section: Json) -> bool:
 
 
 def _repeats(commands: Commands) -> Iterator[Problem]:
-    secrets, keys = commands.secrets, commands.api_keys
+    secrets = commands.secrets
+    keys = commands.api_keys
     lists: list[tuple[Path, list[str]]] = [
         (("secrets", "create"), [entry.secret.name for entry in secrets.create]),
         (("secrets", "create"), [name for entry in secrets.create for name in entry.bind.env]),

@@ -14,7 +14,8 @@ def edited_rows(session: Session, agent_key: int, drafted: Document, was: list[J
         return {}
     parse_rows(becomes[0])
     saved = rows_by_id(channels_section(session, agent_key, with_revisions=True))
-    old, new = rows_by_id({CHANNELS: was[0] or []}) if was else saved, rows_by_id({CHANNELS: becomes[0] or []})
+    old = rows_by_id({CHANNELS: was[0] or []}) if was else saved
+    new = rows_by_id({CHANNELS: becomes[0] or []})
     touched = {name: new.get(name) for name in old | new if not same(old.get(name), new.get(name))}
     edits = {name: row for name, row in (drafted.get(CHANNELS, {}) | touched).items() if not same(row, saved.get(name))}
     return {CHANNELS: edits} if edits else {}

@@ -233,7 +233,8 @@ def _edited_commands(drafted: Document, before: Document, asked: Document) -> Do
 
 def _changed_tests(session: Session, agent: SavedAgent, draft: Draft, given: Json) -> Document:
     """With the revision that they were edited from, which the save expects."""
-    suite, section = suite_of(session, agent.key), checked_section(given, None)
+    suite = suite_of(session, agent.key)
+    section = checked_section(given, None)
     if section == as_section(suite):
         return {}
     revision = (given or {}).get("revision", draft.commands.get(TESTS, {}).get("revision", suite.revision))

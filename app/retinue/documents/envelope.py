@@ -73,7 +73,8 @@ def write_document(kind: Kind, name: str, fields: Document) -> str:
 
 
 def _envelope_faults(value: Document) -> Iterator[tuple[str | None, str]]:
-    version, kind = value.get("apiVersion"), value.get("kind")
+    version = value.get("apiVersion")
+    kind = value.get("kind")
     if version != API_VERSION:
         hint = (
             " `retinue import` reads the formats of other products."

@@ -108,7 +108,9 @@ def _step(work: Work, declaration: Declaration | None = None) -> Iterator[None]:
 
 
 def _declare(work: Work, declaration: Declaration, request: DocumentsRequest) -> None:
-    session, kind, name = work.session, declaration.kind, str(declaration.id)
+    session = work.session
+    kind = declaration.kind
+    name = str(declaration.id)
     fields, commands = split_commands(declaration.fields) if kind is AGENT else (declaration.fields, {})
     edits = kind.leaves(fields)
     saved = kind.read(session, work.actor, name)

@@ -48,9 +48,11 @@ def pull_documents(
 ) -> Pull:
     """Also remembers where the files agree already, so call it again once they are edited."""
     actor.require(Permission.EDIT)
-    pull, problems = Pull(), []
+    pull = Pull()
+    problems = []
     for declaration in declarations:
-        kind, name = declaration.kind, str(declaration.id)
+        kind = declaration.kind
+        name = str(declaration.id)
         try:
             with declaration.locating():
                 if saved := kind.read(session, actor, name):
@@ -71,9 +73,11 @@ def pull_documents(
 
 
 def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Saved, force: bool) -> Iterator[FileEdit]:
-    kind, name = declaration.kind, str(declaration.id)
+    kind = declaration.kind
+    name = str(declaration.id)
     fields, commands = split_commands(declaration.fields) if kind is AGENT else (declaration.fields, {})
-    row, declared = applied.last_applied(session, kind, name, saved), kind.leaves(fields)
+    row = applied.last_applied(session, kind, name, saved)
+    declared = kind.leaves(fields)
     merged = kind.merge(saved.fields, with_resets(declared, row))
     stored = found_at(saved.fields, kind.credentials)
     found = found_at(fields, kind.credentials)
@@ -82,7 +86,8 @@ def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Save
     unread = rewritten(merged, credentials, lambda path, _: stored.get(path, "unread"))
     unread = rewritten(unread, [("sealed", "*")], stored.get)  # Those that stand in its arguments or its address.
     theirs = kind.leaves(kind.check(session, actor, name, saved, unread))
-    ours, shown = kind.leaves(saved.fields), kind.leaves(kind.shown(saved.fields))
+    ours = kind.leaves(saved.fields)
+    shown = kind.leaves(kind.shown(saved.fields))
     differing = changed_paths(kind, saved.fields, kind.merge({}, theirs))
     absent = [path for path in ours if path not in declared]
     changed = applied.changed_here(kind, saved, row) if row else [*differing, *absent]

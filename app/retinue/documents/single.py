@@ -37,7 +37,8 @@ def plan_document(session: Session, actor: Actor, request: DocumentRequest) -> O
 
 def apply_document(session: Session, actor: Actor, request: DocumentRequest) -> Outcome:
     """A retry with the same key is told what the first did, but for the tokens."""
-    work, declaration = Work(session, actor), request.declaration
+    work = Work(session, actor)
+    declaration = request.declaration
 
     def perform() -> str:
         outcome = _perform(work, request, needs_revision=True)
@@ -58,7 +59,8 @@ def apply_document(session: Session, actor: Actor, request: DocumentRequest) -> 
 
 
 def _perform(work: Work, request: DocumentRequest, needs_revision: bool) -> Outcome:
-    declaration, kind = request.declaration, request.declaration.kind
+    declaration = request.declaration
+    kind = request.declaration.kind
     expected = declaration.revision if request.expected_revision is None else request.expected_revision
     with declaration.locating():
         name = _name(work, request)

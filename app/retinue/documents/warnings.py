@@ -26,7 +26,8 @@ def readiness_warnings(work: Work, declared: Mapping[str, Declaration]) -> Itera
 
 def first_blockers(work: Work) -> dict[str, Problem | None]:
     """For every agent, by its id."""
-    found, agents = {}, every_agent(work.session, work.actor)
+    found = {}
+    agents = every_agent(work.session, work.actor)
     while batch := list(islice(agents, MAX_PAGE)):
         for agent, assessment in zip(batch, assess_agents(work.session, batch), strict=True):
             found[agent.id] = next(iter(assessment.readiness.blockers), None)

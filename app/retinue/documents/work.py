@@ -62,7 +62,8 @@ class Work:
 
 
 def changed_paths(kind: Kind, before: Document, after: Document) -> list[Path]:
-    old, new = kind.leaves(before), kind.leaves(after)
+    old = kind.leaves(before)
+    new = kind.leaves(after)
     return [path for path in new | old if not same(old.get(path), new.get(path))]
 
 
@@ -72,7 +73,9 @@ def operations_of(kind: Kind, change: Write) -> Iterator[Operation]:
     before = change.saved.fields if change.saved else {}
     old, new = (kind.leaves(kind.shown(kind.masked(fields))) if fields else {} for fields in (before, change.fields))
     for path in changed_paths(kind, before, change.fields):
-        name, was, becomes = format_path(path), old.get(path), new.get(path)
+        name = format_path(path)
+        was = old.get(path)
+        becomes = new.get(path)
         if becomes is None:
             summary = f"Delete the file {path[-1]}" if path[:-1] == ("workspace", "files") else f"Reset {name}"
             yield Operation(kind.name, change.id, Action.REMOVE, name, summary, was)

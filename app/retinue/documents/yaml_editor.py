@@ -18,7 +18,8 @@ Splice = tuple[int, int, list[str]]  # The first line to go, the one after the l
 
 def edit_yaml(text: str, new: Document) -> str | None:
     """None if no edit of it reads as `new`. Lines end with \\n."""
-    old, lines = read_yaml(text).value, text.removesuffix("\n").split("\n")
+    old = read_yaml(text).value
+    lines = text.removesuffix("\n").split("\n")
     # A block of text can swallow a comment or an empty line that follows it, which quotes can't.
     for write in (write_yaml, _in_quotes):
         with suppress(yaml.YAMLError, Refused, KeyError):
@@ -37,7 +38,9 @@ def _splices(
 ) -> Iterator[Splice]:
     indent = node.value[0][0].start_mark.column
     for key, value in node.value:
-        name, start, (end, comment) = key.value, key.start_mark.line, _end(value, lines)
+        name = key.value
+        start = key.start_mark.line
+        (end, comment) = _end(value, lines)
         if name not in new:
             yield start, end, []
         elif same(old[name], new[name]):
@@ -55,7 +58,8 @@ def _end(node: Any, lines: list[str]) -> tuple[int, str]:
     """The line after a value, and the comment on its last one. A block's own end is after the comments below it."""
     while not (isinstance(node, yaml.ScalarNode) or node.flow_style):
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-    line, column = node.end_mark.line, node.end_mark.column
+    line = node.end_mark.line
+    column = node.end_mark.column
     if column:
         return line + 1, lines[line][column:].rstrip()
     while not (node.value.endswith("\n\n") or lines[line - 1]):

@@ -58,11 +58,14 @@ class Parsed:
     def position(self, path: Path) -> tuple[int, Position]:
         """How many of the path's steps the text has, and where the last of them is."""
         value: Json = self.value
-        found, position = 0, (1, 1)
+        found = 0
+        position = (1, 1)
         for step in path:
             if (mark := self._marks.get(id(value), {}).get(step)) is None:
                 break
-            value, found, position = value[step], found + 1, mark
+            value = value[step]
+            found = found + 1
+            position = mark
         return found, position
 
     def locate(self, problem: Problem, within: Path = ()) -> Problem:
@@ -84,7 +87,8 @@ def _position(event: Any) -> Position:
 class _Reader:
     def __init__(self, text: str, source: str | None) -> None:
         self.marks: dict[int, dict[str | int, Position]] = {}
-        self._text, self._source = text, source
+        self._text = text
+        self._source = source
         self._path: list[str | int] = []
         self._values = 0
         self._is_json = bool(re.match(r'\s*\{\s*"', text))

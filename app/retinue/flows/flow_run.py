@@ -50,7 +50,9 @@ async def open_flow(attempt: Attempt) -> Flow:
 
 class _Steering:
     def __init__(self, turn: FlowState) -> None:
-        self._turn, self._attempt, self._config = turn, turn.attempt, turn.config
+        self._turn = turn
+        self._attempt = turn.attempt
+        self._config = turn.config
         self._is_subagent = turn.attempt.terms.routed is not None
         self._filters = bool(turn.config.publish.output_filter.patterns) and not self._is_subagent
         self._trusted: list[Trusted] = []

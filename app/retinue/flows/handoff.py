@@ -17,7 +17,9 @@ from retinue.spec.units import length_of
 
 async def hand_off(turn: FlowState, key: str, route_name: str, question: str) -> str | None:
     """What staff answered, or None if nobody did in time."""
-    attempt, target, key = turn.attempt, turn.config.routes[route_name].human, f"{key}:handoff"
+    attempt = turn.attempt
+    target = turn.config.routes[route_name].human
+    key = f"{key}:handoff"
     assert target
     if key not in attempt.steps:
         await attempt.write(_open, key, attempt.run, target, question)

@@ -118,7 +118,9 @@ def _check_expiry(expires_at: datetime, now: datetime) -> None:
 
 
 def _check_times(claims: Document, max_lifetime: str, since: datetime | None) -> datetime:
-    now, issued_at, expires_at = clock.now(), _time(claims, "iat"), _time(claims, "exp")
+    now = clock.now()
+    issued_at = _time(claims, "iat")
+    expires_at = _time(claims, "exp")
     _check_expiry(expires_at, since or now)
     if issued_at > now + LEEWAY:
         raise _refused("was issued in the future")

@@ -50,7 +50,8 @@ async def signed_claims(database: Database, verifier: JwtVerifier, algorithm: Jw
     malformed = refusal(Code.FORBIDDEN, "The token is not a well-formed signed JWT.")
     try:
         header = jws.extract_compact(token.encode(), registry=registry).headers()
-        signed_with, kid = header["alg"], header.get("kid")
+        signed_with = header["alg"]
+        kid = header.get("kid")
     except _UNREADABLE:
         raise malformed from None
     if signed_with != algorithm:
@@ -113,7 +114,9 @@ async def _published(database: Database, url: str, kid: object) -> list[Document
         if clock.now() - held.tried_at >= BETWEEN_FETCHES:
             held.tried_at = clock.now()
             try:
-                held.keys, held.fetched_at, held.failure = await _fetch(database, url), clock.now(), []
+                held.keys = await _fetch(database, url)
+                held.fetched_at = clock.now()
+                held.failure = []
             except Refused as refused:
                 held.failure = [Problem(Code.UNAVAILABLE, f"The host's keys could not be fetched. {refused}")]
     keys = held.named(kid)

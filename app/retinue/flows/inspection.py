@@ -67,7 +67,8 @@ def flow_status(session: Session, actor: Actor, conversation_id: str) -> FlowSta
     run = session.get(Run, conversation.last_run)
     if run is None or run.snapshot["config"].keys().isdisjoint(("state", "routes")):
         return None
-    config, now = Snapshot.model_validate(run.snapshot).agent_config, clock.now()
+    config = Snapshot.model_validate(run.snapshot).agent_config
+    now = clock.now()
     state = read_state(session, conversation, config)
     return FlowStatus(
         slots=[_slot(name, state.writes.get(name), now) for name in sorted(config.state)],

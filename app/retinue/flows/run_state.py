@@ -27,7 +27,8 @@ class FlowState:
     """A `key` names a step of the run. Within a tool's call it begins with that call's key."""
 
     def __init__(self, attempt: Attempt) -> None:
-        self.attempt, self.config = attempt, attempt.snapshot.agent_config
+        self.attempt = attempt
+        self.config = attempt.snapshot.agent_config
         self._seen: set[str] = set()
         self._see(_FIRST)
 
@@ -43,7 +44,8 @@ class FlowState:
 
     async def write(self, key: str, values: Mapping[str, Json], writer: str) -> None:
         """All of the values or, with a refusal, none. Once, however often it is replayed."""
-        attempt, key = self.attempt, key + _SUFFIX
+        attempt = self.attempt
+        key = key + _SUFFIX
         if key not in attempt.steps:
             now = clock.now()
             state = self.state.written(values, writer, now)
@@ -55,7 +57,8 @@ class FlowState:
 
     async def now(self, key: str) -> datetime:
         """The time, which a replay finds the same."""
-        attempt, key = self.attempt, f"{key}:time"
+        attempt = self.attempt
+        key = f"{key}:time"
         if key not in attempt.steps:
             now = clock.now().isoformat()
             await attempt.write(journal.store_step, key, now)
@@ -90,7 +93,8 @@ def _begin(session: Session, claim: journal.Claim, conversation_id: str) -> Docu
         groups.setdefault((write.at, write.writer), {})[name] = write.value
     for (at, writer), values in sorted(groups.items()):
         journal.append(session, claim, StateWritten(values=values, writer=writer, at=at))
-    row.unannounced, step = [], {"number": -1, "writes": row.writes}
+    row.unannounced = []
+    step = {"number": -1, "writes": row.writes}
     journal.store_step(session, claim, _FIRST, step)
     return step
 

@@ -69,8 +69,10 @@ def locked_state(session: Session, conversation: Conversation) -> ConversationSt
     session.insert_new(ConversationState(conversation_id=conversation.id, agent_key=conversation.agent_key, last_run=0))
     row = session.get_one(ConversationState, conversation.id, with_for_update=True, populate_existing=True)
     if _is_void(session, row, conversation):
-        row.writes, row.unannounced = {}, []
-    row.agent_key, row.last_run = conversation.agent_key, conversation.last_run
+        row.writes = {}
+        row.unannounced = []
+    row.agent_key = conversation.agent_key
+    row.last_run = conversation.last_run
     return row
 
 

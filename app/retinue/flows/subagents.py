@@ -66,7 +66,8 @@ async def run_loop(turn: FlowState, taken: RouteTaken, loop: LoopTarget) -> Retu
         for role, agent_id in (("worker", loop.worker), ("critic", loop.critic)):
             if spent := _spent(loop, runs):
                 return Returned(TargetStatus.EXHAUSTED, work, spent, (len(runs) + 1) // 2)
-            key, judges = f"{taken.call_id}:{role}:{iteration}", role == "critic"
+            key = f"{taken.call_id}:{role}:{iteration}"
+            judges = role == "critic"
             runs.append(await _child(turn, key, taken, agent_id, message, _left(loop, runs), judges))
             last = _returned(runs[-1])
             if last.status is not TargetStatus.SUCCEEDED:
@@ -74,7 +75,8 @@ async def run_loop(turn: FlowState, taken: RouteTaken, loop: LoopTarget) -> Retu
                     return Returned(TargetStatus.EXHAUSTED, work, spent, iteration)
                 return replace(last, iterations=iteration)
             if not judges:
-                work, message = last.result, _TO_CRITIC.format(taken.task, _text(last.result))
+                work = last.result
+                message = _TO_CRITIC.format(taken.task, _text(last.result))
             elif isinstance(last.result, dict) and last.result.get("accepted") is True:
                 return Returned(TargetStatus.SUCCEEDED, work, iterations=iteration)
             else:
@@ -119,12 +121,14 @@ def _returned(child: Run) -> Returned:
 async def _child(
     turn: FlowState, key: str, taken: RouteTaken, agent_id: str, task: str, limits: dict[str, int], judges: bool = False
 ) -> Run:
-    attempt, key = turn.attempt, f"{key}:subagent"
+    attempt = turn.attempt
+    key = f"{key}:subagent"
 
     def start(session: Session, claim: journal.Claim) -> Document:
         journal.hold(session, claim)
         check_message(task)
-        run, actor = attempt.run, acting_for(session, attempt.run)
+        run = attempt.run
+        actor = acting_for(session, attempt.run)
         if len(lineage(session, run.id)) - len(attempt.snapshot.authorities) >= MAX_DEPTH:
             raise refusal(Code.LIMIT_EXCEEDED, f"Routes go at most {MAX_DEPTH} deep.")
         if not attempt.snapshot.version:  # Whoever published a route saw where it leads.

@@ -22,7 +22,8 @@ _UNKNOWN = "The run was interrupted while it asked the remote agent, so it is no
 
 
 async def reach_target(turn: FlowState, taken: RouteTaken) -> TargetReturned:
-    attempt, key = turn.attempt, f"{taken.call_id}:returned"
+    attempt = turn.attempt
+    key = f"{taken.call_id}:returned"
     if key not in attempt.steps:
         try:
             returned = await _send(turn, taken)
@@ -49,7 +50,8 @@ async def _send(turn: FlowState, taken: RouteTaken) -> Returned:
 
 
 async def _remote(turn: FlowState, taken: RouteTaken, target: RemoteTarget) -> Returned:
-    attempt, key = turn.attempt, taken.call_id
+    attempt = turn.attempt
+    key = taken.call_id
     if script := attempt.terms.script:
         if taken.route in script.remote:
             if problems := shape_problems(target.finish.schema_ or {}, script.remote[taken.route]):
@@ -57,7 +59,8 @@ async def _remote(turn: FlowState, taken: RouteTaken, target: RemoteTarget) -> R
             return Returned(TargetStatus.SUCCEEDED, script.remote[taken.route])
         script.require_real_effects(f'the remote agent of "{taken.route}"')
     sent = next(number for number in count() if f"{key}:sent:{number}" not in attempt.steps)
-    asked, timeout = {"task": taken.task, "inputs": taken.inputs}, length_of(ToolResource().approval_timeout)
+    asked = {"task": taken.task, "inputs": taken.inputs}
+    timeout = length_of(ToolResource().approval_timeout)
     if not sent:
         await ask_before_repeating(attempt, key, f"route {taken.route}", asked, timeout)
     else:

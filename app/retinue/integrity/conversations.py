@@ -25,13 +25,18 @@ _UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED)
 
 def check_conversation(session: Session, conversation_id: str, tally: Verification) -> datetime | None:
     """Raises `Broken`, or returns the time of its last event. It must not change meanwhile."""
-    keyring, head = session.database.keyring, session.get(ChainHead, conversation_id)
+    keyring = session.database.keyring
+    head = session.get(ChainHead, conversation_id)
     runs = {run.id: run for run in session.run(_RUNS, conversation=conversation_id)}
-    walk, checkpoint = Walk(keyring, conversation_id, tally), checkpoint_of(keyring, head) if head else Checkpoint()
+    walk = Walk(keyring, conversation_id, tally)
+    checkpoint = checkpoint_of(keyring, head) if head else Checkpoint()
     walk.skip_to(checkpoint)
-    vouching, latest = {}, None
+    vouching = {}
+    latest = None
     for event in session.run(_EVENTS, conversation=conversation_id).mappings().all():
-        run, kind, position = runs[event["run_id"]], event["kind"], event["position"]
+        run = runs[event["run_id"]]
+        kind = event["kind"]
+        position = event["position"]
         if kind == TextDelta.kind and position is None and run.finished_at is None:
             continue
         if position is None or not 0 < position <= checkpoint.position:

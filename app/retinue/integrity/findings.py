@@ -70,7 +70,9 @@ class Walk:
     """Raises `Broken` at the first link that is not the next one."""
 
     def __init__(self, keyring: Keyring, chain: str, tally: Verification) -> None:
-        self._keyring, self._tally, self.head = keyring, tally, Head.at(keyring, chain)
+        self._keyring = keyring
+        self._tally = tally
+        self.head = Head.at(keyring, chain)
 
     def skip_to(self, checkpoint: Checkpoint) -> None:
         if checkpoint.position > self.head.position:
@@ -78,7 +80,8 @@ class Walk:
             self.head = Head.at(self._keyring, self.head.chain, checkpoint.position, checkpoint.mac)
 
     def step(self, position: int | None, mac: str | None, content: Json, name: str) -> None:
-        chain, due = self.head.chain, self.head.after(self._keyring, content)
+        chain = self.head.chain
+        due = self.head.after(self._keyring, content)
         if position is None or position < due.position:
             raise Broken(chain, position, BreakKind.ADDED, f"{name} is not a link of the chain.")
         if position > due.position:
@@ -89,7 +92,8 @@ class Walk:
         self._tally.links += 1
 
     def end(self, stored: ChainHead) -> None:
-        chain, reached = self.head.chain, self.head.position
+        chain = self.head.chain
+        reached = self.head.position
         if reached < stored.position:
             message = f"It had {stored.position:,} links, and now ends after {reached:,}."
             raise Broken(chain, reached + 1, BreakKind.CUT, message)

@@ -25,7 +25,9 @@ from retinue.integrity.findings import Break, BreakKind, Broken, Verification, W
 from retinue.integrity.heads import parse_head
 from retinue.runtime.tables import Conversation
 
-LINKS, CONVERSATIONS = 500, 100  # In a batch.
+# In a batch.
+LINKS = 500
+CONVERSATIONS = 100
 
 _CHAIN = col(ChainHead.chain)
 _SHARED = or_(_CHAIN == INSTANCE, _CHAIN.startswith(AGENT_PREFIX))

@@ -84,7 +84,8 @@ class BuiltinBackend:
     def add(
         self, session: Session, space_key: str, entries: Sequence[NewEntry], prepared: list[index.Terms] | None = None
     ) -> list[StoredEntry]:
-        now, terms = clock.now(), prepared or self.prepare(space_key, entries)
+        now = clock.now()
+        terms = prepared or self.prepare(space_key, entries)
         common = {"space_key": space_key, "revision": 1, "edited_by": None, "created_at": now, "updated_at": now}
         rows: list[dict[str, Any]] = [
             {"id": new_id("mem"), "fingerprint": None if entry.document_id else _fingerprint(entry.text)}

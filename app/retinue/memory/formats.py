@@ -40,7 +40,8 @@ def parts_of(name: str, content: bytes) -> list[Part]:
         raise _unreadable(f"The name must end in one of {', '.join(READERS)}.")
     if len(content) > MAX_BYTES:
         raise _too_large(f"{MAX_BYTES // 2**20} MiB")
-    parts, length = [], 0
+    parts = []
+    length = 0
     for part in read(content):
         parts.append(part)
         if (length := length + len(part.text)) > MAX_CHARACTERS:
@@ -81,8 +82,10 @@ def _markdown(content: bytes) -> Iterator[Part]:
     if front := _FRONT_MATTER.match(text):  # Its closing line would make a heading of it.
         yield Part(front[0].strip().strip("-"))
         text = text[front.end() :]
-    lines, tokens = text.split("\n"), _MARKDOWN.parse(text)
-    heading, start = "", 0
+    lines = text.split("\n")
+    tokens = _MARKDOWN.parse(text)
+    heading = ""
+    start = 0
     for opening, inline in pairwise(tokens):
         if opening.type == "heading_open" and opening.level == 0 and opening.map:
             yield Part("\n".join(lines[start : opening.map[0]]), heading)
@@ -125,7 +128,8 @@ def _html(content: bytes) -> Iterator[Part]:
             continue
         elif _HEADINGS.fullmatch(node.name):
             yield Part("".join(pieces), heading)
-            heading, pieces = node.get_text(), []
+            heading = node.get_text()
+            pieces = []
         else:
             before, after = _separators(node.name, pieces)
             pieces += filter(None, [before])

@@ -18,7 +18,8 @@ RARE_CANDIDATES = 100
 COMMON_CANDIDATES = 30
 COMBINED_WORDS = 3
 # BM25's usual constants. A word counts once in an entry, however often it is there.
-K1, B = 1.2, 0.75
+K1 = 1.2
+B = 0.75
 
 
 def best_keys(session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[int]:

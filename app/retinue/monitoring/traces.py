@@ -68,7 +68,8 @@ class Traces:
             span.facts["trace_id"] = trace.format_trace_id(traced.get_span_context().trace_id)
 
     def ended(self, span: Span) -> None:
-        traced, facts = self._traced.pop(span, None), span.facts
+        traced = self._traced.pop(span, None)
+        facts = span.facts
         if traced is None or not traced.is_recording():
             return
         attributes = {_ATTRIBUTES[name]: v for name, v in facts.items() if name in _ATTRIBUTES and v is not None}

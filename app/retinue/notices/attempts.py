@@ -58,7 +58,8 @@ async def attempt(database: Database, notice: Notice) -> Notice:
 
 
 def _sender(session: Session, notice: Notice) -> Callable[[], Awaitable[None]]:
-    settings, message = session.database.settings, _message(session, notice)
+    settings = session.database.settings
+    message = _message(session, notice)
     if notice.channel == NoticeChannel.PUSH:
         for subscription, _ in listening(session, notice.recipient_id, notice.pause_id):
             return partial(push.send, settings, *opened(session, subscription), message)
@@ -84,7 +85,8 @@ def _settle(session: Session, claimed: Notice, outcome: Exception | None) -> Not
     notice = session.get(Notice, claimed.number, with_for_update=True)
     if notice is None or (outcome and notice.attempts != claimed.attempts):
         return notice or claimed  # This try outlived its lease, and a later one decides.
-    notice.state, notice.due_at = NoticeState.SKIPPED if outcome else NoticeState.DELIVERED, None
+    notice.state = NoticeState.SKIPPED if outcome else NoticeState.DELIVERED
+    notice.due_at = None
     notice.cause = storable(scrub_all(session, str(outcome)))[:MAX_CAUSE] if outcome else None
     if isinstance(outcome, DeliveryError):
         if outcome.is_gone:
@@ -95,5 +97,6 @@ def _settle(session: Session, claimed: Notice, outcome: Exception | None) -> Not
             notice.state = NoticeState.FAILED
         else:
             pause = timedelta(seconds=outcome.wait or RETRY_SECONDS[notice.attempts - 1])
-            notice.state, notice.due_at = NoticeState.PENDING, clock.now() + pause
+            notice.state = NoticeState.PENDING
+            notice.due_at = clock.now() + pause
     return notice

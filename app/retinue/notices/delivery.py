@@ -26,7 +26,9 @@ WAKER = Waker()
 @asynccontextmanager
 async def delivering(database: Database) -> AsyncIterator[None]:
     """Before it ends, what this process queued has had its first try, since a command may be the only process."""
-    woken, is_ending, is_queued = asyncio.Event(), False, False
+    woken = asyncio.Event()
+    is_ending = False
+    is_queued = False
 
     def note() -> None:
         nonlocal is_queued
@@ -75,7 +77,8 @@ async def deliver_due(database: Database) -> None:
 
 
 def _due(session: Session) -> list[list[int]]:
-    now, by_recipient = clock.now(), defaultdict(list)
+    now = clock.now()
+    by_recipient = defaultdict(list)
     held = select(Notice.recipient_id).where(col(Notice.held_until) > now)
     due = select(Notice.recipient_id, Notice.number).where(col(Notice.due_at) <= now)
     for recipient_id, number in session.exec(due.where(col(Notice.recipient_id).not_in(held)).order_by("number")):

@@ -25,7 +25,8 @@ def queue_notices(
     session: Session, pause_id: str, channels: Iterable[NoticeChannel], agent_name: str, inbox_label: str | None
 ) -> None:
     """Call in the transaction that opens the pause. A second call for the same pause adds nothing."""
-    now, place = clock.now(), f" ({inbox_label})" if inbox_label else ""
+    now = clock.now()
+    place = f" ({inbox_label})" if inbox_label else ""
     text = " ".join(f"{agent_name} is waiting for a person{place}.".split())
     for channel in dict.fromkeys(map(NoticeChannel, channels)):
         recipients = _recipients(session, channel, inbox_label, pause_id)

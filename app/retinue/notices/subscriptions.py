@@ -102,7 +102,8 @@ def listening(
 
 
 def opened(session: Session, subscription: PushSubscription) -> tuple[Vapid, Browser]:
-    keyring, key = session.database.keyring, session.get_one(PushKey, subscription.key_id)
+    keyring = session.database.keyring
+    key = session.get_one(PushKey, subscription.key_id)
     browser = Browser(**json.loads(keyring.open(subscription.sealed, _place(subscription.id))))
     return Vapid(key.public, keyring.open(key.sealed, _KEY_PLACE)), browser
 

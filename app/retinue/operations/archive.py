@@ -14,7 +14,9 @@ from retinue.core.data.zips import DAMAGED, why_unreadable
 from retinue.core.problems import Code, Refused, refusal
 
 FORMAT = 1
-DATABASE, KEY, PROGRAMS = "retinue.db", "instance.key", "programs"
+DATABASE = "retinue.db"
+KEY = "instance.key"
+PROGRAMS = "programs"
 
 _MANIFEST = "retinue-backup.json"
 _MAX_MANIFEST = 16 * 2**20
@@ -43,7 +45,8 @@ def pack(file: Path, manifest: Manifest, members: Mapping[str, Path]) -> None:
         with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, path in members.items():
                 entry = zipfile.ZipInfo.from_file(path, name, strict_timestamps=False)
-                entry.compress_type, digest = zipfile.ZIP_DEFLATED, hashlib.sha256()
+                entry.compress_type = zipfile.ZIP_DEFLATED
+                digest = hashlib.sha256()
                 with path.open("rb") as content, archive.open(entry, "w") as packed:
                     while chunk := content.read(
                         2**20

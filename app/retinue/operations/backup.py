@@ -88,7 +88,8 @@ def _save_database(database: Database, folder: Path) -> None:
 
 def _programs(settings: Settings) -> dict[str, Path]:
     """Also what Programs keep beside them, less what is hidden or compiled."""
-    root, found = programs_folder(settings), {}
+    root = programs_folder(settings)
+    found = {}
     for folder, below, names in os.walk(root):
         below[:] = [name for name in below if not name.startswith(".") and name != "__pycache__"]
         for path in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):

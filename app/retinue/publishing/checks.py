@@ -70,7 +70,9 @@ class Check:
 
 def run_checks(session: Session, resolution: Resolution, subject: Subject, graph: AgentGraph) -> list[Check]:
     """For a draft or a head that is among the graph's becoming configs. The tests count only if it requires them."""
-    agent, config, assessment = resolution.agent, resolution.base, resolution.assessment
+    agent = resolution.agent
+    config = resolution.base
+    assessment = resolution.assessment
     assert agent
     first = [Fix(f'Publish "{name}" first', agent_id=name) for name in graph.unpublished(agent.id)]
     found = bypasses(assessment.access, graph.access)

@@ -86,7 +86,8 @@ def deciding_unset(config: AgentConfig) -> Iterator[Fix]:
 
 
 def dropping_missing(assessment: Assessment) -> Iterator[Fix]:
-    config, presets = assessment.access.config, assessment.access.catalog.presets
+    config = assessment.access.config
+    presets = assessment.access.catalog.presets
     edits: Leaves = {}
     for chosen in assessment.capabilities:
         policy = getattr(config, chosen.section)

@@ -63,7 +63,8 @@ class RollbackReview:
 
 def review(session: Session, actor: Actor, agent_id: str, draft: bool = False) -> Review:
     resolution = resolve(session, actor, Selection(agent_id, draft=draft, target=RunTarget.HEAD))
-    agent, contents = resolution.agent, candidate_of(session, resolution)
+    agent = resolution.agent
+    contents = candidate_of(session, resolution)
     assert agent
     live = targeted_version(session, agent)
     graph = AgentGraph(session, actor, {agent.id: resolution})
@@ -123,7 +124,8 @@ def apply_fix(session: Session, actor: Actor, agent_id: str, seen: Seen, check_i
 
 
 def _pin_changes(session: Session, live: Contents | None, contents: Contents) -> Iterator[Change]:
-    old, new = live.pins if live else Pins(), contents.pins
+    old = live.pins if live else Pins()
+    new = contents.pins
     if old.model != new.model:
         yield Change((_PINNED, "model"), old.model and str(old.model), new.model and str(new.model))
     yield from _skill_changes(session, old, new)
@@ -172,7 +174,8 @@ def _skill_changes(session: Session, old: Pins, new: Pins) -> Iterator[Change]:
 
 def _tool_changes(old: Mapping[str, PinnedTool], new: Mapping[str, PinnedTool]) -> Iterator[Change]:
     """The tools that go and come are one change, by name. Each that stays and differs is another."""
-    gone, added = sorted(old.keys() - new.keys()), sorted(new.keys() - old.keys())
+    gone = sorted(old.keys() - new.keys())
+    added = sorted(new.keys() - old.keys())
     if gone or added:
         yield Change((_PINNED, "tools"), gone or None, added or None)
     for name in sorted(old.keys() & new.keys()):

@@ -66,7 +66,8 @@ class AgentGraph:
                         if caller in self._hidden:
                             message = f"The live version of {_HIDDEN} calls it. {fault}"
                         yield Problem(Code.NOT_READY, message, path)
-        above, below = self._longest(agent_id, self._parents), self._longest(agent_id, self._children)
+        above = self._longest(agent_id, self._parents)
+        below = self._longest(agent_id, self._children)
         if len(below) - 1 <= MAX_DEPTH < len(above) + len(below) - 2 and not {*above[1:]} & {*below}:
             chain = (_HIDDEN if name in self._hidden else name for name in (*reversed(above), *below[1:]))
             yield Problem(Code.NOT_READY, _too_deep(tuple(chain)), "routes")

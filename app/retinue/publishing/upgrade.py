@@ -20,7 +20,8 @@ def pin_older_versions(session: Session) -> None:
 
 
 def _as_it_runs(session: Session, catalog: Catalog, version: Version) -> Candidate:
-    config, old = version.stored.config, version.pins
+    config = version.stored.config
+    old = version.pins
     # Presets were pinned only in the mode `selected`.
     named = {name: PinnedPreset.of(catalog.presets[name]) for name in config.tools.presets if name in catalog.presets}
     presets = named | {

@@ -104,8 +104,11 @@ class Access:
     def __init__(
         self, catalog: Catalog, config: AgentConfig, grants: Grants, calls_tools: bool, ceiling: Offer | None = None
     ) -> None:
-        self.catalog, self.config, self.grants = catalog, config, grants
-        self.calls_tools, self.ceiling = calls_tools, ceiling
+        self.catalog = catalog
+        self.config = config
+        self.grants = grants
+        self.calls_tools = calls_tools
+        self.ceiling = ceiling
         self.scope = Scope.of(catalog, config.environment, ceiling.scope if ceiling else None)
         self._has_folder = bool(config.environment.cwd or self.scope.project_folder)
         self._of_verifiers = frozenset(found.name for found in references(config, ReferenceKind.TOOL))
@@ -195,7 +198,8 @@ class Access:
         def available(entries: Mapping[str, E], judge: Callable[[E], Exclusion | None]) -> list[str]:
             return [name for name, entry in entries.items() if judge(entry) is None]
 
-        catalog, pins = self.catalog, self.config.skills.pins
+        catalog = self.catalog
+        pins = self.config.skills.pins
         return Offer(
             frozenset(available(catalog.tools, self.tool)),
             {name: pins.get(name, catalog.skills[name].version) for name in available(catalog.skills, self.skill)},

@@ -39,7 +39,9 @@ def check_adapter(access: Access, readiness: Readiness) -> None:
 
 def unenforceable(config: AgentConfig, is_child: bool) -> _Found:
     """A parent lowers its child's rounds to its own, and to the parent a harness's turn is one."""
-    tools, mcp, budget = config.tools, config.mcp, config.budget
+    tools = config.tools
+    mcp = config.mcp
+    budget = config.budget
     settings: list[tuple[str, object, str]] = [
         ("model", config.model, "choose the harness's model"),
         ("thinking_effort", config.thinking_effort, "set the harness's reasoning effort"),
@@ -63,7 +65,8 @@ def unenforceable(config: AgentConfig, is_child: bool) -> _Found:
 
 
 def _surroundings(access: Access) -> _Found:
-    config, scope = access.config, access.scope
+    config = access.config
+    scope = access.scope
     for project in filter(None, map(access.catalog.projects.get, scope.projects)):
         if project.has_limits:
             yield "environment.project", f'enforce the tool limits of the project "{project.id}"'
@@ -75,7 +78,8 @@ def _surroundings(access: Access) -> _Found:
 
 
 def _lacks(access: Access) -> _Found:
-    adapter, environment = access.config.adapter, access.config.environment
+    adapter = access.config.adapter
+    environment = access.config.environment
     for key in ("command",) if adapter.type.runs_command else ("url", "secret"):
         if not adapter.config.get(key):
             yield f"adapter.config.{key}", f"The {adapter.type} adapter needs a {key}."

@@ -86,7 +86,8 @@ def assess(
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
     """The number of queries does not grow with the number of agents."""
-    catalog, grants = current_catalog(session), grants_of(session, [agent.key for agent in agents])
+    catalog = current_catalog(session)
+    grants = grants_of(session, [agent.key for agent in agents])
     named = existing_sub_agents(
         session, (agent.stored.config for agent in agents), agents[0].seen_by if agents else None
     )
@@ -164,7 +165,8 @@ def assess_version(
     sub_agents: Collection[str] | None = None,
 ) -> Assessment:
     """With the head's memory, it is judged as a run is: without what the head has revoked."""
-    config, files = version.stored.config, PinnedFiles(session, version)
+    config = version.stored.config
+    files = PinnedFiles(session, version)
     if head_memory and (revoked := revoked_memory(config.memory, head_memory)):
         config = parse_config(type(config), revoked.apply(config.document()))
     pinned = pinned_catalog(session, catalog, version, config)

@@ -233,7 +233,8 @@ def _left_open(way: _Way, behind: Access, other: _Way, beside: Access) -> Iterat
 
 def _writes_for_anyone(access: Access, name: str) -> bool:
     """Whether whoever reaches this agent can change things with the tool."""
-    config, tool = access.config, access.catalog.tools[name]
+    config = access.config
+    tool = access.catalog.tools[name]
     if tool.risk is Risk.READ or _is_out_of_play(config, tool):
         return False
     return not needs_trusted_slot(config, binds_of(config, tool).values())

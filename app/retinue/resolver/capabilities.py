@@ -85,7 +85,8 @@ class CapabilitySet:
 
     def matching(self, search: str) -> Callable[[str], bool]:
         """Whether a name, or its entry's description, has every word of the search."""
-        words, entries = search.casefold().split(), self.entries_by_name
+        words = search.casefold().split()
+        entries = self.entries_by_name
         if not words:
             return lambda _: True
         texts = self.catalog.remember(
@@ -127,7 +128,8 @@ class Capabilities:
 
 
 def capabilities(access: Access) -> Capabilities:
-    catalog, config = access.catalog, access.config
+    catalog = access.catalog
+    config = access.config
 
     def selected(policy: Any) -> list[str]:
         return list(policy.allowed) if policy.mode is AccessMode.SELECTED else []
@@ -150,7 +152,8 @@ def _exists(catalog: Catalog, section: str, names: Iterable[str], name: str) -> 
 
 def check_access(access: Access, model: ResolvedModel | None, readiness: Readiness) -> None:
     """Costs as much as the config is long, however large the catalog is."""
-    config, catalog = access.config, access.catalog
+    config = access.config
+    catalog = access.catalog
     for chosen in capabilities(access):
         path = f"{chosen.section}.allowed"
         for name in dict.fromkeys(chosen.selected):
@@ -169,7 +172,8 @@ def check_access(access: Access, model: ResolvedModel | None, readiness: Readine
     check_guards(access, readiness)
     _check_ruled_names(access, readiness)
     for name, version in config.skills.pins.items():
-        skill, path = catalog.skills.get(name), format_path(("skills", "pins", name))
+        skill = catalog.skills.get(name)
+        path = format_path(("skills", "pins", name))
         if skill is None:
             readiness.warn(Code.MISSING_REFERENCE, f'There is no skill "{name}" to pin.', path)
         elif version > skill.version and access.skill(skill) is None:
@@ -179,7 +183,8 @@ def check_access(access: Access, model: ResolvedModel | None, readiness: Readine
 
 
 def _check_groups(access: Access, readiness: Readiness) -> None:
-    config, catalog = access.config, access.catalog
+    config = access.config
+    catalog = access.catalog
     presets_count = config.tools.mode is AccessMode.SELECTED or config.mcp.mode is not AccessMode.NONE
     for name in config.tools.presets if presets_count else ():
         if not _exists(catalog, "presets", catalog.presets, name):
@@ -190,7 +195,8 @@ def _check_groups(access: Access, readiness: Readiness) -> None:
 
 
 def _check_servers(access: Access, readiness: Readiness) -> None:
-    required, servers = access.config.mcp.required, access.catalog.servers
+    required = access.config.mcp.required
+    servers = access.catalog.servers
     for name in required:
         if not _exists(access.catalog, "mcp", servers, name):
             readiness.block(Code.MISSING_REFERENCE, f'The required server "{name}" does not exist.', "mcp.required")
@@ -208,7 +214,8 @@ def _check_servers(access: Access, readiness: Readiness) -> None:
 
 
 def _check_served_tools(access: Access, server: ServerEntry, readiness: Readiness) -> None:
-    tools, name = access.config.tools, server.name
+    tools = access.config.tools
+    name = server.name
     if access.selection.limits(name) and not any(map(access.selection.selects, server.tools)):
         message = f'It gets no tool of "{name}", which is limited to named tools. Select some, or "{name}__*" for all.'
         readiness.warn(Code.UNAVAILABLE, message, "mcp.allowed")
@@ -227,7 +234,8 @@ def _check_served_tools(access: Access, server: ServerEntry, readiness: Readines
 
 def _check_named_tools(access: Access, readiness: Readiness) -> None:
     """Checks the MCP tools that are selected by name. What is wrong with their server is said elsewhere."""
-    config, catalog = access.config, access.catalog
+    config = access.config
+    catalog = access.catalog
     if config.mcp.mode is not AccessMode.SELECTED:
         return
     for index, name in enumerate(config.mcp.named_tools):
@@ -248,7 +256,8 @@ def _check_named_tools(access: Access, readiness: Readiness) -> None:
 
 def _check_resources(access: Access, readiness: Readiness) -> None:
     for name, resource in access.config.tools.resources.items():
-        tool, path = access.catalog.tools.get(name) or ACTING_TOOLS.get(name), ("tools", "resources", name)
+        tool = access.catalog.tools.get(name) or ACTING_TOOLS.get(name)
+        path = ("tools", "resources", name)
         if is_glob(name):
             message = f'There is no tool "{name}". A setting is for one tool: for several, add a policy.'
             readiness.warn(Code.MISSING_REFERENCE, message, format_path(path))

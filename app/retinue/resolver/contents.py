@@ -20,7 +20,8 @@ def contents_of(session: Session, resolution: Resolution) -> Contents:
 
 def candidate_of(session: Session, resolution: Resolution) -> Candidate:
     """Of a draft or a head. A draft, the head that it becomes and that version have the same hash."""
-    agent, assessment = resolution.agent, resolution.assessment
+    agent = resolution.agent
+    assessment = resolution.assessment
     if agent is None:
         raise refusal(Code.INVALID, "An inline config can't be published.", "config")
     stored = agent.stored
@@ -33,6 +34,7 @@ def candidate_of(session: Session, resolution: Resolution) -> Candidate:
 
 
 def contents_of_head(session: Session, agent: SavedAgent) -> Candidate:
-    stored, grants = agent.stored, grants_of(session, [agent.key])[agent.key]
+    stored = agent.stored
+    grants = grants_of(session, [agent.key])[agent.key]
     found = assess(session, current_catalog(session), stored.config, ManagedFiles(session, stored), grants)
     return candidate(session, stored, found.access, found.files)

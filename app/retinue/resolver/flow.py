@@ -99,7 +99,8 @@ def check_flow(access: Access, agents: Collection[str], model: ResolvedModel | N
 
 def obstacle(access: Access, reference: Reference, agents: Collection[str] = ()) -> Problem | None:
     """Why the flow can't use what it names."""
-    catalog, name = access.catalog, reference.name
+    catalog = access.catalog
+    name = reference.name
     match reference.kind:
         case ReferenceKind.AGENT:
             return None if name in agents else _missing("agent", name)
@@ -121,8 +122,10 @@ def obstacle(access: Access, reference: Reference, agents: Collection[str] = ())
 
 
 def _tool_obstacle(access: Access, reference: Reference) -> Problem | None:
-    catalog, name = access.catalog, reference.name
-    tool, server = catalog.tools.get(name), name.partition("__")[0]
+    catalog = access.catalog
+    name = reference.name
+    tool = catalog.tools.get(name)
+    server = name.partition("__")[0]
     of_connector = reference.path[-1] != "tool"  # What is wrong with that server is said once, at `connector`.
     if tool is None:
         return None if of_connector and server not in catalog.servers else _missing("tool", name)

@@ -131,7 +131,8 @@ def _matching(catalog: Catalog, name: str) -> list[Tool]:
 
 def _served_namesake(access: Access, name: str) -> str | None:
     """Return `shop__refund` if the agent gets that unguarded, and doesn't select the Program `refund`."""
-    catalog, tools = access.catalog, access.config.tools
+    catalog = access.catalog
+    tools = access.config.tools
     if name not in catalog.programs or access.selects_program(catalog.programs[name]):
         return None
     served = (catalog.tools.get(f"{server}__{name}") for server in catalog.servers)

@@ -228,7 +228,8 @@ async def impact_of_environment_edit(database: Database, actor: Actor, profile_i
     edited = {profile_id: await database.read(edited_environment, actor, profile_id, fields)}
 
     def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
-        had, has = before.access.scope.sandbox, after.access.scope.sandbox
+        had = before.access.scope.sandbox
+        has = after.access.scope.sandbox
         return narrowest(had, has) != had, narrowest(had, has) != has
 
     def forecast(session: Session, catalog: Catalog) -> _Forecast:
@@ -337,18 +338,23 @@ def _behind(catalog: Catalog, found: Reference) -> list[tuple[CatalogKind, str |
     if found.kind is ReferenceKind.SECRET:
         return [(CatalogKind.SECRET, found.name)]
     if found.kind is ReferenceKind.TOOL and found.name in catalog.programs:
-        kind, name, secrets = CatalogKind.PROGRAM, found.name, catalog.programs[found.name].secrets
+        kind = CatalogKind.PROGRAM
+        name = found.name
+        secrets = catalog.programs[found.name].secrets
     elif found.kind is ReferenceKind.MCP_SERVER or found.path[-1] == "tool":
         name = found.name.partition("__")[0]
-        kind, secrets = CatalogKind.MCP_SERVER, catalog.servers[name].secrets
+        kind = CatalogKind.MCP_SERVER
+        secrets = catalog.servers[name].secrets
     else:
         return []
     return [(kind, name), *((CatalogKind.SECRET, secret) for secret in secrets)]
 
 
 def _uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
-    access, model = assessment.access, assessment.model
-    catalog, environment = access.catalog, access.config.environment
+    access = assessment.access
+    model = assessment.model
+    catalog = access.catalog
+    environment = access.config.environment
     voices = voice_providers(access.config, catalog)
     match kind:
         case CatalogKind.PROVIDER:

@@ -44,7 +44,8 @@ def changes_since(session: Session, version: Version, now: Access, agents: Mappi
 
 
 def _model_changes(version: Version, now: Access) -> Iterator[Problem]:
-    pinned, default = version.pins.model, now.catalog.default_model
+    pinned = version.pins.model
+    default = now.catalog.default_model
     if pinned and default and pinned != default:
         message = f"Version {version.number} runs on {pinned}, and the default model has become {default}. {_PUBLISH}"
         yield Problem(Code.NOT_READY, message, "model")
@@ -70,7 +71,8 @@ def _about_tools(names: Set[str], code: Code, sentence: str) -> Iterator[Problem
 
 def _tool_changes(session: Session, version: Version, now: Access) -> Iterator[Problem]:
     tools = without_namesakes(now.catalog, version.pins).tools
-    pinned, number = version.tools(session, now.catalog), version.number
+    pinned = version.tools(session, now.catalog)
+    number = version.number
     as_then = {name: as_pinned(tools[name], pin) for name, pin in pinned.items() if name in tools}
     asking = {name for name, tool in as_then.items() if tool and tools[name].classified and not tool.classified}
     kinds = (
@@ -101,7 +103,8 @@ def _tool_changes(session: Session, version: Version, now: Access) -> Iterator[P
 
 
 def _preset_changes(version: Version, catalog: Catalog) -> Iterator[Problem]:
-    presets, pinned = catalog.presets, version.pins.presets
+    presets = catalog.presets
+    pinned = version.pins.presets
     edited = {
         name
         for name, pin in pinned.items()
@@ -114,7 +117,9 @@ def _preset_changes(version: Version, catalog: Catalog) -> Iterator[Problem]:
 
 
 def _skill_changes(session: Session, version: Version, now: Access) -> Iterator[Problem]:
-    pinned, number, offered = version.pins.skills, version.number, now.offer.skills
+    pinned = version.pins.skills
+    number = version.number
+    offered = now.offer.skills
     existing = incarnations(session, now.catalog)
     deleted = {name for name, pin in pinned.items() if existing.get(name) != pin.incarnation}
     lost = {name for name in deleted if not stored_name(session, now.catalog, name, pinned[name])}
@@ -169,7 +174,8 @@ def effects_of_saving(
     session: Session, actor: Actor, live: Version, head: AgentConfig, draft: AgentConfig
 ) -> list[str]:
     """Say what saving a draft does to the live version before anyone publishes, and what it doesn't."""
-    own, subject = live.stored.config, f"Version {live.number}, which is live,"
+    own = live.stored.config
+    subject = f"Version {live.number}, which is live,"
     effects = []
     if _revokes_memory(own, draft) and not _revokes_memory(own, head):
         effects.append(f"{subject} loses its memory as soon as you save, because this turns memory off.")

@@ -53,7 +53,8 @@ def _raised_budgets(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[P
 
 def _lifted_denies(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[Path, str]]:
     for section in ("tools", "skills", "mcp"):
-        old, new = getattr(before, section), getattr(after, section)
+        old = getattr(before, section)
+        new = getattr(after, section)
         for name in sorted({*old.disabled} - {*new.disabled}):
             yield (section, "disabled"), f'lift the deny on "{name}"'
         denied = Globs(old.disabled)

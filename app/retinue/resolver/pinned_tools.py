@@ -34,7 +34,8 @@ def accepts(new: Json, old: Json) -> bool:
     if not (isinstance(new, dict) and isinstance(old, dict)):
         return new is True or old is False or new == {} or same(new, old)
     for word in _SCHEMAS_BY_NAME:
-        had, has = old.get(word, {}), new.get(word, {})
+        had = old.get(word, {})
+        has = new.get(word, {})
         if not (isinstance(had, dict) and isinstance(has, dict)):
             return same(new, old)
         # An argument that is gone would be ignored or refused. Either way the call wouldn't do what it says.

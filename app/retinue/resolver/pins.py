@@ -39,7 +39,8 @@ class PinnedFiles(ManagedFiles):
 
 def candidate(session: Session, stored: Stored, access: Access, files: Mapping[str, str]) -> Candidate:
     """Pin what the config gets now, which is what its tests ran with. Revocations are judged again at each run."""
-    catalog, config = access.catalog, access.config
+    catalog = access.catalog
+    config = access.config
     existing = incarnations(session, catalog)
     skills = {
         name: PinnedSkill(
@@ -96,7 +97,8 @@ def pinned_catalog(session: Session, catalog: Catalog, version: Version, config:
     `config` may have overrides. They get what they select themselves, but not what has come to match the version's
     own selection since it was published.
     """
-    own, pins = version.stored.config, version.pins
+    own = version.stored.config
+    pins = version.pins
     catalog = without_namesakes(catalog, pins)
     is_overridden = any(getattr(own, section) != getattr(config, section) for section in _SELECTING)
 

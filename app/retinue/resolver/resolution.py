@@ -147,7 +147,8 @@ def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = L
     grants = granted | (grants_of(session, [agent.key])[agent.key] if agent else frozenset())
     current = current_catalog(session)
     catalog = pinned_catalog(session, current, version, config) if version else current
-    offer, agent_key = ceiling.offer if ceiling else None, agent.key if agent else None
+    offer = ceiling.offer if ceiling else None
+    agent_key = agent.key if agent else None
     assessment = assess(
         session, catalog, config, managed, grants, offer, agent_key, existing_sub_agents(session, [config], actor)
     )

@@ -31,7 +31,8 @@ class Scope(Value):
             return above
         project = catalog.projects.get(environment.project or "")
         profile = catalog.environments.get(environment.profile or "")
-        sandbox, project_folder = profile.sandbox if profile else None, str(project.folder) if project else None
+        sandbox = profile.sandbox if profile else None
+        project_folder = str(project.folder) if project else None
         folder = os.path.realpath(environment.cwd) if environment.cwd else project_folder
         return cls(
             projects=(*above.projects, *filter(None, [environment.project])),

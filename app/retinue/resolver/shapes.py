@@ -27,8 +27,10 @@ def without_tools(session: Session, resolution: Resolution, web_search: bool) ->
         raise refusal(Code.FORBIDDEN, cause, "web_search")
     edits: Leaves = {(section, "mode"): "none" for section in ("tools", "skills", "mcp")}
     patch = Patch(edits | {("mcp", "required"): [], ("tools", "web_search"): web_search})
-    config, before = parse_config(AgentConfig, patch.apply(resolution.config.document())), resolution.assessment
-    access, agent_key = before.access, resolution.agent.key if resolution.agent else None
+    config = parse_config(AgentConfig, patch.apply(resolution.config.document()))
+    before = resolution.assessment
+    access = before.access
+    agent_key = resolution.agent.key if resolution.agent else None
     assessment = assess(session, access.catalog, config, before.files, access.grants, access.ceiling, agent_key)
     return replace(
         resolution,

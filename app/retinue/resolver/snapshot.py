@@ -76,7 +76,9 @@ class Snapshot(Value):
         assessment = resolution.assessment
         assessment.readiness.require()
         config, _ = split(resolution.config.document())
-        agent, parts, offer = resolution.agent, resolution.instructions, assessment.access.offer
+        agent = resolution.agent
+        parts = resolution.instructions
+        offer = assessment.access.offer
         rules = {key: value for key, value in config.get("tools", {}).items() if key in ("resources", "policies")}
         own = Authority(agent_key=agent.key if agent else None, granted_for_run=sorted(resolution.granted), rules=rules)
         return cls(

@@ -63,7 +63,8 @@ def check_voice(config: AgentConfig, catalog: Catalog, readiness: Readiness) -> 
     """Warnings, since typing still works. As with any missing reference, an obstacle stops publishing."""
     for way in Direction:
         if model := _wanted(config, catalog, way):
-            path, provider = f"publish.voice.{way.field}", catalog.providers.get(model.provider)
+            path = f"publish.voice.{way.field}"
+            provider = catalog.providers.get(model.provider)
             if cause := _obstacle(config, catalog, model):
                 readiness.warn(Code.MISSING_REFERENCE, f"Voice {way} can't work: {cause}.", path)
             elif provider and provider.kind is not ProviderKind.OPENAI and model.id not in provider.models:

@@ -135,10 +135,8 @@ def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
             if event.kind == events.HistoryShared.kind:
                 shown = _joined(session, shown, event.data["nodes"])
             elif node and node.role == "summary":
-                shown, turn = (
-                    _joined(session, [node], event.data["kept"]),
-                    turn[:1] if event.data["covers_calls"] else turn,
-                )
+                shown = _joined(session, [node], event.data["kept"])
+                turn = turn[:1] if event.data["covers_calls"] else turn
             elif node and node.id == event.id and node.role != "assistant":
                 turn.append(node)
         if run.finished_at is None:

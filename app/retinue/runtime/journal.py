@@ -129,10 +129,12 @@ def take_up(session: Session, run_id: str, stretch: int, holder: str | None = No
     if run.holder != holder:
         raise Superseded if holder else Held(str(run.holder))
     interrupted = run.status == RunStatus.RUNNING
-    run.attempt, run.interruptions = run.attempt + 1, run.interruptions + interrupted
+    run.attempt = run.attempt + 1
+    run.interruptions = run.interruptions + interrupted
     values = {"attempt": run.attempt, "interruptions": run.interruptions, "status": RunStatus.RUNNING}
     if run.started_at is None:
-        run.started_at, started = clock.now(), Started(model=worker_of(run.snapshot))
+        run.started_at = clock.now()
+        started = Started(model=worker_of(run.snapshot))
         append(session, Claim(run_id), started, "started", started_at=run.started_at, **values)
     else:
         _advance(session, Claim(run_id), 0, **values)

@@ -19,7 +19,8 @@ class Label(Value):
 
 def own_label(snapshot: Snapshot) -> Document | None:
     """What the run's own policy allows."""
-    space, agent_key = snapshot.memory.write, snapshot.authorities[-1].agent_key
+    space = snapshot.memory.write
+    agent_key = snapshot.authorities[-1].agent_key
     if space is None or snapshot.draft:
         return None
     revisions = {agent_key: snapshot.head_revision} if agent_key and snapshot.head_revision else {}

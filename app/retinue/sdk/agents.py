@@ -46,7 +46,8 @@ class Agent:
     def __init__(
         self, config: Fields | None = None, *, agent_id: str | None = None, overrides: Fields | None = None
     ) -> None:
-        self.__base, self.__overrides = base_of(agent_id, config), overrides
+        self.__base = base_of(agent_id, config)
+        self.__overrides = overrides
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

@@ -23,7 +23,8 @@ class _Job(Generic[T]):
     def __init__(self, loop: asyncio.AbstractEventLoop, work: Callable[[], Awaitable[T]]) -> None:
         self.ended: futures.Future[asyncio.Task[T]] = futures.Future()
         self.ended.set_running_or_notify_cancel()
-        self._loop, self._work = loop, work
+        self._loop = loop
+        self._work = work
         if loop.is_closed():
             raise RetinueError(_STOPPED)
         # An empty context, so that nothing of this caller's reaches the tasks that the work leaves behind.

@@ -96,8 +96,10 @@ class Call(Generic[T]):
         for name in ("conversation", "inherit_from"):
             if name in given and not isinstance(given[name], Conversation):
                 raise invalid("Must be a Conversation. Conversation(id) makes one from an id.", name)
-        self._format, self._conversation = response_format, given.get("conversation")
-        conversation, source = self._conversation or Conversation(), given.get("inherit_from")
+        self._format = response_format
+        self._conversation = given.get("conversation")
+        conversation = self._conversation or Conversation()
+        source = given.get("inherit_from")
         if source and source.id is None:
             raise invalid("This conversation has not begun, so it has nothing to show.", "inherit_from")
         # A conversation that has begun keeps its agent.
@@ -129,7 +131,8 @@ class Call(Generic[T]):
             raise
         run: Run[Any] = Run(stored.id, response_format=self._format)
         if conversation := self._conversation:
-            conversation.id, conversation._base = stored.conversation_id, self._base
+            conversation.id = stored.conversation_id
+            conversation._base = self._base
             conversation.runs.append(run)
         self.run = run
         return run

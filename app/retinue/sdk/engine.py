@@ -61,7 +61,8 @@ def close() -> None:
     """Runs that are still going fail as interrupted. The next call opens the installation again."""
     global _engine
     with _lock:
-        engine, _engine = _engine, None
+        engine = _engine
+        _engine = None
     if engine:
         engine.close()
 
@@ -93,7 +94,8 @@ def _opened() -> Direct:
 def _forget() -> None:
     """A fork has none of its parent's threads."""
     global _engine, _lock
-    _engine, _lock = None, threading.Lock()
+    _engine = None
+    _lock = threading.Lock()
 
 
 if hasattr(os, "register_at_fork"):

@@ -30,7 +30,8 @@ def scope_methods(cls: type, own: Own) -> None:
     for base in reversed(cls.__mro__):
         named |= vars(base).get("method_options", {})
     for name, options in named.items():
-        where, found = f"{cls.__name__}.method_options[{name!r}]", inspect.getattr_static(cls, name, None)
+        where = f"{cls.__name__}.method_options[{name!r}]"
+        found = inspect.getattr_static(cls, name, None)
         method = getattr(found, _PLAIN, found)
         if not inspect.isfunction(method):
             raise TypeError(f"{where} names no plain method.{did_you_mean(name, set(dir(cls)) - {name})}")

@@ -57,7 +57,8 @@ class Run(Generic[T]):
     def __init__(self: "Run[M]", id: str, *, response_format: type[M] | None) -> None: ...
 
     def __init__(self, id: str, *, response_format: type[BaseModel] | None = None) -> None:
-        self.id, self._format = id, response_format
+        self.id = id
+        self._format = response_format
 
     def __repr__(self) -> str:
         return f"Run({self.id!r})"
@@ -185,12 +186,14 @@ class RunPaused(RetinueError):
     run_id: str
 
     def __init__(self, run: Run[Any], pause: tables.Pause) -> None:
-        self.kind, self.reason = pause.kind, pause.reason
+        self.kind = pause.kind
+        self.reason = pause.reason
         self.tool: str | None = pause.details.get("tool")
         self.arguments: dict[str, Any] | None = pause.details.get("arguments")
         message = f"{run.id} waits for an answer{f' about {self.tool}' if self.tool else ''}. {pause.reason}"
         super().__init__(Problem(Code.NOT_READY, message), run_id=run.id)
-        self._run, self._pause = run, pause
+        self._run = run
+        self._pause = pause
 
     def answer(self, approve: bool, note: str = "") -> Any:
         """Answer this question, and return the run's result. Raises RunPaused if it asks another."""
@@ -214,7 +217,8 @@ class _Deltas:
     """A stored message replaces its deltas, so a reader may have seen any number of them."""
 
     def __init__(self) -> None:
-        self.sequence, self._written = 0, ""
+        self.sequence = 0
+        self._written = ""
 
     def add(self, caller: RunStarter, stored: list[tables.Event]) -> list[Event]:
         for event in stored:
@@ -222,7 +226,8 @@ class _Deltas:
         return [Event(event.id, event.kind, event.data, self._delta(event)) for event in stored]
 
     def _delta(self, event: tables.Event) -> str:
-        self.sequence, written = event.sequence, self._written
+        self.sequence = event.sequence
+        written = self._written
         if event.kind == events.TextDelta.kind:
             self._written += event.data["text"]
             return str(event.data["text"])

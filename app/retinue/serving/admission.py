@@ -52,7 +52,8 @@ class Said(Value):
 
 def count_request(session: Session, caller: Caller, purpose: str = "message") -> None:
     """Each purpose has counters of its own. Raises `TryLater`."""
-    limits, prefix = caller.published.config.publish.rate_limits, f"{purpose} {caller.published.agent.key}"
+    limits = caller.published.config.publish.rate_limits
+    prefix = f"{purpose} {caller.published.agent.key}"
     rates = {f"{prefix} visitor {caller.person or caller.id}": limits.of("visitor")}
     if caller.ip:
         rates[f"{prefix} ip {session.database.keyring.digest(network_of(caller.ip))}"] = limits.of("ip")

@@ -128,7 +128,9 @@ async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> Asy
     When it has succeeded, the pieces since the last break add up to its answer, but for white space at the ends. Under
     an output filter that is the only text. Once the caller's key is revoked, the run is cancelled and the turn fails.
     """
-    text, whole = "", False  # What has been sent since the last break, and whether it is a whole message.
+    # What has been sent since the last break, and whether it is a whole message.
+    text = ""
+    whole = False
     announced = None
 
     def reach(target: str) -> list[Update]:
@@ -155,7 +157,8 @@ async def follow(feed: Feed, caller: Caller, run_id: str, after: int = 0) -> Asy
                 continue
             for update in reach(target):
                 yield update
-            text, whole = target, event.kind == Message.kind
+            text = target
+            whole = event.kind == Message.kind
         if turn.has_ended:
             break
         if turn.waiting and turn.waiting.pause_id != announced:

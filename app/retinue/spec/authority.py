@@ -107,7 +107,8 @@ def _skills(field: str) -> Rule:
     """Names and categories intersect, so an empty list is no limit as long as the other has something."""
 
     def rule(new: AgentConfig, maker: AgentConfig) -> bool:
-        own, its = new.skills, maker.skills
+        own = new.skills
+        its = maker.skills
         if not _both_select(own, its) or not (own.allowed or own.categories):
             return True
         if limit := getattr(its, field):
@@ -162,7 +163,8 @@ def _writes(new: AgentConfig, maker: AgentConfig) -> bool:
 
 def _at_most(name: str) -> Rule:
     def rule(new: AgentConfig, maker: AgentConfig) -> bool:
-        own, limit = _value(new, name), _value(maker, name)
+        own = _value(new, name)
+        limit = _value(maker, name)
         return limit is None or (own is not None and own <= limit)
 
     return rule
@@ -177,7 +179,8 @@ def _texts(config: AgentConfig) -> dict[str, str]:
 
 
 def _heartbeat(new: AgentConfig, maker: AgentConfig) -> bool:
-    own, its = new.heartbeat, maker.heartbeat
+    own = new.heartbeat
+    its = maker.heartbeat
     if not (own.enabled and its.enabled):
         return not own.enabled
     if own.interval and its.interval:
@@ -240,7 +243,8 @@ def starting_point(maker: AgentConfig) -> Document:
 
 def excesses(new: AgentConfig, maker: AgentConfig) -> Iterator[tuple[Path, str]]:
     """Each field in which `new` could allow more than `maker`, with the reason."""
-    own, its = leaves(new.document()), leaves(maker.document())
+    own = leaves(new.document())
+    its = leaves(maker.document())
     for path, field in FIELDS.items():
         name = field.name
         if name in RULES:

@@ -8,7 +8,8 @@ from retinue.spec.units import BigInt
 
 _EDITOR = Editor(Tab.ADVANCED, Control.NUMBER, "Budget for each run", unset="No limit")
 _MONTHLY = "Budget for each month"
-_CENT, _MICRO = Decimal("0.01"), Decimal("0.000001")
+_CENT = Decimal("0.01")
+_MICRO = Decimal("0.000001")
 
 
 def _money(amount: Decimal) -> Decimal:

@@ -75,7 +75,8 @@ def in_field_order(paths: Iterable[Path]) -> list[Path]:
 
 def changed_leaves(before: Document, after: Document) -> Leaves:
     """The edits of the patch that turns one into the other."""
-    old, new = leaves(before), leaves(after)
+    old = leaves(before)
+    new = leaves(after)
     return {path: new.get(path) for path in in_field_order(old | new) if not same(old.get(path), new.get(path))}
 
 

@@ -100,7 +100,8 @@ class Heartbeat(Section):
     def next_after(self, moment: datetime, last_due: datetime | None = None) -> datetime | None:
         """The first tick after `moment`. An interval keeps in step with `last_due`, so that delays don't add up."""
         if self.interval:
-            step, start = length_of(self.interval), last_due or moment
+            step = length_of(self.interval)
+            start = last_due or moment
             return start + step * ((moment - start) // step + 1)
         if self.cron:
             ticks = (tick.astimezone(UTC) for tick in CronSim(self.cron, moment.astimezone(ZoneInfo(self.timezone))))

@@ -22,7 +22,8 @@ def _origin(text: str) -> str:
     advice = "Write an origin like https://shop.example: no path, and no wildcard."
     try:
         parts = urlsplit(text.strip())
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+        host = (parts.hostname or "").encode("idna").decode()
+        port = parts.port
     except ValueError:
         raise ValueError(advice) from None
     extras = parts.path.strip("/") or parts.query or parts.fragment or "@" in parts.netloc
@@ -39,7 +40,8 @@ def _editor(control: Control, group: str, unset: str = "") -> Editor:
     return Editor(View.PUBLISH, control, group, unset=unset)
 
 
-_COUNT, _STRETCH = _editor(Control.NUMBER, "Rates"), _editor(Control.LINE, "Rates")
+_COUNT = _editor(Control.NUMBER, "Rates")
+_STRETCH = _editor(Control.LINE, "Rates")
 
 
 class VisitorRate(Section):

@@ -43,14 +43,16 @@ async def go_to_provider(visit: Visit) -> Response:
         url = await flow.begin(visit.database, attempt)
     except Refused as refused:
         return _form(visit, attempt.back, refused)
-    response, sealed = RedirectResponse(url, 303), attempt.sealed(visit.database)
+    response = RedirectResponse(url, 303)
+    sealed = attempt.sealed(visit.database)
     _set_cookie(visit, response, _attempt_name(attempt.state), sealed, flow.ATTEMPT_SECONDS, "login", "oidc")
     return response
 
 
 @pages.get("/login/oidc/callback")
 async def return_from_provider(visit: Visit) -> Response:
-    name, back = _attempt_name(visit.text("state")), ""
+    name = _attempt_name(visit.text("state"))
+    back = ""
     try:
         attempt = flow.resume(visit.database, visit.request.cookies.get(name, ""), visit.text("state"))
         back = attempt.back

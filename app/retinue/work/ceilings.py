@@ -49,7 +49,8 @@ class CeilingWatch:
         spending = self._running | running | begun
         makers = known_makers(session, current_catalog(session)) if spending else {}
         watched = sorted(paused.union(spending, *(line_of(makers, key) for key in spending)))
-        self._newest, self._running = newest, running
+        self._newest = newest
+        self._running = running
         full = {
             key
             for start in range(0, len(watched), BATCH)

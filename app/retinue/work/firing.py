@@ -45,7 +45,8 @@ def fire(session: Session, agent: SavedAgent, duty: Duty, launcher: Launcher) ->
     now = clock.now()
     if not session.exec(select(Duty.agent_key).where(Duty.agent_key == agent.key, _is_due(now))).first():
         return
-    heartbeat, prompt = running_config(session, agent).heartbeat, None
+    heartbeat = running_config(session, agent).heartbeat
+    prompt = None
     if duty.due_at and duty.due_at <= now:
         # From now, and not from when it was due: however many ticks were missed, they make one run.
         duty.due_at = heartbeat.next_after(now, duty.due_at)
@@ -68,7 +69,8 @@ def fire(session: Session, agent: SavedAgent, duty: Duty, launcher: Launcher) ->
         for task in tasks:
             task.run_id = run.id
         # The least, so that fresh work isn't held back by what it merged with. Each chain still ends.
-        duty.run_id, duty.depth = run.id, 0 if prompt else min(task.depth for task in tasks)
+        duty.run_id = run.id
+        duty.depth = 0 if prompt else min(task.depth for task in tasks)
         duty.problem = duty.refused_at = None
         return
     duty.tasks_at = now + RETRY if queued else None
@@ -89,7 +91,8 @@ def _start(
 
 def _message(prompt: str | None, queued: Sequence[Task]) -> tuple[str, list[Task]]:
     """With as many of the tasks as fit. The rest wait for the next run."""
-    message, taken = prompt or "", []
+    message = prompt or ""
+    taken = []
     for task in queued:
         assigner = f"the agent {task.assigned_by.partition(' ')[0]}" if task.assigner_key else task.assigned_by
         longer = "\n\n".join(filter(None, [message, f"Task from {assigner}:\n{task.text}"]))
@@ -104,4 +107,5 @@ def _note_refusal(session: Session, agent: SavedAgent, duty: Duty, problem: Prob
     if duty.problem != problem.to_json():
         log.warning("%s could not be woken: %s", agent.id, problem)
         record(session, SCHEDULER, "agent.wake_refused", agent.id, code=problem.code, path=problem.path)
-    duty.problem, duty.refused_at = problem.to_json(), clock.now()
+    duty.problem = problem.to_json()
+    duty.refused_at = clock.now()

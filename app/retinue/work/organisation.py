@@ -76,5 +76,6 @@ def chart(session: Session, actor: Actor, window: Window, under: str | None = No
     filled = [found for found in shown if found.id in rows]
     keys = [rows[found.id][1] for found in filled]
     for found, agent, duty in zip(filled, agents_by_key(session, actor, keys), duties_of(session, keys), strict=True):
-        found.agent, found.state = agent, DutyState(duty.state)
+        found.agent = agent
+        found.state = DutyState(duty.state)
     return Chart(line, page)

@@ -54,11 +54,13 @@ def count_queued(session: Session, agent_key: int) -> int:
 
 def reschedule(session: Session, agent: SavedAgent, duty: Duty) -> None:
     """After any change to the config, the state or the queue. A schedule that is the same keeps its due time."""
-    heartbeat, now = running_config(session, agent).heartbeat, clock.now()
+    heartbeat = running_config(session, agent).heartbeat
+    now = clock.now()
     is_active = duty.state == DutyState.ACTIVE
     schedule = heartbeat.schedule if is_active else None
     if schedule != duty.schedule:
-        duty.schedule, duty.due_at = schedule, heartbeat.next_after(now) if schedule else None
+        duty.schedule = schedule
+        duty.due_at = heartbeat.next_after(now) if schedule else None
     duty.tasks_at = now if is_active and count_queued(session, agent.key) else None
     if duty.refused_at and not (duty.due_at or duty.tasks_at):
         duty.problem = duty.refused_at = None
@@ -73,8 +75,12 @@ def set_state(
     cause: PauseCause | None = None,
     problem: Problem | None = None,
 ) -> None:
-    duty.state, duty.pause_cause, duty.changed_by, duty.changed_at = state, cause, actor.label, clock.now()
-    duty.problem, duty.refused_at = problem.to_json() if problem else None, None
+    duty.state = state
+    duty.pause_cause = cause
+    duty.changed_by = actor.label
+    duty.changed_at = clock.now()
+    duty.problem = problem.to_json() if problem else None
+    duty.refused_at = None
     reschedule(session, agent, duty)
 
 

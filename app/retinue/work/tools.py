@@ -26,7 +26,9 @@ MAX_OUTPUT = 4_000
 
 def task_tools(attempt: Attempt) -> list[RunTool]:
     """A child has none, since a task would take it out from under its parent's ceiling."""
-    run, snapshot, agent_key = attempt.run, attempt.snapshot, attempt.run.agent_key
+    run = attempt.run
+    snapshot = attempt.snapshot
+    agent_key = attempt.run.agent_key
     if not agent_key or run.parent_id:
         return []
     actor = as_agent(agent_key, str(snapshot.agent_id), f"run {run.id}", run.id)

@@ -149,7 +149,8 @@ class AgentMutation:
     @answering
     async def update_agent(self, info: Info, input: UpdateAgentInput) -> AgentPayload:
         """Save a new revision, unless the change leaves everything as it is."""
-        patch, merge = to_patch(input.changes, input.reset_fields), input.on_conflict is OnConflict.MERGE
+        patch = to_patch(input.changes, input.reset_fields)
+        merge = input.on_conflict is OnConflict.MERGE
         return AgentPayload(
             agent=await info.context.write(saving.update_agent, input.id, input.expected_revision, patch, merge)
         )

@@ -118,13 +118,15 @@ class ChannelMutation:
     @answering
     async def update_channel(self, info: Info, input: UpdateChannelInput) -> ChannelPayload:
         """Change a channel's name, settings or rooms. It takes effect at once, with no publishing."""
-        at, fields = (input.agent_id, input.id, input.expected_revision), _sent(input, "name", "settings", "rooms")
+        at = (input.agent_id, input.id, input.expected_revision)
+        fields = _sent(input, "name", "settings", "rooms")
         return ChannelPayload(channel=await info.context.write(endpoints.update_endpoint, *at, fields))
 
     @answering
     async def set_up_channel(self, info: Info, input: SetUpChannelInput) -> SetUpChannelPayload:
         """Configure, verify, pause, resume, reconnect or remove a channel. What its provider says is in its `state`."""
-        at, fields = (input.agent_id, input.id, input.expected_revision), _sent(input, "action", "credentials")
+        at = (input.agent_id, input.id, input.expected_revision)
+        fields = _sent(input, "action", "credentials")
         done = await info.context.write(lifecycle.set_up, *at, fields)
         channel = await provisioning.settled(info.context.database, done.endpoint)
         return SetUpChannelPayload(channel=channel if channel.agent_key else None, signing_secret=done.new_secret)

@@ -154,13 +154,15 @@ class McpMutation:
     @answering
     async def create_mcp_server(self, info: Info, input: CreateMcpServerInput) -> McpServerPayload:
         """Connects once and stores the server's tool list."""
-        pool, actor = info.context.installation.mcp, info.context.actor
+        pool = info.context.installation.mcp
+        actor = info.context.actor
         return _payload(await setup.add_server(pool, actor, {"id": input.id} | input.changes()))
 
     @answering
     async def update_mcp_server(self, info: Info, input: UpdateMcpServerInput) -> McpServerPayload:
         """Change a server, then read its tools again. The next call uses the change, also in runs under way."""
-        pool, actor = info.context.installation.mcp, info.context.actor
+        pool = info.context.installation.mcp
+        actor = info.context.actor
         return _payload(await setup.change_server(pool, actor, input.id, input.expected_revision, input.changes()))
 
     @answering

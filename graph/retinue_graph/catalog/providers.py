@@ -161,7 +161,8 @@ class ProviderMutation:
     @answering
     async def create_provider(self, info: Info, input: CreateProviderInput) -> ProviderPayload:
         """Add a provider. Nothing is sent to it."""
-        context, fields = info.context, input.connection() | given(input, "id", "kind")
+        context = info.context
+        fields = input.connection() | given(input, "id", "kind")
         return ProviderPayload(
             provider=await setup.add_provider(context.database, context.actor, fields, input.models, input.make_default)
         )
@@ -184,10 +185,8 @@ class ProviderMutation:
     @answering
     async def update_model(self, info: Info, input: UpdateModelInput) -> ProviderPayload:
         """Say what a model can do, or what it costs."""
-        context, fields = (
-            info.context,
-            given(input, "efforts", "tools", "context_window", "input_price", "output_price"),
-        )
+        context = info.context
+        fields = given(input, "efforts", "tools", "context_window", "input_price", "output_price")
         return ProviderPayload(
             provider=await setup.change_model(
                 context.database, context.actor, input.id, input.expected_revision, input.model, fields

@@ -180,7 +180,8 @@ class DocumentQuery:
     @answering
     async def plan_document(self, info: Info, input: DocumentInput) -> DocumentPayload:
         """The operations that applyDocument would perform."""
-        context, request = info.context, await _request(info, input)
+        context = info.context
+        request = await _request(info, input)
         return await _one(info, await context.database.rehearse(single.plan_document, context.actor, request), [])
 
     @answering

@@ -153,7 +153,8 @@ class ImportMutation:
     @answering
     async def import_files(self, info: Info, input: ImportFilesInput) -> ImportPayload:
         """Create the agents, skills, MCP servers and presets that files describe, all of them or none."""
-        context, (files, choices) = info.context, _request(info, input)
+        context = info.context
+        (files, choices) = _request(info, input)
         done = await service.import_files(context.database, context.actor, files, choices, input.idempotency_key)
         return ImportPayload(
             plan=done.plan,

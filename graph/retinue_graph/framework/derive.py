@@ -38,7 +38,8 @@ def list_of(item: Any) -> Any:
 
 
 def _translate(annotation: Any, nested: Any) -> Any:
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Annotated:
         return _translate(arguments[0], nested)
     if origin in (Union, UnionType):
@@ -89,7 +90,8 @@ def input_type(model: type[BaseModel]) -> Any:
     Optional fields take null, so that the patch can refuse it as a problem with a path.
     """
     merges = issubclass(model, Section)
-    annotations, fields = {}, {}
+    annotations = {}
+    fields = {}
     for name, info in sorted(fields_of(model).items(), key=lambda item: not item[1].is_required()):
         annotation = _translate(info.annotation, input_type)
         required = info.is_required() and not merges

@@ -65,7 +65,8 @@ def _readers(kind: GraphQLObjectType) -> dict[str, Callable[[Any], Any]]:
     """For the scalars and enums that have no resolver."""
     found = {}
     for name, field in kind.fields.items():
-        definition, leaf = field.extensions.get("strawberry-definition"), get_nullable_type(field.type)
+        definition = field.extensions.get("strawberry-definition")
+        leaf = get_nullable_type(field.type)
         if definition and definition.is_basic_field and is_leaf_type(leaf):
             found[name] = _reader(definition.python_name, leaf.coerce_output_value, nullable=leaf is field.type)
     return found
@@ -84,7 +85,8 @@ class Executor(StrawberryGraphQLCoreExecutionContext):
         item = get_nullable_type(kind.of_type)
         if isinstance(item, GraphQLObjectType) and isinstance(items, list):
             with suppress(Exception):
-                asked, readers = self.collect_subfields(item, details)[0], _readers(item)
+                asked = self.collect_subfields(item, details)[0]
+                readers = _readers(item)
                 plan = [(key, readers[fields[0].node.name.value]) for key, fields in asked.items()]
                 return [{key: read(source) for key, read in plan} for source in items]
         return super().complete_list_value(kind, details, info, path, items, position)

@@ -42,7 +42,8 @@ class Size(NamedTuple):
 
 class _Measure:
     def __init__(self, schema: GraphQLSchema, document: DocumentNode, variables: dict[str, Any]) -> None:
-        self._schema, self._variables = schema, variables
+        self._schema = schema
+        self._variables = variables
         self._fragments = {d.name.value: d for d in document.definitions if isinstance(d, FragmentDefinitionNode)}
         self._measured: dict[str, Size] = {}  # Fragments that spread each other twice would take exponential time.
 
@@ -50,7 +51,9 @@ class _Measure:
         depth = aliases = cost = 0
         for node in selections.selections if selections else ():
             size = self._field(node, parent) if isinstance(node, FieldNode) else self._fragment(node, parent)
-            depth, aliases, cost = max(depth, size.depth), aliases + size.aliases, cost + size.cost
+            depth = max(depth, size.depth)
+            aliases = aliases + size.aliases
+            cost = cost + size.cost
         return Size(depth, aliases, cost)
 
     def _field(self, node: FieldNode, parent: Any) -> Size:

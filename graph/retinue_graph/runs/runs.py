@@ -133,7 +133,8 @@ class RunMutation:
         request = accept.RunRequest(
             input.message, selection, input.conversation_id, input.response_schema, input.idempotency_key, options
         )
-        context, visitor = info.context, Visitor(input.identity_token, input.visitor_ip)
+        context = info.context
+        visitor = Visitor(input.identity_token, input.visitor_ip)
         run = await start_for(context.database, context.actor, request, visitor, context.installation.launcher)
         return await _payload(info, run.id, input.wait)
 

@@ -102,7 +102,8 @@ class SuiteMutation:
     @answering
     async def run_suite(self, info: Info, input: RunSuiteInput) -> SuiteRunPayload:
         """Begin a suite run in the background. With a blocker or no cases, nothing is stored."""
-        actor, tester = info.context.actor, info.context.installation.tester
+        actor = info.context.actor
+        tester = info.context.installation.tester
         heads = input.sub_agent_heads or ()
         request = progress.SuiteRequest(input.agent_id, input.draft, input.version, input.cases, heads)
         run = await tester.start(actor, request)

@@ -95,7 +95,9 @@ def create_key(
         raise refusal(Code.CONFLICT, f'The agent has a key "{new.name}" already.', "name")
     expires_at = expiry_of_new(session, actor, new.expires_in, "key")
     credential, token = credentials.issue(session, CredentialKind.TOKEN, actor.user_id, new.name)
-    credential.agent_key, credential.agent_id, credential.scope = agent.key, agent.id, new.scope
+    credential.agent_key = agent.key
+    credential.agent_id = agent.id
+    credential.scope = new.scope
     credential.expires_at = expires_at
     record(session, actor, "api_key.create", agent.id, name=new.name, scope=new.scope)
     return get_key(session, actor, agent_id, credential.id), token

@@ -43,9 +43,7 @@ def outgrown(session: Session, makers: dict[int, int], key: int, config: AgentCo
     paths = [path for path, _ in excesses(config, head) if format_path(path) in RULES]
     if not paths:
         return []
-    first, now = (
-        leaves(session.get_one(RevisionRow, (key, session.get_one(AgentRow, key).first_revision)).document),
-        leaves(config.document()),
-    )
+    first = leaves(session.get_one(RevisionRow, (key, session.get_one(AgentRow, key).first_revision)).document)
+    now = leaves(config.document())
     message = f'"{maker.id}" made this agent, and no longer has this much itself. Change it here too.'
     return [Problem(Code.FORBIDDEN, message, format_path(at)) for at in paths if same(first.get(at), now.get(at))]

@@ -131,7 +131,8 @@ def share_agent(
     if not permits(session, actor, agent.key, Permission.EDIT):
         message = "This would shut you out. Keep a write share for yourself, or for a group of yours."
         raise refusal(Code.INVALID, message, "shares")
-    given, taken = _labels(shares, before.shares), _labels(before.shares, shares)
+    given = _labels(shares, before.shares)
+    taken = _labels(before.shares, shares)
     record(session, actor, "agent.share", agent.id, restricted=restricted, given=given, taken=taken)
     stop_keys_without_access(session, actor)
     return get_agent(session, actor, agent_id)

@@ -42,7 +42,8 @@ def inline_credentials(config: AgentConfig) -> _Faults:
 
 
 def _projects(config: AgentConfig) -> _Faults:
-    allowed, memory = config.permissions.projects, config.memory
+    allowed = config.permissions.projects
+    memory = config.memory
     if not allowed:
         return
     if config.environment.project not in allowed:
@@ -53,7 +54,9 @@ def _projects(config: AgentConfig) -> _Faults:
 
 
 def _low_trust(catalog: Catalog, config: AgentConfig) -> _Faults:
-    permissions, environment, memory = config.permissions, config.environment, config.memory
+    permissions = config.permissions
+    environment = config.environment
+    memory = config.memory
     if not permissions.projects:
         yield "permissions.projects", "A low-trust agent needs at least one allowed project."
     profile = catalog.environments.get(environment.profile or "host")

@@ -261,7 +261,8 @@ class _Editing:
             raise ChangedElsewhere(path, asked_about, parts)
         kept, lost = (value, other.value) if side is Side.MINE else (other.value, value)
         if merge:
-            mine, saved = merge.result(), merge.result([Side.SAVED] * len(merge.overlaps))
+            mine = merge.result()
+            saved = merge.result([Side.SAVED] * len(merge.overlaps))
             kept, lost = (mine, saved) if side is Side.MINE else (saved, mine)
         return self._write(draft.with_set_aside(path, lost, kept), path, replace(other, value=kept), value)
 

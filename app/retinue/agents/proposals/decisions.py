@@ -59,7 +59,8 @@ def decide_proposal(session: Session, actor: Actor, fields: Document, in_pages: 
         agent = (
             editable_agent(session, actor, agent_id) if in_pages else get_agent(session, actor, agent_id, Lock.CHANGE)
         )
-        environment, bound = agent.stored.fields.get("environment", {}), {"secret": proposal.secret}
+        environment = agent.stored.fields.get("environment", {})
+        bound = {"secret": proposal.secret}
         edits: Leaves = {("environment", at): environment.get(at, {}) | {name: bound} for at, name in proposal.targets}
         note = f'Bound the secret "{proposal.secret}", as the agent proposed'
         update_agent(session, actor, agent.id, agent.revision, Patch(edits), message=note)
@@ -82,8 +83,10 @@ def settle(session: Session, actor: Actor, decided: Decided, agent_id: str | Non
     if approves:
         _store(session, actor, proposal, decided.value)
     proposal.decision = ProposalStatus.APPROVED if approves else ProposalStatus.REJECTED
-    proposal.decided_by, proposal.decided_at = actor.label, clock.now()
-    proposal.decision_reason, proposal.sealed = decided.reason.strip() or None, None
+    proposal.decided_by = actor.label
+    proposal.decided_at = clock.now()
+    proposal.decision_reason = decided.reason.strip() or None
+    proposal.sealed = None
     session.flush()
     erase_expired(session)
     details = {"agent": proposal.agent_id, "secret": proposal.secret}
@@ -107,7 +110,8 @@ def pending_proposals(session: Session, actor: Actor) -> list[tuple[SecretPropos
     pending = list_proposals(session, actor, Window(MAX_PAGE), status=ProposalStatus.PENDING).items
     if not (pending and actor.may(Permission.ADMINISTER)):
         return [(proposal, []) for proposal in pending]
-    catalog, bound = current_catalog(session), bound_secrets(session)
+    catalog = current_catalog(session)
+    bound = bound_secrets(session)
     agents = agents_by_key(session, actor, [proposal.agent_key for proposal in pending])
 
     def cautions(proposal: SecretProposal, agent: SavedAgent | None) -> Iterator[str]:

@@ -38,7 +38,8 @@ class Proposed(Value):
 
 
 def propose_secret(session: Session, actor: Actor, fields: Document) -> SecretProposal:
-    agent, now = acting_agent(session, actor), clock.now()
+    agent = acting_agent(session, actor)
+    now = clock.now()
     if actor.is_public:
         raise refusal(Code.FORBIDDEN, "A run from a public entry may not propose secrets.")
     if agent.stored.config.permissions.is_low_trust:

@@ -45,7 +45,8 @@ def takes_away(session: Session, old: Version, new: Version) -> bool:
         return True
     if old.pins.servers.items() - new.pins.servers.items() or old.pins.spaces.items() - new.pins.spaces.items():
         return True
-    before, after = old.stored.config, new.stored.config
+    before = old.stored.config
+    after = new.stored.config
     return any(_may_narrow(path, before, after) for path in changed_leaves(before.document(), after.document()))
 
 

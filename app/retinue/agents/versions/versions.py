@@ -72,7 +72,8 @@ _LAST_NUMBER = 2**31 - 1
 
 
 def _version(row: Any) -> Version:
-    stored, pins = Stored(row.agent_key, upgrade(row.document, row.schema_version), row.files), Pins(**row.pins)
+    stored = Stored(row.agent_key, upgrade(row.document, row.schema_version), row.files)
+    pins = Pins(**row.pins)
     is_live = row.number == row.live_version
     return Version(
         stored, pins, row.number, row.revision, row.config_hash, row.author, row.created_at, row.withdrawn_at, is_live
@@ -219,7 +220,8 @@ def delete_versions(session: Session, agent_key: int) -> None:
 
 def move_live(session: Session, agent: SavedAgent, number: int) -> None:
     """The versions that it goes back over are withdrawn, until one is made live again."""
-    own, numbered = update(VersionRow).where(col(VersionRow.agent_key) == agent.key), col(VersionRow.number)
+    own = update(VersionRow).where(col(VersionRow.agent_key) == agent.key)
+    numbered = col(VersionRow.number)
     passed = (numbered > number, numbered <= (agent.live_version or 0), col(VersionRow.withdrawn_at).is_(None))
     session.run(own.where(*passed).values(withdrawn_at=clock.now()))
     session.run(own.where(numbered == number).values(withdrawn_at=None))

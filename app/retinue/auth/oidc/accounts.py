@@ -54,7 +54,8 @@ def _create(session: Session, identity: Identity, role: Role) -> User:
     for number in count(1):
         name = identity.name if number == 1 else f"{identity.name}-{number}"
         user = User(id=new_id("user"), name=name, folded_name=name.casefold(), role=role, created_at=clock.now())
-        user.issuer, user.subject = identity.issuer, identity.subject
+        user.issuer = identity.issuer
+        user.subject = identity.subject
         if session.insert_new(user):
             break
     record(session, as_actor(user, _VIA), "user.create", user.name, role=role, subject=identity.subject)

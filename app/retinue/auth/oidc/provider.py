@@ -51,7 +51,8 @@ async def redeem(settings: Settings, redirect_uri: str, code: str, nonce: str, v
 @asynccontextmanager
 async def _client(settings: Settings) -> AsyncIterator[_Client]:
     """Nothing is kept between sign-ins, so a provider's new keys and addresses count at once."""
-    issuer, secret = str(settings.oidc_issuer), settings.oidc_client_secret
+    issuer = str(settings.oidc_issuer)
+    secret = settings.oidc_client_secret
     scopes = dict.fromkeys(["openid", *settings.oidc_scopes.replace(",", " ").split()])
     client = _Client(
         FrameworkIntegration("oidc"),

@@ -51,7 +51,8 @@ class Connection:
     """The SDK's client must be left by the task that entered it, so `hold` runs in a task of its own."""
 
     def __init__(self, database: Database, target: Target, signer: Signer | None = None) -> None:
-        self.target, self._settings = target, database.settings
+        self.target = target
+        self._settings = database.settings
         self.names: dict[str, str] = {}  # The server's name for each catalog name, as last listed.
         self.tools_changed = asyncio.Event()
         self.closed = False
@@ -144,7 +145,8 @@ class Connection:
 
     async def _all_pages(self) -> list[types.Tool]:
         tools: list[types.Tool] = []
-        cursor, seen = None, set[str]()
+        cursor = None
+        seen = set[str]()
         while len(seen) < MAX_PAGES:
             page = await self._client.list_tools(cursor=cursor)
             tools += page.tools

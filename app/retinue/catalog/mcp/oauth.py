@@ -12,7 +12,9 @@ class Credentials:
     """The SDK's `TokenStorage`. With a signer it starts empty, so that the server asks for a sign-in."""
 
     def __init__(self, database: Database, target: Target, signer: Signer | None) -> None:
-        self._database, self._target, self._signer = database, target, signer
+        self._database = database
+        self._target = target
+        self._signer = signer
         self.grant = None if signer else target.grant
         self._client = self.grant.client if self.grant else None
 

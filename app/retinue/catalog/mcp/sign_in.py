@@ -63,14 +63,18 @@ async def finish_sign_in(pool: McpPool, actor: Actor, answer: dict[str, str]) ->
 
 class _Flow:
     def __init__(self, pool: McpPool, actor: Actor, target: Target) -> None:
-        self._pool, self._database, self._actor, self._target = pool, pool.database, actor, target
+        self._pool = pool
+        self._database = pool.database
+        self._actor = actor
+        self._target = target
         self._key = ""
         self._denial: str | None = None
         self.address = asyncio.Future[str]()
 
     async def run(self, callback_url: str) -> str | None:
         """Why it failed, if it did."""
-        signer, error = Signer(self._actor, callback_url, self._send_to, self._answer), None
+        signer = Signer(self._actor, callback_url, self._send_to, self._answer)
+        error = None
         try:
             connection = await self._pool.connect(self._target, SIGN_IN_SECONDS, signer)
             try:

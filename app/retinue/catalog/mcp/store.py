@@ -66,7 +66,8 @@ def get_server(session: Session, actor: Actor, server_id: str) -> McpServer:
 def list_tools(session: Session, actor: Actor, server_id: str, search: str, window: Window) -> tuple[Page[Tool], int]:
     """A page of the stored tools that have every word in their name or description, and how many do."""
     entry = read_catalog(session, actor).servers.get(server_id)
-    words, (after,) = search.casefold().split(), window.start("")
+    words = search.casefold().split()
+    (after,) = window.start("")
     found = [
         tool
         for tool in (entry.tools if entry else ())
@@ -108,7 +109,9 @@ def update_server(
 ) -> McpServer:
     row = _row(session, actor, server_id)
     changes = validate(ServerChanges, fields)
-    before, had, described = row.settings, row.secrets(), row.description
+    before = row.settings
+    had = row.secrets()
+    described = row.description
     before = ServerSettings.model_validate(before).model_dump(mode="json")
     settings, written = placeholders.take_out(_settings(before, changes))
     description = described if changes.description is None else changes.description

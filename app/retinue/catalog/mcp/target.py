@@ -68,7 +68,9 @@ def read_target(session: Session, server_id: str) -> Target:
 def save_tools(session: Session, target: Target, tools: list[Document]) -> None:
     digest = json_hash(tools)
     if row := _to_change(session, target, problem=None, tools_hash=digest):
-        row.problem, row.tools_hash, row.tool_count = None, digest, len(tools)
+        row.problem = None
+        row.tools_hash = digest
+        row.tool_count = len(tools)
         old = session.get(ToolList, row.id)
         if lapsed := overtaken(row.id, row.risks, old.tools if old else [], tools):
             row.risks = {name: risk for name, risk in row.risks.items() if name not in lapsed}

@@ -21,7 +21,8 @@ def object_schema(schema: Json) -> Document:
     """Providers refuse a whole request if one tool's parameters are not an object's schema."""
     if not isinstance(schema, dict) or any(unstorable(schema)):
         schema = {}
-    properties, required = schema.get("properties"), schema.get("required")
+    properties = schema.get("properties")
+    required = schema.get("required")
     properties = properties if isinstance(properties, dict) else {}
     result = {key: value for key, value in schema.items() if key != "required"}
     result["type"] = "object"

@@ -19,7 +19,8 @@ def source_of(function: Callable[..., Any]) -> str:
 
 def calls_of(function: Callable[..., Any]) -> list[str]:
     """The global and imported names that its body calls. A method of a local value can't be known from the text."""
-    source, scope = source_of(function), inspect.unwrap(function).__globals__
+    source = source_of(function)
+    scope = inspect.unwrap(function).__globals__
     try:
         tree = ast.parse(f"if True:\n{source}" if source[:1].isspace() else source)
     except SyntaxError:

@@ -33,7 +33,8 @@ async def call_application(context: CallContext, saved: SavedApplication, argume
 
 
 async def _request(context: CallContext, saved: SavedApplication, arguments: Document) -> ToolResult:
-    template, method = saved.application.url, saved.application.method
+    template = saved.application.url
+    method = saved.application.method
     assert template
     held = await _revealed(context, saved.sealed)
     url = fill_url(template, arguments, held).partition("#")[0]

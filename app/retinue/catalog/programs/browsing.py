@@ -55,9 +55,11 @@ class Program:
 
 def list_programs(session: Session, actor: Actor, window: Window, search: str = "") -> tuple[Page[Program], int]:
     """Favourites first, then by name, and how many match. Each word of the search must occur."""
-    entries, known = read_catalog(session, actor).programs, definitions(session)
+    entries = read_catalog(session, actor).programs
+    known = definitions(session)
     favourites = set(session.exec(select(Favourite.name).where(Favourite.user_id == actor.user_id)))
-    words, start = search.casefold().split(), window.start(False, "")
+    words = search.casefold().split()
+    start = window.start(False, "")
     keys = sorted(
         (name not in favourites, name) for name, entry in entries.items() if name in known and _matches(entry, words)
     )
@@ -67,7 +69,8 @@ def list_programs(session: Session, actor: Actor, window: Window, search: str = 
 
 
 def find_program(session: Session, actor: Actor, name: str) -> Program | None:
-    entry, definition = read_catalog(session, actor).programs.get(name), definitions(session).get(name)
+    entry = read_catalog(session, actor).programs.get(name)
+    definition = definitions(session).get(name)
     if entry is None or definition is None:
         return None
     return Program(entry, _as_seen(actor, definition), session.get(Favourite, (actor.user_id, name)) is not None)

@@ -111,9 +111,11 @@ def _load(source: Source) -> Loaded:
         return _describe([found])
     except BaseException as error:  # Also SystemExit. Nothing cancels this thread.
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(source.place)]
-        line, message = lines[-1] if lines else None, str(error)
+        line = lines[-1] if lines else None
+        message = str(error)
         if isinstance(error, SyntaxError) and error.filename == str(source.place):
-            line, message = error.lineno or None, error.msg
+            line = error.lineno or None
+            message = error.msg
         return Loaded(error=storable(f"{type(error).__name__}: {message}".removesuffix(": "))[:2_000], line=line)
 
 

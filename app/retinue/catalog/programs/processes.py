@@ -46,7 +46,8 @@ class _Watcher(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         self.output = {1: bytearray(), 2: bytearray()}
         self.overflowed = False
-        self.ended, self.drained = asyncio.Event(), asyncio.Event()
+        self.ended = asyncio.Event()
+        self.drained = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if len(self.output[fd]) < MAX_OUTPUT_BYTES:

@@ -32,13 +32,16 @@ def share_files(session: Session) -> None:
     if session.database.is_sqlite:
         return
     session.take_turns("program files")
-    settings, shared = session.database.settings, shared_hashes(session)
+    settings = session.database.settings
+    shared = shared_hashes(session)
     local = {path.name: file_source(path) for path in program_files(settings)}
     for name in sorted(shared.keys() | local.keys()):
-        source, mark = local.get(name), marks_folder(settings) / name
+        source = local.get(name)
+        mark = marks_folder(settings) / name
         if Path(name).name != name or (source and source.unreadable):
             continue
-        here, agreed = source.hash if source else ABSENT, mark.read_text() if mark.exists() else ABSENT
+        here = source.hash if source else ABSENT
+        agreed = mark.read_text() if mark.exists() else ABSENT
         if here == shared.get(name):
             if here != agreed:
                 write_atomically(mark, here.encode())

@@ -30,7 +30,8 @@ class Signature:
     def __init__(self, function: Callable[..., Any], needs_types: bool = True) -> None:
         """Unless it `needs_types`, a parameter with none has that of its default, and else is text."""
         self.function = function
-        inner, docstring = inspect.unwrap(function), inspect.getdoc(function) or ""
+        inner = inspect.unwrap(function)
+        docstring = inspect.getdoc(function) or ""
         if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
             raise TypeError(f"{function.__name__} must return its result, not yield it.")
         hints = get_type_hints(function, include_extras=True)

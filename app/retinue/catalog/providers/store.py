@@ -99,7 +99,8 @@ def delete_provider(session: Session, actor: Actor, provider_id: str, expected_r
 
 def owned_secret(session: Session, actor: Actor, provider_id: str) -> str | None:
     """The secret that was made for this provider's key, unless something else uses it too."""
-    catalog, name = read_catalog(session, actor), key_name(provider_id)
+    catalog = read_catalog(session, actor)
+    name = key_name(provider_id)
     is_only_user = catalog.providers[provider_id].secret == name and len(catalog.users_of_secret(name)) == 1
     return name if is_only_user and name in catalog.secrets and name not in bound_secrets(session) else None
 

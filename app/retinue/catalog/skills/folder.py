@@ -23,7 +23,8 @@ class Folder:
 def read_folder(uploaded: Iterable[tuple[str, bytes]]) -> Folder:
     found = _collect(uploaded)
     top, *nested = _manifests(found)
-    manifest, root = read_manifest(found.pop(top)), top.removesuffix(basename(top))
+    manifest = read_manifest(found.pop(top))
+    root = top.removesuffix(basename(top))
     files = {path.removeprefix(root): content for path, content in found.items() if path.startswith(root)}
     folder = basename(dirname(top))
     name = name_from(manifest.name) or name_from(folder)

@@ -42,7 +42,8 @@ def read_manifest(content: bytes) -> Manifest:
         values[key] = storable(value).strip()
     if extra := [key for key in values if key not in SPECIFIED_KEYS]:
         warnings.append(f"These keys are not part of Agent Skills, and have no effect: {', '.join(extra)}.")
-    name, description = values.pop("name", ""), values.pop("description", "")
+    name = values.pop("name", "")
+    description = values.pop("description", "")
     if "description" in front.rewritten:
         description = " ".join(description.split())
     if len(description) > MAX_DESCRIPTION:

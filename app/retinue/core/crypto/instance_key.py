@@ -20,15 +20,19 @@ _LASTING = "the key of the log"
 def load_keyring(session: Session) -> Keyring:
     """The key that this database is sealed with. Only a database that has none yet gets a new one."""
     settings = session.database.settings
-    file, row = key_file(settings), session.exec(select(InstanceKey)).first()
+    file = key_file(settings)
+    row = session.exec(select(InstanceKey)).first()
     if row:
         finish_rotation(settings, row.id)
     if settings.secret_key:
-        secret, source = settings.secret_key.get_secret_value(), "RETINUE_SECRET_KEY"
+        secret = settings.secret_key.get_secret_value()
+        source = "RETINUE_SECRET_KEY"
     elif file.exists():
-        secret, source = file.read_text(encoding="utf-8-sig").strip(), str(file)
+        secret = file.read_text(encoding="utf-8-sig").strip()
+        source = str(file)
     elif row is None:
-        secret, source = new_secret(), str(file)
+        secret = new_secret()
+        source = str(file)
         _write(file, secret)
     else:
         raise _key_lost(f"The instance key is missing: there is no {file}, and RETINUE_SECRET_KEY is not set.")
@@ -61,7 +65,9 @@ def keep_key(session: Session) -> None:
 
 def begin_rotation(session: Session, secret: str) -> Keyring:
     """The new key is on disk before the database names it. `finish_rotation` follows the commit."""
-    settings, old, new = session.database.settings, session.database.keyring, Keyring(secret)
+    settings = session.database.settings
+    old = session.database.keyring
+    new = Keyring(secret)
     if new.key_id == old.key_id:
         raise refusal(Code.INVALID, "The new key is the one that is in use.")
     unchanged = update(InstanceKey).where(col(InstanceKey.id) == old.key_id)

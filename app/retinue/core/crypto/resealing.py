@@ -24,7 +24,8 @@ def reseal_all(session: Session, new: Keyring, skip: Collection[str]) -> int:
 
 
 def _reseal_column(session: Session, new: Keyring, table: Table, column: Column[Any]) -> int:
-    old, count = session.database.keyring, 0
+    old = session.database.keyring
+    count = 0
     for key in session.run(select(*table.primary_key).where(cast(column, Text).contains(f"{old.key_id}:"))).all():
         row = [part == value for part, value in zip(table.primary_key, key, strict=True)]
         value = session.run(select(column).where(*row)).scalar_one()

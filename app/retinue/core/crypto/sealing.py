@@ -13,7 +13,8 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from retinue.core.problems import Code, refusal
 
 REDACTED = "***REDACTED***"  # What stands for a sealed value wherever one would be shown.
-_PLACE_BYTES, _NONCE_BYTES = 16, 12
+_PLACE_BYTES = 16
+_NONCE_BYTES = 12
 
 
 class Keyring:
@@ -60,7 +61,8 @@ class Keyring:
 
     def _open(self, sealed: str, mark: bytes | None = None) -> tuple[bytes, bytes]:
         raw = base64.b64decode(sealed.partition(":")[2])
-        mark, rest = mark or raw[:_PLACE_BYTES], raw[_PLACE_BYTES:]
+        mark = mark or raw[:_PLACE_BYTES]
+        rest = raw[_PLACE_BYTES:]
         return self._cipher.decrypt(rest[:_NONCE_BYTES], rest[_NONCE_BYTES:], mark), mark
 
 

@@ -120,7 +120,9 @@ def unstorable(value: Json, path: Path = ()) -> Iterator[Problem]:
 
 def _problem(kind: type[BaseModel], details: ErrorDetails) -> Problem:
     steps = tuple(step for step in details["loc"] if step != "[key]")
-    path, error, context = format_path(steps) or None, details["type"], details.get("ctx", {})
+    path = format_path(steps) or None
+    error = details["type"]
+    context = details.get("ctx", {})
     if error == "extra_forbidden":
         hint = did_you_mean(str(steps[-1]), _fields_at(kind, steps[:-1]) - {steps[-1]})
         return Problem(Code.INVALID, f"There is no such field.{hint}", path)

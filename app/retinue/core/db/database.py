@@ -33,7 +33,8 @@ class Session(sqlmodel.Session):
     def __init__(self, database: "Database", connection: Connection) -> None:
         # The transaction is the connection's, so that the ORM begins none of its own until it is used.
         super().__init__(connection, expire_on_commit=False, join_transaction_mode="control_fully")
-        self.database, self._connection = database, connection
+        self.database = database
+        self._connection = connection
         self.is_committing = False
         self.bumped: set[str] = set()
         self.before_commit: set[Callable[[Session], None]] = set()

@@ -48,7 +48,8 @@ class _DatabaseOutage(Outage, OperationalError):
 
     def __init__(self, message: str, cause: BaseException) -> None:
         OperationalError.__init__(self, None, None, cause)
-        self.problems, self.may_have_committed = [Problem(Code.UNAVAILABLE, message)], message == _UNSURE
+        self.problems = [Problem(Code.UNAVAILABLE, message)]
+        self.may_have_committed = message == _UNSURE
 
 
 def outage_of(error: BaseException, committing: bool = False) -> Outage | None:

@@ -28,7 +28,8 @@ class Limit(Protocol):
 def use_rates(
     session: Session, rates: Mapping[str, Limit], refusal: str = "A policy limits such calls to {max} in {per}."
 ) -> list[RateUse]:
-    now, uses = clock.now(), []
+    now = clock.now()
+    uses = []
     for counter, rate in sorted(rates.items()):
         session.take_turns(f"rate {counter}")
         counted = col(RateUse.counter) == counter

@@ -24,7 +24,9 @@ class DeliveryError(Exception):
 
     def __init__(self, cause: str, *, is_permanent: bool, wait: float | None = None, is_gone: bool = False) -> None:
         super().__init__(cause)
-        self.is_permanent, self.wait, self.is_gone = is_permanent, wait, is_gone
+        self.is_permanent = is_permanent
+        self.wait = wait
+        self.is_gone = is_gone
 
 
 def checked_address(settings: Settings, text: str, path: str) -> str:

@@ -111,7 +111,8 @@ async def fetch(
                     message = f"{url.host} redirects to another origin, {origin(target)}. That is not followed."
                     raise refusal(Code.FORBIDDEN, message)
                 if answer.status == 303 or (answer.status < 303 and method == "POST"):
-                    method, content = "GET", None
+                    method = "GET"
+                    content = None
                 url = target
     except TimeoutError:
         raise Unanswered(f"{url.host} did not answer within {seconds:g} seconds.") from None

@@ -32,7 +32,9 @@ class Management(Value):
 
 
 class AgentKind(Kind):
-    name, noun, folder = "Agent", "agent", "agents"
+    name = "Agent"
+    noun = "agent"
+    folder = "agents"
     model = NamedConfig
     permission = Permission.EDIT
     credentials = PLACES
@@ -105,8 +107,10 @@ def _apart(fields: Document) -> tuple[Document, Management]:
 
 def file_problems(before: Document, after: Document) -> list[Problem]:
     """What a document may not do to the files of a saved agent."""
-    old, new = before.get("workspace", {}), after.get("workspace", {})
-    old_files, new_files = old.get("files", {}), new.get("files", {})
+    old = before.get("workspace", {})
+    new = after.get("workspace", {})
+    old_files = old.get("files", {})
+    new_files = new.get("files", {})
     if old.get("root") != new.get("root") and old_files != new_files:
         return [Problem(Code.INVALID, "Change the root in one save, and the files in another.", "workspace.root")]
     entry = next((file["path"] for file in after.get("instruction_files", ())), None)

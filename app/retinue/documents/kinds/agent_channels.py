@@ -86,7 +86,8 @@ def rows_by_id(fields: Document) -> dict[str, Document]:
 
 
 def write_channels(session: Session, actor: Actor, agent_id: str, before: Document, after: Document) -> None:
-    old, new = rows_by_id(before), rows_by_id(after)
+    old = rows_by_id(before)
+    new = rows_by_id(after)
     for name in [*sorted(old.keys() - new.keys()), *(name for name in new if new[name] != old.get(name))]:
         row = new.get(name, {})
         with within_path(CHANNELS, *([list(new).index(name)] if row else [])):

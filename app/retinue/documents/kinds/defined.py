@@ -41,8 +41,11 @@ class _Defined(Kind):
 
 
 class PresetKind(_Defined):
-    name, noun, folder = "Preset", "preset", "presets"
-    model, table = presets.PresetFields, PresetRow
+    name = "Preset"
+    noun = "preset"
+    folder = "presets"
+    model = presets.PresetFields
+    table = PresetRow
     permission = Permission.EDIT
     create = staticmethod(presets.create_preset)
     update = staticmethod(presets.update_preset)
@@ -60,16 +63,22 @@ class PresetKind(_Defined):
 
 
 class EnvironmentProfileKind(_Defined):
-    name, noun, folder = "EnvironmentProfile", "environment profile", "environments"
-    model, table = environments.EnvironmentDefinition, EnvironmentRow
+    name = "EnvironmentProfile"
+    noun = "environment profile"
+    folder = "environments"
+    model = environments.EnvironmentDefinition
+    table = EnvironmentRow
     create = staticmethod(environments.create_environment)
     update = staticmethod(environments.update_environment)
     remove = staticmethod(environments.delete_environment)
 
 
 class ProjectKind(_Defined):
-    name, noun, folder = "Project", "project", "projects"
-    model, table = projects.ProjectDefinition, ProjectRow
+    name = "Project"
+    noun = "project"
+    folder = "projects"
+    model = projects.ProjectDefinition
+    table = ProjectRow
     create = staticmethod(projects.create_project)
     update = staticmethod(projects.update_project)
     remove = staticmethod(projects.delete_project)

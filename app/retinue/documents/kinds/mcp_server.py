@@ -30,7 +30,9 @@ class ServerFields(Switched, ServerChanges):
 
 
 class McpServerKind(Kind):
-    name, noun, folder = "McpServer", "MCP server", "mcp"
+    name = "McpServer"
+    noun = "MCP server"
+    folder = "mcp"
     model = ServerFields
     credentials = tuple((part, "*") for part in _SEALED)
 

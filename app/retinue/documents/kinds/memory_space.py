@@ -17,7 +17,9 @@ class SpaceFields(Value):
 
 
 class MemorySpaceKind(Kind):
-    name, noun, folder = "MemorySpace", "memory space", "memory"
+    name = "MemorySpace"
+    noun = "memory space"
+    folder = "memory"
     model = SpaceFields
 
     def ids(self, session: Session, actor: Actor) -> list[str]:

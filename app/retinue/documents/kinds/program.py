@@ -33,7 +33,9 @@ class ProgramFields(Value):
 
 
 class ProgramKind(Kind):
-    name, noun, folder = "Program", "Program", "programs"
+    name = "Program"
+    noun = "Program"
+    folder = "programs"
     model = ProgramFields
     credentials = (("headers", "*"), ("sealed", "*"))
 

@@ -35,7 +35,9 @@ class ProviderFields(store.Connection):
 
 
 class ProviderKind(Kind):
-    name, noun, folder = "Provider", "provider", "providers"
+    name = "Provider"
+    noun = "provider"
+    folder = "providers"
     model = ProviderFields
     credentials = (("api_key",),)
 
@@ -65,7 +67,8 @@ class ProviderKind(Kind):
             profiles.describe(model.ProviderKind(fields.get("kind", "")), "any")
 
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
-        new, before = validate(ProviderFields, fields), saved.fields if saved else {}
+        new = validate(ProviderFields, fields)
+        before = saved.fields if saved else {}
         if before.get("kind", new.kind) != new.kind:
             raise refusal(Code.INVALID, "A provider's kind can't be changed. Give the new one another id.", "kind")
         known = {entry["id"]: ModelInfo.model_validate(entry) for entry in before.get("models", ())}

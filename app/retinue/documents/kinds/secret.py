@@ -18,7 +18,9 @@ class SecretFields(Value):
 
 
 class SecretKind(Kind):
-    name, noun, folder = "Secret", "secret", "secrets"
+    name = "Secret"
+    noun = "secret"
+    folder = "secrets"
     model = SecretFields
     credentials = (("value",),)
 

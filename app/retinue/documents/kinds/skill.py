@@ -49,7 +49,9 @@ class SkillFields(Switched, _Content):
 
 
 class SkillKind(Kind):
-    name, noun, folder = "Skill", "skill", "skills"
+    name = "Skill"
+    noun = "skill"
+    folder = "skills"
     model = SkillFields
 
     def ids(self, session: Session, actor: Actor) -> list[str]:
@@ -76,7 +78,8 @@ class SkillKind(Kind):
         return compact(new.model_copy(update=_by_kind([SkillFile(*file) for file in new.folder(name).files.items()])))
 
     def write(self, session: Session, actor: Actor, change: Write) -> None:
-        new, revision = SkillFields.model_validate(change.fields), change.saved.revision if change.saved else None
+        new = SkillFields.model_validate(change.fields)
+        revision = change.saved.revision if change.saved else None
         store.save_folder(session, actor, new.folder(change.id), change.id, revision, new.categories)
         set_switches(session, actor, EntryKind.SKILL, change.id, new.enabled, new.restricted)
 

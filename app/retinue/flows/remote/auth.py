@@ -33,7 +33,9 @@ class SignIn:
     """It adds to `sent` whatever must be scrubbed from the answers."""
 
     def __init__(self, database: Database, card_url: str, card: AgentCard, auth: RemoteAuth, sent: list[str]) -> None:
-        self._database, self._auth, self._sent = database, auth, sent
+        self._database = database
+        self._auth = auth
+        self._sent = sent
         self._card_url = outbound.parse_url(card_url)
         self._scheme = _scheme(card, auth)
         self.can_renew = auth.kind is AuthKind.OAUTH_CLIENT_CREDENTIALS
@@ -75,7 +77,8 @@ class SignIn:
         return str(token)
 
     async def _request_token(self, secret: str) -> tuple[str, int]:
-        url, client_id = await self._token_url(), self._auth.client_id or ""
+        url = await self._token_url()
+        client_id = self._auth.client_id or ""
         form = {"grant_type": "client_credentials"}
         if self._auth.scopes:
             form["scope"] = " ".join(self._auth.scopes)
@@ -84,7 +87,8 @@ class SignIn:
         status, body = await self._exchange(url, form, {"Authorization": f"Basic {basic}"})
         if status in (400, 401) and body.get("error") != "invalid_scope":
             status, body = await self._exchange(url, form | {"client_id": client_id, "client_secret": secret})
-        token, life = body.get("access_token"), str(body.get("expires_in"))
+        token = body.get("access_token")
+        life = str(body.get("expires_in"))
         if status != 200 or not (token and isinstance(token, str)):
             cause = " ".join(str(body[name]) for name in ("error", "error_description") if name in body)
             message = f"The remote agent's token address gave no token (status {status}). {cause}"

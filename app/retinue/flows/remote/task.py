@@ -31,7 +31,8 @@ from retinue.flows.remote.transport import RemoteTransport
 from retinue.spec.flows.routes import RemoteTarget
 
 CANCEL_SECONDS = 5
-FIRST_POLL, LONGEST_POLL = 0.05, 2.0
+FIRST_POLL = 0.05
+LONGEST_POLL = 2.0
 MAX_MISSED_POLLS = 5
 
 _JSON = "application/json"
@@ -101,7 +102,8 @@ class _Call:
         return response.task
 
     async def _poll(self, task: Task, deadline: datetime) -> Task:
-        pause, missed = FIRST_POLL, 0
+        pause = FIRST_POLL
+        missed = 0
         while task.status.state not in (TaskState.TASK_STATE_COMPLETED, *_ENDED, *_STUCK):
             await asyncio.sleep(pause)
             if clock.now() >= deadline:  # The loop's own timer stands still while the machine sleeps.

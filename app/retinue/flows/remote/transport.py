@@ -13,7 +13,9 @@ class RemoteTransport(httpx2.AsyncBaseTransport):
     """Sends the SDK's requests by the outbound policy. Credentials are added here, out of sight of its logs."""
 
     def __init__(self, settings: Settings, target: RemoteTarget, sign_in: SignIn | None) -> None:
-        self._settings, self._target, self._sign_in = settings, target, sign_in
+        self._settings = settings
+        self._target = target
+        self._sign_in = sign_in
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         answer = await self._send(request)

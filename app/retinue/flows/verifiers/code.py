@@ -40,7 +40,9 @@ def code_tool(turn: FlowState, name: str, verifier: CodeVerifier) -> RunTool:
 
 
 async def _verify(tries: Tries, verifier: CodeVerifier, call: RunToolCall) -> ToolOutput:
-    attempt, steps, expiry = tries.turn.attempt, tries.turn.attempt.steps, f"{call.key}:expiry"
+    attempt = tries.turn.attempt
+    steps = tries.turn.attempt.steps
+    expiry = f"{call.key}:expiry"
     if not (verifier.connector and verifier.email_slot and verifier.writes):
         raise refusal(Code.NOT_READY, "This verifier is not set up: it needs a connector, an email_slot and writes.")
     if (email := tries.turn.state.value_at(verifier.email_slot)) is None:
@@ -78,7 +80,9 @@ def _allow_sending(
     expiry = (clock.now() + length_of(verifier.code_ttl)).isoformat()
     journal.store_step(session, claim, key, expiry)
     tries.require_one(session)
-    root, limits, script = lineage(session, claim.run_id)[0], verifier.send_limits, tries.turn.attempt.terms.script
+    root = lineage(session, claim.run_id)[0]
+    limits = verifier.send_limits
+    script = tries.turn.attempt.terms.script
     # A test that sends nothing must not use up an address's codes, nor fail because it ran a minute ago.
     scope = root.conversation_id if script and not script.real_effects else verifier.connector
     rates = {
@@ -95,7 +99,9 @@ def _allow_sending(
 
 
 async def _check(tries: Tries, verifier: CodeVerifier, key: str, tool: str, email: str) -> None:
-    attempt, left, inputs = tries.turn.attempt, f"{key}:left", {EMAIL_ARGUMENT: email}
+    attempt = tries.turn.attempt
+    left = f"{key}:left"
+    inputs = {EMAIL_ARGUMENT: email}
 
     def take(session: Session, claim: journal.Claim) -> tuple[str | None, int]:
         return take_secure_input(session, claim, key), tries.use_one(session, claim, left)

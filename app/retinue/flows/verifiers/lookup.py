@@ -26,7 +26,9 @@ def lookup_tool(turn: FlowState, name: str, verifier: LookupVerifier) -> RunTool
 
 
 async def _verify(tries: Tries, verifier: LookupVerifier, call: RunToolCall) -> ToolOutput:
-    attempt, left, verdict = tries.turn.attempt, f"{call.key}:left", f"{call.key}:verdict"
+    attempt = tries.turn.attempt
+    left = f"{call.key}:left"
+    verdict = f"{call.key}:verdict"
     if not (verifier.tool and verifier.inputs and verifier.writes):
         raise refusal(Code.NOT_READY, "This verifier is not set up: it needs a tool, inputs and writes.")
     inputs = resolve_binds(verifier.inputs, tries.turn.state, {})

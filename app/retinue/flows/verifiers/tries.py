@@ -54,7 +54,9 @@ class Tries:
 
     async def judge(self, key: str, result: ToolResult | None, inputs: Document, code: str | None = None) -> None:
         """Store the verdict: the values to write, the slots that the result doesn't fit, or neither for a no."""
-        attempt, found, verdict = self.turn.attempt, None, Document()
+        attempt = self.turn.attempt
+        found = None
+        verdict = Document()
         if result and not result.is_error:
             found = success_in(await attempt.read(scrub_all, result.structured or ""), result.text)
         if found:

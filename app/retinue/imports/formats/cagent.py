@@ -70,7 +70,8 @@ def _model(agent: AgentReading, entry: Fields, models: Fields) -> None:
 
 
 def _tools(source: str, toolset: Fields, reading: Reading) -> list[str]:
-    kind, only = toolset.text("type"), toolset.names("tools")
+    kind = toolset.text("type")
+    only = toolset.names("tools")
     if kind != "mcp":
         return only or [kind] * bool(kind)
     remote = toolset.section("remote")

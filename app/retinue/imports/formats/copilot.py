@@ -40,7 +40,8 @@ def recognises(source: str, head: Fields) -> bool:
 
 def read(source: str, head: Fields, body: str) -> Reading:
     agent = claude_code.read_agent(source, head, body, "Copilot agent")
-    agent.vocabulary, agent.tool_sets = VOCABULARY, TOOL_SETS
+    agent.vocabulary = VOCABULARY
+    agent.tool_sets = TOOL_SETS
     agent.sub_agents = [name for name in head.names("agents") if name != "*"]
     if head.peek("agents") == []:  # No sub-agents at all, where no list means any.
         agent.denied.append("agent")

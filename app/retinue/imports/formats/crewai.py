@@ -15,7 +15,8 @@ def recognises(root: Fields) -> bool:
 
 
 def read(source: str, root: Fields) -> Reading:
-    reading, crew = Reading(), [name for name, entry in root.data.items() if _is_agent(entry)]
+    reading = Reading()
+    crew = [name for name, entry in root.data.items() if _is_agent(entry)]
     for name, entry in root.data.items():
         if not _is_agent(entry):
             reading.skipped.append(Skipped(source, f'"{name}" lacks a role, a goal or a backstory.'))

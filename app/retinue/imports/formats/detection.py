@@ -79,7 +79,8 @@ class _Folder:
                     self.companions.add(path)
 
     def read(self, path: str) -> Reading:
-        text, name = self._text(path), path.lower()
+        text = self._text(path)
+        name = path.lower()
         if fenced := _FENCED.fullmatch(text.strip()):  # As it is copied from a README.
             text = fenced[1]
         if not text.strip():

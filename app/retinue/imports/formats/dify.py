@@ -13,11 +13,13 @@ def recognises(root: Fields) -> bool:
 
 
 def read(source: str, root: Fields) -> Reading:
-    app, config = root.section("app"), root.section("model_config")
+    app = root.section("app")
+    config = root.section("model_config")
     if (mode := app.text("mode")) not in ("chat", "agent-chat"):
         what = "a workflow graph" if "workflow" in root else "another kind of app"
         raise refusal(Code.INVALID, f"Dify app mode {mode} is {what}, not a single agent.")
-    model, acting = config.section("model"), config.section("agent_mode")
+    model = config.section("model")
+    acting = config.section("agent_mode")
     provider = model.text("provider").rpartition("/")[2]  # A plugin's id is author/plugin/provider.
     agent = AgentReading(
         source=source,

@@ -84,7 +84,9 @@ def _distinct(pairs: list[tuple[str, Json]]) -> Document:
 
 class _Builder:
     def __init__(self, events: Iterator[yaml.Event], allowance: int) -> None:
-        self._events, self._allowance, self._size = events, allowance, 0
+        self._events = events
+        self._allowance = allowance
+        self._size = 0
         self._anchors: dict[str, tuple[Json, int]] = {}
 
     def node(self, event: yaml.Event, depth: int) -> Json:

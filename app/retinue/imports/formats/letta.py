@@ -90,7 +90,8 @@ def _tool_name(tool: Fields) -> str:
 def _skills(source: str, holder: Fields, reading: Reading) -> list[str]:
     names = []
     for skill in map(Fields, holder.items("skills")):
-        name, files = skill.text("name"), skill.texts("files")
+        name = skill.text("name")
+        files = skill.texts("files")
         names.append(name)
         if not files:
             reading.skipped.append(Skipped(source, f'The skill "{name}" is only a pointer, and nothing is fetched.'))

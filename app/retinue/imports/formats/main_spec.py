@@ -15,7 +15,8 @@ def recognises(root: Fields) -> bool:
 
 
 def read(source: str, root: Fields) -> Reading:
-    main, stem = root.section("main"), splitext(basename(source))[0]
+    main = root.section("main")
+    stem = splitext(basename(source))[0]
     instructions = main.section("instructions")
     agent = AgentReading(
         source=source,

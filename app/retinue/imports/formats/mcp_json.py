@@ -53,7 +53,8 @@ def read_server(source: str, name: str, entry: Fields) -> ServerReading:
         server.command, *server.args = map(as_text, [*words, *entry.items("args")])
         server.env = entry.texts("env", "environment")
     else:
-        server.url, server.headers = entry.text(*_ADDRESS), entry.texts("headers")
+        server.url = entry.text(*_ADDRESS)
+        server.headers = entry.texts("headers")
     if not (server.command or server.url):
         raise refusal(Code.INVALID, "It has neither a command nor an address.")
     if description := entry.text("description"):

@@ -50,7 +50,9 @@ def read(source: str, root: Fields) -> Reading:
     agent.offer("memory", "memory", _memory(root, version == "1"))
     for name in ("context", "instruction_files", "budget", "metadata"):
         agent.offer(name, name, root.take(name))
-    identity, scope, idle = root.section("identity"), root.text("session_scope"), root.take("session_idle_minutes")
+    identity = root.section("identity")
+    scope = root.text("session_scope")
+    idle = root.take("session_idle_minutes")
     agent.offer("identity.name", "profile.display", identity.text("name"))
     agent.offer("identity.mention_patterns", "profile.mention_patterns", identity.items("mention_patterns"))
     agent.offer("session_scope", "context.session_scope", _SCOPES.get(scope, scope).replace("-", "_"))
@@ -87,7 +89,8 @@ def _selection(section: Fields, lists: tuple[str, ...], is_legacy: bool) -> Docu
 def _memory(root: Fields, is_legacy: bool) -> Document:
     if is_legacy and "memory" not in root:
         return {"mode": "read_write", "read_spaces": [_LEGACY_SPACE], "write_space": _LEGACY_SPACE}
-    memory, spaces = root.section("memory"), {"legacy_global": _LEGACY_SPACE}
+    memory = root.section("memory")
+    spaces = {"legacy_global": _LEGACY_SPACE}
     fields = {
         "mode": memory.text("mode"),
         "read_spaces": [spaces.get(space, space) for space in memory.names("read_spaces")],

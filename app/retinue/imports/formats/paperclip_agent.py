@@ -19,7 +19,8 @@ def read(source: str, root: Fields) -> Reading:
     if (root.text("apiVersion"), root.text("kind").lower()) != (API_VERSION, "agent"):
         raise refusal(Code.INVALID, f"Of Paperclip's documents, only an Agent of {API_VERSION} is known.")
     spec = root.section("spec")
-    config, instructions = spec.section("adapterConfig"), spec.section("instructions")
+    config = spec.section("adapterConfig")
+    instructions = spec.section("instructions")
     agent = AgentReading(
         source=source,
         format="Paperclip agent",

@@ -54,7 +54,8 @@ def read(source: str, head: Fields, body: str, sidecar: Fields, beside: Mapping[
     variables = own.section("inputs").section("env")
     for name in variables.data:
         variable = variables.section(name)
-        default, is_secret = variable.text("default"), variable.text("kind") == "secret"
+        default = variable.text("default")
+        is_secret = variable.text("kind") == "secret"
         variable.ignore("requirement", "description")
         if is_secret or default:
             agent.env.setdefault(name, {"secret": name} if is_secret else default)

@@ -8,7 +8,8 @@ from retinue.spec.access import AccessMode
 
 def read_tools(agent: AgentReading, tools: Fields) -> list[PresetReading]:
     """Returns the profiles that the document defines."""
-    keys, presets = [], []
+    keys = []
+    presets = []
     for profile in tools.sections("profiles"):
         profile.ignore("updateSharedDefinition")
         defined = profile.section("configuration")

@@ -30,7 +30,9 @@ def is_flat(root: Fields) -> bool:
 
 def read(source: str, text: str) -> Reading:
     document = read_document(text)
-    kind, name, fields = document.kind, document.id or "", document.fields
+    kind = document.kind
+    name = document.id or ""
+    fields = document.fields
     with document.locating():
         if kind is AGENT:
             return Reading([_agent(source, name, fields)])

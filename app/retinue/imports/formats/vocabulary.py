@@ -1,6 +1,8 @@
 """What formats' own tools translate to: Programs, and three things that here are not tools."""
 
-WEB_SEARCH, MEMORY, SKILLS = "@web_search", "@memory", "@skills"
+WEB_SEARCH = "@web_search"
+MEMORY = "@memory"
+SKILLS = "@skills"
 
 FIND = ("list_files", "glob_files", "grep_files")
 EDIT = ("write_file", "edit_file")

@@ -132,7 +132,9 @@ def _dispensable(problem: Problem, values: Leaves) -> Path | None:
 
 def _permissions(config: NamedConfig) -> list[str]:
     """What a person should know before they let it in."""
-    tools, memory, environment = config.tools, config.memory, config.environment
+    tools = config.tools
+    memory = config.memory
+    environment = config.environment
     unasked = [name for name, resource in tools.resources.items() if resource.permission is ToolPermission.ALWAYS_ALLOW]
     unasked += [name for policy in tools.policies if policy.action is CallAction.ALLOW for name in policy.tools]
     bound: Document = environment.model_dump(include={"env", "secrets"})

@@ -14,11 +14,14 @@ from retinue.imports.plan.tools import Tools
 
 class ImportContext:
     def __init__(self, session: Session, actor: Actor, choices: Choices) -> None:
-        self.session, self.actor, self.choices = session, actor, choices
+        self.session = session
+        self.actor = actor
+        self.choices = choices
         self.is_admin = actor.may(Permission.ADMINISTER)
         self.catalog = catalog = current_catalog(session)
         self.agents = Names(taken_ids(session))
-        self.skills, self.presets = Names(catalog.skills), Names(catalog.presets)
+        self.skills = Names(catalog.skills)
+        self.presets = Names(catalog.presets)
         self.servers = Names(catalog.servers, MAX_ID)
         self.models = Models(catalog, choices.models)
         self.tools = Tools(catalog, choices.tools, self.servers)

@@ -30,7 +30,8 @@ def plan_entries(scope: ImportContext, reading: Reading, plan: Plan) -> None:
 
 
 def _skill(scope: ImportContext, skill: SkillReading, plan: Plan, twins: dict[str, str]) -> None:
-    folder, stem = skill.folder, name_from(skill.folder.name) or "skill"
+    folder = skill.folder
+    stem = name_from(skill.folder.name) or "skill"
     content = {key: getattr(folder.manifest, key) for key in _CONTENT}
     content["files"] = {path: hashlib.sha256(data).hexdigest() for path, data in folder.files.items()}
     digest = json_hash([stem, content])
@@ -65,7 +66,8 @@ def _server(scope: ImportContext, server: ServerReading, plan: Plan, twins: dict
     if digest not in twins:
         planned = plan_server(scope.session, scope.secrets, server, scope.servers.fresh(server_id(server.name)))
         plan.mcp_servers.append(planned)
-        twins[digest], scope.only_tools[planned.id] = planned.id, server.only_tools
+        twins[digest] = planned.id
+        scope.only_tools[planned.id] = server.only_tools
         scope.tools.imported_servers.add(planned.id)
         if server.only_tools:
             planned.notes.append("Its own list of tools limits only the agents of this import.")

@@ -20,7 +20,8 @@ _NOT_ASKED = (Exclusion.DENIED, Exclusion.NOT_SELECTED)
 
 
 def look_ahead(scope: ImportContext, plan: Plan, readings: dict[str, AgentReading]) -> None:
-    catalog, choices = _with_entries(scope.catalog, plan), scope.choices
+    catalog = _with_entries(scope.catalog, plan)
+    choices = scope.choices
     guarded = [tool for tool in catalog.programs.values() if not tool.enabled or tool.restricted or tool.needs_cwd]
     wants = {agent.id: _wanted(catalog, guarded, agent, readings[agent.id]) for agent in plan.agents}
     counts = Counter(tool.name for tools in wants.values() for tool in tools)
@@ -35,7 +36,8 @@ def look_ahead(scope: ImportContext, plan: Plan, readings: dict[str, AgentReadin
     switched_on = {name: replace(catalog.programs[name], enabled=True) for name in allowed}
     catalog = replace(catalog, programs=catalog.programs | switched_on)
     for agent in plan.agents:
-        config, tools = agent.config, wants[agent.id]
+        config = agent.config
+        tools = wants[agent.id]
         if choices.working_folder and any(tool.needs_cwd for tool in tools):
             environment = config.environment.model_copy(update={"cwd": choices.working_folder})
             agent.config = config = config.model_copy(update={"environment": environment})

@@ -22,7 +22,8 @@ class Models:
         for target in filter(None, chosen.values()):
             if not catalog.lists(target):
                 raise refusal(Code.INVALID, f'There is no model "{target}". Write one as provider:id.', "models")
-        self._catalog, self._chosen = catalog, chosen
+        self._catalog = catalog
+        self._chosen = chosen
         self._all = [provider.ref(name) for provider in catalog.providers.values() for name in provider.models]
         self.mappings: dict[str, NameMapping] = {}
 
@@ -30,7 +31,8 @@ class Models:
         """None is the default model."""
         if written not in self.mappings:
             if written in self._chosen:
-                target, outcome = self._chosen[written] or None, MappingOutcome.CHOSEN
+                target = self._chosen[written] or None
+                outcome = MappingOutcome.CHOSEN
             else:
                 target = self._match(written[:512])
                 outcome = MappingOutcome.MATCHED if target else MappingOutcome.DEFAULT

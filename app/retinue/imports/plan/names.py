@@ -12,7 +12,8 @@ from retinue.imports.formats.reading import Item
 
 class Names:
     def __init__(self, taken: Iterable[str], length: int = 64) -> None:
-        self._taken, self._length = set(taken), length
+        self._taken = set(taken)
+        self._length = length
         self._tried: Counter[str] = Counter()
         self._meant: dict[tuple[str, str], str] = {}
 

@@ -17,7 +17,8 @@ from retinue.imports.plan.selection import sub_agents
 def plan_import(session: Session, actor: Actor, reading: Reading, choices: Choices) -> Plan:
     """Writes nothing."""
     _check(actor, choices)
-    scope, plan = ImportContext(session, actor, choices), Plan(skipped=list(reading.skipped))
+    scope = ImportContext(session, actor, choices)
+    plan = Plan(skipped=list(reading.skipped))
     plan_entries(scope, reading, plan)
     agents = {scope.agents.fresh(identifier(agent.id_hint or agent.name)): agent for agent in reading.agents}
     for agent_id, agent in agents.items():

@@ -90,7 +90,8 @@ def seal(scope: ImportContext, agent_id: str, document: Document, dropped: list[
         plain = str(key).removesuffix("_sealed")
         holder[plain] = holder.get(plain) or {"secret": _name(agent_id, (*path[:-1], plain))}
     for holder, key, path in _all(document, (*_VARIABLES, *_CREDENTIALS)):
-        value, is_variable = holder[key], path[0] == "environment"
+        value = holder[key]
+        is_variable = path[0] == "environment"
         is_reference = isinstance(value, dict)
         if not value:
             continue

@@ -77,7 +77,9 @@ def _without_login(url: str, headers: dict[str, str]) -> tuple[str, dict[str, st
 class _Sealer:
     def __init__(self, session: Session, secrets: Secrets, server_id: str, taken: list[str]) -> None:
         self._free_names = placeholders.free_names(taken)
-        self._session, self._secrets, self._id = session, secrets, server_id
+        self._session = session
+        self._secrets = secrets
+        self._id = server_id
         self.sealed: dict[str, str] = {}
         self.missing: list[str] = []
         self.left: list[str] = []
@@ -104,7 +106,8 @@ class _Sealer:
     def text(self, text: str, flag: str = "") -> str:
         """An argument or an address, with a placeholder for each credential."""
         text = REFERENCE.sub(self._in_text, text)
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for start, end in spans(text, flag):
             name = next(self._free_names)
             own = secret_name(self._id, placeholders.KIND, name)

@@ -24,7 +24,8 @@ def arguments_of(written: str) -> tuple[str, list[str]]:
 
 class Tools:
     def __init__(self, catalog: Catalog, chosen: Mapping[str, str], servers: Names) -> None:
-        self._catalog, self._servers = catalog, servers
+        self._catalog = catalog
+        self._servers = servers
         self._chosen = {written: tuple(names.replace(",", " ").split()) for written, names in chosen.items()}
         for name in (name for names in self._chosen.values() for name in names):
             if name not in catalog.programs and "__" not in name:
@@ -37,7 +38,8 @@ class Tools:
 
     def map(self, agent: AgentReading, written: str) -> tuple[str, ...]:
         if written in self._chosen:
-            names, outcome = self._chosen[written], MappingOutcome.CHOSEN
+            names = self._chosen[written]
+            outcome = MappingOutcome.CHOSEN
         else:
             names = self._translate(agent, written)
             outcome = MappingOutcome.MATCHED if all(map(self._exists, names)) else MappingOutcome.MISSING

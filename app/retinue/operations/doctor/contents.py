@@ -34,7 +34,8 @@ def check_processes(session: Session) -> Iterator[Finding]:
 
 
 def check_models(session: Session) -> Iterator[Finding]:
-    catalog, readiness = current_catalog(session), Readiness()
+    catalog = current_catalog(session)
+    readiness = Readiness()
     model = resolve_model(AgentConfig(), catalog, readiness)
     for problem in readiness.blockers:
         yield warning(problem.message, "Add a provider, its key and a default model on the Models page.")

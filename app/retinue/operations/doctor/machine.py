@@ -12,7 +12,8 @@ from retinue.core.net.addresses import is_address
 from retinue.core.settings import Settings
 from retinue.operations.doctor.findings import Finding, failed, ok, warning
 
-LOW_DISK, FULL_DISK = 2**30, 50 * 2**20
+LOW_DISK = 2**30
+FULL_DISK = 50 * 2**20
 # Single commands read these.
 _OTHER_VARIABLES = ("NEW_SECRET_KEY", "IDENTITY_TOKEN")
 

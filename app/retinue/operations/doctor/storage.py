@@ -110,7 +110,8 @@ def check_schema(database: ReadOnlyDatabase) -> Iterator[Finding]:
 
 
 def check_key(session: Session) -> Iterator[Finding]:
-    settings, key_id = session.database.settings, session.exec(select(InstanceKey.id)).first()
+    settings = session.database.settings
+    key_id = session.exec(select(InstanceKey.id)).first()
     if key_id is None:
         yield warning("The database has no instance key yet.", "`retinue serve` gives it one.")
         return
@@ -118,9 +119,11 @@ def check_key(session: Session) -> Iterator[Finding]:
     file = waiting if waiting.exists() else key_file(settings)
     fix = "Put the key back from a backup. If it is gone for good, run `retinue reset-key`."
     if settings.secret_key:
-        secret, source = settings.secret_key.get_secret_value(), "RETINUE_SECRET_KEY"
+        secret = settings.secret_key.get_secret_value()
+        source = "RETINUE_SECRET_KEY"
     elif file.exists():
-        secret, source = file.read_text(encoding="utf-8-sig", errors="replace").strip(), str(file)
+        secret = file.read_text(encoding="utf-8-sig", errors="replace").strip()
+        source = str(file)
         if is_open_to_others(file):
             yield warning(f"Other users of this machine may read {file}.", f"Run `chmod 600` on {file}.")
     else:

@@ -18,9 +18,11 @@ from retinue.operations.upgrading import moved_note, require_solitude
 def move_to_postgres(settings: Settings, url: str | None) -> int:
     """Without `url` it moves the data folder's database to the configured one. Returns the number of rows."""
     if url is None:
-        source_settings, target_settings = settings.model_copy(update={"database_url": None}), settings
+        source_settings = settings.model_copy(update={"database_url": None})
+        target_settings = settings
     else:
-        source_settings, target_settings = settings, settings.model_copy(update={"database_url": SecretStr(url)})
+        source_settings = settings
+        target_settings = settings.model_copy(update={"database_url": SecretStr(url)})
     with closing(Database(source_settings)) as source, closing(_postgres(target_settings)) as target:
         if not source.is_sqlite:
             raise refusal(Code.INVALID, "This installation is on PostgreSQL already.", "RETINUE_DATABASE_URL")

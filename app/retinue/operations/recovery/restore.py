@@ -83,7 +83,8 @@ def _silence_processes(folder: Path) -> None:
 
 def _choose_key(settings: Settings, staged: Settings, key_id: str, reset: bool) -> str:
     """Leaves it in the staged folder."""
-    own, packed = key_at_hand(settings), key_at_hand(staged)
+    own = key_at_hand(settings)
+    packed = key_at_hand(staged)
     fitting = next((key for key in (own, packed) if key and Keyring(key).key_id == key_id), None)
     if fitting and settings.secret_key and fitting != own:
         cause = "It is not the key of this backup, which holds its own. Unset it. Nothing was changed."

@@ -245,7 +245,8 @@ def _carry_grants(session: Session, replaced: Replaced) -> Iterator[str]:
 def _carry_switches(session: Session, actor: Actor, replaced: Replaced) -> Iterator[str]:
     catalog = current_catalog(session)
     for row in replaced.rows[Switch]:
-        kind, name = EntryKind(row["kind"]), row["name"]
+        kind = EntryKind(row["kind"])
+        name = row["name"]
         try:
             entry = catalog.entry(kind, name)
         except Refused:  # A switch outlives its entry, and waits for it to return.
@@ -254,7 +255,8 @@ def _carry_switches(session: Session, actor: Actor, replaced: Replaced) -> Itera
             switch.enabled &= row["enabled"]
             switch.restricted |= row["restricted"]
             continue
-        enabled, restricted = entry.enabled and row["enabled"], entry.restricted or row["restricted"]
+        enabled = entry.enabled and row["enabled"]
+        restricted = entry.restricted or row["restricted"]
         if (enabled, restricted) != (entry.enabled, entry.restricted):
             set_switch(session, actor, kind, name, entry.switch_revision, enabled, restricted)
         if enabled != entry.enabled:

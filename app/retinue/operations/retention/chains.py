@@ -18,15 +18,18 @@ def trim_chain(session: Session, chain: str, cutoff: datetime) -> int:
     stored = session.get(ChainHead, chain)
     if stored is None or (old := Checkpoint.of(keyring, stored)) is None:
         return 0
-    new, before = old, Head.at(keyring, chain, old.position, old.mac)
+    new = old
+    before = Head.at(keyring, chain, old.position, old.mac)
     links = links_between(session, chain, old.swept + 1, old.swept + BATCH)
     for link in takewhile(lambda link: link.values["created_at"] < cutoff, links):
-        position, mac = link.position, link.values["mac"]
+        position = link.position
+        mac = link.values["mac"]
         if position <= old.position:
             new = Checkpoint(old.position, old.mac, position)
             continue
         # Only a link that is as it was written proves its age, and with that the age of all before it.
-        due, before = before.after(keyring, link.content), Head.at(keyring, chain, position, mac)
+        due = before.after(keyring, link.content)
+        before = Head.at(keyring, chain, position, mac)
         if due == before:
             new = Checkpoint(position, mac, position)
     if new != old:

@@ -34,7 +34,8 @@ async def sweep_conversations(database: Database, agent_key: int, cutoff: dateti
     def find(session: Session, page: Sequence[tuple[datetime, str]]) -> Sequence[tuple[datetime, str]]:
         return session.exec(idle.where(tuple_(*_ORDER) > tuple(page[-1])) if page else idle).all()
 
-    count, page = 0, await database.read_slowly(find, [])
+    count = 0
+    page = await database.read_slowly(find, [])
     while page:
         for _, conversation_id in page:
             count += await database.write(_sweep, conversation_id, agent_key, cutoff)

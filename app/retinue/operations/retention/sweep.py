@@ -30,7 +30,8 @@ from retinue.runtime.tables import Conversation
 from retinue.serving.widget.visitors import forget_visitors
 from retinue.work.leftovers import forget_cancelled_tasks
 
-FIRST_SECONDS, EVERY_SECONDS = 60.0, 3600.0
+FIRST_SECONDS = 60.0
+EVERY_SECONDS = 3600.0
 IDEMPOTENCY = timedelta(days=7)
 BATCH = 500
 # Each deletes what has had its time and hangs on no conversation.
@@ -67,7 +68,8 @@ async def sweeping(database: Database) -> AsyncIterator[None]:
 
 async def sweep(database: Database) -> Counter[str]:
     """Returns how much of each kind it removed."""
-    now, after = clock.now(), 0
+    now = clock.now()
+    after = 0
     removed: Counter[str] = Counter()
     while agents := await database.read_slowly(_agents_after, after):
         for agent in agents:

@@ -31,7 +31,8 @@ def get_case(suite: Suite, name: str) -> Case:
 def save_case(session: Session, actor: Actor, agent_id: str, seen: Seen | None, document: Json) -> Case:
     """In place of the case that was seen, or else as the last."""
     saved = _locked(session, actor, agent_id)
-    case, cases = validate(Case, document), list(saved.suite.cases)
+    case = validate(Case, document)
+    cases = list(saved.suite.cases)
     index = _place(saved.suite, seen) if seen else len(cases)
     if (namesake := saved.suite.find(case.name)) and cases.index(namesake) != index:
         raise refusal(Code.INVALID, "Another case has this name.", "name")

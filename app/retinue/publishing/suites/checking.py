@@ -25,7 +25,8 @@ def check_script(number: int, step: Step, known: Known) -> Iterator[Check]:
         ("remotes", "route", list(step.remotes), known.routes),
     ):
         for name in (name for name in dict.fromkeys(names) if name not in among):
-            expected, actual = f"The {noun} {name} has a scripted result.", _lacks(noun, name, among)
+            expected = f"The {noun} {name} has a scripted result."
+            actual = _lacks(noun, name, among)
             yield Check(step=number, kind=kind, passed=False, expected=expected, actual=actual, run_id=None)
 
 

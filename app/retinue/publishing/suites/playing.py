@@ -31,16 +31,22 @@ class _Stuck(Exception):
 
 class Play:
     def __init__(self, host: Host, launcher: Launcher, begun: progress.Begun, position: int) -> None:
-        self._host, self._database, self._launcher = host, host.database, launcher
-        self._run_id, self._position, self._case = begun.run.id, position, begun.cases[position]
-        self._actor, self._resolution = begun.actor, begun.resolution
+        self._host = host
+        self._database = host.database
+        self._launcher = launcher
+        self._run_id = begun.run.id
+        self._position = position
+        self._case = begun.cases[position]
+        self._actor = begun.actor
+        self._resolution = begun.resolution
         self._heads = begun.heads
         self._conversation_id = ""
         self._runs: list[Run] = []
 
     async def play(self) -> None:
         """Goes on after an expectation that fails, so that one run shows them all."""
-        known, began = await self._database.write(self._open), time.monotonic()
+        known = await self._database.write(self._open)
+        began = time.monotonic()
         checks: list[Check] = []
         for number, step in enumerate(self._case.steps, 1):
             try:
@@ -50,22 +56,27 @@ class Play:
                     checks += check_script(number, step, known)
                     checks += await self._say(number, step, known)
             except _Stuck as stuck:
-                kind, (expected, actual, run_id) = "answers", stuck.args
+                kind = "answers"
+                (expected, actual, run_id) = stuck.args
             except Refused as refused:
-                kind, actual, run_id = "write" if step.write else "say", str(refused), None
+                kind = "write" if step.write else "say"
+                actual = str(refused)
+                run_id = None
                 expected = f"{step.writer} writes {shown(step.write)}." if step.write else "The agent is asked."
             else:
                 continue
             checks.append(Check(step=number, kind=kind, passed=False, expected=expected, actual=actual, run_id=run_id))
             break
-        seconds, rubric = time.monotonic() - began, self._case.rubric
+        seconds = time.monotonic() - began
+        rubric = self._case.rubric
         is_whole = len(self._runs) == sum(step.say is not None for step in self._case.steps)
         judged = await judge(self._host, rubric, self._runs) if rubric and is_whole else None
         await self._database.write(progress.end_case, self._run_id, self._position, checks, seconds, judged)
 
     def _open(self, session: Session) -> Known:
         conversation = open_conversation(session, self._actor, self._resolution.agent, self._case.name)
-        conversation.is_test, self._conversation_id = True, conversation.id
+        conversation.is_test = True
+        self._conversation_id = conversation.id
         progress.begin_case(session, self._run_id, self._position, conversation.id)
         expected = [step.expect for step in self._case.steps if step.expect]
         named = [
@@ -80,11 +91,13 @@ class Play:
 
     def _write(self, session: Session, step: Step) -> None:
         self._hold(session)
-        config, age = self._resolution.config, length_of(step.age or "0s")
+        config = self._resolution.config
+        age = length_of(step.age or "0s")
         write_state(session, self._actor, self._conversation_id, config, step.write or {}, step.writer, age)
 
     async def _say(self, number: int, step: Step, known: Known) -> list[Check]:
-        run_id, unused = await self._database.write(self._start, number, str(step.say)), list(step.answers)
+        run_id = await self._database.write(self._start, number, str(step.say))
+        unused = list(step.answers)
         while True:
             await self._host.feed.settled(run_id)
             if await self._database.write(self._go_on, run_id, unused):
@@ -93,7 +106,8 @@ class Play:
     def _start(self, session: Session, number: int, message: str) -> str:
         self._hold(session)
         conversation = get_conversation(session, self._actor, self._conversation_id, lock=True)
-        options, lease = CallOptions(script=_script(self._case, number, self._heads)), self._launcher.lease
+        options = CallOptions(script=_script(self._case, number, self._heads))
+        lease = self._launcher.lease
         run = add_run(session, self._actor, conversation, self._resolution, message, lease=lease, options=options)
         self._launcher.launch(session, run.id, run.stretch)
         return run.id

@@ -119,7 +119,8 @@ def hold(session: Session, suite_run_id: str) -> SuiteRun:
 def begin_case(session: Session, suite_run_id: str, position: int, conversation_id: str) -> None:
     hold(session, suite_run_id)
     result = session.get_one(CaseResult, (suite_run_id, position))
-    result.status, result.conversation_id = CaseStatus.RUNNING, conversation_id
+    result.status = CaseStatus.RUNNING
+    result.conversation_id = conversation_id
 
 
 def end_case(
@@ -130,11 +131,14 @@ def end_case(
     seconds: float,
     judged: tuple[Judgement, Message | None] | None,
 ) -> None:
-    run, result = hold(session, suite_run_id), session.get_one(CaseResult, (suite_run_id, position))
+    run = hold(session, suite_run_id)
+    result = session.get_one(CaseResult, (suite_run_id, position))
     passed = bool(checks) and all(check.passed for check in checks)
-    result.status, result.seconds = CaseStatus.PASSED if passed else CaseStatus.FAILED, seconds
+    result.status = CaseStatus.PASSED if passed else CaseStatus.FAILED
+    result.seconds = seconds
     result.checks = [check.model_dump(mode="json") for check in checks]
-    run.passed, run.failed = run.passed + passed, run.failed + (not passed)
+    run.passed = run.passed + passed
+    run.failed = run.failed + (not passed)
     _settle(session, run, result)
     if judged:
         judgement, answer = judged
@@ -143,7 +147,8 @@ def end_case(
             cost = None if answer.cost is None else to_micro(answer.cost)
             _charge(run, result, answer.input_tokens + answer.output_tokens, cost)
     if run.passed + run.failed == run.total:
-        run.status, run.finished_at = SuiteRunStatus.FAILED if run.failed else SuiteRunStatus.PASSED, clock.now()
+        run.status = SuiteRunStatus.FAILED if run.failed else SuiteRunStatus.PASSED
+        run.finished_at = clock.now()
 
 
 def cut_short(session: Session, suite_run_id: str, status: SuiteRunStatus) -> bool:
@@ -154,7 +159,8 @@ def cut_short(session: Session, suite_run_id: str, status: SuiteRunStatus) -> bo
         for result in session.exec(select(CaseResult).where(CaseResult.suite_run_id == run.id, undecided)).all():
             result.status = CaseStatus.SKIPPED
             _settle(session, run, result)
-        run.status, run.finished_at = status, clock.now()
+        run.status = status
+        run.finished_at = clock.now()
         return True
     return False
 

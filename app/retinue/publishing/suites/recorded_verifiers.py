@@ -16,7 +16,8 @@ PLACEHOLDER = 999_001  # Stands for the first secure input. Digits, since a chec
 
 def verifier_results(turn: PlayedTurn, typed: Sequence[str]) -> list[Document]:
     """`typed` stands for the turn's secure inputs, in order. Of a lookup's tries the last one counts."""
-    codes, results = iter(typed), dict[tuple[str, str | None], Document]()
+    codes = iter(typed)
+    results = dict[tuple[str, str | None], Document]()
     for index, (run, call) in enumerate(turn.log):
         if not (isinstance(call, events.ToolCall) and call.by_verifier):
             continue
@@ -28,7 +29,8 @@ def verifier_results(turn: PlayedTurn, typed: Sequence[str]) -> list[Document]:
         verifier = Snapshot.model_validate(run.snapshot).agent_config.verifiers[name]
         assert not isinstance(verifier, JwtVerifier)
         written = next(_written_next(turn, run, index, verifier_writer(name)), None)
-        entry, code = {"name": call.name, "result": _success(verifier.writes, written)}, None
+        entry = {"name": call.name, "result": _success(verifier.writes, written)}
+        code = None
         if isinstance(verifier, CodeVerifier) and call.name == catalog_name(
             str(verifier.connector), verifier.send_tool
         ):

@@ -56,7 +56,8 @@ def recorded_case(session: Session, actor: Actor, conversation_id: str) -> tuple
 
 def _as_replayed(session: Session, root: Run) -> tuple[PlayedTurn, set[str]]:
     """The turn without the children of calls that will be scripted, and the tools that will be."""
-    whole, catalog = PlayedTurn.of(session, with_descendants(session, [root])), current_catalog(session).tools
+    whole = PlayedTurn.of(session, with_descendants(session, [root]))
+    catalog = current_catalog(session).tools
     children = {(run.id, event.call_id, event.run_id) for run, event in whole.every(events.Delegated)}
     callers = {(parent, key) for parent, key, _ in children}
     made = [(run, call) for run, call, _ in whole.calls if call.name in catalog and not call.by_verifier]
@@ -70,10 +71,8 @@ def _as_replayed(session: Session, root: Run) -> tuple[PlayedTurn, set[str]]:
     for run in whole.runs:
         if run.parent_id in gone:
             gone.add(run.id)
-    runs, log = (
-        [run for run in whole.runs if run.id not in gone],
-        [pair for pair in whole.log if pair[0].id not in gone],
-    )
+    runs = [run for run in whole.runs if run.id not in gone]
+    log = [pair for pair in whole.log if pair[0].id not in gone]
     return PlayedTurn(runs, log), scripted
 
 

@@ -44,7 +44,8 @@ def save_suite(session: Session, actor: Actor, agent_id: str, expected_revision:
     """Replaces the whole suite. The same suite again makes no new revision."""
     # The agent's lock also keeps a publish from reading a suite that is about to change.
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
-    suite, saved = parse_suite(document), suite_of(session, agent.key)
+    suite = parse_suite(document)
+    saved = suite_of(session, agent.key)
     if saved.revision == expected_revision and saved.hash == suite.hash:
         return saved
     row = SuiteRow(

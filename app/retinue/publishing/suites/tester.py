@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 
 class Tester:
     def __init__(self, host: Host, launcher: Launcher) -> None:
-        self._host, self._launcher, self._database = host, launcher, host.database
+        self._host = host
+        self._launcher = launcher
+        self._database = host.database
         self.tasks: set[asyncio.Task[None]] = set()
 
     async def start(self, actor: Actor, request: SuiteRequest) -> SuiteRun:

@@ -124,7 +124,8 @@ def _prompt(child: Child, briefing: Briefing) -> list[str]:
     blocks = [f"<instructions>\n{briefing.instructions}\n</instructions>"] if briefing.instructions else []
     if any(name.startswith("skills/") for name in briefing.files):
         blocks.append(f"Your skills are in {child.files / 'skills'}, one folder each.")
-    said, room = [], MAX_HISTORY
+    said = []
+    room = MAX_HISTORY
     for node in reversed(briefing.history):
         line = json.dumps(node, ensure_ascii=False)
         if (room := room - len(line)) < 0:

@@ -19,7 +19,9 @@ class _Call:
     """A tool call, which its agent describes bit by bit."""
 
     def __init__(self, call_id: str) -> None:
-        self.id, self.is_reported, self.has_ended = call_id, False, False
+        self.id = call_id
+        self.is_reported = False
+        self.has_ended = False
         self.known: Document = {}
 
     @property
@@ -49,7 +51,8 @@ class Client:
     """It offers no files and no terminal, so the agent uses its own, inside its sandbox."""
 
     def __init__(self, outlet: Outlet, start: int) -> None:
-        self._outlet, self._start = outlet, start
+        self._outlet = outlet
+        self._start = start
         self._calls: dict[str, _Call] = {}
         self._message_id: str | None = None  # Of the text since the last call or question.
 
@@ -71,7 +74,8 @@ class Client:
     async def request_permission(
         self, session_id: str, tool_call: schema.ToolCallUpdate, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
-        call, offered = self._note(tool_call, asks=True), {option.kind: option.option_id for option in options}
+        call = self._note(tool_call, asks=True)
+        offered = {option.kind: option.option_id for option in options}
         reason = "The harness asks for permission."
         if "allow_always" in offered and "allow_once" not in offered:
             reason += " It will take a yes for all calls like this one."
@@ -105,7 +109,8 @@ class Client:
             call.is_reported = True
             self._report(ToolCall(call_id=call.id, name=call.name, arguments=call.arguments))
         if not call.has_ended and update.status in ("completed", "failed"):
-            call.has_ended, failed = True, update.status == "failed"
+            call.has_ended = True
+            failed = update.status == "failed"
             result = ToolResult(call_id=call.id, name=call.name, text=call.result, is_error=failed, refused=False)
             self._report(result)
         return call

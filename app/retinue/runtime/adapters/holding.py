@@ -30,7 +30,9 @@ log = logging.getLogger(__name__)
 
 class Harnesses:
     def __init__(self, host: Host, carry: Callable[[Run, Work], Awaitable[None]]) -> None:
-        self._host, self._carry, self._process_id = host, carry, ""
+        self._host = host
+        self._carry = carry
+        self._process_id = ""
         self._holds: set[asyncio.Task[None]] = set()
 
     @asynccontextmanager
@@ -68,7 +70,8 @@ class Harnesses:
                 await asyncio.wait_for(self._host.feed.settled(run_id), WATCH_SECONDS)
 
     async def _hold(self, run: Run) -> None:
-        database, job = self._host.database, Job(self._process_id)
+        database = self._host.database
+        job = Job(self._process_id)
         try:
             await self._carry(run, job.answer)
             while job.is_waiting:

@@ -34,12 +34,16 @@ _UNKNOWN = "The process that had this run stopped while its harness was at work,
 
 class Job:
     def __init__(self, holder: str) -> None:
-        self._holder, self.has_begun = holder, False
+        self._holder = holder
+        self.has_begun = False
         self._harness: asyncio.Task[None] | None = None
         self._attempt: Attempt | None = None
         self._asked: tuple[str, Request] | None = None
         self._keys = (f"harness:{number}" for number in count())
-        self._outlet, self._text, self._last, self._length = Outlet(), "", "", 0
+        self._outlet = Outlet()
+        self._text = ""
+        self._last = ""
+        self._length = 0
 
     @property
     def is_waiting(self) -> bool:
@@ -66,7 +70,9 @@ class Job:
 
     async def close(self) -> Usage:
         """End the harness, and charge what it has reported, however the run ends."""
-        harness, self._harness, self._asked = self._harness, None, None
+        harness = self._harness
+        self._harness = None
+        self._asked = None
         if harness and self._attempt:
             harness.cancel()
             ending = asyncio.create_task(self._end(harness, self._attempt))
@@ -110,7 +116,8 @@ class Job:
     async def _attend(self, attempt: Attempt, harness: asyncio.Task[None]) -> None:
         outlet = self._outlet
         if self._asked:
-            (key, request), self._asked = self._asked, None
+            key, request = self._asked
+            self._asked = None
             await attempt.check_key()
             if not request.approved.done():
                 request.approved.set_result(attempt.steps[key]["approved"])
@@ -146,7 +153,8 @@ class Job:
             await ask_person(attempt, key, question)
 
     async def _store(self, attempt: Attempt, message: Message) -> None:
-        self._text, self._last = "", message.text.strip() or self._last
+        self._text = ""
+        self._last = message.text.strip() or self._last
         await attempt.write(journal.store_message, next(self._keys), message, True)
 
 

@@ -33,7 +33,8 @@ class _Pipes(asyncio.subprocess.SubprocessStreamProtocol):
     def __init__(self) -> None:
         super().__init__(limit=2**20, loop=asyncio.get_running_loop())
         self.exited = asyncio.Event()
-        self.errors, self.printed = bytearray(), 0
+        self.errors = bytearray()
+        self.printed = 0
         self.on_overflow: Callable[[], object] = lambda: None
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
@@ -115,7 +116,8 @@ async def launched(database: Database, briefing: Briefing, scrubber: Scrubber) -
     options = CommandOptions.model_validate(briefing.config)
     assert options.command
     async with _watched_folder() as (root, watchdog):
-        files, cwd = root / "run", briefing.folder or root / "work"
+        files = root / "run"
+        cwd = briefing.folder or root / "work"
         await asyncio.to_thread(_write, root, briefing.files)
         own = {f"RETINUE_{name.upper()}": value for name, value in (briefing.facts | {"files": str(files)}).items()}
         sandbox = briefing.surroundings.sandbox

@@ -42,7 +42,8 @@ class Scrubber:
         return self.text(text[:cut])
 
     def flush(self) -> str:
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         return self.text(held)
 
 

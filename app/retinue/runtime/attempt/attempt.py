@@ -98,10 +98,12 @@ class Attempt:
 
 def load_attempt(session: Session, host: Host, run: Run) -> Attempt:
     steps = {row.key: row.data for row in session.run(_STEPS, run=run.id)}
-    (instructions,), (offer,) = instructions_of(session, [run]), offers_of(session, [run])
+    (instructions,) = instructions_of(session, [run])
+    (offer,) = offers_of(session, [run])
     snapshot = Snapshot.model_validate(run.snapshot)
     tokens = run.input_tokens + run.output_tokens + run.child_tokens
-    terms, sources = terms_in(steps), [Sources() for _ in snapshot.authorities]
+    terms = terms_in(steps)
+    sources = [Sources() for _ in snapshot.authorities]
     if withheld := terms.withheld | verifiers_tools(snapshot.agent_config):
         offer = replace(offer, tools=offer.tools - withheld)
     return Attempt(host, run, snapshot, instructions, offer, shown_before(session, run), steps, tokens, terms, sources)

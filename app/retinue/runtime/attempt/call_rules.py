@@ -69,7 +69,8 @@ def bound_arguments(authorities: Sequence[Authority], sources: Sequence[Sources]
 
 
 def visible_schema(authorities: Sequence[Authority], sources: Sequence[Sources], tool: Tool) -> Document:
-    schema, bound = sendable_schema(tool.parameters), _binds(authorities, sources, tool)
+    schema = sendable_schema(tool.parameters)
+    bound = _binds(authorities, sources, tool)
     if not bound:
         return schema
     properties = {name: value for name, value in schema.get("properties", {}).items() if name not in bound}
@@ -115,7 +116,8 @@ def _applies(rule: CallPolicy, name: str, arguments: Document) -> bool:
 
 
 def _holds(condition: ArgumentCondition, arguments: Document) -> bool | None:
-    value, expected = _at(arguments, condition.argument), cast(Json, condition.value)
+    value = _at(arguments, condition.argument)
+    expected = cast(Json, condition.value)
     negated = condition.op in (Comparator.NE, Comparator.NOT_IN)
     if value is _ABSENT:
         return negated

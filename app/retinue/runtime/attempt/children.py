@@ -94,7 +94,8 @@ def ceiling_of(session: Session, run_id: str) -> Ceiling:
     """The most that the run may pass on now. Refuses if it may have no further child."""
     run = run_by_id(session, run_id)
     snapshot = Snapshot.model_validate(run.snapshot)
-    budget, now = snapshot.agent_config.budget, clock.now()
+    budget = snapshot.agent_config.budget
+    now = clock.now()
     if len(snapshot.authorities) > MAX_DEPTH:
         raise refusal(Code.LIMIT_EXCEEDED, f"Delegation goes at most {MAX_DEPTH} deep.")
     left = {"rounds": budget.rounds}

@@ -47,7 +47,8 @@ class Recall:
 
     async def text(self, key: str = _FIRST) -> str:
         """What was stored under the key, for the model. Empty if there is nothing that it may still read."""
-        attempt, stored = self._attempt, self.passages(key)
+        attempt = self._attempt
+        stored = self.passages(key)
         passages = await attempt.read(self._permitted, stored) if stored else []
         if len(passages) < len(stored):
             problem = Problem(Code.FORBIDDEN, "Recalled passages are left out: reading was turned off.", "memory")
@@ -76,13 +77,15 @@ class Recall:
             if (room := room - len(entry.text)) < 0 and found:
                 break
             number = numbers.setdefault(entry.id, max(numbers.values(), default=0) + 1)
-            ref, text = refs[entry.space_key], scrub_all(session, entry.text)
+            ref = refs[entry.space_key]
+            text = scrub_all(session, entry.text)
             source = entry.label or ("Own memory" if ref == SELF else ref)
             found.append(Passage(number=number, entry_id=entry.id, space=ref, source=source, text=text))
         return found
 
     def _store(self, session: Session, claim: journal.Claim, key: str, found: list[Passage]) -> dict[str, object]:
-        event, write = Recalled(passages=self._permitted(session, found)), self._attempt.snapshot.memory.write
+        event = Recalled(passages=self._permitted(session, found))
+        write = self._attempt.snapshot.memory.write
         # Only its own space is sure to have no reader who couldn't read the passage where it was.
         if write and write.ref != SELF and any(passage.space != write.ref for passage in event.passages):
             journal.restrict(session, claim.run_id, None)

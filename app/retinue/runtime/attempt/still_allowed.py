@@ -87,7 +87,8 @@ class Reach:
 
 def version_of(session: Session, snapshot: Snapshot) -> Version | None:
     """Return the version that a run is of, if it is of one."""
-    key, number = snapshot.agent_key, snapshot.version
+    key = snapshot.agent_key
+    number = snapshot.version
     if key is None or number is None:
         return None
     version = current_catalog(session).remember(("version", key, number), lambda: find_version(session, key, number))

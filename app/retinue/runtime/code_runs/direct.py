@@ -24,8 +24,12 @@ class Direct:
     def __init__(
         self, database: Database, feed: Feed, launcher: Launcher, actor: Actor, stopwatch: Stopwatch | None = None
     ) -> None:
-        self.loop, self.database, self.feed, self.launcher = asyncio.get_running_loop(), database, feed, launcher
-        self._actor, self._stopwatch = actor, stopwatch
+        self.loop = asyncio.get_running_loop()
+        self.database = database
+        self.feed = feed
+        self.launcher = launcher
+        self._actor = actor
+        self._stopwatch = stopwatch
 
     def actor(self, session: Session) -> Actor:
         return self._actor

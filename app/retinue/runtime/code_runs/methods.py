@@ -41,11 +41,17 @@ class MethodRun:
     """It is stored with its first child. With no `agent` it sets its children no limits."""
 
     def __init__(self, direct: Direct, name: str, agent: Selection | None) -> None:
-        self.loop, self.database, self.feed = direct.loop, direct.database, direct.feed
-        self._direct, self._name, self._agent = direct, name, agent
+        self.loop = direct.loop
+        self.database = direct.database
+        self.feed = direct.feed
+        self._direct = direct
+        self._name = name
+        self._agent = agent
         self._id: str | None = None
-        self._lease, self._ended = direct.launcher.lease, False
-        self._turn, self._stack = asyncio.Lock(), AsyncExitStack()
+        self._lease = direct.launcher.lease
+        self._ended = False
+        self._turn = asyncio.Lock()
+        self._stack = AsyncExitStack()
         self._given: list[Document | None] = []
 
     def actor(self, session: Session) -> Actor:
@@ -94,7 +100,8 @@ class MethodRun:
                 self.feed.wake()
 
     def _add(self, session: Session, request: RunRequest, continued: bool) -> tuple[str, Run]:
-        actor, launcher = self.actor(session), self._direct.launcher
+        actor = self.actor(session)
+        launcher = self._direct.launcher
         actor.require(Permission.EDIT)
         if self._id:
             journal.hold(session, journal.Claim(self._id))
@@ -145,7 +152,8 @@ def _restrict_whole(session: Session, run_id: str, labels: list[Document | None]
 
 
 def _charged(session: Session, run_id: str) -> Run:
-    run, tokens = run_by_id(session, run_id), Run.input_tokens + Run.output_tokens + Run.child_tokens
+    run = run_by_id(session, run_id)
+    tokens = Run.input_tokens + Run.output_tokens + Run.child_tokens
     run.child_tokens = int(session.exec(select(func.sum(tokens)).where(Run.parent_id == run_id)).one())
     session.flush()
     return run

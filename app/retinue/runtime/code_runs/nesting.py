@@ -71,9 +71,15 @@ class Nest:
     def __init__(
         self, attempt: Attempt, key: str, stopwatch: Stopwatch, call: Callable[[], Coroutine[Any, Any, ToolResult]]
     ) -> None:
-        self.loop, self.database, self.feed = asyncio.get_running_loop(), attempt.host.database, attempt.host.feed
-        self._attempt, self._key, self._stopwatch = attempt, key, stopwatch
-        self._attached, self._closed, self._changed = True, False, asyncio.Event()
+        self.loop = asyncio.get_running_loop()
+        self.database = attempt.host.database
+        self.feed = attempt.host.feed
+        self._attempt = attempt
+        self._key = key
+        self._stopwatch = stopwatch
+        self._attached = True
+        self._closed = False
+        self._changed = asyncio.Event()
         self._asked: Counter[str] = Counter()
         self._children: dict[str, asyncio.Task[Run]] = {}
         self._watcher: asyncio.Task[None] | None = None
@@ -87,7 +93,8 @@ class Nest:
         if self._watcher:
             self._watcher.cancel()
         _waiting[attempt.run.id, self._key] = self
-        self._attempt, self._attached = attempt, True
+        self._attempt = attempt
+        self._attached = True
         self._wake()
         outlives = False
         try:
@@ -201,7 +208,8 @@ class Nest:
         await self.close()
 
     async def close(self) -> None:
-        self._closed, self._attached = True, False
+        self._closed = True
+        self._attached = False
         _waiting.pop((self._attempt.run.id, self._key), None)
         self._wake()
         tasks = [self._function, *self._children.values()]
@@ -251,7 +259,8 @@ def _digest(request: RunRequest) -> str:
 
 def _instruction_files(session: Session, snapshot: Snapshot) -> Leaves:
     """A snapshot's config has no managed files. Those that an inline config uses are pinned with its run."""
-    config, hashes = snapshot.agent_config, {part.source: part.hash for part in snapshot.instructions}
+    config = snapshot.agent_config
+    hashes = {part.source: part.hash for part in snapshot.instructions}
     files: Leaves = {}
     for file in () if config.workspace.root else config.instruction_files:
         digest = hashes.get(f"file:{file.path}")  # A blank file is no part of the instructions.

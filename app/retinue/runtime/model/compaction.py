@@ -22,7 +22,11 @@ from retinue.runtime.model.transcript import messages_of, said
 from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN
 
 # Shares of the window. What is summarised is larger than its summary, so each compaction makes room.
-FULL, KEPT, LEAST, SUMMARY, PIECE = 3 / 4, 1 / 4, 1 / 6, 1 / 8, 1 / 2
+FULL = 3 / 4
+KEPT = 1 / 4
+LEAST = 1 / 6
+SUMMARY = 1 / 8
+PIECE = 1 / 2
 MAX_SUMMARY = 4_000  # Tokens.
 MIN_WINDOW = 500
 MAX_OVERFLOWS = 2
@@ -44,15 +48,18 @@ class _Plan:
 
 class View:
     def __init__(self, attempt: Attempt, recall: Recall) -> None:
-        self._attempt, self._recall = attempt, recall
+        self._attempt = attempt
+        self._recall = recall
         self._earlier = attempt.history
         self._window = attempt.snapshot.model.info.context_window
         self.work: list[ModelMessage] = []  # The run's own rounds.
 
     async def answer(self, key: str, parameters: ModelRequestParameters) -> ModelResponse:
-        attempt, overflows = self._attempt, 0
+        attempt = self._attempt
+        overflows = 0
         summaries = (f"{key}:summary:{number}" for number in count())
-        step, plan = next(summaries), None
+        step = next(summaries)
+        plan = None
         while True:
             if plan:
                 await self._summarise(step, plan)
@@ -70,7 +77,8 @@ class View:
                 return await answer_round(attempt, key, messages, parameters)
             except Overflow:
                 # The window is not known, or this text has more tokens than its length suggests.
-                size, overflows = int(self._size(messages, parameters) * FULL), overflows + 1
+                size = int(self._size(messages, parameters) * FULL)
+                overflows = overflows + 1
                 self._window = max(min(size, self._window or size), MIN_WINDOW)
                 if overflows > MAX_OVERFLOWS or not (plan := self._plan()):
                     raise
@@ -83,8 +91,10 @@ class View:
     def _plan(self) -> _Plan | None:
         """The newest turns stay whole as far as they fit. None if there is too little to be worth a summary."""
         assert self._window
-        attempt, earlier = self._attempt, self._earlier
-        room, cut = self._window * KEPT - _tokens(_written(self.work)), len(earlier)
+        attempt = self._attempt
+        earlier = self._earlier
+        room = self._window * KEPT - _tokens(_written(self.work))
+        cut = len(earlier)
         covers_calls = room < 0
         for index in reversed(range(len(earlier))):
             room -= _tokens(_written(messages_of(attempt, earlier[index : index + 1])))
@@ -105,7 +115,8 @@ class View:
 
     async def _summarise(self, step: str, plan: _Plan) -> None:
         """In pieces that fit the window, each with the summary of those before it."""
-        attempt, text = self._attempt, plan.text.encode()
+        attempt = self._attempt
+        text = plan.text.encode()
         done: Document = {"text": "", "read": 0, "input_tokens": 0, "output_tokens": 0}
         while done["read"] < len(text):
             key = f"{step}:from:{done['read']}"
@@ -121,7 +132,8 @@ class View:
 
     async def _read_on(self, key: str, text: bytes, done: Document) -> Document:
         assert self._window
-        attempt, tokens = self._attempt, min(int(self._window * SUMMARY), MAX_SUMMARY)
+        attempt = self._attempt
+        tokens = min(int(self._window * SUMMARY), MAX_SUMMARY)
         piece = text[done["read"] :][: int(self._window * PIECE) * CHARACTERS_PER_TOKEN].decode(errors="ignore")
         prompt = f"The summary so far:\n{done['text']}\n\nIt goes on:\n{piece}" if done["text"] else piece
         attempt.check_tokens(1)

@@ -47,7 +47,8 @@ log = logging.getLogger(__name__)
 
 class Extractor:
     def __init__(self, host: Host) -> None:
-        self._host, self._process_id = host, ""
+        self._host = host
+        self._process_id = ""
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._turns = asyncio.Semaphore(AT_ONCE)
 
@@ -79,7 +80,8 @@ class Extractor:
         await asyncio.gather(*self._tasks.values())
 
     async def _work(self, run_id: str) -> None:
-        database, claim = self._host.database, (run_id, self._process_id)
+        database = self._host.database
+        claim = (run_id, self._process_id)
         async with self._turns:
             try:
                 if attempts := await database.write(_claim, *claim):

@@ -44,11 +44,14 @@ async def converse(attempt: Attempt, open_flow: OpenFlow) -> FinalAnswer:
 
 
 async def _rounds(attempt: Attempt, flow: Flow | None) -> FinalAnswer:
-    schema, model = attempt.run.response_schema, attempt.snapshot.model
-    rounds, corrections = attempt.snapshot.agent_config.budget.rounds, 0
+    schema = attempt.run.response_schema
+    model = attempt.snapshot.model
+    rounds = attempt.snapshot.agent_config.budget.rounds
+    corrections = 0
     single = attempt.snapshot.shape is Shape.SINGLE
     recall = await Recall.open(attempt)
-    toolbox, view = await Toolbox.open(attempt, recall, flow.tools() if flow else []), View(attempt, recall)
+    toolbox = await Toolbox.open(attempt, recall, flow.tools() if flow else [])
+    view = View(attempt, recall)
     parameters = _parameters(attempt)
     for number in range(1, rounds + 1):
         tools = [
@@ -70,7 +73,8 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> FinalAnswer:
             if isinstance(outcome, FinalAnswer):
                 is_cut = response.finish_reason in ("length", "content_filter")
                 return await _in_place_of_cut(attempt, outcome) if is_cut and not schema else outcome
-            fault, corrections = outcome, corrections + 1
+            fault = outcome
+            corrections = corrections + 1
             if single or corrections > CORRECTIONS or response.finish_reason == "content_filter":
                 wanted = "an answer that fits the schema" if schema else "an answer"
                 ending = (
@@ -107,7 +111,8 @@ async def _carry_out(
     done = [ToolResult("Give the result once the other tools have answered.", True)] * len(calls)
     for index in sorted(range(len(calls)), key=phases.__getitem__):
         if phases[index] < Phase.FINISH or min(phases) is Phase.FINISH:
-            key, call = f"call:{number}:{index}", calls[index]
+            key = f"call:{number}:{index}"
+            call = calls[index]
             done[index] = await toolbox.call(key, call.tool_name, call.args_as_json_str())
             if flow:
                 await flow.called(key, call.tool_name, done[index])

@@ -106,7 +106,8 @@ async def _ask(
     attempt: Attempt | None,
 ) -> tuple[ModelResponse, Message]:
     """Every request passes here, and so through the ledger. With an attempt, answer and retries show in its run."""
-    model, waits = other or snapshot.model, iter(RETRY_WAITS)
+    model = other or snapshot.model
+    waits = iter(RETRY_WAITS)
     settings = effort_settings(model.kind, None if other else snapshot.agent_config.thinking_effort)
     # The starter model's answers are bounded, and wait for their turn in silence.
     silence = None if model.kind is ProviderKind.LOCAL else host.database.settings.model_silence_seconds
@@ -182,7 +183,8 @@ def _make_storable(part: ModelResponsePart) -> None:
     if isinstance(part, TextPart | ThinkingPart):
         part.content = storable(part.content)
     elif isinstance(part, ToolCallPart):
-        part.tool_name, part.tool_call_id = storable(part.tool_name), storable(part.tool_call_id)
+        part.tool_name = storable(part.tool_name)
+        part.tool_call_id = storable(part.tool_call_id)
         # Escaped rather than replaced, so that the call is refused, and not made with other arguments.
         text = part.args if isinstance(part.args, str) else json.dumps(part.args, ensure_ascii=False)
         if storable(text) != text:
@@ -197,7 +199,8 @@ async def _deltas(attempt: Attempt | None) -> AsyncIterator[list[str]]:
 
     async def flush() -> None:
         while not (await asyncio.wait([ended], timeout=BATCH_SECONDS))[0]:
-            text, pending[:] = "".join(pending), []
+            text = "".join(pending)
+            pending[:] = []
             if text and attempt and not attempt.screen:
                 await attempt.write(journal.append, TextDelta(text=storable(text)))
 

@@ -15,7 +15,8 @@ SILENCES_PER_ANSWER = 12
 @asynccontextmanager
 async def stream_limits(silence: float | None) -> AsyncIterator[Callable[[ModelResponseStreamEvent], None]]:
     """Yields what to call with each event. A socket's timeout won't do: keep-alive pings would put it off for ever."""
-    now, characters = asyncio.get_running_loop().time, 0
+    now = asyncio.get_running_loop().time
+    characters = 0
 
     def heard(event: ModelResponseStreamEvent) -> None:
         nonlocal characters
@@ -27,7 +28,8 @@ async def stream_limits(silence: float | None) -> AsyncIterator[Callable[[ModelR
             pause.reschedule(now() + silence * 1.01)
 
     longest = silence and silence * SILENCES_PER_ANSWER
-    whole, pause = asyncio.timeout(longest), asyncio.timeout(silence)
+    whole = asyncio.timeout(longest)
+    pause = asyncio.timeout(silence)
     try:
         async with whole, pause:
             yield heard

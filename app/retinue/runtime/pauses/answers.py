@@ -61,7 +61,8 @@ def take_secure_input(session: Session, claim: journal.Claim, key: str) -> str |
     """The value, which is then no longer stored. None if there was none, or an earlier attempt has taken it."""
     journal.hold(session, claim)
     step = session.exec(select(Step).where(Step.run_id == claim.run_id, Step.key == key)).one()
-    sealed, step.data = step.data.get("sealed"), {"outcome": step.data["outcome"]}
+    sealed = step.data.get("sealed")
+    step.data = {"outcome": step.data["outcome"]}
     return session.database.keyring.open(sealed, _place(claim.run_id, key)) if sealed else None
 
 

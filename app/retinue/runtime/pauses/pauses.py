@@ -60,7 +60,8 @@ class SecureInput:
 
 def open_pause(session: Session, claim: journal.Claim, key: str, question: Question | Handoff | SecureInput) -> Pause:
     *above, run = runs = _waiting_for(session, claim.run_id)
-    now, root = clock.now(), runs[0]
+    now = clock.now()
+    root = runs[0]
     pause = Pause(
         id=new_id("pause"),
         run_id=run.id,
@@ -82,11 +83,14 @@ def open_pause(session: Session, claim: journal.Claim, key: str, question: Quest
         case Question():
             pause.details = {"tool": question.tool, "arguments": question.arguments}
         case Handoff(transcript=True):
-            pause.label, pause.details = question.label, {"transcript": transcript_of(session, root)}
+            pause.label = question.label
+            pause.details = {"transcript": transcript_of(session, root)}
         case Handoff():
-            pause.label, pause.message = question.label, ""
+            pause.label = question.label
+            pause.message = ""
         case SecureInput():
-            pause.only_for, pause.in_inbox = root.user_id, False
+            pause.only_for = root.user_id
+            pause.in_inbox = False
     event = Paused(
         pause_id=pause.id,
         run_id=run.id,
@@ -201,7 +205,8 @@ def _paused_since(session: Session, run: Run, last: Pause) -> datetime:
 
 
 def _resume(session: Session, pause: Pause, answer: PauseAnswer, launcher: Launcher) -> None:
-    pause.closed_at, pause.outcome = clock.now(), answer.outcome
+    pause.closed_at = clock.now()
+    pause.outcome = answer.outcome
     event = Resumed(pause_id=pause.id, outcome=answer.outcome, by=pause.answered_by, note=answer.note)
     root, *_ = runs = _waiting_for(session, pause.run_id)
     # Children that run side by side may each ask. A run goes on once nothing below it is open.

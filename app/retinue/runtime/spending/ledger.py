@@ -97,7 +97,8 @@ def require_room(session: Session, agent_keys: Payers, model: ResolvedModel | No
 @asynccontextmanager
 async def spending(database: Database, keys: Payers, request: Metered) -> AsyncIterator[None]:
     """What the request has used is settled however it ends."""
-    request_id, model = new_id("request"), request.model
+    request_id = new_id("request")
+    model = request.model
     limited = bool(keys and await database.read(require_room, keys, model))
     try:
         if limited:

@@ -39,7 +39,8 @@ class Meter:
         counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
         if not all(0 <= count <= _MOST_TOKENS for count in counts):
             usage = RequestUsage()
-        sent, received = usage.input_tokens, usage.output_tokens
+        sent = usage.input_tokens
+        received = usage.output_tokens
         estimated = not (sent or received)
         if estimated or broken_off:
             # A budget must also hold on a server that reports no usage, and most report it only at the end.

@@ -16,7 +16,8 @@ def amount_of(tokens: int, cost: Decimal | None) -> Amount:
 
 
 def price_of(model: ResolvedModel, input_tokens: int, output_tokens: int, **details: int) -> Decimal | None:
-    info, cost = model.info, None
+    info = model.info
+    cost = None
     if info.list_price:
         cost = list_cost(model.kind, info.id, input_tokens=input_tokens, output_tokens=output_tokens, **details)
     if cost is None and info.input_price is not None and info.output_price is not None:

@@ -169,7 +169,8 @@ def add_run(
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
     require_room(session, payers(snapshot), resolution.assessment.model)
-    offer, now = resolution.assessment.access.offer, clock.now()
+    offer = resolution.assessment.access.offer
+    now = clock.now()
     require_enforceable(session, snapshot, response_schema, parent)
     texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
@@ -202,7 +203,8 @@ def add_run(
         cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     note_new_run(session, run, parent, conversation.last_run)
-    conversation.last_run, conversation.updated_at = inserted[0], now
+    conversation.last_run = inserted[0]
+    conversation.updated_at = now
     if is_new:  # The ORM would take longer over it than over the rest of this.
         session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
     pin(session, run.id, texts)
@@ -229,7 +231,8 @@ def accept_run(
     session: Session, actor: Actor, request: RunRequest, lease: str | None, parent: Run | None = None
 ) -> tuple[Run, Resolution]:
     validate(_Input, {"message": request.message, "response_schema": request.response_schema})
-    options, switched = request.options, False
+    options = request.options
+    switched = False
     if request.conversation_id is None:
         conversation = new_conversation(actor, request.message)
         conversation.overrides = request.selection.conversation_overrides.to_json()
@@ -244,7 +247,8 @@ def accept_run(
             raise other_subject()
     if switched and not options.keep_history:
         conversation.context_from = conversation.last_run + 1
-    message, schema = request.message, request.response_schema
+    message = request.message
+    schema = request.response_schema
     run = add_run(session, actor, conversation, resolution, message, schema, lease, parent, options)
     if switched:
         event = AgentSwitched(agent_id=run.snapshot["agent_id"], disclosed=options.keep_history)

@@ -21,7 +21,8 @@ def acting_tools(
     attempt: Attempt, tools: Iterable[tuple[Tool, Callable[[RunToolCall], Awaitable[ToolOutput]]]]
 ) -> list[RunTool]:
     """Those of them that the run has. A stranger's words must not steer the agent's own rights."""
-    snapshot, run = attempt.snapshot, attempt.run
+    snapshot = attempt.snapshot
+    run = attempt.run
     is_public = run.entry is not None and Entry(run.entry).is_public
     if is_public or run.agent_key is None or snapshot.shape is not Shape.ORDINARY or not snapshot.model.info.tools:
         return []

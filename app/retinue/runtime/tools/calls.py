@@ -121,7 +121,8 @@ async def _call(
     unknown = f"{_NO_ANSWER} {silence['cause']}" if silence else _UNKNOWN
     if starts and (hidden or not reach.has_tool(name)):
         return ToolResult(f"{unknown} It can't be made again.", is_error=True)
-    tool, authorities = reach.tool(name), attempt.snapshot.authorities
+    tool = reach.tool(name)
+    authorities = attempt.snapshot.authorities
     bound = call_rules.bound_arguments(authorities, attempt.sources, tool)
     # With defaults filled in, policies and approvers judge what the tool will really use.
     arguments = with_defaults(tool.parameters, given) | bound

@@ -59,7 +59,8 @@ class Delegation:
         return await self.attempt.read(_report, child, [])
 
     async def _run(self, agent_id: str, message: str, earlier: Run | None) -> str:
-        attempt, key = self.attempt, f"{self.key}:child"
+        attempt = self.attempt
+        key = f"{self.key}:child"
         with discreetly(attempt.run):
             started = attempt.steps[key] = attempt.steps.get(key) or await attempt.write(
                 self._start, key, agent_id, message, earlier
@@ -70,7 +71,8 @@ class Delegation:
     def _start(
         self, session: Session, claim: journal.Claim, key: str, agent_id: str, message: str, earlier: Run | None
     ) -> Document:
-        attempt, actor = self.attempt, acting_for(session, self.attempt.run)
+        attempt = self.attempt
+        actor = acting_for(session, self.attempt.run)
         check_message(message)
         ceiling = ceiling_of(session, claim.run_id)
         if sum(step.endswith(":child") for step in attempt.steps) >= MAX_CHILDREN:
@@ -107,7 +109,8 @@ class Delegation:
 def _listed(session: Session, run: Run, search: str) -> Document:
     if run.entry:
         named = _named(session, run, search)
-        agents, more = named[:MAX_LISTED], len(named) > MAX_LISTED
+        agents = named[:MAX_LISTED]
+        more = len(named) > MAX_LISTED
     else:
         page = list_agents(session, acting_for(session, run), Window(), search)
         agents = [{"id": agent.id, "name": agent.name, "description": agent.description[:300]} for agent in page.items]

@@ -19,7 +19,8 @@ from retinue.runtime.tables import Event
 
 
 def memory_tools(attempt: Attempt, recall: Recall) -> list[RunTool]:
-    snapshot, run = attempt.snapshot, attempt.run
+    snapshot = attempt.snapshot
+    run = attempt.run
 
     async def search(call: RunToolCall) -> ToolOutput:
         key = f"{call.key}:recall"
@@ -51,7 +52,8 @@ def memory_tools(attempt: Attempt, recall: Recall) -> list[RunTool]:
         return []
     tools = [RunTool("memory_search", "Search your memory.", strings(query="Keywords."), search, show)]
     if snapshot.memory.write:
-        fact, entry = strings(text="One fact, complete in itself."), strings(id="The id of a recalled passage.")
+        fact = strings(text="One fact, complete in itself.")
+        entry = strings(id="The id of a recalled passage.")
         tools += [
             RunTool("memory_remember", "Keep a fact for later conversations.", fact, remember),
             RunTool("memory_forget", "Delete a fact that is wrong, or that you are asked to forget.", entry, forget),

@@ -85,7 +85,8 @@ def _ceilings(session: Session, run: Run, name: str) -> list[AgentConfig]:
     configs = {above.id: Snapshot.model_validate(above.snapshot).agent_config for above in lineage(session, run.id)}
     if any(config.permissions.is_low_trust for config in configs.values()):
         raise refusal(Code.FORBIDDEN, "This run works for a low-trust agent.")
-    binding, flag = authority_runs(session, run), TOOL_FLAGS[name]
+    binding = authority_runs(session, run)
+    flag = TOOL_FLAGS[name]
     for above in binding:
         whose = "This run" if above.id == run.id else "The run that delegated this one"
         if above.agent_key is None or not configs[above.id].permissions.allows(flag):

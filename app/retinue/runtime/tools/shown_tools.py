@@ -21,7 +21,8 @@ Definition = tuple[str, str, Document]  # Name, description, schema.
 
 class Shelf:
     def __init__(self, attempt: Attempt, reach: Reach, down: set[str]) -> None:
-        self._attempt, self._down = attempt, down
+        self._attempt = attempt
+        self._down = down
         self._loaded: list[str] = []
         offer = attempt.offer
         if len(offer.tools) <= ALL_RESIDENT:
@@ -38,7 +39,8 @@ class Shelf:
 
     def tools(self) -> list[RunTool]:
         offer = self._attempt.offer
-        deferred, unlisted = len(offer.tools) - len(self._resident), len(offer.skills) - LISTED_SKILLS
+        deferred = len(offer.tools) - len(self._resident)
+        unlisted = len(offer.skills) - LISTED_SKILLS
         if not deferred and unlisted <= 0:
             return []
         skills = f" and {counted(unlisted, 'more skill')}" if unlisted > 0 else ""
@@ -46,7 +48,9 @@ class Shelf:
         return [RunTool("tool_search", about, strings(query="Keywords, or exact names."), self._search, self._load)]
 
     async def _search(self, call: RunToolCall) -> ToolOutput:
-        reach, catalog, query = call.reach, call.reach.catalog, call.arguments["query"]
+        reach = call.reach
+        catalog = call.reach.catalog
+        query = call.arguments["query"]
         tools = search(catalog, "tools", query, lambda name: self._can_show(reach, name))
         skills = search(catalog, "skills", query, reach.has_skill)
         definitions = (self._definition(reach, name) for name in tools)

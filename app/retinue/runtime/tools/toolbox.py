@@ -33,7 +33,9 @@ PROBE_SECONDS = 5
 
 class Toolbox:
     def __init__(self, attempt: Attempt, reach: Reach, shelf: Shelf, own: list[RunTool]) -> None:
-        self._attempt, self._reach, self._shelf = attempt, reach, shelf
+        self._attempt = attempt
+        self._reach = reach
+        self._shelf = shelf
         self._own = {tool.name: tool for tool in own}
 
     @classmethod
@@ -75,13 +77,17 @@ class Toolbox:
             with tool_span(self._reach, name, name in self._own) as span:
                 await self._carry_out(key, storable(name), arguments_json)
                 span.outcome = "error" if self._attempt.steps[f"{key}:result"]["is_error"] else "ok"
-        done, own = self._attempt.steps[f"{key}:result"], self._own.get(name)
+        done = self._attempt.steps[f"{key}:result"]
+        own = self._own.get(name)
         if own and own.absorb and not done["is_error"]:
             return ToolResult(await own.absorb(ToolOutput(done["text"], done["kept"])))
         return ToolResult(done["text"], done["is_error"])
 
     async def _carry_out(self, key: str, name: str, arguments_json: str) -> None:
-        attempt, own, refused, kept = self._attempt, self._own.get(name), False, None
+        attempt = self._attempt
+        own = self._own.get(name)
+        refused = False
+        kept = None
         arguments: Document = {}
         await attempt.check_key()
         self._reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
@@ -96,9 +102,11 @@ class Toolbox:
                     raise Refused(*problems)
                 await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments), arguments)
                 outcome = await own.run(RunToolCall(key, arguments, self._reach))
-                result, kept = ToolResult(outcome.text), outcome.kept
+                result = ToolResult(outcome.text)
+                kept = outcome.kept
         except Refused as error:
-            result, refused = ToolResult(str(error), is_error=True), True
+            result = ToolResult(str(error), is_error=True)
+            refused = True
         await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
         text = _bounded(storable(await attempt.read(scrub_all, result.text)), own.max_result if own else MAX_RESULT)
         payload = events.ToolResult(call_id=key, name=name, text=text, is_error=result.is_error, refused=refused)
@@ -107,7 +115,8 @@ class Toolbox:
 
 async def _servers_down(attempt: Attempt, reach: Reach) -> set[str]:
     """A required server must answer. With only a few servers the optional ones are tried too, briefly."""
-    required, servers = Globs(attempt.snapshot.agent_config.mcp.required), sorted(attempt.offer.servers)
+    required = Globs(attempt.snapshot.agent_config.mcp.required)
+    servers = sorted(attempt.offer.servers)
 
     async def trouble(name: str) -> str | None:
         if not reach.has_server(name):

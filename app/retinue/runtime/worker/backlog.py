@@ -19,7 +19,8 @@ class Backlog:
 
 
 def read_backlog(session: Session) -> Backlog:
-    now, unfinished = clock.now(), col(Run.finished_at).is_(None)
+    now = clock.now()
+    unfinished = col(Run.finished_at).is_(None)
     runs: dict[str, int] = dict.fromkeys((RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED), 0)
     runs.update(session.exec(select(Run.status, func.count()).where(unfinished).group_by(Run.status)).all())
     oldest = session.exec(select(func.min(Run.created_at)).where(unfinished, col(Run.started_at).is_(None))).one()

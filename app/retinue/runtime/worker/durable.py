@@ -48,7 +48,10 @@ class DurableLauncher:
 
     def __init__(self, runner: Runner, engine: DBOS, takes_runs: bool) -> None:
         self.executing: set[asyncio.Task[None]] = set()
-        self._database, self._runner, self._engine, self._takes_runs = runner.database, runner, engine, takes_runs
+        self._database = runner.database
+        self._runner = runner
+        self._engine = engine
+        self._takes_runs = takes_runs
         self._client = DBOSClient(
             system_database_engine=runner.database.engine, application_name=APPLICATION, lazy=True
         )
@@ -128,7 +131,8 @@ class DurableLauncher:
 
     def _take_over(self, executors: set[str]) -> None:
         with self._database.reading() as session:
-            living, dead = {process.id for process in living_processes(session)}, dead_processes(session)
+            living = {process.id for process in living_processes(session)}
+            dead = dead_processes(session)
         if orphaning := executors - living:
             DBOS.recover_workflows(sorted(orphaning))
             self._wake()

@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 
 class Runner:
     def __init__(self, database: Database, mcp: McpPool, open_flow: OpenFlow) -> None:
-        self.database, self.mcp, self._open_flow = database, mcp, open_flow
+        self.database = database
+        self.mcp = mcp
+        self._open_flow = open_flow
         self.feed = Feed(database)
         self.clients = ModelClients()
         self.extractor = Extractor(self)
@@ -97,7 +99,8 @@ class Runner:
             span.outcome = RunStatus.SUCCEEDED
             await attempt.write(journal.finish, RunStatus.SUCCEEDED, output=answer.output, result=answer.result)
             return
-        span.outcome, span.facts["problem"] = RunStatus.FAILED, problem.code
+        span.outcome = RunStatus.FAILED
+        span.facts["problem"] = problem.code
         await attempt.write(journal.finish, RunStatus.FAILED, problem)
 
     async def _converse(self, attempt: Attempt) -> FinalAnswer:

@@ -30,7 +30,8 @@ log = logging.getLogger(__name__)
 
 class Handler(RequestHandler):
     def __init__(self, host: Host, caller: Caller) -> None:
-        self._host, self._caller = host, caller
+        self._host = host
+        self._caller = caller
         self.turned_away: Refused | None = None  # What JSON-RPC has no code for, and HTTP has a status.
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:

@@ -28,7 +28,8 @@ class Incoming(Value):
 
 
 async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
-    database, earlier = host.database, None
+    database = host.database
+    earlier = None
     if message.task_id:
         task = await database.read(get_task, caller, message.task_id)
         if message.context_id not in ("", task.context_id):

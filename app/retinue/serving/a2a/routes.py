@@ -20,7 +20,8 @@ _SERVER_ERROR = -32000  # JSON-RPC leaves this code to servers, and A2A has give
 
 
 async def show_card(request: Request) -> Response:
-    database, agent_id = host_of(request).database, request.path_params["agent"]
+    database = host_of(request).database
+    agent_id = request.path_params["agent"]
     try:
         with masking_outages():
             published = await database.read(_served, agent_id)
@@ -34,7 +35,9 @@ async def show_card(request: Request) -> Response:
 
 
 async def call(request: Request) -> Response:
-    host, authorization, request_id = host_of(request), request.headers.get("authorization", ""), None
+    host = host_of(request)
+    authorization = request.headers.get("authorization", "")
+    request_id = None
     try:
         with masking_outages():
             caller = await host.database.read(key_holder, authorization, Entry.A2A, address_of(request))

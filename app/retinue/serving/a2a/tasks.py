@@ -49,7 +49,8 @@ def latest_in(session: Session, caller: Caller, context_id: str) -> Task | None:
 
 def list_tasks(session: Session, caller: Caller, wanted: Wanted, window: Window) -> tuple[Page[Task], int]:
     """The one that changed last comes first. With the number on all pages."""
-    query, changed = _own(caller), col(Event.created_at)
+    query = _own(caller)
+    changed = col(Event.created_at)
     if wanted.context_id:
         query = query.where(Run.conversation_id == _conversation(session, caller, wanted.context_id))
     if wanted.statuses is not None:

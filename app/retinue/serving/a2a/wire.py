@@ -46,7 +46,8 @@ def wanted(request: types.ListTasksRequest) -> Wanted:
 
 def task_of(task: Task) -> types.Task:
     turn = task.turn
-    history, artifacts = [_message(task, Role.ROLE_USER, "message", turn.message)], []
+    history = [_message(task, Role.ROLE_USER, "message", turn.message)]
+    artifacts = []
     if turn.has_answer:
         history.append(_message(task, Role.ROLE_AGENT, "answer", turn.answer or ""))
         artifacts.append(_artifact(turn.answer or "", turn.truncated))
@@ -98,7 +99,8 @@ def _number(text: str) -> float:
 
 
 def _status(task: Task) -> types.TaskStatus:
-    turn, message = task.turn, None
+    turn = task.turn
+    message = None
     if turn.waiting:
         message = _message(task, Role.ROLE_AGENT, turn.waiting.pause_id, turn.waiting.text)
         message.metadata.update({"waitingFor": "caller" if turn.waiting.for_caller else "staff"})

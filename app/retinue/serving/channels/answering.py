@@ -145,7 +145,8 @@ def _claim(session: Session, number: int) -> tuple[Caller, str, str | None, Patc
     if (published := agent_of(session, endpoint)[1]) is None:
         _give_up(session, number, UNAVAILABLE)
         return None
-    last, overrides = run_to_follow(session, published, message), Patch()
+    last = run_to_follow(session, published, message)
+    overrides = Patch()
     if last and message.is_shared and not _wrote_it(session, message, last):
         # What one person has proved opens no gate for the next.
         forget_verifications(session, session.get_one(Conversation, last.conversation_id))

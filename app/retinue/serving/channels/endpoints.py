@@ -69,7 +69,8 @@ def changing(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
 
 
 def create_endpoint(session: Session, actor: Actor, agent_id: str, fields: Document) -> Endpoint:
-    agent, new = changing(session, actor, agent_id), validate(NewChannel, fields)
+    agent = changing(session, actor, agent_id)
+    new = validate(NewChannel, fields)
     taken = {endpoint.id for endpoint in endpoints_of(session, agent.key)}
     if len(taken) >= MAX_ENDPOINTS:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_ENDPOINTS} channels for an agent.")
@@ -104,7 +105,8 @@ def update_endpoint(
 ) -> Endpoint:
     """Settings and rooms that are left out stay as they are."""
     changing(session, actor, agent_id)
-    endpoint, changes = get_endpoint(session, actor, agent_id, channel_id), validate(_Changes, fields)
+    endpoint = get_endpoint(session, actor, agent_id, channel_id)
+    changes = validate(_Changes, fields)
     settings = merged_settings(endpoint.document, changes.settings)
     values: Document = {"name": changes.name or endpoint.name, "document": settings.model_dump(exclude_defaults=True)}
     changed = [name for name, value in settings if value != getattr(endpoint.settings, name)]

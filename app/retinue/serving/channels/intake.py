@@ -42,14 +42,16 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
     if endpoint.account_id is None:
         raise TryLater(Problem(Code.NOT_READY, "The channel has not connected yet."), 5)
     agent_id, published = agent_of(session, endpoint)
-    text, code = storable(incoming.text[: MAX_MESSAGE + 1]).strip(), links.code_in(incoming.text)
+    text = storable(incoming.text[: MAX_MESSAGE + 1]).strip()
+    code = links.code_in(incoming.text)
     in_open_room = incoming.is_direct or _note_room(session, endpoint, incoming)
     has_file = incoming.has_attachment and (incoming.is_direct or incoming.is_mention)  # One meant for the agent.
     if not (text or has_file) or not (code or incoming.is_direct or _is_addressed(endpoint, published, incoming, text)):
         return  # What people say to each other leaves no trace.
     session.take_turns(f"channels of {endpoint.agent_key}")  # So that messages are numbered as they are committed.
     fields = incoming.model_dump(include={"id", "person_id", "room_id", "thread", "is_direct"})
-    name, now = _line(incoming.person_name), clock.now()
+    name = _line(incoming.person_name)
+    now = clock.now()
     inserted = session.insert_new(Inbound(endpoint_key=key, person_name=name, due_at=now, created_at=now, **fields))
     if inserted is None:
         return
@@ -71,7 +73,8 @@ def _line(name: str) -> str:
 
 def _note_room(session: Session, endpoint: Endpoint, incoming: Incoming) -> bool:
     """Whether it is enabled. A new one is listed, disabled."""
-    room, name = session.get(Room, (endpoint.key, incoming.room_id)), _line(incoming.room_name)
+    room = session.get(Room, (endpoint.key, incoming.room_id))
+    name = _line(incoming.room_name)
     if room:
         room.name = name or room.name
     elif has_space_for_a_room(session, endpoint):
@@ -105,7 +108,8 @@ def _admit(
     launcher: Launcher,
 ) -> str | None:
     """The outcome, or None if the message now waits for its turn."""
-    settings, user = endpoint.settings, links.user_of(session, endpoint, message.person_id)
+    settings = endpoint.settings
+    user = links.user_of(session, endpoint, message.person_id)
     if not (settings.allow_direct_messages if message.is_direct else settings.allow_group_chats):
         return "Direct messages are off." if message.is_direct else "Group chats are off."
     if not (user or settings.allow_unlinked_people):

@@ -34,13 +34,17 @@ def set_up(
     session: Session, actor: Actor, agent_id: str, channel_id: str, expected_revision: int, fields: Document
 ) -> Done:
     changing(session, actor, agent_id)
-    endpoint, setup = get_endpoint(session, actor, agent_id, channel_id), validate(ChannelSetup, fields)
-    action, given, new_secret = setup.action, setup.credentials, None
+    endpoint = get_endpoint(session, actor, agent_id, channel_id)
+    setup = validate(ChannelSetup, fields)
+    action = setup.action
+    given = setup.credentials
+    new_secret = None
     values: Document = {}
     if given and action not in (ChannelAction.CONFIGURE, ChannelAction.RECONNECT):
         raise refusal(Code.INVALID, "Only configure and reconnect take credentials.", "credentials")
     if given or action is ChannelAction.CONFIGURE:
-        provider, given = PROVIDERS[endpoint.provider], given or ChannelCredentials()
+        provider = PROVIDERS[endpoint.provider]
+        given = given or ChannelCredentials()
         if not (endpoint.settings.address or provider.ADDRESS):
             raise refusal(Code.NOT_READY, "First set the address to which its replies go.", "settings.address")
         credentials = provider.checked(given)

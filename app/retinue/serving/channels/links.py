@@ -57,7 +57,8 @@ def invite(session: Session, actor: Actor, agent_id: str, channel_id: str) -> In
     """A code for the actor's own user, in place of their earlier one. It takes an editor, as running an agent does."""
     changing(session, actor, agent_id)
     require_lasting(session, actor, "link an account")
-    endpoint, expires_at = get_endpoint(session, actor, agent_id, channel_id), clock.now() + CODE_LIFE
+    endpoint = get_endpoint(session, actor, agent_id, channel_id)
+    expires_at = clock.now() + CODE_LIFE
     code = "-".join("".join(secrets.choice(_LETTERS) for _ in range(4)) for _ in range(4))
     digest = session.database.keyring.digest(code)
     session.merge(LinkCode(endpoint_key=endpoint.key, user_id=actor.user_id, digest=digest, expires_at=expires_at))

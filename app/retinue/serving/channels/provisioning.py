@@ -101,11 +101,14 @@ def _settle(session: Session, claimed: Endpoint, outcome: Account | DeliveryErro
         return  # It has been given another errand since.
     endpoint.errand = endpoint.errand_at = None
     if isinstance(outcome, Account):
-        endpoint.state, endpoint.cause = ChannelState.CONNECTED, None
-        endpoint.account_id, endpoint.account_name = storable(outcome.id[:256]), storable(outcome.name[:256])
+        endpoint.state = ChannelState.CONNECTED
+        endpoint.cause = None
+        endpoint.account_id = storable(outcome.id[:256])
+        endpoint.account_name = storable(outcome.name[:256])
         WAKER.after_commit(session)
     elif outcome:
-        endpoint.state, endpoint.cause = ChannelState.FAILED, str(outcome)
+        endpoint.state = ChannelState.FAILED
+        endpoint.cause = str(outcome)
         if not outcome.is_permanent:
             endpoint.errand = claimed.errand
             endpoint.errand_at = clock.now() + timedelta(seconds=outcome.wait or AGAIN_SECONDS)

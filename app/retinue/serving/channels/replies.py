@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 
 
 def queue_reply(session: Session, message: Inbound, text: str) -> None:
-    provider, now = PROVIDERS[session.get_one(Endpoint, message.endpoint_key).provider], clock.now()
+    provider = PROVIDERS[session.get_one(Endpoint, message.endpoint_key).provider]
+    now = clock.now()
     where = message.model_dump(include={"endpoint_key", "person_id", "room_id", "thread", "is_direct", "run_id"})
     # Or the parts of two answers could be numbered in turns.
     session.take_turns(f"replies of {message.endpoint_key}")
@@ -97,7 +98,8 @@ async def _send(database: Database, endpoint: Endpoint, reply: Reply) -> Deliver
 
 
 def _settle(session: Session, claimed: Reply, used: Endpoint, error: DeliveryError | None) -> None:
-    reply, now = session.get(Reply, claimed.number, with_for_update=True), clock.now()
+    reply = session.get(Reply, claimed.number, with_for_update=True)
+    now = clock.now()
     if reply is None or (error and reply.attempts != claimed.attempts):
         return  # This try outlived its lease, and a later one decides.
     endpoint = update(Endpoint).where(col(Endpoint.key) == used.key, col(Endpoint.sealed) == used.sealed)

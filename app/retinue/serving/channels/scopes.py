@@ -47,6 +47,7 @@ def has_lapsed(policy: ContextPolicy, last: datetime, now: datetime) -> bool:
         return True
     if policy.daily_reset is None:
         return False
-    zone, at = ZoneInfo(policy.timezone), time.fromisoformat(policy.daily_reset)
+    zone = ZoneInfo(policy.timezone)
+    at = time.fromisoformat(policy.daily_reset)
     days = (now.astimezone(zone).date() - timedelta(days=back) for back in (0, 1))
     return any(last < datetime.combine(day, at, zone).astimezone(UTC) <= now for day in days)

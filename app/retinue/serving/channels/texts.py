@@ -15,14 +15,17 @@ def without_pings(text: str) -> str:
 
 def split(text: str, limit: int, escape: Callable[[str], str] = str) -> list[str]:
     """Escaped parts of at most `limit` UTF-16 units. A code block that is cut is closed, and opened again."""
-    parts, rest, in_code = [], text.strip(), False
+    parts = []
+    rest = text.strip()
+    in_code = False
     room = limit - 2 * len(f"{_FENCE}\n")
     while rest:
         end = _fitting(rest, room, escape)
         if end < len(rest):
             breaks = (at + len(mark) for mark in _BREAKS if (at := rest.rfind(mark, end // 2, end)) >= 0)
             end = next(breaks, end)
-        part, rest = rest[:end].rstrip(), rest[end:]
+        part = rest[:end].rstrip()
+        rest = rest[end:]
         opening = f"{_FENCE}\n" * in_code
         in_code ^= part.count(_FENCE) % 2 == 1
         if part:

@@ -60,7 +60,8 @@ class _Worker:
 
     def _due(self, session: Session) -> tuple[_Jobs, float]:
         """With the seconds until it is worth looking again."""
-        database, now = self.database, clock.now()
+        database = self.database
+        now = clock.now()
         jobs: _Jobs = {}
         waits: list[float] = [IDLE_SECONDS]
         for key in provisioning.due_errands(session):

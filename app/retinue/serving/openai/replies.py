@@ -45,7 +45,8 @@ async def chunks(exchange: Exchange, with_usage: bool) -> AsyncIterator[str]:
 
 
 def error_of(refused: Refused) -> Document:
-    problem, (status, _) = refused.problems[0], status_of(refused)
+    problem = refused.problems[0]
+    (status, _) = status_of(refused)
     kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
     code = "model_not_found" if (status, problem.path) == (404, "model") else _CODES.get(status, problem.code.lower())
     return {"error": {"message": str(refused), "type": kind, "param": problem.path, "code": code}}

@@ -47,7 +47,8 @@ async def elsewhere(*_: object) -> Response:
 
 async def _unless_gone(request: Request, exchange: Exchange, headers: dict[str, str]) -> Response:
     # With the body read, all that can still be received is that the client has hung up.
-    answer, gone = asyncio.create_task(replies.completion(exchange)), asyncio.ensure_future(request.receive())
+    answer = asyncio.create_task(replies.completion(exchange))
+    gone = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([answer, gone], return_when=asyncio.FIRST_COMPLETED)
         return JSONResponse(answer.result(), 200, headers) if answer.done() else Response(status_code=499)
@@ -64,7 +65,8 @@ def _check_model(caller: Caller, model: str) -> None:
 
 def _route(path: str, handler: Handler, *methods: str) -> Route:
     async def endpoint(request: Request) -> Response:
-        authorization, database = request.headers.get("authorization", ""), host_of(request).database
+        authorization = request.headers.get("authorization", "")
+        database = host_of(request).database
         try:
             with masking_outages():
                 caller = await database.read(key_holder, authorization, Entry.OPENAI, address_of(request))

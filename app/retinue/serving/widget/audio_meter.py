@@ -20,7 +20,8 @@ class AudioMeter:
 
     @classmethod
     def hearing(cls, model: ResolvedModel, seconds: float) -> Self:
-        audio, whole = math.ceil(seconds / 60 * _AUDIO_TOKENS_PER_MINUTE), math.ceil(seconds)
+        audio = math.ceil(seconds / 60 * _AUDIO_TOKENS_PER_MINUTE)
+        whole = math.ceil(seconds)
         text = math.ceil(seconds / 60 * _CHARACTERS_PER_MINUTE / CHARACTERS_PER_TOKEN)
         cost = price_of(model, audio, text, input_audio_tokens=audio, audio_seconds=whole, input_audio_seconds=whole)
         return cls(model, amount_of(audio + text, cost))

@@ -38,11 +38,13 @@ class GrowingText:
     """Text that arrives in pieces. Only its last two blocks can still change, so only they are sent again."""
 
     def __init__(self) -> None:
-        self._settled, self._rest = 0, ""
+        self._settled = 0
+        self._rest = ""
 
     def add(self, piece: str) -> Document:
         """How many of the blocks so far to keep, and those that follow them."""
-        keep, self._rest = self._settled, self._rest + piece
+        keep = self._settled
+        self._rest = self._rest + piece
         parsed = _parse(self._rest)
         # The line after a block may yet turn out to belong to it, such as "2" that becomes "2. Second".
         if len(parsed) > 2 and (lines := parsed[-2].map):

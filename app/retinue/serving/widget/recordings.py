@@ -15,7 +15,9 @@ def checked_recording(sent: bytes) -> tuple[bytes, float]:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a recording is {MAX_BYTES // 2**20} MiB.")
     try:
         with wave.open(io.BytesIO(sent)) as source:
-            channels, width, rate = source.getnchannels(), source.getsampwidth(), source.getframerate()
+            channels = source.getnchannels()
+            width = source.getsampwidth()
+            rate = source.getframerate()
             samples = source.readframes(MAX_BYTES)
     except (wave.Error, EOFError, RuntimeError):  # The last is for a chunk that ends past the file.
         raise refusal(Code.INVALID, "Send a recording as PCM in a WAV file.") from None

@@ -77,7 +77,8 @@ async def describe(request: Request) -> Response:
 
 
 async def admit(request: Request) -> Response:
-    key, origin = request.path_params["key"], request.headers.get("origin")
+    key = request.path_params["key"]
+    origin = request.headers.get("origin")
     token = await host_of(request).database.write(visitors.admit_visitor, key, origin, address_of(request))
     return JSONResponse({"token": token}, 201)
 
@@ -91,7 +92,8 @@ async def conversation(request: Request) -> Response:
 
 
 async def say(request: Request) -> Response:
-    visitor, body = await _visitor(request), await _body(request, _Message)
+    visitor = await _visitor(request)
+    body = await _body(request, _Message)
     token = body.identity_token or request.headers.get(IDENTITY_HEADER)
     await _require_owner(request, visitor, token)
     turn = await turns.say(host_of(request), visitor.caller, body.message, token)
@@ -99,7 +101,9 @@ async def say(request: Request) -> Response:
 
 
 async def events(request: Request) -> Response:
-    host, caller, run_id = host_of(request), (await _visitor(request)).caller, request.path_params["id"]
+    host = host_of(request)
+    caller = (await _visitor(request)).caller
+    run_id = request.path_params["id"]
     await host.database.read(own_run, caller, run_id)
 
     async def stream() -> AsyncIterator[dict[str, str]]:
@@ -120,13 +124,16 @@ async def cancel(request: Request) -> Response:
 
 
 async def give_input(request: Request) -> Response:
-    host, caller, body = host_of(request), (await _visitor(request)).caller, await _body(request, _Input)
+    host = host_of(request)
+    caller = (await _visitor(request)).caller
+    body = await _body(request, _Input)
     await host.database.write(admission.give_input, caller, request.path_params["id"], body.value, host.launcher)
     return Response(None, 204)
 
 
 async def rate(request: Request) -> Response:
-    caller, body = (await _visitor(request)).caller, await _body(request, _Rated)
+    caller = (await _visitor(request)).caller
+    body = await _body(request, _Rated)
     await host_of(request).database.write(turns.rate_answer, caller, request.path_params["id"], body.rating)
     return Response(None, 204)
 
@@ -137,7 +144,8 @@ async def transcribe(request: Request) -> Response:
 
 
 async def speak(request: Request) -> Response:
-    caller, body = (await _visitor(request)).caller, await _body(request, _Part)
+    caller = (await _visitor(request)).caller
+    body = await _body(request, _Part)
     audio, parts = await voice.speak(host_of(request).database, caller, request.path_params["id"], body.part)
     return Response(audio, 200, {"Speech-Parts": str(parts)}, "audio/mpeg")
 

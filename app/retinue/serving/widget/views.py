@@ -23,7 +23,8 @@ def text_color(background: str) -> str:
 
 
 def appearance(session: Session, published: Published) -> Document:
-    config, catalog = published.live.config_as_run, current_catalog(session)
+    config = published.live.config_as_run
+    catalog = current_catalog(session)
     color = config.profile.color or DEFAULT_COLOR
     return {
         "name": published.display_name,

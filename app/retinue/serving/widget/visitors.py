@@ -60,7 +60,8 @@ def published_for(session: Session, key_id: str, origin: str | None) -> Publishe
 def admit_visitor(session: Session, key_id: str, origin: str | None, ip: str | None) -> str:
     """A new visitor's token, which can't be had again."""
     key = session.get(EmbedKey, key_id, with_for_update={"read": True})  # Against a revocation meanwhile.
-    published, visitor_id = published_for(session, key_id, origin), new_id("visitor")
+    published = published_for(session, key_id, origin)
+    visitor_id = new_id("visitor")
     assert key
     name = f"visitor {visitor_id[-6:]} ({key.name})"
     return _issue(session, Caller(visitor_id, name, Entry.WIDGET, published, key_id, ip), origin)
@@ -74,7 +75,8 @@ def previewed(session: Session, actor: Actor, agent_id: str) -> Published:
 
 def admit_previewer(session: Session, actor: Actor, agent_id: str, ip: str | None) -> str:
     """An editor is a visitor like any other, but needs no key."""
-    published, name = previewed(session, actor, agent_id), f"{actor.name} (widget preview)"
+    published = previewed(session, actor, agent_id)
+    name = f"{actor.name} (widget preview)"
     return _issue(session, Caller(new_id("visitor"), name, Entry.WIDGET, published, None, ip), None, actor.user_id)
 
 
@@ -129,7 +131,8 @@ def forget_visitors(session: Session) -> None:
 
 def _issue(session: Session, caller: Caller, origin: str | None, editor_id: str | None = None) -> str:
     count_request(session, caller, "visitor token")
-    token, agent = f"rtv_{secrets.token_urlsafe(32)}", caller.published.agent
+    token = f"rtv_{secrets.token_urlsafe(32)}"
+    agent = caller.published.agent
     session.add(
         VisitorRow(
             id=caller.id,

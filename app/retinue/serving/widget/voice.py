@@ -54,7 +54,8 @@ async def speak(database: Database, caller: Caller, run_id: str, part: int) -> t
     parts = [text.strip() for text in _PART.findall(plain_text(run.output or "")) if text.strip()]
     if not 0 <= part < len(parts):
         raise refusal(Code.NOT_FOUND, "The answer has no such part.", "part")
-    voice, audio = caller.published.config.publish.voice.voice or DEFAULT_VOICE, bytearray()
+    voice = caller.published.config.publish.voice.voice or DEFAULT_VOICE
+    audio = bytearray()
     measure = partial(AudioMeter.speaking, characters=len(parts[part]))
     async with (
         _provider(database, caller, Direction.OUTPUT, measure) as (client, model),

@@ -35,7 +35,8 @@ def resolve_bind(bind: Bind, state: State, routed: Mapping[str, Json]) -> Json:
 
 
 def resolve_binds(binds: Mapping[str, Bind], state: State, routed: Mapping[str, Json]) -> Document:
-    values, problems = {}, []
+    values = {}
+    problems = []
     for name, bind in binds.items():
         try:
             values[name] = resolve_bind(bind, state, routed)

@@ -89,7 +89,8 @@ def _read(value: Json) -> list[str]:
 
 
 def _redacted(answer: str, spans: list[tuple[int, int]]) -> str:
-    pieces, done = [], 0
+    pieces = []
+    done = 0
     for start, end in sorted(spans):
         if start >= done:
             pieces += [answer[done:start], REDACTION]

@@ -14,7 +14,8 @@ def renamed(document: Document, section: str, old: str, new: str) -> Document:
     if section == "state":
         _follow_slot(document, old, new)
     elif section == "verifiers":
-        before, after = verifier_writer(old), verifier_writer(new)
+        before = verifier_writer(old)
+        after = verifier_writer(new)
         for slot in _entries(document.get("state")):
             _replace(slot, "set_by", before, after)
         for leaf in _leaves(document):
@@ -29,7 +30,8 @@ def _follow_slot(document: Document, old: str, new: str) -> None:
         is_it = found[2] and found[2].partition(".")[0] == old
         return f"{{{new}{found[2].removeprefix(old)}}}" if is_it else found[0]
 
-    verifiers, routes = _entries(document.get("verifiers")), _entries(document.get("routes"))
+    verifiers = _entries(document.get("verifiers"))
+    routes = _entries(document.get("routes"))
     for leaf in _leaves(document):
         _replace(leaf, "slot", old, new)
     for verifier in verifiers:

@@ -83,6 +83,7 @@ class Slot(Value):
             at = ("set_by", self.set_by.index(LLM)) if "set_by" in self.model_fields_set else ("set_by",)
             yield at, "The model may never write a subject. Name host or verifier:<id> as its writer."
         for low, high in (("min_length", "max_length"), ("minimum", "maximum")):
-            least, most = getattr(self, low), getattr(self, high)
+            least = getattr(self, low)
+            most = getattr(self, high)
             if least is not None and most is not None and least > most:
                 yield (high,), f"Must be at least {low}, which is {least}."

@@ -54,12 +54,16 @@ def _given(visit: Visit) -> dict[str, str]:
 
 
 async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
-    given, by_version = _given(visit), bool(agent) and visit.text("by") == "version"
-    wanted, today = with_period(parse_filter(given)), clock.now().date()
+    given = _given(visit)
+    by_version = bool(agent) and visit.text("by") == "version"
+    wanted = with_period(parse_filter(given))
+    today = clock.now().date()
 
     def look(session: Session, actor: Actor, window: Window) -> dict[str, Any]:
-        page, found = find_runs(session, actor, window, agent, wanted), activity_of(session, actor, agent, wanted)
-        groups, standing = groups_of(found, by_version), agent and standings(session, [agent.key]).get(agent.key)
+        page = find_runs(session, actor, window, agent, wanted)
+        found = activity_of(session, actor, agent, wanted)
+        groups = groups_of(found, by_version)
+        standing = agent and standings(session, [agent.key]).get(agent.key)
         numbers = version_numbers(session, agent) if agent else []
         return {
             "page": page,
@@ -115,7 +119,8 @@ async def one_run(visit: Visit) -> Response:
     run = await visit.read(records.get_run, visit.path["id"])
     events = await visit.database.read(records.events_after, run.id)
     (instructions,) = await visit.database.read(instructions_of, [run])
-    (offer,), (pauses,) = await visit.database.read(offers_of, [run]), await visit.database.read(pauses_of, [run])
+    (offer,) = await visit.database.read(offers_of, [run])
+    (pauses,) = await visit.database.read(pauses_of, [run])
     (extraction,) = await visit.database.read(records.extractions_of, [run])
     shown = {"events": events, "instructions": instructions, "offer": offer, "pauses": pauses, "extraction": extraction}
     unshared = [pause.id for pause in pauses if not await visit.read(is_shared, pause)]

@@ -30,7 +30,8 @@ def run_charts(total: Figures, groups: list[tuple[str, Figures]]) -> list[Chart]
         label = f"{name} (handoff)" if total.to_people[name] else name
         return series(label, tone, lambda figures: figures.routes[name])
 
-    labels, runs = [label for label, _ in groups], max(total.runs, 1)
+    labels = [label for label, _ in groups]
+    runs = max(total.runs, 1)
     rated = f"{total.thumbs_up:,} rated up, {total.thumbs_down:,} down" if total.thumbs_up or total.thumbs_down else ""
     waits = [
         series("95th percentile", "faint", lambda figures: figures.p95_seconds),
@@ -71,7 +72,8 @@ def run_charts(total: Figures, groups: list[tuple[str, Figures]]) -> list[Chart]
 def month_charts(standing: Standing, spent: Mapping[date, Amount]) -> list[Chart]:
     """What has added up since the first of the month, under its ceilings."""
     labels = list(map(day_label, standing.days))
-    sums, to_come = list(accumulate(spent.values())), [None] * (len(labels) - len(spent))
+    sums = list(accumulate(spent.values()))
+    to_come = [None] * (len(labels) - len(spent))
     gauges = {gauge.path: gauge for gauge in standing.gauges()}
 
     def against(name: str, path: str, values: list[float], ceiling: str) -> tuple[str, list[str], list[Series]]:
@@ -80,7 +82,8 @@ def month_charts(standing: Standing, spent: Mapping[date, Amount]) -> list[Chart
         note = f"of {ceiling}, {gauge.percent}%" if gauge else "with no ceiling"
         return note, labels, [Series(name, tone, [*values, *to_come])]
 
-    most_cost, most_tokens = standing.budget.monthly_cost, standing.budget.monthly_tokens
+    most_cost = standing.budget.monthly_cost
+    most_tokens = standing.budget.monthly_tokens
     cost = against("Cost", "budget.monthly_cost", [float(amount.cost) for amount in sums], money(most_cost))
     tokens = against("Tokens", "budget.monthly_tokens", [amount.tokens for amount in sums], compact(most_tokens or 0))
     line = float(most_cost) if most_cost else None

@@ -75,8 +75,12 @@ class Chart:
         """For each: the area that shows its tooltip, the tooltip, and its bars."""
         found = []
         for index, column in enumerate(self._columns):
-            slot, middle = 100 / len(self.labels), self._middle(index)
-            width, base, bars, lines = round(min(slot * 0.72, _WIDEST_BAR), 2), 0.0, [], [self.labels[index]]
+            slot = 100 / len(self.labels)
+            middle = self._middle(index)
+            width = round(min(slot * 0.72, _WIDEST_BAR), 2)
+            base = 0.0
+            bars = []
+            lines = [self.labels[index]]
             for series, value in zip(self.series, column, strict=True):
                 if value is not None and (value or len(column) == 1):
                     lines.append(f"{series.name}: {self.worded(value)}")

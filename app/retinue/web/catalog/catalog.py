@@ -28,7 +28,8 @@ def _choice(visit: Visit, name: str, choices: type[E]) -> E:
 
 @pages.get("/access")
 async def access(visit: Visit) -> Response:
-    kind, name = _choice(visit, "kind", CatalogKind), visit.text("name")
+    kind = _choice(visit, "kind", CatalogKind)
+    name = visit.text("name")
     agents = await used_by(visit.database, visit.actor, kind, name)
     if not kind.has_switch:
         return visit.render("catalog/access.html", kind=kind, name=name, agents=agents, entry=None)
@@ -46,11 +47,9 @@ async def delete_impact(visit: Visit) -> Response:
 
 @pages.get("/switch")
 async def switch_dialog(visit: Visit) -> Response:
-    kind, name, change = (
-        _choice(visit, "kind", CatalogKind),
-        visit.text("name"),
-        _choice(visit, "change", CatalogChange),
-    )
+    kind = _choice(visit, "kind", CatalogKind)
+    name = visit.text("name")
+    change = _choice(visit, "change", CatalogChange)
     return visit.dialog("catalog/switch.html", impact=await impact_of(visit.database, visit.actor, kind, name, change))
 
 
@@ -65,6 +64,7 @@ async def switch(visit: Visit) -> Response:
 
 @pages.post("/grant")
 async def grant(visit: Visit) -> Response:
-    kind, granted = _choice(visit, "kind", EntryKind), not visit.text("revoke")
+    kind = _choice(visit, "kind", EntryKind)
+    granted = not visit.text("revoke")
     await visit.write(grants.set_grant, visit.text("agent").strip(), kind, visit.text("name"), granted)
     return Response(headers=_RELOAD)

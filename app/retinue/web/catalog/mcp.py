@@ -124,7 +124,8 @@ async def classify_tools(visit: Visit) -> Response:
 
 @pages.post("/mcp/{id}")
 async def change_server(visit: Visit) -> Response:
-    pool, server_id = visit.installation.mcp, visit.path["id"]
+    pool = visit.installation.mcp
+    server_id = visit.path["id"]
     await setup.change_server(pool, visit.actor, server_id, visit.expected_revision, _fields(visit))
     return visit.redirect("mcp", server_id)
 

@@ -25,7 +25,8 @@ async def _space(visit: Visit) -> Space:
 
 def _allowed(visit: Visit, name: str) -> Allowed | None:
     """None if the form has no rules, as an editor's doesn't."""
-    rule, agent_ids = visit.text(f"{name}_rule"), re.findall(r"[^\s,;]+", visit.text(name).lower())
+    rule = visit.text(f"{name}_rule")
+    agent_ids = re.findall(r"[^\s,;]+", visit.text(name).lower())
     if rule == "listed" and not agent_ids:
         raise refusal(Code.INVALID, "List at least one agent.", name)
     if rule != "listed" and agent_ids:
@@ -60,7 +61,8 @@ async def create(visit: Visit) -> Response:
 
 @pages.get("/{space}")
 async def show_entries(visit: Visit) -> Response:
-    memory, document_id = await _memory(visit), visit.text("document") or None
+    memory = await _memory(visit)
+    document_id = visit.text("document") or None
     document = await visit.read(documents.get_document, document_id) if document_id else None
     page = await visit.read(entries.list_entries, memory.space, visit.window, visit.text("search"), document_id)
     (uses,) = await memories.uses_of(visit.database, visit.actor, [memory])

@@ -78,7 +78,8 @@ async def accept_offer(visit: Visit) -> Response:
 
 @pages.get("/providers/{id}")
 async def provider_page(visit: Visit) -> Response:
-    provider, catalog = await _provider(visit), await visit.read(read_catalog)
+    provider = await _provider(visit)
+    catalog = await visit.read(read_catalog)
     default = catalog.default_model and catalog.providers.get(catalog.default_model.provider)
     hosted = [p for p in catalog.providers.values() if p.kind is not ProviderKind.LOCAL]
     offers_default = not default or (visit.text("added") and hosted == [provider] and default != provider)
@@ -87,7 +88,8 @@ async def provider_page(visit: Visit) -> Response:
 
 @pages.get("/providers/{id}/dialogs/{name}")
 async def provider_dialog(visit: Visit) -> Response:
-    provider, name = await _provider(visit), visit.path["name"]
+    provider = await _provider(visit)
+    name = visit.path["name"]
     model = provider.models.get(visit.text("model"))
     if name not in ("connection", "delete") and not (model and name in ("model", "remove")):
         raise refusal(Code.NOT_FOUND, "There is no such model or dialog.")

@@ -47,7 +47,8 @@ async def create(visit: Visit) -> Response:
 
 @pages.get("/presets/{id}")
 async def show(visit: Visit) -> Response:
-    preset, catalog = await visit.read(presets.get_preset, visit.path["id"]), await visit.read(read_catalog)
+    preset = await visit.read(presets.get_preset, visit.path["id"])
+    catalog = await visit.read(read_catalog)
     return visit.render(
         "presets/preset.html", preset=preset, tools=[t.name for t in catalog.tools.values() if preset.holds(t)]
     )

@@ -65,7 +65,8 @@ async def application_page(visit: Visit) -> Response:
 
 @pages.post("/program-applications/{name}")
 async def update_application(visit: Visit) -> Response:
-    name, revision = visit.path["name"], visit.expected_revision
+    name = visit.path["name"]
+    revision = visit.expected_revision
     await visit.write(application_store.update_application, name, revision, _fields(visit), _headers(visit))
     return visit.redirect("programs", name)
 

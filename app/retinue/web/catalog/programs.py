@@ -47,8 +47,10 @@ async def program_page(visit: Visit) -> Response:
 
 @pages.post("/{name}/run")
 async def run_program(visit: Visit) -> Response:
-    arguments, cwd = json_field(visit, "arguments"), visit.text("cwd").strip() or None
-    feed, launcher = visit.installation.feed, visit.installation.launcher
+    arguments = json_field(visit, "arguments")
+    cwd = visit.text("cwd").strip() or None
+    feed = visit.installation.feed
+    launcher = visit.installation.launcher
     result = await direct.run_program(visit.database, feed, launcher, visit.actor, visit.path["name"], arguments, cwd)
     return visit.render("programs/result.html", result=result)
 

@@ -89,7 +89,8 @@ def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, w
     latest = (
         agents_by_key(session, actor, [conversation.agent_key])[0] if conversation and conversation.agent_key else None
     )
-    answering, overrides = latest or agent, conversation.overrides if conversation else {}
+    answering = latest or agent
+    overrides = conversation.overrides if conversation else {}
     denied = answering.stored.config.tools.disabled
     return {
         "off": [name for name in overrides.get("tools.disabled") or () if name not in denied],
@@ -117,9 +118,11 @@ async def open_chat(visit: Visit) -> Response:
 @pages.post("/agents/{id}/chat")
 async def send(visit: Visit) -> Response:
     answering = visit.text("answering") or visit.path["id"]
-    chosen, conversation_id = visit.text("agent").strip() or answering, visit.text("conversation")
+    chosen = visit.text("agent").strip() or answering
+    conversation_id = visit.text("conversation")
     draft = bool(visit.text("draft")) and chosen == visit.path["id"]
-    selection, off = Selection(chosen, draft=draft, target=RunTarget.HEAD), Patch()
+    selection = Selection(chosen, draft=draft, target=RunTarget.HEAD)
+    off = Patch()
     if chosen == answering:  # The tool menu was about that agent's tools.
         off = await visit.read(_switched_off, selection, conversation_id, list(map(str, visit.form.getlist("off"))))
     request = accept.RunRequest(

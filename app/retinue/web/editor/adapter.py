@@ -15,14 +15,16 @@ from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages("/agents/{id}/adapter")
 
-_TYPE, _CONFIG = ("adapter", "type"), ("adapter", "config")
+_TYPE = ("adapter", "type")
+_CONFIG = ("adapter", "config")
 _KEEP = "*"  # No secret has this name.
 
 
 @pages.get("")
 async def adapter_dialog(visit: Visit) -> Response:
     state = await editor_state(visit)
-    kind, config = validate(Adapter, {"type": visit.text("type") or state.value(_TYPE)}).type, _config(state)
+    kind = validate(Adapter, {"type": visit.text("type") or state.value(_TYPE)}).type
+    config = _config(state)
     keys = [(key, info, _text(key, config.get(key))) for key, info in OPTIONS[kind].model_fields.items()]
     values = {"kind": kind, "kinds": list(AdapterType), "keys": keys, "sealed": SEALED_KEYS, "keep": _KEEP}
     return visit.dialog("agents/dialogs/adapter.html", state=state, agent=state.agent, **values)

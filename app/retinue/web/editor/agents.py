@@ -39,7 +39,8 @@ async def create_dialog(visit: Visit) -> Response:
 
 @pages.post("/agents")
 async def create(visit: Visit) -> Response:
-    name, agent_id = visit.text("name").strip(), visit.text("id").strip() or None
+    name = visit.text("name").strip()
+    agent_id = visit.text("id").strip() or None
     agent = await visit.write(saving.create_agent, name, None, agent_id, visit.text("idempotency_key"))
     return visit.redirect("agents", agent.id)
 
@@ -47,7 +48,8 @@ async def create(visit: Visit) -> Response:
 @pages.get("/agents/{id}/duplicate")
 async def duplicate_dialog(visit: Visit) -> Response:
     agent = await visit.read(heads.get_agent, visit.path["id"])
-    shared, name = lifecycle.shared_references(agent), lifecycle.copy_name(agent)
+    shared = lifecycle.shared_references(agent)
+    name = lifecycle.copy_name(agent)
     return visit.dialog("agents/dialogs/duplicate.html", agent=agent, shared=shared, name=name)
 
 

@@ -40,7 +40,8 @@ async def rule_dialog(visit: Visit) -> Response:
 async def add_resource(visit: Visit) -> Response:
     fields: Document = {name: text for name in ("permission", "approval_timeout") if (text := visit.text(name).strip())}
     if argument := visit.text("argument").strip():
-        source, text = visit.text("source"), visit.text("value")
+        source = visit.text("source")
+        text = visit.text("value")
         fields["bind"] = {
             argument: f"{source}.{text.strip().removeprefix(f'{source}.')}" if source else {"const": _value(text)}
         }
@@ -59,7 +60,8 @@ async def add_resource(visit: Visit) -> Response:
 async def add_policy(visit: Visit) -> Response:
     rule: Document = {"tools": visit.text("tools").replace(",", " ").split(), "action": visit.text("action")}
     if argument := visit.text("argument").strip():
-        op, text = visit.text("op"), visit.text("value")
+        op = visit.text("op")
+        text = visit.text("value")
         rule["when"] = [{"argument": argument, "op": op, "value": text if op == Comparator.MATCHES else _value(text)}]
     if visit.text("max") or visit.text("per"):
         rule["rate"] = {"max": visit.number("max"), "per": visit.text("per").strip()}

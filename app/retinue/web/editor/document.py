@@ -47,10 +47,13 @@ async def download(visit: Visit) -> Response:
     name = visit.path["id"]
     files = await _exported(visit)
     if len(files) == 1:
-        content, suffix, media_type = files[0].text.encode(), "yaml", "application/yaml"
+        content = files[0].text.encode()
+        suffix = "yaml"
+        media_type = "application/yaml"
     else:
         content = await asyncio.to_thread(zipped, ((file.path, file.text) for file in files))
-        suffix, media_type = "zip", "application/zip"
+        suffix = "zip"
+        media_type = "application/zip"
     return Response(content, 200, {"Content-Disposition": f'attachment; filename="{name}.{suffix}"'}, media_type)
 
 

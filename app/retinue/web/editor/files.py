@@ -56,7 +56,8 @@ async def remove_file(visit: Visit) -> Response:
 
 @pages.post("/use")
 async def use_file(visit: Visit) -> Response:
-    path, use = visit.text("path"), visit.text("use")
+    path = visit.text("path")
+    use = visit.text("use")
     entry = {"path": path, "required": False} if use == "optional" else {"path": path}
 
     def edit(listed: list[Document], _: Document) -> Leaves:

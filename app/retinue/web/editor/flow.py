@@ -29,7 +29,8 @@ async def _show(visit: Visit, place: Path = ()) -> Response:
 
 
 async def _change(visit: Visit, change: Callable[..., Path], *arguments: str) -> Response:
-    path, texts = parse_path(visit.text("path")), [visit.text(name).strip() for name in arguments]
+    path = parse_path(visit.text("path"))
+    texts = [visit.text(name).strip() for name in arguments]
 
     def edit(document: Document) -> Path:
         return change(document, path, *texts)
@@ -75,7 +76,8 @@ async def change_flow(visit: Visit) -> Response:
 @pages.get("/names")
 async def suggested_names(visit: Visit) -> Response:
     """Loaded after the view, which then costs the same whatever the size of the catalog."""
-    state, agents = await editor_state(visit), await visit.read(list_agents, Window(MAX_PAGE))
+    state = await editor_state(visit)
+    agents = await visit.read(list_agents, Window(MAX_PAGE))
     names = {
         "agents": [agent.id for agent in agents.items if agent.id != state.agent.id],
         "secrets": [secret.name for secret in await visit.read(list_secrets)],

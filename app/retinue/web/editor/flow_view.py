@@ -66,7 +66,8 @@ class FlowView:
         notes: dict[str, list[Note]] = defaultdict(list)
         found = [("danger", "", problem) for problem in self.state.errors]
         if self.state.drafted:
-            readiness, config = self.state.drafted.readiness, NamedConfig.model_validate(self.state.document)
+            readiness = self.state.drafted.readiness
+            config = NamedConfig.model_validate(self.state.document)
             found += [("warning", "", problem) for problem in (*readiness.blockers, *readiness.warnings)]
             found += [("warning", "To publish: ", problem) for problem in publish_problems(config)]
         for tone, prefix, problem in found:

@@ -50,7 +50,8 @@ async def open_dialog(visit: Visit) -> Response:
 
 @pages.post("/preview")
 async def preview(visit: Visit) -> Response:
-    files, choices = await _files(visit), _choices(visit)
+    files = await _files(visit)
+    choices = _choices(visit)
     plan = await service.preview_import(visit.database, visit.actor, files, choices)
     return visit.render(
         "imports/preview.html",

@@ -49,9 +49,11 @@ async def picker(visit: Visit) -> Response:
     field = FIELDS.get(parse_path(visit.text("field")))
     if field is None or not field.editor.picker:
         raise refusal(Code.NOT_FOUND, "This field has no picker.")
-    state, kind = await editor_state(visit), field.editor.picker
+    state = await editor_state(visit)
+    kind = field.editor.picker
     if kind == "spaces":
-        rows, cursor = await visit.database.read(_spaces, state, visit.text("search")), None
+        rows = await visit.database.read(_spaces, state, visit.text("search"))
+        cursor = None
     elif kind == "agents":
         page = await visit.read(list_agents, visit.window, visit.text("search"))
         rows = [_agent_row(agent) for agent in page.items]
@@ -85,7 +87,8 @@ def _spaces(session: Session, state: EditorState, search: str) -> list[Row]:
 
 
 def _groupings(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], None]:
-    catalog, search = state.catalog, visit.text("search").casefold()
+    catalog = state.catalog
+    search = visit.text("search").casefold()
     presets = [Row(preset.id, "Presets", preset.description) for preset in catalog.presets.values()]
     rows = presets if kind == "presets" else [Row(name, "Categories", "") for name in catalog.categories]
     return [row for row in rows if search in f"{row.name} {row.description}".casefold()], None
@@ -97,7 +100,8 @@ def _tool_row(tool: Tool, capability: Capability) -> Row:
 
 def _servers_and_tools(visit: Visit, state: EditorState) -> tuple[list[Row], str | None]:
     """Return a page of the servers, each followed by its tools."""
-    servers, tools = state.shown.capabilities.mcp, state.shown.capabilities.tools
+    servers = state.shown.capabilities.mcp
+    tools = state.shown.capabilities.tools
     server_matches, tool_matches = (found.matching(visit.text("search")) for found in (servers, tools))
     named = state.shown.access.config.mcp.named_tools
     picked_from = set(map(server_of, named))  # Ticking one of these servers unticks its tools.
@@ -130,7 +134,8 @@ def _servers_and_tools(visit: Visit, state: EditorState) -> tuple[list[Row], str
 
 def _entries(visit: Visit, state: EditorState, kind: str) -> tuple[list[Row], str | None]:
     found: CapabilitySet = getattr(state.shown.capabilities, "tools" if kind == "programs" else kind)
-    matches, source = found.matching(visit.text("search")), visit.text("source")
+    matches = found.matching(visit.text("search"))
+    source = visit.text("source")
 
     def keep(name: str) -> bool:
         if not matches(name):

@@ -43,8 +43,10 @@ class PublishView:
 
 
 def publish_view(session: Session, actor: Actor, state: EditorState, window: Window) -> PublishView:
-    agent, drafted = state.agent, bool(state.changes)
-    cases, versions = len(suite_of(session, agent.key).suite.cases), list_versions(session, agent, window)
+    agent = state.agent
+    drafted = bool(state.changes)
+    cases = len(suite_of(session, agent.key).suite.cases)
+    versions = list_versions(session, agent, window)
     keys = {key.id: key for key in list_all_keys(session, actor, agent.id)}
     try:
         found = review(session, actor, agent.id, drafted)

@@ -21,7 +21,8 @@ def _wanted(visit: Visit) -> list[tuple[str, str]]:
 async def share_dialog(visit: Visit) -> Response:
     agent = await visit.read(get_agent, visit.path["id"])
     (saved,) = await visit.read(sharing.sharings_of, [agent])
-    shares, actor = saved.shares, visit.actor
+    shares = saved.shares
+    actor = visit.actor
     if not (shares or agent.restricted) and is_bound(actor):  # Whoever restricts it must keep a share.
         shares = [sharing.Share(sharing.Grantee(sharing.GranteeKind.USER, actor.user_id, actor.name), ShareLevel.WRITE)]
     keys = await visit.read(keys_relying_on_shares, agent.id)

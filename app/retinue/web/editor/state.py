@@ -170,9 +170,13 @@ def groups_on(tab: Tab | View) -> dict[str, list[FieldSpec]]:
 
 def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     agent = get_agent(session, actor, agent_id)
-    draft, saved, catalog = (get_draft(session, actor, agent), agent.stored.document(session), current_catalog(session))
-    (head,), editable = (assess_with_live(session, [agent]), may_draft(actor, agent))
-    live, unpublished = targeted_version(session, agent), False
+    draft = get_draft(session, actor, agent)
+    saved = agent.stored.document(session)
+    catalog = current_catalog(session)
+    (head,) = assess_with_live(session, [agent])
+    editable = may_draft(actor, agent)
+    live = targeted_version(session, agent)
+    unpublished = False
     if live:
         unpublished = candidate(session, agent.stored, head.access, head.files).hash != live.hash
     can_carry_over = has_draft_to_carry_over(session, actor, agent)
@@ -186,7 +190,8 @@ def load_state(session: Session, actor: Actor, agent_id: str) -> EditorState:
     if live:
         state = replace(state, effects_on_live=effects_of_saving(session, actor, live, agent.stored.config, config))
     grants = head.access.grants | implied_grants(session, actor, agent.stored.config, config)
-    files, named = config.workspace.files, existing_sub_agents(session, [config], actor)
+    files = config.workspace.files
+    named = existing_sub_agents(session, [config], actor)
     drafted = assess(session, catalog, config, files, grants, None, agent.key, named)
     return replace(state, drafted=drafted, config=config)
 

@@ -8,7 +8,10 @@ from retinue.spec.flows.names import Declared, as_map
 from retinue.web.flow.route_forms import gate_words, route_names, target_words
 
 _CHARACTER = 7.3  # Of the monospace font at 12px.
-_LINE, _PADDING, _GAP, _MAX_LINES = 17, 10, 14, 6
+_LINE = 17
+_PADDING = 10
+_GAP = 14
+_MAX_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,8 @@ class Diagram:
 
 
 def diagram_of(document: Document, agent_name: str) -> Diagram:
-    names, steps = Declared.of(document), []
+    names = Declared.of(document)
+    steps = []
     for name in route_names(document):
         route = names.routes[name]
         gate = "always open" if route.get("when") is None else f"opens when {gate_words(route)}"
@@ -91,7 +95,9 @@ def _box(kind: str, x: int, y: int, width: int, title: str, *texts: str) -> Box:
 
 def _wide(name: str, facts: list[str], steps: list[Step]) -> Picture:
     agent = _box("agent", 1, 1, 180, name, *facts)
-    boxes, arrows, y = [agent], [], 1
+    boxes = [agent]
+    arrows = []
+    y = 1
     for place, step in enumerate(steps, 1):
         gate = _box("gate", 237, y, 400, f"{place}. {step.route}", step.gate)
         target = _box("target", 677, y, 220, step.target, step.detail)
@@ -103,7 +109,8 @@ def _wide(name: str, facts: list[str], steps: list[Step]) -> Picture:
 
 def _narrow(name: str, facts: list[str], steps: list[Step]) -> Picture:
     agent = _box("agent", 1, 1, 354, name, *facts)
-    boxes, arrows = [agent], []
+    boxes = [agent]
+    arrows = []
     for place, step in enumerate(steps, 1):
         gate = _box("gate", 37, boxes[-1].bottom + _GAP, 318, f"{place}. {step.route}", step.gate)
         target = _box("target", 73, gate.bottom + _GAP // 2, 282, step.target, step.detail)

@@ -75,7 +75,9 @@ def keep_flow_typing(
         newest = replace(seen, revision=agent.revision)
         head, current = seen_document(session, actor, agent, newest)
         if _inputs(current).keys() >= {paths[name] for name in inner}:
-            seen, saved, before = newest, head, current
+            seen = newest
+            saved = head
+            before = current
 
     def with_texts(given: dict[str, str]) -> Document:
         document = deepcopy(before)
@@ -191,7 +193,8 @@ def _wrapped(kind: str, node: Json) -> Json:
 
 def _insert(document: Document, path: Path, kind: str) -> Path:
     leaf = {"slot": next(iter(slot_names(Declared.of(document))), ""), "set": True}
-    new, node = leaf if kind == "leaf" else _wrapped(kind, leaf), value_at(document, path)
+    new = leaf if kind == "leaf" else _wrapped(kind, leaf)
+    node = value_at(document, path)
     if node is ABSENT or node is None:
         _put(document, path, new, path)
         return path

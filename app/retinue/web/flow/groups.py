@@ -88,7 +88,9 @@ class Fields:
 
     def input(self, name: str, label: str, kind: Kind = Kind.LINE, **more: Any) -> Input:
         """`name` may lead into an inner object, as `budget.seconds` does."""
-        steps, model, default = tuple(name.split(".")), self.model, None
+        steps = tuple(name.split("."))
+        model = self.model
+        default = None
         for step in steps:
             info = fields_of(model)[step]
             default = getattr(default, step, None if info.is_required() else info.default)

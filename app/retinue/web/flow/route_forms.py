@@ -28,7 +28,8 @@ def new_target(kind: str) -> Document:
 
 def route_names(document: Document) -> list[str]:
     """As the router tries them."""
-    routes, order = as_map(document.get("routes")), value_at(document, ("router", "order"))
+    routes = as_map(document.get("routes"))
+    order = value_at(document, ("router", "order"))
     first = [name for name in map(str, order) if name in routes] if isinstance(order, list) else []
     return list(dict.fromkeys([*first, *sorted(routes)]))
 
@@ -86,7 +87,8 @@ def _gate(path: Path, when: Json, names: Declared) -> Group:
 
 
 def _condition(path: Path, node: Json, names: Declared) -> Group:
-    node, actions = as_map(node), [*_WRAPS, REMOVE]
+    node = as_map(node)
+    actions = [*_WRAPS, REMOVE]
     if "not" in node:
         inner = _condition((*path, "not"), node["not"], names)
         return Group("condition", path, "Not", [inner], actions=[Action("Take “Not” away", "unwrap"), *actions])
@@ -110,7 +112,8 @@ def _condition(path: Path, node: Json, names: Declared) -> Group:
 
 
 def _target(route: Fields, kind: str) -> Group:
-    path, data = (*route.path, kind), route.data[kind]
+    path = (*route.path, kind)
+    data = route.data[kind]
     items: list[Input | Group]
     if kind == "agent":
         items = [route.input("agent", "Agent", suggestions="agents", is_row=True)]

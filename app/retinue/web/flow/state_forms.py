@@ -57,7 +57,8 @@ def slots_section(names: Declared) -> Group:
 
 
 def _slot(name: str, slot: Document, names: Declared) -> Group:
-    fields, kind = Fields(Slot, ("state", name), slot), slot.get("type", "")
+    fields = Fields(Slot, ("state", name), slot)
+    kind = slot.get("type", "")
     set_by = fields.members("set_by", "Written by", writers(names))
     items: list[Input | Group] = [
         fields.input("type", "Type", Kind.CHOICE, options=_TYPES, reshapes=True),
@@ -82,7 +83,8 @@ def verifiers_section(names: Declared) -> Group:
 
 
 def _verifier(name: str, verifier: Document, names: Declared) -> Group:
-    path, kind = ("verifiers", name), str(verifier.get("kind"))
+    path = ("verifiers", name)
+    kind = str(verifier.get("kind"))
     forms = {"mcp_code": _code, "lookup": _lookup, "host_jwt": _jwt}
     items: list[Input | Group] = []
     if kind in forms:
@@ -124,7 +126,8 @@ def _code(fields: Fields, names: Declared) -> list[Input | Group]:
 
 
 def _lookup(fields: Fields, names: Declared) -> list[Input | Group]:
-    adding, row = Adding("input", lambda _: "state.", "Argument"), partial(bind_row, from_route=False)
+    adding = Adding("input", lambda _: "state.", "Argument")
+    row = partial(bind_row, from_route=False)
     return [
         fields.input("tool", "Tool", suggestions="tools"),
         fields.input("max_attempts", "Attempts", Kind.NUMBER),
@@ -136,7 +139,8 @@ def _lookup(fields: Fields, names: Declared) -> list[Input | Group]:
 
 
 def _jwt(fields: Fields, names: Declared) -> list[Input | Group]:
-    algorithm, algorithms = fields.data.get("algorithm"), options([a.value for a in JwtAlgorithm], "None")
+    algorithm = fields.data.get("algorithm")
+    algorithms = options([a.value for a in JwtAlgorithm], "None")
     has_key = algorithm in (JwtAlgorithm.RS256, JwtAlgorithm.ES256)
     adding = _for_slot("claim", "sub", fields.data.get("claims"), names)
     hint = "A claim’s name. For a subject, also one field a line, like id = sub."

@@ -10,7 +10,8 @@ from retinue.web.framework.visit import Visit
 async def show_error(request: Request, error: Exception) -> Response:
     """A page's own requests get JSON, which it shows at its fields, so that what was typed stays."""
     if isinstance(error, Refused | Outage):
-        problems, status = error.problems, STATUS[error.problems[0].code]
+        problems = error.problems
+        status = STATUS[error.problems[0].code]
     else:
         assert isinstance(error, HTTPException)
         status = error.status_code

@@ -70,7 +70,8 @@ class Guard:
         await (refused or self._app)(scope, _limited(connection, receive, limit), send_with_headers)
 
     async def _admit(self, connection: HTTPConnection, path: str) -> Response | None:
-        state, headers = connection.state, connection.headers
+        state = connection.state
+        headers = connection.headers
         state.actor = state.credential = None
         # Supervisors use names of their own, such as a container's. One says nothing, and the other has its token.
         if path in ("/readyz", "/metrics"):
@@ -88,7 +89,8 @@ class Guard:
                 credential = (CredentialKind.COOKIE, cookie)
         actor = await database.read(authenticate, *credential) if credential else None
         if actor and (actor.agent_key is None or path == "/graphql"):
-            state.actor, state.credential = actor, credential
+            state.actor = actor
+            state.credential = credential
             return None
         # A WebSocket may still send its token in its first message.
         if path in OPEN_PATHS or path.startswith(OPEN_PREFIXES) or connection.scope["type"] == "websocket":
@@ -138,7 +140,8 @@ def _on_same_host(headers: list[tuple[bytes, bytes]], connection: HTTPConnection
 
 def _tell_of(outage: Outage, connection: HTTPConnection, path: str) -> Response:
     """Without the database, nobody is known to be signed in, so there is no page to show it on."""
-    (problem,), status = outage.problems, STATUS[Code.UNAVAILABLE]
+    (problem,) = outage.problems
+    status = STATUS[Code.UNAVAILABLE]
     if path == "/graphql":
         return JSONResponse({"errors": [{"message": problem.message, "extensions": {"code": problem.code}}]}, status)
     if "hx-request" in connection.headers:

@@ -18,10 +18,13 @@ class Prefix:
     """Afterwards `root_path` is the prefix, and `path` begins with it."""
 
     def __init__(self, app: ASGIApp, prefix: str, routes: Iterable[BaseRoute]) -> None:
-        self._app, self._prefix, self._is_ambiguous = app, prefix, is_ambiguous(prefix, routes)
+        self._app = app
+        self._prefix = prefix
+        self._is_ambiguous = is_ambiguous(prefix, routes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app, prefix = self._app, self._prefix
+        app = self._app
+        prefix = self._prefix
         if scope["type"] != "lifespan":
             scope["root_path"] = prefix
             if self._is_stripped(scope):

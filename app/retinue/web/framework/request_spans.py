@@ -25,7 +25,9 @@ _NO_RESPONSE = 499  # As nginx has it: the client left first.
 
 class RequestSpans:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app, self._proxies, self._prefix = app, settings.trusted_proxies, settings.path_prefix
+        self._app = app
+        self._proxies = settings.trusted_proxies
+        self._prefix = settings.path_prefix
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -62,7 +64,9 @@ class RequestSpans:
         return False
 
     def _describe(self, span: Span, scope: Scope) -> None:
-        facts, method, actor = span.facts, scope.get("method", "GET"), scope["state"].get("actor")
+        facts = span.facts
+        method = scope.get("method", "GET")
+        actor = scope["state"].get("actor")
         facts["method"] = method if method in _METHODS else "OTHER"
         facts["route"] = self._route(scope)
         facts["user_id"] = actor.user_id if actor else None

@@ -32,7 +32,8 @@ class Visit:
         self.actor: Actor = request.state.actor  # None only on the sign-in pages, which don't use it.
         self.installation: Installation = request.state.installation
         self.database: Database = self.installation.database
-        self.path, self.query = request.path_params, request.query_params
+        self.path = request.path_params
+        self.query = request.query_params
         self.is_htmx = "hx-request" in request.headers
 
     async def read(self, service: Callable[Concatenate[Session, Actor, P], T], *args: P.args, **kwargs: P.kwargs) -> T:

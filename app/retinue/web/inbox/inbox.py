@@ -19,7 +19,8 @@ TEMPLATES.globals.update(may_answer=pauses.may_answer)
 @pages.get()
 async def show(visit: Visit) -> Response:
     label = visit.text("label") or None
-    page, labels = await visit.read(inbox, visit.window, label), await visit.read(inbox_labels)
+    page = await visit.read(inbox, visit.window, label)
+    labels = await visit.read(inbox_labels)
     stalled: Page[Stall] = Page([], False, None)
     channels: Page[FailedChannel] = Page([], False, None)
     if visit.actor.may(Permission.READ) and not label:

@@ -45,7 +45,8 @@ def _back(visit: Visit, verified: str | None = None) -> Response:
 
 @pages.get()
 async def channels(visit: Visit) -> Response:
-    state, cards = await editor_state(visit), await visit.read(_channels, visit.path["id"])
+    state = await editor_state(visit)
+    cards = await visit.read(_channels, visit.path["id"])
     return await show_view(visit, state, "channels", cards=cards, providers=_CHOICES, flags=_FLAGS)
 
 
@@ -90,7 +91,8 @@ async def switch_room(visit: Visit) -> Response:
 @pages.post("/{channel}/setup")
 async def set_up(visit: Visit) -> Response:
     """Also for an agent that files manage, since they hold no credentials and no state."""
-    action, revision = visit.text("action"), visit.expected_revision
+    action = visit.text("action")
+    revision = visit.expected_revision
     if action == ChannelAction.REMOVE or "address" in visit.form:  # A webhook's first setup asks for that.
         await visit.write(editable_agent, visit.path["id"])
     credentials = {name: visit.text(name) for name in ChannelCredentials.model_fields if name in visit.form}

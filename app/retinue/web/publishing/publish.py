@@ -76,7 +76,8 @@ def _save_draft(session: Session, actor: Actor, agent_id: str, seen: Seen) -> tu
 
 @pages.post()
 async def begin(visit: Visit) -> Response:
-    agent_id, revision = visit.path["id"], visit.expected_revision
+    agent_id = visit.path["id"]
+    revision = visit.expected_revision
     visit.actor.require(Permission.EDIT)
     if (await editor_state(visit)).changes:
         try:
@@ -99,7 +100,8 @@ async def begin(visit: Visit) -> Response:
 @pages.post("/tested")
 async def go_on(visit: Visit) -> Response:
     """The page asks until the tests have ended."""
-    run, revision = await visit.read(get_suite_run, visit.text("run")), visit.number("revision")
+    run = await visit.read(get_suite_run, visit.text("run"))
+    revision = visit.number("revision")
     if run.finished_at is None:
         return visit.render("publish/progress.html", testing=run, revision=revision)
     try:

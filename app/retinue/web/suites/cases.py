@@ -48,7 +48,8 @@ def _form_context(session: Session, actor: Actor, agent_id: str) -> dict[str, An
 
 @pages.get("/agents/{id}/tests/case")
 async def one_case(visit: Visit) -> Response:
-    suite, name = await visit.read(_suite, visit.path["id"]), visit.text("name")
+    suite = await visit.read(_suite, visit.path["id"])
+    name = visit.text("name")
     form = CaseForm.of(cases.get_case(suite, name)) if name else CaseForm(focus="name")
     return await show_tests(visit, "case", form=form, **await visit.read(_form_context, visit.path["id"]))
 
@@ -71,7 +72,8 @@ async def rearrange(visit: Visit) -> Response:
 
 @pages.post("/agents/{id}/tests/case")
 async def save_case(visit: Visit) -> Response:
-    form, agent_id = CaseForm.posted(visit.form), visit.path["id"]
+    form = CaseForm.posted(visit.form)
+    agent_id = visit.path["id"]
 
     def save(session: Session, actor: Actor) -> None:
         editable_agent(session, actor, agent_id)

@@ -77,7 +77,8 @@ class CaseForm:
             return
         if index not in range(len(self.steps)):
             raise refusal(Code.INVALID, "There is no such step.", "step")
-        rows, self.focus = self.steps[index].rows, f"s{index}-add"
+        rows = self.steps[index].rows
+        self.focus = f"s{index}-add"
         if action == "add":
             rows.append(Row(_row_kind(row)))
             if boxes := ROW_KINDS[row].boxes:
@@ -108,7 +109,8 @@ class CaseForm:
         self._controls["steps", index] = f"s{index}"
         self._controls |= {("steps", index, name): f"s{index}-{name}" for name in ("say", "writer", "age")}
         for number, row in enumerate(typed.rows):
-            at, kind = f"s{index}-r{number}", ROW_KINDS[row.kind]
+            at = f"s{index}-r{number}"
+            kind = ROW_KINDS[row.kind]
             boxes = [box for box in kind.boxes if not box.optional or row.texts[box.key].strip()]
             values = {box.key: value_of(box, row.texts[box.key]) for box in boxes}
             faults = {f"{at}-{key}": value.error for key, value in values.items() if isinstance(value, Unparsed)}

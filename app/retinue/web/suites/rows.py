@@ -43,9 +43,12 @@ def _expect(label: str, name: str, form: Literal["value", "item", "entry"], *box
     return RowKind(label, ("expect", name), form, boxes, fixed)
 
 
-_TEXT, _VALUE = Box("text", "Text", "text"), Box("value", "Value", "value")
-_SLOT, _ROUTE = Box("name", "Slot", among="slots"), Box("name", "Route", among="routes")
-_TOOL, _AGENT = Box("name", "Tool", among="tools"), Box("name", "Sub-agent", among="agents")
+_TEXT = Box("text", "Text", "text")
+_VALUE = Box("value", "Value", "value")
+_SLOT = Box("name", "Slot", among="slots")
+_ROUTE = Box("name", "Route", among="routes")
+_TOOL = Box("name", "Tool", among="tools")
+_AGENT = Box("name", "Sub-agent", among="agents")
 _CALL = _TOOL, Box("arguments", "Only with arguments", "value", optional=True)
 _APPROVAL = Box("tool", "Only for tool", among="tools", optional=True), Box("note", "Note", "text", optional=True)
 

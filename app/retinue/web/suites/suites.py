@@ -44,7 +44,9 @@ async def overview(visit: Visit) -> Response:
 
 def _overview(session: Session, actor: Actor, state: EditorState, visit: Visit) -> dict[str, Any]:
     """Results are current if they are of what the person sees: their draft, or else the head."""
-    agent, current, lacking = state.agent, None, "Your draft can't be run as it is."
+    agent = state.agent
+    current = None
+    lacking = "Your draft can't be run as it is."
     has_draft = bool(state.changes) and actor.may(Permission.EDIT)
     with suppress(Refused):
         resolution = resolve(session, actor, Selection(agent.id, draft=has_draft, target=RunTarget.HEAD))

@@ -42,7 +42,8 @@ def built_ins() -> dict[str, BuiltIn]:
 
 
 def _built_in(function: Callable[..., Any], category: str, risk: Risk, timeout: float | None) -> BuiltIn:
-    signature, touches_server = Signature(function), category in ("Files", "Shell")
+    signature = Signature(function)
+    touches_server = category in ("Files", "Shell")
     tool = Tool(
         name=function.__name__,
         description=signature.description,

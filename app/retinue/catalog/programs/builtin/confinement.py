@@ -18,7 +18,8 @@ def working_folder(context: CallContext) -> Path:
 
 def is_reachable(context: CallContext, resolved: Path) -> bool:
     """A working folder that holds the data folder opens neither its key nor its Programs."""
-    cwd, data = context.cwd, context.database.settings.data
+    cwd = context.cwd
+    data = context.database.settings.data
     if cwd is None or not resolved.is_relative_to(cwd) or resolved.is_relative_to(data / "programs"):
         return False
     return not (data.is_relative_to(cwd) and resolved.is_relative_to(data)) and not _is_database(context, resolved)

@@ -64,7 +64,8 @@ def grep_files(
     start = confined(context, path)
     if not start.exists():
         raise refusal(Code.NOT_FOUND, f'"{path}" does not exist.')
-    expression, wanted = _compile(pattern, ignore_case), _glob(glob if "/" in glob else f"**/{glob}")
+    expression = _compile(pattern, ignore_case)
+    wanted = _glob(glob if "/" in glob else f"**/{glob}")
 
     def matches() -> Iterator[str]:
         for name, file in _files(context, start):
@@ -83,7 +84,8 @@ def grep_files(
 
 def _compile(pattern: str, ignore_case: bool = False) -> Any:
     options = re2.Options()
-    options.case_sensitive, options.log_errors = not ignore_case, False
+    options.case_sensitive = not ignore_case
+    options.log_errors = False
     try:
         return re2.compile(pattern, options)
     except re2.error as error:
@@ -109,7 +111,8 @@ def _translate(glob: str) -> str:
 
 def _files(context: CallContext, start: Path) -> Iterator[tuple[str, Path]]:
     """Each file's path within the working folder, and where it really is. Skips .git, and links to folders."""
-    cwd, deadline = working_folder(context), time.monotonic() + SEARCH_SECONDS
+    cwd = working_folder(context)
+    deadline = time.monotonic() + SEARCH_SECONDS
     if start.is_file():
         yield storable(start.relative_to(cwd).as_posix()), start
     for folder, folders, names in os.walk(start):

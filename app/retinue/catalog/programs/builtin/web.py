@@ -44,7 +44,8 @@ async def web_fetch(
 class _Reader(HTMLParser):
     def __init__(self, url: str) -> None:
         super().__init__()
-        self.url, self.parts = url, list[str]()
+        self.url = url
+        self.parts = list[str]()
         self.hidden_by: str | None = None
         self.link: str | None = None
         self.is_verbatim = False

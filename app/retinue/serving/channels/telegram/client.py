@@ -40,7 +40,8 @@ class _Request(BaseRequest):
 
 @contextmanager
 def bot_of(connection: Connection) -> Iterator[Bot]:
-    request, address = _Request(connection), f"{connection.address.rstrip('/')}/bot"
+    request = _Request(connection)
+    address = f"{connection.address.rstrip('/')}/bot"
     try:
         yield Bot(connection.credentials.bot_token, address, request=request, get_updates_request=request)
     except error.RetryAfter as flood:

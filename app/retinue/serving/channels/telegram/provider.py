@@ -70,7 +70,8 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
         return None  # An update of another kind. Telegram would send one that is refused again and again.
     if message.sender.is_bot or message.is_automatic_forward:
         return None
-    own, written = connection.account or Account("", "@"), message.text or message.caption
+    own = connection.account or Account("", "@")
+    written = message.text or message.caption
     text, mentions = re.subn(rf"(?i){re.escape(own.name)}\b", "", written)
     quoted = message.reply_to_message and message.reply_to_message.sender
     return Incoming(
@@ -120,7 +121,8 @@ async def verify(connection: Connection, hook: str) -> Account:
     from retinue.serving.channels.telegram.client import bot_of
 
     with bot_of(connection) as bot:
-        own, webhook = await bot.get_me(), await bot.get_webhook_info()
+        own = await bot.get_me()
+        webhook = await bot.get_webhook_info()
     if webhook.url != hook:
         raise DeliveryError("Telegram does not send this bot's messages here. Reconnect.", is_permanent=True)
     return Account(str(own.id), f"@{own.username}")

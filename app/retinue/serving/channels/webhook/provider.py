@@ -66,7 +66,8 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
         raise refusal(Code.INVALID, 'Must be "message".', "type")
     with within_path("data"):
         message = validate(_Message, event.get("data"))
-    person, room = message.person, message.room
+    person = message.person
+    room = message.room
     incoming = {
         "id": headers["webhook-id"],
         "person_id": person.id,
