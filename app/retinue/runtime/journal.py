@@ -120,11 +120,11 @@ def hold(session: Session, claim: Claim) -> None:
     _advance(session, claim, 0)
 
 
-def take_up(session: Session, run_id: str, stretch: int, holder: str | None = None) -> Run:
+def take_up(session: Session, run_id: str, launch_number: int, holder: str | None = None) -> Run:
     """Begin a new attempt, which shuts out any earlier one."""
     run = session.scalars(_RUN, {"run": run_id}).one()
     session.expunge(run)
-    if run.stretch != stretch or run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
+    if run.launch_number != launch_number or run.status not in (RunStatus.QUEUED, RunStatus.RUNNING):
         raise Superseded
     if run.holder != holder:
         raise Superseded if holder else Held(str(run.holder))

@@ -76,7 +76,7 @@ class Run(SQLModel, table=True):
     micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
     rating: str | None = None  # A visitor's.
     last_sequence: int = 0
-    stretch: int = 1  # Its workflow is <id>:<stretch>.
+    launch_number: int = 1  # Counts the times that it was queued, as after a pause. Its workflow is <id>:<this>.
     attempt: int = 0  # Counts the times that a process took it up. Only the latest may write.
     interruptions: int = 0
     paused_seconds: float = 0

@@ -85,7 +85,7 @@ def _start(
     options = CallOptions(second_hand=any(task.assigner_key for task in tasks))
     request = RunRequest(message, Selection(agent.id), options=options)
     run, _ = accept_run(session, entering(entry, f"{entry}_{agent.key}", name), request, launcher.lease)
-    launcher.launch(session, run.id, run.stretch)
+    launcher.launch(session, run.id, run.launch_number)
     return run
 
 

@@ -109,7 +109,7 @@ class Play:
         options = CallOptions(script=_script(self._case, number, self._heads))
         lease = self._launcher.lease
         run = add_run(session, self._actor, conversation, self._resolution, message, lease=lease, options=options)
-        self._launcher.launch(session, run.id, run.stretch)
+        self._launcher.launch(session, run.id, run.launch_number)
         return run.id
 
     def _go_on(self, session: Session, run_id: str, unused: list[ScriptedAnswer]) -> bool:

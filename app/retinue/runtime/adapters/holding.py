@@ -56,12 +56,12 @@ class Harnesses:
         finally:
             paused.cancel()
 
-    async def take_up(self, run_id: str, stretch: int) -> Run:
+    async def take_up(self, run_id: str, launch_number: int) -> Run:
         """A new attempt at any run. One that is held is waited for, and is `Superseded` once it ends or pauses."""
         database = self._host.database
         while True:
             try:
-                return await database.write(journal.take_up, run_id, stretch)
+                return await database.write(journal.take_up, run_id, launch_number)
             except journal.Held as held:
                 if not await database.read(_is_alive, held.holder):
                     await database.write(_release, run_id, held.holder)
@@ -97,5 +97,5 @@ def _release(session: Session, run_id: str, holder: str) -> None:
 
 
 def _take_up_again(session: Session, run_id: str, holder: str) -> Run:
-    stretch = session.exec(select(Run.stretch).where(Run.id == run_id)).one()
-    return journal.take_up(session, run_id, stretch, holder)
+    launch_number = session.exec(select(Run.launch_number).where(Run.id == run_id)).one()
+    return journal.take_up(session, run_id, launch_number, holder)

@@ -41,7 +41,7 @@ class Host(Protocol):
     clients: ModelClients
     mcp: McpPool
 
-    def execute(self, run_id: str, stretch: int) -> Awaitable[None]: ...
+    def execute(self, run_id: str, launch_number: int) -> Awaitable[None]: ...
 
 
 @dataclass

@@ -119,7 +119,7 @@ class MethodRun:
             _restrict_whole(session, child.id, self._given)
         session.run(update(Run).where(col(Run.id) == child.id).values(parent_id=own.id, lease=launcher.lease))
         journal.append(session, journal.Claim(own.id), event)
-        launcher.launch(session, child.id, child.stretch)
+        launcher.launch(session, child.id, child.launch_number)
         return own.id, child
 
     def _open(self, session: Session, actor: Actor, selection: Selection) -> Run:
@@ -127,7 +127,7 @@ class MethodRun:
         conversation.delegated = True  # With no parent, that is what marks it as a method's.
         resolution = resolve(session, actor, selection, Lock.KEEP)
         run = add_run(session, actor, conversation, resolution, self._name, lease=self._lease)
-        return journal.take_up(session, run.id, run.stretch)
+        return journal.take_up(session, run.id, run.launch_number)
 
 
 def _like(session: Session, actor: Actor, request: RunRequest) -> Selection:

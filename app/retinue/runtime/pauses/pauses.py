@@ -216,7 +216,7 @@ def _resume(session: Session, pause: Pause, answer: PauseAnswer, launcher: Launc
             journal.append(session, journal.Claim(run.id), event)
             continue
         waited = (pause.closed_at - _paused_since(session, run, pause)).total_seconds()
-        own: Document = {"stretch": root.stretch + 1, "lease": launcher.lease} if run is root else {}
+        own: Document = {"launch_number": root.launch_number + 1, "lease": launcher.lease} if run is root else {}
         journal.append(
             session,
             journal.Claim(run.id),
@@ -227,4 +227,4 @@ def _resume(session: Session, pause: Pause, answer: PauseAnswer, launcher: Launc
         )
     journal.store_step(session, journal.Claim(pause.run_id), pause.key, answer.step)
     if root.id not in held:
-        launcher.launch(session, root.id, root.stretch + 1)
+        launcher.launch(session, root.id, root.launch_number + 1)

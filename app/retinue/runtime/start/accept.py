@@ -55,7 +55,7 @@ class Launcher(Protocol):
     def lease(self) -> str | None:
         """The process that the run lives and dies with, or None if any server may carry it out."""
 
-    def launch(self, session: Session, run_id: str, stretch: int) -> None:
+    def launch(self, session: Session, run_id: str, launch_number: int) -> None:
         """Called inside the transaction that accepts the run."""
 
 
@@ -223,7 +223,7 @@ def add_run(
 
 def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> str:
     run, _ = accept_run(session, actor, request, launcher.lease)
-    launcher.launch(session, run.id, run.stretch)
+    launcher.launch(session, run.id, run.launch_number)
     return run.id
 
 

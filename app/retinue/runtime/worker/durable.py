@@ -57,25 +57,25 @@ class DurableLauncher:
         )
         self._patient_until = 0.0
 
-    def launch(self, session: Session, run_id: str, stretch: int) -> None:
+    def launch(self, session: Session, run_id: str, launch_number: int) -> None:
         self._client.enqueue_in_transaction(
             session.connection(),
             {
                 "queue_name": QUEUE,
                 "workflow_name": WORKFLOW,
-                "workflow_id": f"{run_id}:{stretch}",
+                "workflow_id": f"{run_id}:{launch_number}",
                 "app_version": WORKFLOW_VERSION,
             },
             run_id,
-            stretch,
+            launch_number,
         )
         session.after_commit.append(self._wake)
 
-    async def execute(self, run_id: str, stretch: int) -> None:
+    async def execute(self, run_id: str, launch_number: int) -> None:
         task = cast("asyncio.Task[None]", asyncio.current_task())
         self.executing.add(task)
         try:
-            await self._runner.execute(run_id, stretch)
+            await self._runner.execute(run_id, launch_number)
         finally:
             self.executing.discard(task)
             if self._database.settings.max_runs:  # DBOS counts the place as free a moment after this returns.
@@ -113,7 +113,7 @@ class DurableLauncher:
         database = self._database
         # Runs are read before workflows, and those before processes: each exists before the one that names it.
         with database.reading() as session:
-            waiting = session.exec(select(Run.id, Run.stretch).where(*_NEEDS_WORKFLOW)).all()
+            waiting = session.exec(select(Run.id, Run.launch_number).where(*_NEEDS_WORKFLOW)).all()
             overdue = overdue_pauses(session)
         for pause_id in overdue:
             with database.writing() as session:
@@ -122,10 +122,10 @@ class DurableLauncher:
         if database.is_sqlite or time.monotonic() >= self._patient_until:
             self._take_over({str(w.executor_id) for w in workflows if w.status == "PENDING"})
         open_workflows = {workflow.workflow_id for workflow in workflows if workflow.status in _OPEN}
-        for run_id, stretch in waiting:
-            if f"{run_id}:{stretch}" not in open_workflows:
+        for run_id, launch_number in waiting:
+            if f"{run_id}:{launch_number}" not in open_workflows:
                 with database.writing() as session:
-                    self._relaunch(session, run_id, stretch)
+                    self._relaunch(session, run_id, launch_number)
         if ended := [workflow.workflow_id for workflow in workflows if workflow.status in _ENDED]:
             DBOS.delete_workflows(ended)
 
@@ -140,10 +140,10 @@ class DurableLauncher:
             with self._database.writing() as session:
                 bury(session, process_id)
 
-    def _relaunch(self, session: Session, run_id: str, stretch: int) -> None:
-        unchanged = (col(Run.id) == run_id, col(Run.stretch) == stretch, *_NEEDS_WORKFLOW)
-        if session.run(update(Run).where(*unchanged).values(stretch=stretch + 1)).rowcount:
-            self.launch(session, run_id, stretch + 1)
+    def _relaunch(self, session: Session, run_id: str, launch_number: int) -> None:
+        unchanged = (col(Run.id) == run_id, col(Run.launch_number) == launch_number, *_NEEDS_WORKFLOW)
+        if session.run(update(Run).where(*unchanged).values(launch_number=launch_number + 1)).rowcount:
+            self.launch(session, run_id, launch_number + 1)
 
 
 @asynccontextmanager
@@ -152,8 +152,8 @@ async def durable(runner: Runner, url: str | None, takes_runs: bool = True) -> A
     database = runner.database
 
     @DBOS.workflow(name=WORKFLOW)
-    async def run_workflow(run_id: str, stretch: int) -> None:
-        await launcher.execute(run_id, stretch)
+    async def run_workflow(run_id: str, launch_number: int) -> None:
+        await launcher.execute(run_id, launch_number)
 
     async with present(database, url) as process_id, runner.working(process_id):
         engine = DBOS(

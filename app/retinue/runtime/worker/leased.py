@@ -26,18 +26,18 @@ class LeasedLauncher:
         self._runner = runner
         self._loop = asyncio.get_running_loop()
 
-    def launch(self, session: Session, run_id: str, stretch: int) -> None:
-        session.after_commit.append(lambda: self._loop.call_soon_threadsafe(self._begin, run_id, stretch))
+    def launch(self, session: Session, run_id: str, launch_number: int) -> None:
+        session.after_commit.append(lambda: self._loop.call_soon_threadsafe(self._begin, run_id, launch_number))
 
-    def _begin(self, run_id: str, stretch: int) -> None:
-        task = self._loop.create_task(self._carry_out(run_id, stretch))
+    def _begin(self, run_id: str, launch_number: int) -> None:
+        task = self._loop.create_task(self._carry_out(run_id, launch_number))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 
-    async def _carry_out(self, run_id: str, stretch: int) -> None:
+    async def _carry_out(self, run_id: str, launch_number: int) -> None:
         """No sweep takes up a leased run whose events can't be written, so it is ended here once that can be."""
         try:
-            return await self._runner.execute(run_id, stretch)
+            return await self._runner.execute(run_id, launch_number)
         except SQLAlchemyError:
             log.exception("Run %s has stopped, because its events can't be written", run_id)
         problem = Problem(Code.UNAVAILABLE, "The run stopped, because its events could not be written.")

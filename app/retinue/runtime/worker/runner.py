@@ -50,16 +50,16 @@ class Runner:
         async with self.extractor.working(process_id), self._harnesses.working(process_id):
             yield
 
-    async def execute(self, run_id: str, stretch: int) -> None:
+    async def execute(self, run_id: str, launch_number: int) -> None:
         """Returns when the run has ended or paused, or is another process's."""
         while True:
             with suppress(Outage):  # Nobody knows whether the last write landed. The journal does, so it is replayed.
-                return await self._execute(run_id, stretch)
+                return await self._execute(run_id, launch_number)
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _execute(self, run_id: str, stretch: int) -> None:
+    async def _execute(self, run_id: str, launch_number: int) -> None:
         with suppress(journal.Superseded):
-            run = await self._harnesses.take_up(run_id, stretch)
+            run = await self._harnesses.take_up(run_id, launch_number)
             await (self._carry(run, self._converse) if run.snapshot["model"] else self._harnesses.run(run))
             if run.extracts:
                 self.extractor.start(run_id)

@@ -55,11 +55,11 @@ class _Start:
     def lease(self) -> str | None:
         return self.inner.lease
 
-    def launch(self, session: Session, run_id: str, stretch: int) -> None:
+    def launch(self, session: Session, run_id: str, launch_number: int) -> None:
         own = update(Inbound).where(col(Inbound.number) == self.number, *_UNSTARTED)
         if not session.run(own.values(run_id=run_id, sealed=None)).rowcount:
             raise _Overtaken
-        self.inner.launch(session, run_id, stretch)
+        self.inner.launch(session, run_id, launch_number)
 
 
 def agent_of(session: Session, endpoint: Endpoint) -> tuple[str, Published | None]:
