@@ -4,13 +4,14 @@ import argparse
 import os
 import platform
 
-from tests.bench import agents, everyday_requests, imports, large_documents, memory, start_up, streams, tools
+from tests.bench import agents, everyday_requests, growth, imports, large_documents, memory, start_up, streams, tools
 from tests.bench.rig import POSTGRES, SQLITE, Rig
 from tests.bench.tables import progress
 
 PARTS = {
     "streams": streams,
     "requests": everyday_requests,
+    "growth": growth,
     "agents": agents,
     "tools": tools,
     "memory": memory,
@@ -35,6 +36,7 @@ def parse(arguments=None):
     add("--visitors", type=int, action="append", metavar="N", help="streams: so many at once; by default 20, then 50")
     add("--through", choices=streams.WAYS, action="append", help="streams: only this way in")
     add("--agents", type=int, default=10_000, metavar="N", help="requests: so many agents; by default 10,000")
+    add("--runs", type=int, default=200_000, metavar="N", help="growth: so many runs; by default 200,000")
     parser.set_defaults(databases=[SQLITE])
     return parser.parse_args(arguments)
 

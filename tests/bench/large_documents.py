@@ -1,13 +1,11 @@
 """Documents at the size limit, and what they do to other requests meanwhile."""
 
 import json
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from retinue.core.problems import Refused
 from retinue.documents.envelope import read_document
-from tests.bench.timing import Connection
+from tests.bench.timing import Connection, beside_others, seconds
 
 SIZE = 8 * 2**20 - 100
 
@@ -34,28 +32,24 @@ def shapes():
     }
 
 
+def _read(text):
+    with suppress(Refused):
+        read_document(text)
+
+
+def _measure(server, text):
+    connection = Connection.to(server)
+    body = json.dumps({"query": PLAN, "variables": {"text": text}})
+    problems = []
+    times = [seconds(lambda: _read(text))]
+    times += beside_others(server, lambda: problems.extend(connection.post(body)["found"]))
+    return "Refused" if problems else "Planned", *(f"{taken * 1000:,.0f}" for taken in times)
+
+
 def report(rig):
     server = rig.installation().serve()
+    server.api.query(PLAN, text="name: To warm up")
     columns = ("Result", "Reading it", "Its whole plan", "The slowest other request")
     add = rig.table("Large documents", "8 MiB, ms", columns=columns)
-    server.api.query(PLAN, text="name: To warm up")
     for name, text in shapes().items():
-        start = time.perf_counter()
-        with suppress(Refused):
-            read_document(text)
-        reading = time.perf_counter() - start
-        planner = Connection.to(server)
-        other = Connection.to(server)
-        slowest = 0
-        body = json.dumps({"query": PLAN, "variables": {"text": text}})
-        with ThreadPoolExecutor(1) as pool:
-            start = time.perf_counter()
-            planned = pool.submit(lambda: (planner.post(body), time.perf_counter()))  # noqa: B023
-            while not planned.done():
-                asked = time.perf_counter()
-                other.query('{ agent(id: "general") { id } }')
-                slowest = max(slowest, time.perf_counter() - asked)
-                time.sleep(0.02)
-        payload, end = planned.result()
-        result = payload["found"][0]["code"] if payload["found"] else "Planned"
-        add(name, result, *(f"{taken * 1000:,.0f}" for taken in (reading, end - start, slowest)))
+        add(name, *_measure(server, text))

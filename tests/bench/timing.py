@@ -4,6 +4,7 @@ import http.client
 import json
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 
 WARM_UP = 10
 SAMPLES = 100
@@ -61,3 +62,15 @@ def seconds(action):
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
+
+
+def beside_others(server, action):
+    """Return the seconds of the action, and of the slowest request of a client that gets an agent meanwhile."""
+    other = Connection.to(server)
+    waits = []
+    with ThreadPoolExecutor(1) as pool:
+        taken = pool.submit(seconds, action)
+        while True:
+            waits.append(seconds(lambda: other.query('{ agent(id: "general") { id } }')))
+            if wait([taken], 0.02).done:
+                return taken.result(), max(waits)

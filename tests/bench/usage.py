@@ -57,3 +57,8 @@ def megabytes(pid, field="VmRSS"):
         with suppress(FileNotFoundError, ProcessLookupError):
             total += _field(member, "status", field)
     return total / 1000
+
+
+def forget_peak(pid):
+    """Have `VmHWM` begin again from the memory that the process has now."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
