@@ -67,7 +67,7 @@ def copy_runs(engine, ids, times):
         first = select(sqlalchemy.literal(1, Integer).label("number")).cte("copies", recursive=True)
         copies = first.union_all(select(first.c.number + 1).where(first.c.number < times))
         for table in tables:
-            if any(column in keys for column in table.c):
+            if any(keys.get(column) is not None for column in table.c):
                 progress(f"Copying the rows of {table.name}.")
                 connection.execute(_copying(table, keys, copies))
                 if (serial := table.autoincrement_column) is not None and connection.dialect.name == "postgresql":

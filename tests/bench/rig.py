@@ -35,7 +35,7 @@ class Rig(ExitStack):
 
     @cached_property
     def _cluster(self):
-        return self.enter_context(postgres.cluster())
+        return self.enter_context(postgres.cluster(durable=True))
 
     def _sql(self, statement):
         with psycopg.connect(f"{self._cluster}/postgres", autocommit=True) as connection:

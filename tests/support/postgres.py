@@ -34,7 +34,8 @@ class Cluster(str):
 
 
 @contextmanager
-def cluster():
+def cluster(durable=False):
+    """Unless it is `durable`, a commit does not wait for the disk."""
     # PostgreSQL refuses to run as root.
     user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
     with tempfile.TemporaryDirectory(prefix="retinue-postgres-") as folder:
@@ -47,7 +48,9 @@ def cluster():
 
         port = free_port()
         run("initdb", "--username=retinue", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        options = f"-p {port} -k {folder} -h 127.0.0.1 -c fsync=off -c full_page_writes=off -c max_connections=300"
+        options = f"-p {port} -k {folder} -h 127.0.0.1 -c max_connections=300"
+        if not durable:
+            options += " -c fsync=off -c full_page_writes=off"
         made = Cluster(f"postgresql://retinue@127.0.0.1:{port}")
         made.start = lambda: run("pg_ctl", "start", "--wait", "--log", f"{folder}/log", "-o", options)
         made.stop = lambda mode: run("pg_ctl", "stop", f"--mode={mode}")
