@@ -7,7 +7,7 @@ from retinue import wiring
 from retinue.agents.drafts.draft_edits import Seen, edit_draft
 from retinue.agents.drafts.drafts import get_draft
 from retinue.agents.heads import get_agent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.catalog.drafts import store as catalog_drafts
 from retinue.catalog.drafts.subjects import Subject, SubjectKind
 from retinue.catalog.secrets.store import create_secret, reveal
@@ -82,7 +82,7 @@ def test_nothing_stays_under_the_old_key_and_the_log_outlives_a_rotation_and_a_l
     wiring.reset_key(installation.settings)
     with installation.database() as database:
         with database.writing() as session:
-            record(session, actor, "agent.update", agent["id"])
+            record_for_agent(session, actor, get_agent(session, actor, agent["id"]).key, "agent.update", agent["id"])
             assert catalog_drafts.list_drafts(session, actor) == []
         after = verify(database, head)
         assert (after.breaks, after.unchecked, after.links > 0) == ([], before.links, True)

@@ -8,7 +8,7 @@ from sqlmodel import SQLModel
 
 from retinue import wiring
 from retinue.agents.heads import Lock, get_agent
-from retinue.audit.log import record
+from retinue.audit.log import record, record_for_agent
 from retinue.core.db import Database
 from retinue.core.db.startup import migrate
 from retinue.core.problems import Code, Refused, refusal
@@ -230,7 +230,9 @@ def test_saves_runs_cancels_and_sweeps_at_once_neither_deadlock_nor_look_like_a_
             with database.writing() as session:
                 actor = wiring.operator(session)
                 for agent in (first, second):
-                    record(session, actor, "agent.update", agent["id"])
+                    record_for_agent(
+                        session, actor, get_agent(session, actor, agent["id"]).key, "agent.update", agent["id"]
+                    )
                 record(session, actor, "import", "files")
                 get_agent(session, actor, agents[0]["id"], Lock.CHANGE)
 

@@ -19,7 +19,7 @@ from retinue.agents.hooks import agent_purged, agent_restored
 from retinue.agents.saving import checked_id, position
 from retinue.agents.tables import AgentRow, DraftRow, FileText, GrantRow, RevisionRow, VersionRow
 from retinue.agents.versions.versions import delete_versions, version_numbers
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import permitted, require_write
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -152,7 +152,7 @@ def restore_agent(session: Session, actor: Actor, name: str, new_id: str | None 
     if agent_id != old_id:
         _claim_numbers(session, agent)
     reporting.check_line(session, actor, agent.id, None, agent.stored.config)
-    record(session, actor, "agent.undelete", agent.id, revision=agent.revision, was=old_id)
+    record_for_agent(session, actor, agent.key, "agent.undelete", agent.id, revision=agent.revision, was=old_id)
     agent_restored(session, actor, agent, kept)
     return agent
 
@@ -174,7 +174,7 @@ def purge_agent(session: Session, actor: Actor, name: str) -> None:
         raise refusal(Code.INVALID, message, "id")
     _lock(session, actor, name)
     _purge(session, deleted.key)
-    record(session, actor, "deleted_agent.purge", deleted.agent_id, key=deleted.key)
+    record_for_agent(session, actor, deleted.key, "deleted_agent.purge", deleted.agent_id, key=deleted.key)
 
 
 def purge_expired(session: Session) -> int:

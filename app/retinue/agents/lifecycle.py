@@ -15,7 +15,7 @@ from retinue.agents.revisions import count_revisions
 from retinue.agents.saving import insert_agent, lock_head, position
 from retinue.agents.tables import AgentRow, DraftRow, GrantRow, SearchTerm
 from retinue.agents.versions.versions import count_versions, live_callers
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.credentials import keys_of, withdraw_keys
 from retinue.catalog.secrets.tables import SecretProposal
 from retinue.core import clock
@@ -97,7 +97,7 @@ def set_default_agent(session: Session, actor: Actor, agent_id: str, expected_re
     if not agent.is_default:
         _mark_default(session, default_agent(session, actor, Lock.CHANGE), False)
         _mark_default(session, agent, True)
-        record(session, actor, "agent.default", agent.id)
+        record_for_agent(session, actor, agent.key, "agent.default", agent.id)
     return get_agent(session, actor, agent_id)
 
 
@@ -157,7 +157,7 @@ def delete_agent(
         session.run(delete(table).where(col(table.agent_key) == agent.key))
     withdraw_keys(session, agent.key)
     close_own_space(session, actor, agent.key, agent.name, keep=keep_memory)
-    record(session, actor, "agent.delete", agent.id, revision=agent.revision)
+    record_for_agent(session, actor, agent.key, "agent.delete", agent.id, revision=agent.revision)
     tombstone = {
         "deleted_at": clock.now(),
         "deleted_by": actor.label,

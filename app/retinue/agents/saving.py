@@ -18,7 +18,7 @@ from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision, has_revision
 from retinue.agents.stored import Stored, hashes, keep_texts, split
 from retinue.agents.tables import AgentRow, RevisionRow
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
@@ -155,7 +155,7 @@ def insert_agent(
             _add_revision(session, None, agent, texts, note or message)
             if note is None:  # Copying an agent is not selecting what it names.
                 follow_selection(session, actor, key, candidate, None, config)
-            record(session, actor, "agent.create", candidate, **({"note": note} if note else {}))
+            record_for_agent(session, actor, key, "agent.create", candidate, **({"note": note} if note else {}))
             reporting.check_line(session, actor, candidate, None, config)
             agent_created(session, actor, agent, note is not None)
             return key
@@ -254,7 +254,9 @@ def _save(
     _add_revision(session, head.stored, agent, texts, note or message)
     if note is None:  # Restoring a revision is not selecting what it names.
         follow_selection(session, actor, head.key, head.id, head.stored.config, config)
-    record(session, actor, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes])
+    record_for_agent(
+        session, actor, head.key, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes]
+    )
     reporting.check_line(session, actor, head.id, head.stored.config, config)
     agent_changed(session, head, agent)
     return agent

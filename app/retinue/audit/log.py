@@ -3,7 +3,6 @@ import json
 from sqlmodel import col, select
 
 from retinue.audit.chains import chain_of
-from retinue.audit.hooks import owner_of
 from retinue.audit.links import add_link
 from retinue.audit.tables import AuditEntry
 from retinue.core.actor import Actor, Permission
@@ -13,11 +12,18 @@ from retinue.core.db.paging import MAX_INT, Page, Window
 
 
 def record(session: Session, actor: Actor, action: str, target: str, /, **details: Json) -> None:
-    """Note a change in the transaction that makes it. Details name what changed, never a secret's value."""
+    """Note a change to the installation in the transaction that makes it. Details never hold a secret's value."""
+    record_for_agent(session, actor, None, action, target, **details)
+
+
+def record_for_agent(
+    session: Session, actor: Actor, agent_key: int | None, action: str, target: str, /, **details: Json
+) -> None:
+    """Note a change that is about one agent. The entry joins that agent's chain, and is kept as long as it says."""
     add_link(
         session,
         AuditEntry,
-        chain_of(owner_of(session, action, target, details)),
+        chain_of(agent_key),
         user_id=actor.user_id,
         actor=actor.label,
         action=action,

@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from typing import cast
 
 from sqlalchemy import ColumnElement, exists, or_
 from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.expiry import Expiring, has_passed
 from retinue.auth.share_rule import open_to
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
@@ -32,6 +33,7 @@ class Key(Expiring):
 
     id: str
     name: str
+    agent_key: int
     agent_id: str
     scope: KeyScope | None
     owner_id: str
@@ -77,7 +79,9 @@ def stop_keys_without_access(session: Session, actor: Actor) -> list[Key]:
     stopping = find_keys(session, col(Credential.stopped_at).is_(None), ~IS_UPHELD)
     for key in stopping:
         session.get_one(Credential, key.id).stopped_at = clock.now()
-        record(session, actor, f"{_kind(key)}.stop", key.agent_id, name=key.name, owner=key.owner)
+        record_for_agent(
+            session, actor, key.agent_key, f"{_kind(key)}.stop", key.agent_id, name=key.name, owner=key.owner
+        )
     return stopping
 
 
@@ -86,7 +90,9 @@ def give_keys_to(session: Session, actor: Actor, keys: Collection[Key]) -> None:
         row = session.get_one(Credential, key.id)
         row.user_id = actor.user_id
         row.stopped_at = None
-        record(session, actor, f"{_kind(key)}.take_over", key.agent_id, name=key.name, was=key.owner)
+        record_for_agent(
+            session, actor, key.agent_key, f"{_kind(key)}.take_over", key.agent_id, name=key.name, was=key.owner
+        )
 
 
 def _kind(key: Key) -> str:
@@ -98,6 +104,7 @@ def _describe(row: Credential, owner: str, is_upheld: bool) -> Key:
     return Key(
         id=row.id,
         name=str(row.name),
+        agent_key=cast(int, row.agent_key),
         agent_id=str(row.agent_id),
         scope=KeyScope(row.scope) if row.scope else None,
         owner_id=row.user_id,

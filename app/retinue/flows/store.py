@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document, Json
@@ -44,11 +44,20 @@ def write_state(
 ) -> State:
     """From outside a run, all or none. The conversation's next run is the first to see it, and has its event."""
     actor.require(Permission.EDIT)
-    row = locked_state(session, get_conversation(session, actor, conversation_id))
+    conversation = get_conversation(session, actor, conversation_id)
+    row = locked_state(session, conversation)
     state = State.of(config.state, WRITES.validate_python(row.writes)).written(values, writer, clock.now() - age)
     row.writes = row.writes | dumped({name: state.writes[name] for name in values})
     row.unannounced = list(dict.fromkeys([*row.unannounced, *values]))
-    record(session, actor, "conversation.write", conversation_id, slots=sorted(values), writer=writer)
+    record_for_agent(
+        session,
+        actor,
+        conversation.agent_key,
+        "conversation.write",
+        conversation_id,
+        slots=sorted(values),
+        writer=writer,
+    )
     return state
 
 

@@ -16,7 +16,7 @@ from retinue.agents.versions.versions import (
     take_turn,
     targeted_version,
 )
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -80,7 +80,7 @@ def publish_agents(session: Session, actor: Actor, revisions: Mapping[str, int])
         head = heads[name]
         if name in changed:
             number = add_version(session, actor, head, contents[name])
-            record(session, actor, "agent.publish", name, version=number, revision=head.revision)
+            record_for_agent(session, actor, head.key, "agent.publish", name, version=number, revision=head.revision)
             head = replace(head, live_version=number)
         published.append(Published(head, get_version(session, head, head.live_version or 0), name in changed))
     return published
@@ -103,7 +103,7 @@ def roll_back(session: Session, actor: Actor, agent_id: str, expected_version: i
             # What only an admin may set, an editor may bring back while the head has it.
             check_change(session, actor, agent.stored.config, wanted.stored.config)
         move_live(session, agent, number)
-        record(session, actor, "agent.rollback", agent.id, version=number, was=expected_version)
+        record_for_agent(session, actor, agent.key, "agent.rollback", agent.id, version=number, was=expected_version)
     return replace(agent, live_version=number)
 
 

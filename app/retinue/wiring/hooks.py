@@ -3,12 +3,10 @@
 from retinue.agents import hooks as agents
 from retinue.agents.bindings import bound_secrets
 from retinue.agents.versions.versions import published_skill_names, published_skill_versions
-from retinue.audit import hooks as audit
 from retinue.auth import hooks as auth
 from retinue.catalog import hooks as catalog
 from retinue.core.db import Session
 from retinue.flows.handoff import check_notices
-from retinue.integrity.owners import owner_of
 from retinue.notices.subscriptions import drop_subscriptions_of
 from retinue.publishing.suites.store import purge_suite
 from retinue.resolver import hooks as resolver
@@ -24,7 +22,6 @@ def _lose_touch(session: Session, user_id: str) -> None:
     drop_links_of(session, user_id)
 
 
-audit.owner_of.plug(owner_of)
 auth.user_shut_out.plug(_lose_touch)
 catalog.bound_secrets.plug(bound_secrets)
 catalog.published_skill_names.plug(published_skill_names)

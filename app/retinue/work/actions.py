@@ -5,7 +5,7 @@ from sqlmodel import col, select
 
 from retinue.agents.access import keys
 from retinue.agents.heads import Lock, SavedAgent, get_agent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.tables import KeyScope
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -24,7 +24,7 @@ def pause_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
     require_not_halted(session, agent)
     if duty.pause_cause != PauseCause.PERSON:
         set_state(session, actor, agent, duty, DutyState.PAUSED, PauseCause.PERSON)
-        record(session, actor, "agent.pause", agent.id, cause=PauseCause.PERSON)
+        record_for_agent(session, actor, agent.key, "agent.pause", agent.id, cause=PauseCause.PERSON)
     return agent
 
 
@@ -37,7 +37,7 @@ def resume_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
     ceiling = exhausted(session, agent)
     if ceiling and duty.pause_cause == PauseCause.CEILING:
         raise Refused(ceiling)
-    record(session, actor, "agent.resume", agent.id, was=duty.state)
+    record_for_agent(session, actor, agent.key, "agent.resume", agent.id, was=duty.state)
     if ceiling:
         set_state(session, actor, agent, duty, DutyState.PAUSED, PauseCause.CEILING, ceiling)
     else:
@@ -60,7 +60,9 @@ def terminate_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent
     for key in own_keys:
         keys.revoke_key(session, actor, agent.id, key.id)
     set_state(session, actor, agent, duty, DutyState.TERMINATED)
-    record(session, actor, "agent.terminate", agent.id, runs=len(runs), tasks=tasks, keys=len(own_keys))
+    record_for_agent(
+        session, actor, agent.key, "agent.terminate", agent.id, runs=len(runs), tasks=tasks, keys=len(own_keys)
+    )
     return agent
 
 
@@ -73,7 +75,7 @@ def wake_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
         where = " in its live version" if agent.live_version else ""
         raise refusal(Code.NOT_READY, f'"{agent.id}" has no heartbeat{where}.', "heartbeat.enabled")
     duty.due_at = min(duty.due_at, clock.now())
-    record(session, actor, "agent.wake", agent.id)
+    record_for_agent(session, actor, agent.key, "agent.wake", agent.id)
     return agent
 
 

@@ -8,7 +8,7 @@ from sqlmodel import col, select
 from retinue.agents import reporting
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core.actor import Actor
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
@@ -31,7 +31,7 @@ def start_schedule(session: Session, actor: Actor, agent: SavedAgent, copied: bo
     duty = lock_duty(session, agent)
     if copied or actor.agent_key:
         set_state(session, actor, agent, duty, DutyState.PAUSED, PauseCause.UNREVIEWED)
-        record(session, actor, "agent.pause", agent.id, cause=PauseCause.UNREVIEWED)
+        record_for_agent(session, actor, agent.key, "agent.pause", agent.id, cause=PauseCause.UNREVIEWED)
     else:
         reschedule(session, agent, duty)
 
@@ -66,7 +66,7 @@ def restore_duty(session: Session, actor: Actor, agent: SavedAgent, kept: Docume
         session.insert_new(was)
     elif running_config(session, agent).heartbeat.enabled:
         set_state(session, actor, agent, lock_duty(session, agent), DutyState.PAUSED, PauseCause.PERSON)
-        record(session, actor, "agent.pause", agent.id, cause=PauseCause.PERSON)
+        record_for_agent(session, actor, agent.key, "agent.pause", agent.id, cause=PauseCause.PERSON)
     elif was.pause_cause:
         follow_ceiling(session, agent, lock_duty(session, agent))
 

@@ -6,7 +6,7 @@ from sqlmodel import col, select
 from retinue.agents.access.makers import known_makers, line_of
 from retinue.agents.heads import SavedAgent
 from retinue.agents.spending import standings
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.catalog.current import current_catalog
 from retinue.core.db import Session
 from retinue.runtime.spending.ledger import exhausted
@@ -23,12 +23,14 @@ def follow_ceiling(session: Session, agent: SavedAgent, duty: Duty) -> None:
     problem = exhausted(session, agent)
     if problem and duty.state == DutyState.ACTIVE:
         set_state(session, SCHEDULER, agent, duty, DutyState.PAUSED, PauseCause.CEILING, problem)
-        record(session, SCHEDULER, "agent.pause", agent.id, cause=PauseCause.CEILING, ceiling=problem.path)
+        record_for_agent(
+            session, SCHEDULER, agent.key, "agent.pause", agent.id, cause=PauseCause.CEILING, ceiling=problem.path
+        )
     elif problem and duty.pause_cause == PauseCause.CEILING:
         duty.problem = problem.to_json()
     elif duty.pause_cause == PauseCause.CEILING:
         set_state(session, SCHEDULER, agent, duty, DutyState.ACTIVE)
-        record(session, SCHEDULER, "agent.resume", agent.id, cause=PauseCause.CEILING)
+        record_for_agent(session, SCHEDULER, agent.key, "agent.resume", agent.id, cause=PauseCause.CEILING)
 
 
 class CeilingWatch:

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, exists, func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core import clock
 from retinue.core.actor import Entry, entering
 from retinue.core.db import Session
@@ -106,6 +106,8 @@ def _message(prompt: str | None, queued: Sequence[Task]) -> tuple[str, list[Task
 def _note_refusal(session: Session, agent: SavedAgent, duty: Duty, problem: Problem) -> None:
     if duty.problem != problem.to_json():
         log.warning("%s could not be woken: %s", agent.id, problem)
-        record(session, SCHEDULER, "agent.wake_refused", agent.id, code=problem.code, path=problem.path)
+        record_for_agent(
+            session, SCHEDULER, agent.key, "agent.wake_refused", agent.id, code=problem.code, path=problem.path
+        )
     duty.problem = problem.to_json()
     duty.refused_at = clock.now()

@@ -13,7 +13,7 @@ from sqlmodel import col, select
 
 from retinue.agents.access.permissions import require_may
 from retinue.agents.heads import Lock, get_agent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import permitted
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
@@ -108,7 +108,7 @@ def assign_task(
         )
         session.add(task)
         reschedule(session, agent, duty)
-        record(session, actor, "task.assign", task.id, agent=agent.id)
+        record_for_agent(session, actor, agent.key, "task.assign", task.id, agent=agent.id)
         return task.id
 
     return get_task(session, actor, once(session, actor, "task.assign", idempotency_key, [agent_id, text], add))
@@ -136,7 +136,7 @@ def cancel_task(session: Session, actor: Actor, task_id: str) -> TaskReport:
             session.run(update(Task).where(col(Task.run_id) == run.id, col(Task.id) != task.id).values(run_id=None))
     session.run(update(Task).where(col(Task.id) == task.id).values(cancelled_at=clock.now()))
     reschedule(session, agent, duty)
-    record(session, actor, "task.cancel", task.id, agent=agent.id)
+    record_for_agent(session, actor, agent.key, "task.cancel", task.id, agent=agent.id)
     return get_task(session, actor, task_id)
 
 

@@ -7,7 +7,7 @@ from sqlmodel import col
 
 from retinue.agents.heads import Lock, get_agent
 from retinue.agents.tables import AgentRow, GrantRow
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import permitted
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import EntryKind
@@ -85,4 +85,6 @@ def _write(session: Session, actor: Actor, key: int, agent_id: str, grant: Grant
         row = (col(GrantRow.agent_key) == key, col(GrantRow.kind) == kind, col(GrantRow.name) == name)
         changed = bool(session.run(delete(GrantRow).where(*row)).rowcount)
     if changed:
-        record(session, actor, "grant.add" if granted else "grant.remove", agent_id, kind=kind, name=name)
+        record_for_agent(
+            session, actor, key, "grant.add" if granted else "grant.remove", agent_id, kind=kind, name=name
+        )

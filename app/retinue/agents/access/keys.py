@@ -7,7 +7,7 @@ from sqlmodel import col
 from retinue.agents.access.permissions import acting_agent
 from retinue.agents.access.trust import trust_problems
 from retinue.agents.heads import Lock, get_agent
-from retinue.audit.log import record
+from retinue.audit.log import record, record_for_agent
 from retinue.auth import credentials, groups
 from retinue.auth.expiry import expiry_of, expiry_of_new
 from retinue.auth.key_owners import Key, KeyState, find_keys, give_keys_to
@@ -99,7 +99,7 @@ def create_key(
     credential.agent_id = agent.id
     credential.scope = new.scope
     credential.expires_at = expires_at
-    record(session, actor, "api_key.create", agent.id, name=new.name, scope=new.scope)
+    record_for_agent(session, actor, agent.key, "api_key.create", agent.id, name=new.name, scope=new.scope)
     return get_key(session, actor, agent_id, credential.id), token
 
 
@@ -113,7 +113,7 @@ def revoke_key(session: Session, actor: Actor, agent_id: str, name_or_id: str) -
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
     key = get_key(session, actor, agent_id, name_or_id)
     credentials.withdraw_keys(session, agent.key, key.id)
-    record(session, actor, "api_key.revoke", agent.id, name=key.name)
+    record_for_agent(session, actor, agent.key, "api_key.revoke", agent.id, name=key.name)
     return key
 
 

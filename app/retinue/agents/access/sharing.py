@@ -10,7 +10,7 @@ from sqlmodel import col
 
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.tables import AgentRow
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.key_owners import stop_keys_without_access
 from retinue.auth.share_rule import permits
 from retinue.auth.tables import Group, ShareLevel, ShareRow, SharingRow, User
@@ -133,7 +133,9 @@ def share_agent(
         raise refusal(Code.INVALID, message, "shares")
     given = _labels(shares, before.shares)
     taken = _labels(before.shares, shares)
-    record(session, actor, "agent.share", agent.id, restricted=restricted, given=given, taken=taken)
+    record_for_agent(
+        session, actor, agent.key, "agent.share", agent.id, restricted=restricted, given=given, taken=taken
+    )
     stop_keys_without_access(session, actor)
     return get_agent(session, actor, agent_id)
 
@@ -152,7 +154,7 @@ def copy_sharing(session: Session, actor: Actor, source_key: int, key: int) -> N
         copied = copied.where(col(ShareRow.agent_key) == source_key)
         session.run(insert(ShareRow).from_select(["agent_key", "user_id", "group_id", "level"], copied))
         source, copy = (session.get_one(AgentRow, each).id for each in (source_key, key))
-        record(session, actor, "agent.share", copy, restricted=True, like=source)
+        record_for_agent(session, actor, key, "agent.share", copy, restricted=True, like=source)
 
 
 def renumber_sharing(session: Session, key: int, agent_id: str) -> None:

@@ -12,7 +12,7 @@ from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
 from retinue.agents.managed import editable_agent
 from retinue.agents.proposals.proposals import erase_expired, list_proposals
 from retinue.agents.saving import update_agent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import permits
 from retinue.catalog.changes import begin_change
 from retinue.catalog.current import current_catalog
@@ -90,7 +90,7 @@ def settle(session: Session, actor: Actor, decided: Decided, agent_id: str | Non
     session.flush()
     erase_expired(session)
     details = {"agent": proposal.agent_id, "secret": proposal.secret}
-    record(session, actor, f"secret_proposal.{decided.decision}", proposal.id, **details)
+    record_for_agent(session, actor, proposal.agent_key, f"secret_proposal.{decided.decision}", proposal.id, **details)
     return proposal
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, or_, true, update
 from sqlmodel import col, select
 
 from retinue.agents.access.permissions import acting_agent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import permitted
 from retinue.catalog.current import current_catalog
 from retinue.catalog.secrets.scrubbing import scrub, scrub_all
@@ -74,7 +74,9 @@ def propose_secret(session: Session, actor: Actor, fields: Document) -> SecretPr
     proposal.sealed = new.value and session.database.keyring.seal(new.value, proposal.place)
     session.add(proposal)
     session.flush()
-    record(session, actor, "secret_proposal.create", proposal.id, agent=agent.id, secret=new.secret)
+    record_for_agent(
+        session, actor, agent.key, "secret_proposal.create", proposal.id, agent=agent.id, secret=new.secret
+    )
     return proposal
 
 

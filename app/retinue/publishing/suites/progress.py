@@ -8,7 +8,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, hidden_ids, keys_by_id
 from retinue.agents.versions.versions import RunTarget, Target
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import require_write
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -91,7 +91,7 @@ def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str
         CaseResult(suite_run_id=run.id, position=position, name=case.name, case_hash=case.hash)
         for position, case in enumerate(cases)
     )
-    record(session, actor, "suite.run", agent.id, run=run.id, cases=len(cases))
+    record_for_agent(session, actor, agent.key, "suite.run", agent.id, run=run.id, cases=len(cases))
     return Begun(run, actor, resolution, cases, tuple(request.heads))
 
 
@@ -171,7 +171,7 @@ def cancel_suite_run(session: Session, actor: Actor, suite_run_id: str) -> Suite
     run = get_suite_run(session, actor, suite_run_id)
     require_write(session, actor, run.agent_key)
     if cut_short(session, run.id, SuiteRunStatus.CANCELLED):
-        record(session, actor, "suite.cancel", run.agent_id, run=run.id)
+        record_for_agent(session, actor, run.agent_key, "suite.cancel", run.agent_id, run=run.id)
     return run
 
 

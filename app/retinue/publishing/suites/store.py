@@ -7,7 +7,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.lifecycle import Footprint, duplicate_agent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Json
@@ -62,7 +62,7 @@ def save_suite(session: Session, actor: Actor, agent_id: str, expected_revision:
     if not (session.run(unchanged.values(dict(row))).rowcount if expected_revision else session.insert_new(row)):
         message = f"The tests are at revision {saved.revision}, not {expected_revision}. Load them again."
         raise refusal(Code.CONFLICT, message, "expected_revision")
-    record(session, actor, "suite.save", agent.id, revision=row.revision, cases=len(suite.cases))
+    record_for_agent(session, actor, agent.key, "suite.save", agent.id, revision=row.revision, cases=len(suite.cases))
     return SavedSuite(row.revision, suite)
 
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 from sqlalchemy import or_
 from sqlmodel import col, select
 
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
@@ -124,8 +124,11 @@ def answer_pause(
         raise refusal(Code.CONFLICT, f"This is no longer open: {pause.outcome or 'expired'}.", "id")
     pause.answered_by = actor.label
     _resume(session, pause, given, launcher)
-    call = {"tool": pause.details["tool"], "approved": given.outcome == "approved"} if "tool" in pause.details else None
-    record(session, actor, "pause.answer", pause.id, **call or {"kind": pause.kind, "outcome": given.outcome})
+    details: Document = {"kind": pause.kind, "outcome": given.outcome}
+    if "tool" in pause.details:
+        details = {"tool": pause.details["tool"], "approved": given.outcome == "approved"}
+    agent_key = session.exec(select(Run.agent_key).where(Run.id == pause.run_id)).one()
+    record_for_agent(session, actor, agent_key, "pause.answer", pause.id, **details)
     return pause
 
 

@@ -11,7 +11,7 @@ from sqlmodel import col, select
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions.succession import continued_version
 from retinue.agents.versions.versions import RunTarget, Target
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import require_write
 from retinue.catalog.secrets.users import require_user_secrets
 from retinue.core import clock
@@ -115,7 +115,7 @@ def stop_run(session: Session, actor: Actor, run_id: str) -> Run:
                 journal.Claim(next(r.id for r in lineage(session, run_id) if r.finished_at is None)),
                 RunStatus.CANCELLED,
             )
-            record(session, actor, "run.cancel", run_id)
+            record_for_agent(session, actor, run.agent_key, "run.cancel", run_id)
     session.refresh(run)
     return run
 

@@ -8,7 +8,7 @@ from sqlalchemy import func, update
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, get_agent
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.data.paths import within_path
@@ -87,7 +87,7 @@ def create_endpoint(session: Session, actor: Actor, agent_id: str, fields: Docum
         address_by_admin=_judge_address(session, actor, new.settings.address),
     )
     insert_revised(session, endpoint)
-    record(session, actor, "channel.create", f"{agent.id}/{endpoint.id}", provider=new.provider)
+    record_for_agent(session, actor, agent.key, "channel.create", f"{agent.id}/{endpoint.id}", provider=new.provider)
     return session.get_one(Endpoint, endpoint.key)
 
 
@@ -115,7 +115,9 @@ def update_endpoint(
     changed += ["name"] * (values["name"] != endpoint.name) + ["rooms"] * _switch(session, endpoint, changes.rooms)
     if changed or expected_revision != endpoint.revision:
         revise(session, endpoint, expected_revision, **values)
-        record(session, actor, "channel.update", f"{agent_id}/{channel_id}", changed=changed)
+        record_for_agent(
+            session, actor, endpoint.agent_key, "channel.update", f"{agent_id}/{channel_id}", changed=changed
+        )
     return endpoint
 
 

@@ -7,7 +7,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.data.canonical import Document
@@ -58,7 +58,7 @@ def set_up(
         drop_waiting(session, endpoint, "The channel was paused.")
     if action is ChannelAction.REMOVE:
         _stop_runs(session, actor, endpoint)
-    record(session, actor, f"channel.{action}", f"{agent_id}/{channel_id}")
+    record_for_agent(session, actor, endpoint.agent_key, f"channel.{action}", f"{agent_id}/{channel_id}")
     WAKER.after_commit(session)
     return Done(endpoint, new_secret)
 

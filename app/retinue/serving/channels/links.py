@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete
 from sqlmodel import col, select
 
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.expiry import require_lasting
 from retinue.auth.tables import User
 from retinue.auth.users import as_actor
@@ -62,7 +62,7 @@ def invite(session: Session, actor: Actor, agent_id: str, channel_id: str) -> In
     code = "-".join("".join(secrets.choice(_LETTERS) for _ in range(4)) for _ in range(4))
     digest = session.database.keyring.digest(code)
     session.merge(LinkCode(endpoint_key=endpoint.key, user_id=actor.user_id, digest=digest, expires_at=expires_at))
-    record(session, actor, "channel.link_code", f"{agent_id}/{channel_id}")
+    record_for_agent(session, actor, endpoint.agent_key, "channel.link_code", f"{agent_id}/{channel_id}")
     return Invitation(f"link {code}", expires_at)
 
 
@@ -81,7 +81,14 @@ def redeem(session: Session, agent_id: str, endpoint: Endpoint, message: Inbound
         return None
     person = {"person_id": message.person_id, "person_name": message.person_name}
     session.merge(Link(endpoint_key=endpoint.key, user_id=user.id, created_at=clock.now(), **person))
-    record(session, as_actor(user, "link code"), "channel.link", f"{agent_id}/{endpoint.id}", person=message.person_id)
+    record_for_agent(
+        session,
+        as_actor(user, "link code"),
+        endpoint.agent_key,
+        "channel.link",
+        f"{agent_id}/{endpoint.id}",
+        person=message.person_id,
+    )
     return user
 
 
@@ -91,7 +98,7 @@ def revoke_link(session: Session, actor: Actor, agent_id: str, channel_id: str, 
     if not session.run(delete(Link).filter_by(endpoint_key=endpoint.key, person_id=person_id)).rowcount:
         raise refusal(Code.NOT_FOUND, f'"{person_id}" is not linked in this channel.', "person_id")
     drop_waiting(session, endpoint, "The link was revoked.", person_id=person_id)
-    record(session, actor, "channel.unlink", f"{agent_id}/{channel_id}", person=person_id)
+    record_for_agent(session, actor, endpoint.agent_key, "channel.unlink", f"{agent_id}/{channel_id}", person=person_id)
     return endpoint
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, or_, update
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import permitted
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -65,7 +65,9 @@ def resend_reply(session: Session, actor: Actor, agent_id: str, channel_id: str,
         part.state = ChannelReplyState.PENDING
         part.failures = 0
         part.due_at = part.created_at = clock.now()
-    record(session, actor, "channel.resend", f"{agent_id}/{channel_id}", in_reply_to=message_id)
+    record_for_agent(
+        session, actor, endpoint.agent_key, "channel.resend", f"{agent_id}/{channel_id}", in_reply_to=message_id
+    )
     WAKER.after_commit(session)
     return endpoint
 
@@ -77,7 +79,9 @@ def discard_reply(session: Session, actor: Actor, agent_id: str, channel_id: str
         session.delete(part)
     ended = update(Inbound).where(col(Inbound.run_id).is_not(None), col(Inbound.outcome).is_not(None))
     session.run(ended.filter_by(endpoint_key=endpoint.key, id=message_id).values(outcome=UNDELIVERED))
-    record(session, actor, "channel.discard", f"{agent_id}/{channel_id}", in_reply_to=message_id)
+    record_for_agent(
+        session, actor, endpoint.agent_key, "channel.discard", f"{agent_id}/{channel_id}", in_reply_to=message_id
+    )
     return endpoint
 
 

@@ -9,7 +9,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.lifecycle import Footprint
-from retinue.audit.log import record
+from retinue.audit.log import record_for_agent
 from retinue.auth import credentials
 from retinue.auth.expiry import expiry_of
 from retinue.auth.tables import Credential, CredentialKind
@@ -56,7 +56,7 @@ def create_embed_key(session: Session, actor: Actor, agent_id: str, name: str, o
     session.flush()
     key = EmbedKey(id=credential.id, agent_key=agent.key, created_at=credential.created_at, **fields)
     session.add(key)
-    record(session, actor, "embed_key.create", agent.id, **fields)
+    record_for_agent(session, actor, agent.key, "embed_key.create", agent.id, **fields)
     return key
 
 
@@ -67,14 +67,14 @@ def update_embed_key(
     fields = _checked(session, key.agent_key, {"name": key.name, "origins": key.origins} | changes, key.id)
     revise(session, key, expected_revision, **fields)
     session.get_one(Credential, key.id).name = key.name
-    record(session, actor, "embed_key.update", agent_id, **fields)
+    record_for_agent(session, actor, key.agent_key, "embed_key.update", agent_id, **fields)
     return key
 
 
 def revoke_embed_key(session: Session, actor: Actor, agent_id: str, key_id: str) -> None:
     """Its visitors' tokens go with it, and their unfinished runs are cancelled."""
     key = get_embed_key(session, actor, agent_id, key_id, Lock.CHANGE)
-    record(session, actor, "embed_key.revoke", agent_id, name=key.name)
+    record_for_agent(session, actor, key.agent_key, "embed_key.revoke", agent_id, name=key.name)
     session.run(credentials.withdrawal([key_id]))
     stop_runs_of_key(session, actor, key_id)
 
