@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Concatenate, ParamSpec, TypeVar
@@ -11,23 +11,27 @@ from sqlalchemy import bindparam, select
 from sqlmodel import col
 
 from retinue.auth.expiry import require_valid
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.core.db.outages import RETRY_SECONDS
-from retinue.core.problems import Code, Outage, Problem, Refused
-from retinue.runtime.records import events_after, get_run, require_still_seen
+from retinue.core.problems import Code, Outage, Problem, Refused, refusal
+from retinue.runtime.events import Finished, TextDelta
+from retinue.runtime.records import events_after, require_still_seen
 from retinue.runtime.tables import Event, Run, RunStatus
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 POLL_SECONDS = 0.1
-RECHECK_SECONDS = 2  # How soon a stream with nothing to say ends, once its share or token is taken away.
+RECHECK_SECONDS = 0.9  # So that a stream ends within a second, once its share, key or token is taken away.
 _PROGRESS = select(col(Run.id), col(Run.last_sequence), col(Run.attempt), col(Run.finished_at), col(Run.status)).where(
     col(Run.id).in_(bindparam("runs", expanding=True))
 )
 
 log = logging.getLogger(__name__)
+
+Check = Callable[[Session], object]
+"""Raises `Refused` unless the caller may still follow the run."""
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,24 @@ def _progress(session: Session, run_ids: set[str]) -> dict[str, Progress]:
     }
 
 
-def _news(session: Session, actor: Actor, run_id: str, after: int) -> list[Event]:
-    require_still_seen(session, actor, run_id)
-    return events_after(session, run_id, after)
+def may_read(actor: Actor, run_id: str) -> Check:
+    """Return the check for a user who follows a run: their token or sign-in, their role and their share."""
+
+    def check(session: Session) -> None:
+        actor.require(Permission.READ)
+        require_valid(session, actor)
+        require_still_seen(session, actor, run_id)
+
+    return check
+
+
+def _news(session: Session, run_id: str, after: int) -> tuple[list[Event], bool]:
+    """Return the stored events after that sequence number, and whether they are the run's last."""
+    progress = _progress(session, {run_id}).get(run_id)
+    if progress is None:
+        raise refusal(Code.NOT_FOUND, f'There is no run "{run_id}".')
+    events = events_after(session, run_id, after)
+    return events, progress.finished or any(event.kind == Finished.kind for event in events)
 
 
 class Feed:
@@ -106,22 +125,33 @@ class Feed:
                     raise Dismissed(Problem(Code.UNAVAILABLE, "This server is stopping. Connect again.")) from None
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def follow(self, actor: Actor, run_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
-        """The events after that sequence number, as they are stored, until the run has ended."""
-        await self.database.read(get_run, actor, run_id)
+    async def follow(self, run_id: str, check: Check, after: int = 0) -> AsyncGenerator[list[Event]]:
+        """Yield the run's events after that sequence number, text deltas included, until the run has ended.
+
+        The first list has all that has happened so far, and is the only one that may be empty. The check is made about
+        once a second, also while nothing is said, and before a list that has more than deltas.
+        """
+        now = asyncio.get_running_loop().time
+        due = now()
+        events, has_ended = await self.look(_news, run_id, after)
+        is_first = True
         while True:
-            try:
-                async with asyncio.timeout(RECHECK_SECONDS):
-                    progress = await self.until(run_id, _is_past(after), for_client=True)
-            except TimeoutError:
-                await self.look(require_valid, actor)
-                await self.look(require_still_seen, actor, run_id)
-                continue
-            if events := await self.look(_news, actor, run_id, after):
-                after = events[-1].sequence
+            if now() >= due or any(event.kind != TextDelta.kind for event in events):
+                due = now() + RECHECK_SECONDS
+                await self.look(check)
+            if events or is_first:
+                after = events[-1].sequence if events else after
+                is_first = False
                 yield events
-            if progress.finished:
+            if has_ended:
                 return
+            try:
+                async with asyncio.timeout_at(due):
+                    await self.until(run_id, _is_past(after), for_client=True)
+            except TimeoutError:
+                events = []
+            else:
+                events, has_ended = await self.look(_news, run_id, after)
 
     async def _poll(self) -> None:
         while self._watchers:

@@ -12,7 +12,7 @@ from retinue.core.actor import Permission
 from retinue.core.db.paging import Window
 from retinue.flows.visitor import Visitor, start_for
 from retinue.runtime import records
-from retinue.runtime.feed import Dismissed
+from retinue.runtime.feed import Dismissed, may_read
 from retinue.runtime.options import CallOptions
 from retinue.runtime.pauses import pauses
 from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
@@ -160,7 +160,8 @@ class Subscription:
     async def run_events(
         self, info: Info, run_id: strawberry.ID, after: int | None = None
     ) -> AsyncGenerator[Event, None]:
-        async for events in info.context.installation.feed.follow(info.context.actor, run_id, after or 0):
-            await info.context.refresh()
+        context = info.context
+        await context.read(records.get_run, run_id)
+        async for events in context.installation.feed.follow(run_id, may_read(context.actor, run_id), after or 0):
             for event in events:
                 yield event

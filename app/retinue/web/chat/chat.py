@@ -24,7 +24,7 @@ from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import records
 from retinue.runtime.events import Message, Recalled, TextDelta
-from retinue.runtime.feed import Dismissed
+from retinue.runtime.feed import Dismissed, may_read
 from retinue.runtime.options import CallOptions
 from retinue.runtime.pauses.pauses import pauses_of
 from retinue.runtime.start import accept
@@ -171,7 +171,7 @@ async def stream(visit: Visit) -> Response:
 
     async def turns() -> AsyncIterator[dict[str, object]]:
         with suppress(Dismissed):  # The browser connects again.
-            async for _ in visit.installation.feed.follow(visit.actor, run.id):
+            async for _ in visit.installation.feed.follow(run.id, may_read(visit.actor, run.id)):
                 if not await visit.database.read(authenticate, *visit.request.state.credential):
                     return
                 turn = await visit.read(_turn, run.id)
