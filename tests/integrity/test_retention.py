@@ -180,7 +180,11 @@ def test_a_sweep_cant_be_made_to_remove_what_is_new(api, database, model, caplog
 
 @pytest.mark.postgres
 def test_several_servers_sweep_at_once_while_the_log_is_checked(api, database, model, monkeypatch):
-    for size in ("log.verify.LINKS", "retention.chains.BATCH", "retention.conversations.BATCH"):
+    for size in (
+        "integrity.verify.LINKS",
+        "operations.retention.chains.BATCH",
+        "operations.retention.conversations.BATCH",
+    ):
         monkeypatch.setattr(f"retinue.{size}", 5)
     agent = publish(api, publishable(api, model, publish=BRIEF))
     runs = [visit(database, agent) for _ in range(12)]
