@@ -13,7 +13,6 @@ from strawberry.exceptions import ConnectionRejectionError
 from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_PROTOCOL
 
 from retinue.auth.credentials import authenticate, bearer
-from retinue_graph import short_way
 from retinue_graph.framework.context import Context
 from retinue_graph.framework.limits import MAX_VALUES, has_too_many_values
 from retinue_graph.schema import schema
@@ -39,21 +38,12 @@ class GraphQLApp(GraphQL[Context, None]):
             return
         request = Request(scope, receive)
         try:
-            response = await self._answer_at_once(request) or await self.run(request)
+            response = await self.run(request)
         except HTTPException as error:
             response = JSONResponse({"errors": [{"message": error.reason}]}, error.status_code)
         except (RecursionError, UnicodeDecodeError):
             response = JSONResponse({"errors": [{"message": "The body is not UTF-8 JSON of a usable depth."}]}, 400)
         await response(scope, receive, send)
-
-    async def _answer_at_once(self, request: Request) -> Response | None:
-        accept = request.headers.get("accept", "")
-        is_json = request.headers.get("content-type") == "application/json"
-        if request.method != "POST" or not is_json or "text/event-stream" in accept.lower():
-            return None
-        context = Context(request.state.installation, request.state.actor)
-        answer = await short_way.answer(self.parse_json(await request.body()), context)
-        return self._response(answer, _media_type(accept)) if answer else None
 
     def parse_json(self, data: str | bytes) -> Any:
         if isinstance(data, bytes) and has_too_many_values(data):
@@ -79,9 +69,7 @@ class GraphQLApp(GraphQL[Context, None]):
         return await super().on_ws_connect(context)
 
     def create_response(self, response_data: Any, sub_response: Response) -> Response:
-        return self._response(response_data, sub_response.media_type)
-
-    def _response(self, response_data: Any, media_type: str | None) -> Response:
+        media_type = sub_response.media_type
         status = 200
         errors = response_data.get("errors")
         if errors and response_data.get("data") is None and not any("path" in error for error in errors):

@@ -34,7 +34,7 @@ from retinue_graph.catalog.skills import SkillMutation, SkillQuery
 from retinue_graph.configs.preview import PreviewQuery
 from retinue_graph.documents.documents import DocumentMutation, DocumentQuery
 from retinue_graph.documents.imports import ImportMutation, ImportQuery
-from retinue_graph.framework.execution import Executor, Reading
+from retinue_graph.framework.execution import Reading
 from retinue_graph.runs.activity import ActivityQuery
 from retinue_graph.runs.run_types import BigInt
 from retinue_graph.runs.runs import RunMutation, RunQuery, Subscription
@@ -128,7 +128,7 @@ def _is_unexpected(error: GraphQLError) -> bool:
     return error.path is not None and not isinstance(error.original_error, Refused | Outage)
 
 
-def masked(error: GraphQLError) -> GraphQLError:
+def _masked(error: GraphQLError) -> GraphQLError:
     """Gives a refusal its code, and hides what an unexpected error says."""
     cause = error.original_error
     if isinstance(cause, Refused | Outage):
@@ -146,7 +146,7 @@ class _Errors(MaskErrors):
         super().__init__(lambda _: True)
 
     def anonymise_error(self, error: GraphQLError) -> GraphQLError:
-        return masked(error)
+        return _masked(error)
 
 
 class _Names(NameConverter):
@@ -175,7 +175,6 @@ schema = _Schema(
     Mutation,
     Subscription,
     extensions=[_Errors, Reading, _StillSignedIn],
-    execution_context_class=Executor,
     config=StrawberryConfig(
         name_converter=_Names(),
         scalar_map={
