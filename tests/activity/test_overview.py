@@ -8,8 +8,8 @@ from sqlalchemy import delete
 from retinue.activity.export import MAX_CELL, as_text
 from retinue.activity.filters import RunOrigin
 from retinue.core.actor import Entry
-from retinue.runtime.feedback import Rating, rate_run
 from retinue.runtime.tables import Run
+from retinue.turns.feedback import Rating, rate_run
 from retinue.web.activity.charts import Chart, Series
 from tests.support.activity import add_past_run, day
 from tests.support.model_server import ModelServer

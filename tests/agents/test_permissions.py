@@ -5,6 +5,7 @@ import pytest
 
 from retinue.agents import created_by_agents
 from retinue.agents.heads import get_agent
+from retinue.conversations.content import Content
 from retinue.core.actor import Entry, as_agent, entering
 from retinue.core.problems import Refused
 from retinue.documents.kinds import KINDS
@@ -205,7 +206,7 @@ def test_a_run_lends_no_flag_to_its_caller_or_to_the_public(api, shared, model, 
             entering(Entry.HEARTBEAT, "heartbeat", "Heartbeat"),
             entering(Entry.WIDGET, "visitor", "Visitor"),
         ):
-            run, _ = accept_run(session, actor, RunRequest("Hi", Selection(maker["id"])), None)
+            run, _ = accept_run(session, actor, RunRequest(Content.of("Hi"), Selection(maker["id"])), None)
             offered.append(
                 [tool.name for tool in permission_tools(load_attempt(session, None, run_by_id(session, run.id)))]
             )

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from retinue.conversations.content import Content
 from retinue.core.actor import Entry, entering
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
@@ -63,7 +64,7 @@ def test_without_a_person_there_is_no_own_secret_and_binding_one_takes_an_admin(
         pytest.raises(Refused, match="no person started"),
         database.writing() as session,
     ):
-        accept_run(session, heartbeat, RunRequest("Hi", Selection(agent["id"])), None)
+        accept_run(session, heartbeat, RunRequest(Content.of("Hi"), Selection(agent["id"])), None)
 
 
 HARNESS = """

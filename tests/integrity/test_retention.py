@@ -6,6 +6,7 @@ import pytest
 from sqlmodel import SQLModel
 
 from retinue import wiring
+from retinue.conversations.content import Content
 from retinue.core import clock
 from retinue.core.actor import Entry, entering
 from retinue.core.db.rates import use_rates
@@ -40,7 +41,7 @@ class NoLauncher:
 def visit(database, agent, ends=True, conversation_id=None):
     """A visitor's run, which no process takes up."""
     with database.writing() as session:
-        request = RunRequest("Hi", Selection(agent["id"]), conversation_id)
+        request = RunRequest(Content.of("Hi"), Selection(agent["id"]), conversation_id)
         run = start_run(session, entering(Entry.WIDGET, "visitor", "A visitor"), request, NoLauncher())
         if ends:
             cancel_run(session, wiring.operator(session), run.id)

@@ -9,6 +9,7 @@ from sqlmodel import SQLModel
 from retinue import wiring
 from retinue.agents.heads import Lock, get_agent
 from retinue.audit.log import record, record_for_agent
+from retinue.conversations.content import Content
 from retinue.core.db import Database
 from retinue.core.db.startup import migrate
 from retinue.core.problems import Code, Refused, refusal
@@ -206,7 +207,7 @@ def test_a_run_whose_event_cant_be_written_stops(api, database, model, model_ser
 def test_a_commands_run_that_cant_even_be_ended_fails_once_it_can(database, agent, model_server, caplog):
     async def run():
         async with wiring.as_command(database) as installation:
-            actor, request = await database.read(wiring.operator), RunRequest("Hi", Selection(agent["id"]))
+            actor, request = await database.read(wiring.operator), RunRequest(Content.of("Hi"), Selection(agent["id"]))
             with refusing(database, "NEW.kind != 'user_message'"):
                 started = await database.write(start_run, actor, request, installation.launcher)
                 await asyncio.to_thread(eventually, lambda: "can't be written" in caplog.text)

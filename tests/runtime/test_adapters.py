@@ -13,6 +13,7 @@ from sqlmodel import select
 
 from retinue.agents.heads import get_agent
 from retinue.agents.spending import Amount, standings
+from retinue.conversations.content import Content
 from retinue.core.actor import Entry, entering
 from retinue.core.crypto.sealing import REDACTED
 from retinue.resolver.resolution import Selection
@@ -205,7 +206,7 @@ def test_a_strangers_run_and_a_delegated_one_get_no_token_and_rules_above_stop_d
         runs = [
             {"id": accept_run(session, entering(entry, "caller", "A caller"), request, None)[0].id}
             for entry in (Entry.WIDGET, Entry.HEARTBEAT)
-            for request in [RunRequest("Hi", Selection(agent["id"]))]
+            for request in [RunRequest(Content.of("Hi"), Selection(agent["id"]))]
         ]
     told = []
     for disabled in ([], ["shell"]):

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from retinue import wiring
+from retinue.conversations.content import Content
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
 from retinue.resolver.shapes import Shape
@@ -29,7 +30,9 @@ def run_here(installation, agent, message="Hi", schema=None, **options):
     async def carry_out(database):
         async with wiring.as_command(database) as here:
             selection, actor = Selection(agent["id"]), await database.read(wiring.operator)
-            request = accept.RunRequest(message, selection, response_schema=schema, options=CallOptions(**options))
+            request = accept.RunRequest(
+                Content.of(message), selection, response_schema=schema, options=CallOptions(**options)
+            )
             run = await database.write(accept.start_run, actor, request, here.launcher)
             await here.feed.settled(run.id)
             return {"id": run.id}

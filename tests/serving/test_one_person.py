@@ -7,9 +7,10 @@ import openai
 import pytest
 from sqlalchemy import update
 
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.flows.store import locked_state
-from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tables import Run
 from tests.support.chat_services import Receiver
 from tests.support.client import faults
 from tests.support.handoffs import HANDS_OFF, script_question

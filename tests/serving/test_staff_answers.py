@@ -4,11 +4,12 @@ import pytest
 from a2a import types
 from sqlalchemy import update
 
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.data.canonical import text_hash
 from retinue.flows.store import locked_state
 from retinue.flows.subagents import NO_ANSWER
-from retinue.runtime.tables import Conversation, Pause
+from retinue.runtime.tables import Pause
 from retinue.serving.widget.visitors import forget_visitors
 from tests.support.chat_services import Receiver
 from tests.support.handoffs import HANDS_OFF, let_pass, script_question

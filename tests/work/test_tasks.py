@@ -5,6 +5,7 @@ import pytest
 
 from retinue import wiring
 from retinue.agents.heads import get_agent
+from retinue.conversations.content import Content
 from retinue.core import clock
 from retinue.core.actor import Entry, as_agent, entering
 from retinue.core.problems import Refused
@@ -186,7 +187,7 @@ def test_neither_a_child_run_nor_a_public_one_is_offered_the_tools(api, model, m
     runs = []
     with shared.database() as database, database.writing() as session:
         for entry in (Entry.WIDGET, Entry.HEARTBEAT):  # The server's sweep takes them up.
-            request = RunRequest(f"From {entry}", Selection(boss["id"]))
+            request = RunRequest(Content.of(f"From {entry}"), Selection(boss["id"]))
             runs.append({"id": accept_run(session, entering(entry, "caller", "Caller"), request, None)[0].id})
     assert [api.wait(run)["status"] for run in runs] == ["SUCCEEDED"] * 2
     offered = {request.messages[-1][1]: set(request.tools) for request in model_server.requests[3:]}

@@ -17,8 +17,8 @@ from retinue.core.db import Session
 from retinue.core.money import from_micro
 from retinue.core.problems import Code, refusal
 from retinue.runtime.events import RouteTaken
-from retinue.runtime.feedback import Rating
 from retinue.runtime.tables import Event, Run, RunStatus
+from retinue.turns.feedback import Rating
 
 USUAL_DAYS = 30
 MAX_DAYS = 366

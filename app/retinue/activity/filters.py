@@ -11,15 +11,16 @@ from sqlalchemy import ColumnElement, exists, or_
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
 from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
-from retinue.runtime.feedback import Rating
-from retinue.runtime.tables import Conversation, Run, RunStatus
+from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import runs_for
+from retinue.turns.feedback import Rating
 
 MAX_TERMS = 16
 _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')

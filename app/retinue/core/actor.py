@@ -15,14 +15,15 @@ class Permission(StrEnum):
     """Each value completes the sentence "Your role may not …"."""
 
     READ = "see agents, runs and the catalog"
-    EDIT = "change or run agents"
+    RUN = "run agents"
+    EDIT = "change agents"
     RESPOND = "answer runs that are waiting"
     ADMINISTER = "manage the installation"
 
 
 PERMISSIONS: dict[Role, frozenset[Permission]] = {
     Role.ADMIN: frozenset(Permission),
-    Role.EDITOR: frozenset({Permission.READ, Permission.EDIT, Permission.RESPOND}),
+    Role.EDITOR: frozenset({Permission.READ, Permission.RUN, Permission.EDIT, Permission.RESPOND}),
     Role.VIEWER: frozenset({Permission.READ}),
     Role.RESPONDER: frozenset({Permission.RESPOND}),
 }
@@ -50,7 +51,7 @@ class Actor:
 
     user_id: str
     name: str
-    role: Role
+    role: Role | None  # Whoever comes through an entry has none.
     permissions: frozenset[Permission]
     via: str | None = None
     agent_key: int | None = None  # For an agent, which has no role's permissions, and a `user_id` of no user.
@@ -84,12 +85,17 @@ class Actor:
         if not self.may(permission):
             if self.agent_key:
                 raise refusal(Code.FORBIDDEN, f"An agent's key may not {permission}.")
+            if self.entry:
+                raise refusal(Code.FORBIDDEN, f"A run that no user began may not {permission}.")
             raise refusal(Code.FORBIDDEN, f"Your role ({self.role}) may not {permission}.")
 
 
 def entering(entry: Entry, caller_id: str, name: str, key_id: str | None = None) -> Actor:
-    """The runtime's own authority, while it works for someone who is no user. No request ever gets this actor."""
-    return Actor(caller_id, name, Role.EDITOR, PERMISSIONS[Role.EDITOR], entry=entry, key_id=key_id)
+    """Return the actor of a visitor, a key or a schedule, which may look agents up and run them, and change nothing.
+
+    The entry acts with it on their behalf. No page or GraphQL request ever gets this actor.
+    """
+    return Actor(caller_id, name, None, frozenset({Permission.READ, Permission.RUN}), entry=entry, key_id=key_id)
 
 
 def as_agent(key: int, agent_id: str, via: str, run_id: str | None = None) -> Actor:

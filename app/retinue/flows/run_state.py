@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Self
 
 from retinue.catalog.entries import ToolResult
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
@@ -14,7 +15,6 @@ from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.events import StateWritten
 from retinue.runtime.start.extra_inputs import terms_in
-from retinue.runtime.tables import Conversation
 from retinue.runtime.tools.calls import call_by_code
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.state import State

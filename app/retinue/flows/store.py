@@ -8,14 +8,15 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.audit.log import record_for_agent
+from retinue.conversations.messages import new_conversation
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.flows.tables import ConversationState
 from retinue.runtime.records import get_conversation
-from retinue.runtime.start.accept import new_conversation
-from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tables import Run
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.names import HOST, LLM
 from retinue.spec.flows.state import SlotWrite, State
@@ -25,7 +26,7 @@ WRITES = TypeAdapter(dict[str, SlotWrite])
 
 def open_conversation(session: Session, actor: Actor, agent: SavedAgent | None, title: str) -> Conversation:
     """One with no run yet, so that its slots can be written first. With no agent it is for an inline config."""
-    actor.require(Permission.EDIT)
+    actor.require(Permission.RUN)
     conversation = new_conversation(actor, title)
     conversation.agent_key = agent.key if agent else None
     session.add(conversation)
@@ -43,7 +44,7 @@ def write_state(
     age: timedelta = timedelta(0),
 ) -> State:
     """From outside a run, all or none. The conversation's next run is the first to see it, and has its event."""
-    actor.require(Permission.EDIT)
+    actor.require(Permission.RUN)
     conversation = get_conversation(session, actor, conversation_id)
     row = locked_state(session, conversation)
     state = State.of(config.state, WRITES.validate_python(row.writes)).written(values, writer, clock.now() - age)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from retinue.agents.heads import Lock
 from retinue.agents.versions.versions import RunTarget
+from retinue.conversations.content import Content
+from retinue.conversations.messages import check_content, new_conversation
 from retinue.core.data.canonical import Document, Json, canonical
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
@@ -25,7 +27,7 @@ from retinue.runtime.attempt.still_allowed import require_same_agent
 from retinue.runtime.events import CUT_OFF, Delegated, RouteTaken, TargetStatus
 from retinue.runtime.options import CallOptions
 from retinue.runtime.records import lineage
-from retinue.runtime.start.accept import add_run, check_message, new_conversation
+from retinue.runtime.start.accept import add_run
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.context import HistoryMode
@@ -126,7 +128,8 @@ async def _child(
 
     def start(session: Session, claim: journal.Claim) -> Document:
         journal.hold(session, claim)
-        check_message(task)
+        content = Content.of(task)
+        check_content(content)
         run = attempt.run
         actor = acting_for(session, attempt.run)
         if len(lineage(session, run.id)) - len(attempt.snapshot.authorities) >= MAX_DEPTH:
@@ -145,7 +148,7 @@ async def _child(
         conversation = new_conversation(actor, task)
         conversation.delegated = True
         options = CallOptions(HistoryMode.CLEAN, routed=taken.inputs)
-        child = add_run(session, actor, conversation, resolution, task, parent=run, options=options)
+        child = add_run(session, actor, conversation, resolution, content, parent=run, options=options)
         event = Delegated(call_id=taken.call_id, run_id=child.id, agent_id=agent_id, withheld=[])
         journal.store_step(session, claim, key, {"run_id": child.id}, event)
         return {"run_id": child.id}

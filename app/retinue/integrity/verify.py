@@ -17,13 +17,13 @@ from retinue.agents.tables import AgentRow
 from retinue.audit.chains import AGENT_PREFIX, INSTANCE
 from retinue.audit.links import TABLES, Link, links_between
 from retinue.audit.tables import AuditEntry, ChainHead
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.integrity.anchors import holds, loose_anchors
 from retinue.integrity.conversations import check_conversation
 from retinue.integrity.findings import Break, BreakKind, Broken, Verification, Walk, checkpoint_of
 from retinue.integrity.heads import parse_head
-from retinue.runtime.tables import Conversation
 
 # In a batch.
 LINKS = 500

@@ -124,7 +124,9 @@ class Resolution:
 def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
     """Starts nothing, writes nothing and calls no model."""
     adjusts = selection.config is not None or selection.draft or selection.overrides
-    actor.require(Permission.EDIT if adjusts else Permission.READ)
+    # At an entry, the adjustments are the entry's own or a Program's, and never its caller's.
+    to_adjust = Permission.RUN if actor.entry else Permission.EDIT
+    actor.require(to_adjust if adjusts else Permission.READ)
     agent, version, base, managed, layers = _base(session, actor, selection, lock)
     require_sealed(base)
     config = base

@@ -7,6 +7,7 @@ from typing import Literal
 from sqlalchemy import ColumnElement, bindparam, exists
 from sqlmodel import col, select
 
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
@@ -15,7 +16,7 @@ from retinue.runtime import events
 from retinue.runtime.effects import visible_arguments
 from retinue.runtime.options import CallOptions
 from retinue.runtime.records import events_of, is_seen
-from retinue.runtime.tables import Conversation, Event, Run, RunStatus
+from retinue.runtime.tables import Event, Run, RunStatus
 from retinue.runtime.visibility import runs_for
 from retinue.spec.context import HistoryMode
 

@@ -9,13 +9,14 @@ from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
 from retinue.auth.share_rule import USER, is_bound
 from retinue.auth.tables import User
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import PERMISSIONS, Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
-from retinue.runtime.tables import Conversation, Event, Extraction, Run
+from retinue.runtime.tables import Event, Extraction, Run
 from retinue.runtime.visibility import conversations_for, run_open_to, runs_for
 
 TRANSCRIPT_TURNS = 50

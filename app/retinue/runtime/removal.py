@@ -5,9 +5,10 @@ from collections.abc import Collection
 from sqlalchemy import delete, exists, or_, update
 from sqlmodel import col, select
 
+from retinue.conversations.tables import Conversation
 from retinue.core.db import Session
 from retinue.runtime.records import lineage
-from retinue.runtime.tables import Conversation, Extraction, Pause, PinnedText, Run, TextUse
+from retinue.runtime.tables import Extraction, Pause, PinnedText, Run, TextUse
 
 
 def lock_family(session: Session, conversation_id: str) -> list[Conversation] | None:

@@ -4,6 +4,7 @@ from enum import StrEnum
 from sqlalchemy import BigInteger, Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
+from retinue.conversations.content import Content
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db.columns import JsonColumn, partial_index
 
@@ -17,27 +18,6 @@ class RunStatus(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     CANCELLED = "cancelled"
-
-
-class Conversation(SQLModel, table=True):
-    __tablename__ = "conversations"
-    __table_args__ = (
-        Index("ix_conversations_recent", "user_id", "agent_key", "last_run"),
-        Index("ix_conversations_idle", "agent_key", "updated_at"),
-    )
-
-    id: str = Field(primary_key=True)
-    user_id: str  # Or a caller's, if it has an entry.
-    entry: str | None = None
-    agent_key: int | None = Field(foreign_key="agents.key")  # Of its latest run.
-    title: str
-    overrides: Document = Field(default={}, sa_type=JsonColumn)
-    context_from: int = 0  # The model is shown the runs from this number on.
-    delegated: bool = False  # Begun by a model, for a child run.
-    is_test: bool = False  # Begun by a case of a test suite.
-    subject: str | None = None  # A hash of whom a host's token named. Only they may go on with it.
-    last_run: int = 0
-    updated_at: datetime
 
 
 class Run(SQLModel, table=True):
@@ -59,7 +39,7 @@ class Run(SQLModel, table=True):
     key_id: str | None = None  # The credential that let its caller in.
     started_by: str
     status: str
-    message: str
+    message: str  # The text of `content`, which is signed and searched.
     response_schema: Document | None = Field(default=None, sa_type=JsonColumn)
     snapshot: Document = Field(sa_type=JsonColumn)
     context_from: int
@@ -85,6 +65,11 @@ class Run(SQLModel, table=True):
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None
+
+    @property
+    def content(self) -> Content:
+        """The message that it answers."""
+        return Content.of(self.message)
 
 
 class QuotedAgent(SQLModel, table=True):

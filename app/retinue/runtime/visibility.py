@@ -7,9 +7,10 @@ from sqlalchemy.orm import aliased
 from sqlmodel import col
 
 from retinue.auth.share_rule import is_bound, open_to
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
-from retinue.runtime.tables import Conversation, Pause, QuotedAgent, Run
+from retinue.runtime.tables import Pause, QuotedAgent, Run
 
 _OTHER = aliased(Run)
 

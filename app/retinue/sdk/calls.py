@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar
 from pydantic import BaseModel, StrictBool, StrictInt
 
 from retinue.agents.versions.versions import RunTarget
+from retinue.conversations.content import Content
 from retinue.core.data.validation import Value, did_you_mean, validate
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
@@ -111,7 +112,7 @@ class Call(Generic[T]):
         if history is None and (checked.context_nodes or source):
             history = HistoryMode.SELECTED if checked.context_nodes else HistoryMode.INHERIT
         self._request = RunRequest(
-            checked.prompt,
+            Content.of(checked.prompt),
             with_overrides(self._base or Selection(), given.get("overrides")),
             conversation.id,
             response_format.model_json_schema() if response_format else None,

@@ -10,20 +10,22 @@ from pydantic import Field
 from sqlmodel import col, select
 
 from retinue.agents.versions.versions import RunTarget
+from retinue.conversations.content import Content
+from retinue.conversations.tables import Conversation
 from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Database, Session
 from retinue.core.db.rates import use_rates
 from retinue.core.net.addresses import network_of
 from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
-from retinue.flows.visitor import Visitor, start_for
 from retinue.resolver.resolution import Selection
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses.pauses import answer_pause
 from retinue.runtime.start.accept import Launcher, RunRequest, cancel_run
-from retinue.runtime.tables import Conversation, Pause, PauseKind, Run
+from retinue.runtime.tables import Pause, PauseKind, Run
 from retinue.serving.callers import Caller
 from retinue.serving.turns import Turn, get_turn, own_run, turn_of
 from retinue.spec.patch import Patch
+from retinue.turns.start import Sender, start_turn
 
 MAX_MESSAGE = 8_000
 UNAVAILABLE = "The agent is not available at the moment."
@@ -63,7 +65,7 @@ def count_request(session: Session, caller: Caller, purpose: str = "message") ->
 async def send(
     host: Host,
     caller: Caller,
-    message: str,
+    content: Content,
     conversation_id: str | None = None,
     *,
     identity_token: str | None = None,
@@ -74,17 +76,17 @@ async def send(
 ) -> Turn:
     """Begin a turn. `overrides` are the entry's, never the caller's.
 
-    The model reads the caller's `earlier` messages, then `message`, then `background`. The entry limits those two.
+    The model reads the caller's `earlier` messages, then `content`, then `background`. The entry limits those two.
     """
-    validate(Said, {"message": message})
+    validate(Said, {"message": content.text})
     await host.database.write(count_request, caller)  # By itself, so that what is refused counts too.
-    if conversation_id and is_like_a_code(message):
+    if conversation_id and is_like_a_code(content.text):
         await host.database.read(_refuse_late_input, caller, conversation_id)
     selection = Selection(caller.published.agent.id, overrides=overrides or Patch(), target=RunTarget.LIVE)
-    message = "\n\n".join(filter(None, [*earlier, message, background]))
-    request = RunRequest(message, selection, conversation_id, idempotency_key=idempotency_key)
+    whole = Content.of(*earlier) + content + Content.of(background)
+    request = RunRequest(whole, selection, conversation_id, idempotency_key=idempotency_key)
     with hiding_causes(caller):
-        run = await start_for(host.database, caller.actor, request, Visitor(identity_token, caller.ip), host.launcher)
+        run = await start_turn(host.database, caller.actor, request, Sender(identity_token, caller.ip), host.launcher)
     return await host.database.read(turn_of, run)
 
 

@@ -6,13 +6,14 @@ from sqlmodel import select
 
 from retinue.agents.access.permissions import acting_agent
 from retinue.agents.heads import SavedAgent
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.db.rates import use_rates
 from retinue.core.problems import Code, refusal
 from retinue.runtime.records import run_by_id
-from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tables import Run
 from retinue.spec.units import DurationText, Rate
 from retinue.work.schedules import duty_of, running_config
 

@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
 from retinue.audit.log import record_for_agent
+from retinue.conversations.content import Content
 from retinue.core import clock
 from retinue.core.actor import Entry, entering
 from retinue.core.db import Session
@@ -83,7 +84,7 @@ def _start(
     assigners = list(dict.fromkeys(task.assigned_by for task in tasks))
     name = "Heartbeat" if is_tick else f"Task from {assigners[0]}" + (" and others" if assigners[1:] else "")
     options = CallOptions(second_hand=any(task.assigner_key for task in tasks))
-    request = RunRequest(message, Selection(agent.id), options=options)
+    request = RunRequest(Content.of(message), Selection(agent.id), options=options)
     run, _ = accept_run(session, entering(entry, f"{entry}_{agent.key}", name), request, launcher.lease)
     launcher.launch(session, run.id, run.launch_number)
     return run

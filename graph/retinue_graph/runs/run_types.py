@@ -9,17 +9,18 @@ from strawberry import Parent
 from strawberry.scalars import JSON
 
 from retinue.activity.filters import RunOrigin, origins_of
+from retinue.conversations.tables import Conversation
 from retinue.core.db.paging import Window
 from retinue.core.money import cost_of
 from retinue.core.problems import Problem
 from retinue.flows.inspection import FlowStatus, flow_status
 from retinue.runtime import records
 from retinue.runtime.events import PAYLOADS, Payload, payload_of
-from retinue.runtime.feedback import Rating
 from retinue.runtime.pauses.pauses import pauses_of
 from retinue.runtime.snapshots import instructions_of, offers_of
-from retinue.runtime.tables import Conversation, Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
+from retinue.runtime.tables import Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
 from retinue.spec.units import BigInt as BigInt
+from retinue.turns.feedback import Rating
 from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import enum_type, output_type

@@ -8,17 +8,19 @@ from strawberry.scalars import JSON
 
 from retinue.activity.filters import find_runs
 from retinue.agents.heads import SavedAgent, get_agent
+from retinue.conversations.content import Content
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import Permission
 from retinue.core.db.paging import Window
-from retinue.flows.visitor import Visitor, start_for
 from retinue.runtime import records
 from retinue.runtime.feed import Dismissed, may_read
 from retinue.runtime.options import CallOptions
 from retinue.runtime.pauses import pauses
 from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
 from retinue.runtime.start import accept
-from retinue.runtime.tables import Conversation, Event, Pause, Run
+from retinue.runtime.tables import Event, Pause, Run
 from retinue.spec.context import HistoryMode
+from retinue.turns.start import Sender, start_turn
 from retinue_graph.configs.config import Changes, to_patch
 from retinue_graph.configs.preview import ResolveInput
 from retinue_graph.framework.common import IdInput, Listing, Payload, answering, computed, connection, doc, optional
@@ -131,11 +133,16 @@ class RunMutation:
         nodes = tuple(input.context_nodes or ())
         options = CallOptions(input.history, nodes, input.caller_conversation_id, input.keep_history)
         request = accept.RunRequest(
-            input.message, selection, input.conversation_id, input.response_schema, input.idempotency_key, options
+            Content.of(input.message),
+            selection,
+            input.conversation_id,
+            input.response_schema,
+            input.idempotency_key,
+            options,
         )
         context = info.context
-        visitor = Visitor(input.identity_token, input.visitor_ip)
-        run = await start_for(context.database, context.actor, request, visitor, context.installation.launcher)
+        sender = Sender(input.identity_token, input.visitor_ip)
+        run = await start_turn(context.database, context.actor, request, sender, context.installation.launcher)
         return await _payload(info, run.id, input.wait)
 
     @answering

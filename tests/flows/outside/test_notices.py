@@ -19,13 +19,14 @@ from retinue.agents.access.sharing import share_agent
 from retinue.agents.saving import create_agent
 from retinue.auth import users
 from retinue.catalog.secrets.store import delete_secret, list_secrets
+from retinue.conversations.tables import Conversation
 from retinue.core.crypto.sealing import Keyring
 from retinue.core.problems import Refused
 from retinue.notices import delivery, subscriptions, trials, webhooks
 from retinue.notices.attempts import claim
 from retinue.notices.queue import queue_notices, unconfigured
 from retinue.notices.tables import Notice, PushSubscription, Webhook
-from retinue.runtime.tables import Conversation, Pause, Process, Run
+from retinue.runtime.tables import Pause, Process, Run
 from tests.support.dump import dump_database
 from tests.support.installation import eventually, unique
 from tests.support.push import PushClient, point

@@ -10,6 +10,7 @@ from retinue import wiring
 from retinue.agents.saving import create_agent
 from retinue.catalog.mcp.store import create_server
 from retinue.catalog.providers.setup import add_provider
+from retinue.conversations.content import Content
 from retinue.core import clock
 from retinue.flows.store import open_conversation, write_state
 from retinue.resolver.resolution import Selection
@@ -54,7 +55,9 @@ class Desk:
         return conversation.id
 
     def start(self, agent, message="Hi", conversation=None, schema=None, **options):
-        request = RunRequest(message, Selection(agent.id), conversation, schema, options=CallOptions(**options))
+        request = RunRequest(
+            Content.of(message), Selection(agent.id), conversation, schema, options=CallOptions(**options)
+        )
         return self.write(start_run, request, self.here.launcher)
 
     def ask(self, *arguments, **options):

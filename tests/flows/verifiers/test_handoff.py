@@ -5,6 +5,7 @@ from sqlmodel import col, select
 
 from retinue import RetinueError, Run, RunPaused, wiring
 from retinue import agent as call_agent
+from retinue.conversations.content import Content
 from retinue.notices.tables import Notice
 from retinue.resolver.resolution import Selection
 from retinue.runtime.options import CallOptions
@@ -110,7 +111,7 @@ def test_notices_are_queued_with_the_pause_and_a_test_run_disturbs_nobody(shared
 
     async def as_test(database):
         async with wiring.as_command(database) as command:
-            request = RunRequest("Hi", Selection(agent["id"]), options=CallOptions(script=Script()))
+            request = RunRequest(Content.of("Hi"), Selection(agent["id"]), options=CallOptions(script=Script()))
             run = await database.write(start_run, await database.read(wiring.operator), request, command.launcher)
             await command.feed.settled(run.id)
             return api.run({"id": run.id})

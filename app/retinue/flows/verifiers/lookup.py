@@ -7,8 +7,8 @@ from retinue.core.db.rates import use_rates
 from retinue.core.problems import Code, refusal
 from retinue.core.wording import counted
 from retinue.flows.run_state import FlowState
+from retinue.flows.verifiers.addresses import address_of
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
-from retinue.flows.visitor import address_of
 from retinue.runtime import journal
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.records import lineage

@@ -10,11 +10,12 @@ from sqlmodel import col, select
 from retinue.audit.chains import chain_of
 from retinue.audit.links import anchor
 from retinue.audit.tables import Anchor, ChainHead
+from retinue.conversations.tables import Conversation
 from retinue.core.db import Database, Session
 from retinue.integrity.conversations import check_conversation
 from retinue.integrity.findings import Verification
 from retinue.runtime.removal import delete_conversations, is_needed, lock_family
-from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tables import Run
 
 BATCH = 200
 

@@ -17,6 +17,7 @@ from retinue.agents.retention import GOVERNING, policy_in
 from retinue.agents.tables import AgentRow
 from retinue.audit.chains import chain_of
 from retinue.audit.tables import Anchor, AuditEntry
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.db.tables import IdempotencyKey, RateUse
@@ -26,7 +27,6 @@ from retinue.integrity.verify import AGENTS_CHAIN
 from retinue.operations.retention.chains import trim_chain
 from retinue.operations.retention.conversations import sweep_conversations
 from retinue.runtime.removal import delete_unused_texts
-from retinue.runtime.tables import Conversation
 from retinue.serving.widget.visitors import forget_visitors
 from retinue.work.leftovers import forget_cancelled_tasks
 

@@ -4,6 +4,7 @@ import json
 import time
 
 from retinue.auth.users import actor_of
+from retinue.conversations.content import Content
 from retinue.core.actor import Permission
 from retinue.core.db import Session
 from retinue.core.problems import Refused
@@ -108,7 +109,9 @@ class Play:
         conversation = get_conversation(session, self._actor, self._conversation_id, lock=True)
         options = CallOptions(script=_script(self._case, number, self._heads))
         lease = self._launcher.lease
-        run = add_run(session, self._actor, conversation, self._resolution, message, lease=lease, options=options)
+        run = add_run(
+            session, self._actor, conversation, self._resolution, Content.of(message), lease=lease, options=options
+        )
         self._launcher.launch(session, run.id, run.launch_number)
         return run.id
 

@@ -11,6 +11,7 @@ from sqlmodel import col, select
 from retinue.agents.heads import SavedAgent
 from retinue.agents.tables import AgentRow
 from retinue.auth.share_rule import permitted
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.validation import Value
 from retinue.core.db import Session
@@ -18,7 +19,6 @@ from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
 from retinue.publishing.suites.model import name_key
 from retinue.publishing.suites.tables import CaseResult, CaseStatus, SuiteRun
-from retinue.runtime.tables import Conversation
 from retinue.runtime.visibility import conversations_for
 
 

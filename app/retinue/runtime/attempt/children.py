@@ -36,7 +36,7 @@ def acting_for(session: Session, run: Run) -> Actor:
     if run.entry:
         return entering(Entry(run.entry), run.user_id, run.started_by, run.key_id)
     actor = actor_of(session, run.user_id)
-    actor.require(Permission.EDIT)
+    actor.require(Permission.RUN)
     return actor
 
 

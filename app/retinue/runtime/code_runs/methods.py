@@ -13,6 +13,8 @@ from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, agents_by_key
 from retinue.catalog.secrets.scrubbing import scrub_all
+from retinue.conversations.content import Content
+from retinue.conversations.messages import new_conversation
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
@@ -28,7 +30,7 @@ from retinue.runtime.events import Delegated, Finished
 from retinue.runtime.memory_labels import strictest
 from retinue.runtime.presence import present
 from retinue.runtime.records import children_of, events_after, get_conversation, run_by_id
-from retinue.runtime.start.accept import RunRequest, accept_run, add_run, new_conversation
+from retinue.runtime.start.accept import RunRequest, accept_run, add_run
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.context import HistoryMode
 from retinue.spec.patch import Patch
@@ -102,7 +104,7 @@ class MethodRun:
     def _add(self, session: Session, request: RunRequest, continued: bool) -> tuple[str, Run]:
         actor = self.actor(session)
         launcher = self._direct.launcher
-        actor.require(Permission.EDIT)
+        actor.require(Permission.RUN)
         if self._id:
             journal.hold(session, journal.Claim(self._id))
         if self._agent:
@@ -126,7 +128,7 @@ class MethodRun:
         conversation = new_conversation(actor, self._name)
         conversation.delegated = True  # With no parent, that is what marks it as a method's.
         resolution = resolve(session, actor, selection, Lock.KEEP)
-        run = add_run(session, actor, conversation, resolution, self._name, lease=self._lease)
+        run = add_run(session, actor, conversation, resolution, Content.of(self._name), lease=self._lease)
         return journal.take_up(session, run.id, run.launch_number)
 
 

@@ -253,7 +253,13 @@ def _cancel(session: Session, claim: journal.Claim, children: list[str]) -> None
 def _digest(request: RunRequest) -> str:
     selection = request.selection
     patches = [None if patch is None else patch.to_json() for patch in (selection.config, selection.overrides)]
-    asked = [request.message, request.conversation_id, request.response_schema, selection.agent_id, selection.target]
+    asked = [
+        request.content.text,
+        request.conversation_id,
+        request.response_schema,
+        selection.agent_id,
+        selection.target,
+    ]
     return json_hash([asked, patches, astuple(request.options)])[:24]
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import or_
 from sqlmodel import col, select
 
 from retinue.audit.log import record_for_agent
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
@@ -21,7 +22,7 @@ from retinue.runtime.pauses.answers import PauseAnswer, no_answer, read_answer
 from retinue.runtime.records import find_run, lineage, transcript_of
 from retinue.runtime.start import extra_inputs
 from retinue.runtime.start.accept import Launcher
-from retinue.runtime.tables import Conversation, Pause, PauseKind, Run, RunStatus, Step
+from retinue.runtime.tables import Pause, PauseKind, Run, RunStatus, Step
 from retinue.runtime.visibility import pauses_for
 
 _OPEN = col(Pause.closed_at).is_(None)
@@ -109,7 +110,8 @@ def open_pause(session: Session, claim: journal.Claim, key: str, question: Quest
 def answer_pause(
     session: Session, actor: Actor, pause_id: str, approve: bool | None, answer: str, launcher: Launcher
 ) -> Pause:
-    actor.require(Permission.RESPOND)
+    if not actor.may(Permission.RUN):  # Whoever may run an agent answers what it asks of them alone.
+        actor.require(Permission.RESPOND)
     pause = _locked(session, pause_id)
     if not is_shared(session, actor, pause):
         if actor.may(Permission.READ) and find_run(session, actor, pause.run_id):
@@ -138,7 +140,7 @@ def is_shared(session: Session, actor: Actor, pause: Pause) -> bool:
 
 def may_answer(actor: Actor, pause: Pause) -> bool:
     if pause.only_for:
-        return pause.only_for == actor.user_id and actor.may(Permission.EDIT)
+        return pause.only_for == actor.user_id and actor.may(Permission.RUN)
     return actor.may(Permission.RESPOND) and actor.entry is None
 
 

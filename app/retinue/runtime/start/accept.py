@@ -14,6 +14,9 @@ from retinue.agents.versions.versions import RunTarget, Target
 from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import require_write
 from retinue.catalog.secrets.users import require_user_secrets
+from retinue.conversations.content import Content
+from retinue.conversations.messages import new_conversation
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document, text_hash
@@ -40,7 +43,7 @@ from retinue.runtime.snapshots import pin
 from retinue.runtime.spending.ledger import payers, require_room
 from retinue.runtime.start.adapter_limits import require_enforceable
 from retinue.runtime.start.extra_inputs import inherited, keep_terms
-from retinue.runtime.tables import Conversation, Run, RunStatus
+from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import note_new_run, note_runs_read
 from retinue.spec.config import MAX_PROMPT
 from retinue.spec.patch import Patch
@@ -61,7 +64,7 @@ class Launcher(Protocol):
 
 @dataclass(frozen=True)
 class RunRequest:
-    message: str
+    content: Content
     selection: Selection
     conversation_id: str | None = None
     response_schema: Document | None = None
@@ -76,11 +79,11 @@ class _Input(Value):
 
 
 def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> Run:
-    actor.require(Permission.EDIT)
+    actor.require(Permission.RUN)
     selection = request.selection
     patches = (selection.config, selection.conversation_overrides, selection.overrides)
     fingerprint = [
-        [request.message, request.conversation_id, request.response_schema, selection.agent_id, selection.draft],
+        [request.content.text, request.conversation_id, request.response_schema, selection.agent_id, selection.draft],
         [None if patch is None else patch.to_json() for patch in patches],
         astuple(request.options),
         selection.target,
@@ -98,7 +101,7 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
 
 def cancel_run(session: Session, actor: Actor, run_id: str) -> Run:
     """Ends the run at once, whichever process has it, with every run above and below it."""
-    actor.require(Permission.EDIT)
+    actor.require(Permission.RUN)
     get_run(session, actor, run_id)
     for each in lineage(session, run_id):
         require_write(session, actor, each.agent_key)
@@ -125,23 +128,12 @@ def other_subject() -> Refused:
     return refusal(Code.FORBIDDEN, f"{cause} Send a token for the same subject, or begin another.", "identity_token")
 
 
-def check_message(message: str) -> None:
-    validate(_Input, {"message": message, "response_schema": None})
-
-
-def new_conversation(actor: Actor, message: str) -> Conversation:
-    title = " ".join(message[:400].split())[:100]
-    return Conversation(
-        id=new_id("conv"), user_id=actor.user_id, entry=actor.entry, agent_key=None, title=title, updated_at=clock.now()
-    )
-
-
 def add_run(
     session: Session,
     actor: Actor,
     conversation: Conversation,
     resolution: Resolution,
-    message: str,
+    content: Content,
     response_schema: Document | None = None,
     lease: str | None = None,
     parent: Run | None = None,
@@ -189,7 +181,7 @@ def add_run(
         key_id=actor.key_id,
         started_by=parent.started_by if parent else actor.label,
         status=RunStatus.QUEUED,
-        message=message,
+        message=content.text,
         response_schema=response_schema,
         snapshot=snapshot.model_dump(mode="json"),
         context_from=conversation.context_from,
@@ -209,7 +201,7 @@ def add_run(
         session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
     pin(session, run.id, texts)
     session.after_commit.append(lambda: note_accepted(run.id))
-    journal.append(session, journal.Claim(run.id), UserMessage(text=message), "user_message")
+    journal.append(session, journal.Claim(run.id), UserMessage(text=content.text), "user_message")
     keep_terms(session, run.id, options, parent)
     if label:
         # Only now: the message itself is not made from what the model is about to be shown.
@@ -230,11 +222,11 @@ def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launc
 def accept_run(
     session: Session, actor: Actor, request: RunRequest, lease: str | None, parent: Run | None = None
 ) -> tuple[Run, Resolution]:
-    validate(_Input, {"message": request.message, "response_schema": request.response_schema})
+    validate(_Input, {"message": request.content.text, "response_schema": request.response_schema})
     options = request.options
     switched = False
     if request.conversation_id is None:
-        conversation = new_conversation(actor, request.message)
+        conversation = new_conversation(actor, request.content.text)
         conversation.overrides = request.selection.conversation_overrides.to_json()
         resolution = resolve(session, actor, request.selection, Lock.KEEP)
     else:
@@ -247,9 +239,8 @@ def accept_run(
             raise other_subject()
     if switched and not options.keep_history:
         conversation.context_from = conversation.last_run + 1
-    message = request.message
     schema = request.response_schema
-    run = add_run(session, actor, conversation, resolution, message, schema, lease, parent, options)
+    run = add_run(session, actor, conversation, resolution, request.content, schema, lease, parent, options)
     if switched:
         event = AgentSwitched(agent_id=run.snapshot["agent_id"], disclosed=options.keep_history)
         journal.append(session, journal.Claim(run.id), event)

@@ -7,6 +7,8 @@ from sqlmodel import select
 
 from retinue.agents.heads import Lock, find_agent, list_agents, restricted_keys
 from retinue.agents.versions.versions import describe_live
+from retinue.conversations.content import Content
+from retinue.conversations.messages import check_content, new_conversation
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.db.paging import Window
@@ -29,7 +31,7 @@ from retinue.runtime.attempt.unknown_outcomes import doubts_in
 from retinue.runtime.effects import done_in
 from retinue.runtime.events import CUT_OFF, Delegated
 from retinue.runtime.records import get_conversation, run_by_id
-from retinue.runtime.start.accept import add_run, check_message, new_conversation
+from retinue.runtime.start.accept import add_run
 from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import note_agents
 from retinue.spec.delegation import named_agents
@@ -73,7 +75,8 @@ class Delegation:
     ) -> Document:
         attempt = self.attempt
         actor = acting_for(session, self.attempt.run)
-        check_message(message)
+        content = Content.of(message)
+        check_content(content)
         ceiling = ceiling_of(session, claim.run_id)
         if sum(step.endswith(":child") for step in attempt.steps) >= MAX_CHILDREN:
             raise refusal(Code.LIMIT_EXCEEDED, f"A run has at most {MAX_CHILDREN} children.")
@@ -87,7 +90,7 @@ class Delegation:
             conversation = get_conversation(session, actor, earlier.conversation_id)
         else:
             raise refusal(Code.NOT_FOUND, "That run's agent has been deleted.")
-        child = add_run(session, actor, conversation, resolution, message, parent=attempt.run)
+        child = add_run(session, actor, conversation, resolution, content, parent=attempt.run)
         withheld = withheld_from(resolution)
         event = Delegated(call_id=self.key, run_id=child.id, agent_id=agent_id, withheld=withheld)
         started = {"run_id": child.id, "withheld": withheld}

@@ -8,6 +8,7 @@ from retinue.agents.proposals import proposals
 from retinue.catalog.entries import Tool
 from retinue.catalog.secrets.scrubbing import all_values, scrub_json
 from retinue.catalog.secrets.tables import ProposalStatus
+from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, as_agent
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
@@ -20,7 +21,7 @@ from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.children import acting_for, authority_runs
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.records import lineage
-from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tables import Run
 from retinue.runtime.tools.acting import acting_tools
 from retinue.spec.config import AgentConfig
 from retinue.spec.patch import Patch

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from retinue.conversations.content import Content
 from retinue.core.data.canonical import canonical, text_hash
 from retinue.core.data.validation import Value
 from retinue.core.db import Session
@@ -46,7 +47,7 @@ async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
         if not earlier and message.context_id.startswith("conv_"):
             raise refusal(Code.INVALID, "This key has no such context. Leave it out to begin one.", "context_id")
     conversation_id = earlier.turn.conversation_id if earlier else None
-    turn = await send(host, caller, message.text, conversation_id, idempotency_key=message.idempotency_key)
+    turn = await send(host, caller, Content.of(message.text), conversation_id, idempotency_key=message.idempotency_key)
     if message.context_id and not earlier:
         await database.write(name_context, caller, turn.conversation_id, message.context_id)
     return await database.read(get_task, caller, turn.run_id)

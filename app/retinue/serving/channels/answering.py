@@ -8,6 +8,8 @@ from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
 from retinue.agents.versions.succession import continued_version
+from retinue.conversations.content import Content
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
@@ -16,7 +18,7 @@ from retinue.flows.store import forget_verifications
 from retinue.runtime.events import CUT_OFF
 from retinue.runtime.feed import Feed
 from retinue.runtime.start.accept import Launcher
-from retinue.runtime.tables import Conversation, Pause, Run, RunStatus
+from retinue.runtime.tables import Pause, Run, RunStatus
 from retinue.serving.admission import UNAVAILABLE, Host, give_input, send
 from retinue.serving.callers import Caller, Published, find_published
 from retinue.serving.channels.replies import explain, queue_reply
@@ -101,7 +103,7 @@ async def start(host: Host, number: int) -> str | None:
         if claimed := await database.write(_claim, number):
             caller, text, conversation_id, overrides = claimed
             tying = _Start(database, host.feed, host.launcher, number)
-            return (await send(tying, caller, text, conversation_id, overrides=overrides)).run_id
+            return (await send(tying, caller, Content.of(text), conversation_id, overrides=overrides)).run_id
     except _Overtaken:
         pass
     except Refused as refused:

@@ -5,9 +5,10 @@ from zoneinfo import ZoneInfo
 
 from sqlmodel import col, select
 
+from retinue.conversations.tables import Conversation
 from retinue.core.data.canonical import canonical, text_hash
 from retinue.core.db import Session
-from retinue.runtime.tables import Conversation, Run
+from retinue.runtime.tables import Run
 from retinue.serving.callers import Published
 from retinue.serving.channels.tables import Inbound
 from retinue.spec.context import ContextPolicy, SessionScope

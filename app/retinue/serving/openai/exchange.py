@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from retinue.conversations.content import Content
 from retinue.core import clock
 from retinue.core.data.validation import validate
 from retinue.core.db import Session
@@ -154,7 +155,7 @@ async def begin(host: Host, caller: Caller, history: History) -> Exchange:
         conversation_id = last.conversation_id if last else None
         earlier = [history.said[index][1] for index in held]
         turn = await send(
-            host, caller, history.text_at(newest), conversation_id, earlier=earlier, background=background
+            host, caller, Content.of(history.text_at(newest)), conversation_id, earlier=earlier, background=background
         )
         return Exchange(host, caller, history, turn, system_digest, held=held, left_out=left_out)
     except Refused:

@@ -14,8 +14,6 @@ from starlette.routing import Route
 from retinue.auth.credentials import bearer
 from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.problems import Refused
-from retinue.flows.visitor import require_owner
-from retinue.runtime.feedback import Rating
 from retinue.serving import admission
 from retinue.serving.http import address_of, host_of, json_of
 from retinue.serving.turns import follow, list_turns, own_run
@@ -23,6 +21,8 @@ from retinue.serving.widget import turns, visitors, voice
 from retinue.serving.widget.cors import IDENTITY_HEADER, cross_origin
 from retinue.serving.widget.script import serve_script
 from retinue.serving.widget.views import appearance, event_views, turn_view
+from retinue.turns.feedback import Rating
+from retinue.turns.start import require_owner
 
 V = TypeVar("V", bound=Value)
 

@@ -4,14 +4,15 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from retinue.conversations.content import Content
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
-from retinue.runtime.feedback import Rating, rate_run
 from retinue.runtime.tables import Run
 from retinue.serving import admission
 from retinue.serving.callers import Caller
 from retinue.serving.turns import Turn, own_run
 from retinue.serving.widget.visitors import conversation_for
+from retinue.turns.feedback import Rating, rate_run
 
 _TOKEN = "identity_token"
 
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 async def say(host: admission.Host, caller: Caller, message: str, identity_token: str | None) -> Turn:
     conversation_id = await host.database.write(conversation_for, caller, message)
     with hiding_token_faults(caller):
-        return await admission.send(host, caller, message, conversation_id, identity_token=identity_token)
+        return await admission.send(host, caller, Content.of(message), conversation_id, identity_token=identity_token)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from retinue.agents.tables import AgentRow
 from retinue.auth.credentials import is_working
 from retinue.auth.share_rule import require_write
 from retinue.auth.users import actor_of
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor, Entry, Permission
 from retinue.core.data.canonical import text_hash
@@ -20,7 +21,7 @@ from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.store import forget_verifications, open_conversation
 from retinue.runtime.pauses.pauses import open_pause_of
-from retinue.runtime.tables import Conversation, Pause, PauseKind, Run
+from retinue.runtime.tables import Pause, PauseKind, Run
 from retinue.serving.admission import count_request
 from retinue.serving.callers import Caller, Published, Unauthenticated, find_published, get_published
 from retinue.serving.widget.tables import EmbedKey, VisitorRow

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from retinue.agents.heads import agents_by_key, get_agent, list_agents
 from retinue.agents.versions.versions import RunTarget
 from retinue.auth.credentials import authenticate
+from retinue.conversations.content import Content
 from retinue.core.actor import Actor
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
@@ -19,7 +20,6 @@ from retinue.core.db.paging import MAX_PAGE, Window
 from retinue.core.ids import new_id
 from retinue.core.problems import Refused
 from retinue.flows.inspection import flow_status
-from retinue.flows.visitor import Visitor, start_for
 from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import records
@@ -30,6 +30,7 @@ from retinue.runtime.pauses.pauses import pauses_of
 from retinue.runtime.start import accept
 from retinue.runtime.tables import Event, Extraction, Pause, Run
 from retinue.spec.patch import Patch
+from retinue.turns.start import Sender, start_turn
 from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages()
@@ -126,14 +127,14 @@ async def send(visit: Visit) -> Response:
     if chosen == answering:  # The tool menu was about that agent's tools.
         off = await visit.read(_switched_off, selection, conversation_id, list(map(str, visit.form.getlist("off"))))
     request = accept.RunRequest(
-        visit.text("message"),
+        Content.of(visit.text("message")),
         replace(selection, conversation_overrides=off),
         conversation_id or None,
         idempotency_key=visit.text("idempotency_key"),
         options=CallOptions(keep_history=bool(visit.text("keep_history"))),
     )
-    visitor = Visitor(visit.text("identity_token").strip() or None, visit.request.client and visit.request.client.host)
-    run = await start_for(visit.database, visit.actor, request, visitor, visit.installation.launcher)
+    sender = Sender(visit.text("identity_token").strip() or None, visit.request.client and visit.request.client.host)
+    run = await start_turn(visit.database, visit.actor, request, sender, visit.installation.launcher)
     return await _show(visit, run.conversation_id)
 
 

@@ -1,5 +1,6 @@
-"""Starting a run for a visitor about whom its caller knows something: a host's token, or an IP address.
+"""Where a turn starts, for staff in the chat and over GraphQL as for the public at every entry.
 
+Whoever starts one may know something of the sender: a host's token, or an IP address.
 The first token that a conversation accepts makes it that person's. From then on it goes on only with a token of theirs.
 """
 
@@ -9,6 +10,7 @@ from functools import partial
 
 from sqlmodel import col, select
 
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor
 from retinue.core.data.canonical import Document
@@ -18,22 +20,23 @@ from retinue.core.net.addresses import network_of
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.identity import Identity, check_token, spend_token
 from retinue.flows.store import forget_verifications, read_state, write_state
+from retinue.flows.verifiers.addresses import note_address
 from retinue.resolver.snapshot import Snapshot
-from retinue.runtime import journal
 from retinue.runtime.start.accept import Launcher, RunRequest, other_subject, start_run
-from retinue.runtime.tables import Conversation, Run, Step
+from retinue.runtime.tables import Run
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.names import HOST
 from retinue.spec.flows.verifiers import JwtVerifier
 
-_ADDRESS = "visitor address"
 _TOKEN = "identity_token"
 _UNKNOWN = "unknown"  # The subject of a conversation that version 0.1.0 identified.
 RECOGNISED_FOR = timedelta(hours=24)  # After it has expired. A page may stay open with the token that it loaded with.
 
 
 @dataclass(frozen=True)
-class Visitor:
+class Sender:
+    """What is known of whoever sent the message."""
+
     token: str | None = field(default=None, repr=False)
     ip: str | None = None
 
@@ -59,27 +62,29 @@ class _Owner:
         return self.subject == identity.subject
 
 
-async def start_for(database: Database, actor: Actor, request: RunRequest, visitor: Visitor, launcher: Launcher) -> Run:
-    """A token is spent in the transaction that accepts the run, so a refusal of either leaves nothing behind."""
+async def start_turn(database: Database, actor: Actor, request: RunRequest, sender: Sender, launcher: Launcher) -> Run:
+    """Queue the run that answers a message, and return it.
+
+    A token is spent in the transaction that accepts the run, so a refusal of either leaves nothing behind.
+    """
     checked = None
-    network = None if visitor.ip is None else network_of(visitor.ip)
-    if visitor.token is not None:
+    network = None if sender.ip is None else network_of(sender.ip)
+    if sender.token is not None:
         owner = await database.read(_owner_of, request.conversation_id)
         as_owner = replace(request, subject=owner.subject if owner else None)
         # Which config runs depends on the conversation, the draft and the live version. Only accepting knows.
         config = await database.rehearse(lambda session: _config_of(start_run(session, actor, as_owner, launcher)))
-        checked = await _check(database, config, visitor.token, owner)
+        checked = await _check(database, config, sender.token, owner)
         if owner and owner.is_named_by(checked.identity):
             request = as_owner
 
     def start(session: Session) -> Run:
         run = start_run(session, actor, request, launcher)
-
-        if network and "verifiers" in run.snapshot["config"] and not (run.finished_at or address_of(session, run.id)):
-            journal.store_step(session, journal.Claim(run.id), _ADDRESS, database.keyring.digest(network))
+        if network and not run.finished_at and _config_of(run).verifiers:
+            note_address(session, run.id, network)
         if checked:
             write = partial(_write, session, actor, run, checked, request.subject)
-            once(session, actor, "run.identify", request.idempotency_key, visitor.token, write)
+            once(session, actor, "run.identify", request.idempotency_key, sender.token, write)
         return run
 
     return await database.write(start)
@@ -101,11 +106,6 @@ def _owner_of(session: Session, conversation_id: str | None) -> _Owner | None:
     values = {name: write.value for name, write in writes.items() if write.writer == HOST}
     first = select(Run.created_at).where(Run.conversation_id == conversation.id).order_by(col(Run.number)).limit(1)
     return _Owner(conversation.subject, values, config, max(session.exec(first).one(), clock.now() - RECOGNISED_FOR))
-
-
-def address_of(session: Session, run_id: str) -> str | None:
-    """A digest of the visitor's IP address, for as long as the run lasts."""
-    return session.exec(select(Step.data).where(Step.run_id == run_id, Step.key == _ADDRESS)).first()
 
 
 def _config_of(run: Run) -> AgentConfig:

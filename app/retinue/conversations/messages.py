@@ -1,0 +1,86 @@
+"""Beginning a conversation, and the messages in it that belong to no run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+from pydantic import Field
+from sqlalchemy import bindparam, insert
+from sqlmodel import col, select
+
+from retinue.audit.chains import chain_of, lock_head, moment, move_head
+from retinue.audit.links import anchor
+from retinue.conversations.content import Author, Content, Message
+from retinue.conversations.tables import Conversation, PostedMessage
+from retinue.core import clock
+from retinue.core.actor import Actor
+from retinue.core.data.canonical import Json
+from retinue.core.data.validation import NOT_BLANK, Value, validate
+from retinue.core.db import Session
+from retinue.core.ids import new_id
+from retinue.core.problems import Code, refusal
+from retinue.spec.config import MAX_PROMPT
+
+_SIGNED = ("id", "after_run", "author_kind", "author_id", "author_name", "text")
+_POSTED = (
+    select(PostedMessage)
+    .where(
+        PostedMessage.conversation_id == bindparam("conversation"),
+        col(PostedMessage.after_run).between(bindparam("first"), bindparam("last")),
+    )
+    .order_by(col(PostedMessage.position))
+)
+
+
+class _Written(Value):
+    message: Annotated[str, Field(max_length=MAX_PROMPT), NOT_BLANK]
+
+
+def check_content(content: Content) -> None:
+    """Refuse a message that is blank or too long."""
+    validate(_Written, {"message": content.text})
+
+
+def new_conversation(actor: Actor, first_words: str) -> Conversation:
+    """Make a conversation of the actor's, which the caller stores."""
+    title = " ".join(first_words[:400].split())[:100]
+    return Conversation(
+        id=new_id("conv"), user_id=actor.user_id, entry=actor.entry, agent_key=None, title=title, updated_at=clock.now()
+    )
+
+
+def post_message(session: Session, conversation_id: str, author: Author, content: Content) -> Message:
+    """Add a message that starts no run, and sign it into the chain. The caller has checked that its author may."""
+    check_content(content)
+    # The lock keeps a new run out. It is the weaker kind, so a run that is under way can still refer to the row.
+    lock = {"key_share": True}
+    conversation = session.get(Conversation, conversation_id, with_for_update=lock, populate_existing=True)
+    if conversation is None:
+        raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation_id}".', "conversation_id")
+    before = lock_head(session, conversation_id)
+    now = clock.now()
+    message_id = new_id("msg")
+    row = {
+        "id": message_id,
+        "after_run": conversation.last_run,
+        "author_kind": author.kind.value,
+        "author_id": author.id,
+        "author_name": author.name,
+        "text": content.text,
+        "created_at": now,
+    }
+    head = before.after(session.database.keyring, signed_content(row))
+    session.run(insert(PostedMessage), conversation_id=conversation_id, position=head.position, mac=head.mac, **row)
+    move_head(session, before, head)
+    anchor(session, chain_of(conversation.agent_key), head.chain, head.position, head.mac)
+    conversation.updated_at = now
+    return Message(message_id, author, content, now)
+
+
+def signed_content(row: Mapping[Any, Any]) -> Json:
+    """Return what the chain vouches for of a posted message."""
+    return [PostedMessage.__tablename__, moment(row["created_at"]), *(row[name] for name in _SIGNED)]
+
+
+def posted_in(session: Session, conversation_id: str, first_run: int, last_run: int) -> Sequence[PostedMessage]:
+    """Return the messages that follow the runs with these numbers, oldest first. 0 is before any run."""
+    return session.exec(_POSTED, params={"conversation": conversation_id, "first": first_run, "last": last_run}).all()

@@ -1,0 +1,52 @@
+from datetime import datetime
+
+from sqlalchemy import Index
+from sqlmodel import Field, SQLModel
+
+from retinue.conversations.content import Author, AuthorKind, Content, Message
+from retinue.core.data.canonical import Document
+from retinue.core.db.columns import JsonColumn
+
+
+class Conversation(SQLModel, table=True):
+    __tablename__ = "conversations"
+    __table_args__ = (
+        Index("ix_conversations_recent", "user_id", "agent_key", "last_run"),
+        Index("ix_conversations_idle", "agent_key", "updated_at"),
+    )
+
+    id: str = Field(primary_key=True)
+    user_id: str  # Or a caller's, if it has an entry.
+    entry: str | None = None
+    agent_key: int | None = Field(foreign_key="agents.key")  # Of its latest run.
+    title: str
+    overrides: Document = Field(default={}, sa_type=JsonColumn)
+    context_from: int = 0  # The model is shown the runs from this number on.
+    delegated: bool = False  # Begun by a model, for a child run.
+    is_test: bool = False  # Begun by a case of a test suite.
+    subject: str | None = None  # A hash of whom a host's token named. Only they may go on with it.
+    last_run: int = 0
+    updated_at: datetime
+
+
+class PostedMessage(SQLModel, table=True):
+    """A message that belongs to no run. A run keeps the message that it answers, and its answer, itself."""
+
+    __tablename__ = "posted_messages"
+    __table_args__ = (Index("ix_posted_messages_order", "conversation_id", "position"),)
+
+    id: str = Field(primary_key=True)
+    conversation_id: str = Field(foreign_key="conversations.id", ondelete="CASCADE")
+    after_run: int  # The number of the conversation's latest run when it was posted, or 0.
+    author_kind: str
+    author_id: str | None
+    author_name: str
+    text: str
+    position: int  # In its conversation's chain, among the events of the runs.
+    mac: str
+    created_at: datetime
+
+    @property
+    def message(self) -> Message:
+        author = Author(AuthorKind(self.author_kind), self.author_id, self.author_name)
+        return Message(self.id, author, Content.of(self.text), self.created_at)
