@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retinue.core.problems import Refused
-from retinue.memory.formats import MAX_BYTES, MAX_CHARACTERS, Part, parts_of
+from retinue.converting.formats import MAX_BYTES, MAX_CHARACTERS, Part, parts_of
 from retinue.memory.passages import MAX_LENGTH, MAX_PASSAGES, passages_of
 from tests.support.memory import pdf
 

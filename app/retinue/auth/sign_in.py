@@ -9,7 +9,8 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.core.db.rates import refund
 from retinue.core.db.revisions import revise
-from retinue.core.problems import Code, refusal
+from retinue.core.problems import Code, TryLater, refusal
+from retinue.core.db.tables import RateUse
 
 
 def create_link(session: Session, actor: Actor, user_id: str) -> str:
@@ -30,6 +31,15 @@ def with_link(session: Session, secret: str, browser: Browser) -> Cookie:
     return begin_sign_in(session, actor, SignInMethod.LINK, browser)
 
 
+async def _matches(database: Database, uses: list[RateUse], stored: str | None, password: str) -> bool:
+    """Check a password. If the server is too busy to do so, the attempt does not count as a wrong one."""
+    try:
+        return await passwords.matches(stored, password)
+    except TryLater:
+        await database.write(refund, uses)
+        raise
+
+
 async def with_password(
     database: Database, name: str, password: str, browser: Browser, mark: str = ""
 ) -> tuple[Cookie, str]:
@@ -37,7 +47,7 @@ async def with_password(
     user = await database.read(users.find_by_name, name)
     # Counted before the check, so that guesses sent all at once get no further than guesses sent in turn.
     uses = await database.write(throttle.count_attempt, name, user, browser.ip, mark)
-    correct = await passwords.matches(user.password_hash if user else None, password)
+    correct = await _matches(database, uses, user.password_hash if user else None, password)
     if user is None or user.disabled or not correct:
         raise refusal(Code.FORBIDDEN, "The name or the password is wrong.")
 
@@ -55,7 +65,7 @@ async def change_password(database: Database, actor: Actor, current: str, new: s
         raise refusal(Code.FORBIDDEN, "A token with a narrower role than its user can't set their password.")
     if user.password_hash:
         uses = await database.write(throttle.count_confirmation, user)
-        if not await passwords.matches(user.password_hash, current):
+        if not await _matches(database, uses, user.password_hash, current):
             raise refusal(Code.INVALID, "This is not your current password.", "current_password")
         await database.write(refund, uses)
     elif user.issuer:  # A password would go on working after the provider has let them go.

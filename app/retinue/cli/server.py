@@ -33,6 +33,8 @@ def serve(
     from retinue.auth import sign_in, users
     from retinue.cli.stopping import Stop
     from retinue.main import create_app
+    from retinue.web.framework.guard import MAX_BODY
+    from retinue.web.framework.websockets import GuardedWebSocket
 
     settings = _begin()
     stop = Stop()
@@ -77,6 +79,9 @@ def serve(
             access_log=False,
             proxy_headers=False,  # The app reads them, by its own setting.
             lifespan="on",
+            ws=GuardedWebSocket,
+            ws_max_size=MAX_BODY,
+            ws_per_message_deflate=False,
             timeout_graceful_shutdown=2,
         )
         server = Server(config)

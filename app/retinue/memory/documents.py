@@ -16,11 +16,12 @@ from retinue.core.db import Database, Session
 from retinue.core.db.paging import MAX_PAGE, Page, Window
 from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.ids import new_id
-from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
 from retinue.core.wording import counted
 from retinue.memory.backend import NewEntry, StoredEntry
 from retinue.memory.current import backend
-from retinue.memory.formats import parts_of
+from retinue.converting.converter import convert
+from retinue.converting.formats import Part
 from retinue.memory.passages import passages_of
 from retinue.memory.spaces import Space, audit_name, hold_for, is_shown, stored_spaces
 from retinue.memory.tables import DocumentRow
@@ -80,7 +81,7 @@ async def upload_documents(
     and with `ask_always` any other must too.
     """
     actor.require(Permission.EDIT)
-    uploads = await asyncio.to_thread(_read_all, space, files)
+    uploads = await _read_all(space, files)
     revisions = {_tidy(name): revision for name, revision in (expected or {}).items()}
     return await database.write(_store_all, actor, space, uploads, revisions, ask_always)
 
@@ -89,7 +90,7 @@ def _tidy(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", storable(name)).split())
 
 
-def _read_all(space: Space, files: list[tuple[str, bytes]]) -> list[_Upload]:
+async def _read_all(space: Space, files: list[tuple[str, bytes]]) -> list[_Upload]:
     if not files:
         raise refusal(Code.INVALID, "Choose a file.", "file")
     if len(files) > MAX_FILES:
@@ -101,7 +102,12 @@ def _read_all(space: Space, files: list[tuple[str, bytes]]) -> list[_Upload]:
         try:
             if name in uploads:
                 raise refusal(Code.INVALID, "Two of the files have this name.")
-            uploads[name] = _read(space, name, content)
+            if len(name) > MAX_NAME:
+                raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a name is {MAX_NAME} characters.")
+            parts = await convert(name, content)
+            uploads[name] = await asyncio.to_thread(_prepare, space, name, len(content), parts)
+        except TryLater:
+            raise
         except Refused as error:
             problems += (Problem(p.code, f"{name[:MAX_NAME]}: {p.message}", "file") for p in error.problems)
     if problems:
@@ -109,16 +115,13 @@ def _read_all(space: Space, files: list[tuple[str, bytes]]) -> list[_Upload]:
     return list(uploads.values())
 
 
-def _read(space: Space, name: str, content: bytes) -> _Upload:
-    if len(name) > MAX_NAME:
-        raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a name is {MAX_NAME} characters.")
-    parts = parts_of(name, content)
+def _prepare(space: Space, name: str, size: int, parts: list[Part]) -> _Upload:
     without_text = sum(1 for part in parts if part.page and not part.text.strip())
     passages = [
         NewEntry(text=passage.text, passage=number, page=passage.page, label=passage.label)
         for number, passage in enumerate(passages_of(name, parts), 1)
     ]
-    return _Upload(name, len(content), passages, backend().prepare(space.key, passages), without_text)
+    return _Upload(name, size, passages, backend().prepare(space.key, passages), without_text)
 
 
 def _store_all(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from retinue.core.problems import Code, refusal
-from retinue.memory.formats import Part
+from retinue.converting.formats import Part
 
 MAX_LENGTH = 1_200
 MAX_PASSAGES = 5_000

@@ -26,6 +26,7 @@ MAX_DEPTH = 12
 MAX_ALIASES = 50
 MAX_COST = 100_000
 MAX_VALUES = 2_000_000  # Once read, 64 MiB of empty lists would take over a gigabyte.
+TOO_MANY_VALUES = f"The limit for a request is {MAX_VALUES:,} keys and values."
 
 _VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[{]|[\w.+-]++')
 

@@ -1,4 +1,7 @@
-"""The text of a Markdown, text, HTML or PDF file, in the parts that can be cited: sections or pages."""
+"""The text of a Markdown, text, HTML or PDF file, in the parts that can be cited: sections or pages.
+
+Readers run only in the process of `child.py`. One is started for each file, so a reader imports its library itself.
+"""
 
 import io
 import re
@@ -7,16 +10,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import PurePosixPath
 
-from markdown_it import MarkdownIt
-
-from retinue.core.data.validation import storable
 from retinue.core.problems import Code, Refused, refusal
 
 MAX_BYTES = 32 * 1024 * 1024
 MAX_CHARACTERS = 2_000_000
 MAX_PAGES = 2_000
 
-_MARKDOWN = MarkdownIt("commonmark")
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?=\S).*?\n---[ \t]*\n", re.DOTALL)
 _HEADINGS = re.compile(r"h[1-6]")
 _UNSEEN = re.compile(r"script|style|template|noscript|svg|title|nav")
@@ -33,19 +32,27 @@ class Part:
     page: int | None = None
 
 
-def parts_of(name: str, content: bytes) -> list[Part]:
-    """The name's ending says what kind of file it is."""
+Reader = Callable[[bytes], Iterator[Part]]
+
+
+def reader_for(name: str, content: bytes) -> Reader:
+    """Choose by the name's ending. A file of another kind, or one that is too large, is refused."""
     read = READERS.get(PurePosixPath(name).suffix.lower())
     if read is None:
         raise _unreadable(f"The name must end in one of {', '.join(READERS)}.")
     if len(content) > MAX_BYTES:
-        raise _too_large(f"{MAX_BYTES // 2**20} MiB")
+        raise too_large(f"{MAX_BYTES // 2**20} MiB")
+    return read
+
+
+def parts_of(name: str, content: bytes) -> list[Part]:
+    read = reader_for(name, content)
     parts = []
     length = 0
     for part in read(content):
         parts.append(part)
-        if (length := length + len(part.text)) > MAX_CHARACTERS:
-            raise _too_large(f"{MAX_CHARACTERS:,} characters of text")
+        if (length := length + len(part.text) + len(part.heading)) > MAX_CHARACTERS:
+            raise too_large(f"{MAX_CHARACTERS:,} characters of text")
     if not any((part.text + part.heading).strip() for part in parts):
         scanned = " Its pages are probably pictures: run it through OCR first." if read is _pdf else ""
         raise _unreadable(f"There is no text in it.{scanned}")
@@ -56,7 +63,7 @@ def _unreadable(cause: str) -> Refused:
     return refusal(Code.INVALID, cause, "file")
 
 
-def _too_large(limit: str) -> Refused:
+def too_large(limit: str) -> Refused:
     return refusal(Code.LIMIT_EXCEEDED, f"The limit is {limit}. Split it into several files.", "file")
 
 
@@ -69,7 +76,7 @@ def _decoded(content: bytes, limit: int = MAX_CHARACTERS) -> str:
     if "\0" in text:
         raise _unreadable("It has NUL bytes, as UTF-16 and binary files do. Save it as UTF-8.")
     if len(text) > limit:
-        raise _too_large(f"{limit:,} characters")
+        raise too_large(f"{limit:,} characters")
     return re.sub(r"\r\n?", "\n", text)
 
 
@@ -78,12 +85,14 @@ def _text(content: bytes) -> Iterator[Part]:
 
 
 def _markdown(content: bytes) -> Iterator[Part]:
+    from markdown_it import MarkdownIt
+
     text = _decoded(content).lstrip("\n")
     if front := _FRONT_MATTER.match(text):  # Its closing line would make a heading of it.
         yield Part(front[0].strip().strip("-"))
         text = text[front.end() :]
     lines = text.split("\n")
-    tokens = _MARKDOWN.parse(text)
+    tokens = MarkdownIt("commonmark").parse(text)
     heading = ""
     start = 0
     for opening, inline in pairwise(tokens):
@@ -156,10 +165,10 @@ def _pdf(content: bytes) -> Iterator[Part]:
     try:
         pages = pypdf.PdfReader(io.BytesIO(content)).pages
         if len(pages) > MAX_PAGES:
-            raise _too_large(f"{MAX_PAGES:,} pages")
+            raise too_large(f"{MAX_PAGES:,} pages")
         for number, page in enumerate(pages, 1):
-            yield Part(storable(page.extract_text()), page=number)
-    except Refused:
+            yield Part(page.extract_text(), page=number)
+    except (Refused, MemoryError):
         raise
     except pypdf.errors.FileNotDecryptedError:
         raise _unreadable("It is encrypted. Save a copy without the password.") from None
@@ -167,7 +176,7 @@ def _pdf(content: bytes) -> Iterator[Part]:
         raise _unreadable(f"It is damaged, or not a PDF: {error}") from None
 
 
-READERS: dict[str, Callable[[bytes], Iterator[Part]]] = {
+READERS: dict[str, Reader] = {
     ".md": _markdown,
     ".markdown": _markdown,
     ".txt": _text,

@@ -1,0 +1,1 @@
+"""Turning a file that someone uploaded into text. Call `converter.convert`, and add a format in `formats.py`."""

@@ -1,0 +1,47 @@
+"""The process that reads one file for `converter.py`.
+
+Its arguments are its limits, in seconds and in bytes of memory. Its input is the file's name as a line of JSON, and
+then the content. It prints the parts or the problems as JSON.
+"""
+
+import json
+import os
+import resource
+import sys
+from contextlib import suppress
+
+from retinue.converting.formats import parts_of, too_large
+from retinue.core.problems import Refused
+
+_NICENESS = 10
+
+
+def _limit(kind: int, most: int) -> None:
+    # The limit in force may be lower already, and macOS has none on memory.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))
+
+
+def _answer(memory: int) -> dict[str, object]:
+    name = json.loads(sys.stdin.buffer.readline())
+    # The refusal is made after the error has been dropped, since that holds on to all of the memory.
+    with suppress(MemoryError):
+        return {"parts": [(part.text, part.heading, part.page) for part in parts_of(name, sys.stdin.buffer.read())]}
+    _limit(resource.RLIMIT_AS, 2 * memory)
+    raise too_large(f"{memory // 2**20:,} MiB of memory to read a file")
+
+
+def main(seconds: int, memory: int) -> None:
+    os.nice(_NICENESS)
+    _limit(resource.RLIMIT_CPU, seconds)  # This ends it even if the server has died meanwhile.
+    _limit(resource.RLIMIT_AS, memory)
+    _limit(resource.RLIMIT_CORE, 0)
+    try:
+        answer = _answer(memory)
+    except Refused as error:
+        answer = {"problems": [problem.to_json() for problem in error.problems]}
+    sys.stdout.write(json.dumps(answer))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

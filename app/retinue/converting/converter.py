@@ -1,0 +1,46 @@
+"""Reading a file in a process of its own, so that no file can take the server's processor or memory."""
+
+import json
+import signal
+import subprocess
+import sys
+
+from retinue.converting.formats import Part, reader_for, too_large
+from retinue.core.data.validation import storable
+from retinue.core.pools import BoundedPool
+from retinue.core.problems import Code, Problem, Refused, refusal
+
+MAX_SECONDS = 300
+MAX_MEMORY = 1024 * 1024 * 1024
+AT_ONCE = 2
+MAX_WAITING = 16
+
+_pool = BoundedPool("converting", AT_ONCE, MAX_WAITING, "Too many files are waiting to be read. Try again in a moment.")
+
+
+async def convert(name: str, content: bytes) -> list[Part]:
+    """Return the text of a file, in the parts that can be cited. The name's ending says what kind of file it is."""
+    reader_for(name, content)  # A file of the wrong kind or size is refused without waiting for a turn.
+    return await _pool.run(_read_in_child, name, content)
+
+
+def _read_in_child(name: str, content: bytes) -> list[Part]:
+    command = [sys.executable, "-P", "-m", "retinue.converting.child", str(MAX_SECONDS), str(MAX_MEMORY)]
+    request = json.dumps(name).encode() + b"\n" + content
+    too_slow = too_large(f"{MAX_SECONDS} seconds to read a file")
+    try:
+        # In a session of its own, Ctrl-C doesn't end it while the server is still finishing its requests.
+        child = subprocess.run(command, input=request, capture_output=True, timeout=MAX_SECONDS, start_new_session=True)
+    except subprocess.TimeoutExpired:
+        raise too_slow from None
+    except OSError as error:
+        raise refusal(Code.UNAVAILABLE, f"No process could be started to read it: {error.strerror}.", "file") from None
+    if child.returncode == -signal.SIGXCPU:
+        raise too_slow
+    if child.returncode:
+        # What it printed may quote the file, so that is not shown.
+        raise refusal(Code.INVALID, f"The process that read it ended with status {child.returncode}.", "file")
+    answer = json.loads(child.stdout)
+    if "problems" in answer:
+        raise Refused(*map(Problem.from_json, answer["problems"]))
+    return [Part(storable(text), storable(heading), page) for text, heading, page in answer["parts"]]
