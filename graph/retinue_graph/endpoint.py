@@ -14,7 +14,8 @@ from strawberry.subscriptions import GRAPHQL_SSE_PROTOCOL, GRAPHQL_TRANSPORT_WS_
 
 from retinue.auth.credentials import authenticate, bearer
 from retinue_graph.framework.context import Context
-from retinue_graph.framework.limits import MAX_VALUES, has_too_many_values
+from retinue_graph.framework.limits import TOO_MANY_VALUES, has_too_many_values
+from retinue_graph.framework.websocket import LimitedMessages
 from retinue_graph.schema import schema
 
 GRAPHQL_RESPONSE = "application/graphql-response+json"
@@ -26,6 +27,8 @@ def _media_type(accept: str) -> str:
 
 class GraphQLApp(GraphQL[Context, None]):
     """Expects the installation, the actor and their credential in the request's state."""
+
+    websocket_adapter_class = LimitedMessages
 
     def __init__(self) -> None:
         protocols = [GRAPHQL_TRANSPORT_WS_PROTOCOL, GRAPHQL_SSE_PROTOCOL]
@@ -47,13 +50,15 @@ class GraphQLApp(GraphQL[Context, None]):
 
     def parse_json(self, data: str | bytes) -> Any:
         if isinstance(data, bytes) and has_too_many_values(data):
-            raise HTTPException(413, f"The limit for a request is {MAX_VALUES:,} keys and values.")
+            raise HTTPException(413, TOO_MANY_VALUES)
         return super().parse_json(data)
 
     async def get_context(self, request: Request | WebSocket, response: Response | WebSocket) -> Context:
         context = Context(request.state.installation, request.state.actor)
         if isinstance(response, Response):
             response.media_type = _media_type(request.headers.get("accept", ""))
+        if isinstance(request, WebSocket):
+            context.socket = request
         is_lasting = isinstance(request, WebSocket) or "text/event-stream" in request.headers.get("accept", "").lower()
         if is_lasting and request.state.credential:
             context.recheck = partial(context.database.read, authenticate, *request.state.credential)
@@ -64,8 +69,10 @@ class GraphQLApp(GraphQL[Context, None]):
         parameters = {key.lower(): value for key, value in (context.connection_params or {}).items()}
         if credential := bearer(str(parameters.get("authorization", ""))):
             context.recheck = partial(context.database.read, authenticate, *credential)
-        if not (context.recheck and await context.recheck()):
+        actor = await context.recheck() if context.recheck else None
+        if actor is None or context.socket is None:
             raise ConnectionRejectionError
+        context.socket.state.actor = actor  # This lifts the limit on what a stranger may send.
         return await super().on_ws_connect(context)
 
     def create_response(self, response_data: Any, sub_response: Response) -> Response:

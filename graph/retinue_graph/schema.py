@@ -34,6 +34,7 @@ from retinue_graph.catalog.skills import SkillMutation, SkillQuery
 from retinue_graph.configs.preview import PreviewQuery
 from retinue_graph.documents.documents import DocumentMutation, DocumentQuery
 from retinue_graph.documents.imports import ImportMutation, ImportQuery
+from retinue_graph.framework.answer_size import SizedExecutor
 from retinue_graph.framework.execution import Reading
 from retinue_graph.runs.activity import ActivityQuery
 from retinue_graph.runs.run_types import BigInt
@@ -175,6 +176,7 @@ schema = _Schema(
     Mutation,
     Subscription,
     extensions=[_Errors, Reading, _StillSignedIn],
+    execution_context_class=SizedExecutor,
     config=StrawberryConfig(
         name_converter=_Names(),
         scalar_map={

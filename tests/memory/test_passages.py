@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from retinue.core.problems import Refused
 from retinue.converting.formats import MAX_BYTES, MAX_CHARACTERS, Part, parts_of
+from retinue.core.problems import Refused
 from retinue.memory.passages import MAX_LENGTH, MAX_PASSAGES, passages_of
 from tests.support.memory import pdf
 

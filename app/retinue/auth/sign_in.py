@@ -9,8 +9,8 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.core.db.rates import refund
 from retinue.core.db.revisions import revise
-from retinue.core.problems import Code, TryLater, refusal
 from retinue.core.db.tables import RateUse
+from retinue.core.problems import Code, TryLater, refusal
 
 
 def create_link(session: Session, actor: Actor, user_id: str) -> str:

@@ -9,6 +9,8 @@ from typing import Any
 from sqlmodel import col, select
 
 from retinue.audit.log import record
+from retinue.converting.converter import convert
+from retinue.converting.formats import Part
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.validation import storable
@@ -20,8 +22,6 @@ from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
 from retinue.core.wording import counted
 from retinue.memory.backend import NewEntry, StoredEntry
 from retinue.memory.current import backend
-from retinue.converting.converter import convert
-from retinue.converting.formats import Part
 from retinue.memory.passages import passages_of
 from retinue.memory.spaces import Space, audit_name, hold_for, is_shown, stored_spaces
 from retinue.memory.tables import DocumentRow

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from retinue.core.problems import Code, refusal
 from retinue.converting.formats import Part
+from retinue.core.problems import Code, refusal
 
 MAX_LENGTH = 1_200
 MAX_PASSAGES = 5_000

@@ -13,8 +13,8 @@ from retinue.agents.access.sharing import Sharing, sharings_of
 from retinue.agents.drafts import draft_edits, drafts
 from retinue.agents.drafts.draft_saving import compare_draft, shown_stamp
 from retinue.agents.heads import SavedAgent
-from retinue.agents.revisions import Revision
-from retinue.agents.stored import documents
+from retinue.agents.revisions import Revision, RevisionEntry
+from retinue.agents.stored import Stored, documents
 from retinue.agents.versions.versions import RunTarget, Version, count_versions, list_versions, live_versions
 from retinue.auth.key_owners import Key
 from retinue.core.actor import Actor, Permission
@@ -30,9 +30,10 @@ from retinue.resolver.readiness import Readiness
 from retinue.resolver.resolution import Selection, resolve
 from retinue.serving.widget.keys import embed_keys_of
 from retinue.serving.widget.tables import EmbedKey
-from retinue.spec.config import AgentConfig
+from retinue.spec.config import MAX_DOCUMENT_BYTES, AgentConfig
 from retinue.spec.diff import Change, Comparison, diff
 from retinue.spec.flows.credentials import masked
+from retinue.spec.workspace import MAX_FILE_BYTES
 from retinue.wiring import AGENT_HOLDERS
 from retinue.work.overview import Overview, overviews
 from retinue_graph.agents.channel_types import ChannelType, channels_of
@@ -48,16 +49,30 @@ from retinue_graph.framework.common import Listing, ProblemType, computed, conne
 from retinue_graph.framework.context import Info
 
 
+def _with_files(stored: Stored, info: Info) -> Awaitable[Document]:
+    return info.context.load_large(documents, stored, min(len(stored.files) * MAX_FILE_BYTES, MAX_DOCUMENT_BYTES))
+
+
 def _document(parent: Parent[Any], info: Info) -> Document | Awaitable[Document]:
     stored = parent.stored
-    return info.context.load(documents, stored) if stored.files else stored.fields
+    return _with_files(stored, info) if stored.files else stored.fields
 
 
 def _config(parent: Parent[Any], info: Info) -> AgentConfig | Awaitable[AgentConfig]:
     async def with_files() -> AgentConfig:
-        return AgentConfig.model_validate(await info.context.load(documents, parent.stored))
+        return AgentConfig.model_validate(await _with_files(parent.stored, info))
 
     return with_files() if parent.stored.files else parent.stored.config
+
+
+async def _revision_document(revision: Parent[RevisionEntry], info: Info) -> Document:
+    _, document = await info.context.load_large(revisions.configs_of, revision, MAX_DOCUMENT_BYTES)
+    return document
+
+
+async def _revision_config(revision: Parent[RevisionEntry], info: Info) -> AgentConfig:
+    stored, document = await info.context.load_large(revisions.configs_of, revision, MAX_DOCUMENT_BYTES)
+    return AgentConfig.model_validate(document) if stored.files else stored.config
 
 
 _DOCUMENT = "The config as one snake_case value, with defaults left out."
@@ -69,13 +84,13 @@ class RevisionType:
     created_at: datetime = doc("When it was saved.")
     author: str = doc("Who saved it.")
     note: str | None = doc("How it came about, if not by an edit.")
-    document: JSON = doc(_DOCUMENT, JSON, resolver=_document)
-    config: Any = doc("Every field, typed.", ConfigType, resolver=_config)
+    document: JSON = doc(_DOCUMENT, JSON, resolver=_revision_document)
+    config: Any = doc("Every field, typed.", ConfigType, resolver=_revision_config)
 
     @computed("SHA-256 of the document as canonical JSON.")
     @staticmethod
-    async def hash(revision: Parent[Revision], info: Info) -> str:
-        return json_hash(await info.context.load(documents, revision.stored))
+    async def hash(revision: Parent[RevisionEntry], info: Info) -> str:
+        return json_hash(await _revision_document(revision, info))
 
 
 @strawberry.type(description="What deleting an agent would do.")
@@ -174,7 +189,7 @@ class Agent:
     @staticmethod
     async def revisions(
         agent: Parent[SavedAgent], info: Info, first: int = 50, after: str | None = None
-    ) -> Listing[Revision]:
+    ) -> Listing[RevisionEntry]:
         page = await info.context.load(revisions.revision_pages, (agent, Window(first, after)))
         return Listing(page, lambda: info.context.load(revisions.count_revisions, agent))
 

@@ -1,8 +1,11 @@
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import strawberry
+from starlette.websockets import WebSocket
 from strawberry.dataloader import DataLoader
 
 from retinue.core.actor import Actor
@@ -14,6 +17,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 K = TypeVar("K")
 
+MEGABYTES_AT_ONCE = 64
+
 
 @dataclass
 class Context:
@@ -22,6 +27,9 @@ class Context:
     # A WebSocket or a stream outlives a request, so its credential is checked again as it is used.
     recheck: Callable[[], Awaitable[Actor | None]] | None = None
     connection_params: dict[str, object] | None = None  # Strawberry sets it from connection_init.
+    socket: WebSocket | None = None
+    _room: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MEGABYTES_AT_ONCE))
+    _taking_room: asyncio.Lock = field(default_factory=asyncio.Lock)
     _loaders: dict[object, DataLoader[Any, Any]] = field(default_factory=dict)
 
     @property
@@ -51,6 +59,14 @@ class Context:
             # No cache: a later mutation in the same request would make it stale.
             self._loaders[batch] = DataLoader(lambda keys: self.database.read(batch, keys), cache=False)
         return self._loaders[batch].load(key)
+
+    async def load_large(self, batch: Callable[[Session, Sequence[K]], Sequence[T]], key: K, most_bytes: int) -> T:
+        """`load`, a few keys at a time, so that an answer which passes its limit ends before the rest is read."""
+        async with AsyncExitStack() as taken:
+            async with self._taking_room:
+                for _ in range(min(most_bytes >> 20, MEGABYTES_AT_ONCE)):
+                    await taken.enter_async_context(self._room)
+            return await self.load(batch, key)
 
     def load_as_actor(self, batch: Callable[[Session, Actor, Sequence[K]], Sequence[T]], key: K) -> Awaitable[T]:
         """`load`, for a batch whose answer depends on who asks."""

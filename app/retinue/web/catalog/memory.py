@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from retinue.agents import memories
 from retinue.agents.memories import Allowed, Memory
-from retinue.core.problems import Code, refusal
 from retinue.converting import formats
+from retinue.core.problems import Code, refusal
 from retinue.memory import documents, entries
 from retinue.memory.spaces import Space
 from retinue.web.framework.visit import Pages, Visit
