@@ -12,6 +12,7 @@ from retinue.documents.envelope import read_document
 from retinue.documents.yaml_editor import edit_yaml
 from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml
+from retinue.imports.formats.foreign_data import read_foreign_yaml
 from retinue.spec.config import MAX_VALUES
 
 _TRICKY = [
@@ -175,3 +176,16 @@ def test_any_value_can_be_edited_in_and_edited_again(first, second, text):
         new = read_yaml(text).value | {"name": value, "tools": {"mode": value}}
         text = edit_yaml(text, new)
         assert same(read_yaml(text).value, new)
+
+
+@pytest.mark.parametrize("read", [read_yaml, read_foreign_yaml])
+def test_maps_that_are_keys_count_towards_the_depth(read):
+    with pytest.raises(Refused, match="50 levels"):
+        read("a: " + "{" * 400 + "}" * 400)
+
+
+def test_another_programs_yaml_keeps_the_characters_that_libyaml_misreads():
+    assert read_foreign_yaml("a: one\x85two\u2028three\nb: {{name}}") == {
+        "a": "one\x85two\u2028three",
+        "b": {'{"name": null}': None},
+    }

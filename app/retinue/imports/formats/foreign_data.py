@@ -3,22 +3,22 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import jsonc  # type: ignore[import-untyped]
 import yaml
 
 from retinue.core.data.canonical import Document, Json
-from retinue.core.data.validation import MAX_DEPTH, storable, unstorable
+from retinue.core.data.validation import storable, unstorable
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.documents.yaml_builder import TOO_DEEP, YamlBuilder
 from retinue.spec.config import MAX_DOCUMENT_BYTES
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{0,14}[1-9]|\.0)?")
 _NODE_COST = 16  # As characters, so that an alias of many empty nodes counts too.
 # The library takes quadratic time over strings and comments that never end.
 _ALL_CLOSED = re.compile(r"""(?:[^"/]++|"(?:[^"\\]++|\\.)*+"|//[^\n]*+|/\*(?>.*?\*/))*+""", re.DOTALL)
-_TOO_DEEP = f"The limit is {MAX_DEPTH} levels."
 
 
 class BadSyntax(Refused):
@@ -38,7 +38,7 @@ def read_foreign_json(text: str) -> Json:
             raise _syntax("This is invalid JSON: the file ends before its last closing brace.") from None
         raise _syntax(f"This is invalid JSON: {error.msg.removesuffix(' at')}.", error.lineno) from None
     except RecursionError:
-        raise refusal(Code.LIMIT_EXCEEDED, _TOO_DEEP) from None
+        raise refusal(Code.LIMIT_EXCEEDED, TOO_DEEP) from None
     except ValueError:
         raise refusal(Code.LIMIT_EXCEEDED, "A number is too long.") from None
     return _storable(value)
@@ -47,9 +47,7 @@ def read_foreign_json(text: str) -> Json:
 def read_foreign_yaml(text: str) -> Json:
     """Anchors and merge keys work. Tags are ignored, so nothing is ever constructed."""
     try:
-        events = yaml.parse(text, _LOADER)
-        builder = _Builder(events, MAX_DOCUMENT_BYTES + len(text))
-        documents = [builder.node(next(events), 0) for e in events if isinstance(e, yaml.DocumentStartEvent)]
+        documents = list(_LenientReader(text.removeprefix("\ufeff")).documents())
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         raise _syntax(f"This is invalid YAML: {error.problem}.", line) from None
@@ -76,59 +74,71 @@ def _storable(value: Json) -> Json:
 def _distinct(pairs: list[tuple[str, Json]]) -> Document:
     found: Document = {}
     for key, value in pairs:
-        if key in found and found[key] != value:
-            raise refusal(Code.INVALID, f'The key "{storable(key[:64])}" is there twice, with different values.')
-        found[key] = value
+        _add_once(found, key, value)
     return found
 
 
-class _Builder:
-    def __init__(self, events: Iterator[yaml.Event], allowance: int) -> None:
-        self._events = events
-        self._allowance = allowance
+def _add_once(entries: Document, key: str, value: Json) -> None:
+    if key in entries and entries[key] != value:
+        raise refusal(Code.INVALID, f'The key "{storable(key[:64])}" is there twice, with different values.')
+    entries[key] = value
+
+
+class _LenientReader(YamlBuilder):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._allowance = MAX_DOCUMENT_BYTES + len(text)
         self._size = 0
         self._anchors: dict[str, tuple[Json, int]] = {}
 
-    def node(self, event: yaml.Event, depth: int) -> Json:
-        assert isinstance(event, yaml.NodeEvent)
-        if depth > MAX_DEPTH:
-            raise refusal(Code.LIMIT_EXCEEDED, _TOO_DEEP)
+    def documents(self) -> Iterator[Json]:
+        while (event := self.next_event()) is not None:
+            if isinstance(event, yaml.DocumentStartEvent):
+                yield self.node(self.next_event())
+
+    def node(self, event: Any) -> Json:
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise _syntax("This is invalid YAML: an alias has no anchor.", event.start_mark.line + 1)  # type: ignore[union-attr]
-            value, size = self._anchors[event.anchor]
-            self._grow(size)
-            return value
+            return self._aliased(event)
         before = self._size
-        value = self._scalar(event) if isinstance(event, yaml.ScalarEvent) else self._collection(event, depth)
-        self._grow(_NODE_COST)
+        value = self.build(event)
+        if isinstance(value, dict):
+            value = _with_merge_key(value)
+        self._grow(_NODE_COST + len(getattr(event, "value", "")))
         if event.anchor:
             self._anchors[event.anchor] = value, self._size - before
         return value
 
-    def _scalar(self, event: yaml.ScalarEvent) -> Json:
-        """A number that would not read back as written, such as 1.10 or 007, stays text."""
-        self._grow(len(event.value))
+    def unquoted(self, event: Any, text: str) -> Json:
+        """A number that would not read back as written, such as 1.10 or 007, stays text. So does a tagged word."""
         if not event.implicit[0]:
-            return event.value
-        if _NUMBER.fullmatch(event.value):
-            return json.loads(event.value)
-        return _WORDS.get(event.value.lower(), event.value)
+            return text
+        if _NUMBER.fullmatch(text):
+            return json.loads(text)
+        return _WORDS.get(text.lower(), text)
 
-    def _collection(self, start: yaml.Event, depth: int) -> Json:
-        nodes = []
-        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
-            nodes.append(self.node(event, depth + 1))
-        if isinstance(start, yaml.SequenceStartEvent):
-            return nodes
-        keys = (key if isinstance(key, str) else json.dumps(key) for key in nodes[::2])
-        own = _distinct(list(zip(keys, nodes[1::2], strict=True)))
-        merged = own.pop("<<", [])
-        for base in merged if isinstance(merged, list) else [merged]:
-            own |= {key: value for key, value in base.items() if key not in own} if isinstance(base, dict) else {}
-        return own
+    def key(self, event: Any, value: Json) -> str:
+        return value if isinstance(value, str) else json.dumps(value)
+
+    def add_entry(self, entries: Document, key: str, event: Any) -> None:
+        _add_once(entries, key, self.node(self.next_event()))
+
+    def _aliased(self, event: Any) -> Json:
+        if event.anchor not in self._anchors:
+            raise _syntax("This is invalid YAML: an alias has no anchor.", event.start_mark.line + 1)
+        value, size = self._anchors[event.anchor]
+        self._grow(size)
+        return value
 
     def _grow(self, size: int) -> None:
         self._size += size
         if self._size > self._allowance:
             raise refusal(Code.LIMIT_EXCEEDED, "The limit is 8 MiB for a document with its aliases written out.")
+
+
+def _with_merge_key(entries: Document) -> Document:
+    """Add the entries of the maps that `<<` names, where the map has none of its own."""
+    merged = entries.pop("<<", [])
+    for base in merged if isinstance(merged, list) else [merged]:
+        if isinstance(base, dict):
+            entries |= {key: value for key, value in base.items() if key not in entries}
+    return entries
