@@ -4,9 +4,9 @@ import pytest
 
 from retinue.core.data.paths import parse_path
 from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.flows.editing import ABSENT, value_at
 from retinue.web.flow.edits import act, form_of
-from retinue.web.flow.groups import value_at
-from retinue.web.flow.inputs import ABSENT, Input
+from retinue.web.flow.inputs import Input
 from tests.support.everything import every_flow_field
 
 FLOW = every_flow_field({"provider": "p", "id": "m"})

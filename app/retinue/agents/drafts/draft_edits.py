@@ -5,6 +5,7 @@ is settled when the draft is saved, from each edit's base. The second is settled
 """
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 from sqlmodel import col, select
@@ -29,6 +30,7 @@ from retinue.core.data.canonical import Document, Json, json_hash, same
 from retinue.core.data.paths import Path, format_path
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.spec.diff import changed_leaves
 from retinue.spec.fields import KEYED_MAPS
 from retinue.spec.merge import Merge, Side
 from retinue.spec.patch import Leaves, is_leaf, leaves, without_default
@@ -70,6 +72,17 @@ class NotThisAgent(Refused):
     def __init__(self, agent: SavedAgent, revision: int) -> None:
         message = f'The agent that had revision {revision} is gone, and another has its id "{agent.id}".'
         super().__init__(Problem(Code.CONFLICT, message, "expected_revision"))
+
+
+def change_document(
+    session: Session, actor: Actor, agent_id: str, seen: Seen, change: Callable[[Document], Path]
+) -> Path:
+    """Have `change` edit the document that the user saw, put that into their draft, and return where it worked."""
+    _, before = seen_document(session, actor, editable_agent(session, actor, agent_id), seen)
+    after = deepcopy(before)
+    place = change(after)
+    edit_draft(session, actor, agent_id, seen, changed_leaves(before, after))
+    return place
 
 
 def seen_document(session: Session, actor: Actor, agent: SavedAgent, seen: Seen) -> tuple[Document, Document]:

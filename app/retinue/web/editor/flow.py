@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
+from retinue.agents.drafts.draft_edits import change_document
 from retinue.agents.heads import list_agents
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.secrets.store import list_secrets
@@ -35,7 +36,7 @@ async def _change(visit: Visit, change: Callable[..., Path], *arguments: str) ->
     def edit(document: Document) -> Path:
         return change(document, path, *texts)
 
-    return await _show(visit, await visit.write(edits.change_flow, visit.path["id"], seen_by(visit), edit))
+    return await _show(visit, await visit.write(change_document, visit.path["id"], seen_by(visit), edit))
 
 
 @pages.post("/redraw")

@@ -4,8 +4,9 @@ import textwrap
 from dataclasses import dataclass
 
 from retinue.core.data.canonical import Document
+from retinue.spec.flows.editing import route_names
 from retinue.spec.flows.names import Declared, as_map
-from retinue.web.flow.route_forms import gate_words, route_names, target_words
+from retinue.web.flow.route_forms import gate_words, target_words
 
 _CHARACTER = 7.3  # Of the monospace font at 12px.
 _LINE = 17

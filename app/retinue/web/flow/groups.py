@@ -9,8 +9,9 @@ from pydantic import BaseModel
 from retinue.core.data.canonical import Json
 from retinue.core.data.paths import Path, format_path
 from retinue.core.data.validation import class_within, fields_of
+from retinue.spec.flows.editing import value_at
 from retinue.spec.flows.names import as_map
-from retinue.web.flow.inputs import ABSENT, Input, Kind, Options, element_id
+from retinue.web.flow.inputs import Input, Kind, Options, element_id
 
 
 @dataclass(frozen=True)
@@ -63,15 +64,6 @@ class Group:
 REMOVE = Action("Remove", "remove")
 RENAME = Action("Rename…", "rename")
 _BIND_SOURCES = (("state", "A slot"), ("const", "A constant"), ("route", "The dispatching route"))
-
-
-def value_at(value: Json, path: Path) -> Json:
-    for step in path:
-        if isinstance(value, list) and isinstance(step, int) and step < len(value):
-            value = value[step]
-        else:
-            value = as_map(value).get(step, ABSENT) if isinstance(step, str) else ABSENT
-    return value
 
 
 def options(names: Sequence[str], unset: str | None = None) -> Options:

@@ -13,18 +13,12 @@ from retinue.agents.drafts.drafts import Unparsed
 from retinue.core.data.canonical import Json
 from retinue.core.data.paths import Path, format_path
 from retinue.spec.calls import is_number
+from retinue.spec.flows.editing import ABSENT
 from retinue.spec.flows.names import as_map
 from retinue.web.framework.form_values import parse_json
 from retinue.web.framework.rendering import as_json
 
 Options = Sequence[tuple[str, str]]  # Values with their labels.
-
-
-class Absent:
-    """Not there, which for `eq` and `const` is something else than null."""
-
-
-ABSENT = Absent()
 
 
 class Kind(StrEnum):

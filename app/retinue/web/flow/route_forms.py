@@ -5,12 +5,13 @@ from pydantic import TypeAdapter, ValidationError
 from retinue.core.data.canonical import Document, Json
 from retinue.core.data.paths import Path
 from retinue.spec.flows.conditions import Condition, Leaf
+from retinue.spec.flows.editing import new_target, route_names, slot_names, value_at
 from retinue.spec.flows.gates import describe
 from retinue.spec.flows.names import Declared, as_map
 from retinue.spec.flows.routes import AUTH_FIELDS, TARGETS, HumanTarget, LoopTarget, RemoteTarget, Route
-from retinue.web.flow.groups import REMOVE, RENAME, Action, Adding, Fields, Group, bind_row, options, value_at
+from retinue.web.flow.groups import REMOVE, RENAME, Action, Adding, Fields, Group, bind_row, options
 from retinue.web.flow.inputs import Input, Kind
-from retinue.web.flow.state_forms import slot_names, writers
+from retinue.web.flow.state_forms import writers
 
 TARGET_TITLES = {"agent": "Sub-agent", "human": "Person", "a2a": "Remote agent", "loop": "Worker and critic"}
 COMBINATORS = {"all": "All of", "any": "Any of", "not": "Not"}
@@ -20,18 +21,6 @@ _ADDITIONS = [Action("Check of a slot", "insert", "leaf"), *(Action(t, "insert",
 _WRAPS = [Action(f"Put inside “{title}”", "wrap", kind) for kind, title in COMBINATORS.items()]
 _PRESENCE = (("", "No check"), ("true", "Set"), ("false", "Not set"))
 _AUTH_KINDS = (("", "None"), ("bearer", "Bearer token"), ("api_key", "API key"), ("oauth_client_credentials", "OAuth"))
-
-
-def new_target(kind: str) -> Document:
-    return {kind: "" if kind == "agent" else {}}
-
-
-def route_names(document: Document) -> list[str]:
-    """As the router tries them."""
-    routes = as_map(document.get("routes"))
-    order = value_at(document, ("router", "order"))
-    first = [name for name in map(str, order) if name in routes] if isinstance(order, list) else []
-    return list(dict.fromkeys([*first, *sorted(routes)]))
 
 
 def gate_words(route: Document) -> str:

@@ -3,24 +3,12 @@
 from functools import partial
 
 from retinue.core.data.canonical import Document, Json
+from retinue.spec.flows.editing import PATTERNS, slot_names, value_at
 from retinue.spec.flows.names import HOST, LLM, Declared, as_map, verifier_writer
 from retinue.spec.flows.slots import CONSTRAINTS, Slot, SlotType
 from retinue.spec.flows.verifiers import KINDS, JwtAlgorithm
-from retinue.web.flow.groups import (
-    REMOVE,
-    RENAME,
-    Adding,
-    Fields,
-    Group,
-    bind_row,
-    map_rows,
-    options,
-    text_row,
-    value_at,
-)
+from retinue.web.flow.groups import REMOVE, RENAME, Adding, Fields, Group, bind_row, map_rows, options, text_row
 from retinue.web.flow.inputs import Input, Kind, Options
-
-PATTERNS = ("publish", "output_filter", "patterns")
 
 _TYPES = options([kind.value for kind in SlotType])
 _VERIFIER_KINDS = {"mcp_code": "Emailed code", "lookup": "Lookup", "host_jwt": "Token from the host"}
@@ -38,12 +26,6 @@ _CONSTRAINTS = (
 def writers(names: Declared) -> Options:
     own = sorted(name for name, verifier in names.verifiers.items() if verifier.get("kind") != "host_jwt")
     return [(LLM, "The model"), (HOST, "The host"), *((verifier_writer(name), f"Verifier {name}") for name in own)]
-
-
-def slot_names(names: Declared) -> list[str]:
-    """By `order`, then by name."""
-    places = {name: slot["order"] for name, slot in names.slots.items() if isinstance(slot.get("order"), int)}
-    return sorted(names.slots, key=lambda name: (name not in places, places.get(name, 0), name))
 
 
 def slots_section(names: Declared) -> Group:
