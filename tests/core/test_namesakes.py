@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from retinue.catalog.tables import DefinitionRow
 from retinue.core.db.revisions import Revised
 from tests.kept.make import FOLDER
 from tests.support.client import faults
@@ -80,7 +81,8 @@ def recreated(api, agent, **changes):
 
 
 def test_every_kind_with_revisions_is_tried_here():
-    assert {table.__tablename__ for table in Revised.__subclasses__()} == KINDS.keys() - {"agents"} | OTHERS
+    tables = {*Revised.__subclasses__(), *DefinitionRow.__subclasses__()} - {DefinitionRow}
+    assert {table.__tablename__ for table in tables} == KINDS.keys() - {"agents"} | OTHERS
 
 
 @pytest.mark.postgres

@@ -7,18 +7,16 @@ from enum import StrEnum
 from pathlib import Path
 
 from pydantic import Field, StrictBool
-from sqlmodel import col, select
 
-from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
+from retinue.catalog.definitions import DefinitionStore
 from retinue.catalog.programs.mounts import why_not_readable
 from retinue.catalog.programs.sandbox import Sandbox, why_unavailable
-from retinue.catalog.tables import EnvironmentRow
+from retinue.catalog.tables import DefinitionRow, EnvironmentRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
-from retinue.core.data.validation import Value, checked_id, compact, validate
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Database, Session
-from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.spec.workspace import AbsolutePath
 
@@ -72,13 +70,15 @@ _BUILT_IN = {
 }
 
 
-def _profile(row: EnvironmentRow) -> EnvironmentProfile:
-    return EnvironmentProfile(row.id, row.revision, EnvironmentDefinition.model_validate(row.definition))
+PROFILES = DefinitionStore(EnvironmentRow, EnvironmentDefinition, "environment", "environment profile")
+
+
+def _profile(row: DefinitionRow) -> EnvironmentProfile:
+    return EnvironmentProfile(row.id, row.revision, PROFILES.read(row))
 
 
 def load_environments(session: Session) -> dict[str, EnvironmentProfile]:
-    rows = session.exec(select(EnvironmentRow).order_by(col(EnvironmentRow.id)))
-    return _BUILT_IN | {row.id: _profile(row) for row in rows}
+    return _BUILT_IN | {row.id: _profile(row) for row in PROFILES.rows(session)}
 
 
 def get_environment(session: Session, actor: Actor, profile_id: str) -> EnvironmentProfile:
@@ -87,7 +87,7 @@ def get_environment(session: Session, actor: Actor, profile_id: str) -> Environm
 
 
 def edited_environment(session: Session, actor: Actor, profile_id: str, fields: Document) -> EnvironmentProfile:
-    """As an update would leave it."""
+    """Return the profile as an update with these fields would leave it."""
     actor.require(Permission.ADMINISTER)
     row = _row(session, profile_id)
     return EnvironmentProfile(row.id, row.revision, _checked(session, row.definition, fields))
@@ -95,12 +95,10 @@ def edited_environment(session: Session, actor: Actor, profile_id: str, fields: 
 
 def create_environment(session: Session, actor: Actor, profile_id: str, fields: Document) -> EnvironmentProfile:
     begin_change(session, actor)
-    checked_id(profile_id)
+    if profile_id in _BUILT_IN:
+        raise PROFILES.taken(profile_id)
     definition = _checked(session, {}, fields)
-    row = EnvironmentRow(id=profile_id, definition=compact(definition))
-    if profile_id in _BUILT_IN or not insert_revised(session, row):
-        raise refusal(Code.CONFLICT, f'There is an environment profile "{profile_id}" already.', "id")
-    record(session, actor, "environment.create", profile_id, kind=definition.kind, network=definition.network)
+    row = PROFILES.create(session, actor, profile_id, definition, kind=definition.kind, network=definition.network)
     return _profile(row)
 
 
@@ -109,20 +107,13 @@ def update_environment(
 ) -> EnvironmentProfile:
     begin_change(session, actor)
     row = _row(session, profile_id)
-    before = _profile(row).definition
-    after = _checked(session, row.definition, fields)
-    revise(session, row, expected_revision, definition=compact(after))
-    changed = [name for name, value in after if value != getattr(before, name)]
-    record(session, actor, "environment.update", profile_id, revision=row.revision, changed=changed)
+    PROFILES.update(session, actor, row, expected_revision, _checked(session, row.definition, fields))
     return _profile(row)
 
 
 def delete_environment(session: Session, actor: Actor, profile_id: str, expected_revision: int) -> None:
     begin_change(session, actor)
-    row = _row(session, profile_id)
-    revise(session, row, expected_revision)
-    session.delete(row)
-    record(session, actor, "environment.delete", profile_id)
+    PROFILES.delete(session, actor, _row(session, profile_id), expected_revision)
 
 
 def _checked(session: Session, saved: Document, fields: Document) -> EnvironmentDefinition:
@@ -143,9 +134,7 @@ def _faults(database: Database, definition: EnvironmentDefinition, known: list[s
             yield f"read_only_folders[{index}]", reason
 
 
-def _row(session: Session, profile_id: str) -> EnvironmentRow:
+def _row(session: Session, profile_id: str) -> DefinitionRow:
     if profile_id in _BUILT_IN:
         raise refusal(Code.INVALID, f'"{profile_id}" is built in. Make a profile of your own.', "id")
-    if row := session.get(EnvironmentRow, profile_id):
-        return row
-    raise refusal(Code.NOT_FOUND, f'There is no environment profile "{profile_id}".', "id")
+    return PROFILES.row(session, profile_id)

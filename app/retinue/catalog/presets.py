@@ -8,17 +8,15 @@ from typing import Self
 from pydantic import Field, model_validator
 from sqlmodel import col, select
 
-from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
+from retinue.catalog.definitions import DefinitionStore
 from retinue.catalog.entries import Risk, Tool
-from retinue.catalog.tables import PresetLimits, PresetRow
+from retinue.catalog.tables import DefinitionRow, PresetLimits, PresetRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.data.globs import Globs
-from retinue.core.data.validation import Value, checked_id, compact, validate
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
-from retinue.core.db.revisions import insert_revised, revise
-from retinue.core.problems import Code, refusal
 from retinue.spec.tool_names import servers_named_by
 from retinue.spec.units import MAX_ENTRIES, EntryName
 
@@ -95,16 +93,19 @@ class Preset:
         return tuple(sorted({*self.limited_servers, *_servers_of(self.exclude)}))
 
 
+PRESETS = DefinitionStore(PresetRow, PresetDefinition, "preset", "preset")
+
+
 def _servers_of(selectors: Iterable[ToolSelector]) -> set[str]:
     return {server for selector in selectors for server in selector.servers}
 
 
-def _preset(session: Session, row: PresetRow) -> Preset:
+def _preset(session: Session, row: DefinitionRow) -> Preset:
     return _with_limits(row, session.get(PresetLimits, row.id))
 
 
-def _with_limits(row: PresetRow, limits: PresetLimits | None) -> Preset:
-    definition = PresetDefinition.model_validate(row.definition)
+def _with_limits(row: DefinitionRow, limits: PresetLimits | None) -> Preset:
+    definition = PRESETS.read(row)
     former = tuple(sorted({*limits.servers} - _servers_of(definition.include))) if limits else ()
     return Preset(row.id, row.revision, definition.description, definition.include, definition.exclude, former)
 
@@ -130,46 +131,35 @@ def former_servers_after(session: Session, preset_id: str, fields: PresetFields)
 
 def get_preset(session: Session, actor: Actor, preset_id: str) -> Preset:
     actor.require(Permission.READ)
-    return _preset(session, _row(session, preset_id))
+    return _preset(session, PRESETS.row(session, preset_id))
 
 
 def create_preset(session: Session, actor: Actor, preset_id: str, fields: Document) -> Preset:
     begin_change(session, actor, Permission.EDIT)
     new = validate(PresetFields, fields)
-    row = PresetRow(id=checked_id(preset_id), definition=_definition(new))
-    if not insert_revised(session, row):
-        raise refusal(Code.CONFLICT, f'There is a preset "{preset_id}" already.', "id")
+    row = PRESETS.create(session, actor, preset_id, _definition(new))
     if new.former_servers:
         session.merge(PresetLimits(preset_id=preset_id, servers=former_servers_after(session, preset_id, new)))
-    record(session, actor, "preset.create", preset_id)
     return _preset(session, row)
 
 
 def update_preset(session: Session, actor: Actor, preset_id: str, expected_revision: int, fields: Document) -> Preset:
     begin_change(session, actor, Permission.EDIT)
-    row = _row(session, preset_id)
+    row = PRESETS.row(session, preset_id)
     new = validate(PresetFields, row.definition | fields)
     limited = sorted({*_preset(session, row).limited_servers, *new.former_servers})
-    revise(session, row, expected_revision, definition=_definition(new))
+    PRESETS.update(session, actor, row, expected_revision, _definition(new))
     limits = session.merge(PresetLimits(preset_id=preset_id, servers=limited))
-    record(session, actor, "preset.update", preset_id, revision=row.revision)
     return _with_limits(row, limits)
 
 
 def delete_preset(session: Session, actor: Actor, preset_id: str, expected_revision: int) -> None:
     begin_change(session, actor, Permission.EDIT)
-    row = _row(session, preset_id)
-    revise(session, row, expected_revision)
-    session.merge(PresetLimits(preset_id=preset_id, servers=list(_preset(session, row).servers_spoken_of)))
-    session.delete(row)
-    record(session, actor, "preset.delete", preset_id)
+    row = PRESETS.row(session, preset_id)
+    limited = list(_preset(session, row).servers_spoken_of)
+    PRESETS.delete(session, actor, row, expected_revision)
+    session.merge(PresetLimits(preset_id=preset_id, servers=limited))
 
 
-def _definition(fields: PresetFields) -> Document:
-    return {name: value for name, value in compact(fields).items() if name in PresetDefinition.model_fields}
-
-
-def _row(session: Session, preset_id: str) -> PresetRow:
-    if row := session.get(PresetRow, preset_id):
-        return row
-    raise refusal(Code.NOT_FOUND, f'There is no preset "{preset_id}".', "id")
+def _definition(fields: PresetFields) -> PresetDefinition:
+    return PresetDefinition(description=fields.description, include=fields.include, exclude=fields.exclude)

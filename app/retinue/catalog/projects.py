@@ -6,17 +6,15 @@ from functools import cached_property
 from pathlib import Path
 
 from pydantic import Field, StrictBool
-from sqlmodel import col, select
 
-from retinue.audit.log import record
 from retinue.catalog.changes import begin_change
-from retinue.catalog.tables import ProjectRow
+from retinue.catalog.definitions import DefinitionStore
+from retinue.catalog.tables import DefinitionRow, ProjectRow
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.data.globs import Globs
-from retinue.core.data.validation import Value, checked_id, compact, validate
+from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
-from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.problems import Code, refusal
 from retinue.memory.spaces import close_project_space, open_project_space
 from retinue.spec.units import MAX_ENTRIES, EntryName
@@ -48,7 +46,7 @@ class Project:
 
     @property
     def folder(self) -> Path:
-        """With its links resolved."""
+        """The working folder, with its links resolved."""
         return Path(os.path.realpath(self.definition.folder))
 
     @property
@@ -69,33 +67,34 @@ class Project:
         return Globs(["*"] if allowed is None else allowed), Globs(self.definition.denied_tools)
 
 
-def _project(row: ProjectRow) -> Project:
-    return Project(row.id, row.revision, ProjectDefinition.model_validate(row.definition))
+PROJECTS = DefinitionStore(ProjectRow, ProjectDefinition, "project", "project")
+
+
+def _project(row: DefinitionRow) -> Project:
+    return Project(row.id, row.revision, PROJECTS.read(row))
 
 
 def load_projects(session: Session) -> dict[str, Project]:
-    return {row.id: _project(row) for row in session.exec(select(ProjectRow).order_by(col(ProjectRow.id)))}
+    return {row.id: _project(row) for row in PROJECTS.rows(session)}
 
 
 def get_project(session: Session, actor: Actor, project_id: str) -> Project:
     actor.require(Permission.READ)
-    return _project(_row(session, project_id))
+    return _project(PROJECTS.row(session, project_id))
 
 
 def edited_project(session: Session, actor: Actor, project_id: str, fields: Document) -> Project:
-    """As an update would leave it."""
+    """Return the project as an update with these fields would leave it."""
     actor.require(Permission.ADMINISTER)
-    row = _row(session, project_id)
+    row = PROJECTS.row(session, project_id)
     return Project(row.id, row.revision, _checked(row.definition, fields))
 
 
 def create_project(session: Session, actor: Actor, project_id: str, fields: Document) -> Project:
     begin_change(session, actor)
-    row = ProjectRow(id=checked_id(project_id), definition=compact(_checked({}, fields)))
-    if not insert_revised(session, row):
-        raise refusal(Code.CONFLICT, f'There is a project "{project_id}" already.', "id")
+    definition = _checked({}, fields)
+    row = PROJECTS.create(session, actor, project_id, definition, folder=definition.folder)
     open_project_space(session, actor, project_id)
-    record(session, actor, "project.create", project_id, folder=row.definition["folder"])
     return _project(row)
 
 
@@ -103,23 +102,16 @@ def update_project(
     session: Session, actor: Actor, project_id: str, expected_revision: int, fields: Document
 ) -> Project:
     begin_change(session, actor)
-    row = _row(session, project_id)
-    before = _project(row).definition
-    after = _checked(row.definition, fields)
-    revise(session, row, expected_revision, definition=compact(after))
-    changed = [name for name, value in after if value != getattr(before, name)]
-    record(session, actor, "project.update", project_id, revision=row.revision, changed=changed)
+    row = PROJECTS.row(session, project_id)
+    PROJECTS.update(session, actor, row, expected_revision, _checked(row.definition, fields))
     return _project(row)
 
 
 def delete_project(session: Session, actor: Actor, project_id: str, expected_revision: int) -> None:
-    """Its folder stays as it is."""
+    """Delete the project, and leave its folder as it is."""
     begin_change(session, actor)
-    row = _row(session, project_id)
-    revise(session, row, expected_revision)
-    session.delete(row)
+    PROJECTS.delete(session, actor, PROJECTS.row(session, project_id), expected_revision)
     close_project_space(session, actor, project_id)
-    record(session, actor, "project.delete", project_id)
 
 
 def _checked(saved: Document, fields: Document) -> ProjectDefinition:
@@ -128,9 +120,3 @@ def _checked(saved: Document, fields: Document) -> ProjectDefinition:
     if definition.folder != saved.get("folder") and not os.path.isdir(definition.folder):  # noqa: PTH112
         raise refusal(Code.INVALID, f"The server has no folder {definition.folder}.", "folder")
     return definition
-
-
-def _row(session: Session, project_id: str) -> ProjectRow:
-    if row := session.get(ProjectRow, project_id):
-        return row
-    raise refusal(Code.NOT_FOUND, f'There is no project "{project_id}".', "id")

@@ -17,14 +17,18 @@ class Switch(Revised, table=True):
     restricted: bool
 
 
-class PresetRow(Revised, table=True):
-    __tablename__ = "presets"
+class DefinitionRow(Revised):
+    """What the tables of `definitions.py` have in common."""
 
     id: str = Field(primary_key=True)
     definition: Document = Field(sa_type=JsonColumn)
 
     def reusable_id(self, session: Session) -> str | None:
         return self.id
+
+
+class PresetRow(DefinitionRow, table=True):
+    __tablename__ = "presets"
 
 
 class PresetLimits(SQLModel, table=True):
@@ -36,21 +40,9 @@ class PresetLimits(SQLModel, table=True):
     servers: list[str] = Field(sa_type=JsonColumn)  # Names or globs.
 
 
-class ProjectRow(Revised, table=True):
+class ProjectRow(DefinitionRow, table=True):
     __tablename__ = "projects"
 
-    id: str = Field(primary_key=True)
-    definition: Document = Field(sa_type=JsonColumn)
 
-    def reusable_id(self, session: Session) -> str | None:
-        return self.id
-
-
-class EnvironmentRow(Revised, table=True):
+class EnvironmentRow(DefinitionRow, table=True):
     __tablename__ = "environment_profiles"
-
-    id: str = Field(primary_key=True)
-    definition: Document = Field(sa_type=JsonColumn)
-
-    def reusable_id(self, session: Session) -> str | None:
-        return self.id
