@@ -1,6 +1,6 @@
 import pytest
 
-from retinue.catalog.programs.docstrings import parameter_description, summary
+from retinue.catalog.programs.signatures import parameter_description, summary
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from retinue.documents.yaml_reader import read_yaml
 from retinue.documents.yaml_writer import write_yaml
 from retinue.imports.formats.detection import read_files
 from retinue.imports.plan.plan import Choices
-from retinue.imports.plan.planning import plan_import
+from retinue.imports.plan.service import plan_import
 from tests.support.documents import document
 from tests.support.imports import CASES, SAMPLES, files_at, zipped
 

@@ -8,7 +8,7 @@ from retinue.catalog.providers.model import Provider, ProviderKind
 from retinue.resolver.voice import OPENAI_MODELS, resolve_audio
 from retinue.runtime.spending import ledger
 from retinue.serving.callers import get_published
-from retinue.serving.widget.audio_meter import AudioMeter
+from retinue.serving.widget.voice import AudioMeter
 from tests.support.client import faults
 from tests.support.publishing import publish, publishable, try_publish
 from tests.support.visitors import HEARD, Visitor, audio_provider, embed_key, embedded, knock, wav

@@ -1,6 +1,6 @@
 """A change to an agent with its commands, in the order in which each needs the one before."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from retinue.agents import saving
 from retinue.agents.access import keys
 from retinue.agents.heads import every_agent, get_agent
 from retinue.agents.narrowing import EXTENDED
+from retinue.agents.proposals.decisions import Decided, ProposalDecision, settle
 from retinue.catalog.secrets import store as secrets
 from retinue.core.data.canonical import Json, same
 from retinue.core.data.paths import Path, format_path, within_path
@@ -17,12 +18,31 @@ from retinue.documents.commands import Commands, KeyCommands, PresetCommand, Sec
 from retinue.documents.kinds import AGENT, PRESET
 from retinue.documents.kinds.base import Write
 from retinue.documents.outcome import Action, Operation, Receipt
-from retinue.documents.proposals import decide_proposals
 from retinue.documents.work import Work, changed_paths
 from retinue.resolver.assessment import assess_agents
 from retinue.resolver.capabilities import Capabilities
 from retinue.serving.revoking import revoke_api_key
 from retinue.spec.patch import Leaves
+
+
+def decide_proposals(work: Work, change: Write, decisions: Sequence[Decided]) -> Write:
+    """The change with the bindings that are approved, so that one revision has all of it."""
+    saved = change.saved.fields.get("environment", {}) if change.saved else {}
+    for index, decided in enumerate(decisions):
+        with within_path("secrets", "proposals", index):
+            proposal = settle(work.session, work.actor, decided, change.id)
+            for field, name in proposal.targets if decided.decision is ProposalDecision.APPROVE else ():
+                entries = change.fields.get("environment", {}).get(field, {})
+                if not same(saved.get(field, {}).get(name), entries.get(name)):
+                    message = f"environment.{field}.{name} is edited in the same save. Do one or the other."
+                    raise refusal(Code.INVALID, message, "id")
+                bound = entries | {name: {"secret": proposal.secret}}
+                change = replace(change, fields=AGENT.merge(change.fields, {("environment", field): bound}))
+        summary = f'{decided.decision.capitalize()} the proposal of the secret "{proposal.secret}"'
+        operation = Operation(AGENT.name, change.id, Action.COMMAND, f"secrets.proposals[{index}]", summary)
+        work.note(operation, decided.id, decided.reason, decided.value)
+    return change
+
 
 _DECIDE_ACCESS = ("tools", "skills", "mcp", "verifiers", "environment", "permissions")
 _NAMED_GAINS = 20

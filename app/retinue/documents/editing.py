@@ -17,10 +17,9 @@ from retinue.core.data.places import found_at, rewritten
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.documents.agent_work import write_agent
-from retinue.documents.channel_commands import OPERATIONS
+from retinue.documents.channel_commands import OPERATIONS, drafted_section, edited_rows
 from retinue.documents.commands import CREDENTIALS, parse_commands, split_commands, with_commands
 from retinue.documents.credentials import masked
-from retinue.documents.drafted_channels import drafted_section, edited_rows
 from retinue.documents.envelope import Declaration, read_document, write_document
 from retinue.documents.kinds import AGENT
 from retinue.documents.kinds.agent import file_problems

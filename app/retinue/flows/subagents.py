@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from retinue.agents.heads import Lock
 from retinue.agents.versions.versions import RunTarget
@@ -11,14 +12,15 @@ from retinue.core.data.canonical import Document, Json, canonical
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
 from retinue.flows.run_state import FlowState
-from retinue.flows.ways_round import require_no_way_round
 from retinue.resolver.resolution import Resolution, Selection, ValueSource, resolve
 from retinue.runtime import journal
 from retinue.runtime.attempt.children import (
     MAX_DEPTH,
     acting_for,
+    behind_gates,
     carry_out,
     ceiling_of,
+    config_of,
     delegator_of,
     require_reach,
     tokens_of,
@@ -26,13 +28,43 @@ from retinue.runtime.attempt.children import (
 from retinue.runtime.attempt.still_allowed import require_same_agent
 from retinue.runtime.events import CUT_OFF, Delegated, RouteTaken, TargetStatus
 from retinue.runtime.options import CallOptions
-from retinue.runtime.records import lineage
+from retinue.runtime.records import events_after, lineage
 from retinue.runtime.start.accept import add_run
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.config import AgentConfig, parse_config
 from retinue.spec.context import HistoryMode
+from retinue.spec.delegation import is_guarded, kept_from_strangers, stops_strangers
 from retinue.spec.flows.routes import LoopTarget
 from retinue.spec.patch import Leaves, Patch
+
+
+def require_no_way_round(session: Session, run: Run, route: str, agent_id: str) -> None:
+    """Refuse the route's target, unless the request has passed a gate since the run that guards that agent."""
+    config = config_of(run)
+    refused = refusal(Code.FORBIDDEN, f'A run above this one keeps "{agent_id}" behind a gate.')
+    delegator = delegator_of(session, run)
+    if delegator and not is_guarded(config.routes[route]) and agent_id in behind_gates(session, delegator):
+        raise refused
+    if stops_strangers(config, route):
+        return
+    for child, above in pairwise(reversed(lineage(session, run.id))):
+        if "routes" not in above.snapshot["config"]:
+            continue
+        router = config_of(above)
+        taken = _route_to(session, above, child)
+        if taken and stops_strangers(router, taken):
+            return
+        if agent_id in kept_from_strangers(router):
+            raise refused
+
+
+def _route_to(session: Session, parent: Run, child: Run) -> str | None:
+    """Return the name of the route that began the child. None if a model or code asked for it by its id."""
+    stored = events_after(session, parent.id)
+    calls = {event.data["run_id"]: event.data["call_id"] for event in stored if event.kind == Delegated.kind}
+    routes = {event.data["call_id"]: str(event.data["route"]) for event in stored if event.kind == RouteTaken.kind}
+    return routes.get(calls.get(child.id))
+
 
 NO_ANSWER = "Sorry, nobody from our team could answer in time. Please try again later."
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
 
 from sqlalchemy.exc import DatabaseError
 
@@ -20,10 +22,18 @@ from retinue.core.db.startup import held_open, startup_lock
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.documents.written_credentials import seal_stored_credentials
-from retinue.operations.schema import declare_tables
 from retinue.operations.upgrading import upgrade
 from retinue.publishing.upgrade import pin_older_versions
 from retinue.serving.channels.endpoints import forget_all_credentials
+
+_PACKAGE = Path(__file__).parent.parent
+
+
+def declare_tables() -> None:
+    """A table joins the schema when its module is imported, and some packages are imported only on first use."""
+    for file in sorted(_PACKAGE.rglob("tables.py")):
+        import_module(".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts))
+
 
 declare_tables()
 

@@ -12,7 +12,7 @@ from retinue.spec.config import NamedConfig
 from retinue.web import sign_in
 from retinue.web.activity import activity
 from retinue.web.catalog import catalog, drafts, mcp, memory, models, presets, program_forms, programs, skills
-from retinue.web.chat import chat
+from retinue.web.chat import chat, inbox
 from retinue.web.editor import (
     adapter,
     agents,
@@ -25,13 +25,11 @@ from retinue.web.editor import (
     imports,
     picker,
     sharing,
-    specialists,
 )
 from retinue.web.framework.errors import show_error
 from retinue.web.framework.guard import CONTENT_POLICY
 from retinue.web.framework.probes import PROBE_ROUTES
 from retinue.web.framework.visit import Pages, Visit
-from retinue.web.inbox import inbox, proposals
 from retinue.web.publishing import channels, publish, widget
 from retinue.web.settings import groups, integrity, key_owners, notices, projects, settings, user_secrets
 from retinue.web.suites import cases, suites
@@ -74,7 +72,6 @@ _MODULES = (
     key_owners,
     sharing,
     imports,
-    proposals,
     user_secrets,
     inbox,
     picker,
@@ -82,7 +79,6 @@ _MODULES = (
     program_forms,
     sign_in,
     skills,
-    specialists,
     suites,
     cases,
     agents,

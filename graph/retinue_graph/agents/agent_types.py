@@ -9,7 +9,7 @@ from strawberry.scalars import JSON
 
 from retinue.agents import lifecycle, revisions
 from retinue.agents.access import keys
-from retinue.agents.access.sharing import Sharing, sharings_of
+from retinue.agents.access.sharing import GranteeKind, Sharing, sharings_of
 from retinue.agents.drafts import draft_edits, drafts
 from retinue.agents.drafts.draft_saving import compare_draft, shown_stamp
 from retinue.agents.heads import SavedAgent
@@ -17,6 +17,7 @@ from retinue.agents.revisions import Revision, RevisionEntry
 from retinue.agents.stored import Stored, documents
 from retinue.agents.versions.versions import RunTarget, Version, count_versions, list_versions, live_versions
 from retinue.auth.key_owners import Key
+from retinue.auth.tables import ShareLevel
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document, json_hash
 from retinue.core.db import Session
@@ -39,7 +40,6 @@ from retinue.work.overview import Overview, overviews
 from retinue_graph.agents.channel_types import ChannelType, channels_of
 from retinue_graph.agents.embed_keys import EmbedKeyType
 from retinue_graph.agents.keys import ApiKeyType
-from retinue_graph.agents.share_types import SharingType
 from retinue_graph.agents.spending import SpendingType, standings_of
 from retinue_graph.agents.version_types import ReviewType, RollbackReviewType, VersionType
 from retinue_graph.agents.work_types import DutyType
@@ -47,6 +47,29 @@ from retinue_graph.configs.capabilities import CapabilitiesType
 from retinue_graph.configs.config import ConfigType, FieldChange, FieldConflict, ReadinessType, path_of
 from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.framework.context import Info
+from retinue_graph.framework.derive import enum_type
+
+enum_type(GranteeKind)
+enum_type(ShareLevel)
+
+
+@strawberry.type(name="Grantee", description="A user or a group that an agent can be shared with.")
+class GranteeType:
+    kind: GranteeKind = doc("Which of the two.")
+    id: strawberry.ID = doc("The user's id, or the group's.")
+    name: str = doc("Their name.")
+
+
+@strawberry.type(name="Share", description="It lets someone reach a restricted agent, and never exceeds their role.")
+class ShareType:
+    grantee: GranteeType = doc("Whom it is for.")
+    level: ShareLevel = doc("The most that it allows. Someone with several shares has what any of them allows.")
+
+
+@strawberry.type(name="Sharing", description="Whom an agent is shared with. This is no part of its config.")
+class SharingType:
+    revision: int = doc("Pass it to `shareAgent` as `expectedRevision`.")
+    shares: list[ShareType] = doc("Groups, then users, by name. They count only while the agent is restricted.")
 
 
 def _with_files(stored: Stored, info: Info) -> Awaitable[Document]:

@@ -2,8 +2,8 @@ import strawberry
 
 from retinue.agents.access import sharing
 from retinue.auth.tables import ShareLevel
+from retinue_graph.agents.agent_types import GranteeType
 from retinue_graph.agents.agents import AgentPayload
-from retinue_graph.agents.share_types import GranteeType
 from retinue_graph.framework.common import IdInput, answering, computed, doc, optional
 from retinue_graph.framework.context import Info
 

@@ -7,7 +7,7 @@ import strawberry
 from strawberry import Parent
 
 from retinue.agents import created_by_agents
-from retinue.catalog.skills import browsing, store, uploads
+from retinue.catalog.skills import archive, browsing, store
 from retinue.catalog.skills.archive import unzip
 from retinue.catalog.skills.browsing import ListedFile, ListedVersion
 from retinue.catalog.skills.reading import SkillFile
@@ -201,7 +201,7 @@ class SkillMutation:
     async def upload_skill(self, info: Info, input: UploadSkillInput) -> SkillPayload:
         """Add a skill from its folder, or replace all of one's content. See `content.warnings` afterwards."""
         context = info.context
-        skill = await uploads.upload_skill(
+        skill = await archive.upload_skill(
             context.database, context.actor, _uploaded(input), input.id, input.expected_revision, input.categories
         )
         return SkillPayload(skill=skill)

@@ -1,7 +1,7 @@
 import pytest
 
 from retinue.core.crypto.sealing import REDACTED
-from retinue.flows.verifiers.results import success_in, without_echo
+from retinue.flows.verifiers.tries import success_in, without_echo
 
 
 @pytest.mark.parametrize(

@@ -25,9 +25,8 @@ from retinue.catalog.mcp.failures import Failure, NoAnswer
 from retinue.catalog.mcp.grants import Signer
 from retinue.catalog.mcp.model import Transport
 from retinue.catalog.mcp.oauth import Credentials
-from retinue.catalog.mcp.results import as_result
 from retinue.catalog.mcp.target import Target
-from retinue.catalog.mcp.tools import stated_risk, well_formed
+from retinue.catalog.mcp.tools import as_result, stated_risk, well_formed
 from retinue.catalog.secrets.scrubbing import echoes_of, scrub, scrub_json
 from retinue.core.data.canonical import Document
 from retinue.core.data.validation import storable

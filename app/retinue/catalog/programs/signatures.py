@@ -1,16 +1,42 @@
-"""A function as a model sees it: a description and a JSON Schema, from its signature and docstring."""
+"""A function as a model sees it: a description and a JSON Schema, from its signature and docstring.
+
+The docstring may be in the Google, NumPy or Sphinx style.
+"""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import ConfigDict, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
-from retinue.catalog.programs import docstrings
 from retinue.catalog.programs.context import CallContext
 from retinue.core.data.canonical import Document
 from retinue.core.data.validation import validate
+
+_SECTION = re.compile(
+    r"^(?:(?:Args|Arguments|Parameters|Returns|Raises|Yields)(?::[ \t]*$|\n-{3,})|:(?:param|returns?|raises)\b)", re.M
+)
+
+
+def summary(docstring: str) -> str:
+    paragraphs = re.split(r"\n\s*\n", _SECTION.split(docstring, maxsplit=1)[0].strip())
+    return "\n\n".join(re.sub(r"\n(?=\w)", " ", paragraph) for paragraph in paragraphs)
+
+
+def parameter_description(docstring: str, name: str) -> str | None:
+    section = _SECTION.search(docstring)
+    deeper = r"(?:\n(?P=indent)[ \t]+\S.*)"
+    styles = (
+        rf"(?P<indent>[ \t]+){name}(?: \(.*?\))?:(?P<text>.*{deeper}*)",
+        rf"(?P<indent>):param (?:[^:\n]* )?{name}:(?P<text>.*{deeper}*)",
+        rf"(?P<indent>){name}(?: ?:.*)?(?P<text>{deeper}+)",
+    )
+    for style in styles:
+        if section and (found := re.search(f"^{style}", docstring[section.start() :], re.M)):
+            return " ".join(found["text"].split())
+    return None
 
 
 class _Untitled(GenerateJsonSchema):
@@ -49,11 +75,11 @@ class Signature:
                 # The prefix keeps names such as "json" and "copy" clear of BaseModel's own.
                 fields[f"p_{name}"] = (Annotated[hints[name], Field(alias=name)], default)
         self._model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
-        self.description = docstrings.summary(docstring)
+        self.description = summary(docstring)
         self.parameters: Document = self._model.model_json_schema(schema_generator=_Untitled)
         del self.parameters["title"]
         for name, schema in self.parameters["properties"].items():
-            if name.isidentifier() and (description := docstrings.parameter_description(docstring, name)):
+            if name.isidentifier() and (description := parameter_description(docstring, name)):
                 schema.setdefault("description", description)
 
     def keywords(self, context: CallContext, arguments: Document) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 import httpx2
 from a2a.client import Client, ClientConfig, ClientFactory
+from a2a.client.card_resolver import parse_agent_card
 from a2a.helpers.proto_helpers import get_data_parts, get_text_parts, new_data_part, new_text_part
 from a2a.types import (
     AgentCard,
@@ -20,15 +21,96 @@ from a2a.types import (
     Task,
     TaskState,
 )
+from google.protobuf.json_format import ParseError
 
 from retinue.core import clock
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Database
+from retinue.core.net import outbound
 from retinue.core.problems import Code, Refused, refusal
-from retinue.flows.remote.auth import SignIn
-from retinue.flows.remote.card import BINDINGS, fetch_card
-from retinue.flows.remote.transport import RemoteTransport
+from retinue.core.settings import Settings
+from retinue.flows.remote.auth import Proof, SignIn
 from retinue.spec.flows.routes import RemoteTarget
+
+BINDINGS = ["JSONRPC", "HTTP+JSON"]
+
+
+async def fetch_card(settings: Settings, card_url: str) -> AgentCard:
+    """With only those of its endpoints that share its origin. No credential is sent for it."""
+    answer = await outbound.fetch(settings, card_url, headers={"Accept": "application/json"})
+    if answer.status != 200:
+        raise refusal(Code.UNAVAILABLE, f"The remote agent's card answered with status {answer.status}.")
+    try:
+        card = parse_agent_card(_with_client_credentials(json.loads(answer.body)))
+    except (ValueError, RecursionError, ParseError):
+        message = "The card_url does not hold an agent card. One is usually at /.well-known/agent-card.json."
+        raise refusal(Code.UNAVAILABLE, message) from None
+    offered = [interface for interface in card.supported_interfaces if interface.protocol_binding in BINDINGS]
+    if not offered:
+        raise refusal(Code.UNAVAILABLE, f"The remote agent's card has no {' or '.join(BINDINGS)} endpoint.")
+    home = _origin(card_url)
+    usable = [interface for interface in offered if _origin(interface.url) == home]
+    if not usable:
+        message = f"The remote agent's endpoint must share its card's origin, {home}. It is {offered[0].url}."
+        raise refusal(Code.FORBIDDEN, message)
+    card.ClearField("supported_interfaces")
+    card.supported_interfaces.extend(usable)
+    return card
+
+
+def _origin(address: str) -> str | None:
+    try:
+        return outbound.origin(outbound.parse_url(address))
+    except Refused:
+        return None
+
+
+def _with_client_credentials(card: Json) -> Json:
+    """A 0.3 scheme may list several OAuth flows, of which the SDK would keep the one for browsers."""
+    with suppress(AttributeError, TypeError):
+        for scheme in card.get("securitySchemes", {}).values():
+            if flow := scheme.get("flows", {}).get("clientCredentials"):
+                scheme["flows"] = {"clientCredentials": flow}
+    return card
+
+
+_OF_THE_CONNECTION = ("host", "connection", "accept-encoding", "content-length", "user-agent")
+
+
+class RemoteTransport(httpx2.AsyncBaseTransport):
+    """Sends the SDK's requests by the outbound policy. Credentials are added here, out of sight of its logs."""
+
+    def __init__(self, settings: Settings, target: RemoteTarget, sign_in: SignIn | None) -> None:
+        self._settings = settings
+        self._target = target
+        self._sign_in = sign_in
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        answer = await self._send(request)
+        if answer.status == 401 and self._sign_in and self._sign_in.can_renew:
+            answer = await self._send(request, renew=True)
+        if answer.status in (401, 403):
+            cause = "refused the route's credentials" if self._sign_in else "wants credentials, and the route has none"
+            raise refusal(Code.FORBIDDEN, f"The remote agent {cause} (status {answer.status}).")
+        if answer.status in (429, 502, 503, 504):
+            raise refusal(Code.UNAVAILABLE, f"The remote agent is unavailable (status {answer.status}).")
+        if answer.is_cut:
+            message = f"The limit for a remote agent's answer is {outbound.MAX_BYTES // 2**20} MiB."
+            raise refusal(Code.LIMIT_EXCEEDED, message)
+        return httpx2.Response(answer.status, headers={"Content-Type": "application/json"}, content=answer.body)
+
+    async def _send(self, request: httpx2.Request, renew: bool = False) -> outbound.HttpResponse:
+        proof = await self._sign_in.proof(renew) if self._sign_in else Proof()
+        headers = {name: value for name, value in request.headers.items() if name not in _OF_THE_CONNECTION}
+        return await outbound.fetch(
+            self._settings,
+            str(request.url.copy_merge_params(proof.query) if proof.query else request.url),
+            method=request.method,
+            headers=headers | proof.headers,
+            content=await request.aread() or None,
+            seconds=self._target.budget.seconds + 1,  # An agent may answer only when it is done.
+        )
+
 
 CANCEL_SECONDS = 5
 FIRST_POLL = 0.05

@@ -1,24 +1,56 @@
 """One try at a verifier. It counts as wrong before its tool is asked, so that no crash gives a free guess."""
 
+import json
 import logging
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
-from retinue.core.data.canonical import Document
+from retinue.core.crypto.sealing import REDACTED
+from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.run_state import FlowState
 from retinue.flows.tables import WrongTries
-from retinue.flows.verifiers.results import success_in, without_echo
 from retinue.runtime import journal
 from retinue.runtime.attempt.run_tools import ToolOutput
 from retinue.runtime.events import Notice
 from retinue.runtime.records import lineage
+from retinue.spec.calls import is_number
 from retinue.spec.flows.names import verifier_writer
 from retinue.spec.flows.state import verifier_values
 from retinue.spec.flows.verifiers import CodeVerifier, LookupVerifier
+
+
+def success_in(*texts: str | None) -> Document | None:
+    """The first of these that is a JSON object with `valid` decides, and only `true` is a yes."""
+    for text in filter(None, texts):
+        with suppress(ValueError, RecursionError):
+            result = json.loads(text)
+            if isinstance(result, dict) and "valid" in result:
+                return result if result["valid"] is True else None
+    return None
+
+
+def without_echo(value: Json, code: str) -> Json:
+    """A tool may have changed the code's case or spacing. A longer word that happens to hold it is no echo."""
+    characters = re.sub(r"[\s-]", "", code) or code
+    echo = re.compile(r"(?<![^\W_])" + r"[\s-]*".join(map(re.escape, characters)) + r"(?![^\W_])", re.IGNORECASE)
+
+    def clean(part: Json) -> Json:
+        if isinstance(part, dict):
+            return {clean(name): clean(item) for name, item in part.items()}
+        if isinstance(part, list):
+            return list(map(clean, part))
+        if is_number(part) and str(part) == characters.lstrip("0"):
+            return REDACTED
+        return echo.sub(REDACTED, part) if isinstance(part, str) else part
+
+    return clean(value)
+
 
 NO_ARGUMENTS: Document = {"type": "object", "properties": {}, "additionalProperties": False}
 NO_TRIES_LEFT = "There have been too many wrong tries, so this can't be tried again in this conversation."

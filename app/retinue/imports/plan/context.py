@@ -6,9 +6,8 @@ from retinue.catalog.mcp.model import MAX_ID
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.imports.plan.models import Models
-from retinue.imports.plan.names import Names, identifier
+from retinue.imports.plan.names import Names, Secrets, identifier
 from retinue.imports.plan.plan import Choices
-from retinue.imports.plan.secrets import Secrets
 from retinue.imports.plan.tools import Tools
 
 

@@ -2,12 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from retinue.agents.saving import slug
+from retinue.catalog.current import Catalog
 from retinue.catalog.mcp.model import MAX_ID
 from retinue.catalog.skills.rules import name_from
+from retinue.core.problems import Code, refusal
 from retinue.imports.formats.reading import Item
+from retinue.imports.plan.plan import MappingOutcome, NameMapping
 
 
 class Names:
@@ -54,3 +57,22 @@ def identifier(name: str) -> str:
 def server_id(name: str) -> str:
     plain = re.sub(r"__+", "_", name_from(name)).lstrip("0123456789-_")
     return (plain[:MAX_ID].rstrip("_") if len(plain) > MAX_ID else plain) or "server"
+
+
+class Secrets:
+    """Which secret a name in a file gets. Only a person's choice reaches a stored one: a file could name any."""
+
+    def __init__(self, catalog: Catalog, chosen: Mapping[str, str]) -> None:
+        for target in filter(None, chosen.values()):
+            if target not in catalog.secrets:
+                raise refusal(Code.INVALID, f'There is no secret "{target}".', "secrets")
+        self._chosen = chosen
+        self.names = Names(catalog.secrets, 128)
+        self.mappings: dict[str, NameMapping] = {}
+
+    def chosen(self, written: str, otherwise: MappingOutcome) -> str | None:
+        target = self._chosen.get(written) or None
+        mapping = NameMapping(written, target, MappingOutcome.CHOSEN if target else otherwise)
+        if written not in self.mappings or otherwise is MappingOutcome.MISSING:
+            self.mappings[written] = mapping
+        return target

@@ -15,8 +15,8 @@ from retinue.core.data.validation import validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.imports.formats.reading import ServerReading
+from retinue.imports.plan.names import Secrets
 from retinue.imports.plan.plan import MappingOutcome, PlannedServer
-from retinue.imports.plan.secrets import Secrets
 
 _LOGIN = re.compile(r"(?<=://)([^/?#]*)@")
 _MAX_TEXT = 8_192

@@ -3,8 +3,10 @@
 import asyncio
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from retinue.agents.access.grants import set_grant
 from retinue.agents.saving import insert_agent
@@ -21,16 +23,59 @@ from retinue.core.data.validation import storable
 from retinue.core.db import Database, Session
 from retinue.core.db.cache import bump
 from retinue.core.db.idempotency import once
-from retinue.core.problems import Code, Problem, Refused
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.documents.kinds.agent_tests import TESTS
 from retinue.documents.kinds.base import set_switches
 from retinue.imports.formats.detection import read_files
-from retinue.imports.formats.reading import Reading
+from retinue.imports.formats.reading import Reading, skipping
+from retinue.imports.plan.agents import plan_agent
+from retinue.imports.plan.context import ImportContext
+from retinue.imports.plan.entries import plan_entries
+from retinue.imports.plan.forecast import look_ahead
+from retinue.imports.plan.names import identifier
 from retinue.imports.plan.plan import Choices, Plan
-from retinue.imports.plan.planning import plan_import
+from retinue.imports.plan.selection import sub_agents
 from retinue.memory.entries import add_entry
 from retinue.memory.spaces import own_space
 from retinue.publishing.suites.store import save_suite
+
+
+def plan_import(session: Session, actor: Actor, reading: Reading, choices: Choices) -> Plan:
+    """Writes nothing."""
+    _check(actor, choices)
+    scope = ImportContext(session, actor, choices)
+    plan = Plan(skipped=list(reading.skipped))
+    plan_entries(scope, reading, plan)
+    agents = {scope.agents.fresh(identifier(agent.id_hint or agent.name)): agent for agent in reading.agents}
+    for agent_id, agent in agents.items():
+        scope.agents.note(agent, agent_id)
+    scope.team = {agent_id: sub_agents(scope, agent) for agent_id, agent in agents.items()}
+    for agent_id, agent in agents.items():
+        with skipping(plan.skipped, agent.source, f'"{agent.name[:128]}"' if agent.name else ""):
+            plan.agents.append(plan_agent(scope, agent, agent_id))
+    look_ahead(scope, plan, agents)
+    plan.models, plan.tools, plan.secrets = (
+        sorted(part.mappings.values(), key=lambda mapping: mapping.written.casefold())
+        for part in (scope.models, scope.tools, scope.secrets)
+    )
+    plan.skipped.sort(key=lambda skipped: skipped.path)
+    return plan
+
+
+def _check(actor: Actor, choices: Choices) -> None:
+    actor.require(Permission.EDIT)
+    for name, what in (
+        ("secrets", "bind a secret"),
+        ("working_folder", "choose a working folder"),
+        ("enable", "enable Programs"),
+        ("enable_needed", "enable Programs"),
+    ):
+        if getattr(choices, name) and not actor.may(Permission.ADMINISTER):
+            raise refusal(Code.FORBIDDEN, f"Only an admin can {what}.", name)
+    folder = choices.working_folder
+    if folder and not (Path(folder).is_absolute() and os.path.isdir(folder)):  # noqa: PTH112 (never raises)
+        raise refusal(Code.INVALID, "Give the absolute path of a folder that exists on the server.", "working_folder")
+
 
 Files = Sequence[tuple[str, bytes]]
 

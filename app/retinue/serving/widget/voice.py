@@ -1,14 +1,18 @@
 """Transcribing and speaking, through a provider's OpenAI-style audio endpoints. Audio is only ever in memory."""
 
 import asyncio
+import io
 import logging
+import math
 import re
+import wave
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from retinue.agents.spending import NOTHING
+from retinue.agents.spending import NOTHING, Amount
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers import clients
 from retinue.catalog.secrets.scrubbing import scrub
@@ -19,12 +23,69 @@ from retinue.resolver.assessment import require_not_halted
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.voice import Direction, resolve_audio, usable_model
 from retinue.runtime.spending.ledger import spending
+from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
 from retinue.serving.admission import MAX_MESSAGE, count_request, hiding_causes
 from retinue.serving.callers import Caller
-from retinue.serving.widget.audio_meter import AudioMeter
 from retinue.serving.widget.markdown import plain_text
-from retinue.serving.widget.recordings import MAX_BYTES, checked_recording
 from retinue.serving.widget.turns import answered_run
+
+MAX_SECONDS = 60
+MAX_BYTES = 2 * 1024 * 1024
+
+
+def checked_recording(sent: bytes) -> tuple[bytes, float]:
+    """Return the recording's samples in a new file, and their seconds. Whatever else it held is left out.
+
+    Only PCM in WAV is taken, because its length can be measured and needn't be believed.
+    """
+    if len(sent) > MAX_BYTES:
+        raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a recording is {MAX_BYTES // 2**20} MiB.")
+    try:
+        with wave.open(io.BytesIO(sent)) as source:
+            channels = source.getnchannels()
+            width = source.getsampwidth()
+            rate = source.getframerate()
+            samples = source.readframes(MAX_BYTES)
+    except (wave.Error, EOFError, RuntimeError):  # The last is for a chunk that ends past the file.
+        raise refusal(Code.INVALID, "Send a recording as PCM in a WAV file.") from None
+    if not (samples and channels <= 2 and width <= 4 and 8_000 <= rate <= 192_000):
+        raise refusal(Code.INVALID, "A recording needs some sound, in one or two channels, at 8 to 192 kHz.")
+    if len(samples) > MAX_SECONDS * rate * channels * width:
+        raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a recording is {MAX_SECONDS} seconds.")
+    file = io.BytesIO()
+    with wave.open(file, "wb") as copy:
+        copy.setparams((channels, width, rate, 0, "NONE", ""))
+        copy.writeframes(samples)
+    return file.getvalue(), len(samples) / (rate * channels * width)
+
+
+_CHARACTERS_PER_MINUTE = 800
+_AUDIO_TOKENS_PER_MINUTE = 1_250
+
+
+@dataclass
+class AudioMeter:
+    """Few endpoints say what a request for audio used, so its cost is worked out from what they are sent."""
+
+    model: ResolvedModel
+    most: Amount
+    used: Amount = NOTHING
+
+    @classmethod
+    def hearing(cls, model: ResolvedModel, seconds: float) -> Self:
+        audio = math.ceil(seconds / 60 * _AUDIO_TOKENS_PER_MINUTE)
+        whole = math.ceil(seconds)
+        text = math.ceil(seconds / 60 * _CHARACTERS_PER_MINUTE / CHARACTERS_PER_TOKEN)
+        cost = price_of(model, audio, text, input_audio_tokens=audio, audio_seconds=whole, input_audio_seconds=whole)
+        return cls(model, amount_of(audio + text, cost))
+
+    @classmethod
+    def speaking(cls, model: ResolvedModel, characters: int) -> Self:
+        text = math.ceil(characters / CHARACTERS_PER_TOKEN)
+        audio = math.ceil(characters / _CHARACTERS_PER_MINUTE * _AUDIO_TOKENS_PER_MINUTE)
+        cost = price_of(model, text, audio, output_audio_tokens=audio, input_characters=characters)
+        return cls(model, amount_of(text + audio, cost))
+
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI

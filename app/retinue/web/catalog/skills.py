@@ -10,8 +10,8 @@ from starlette.responses import Response
 from retinue.catalog.current import read_catalog
 from retinue.catalog.drafts import store as drafts
 from retinue.catalog.drafts.subjects import Subject, SubjectKind
-from retinue.catalog.skills import browsing, store, uploads
-from retinue.catalog.skills.archive import unzip
+from retinue.catalog.skills import browsing, store
+from retinue.catalog.skills.archive import unzip, upload_skill
 from retinue.catalog.skills.rules import MAX_BODY_BYTES, plain_path
 from retinue.catalog.skills.tables import Skill
 from retinue.core.actor import Permission
@@ -69,7 +69,7 @@ async def upload_dialog(visit: Visit) -> Response:
 @pages.post("/upload-skill")
 async def upload(visit: Visit) -> Response:
     expected = visit.expected_revision if visit.text("expected_revision") else None
-    skill = await uploads.upload_skill(
+    skill = await upload_skill(
         visit.database, visit.actor, _uploaded(visit), visit.text("id").strip(), expected, _categories(visit) or None
     )
     return visit.redirect("skills", skill.name)

@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from retinue.agents import deleted, heads, lifecycle, memories, saving
 from retinue.agents.managed import editable_agent
+from retinue.agents.specialists import install_specialists
 from retinue.core.actor import Permission
 from retinue.core.ids import new_id
 from retinue.publishing.suites.store import duplicate_with_suite
@@ -113,3 +114,9 @@ async def purge_dialog(visit: Visit) -> Response:
 async def purge(visit: Visit) -> Response:
     await visit.write(deleted.purge_agent, visit.path["id"])
     return visit.redirect("deleted-agents")
+
+
+@pages.post("/specialists")
+async def add_specialists(visit: Visit) -> Response:
+    installed = await visit.write(install_specialists)
+    return visit.redirect("agents", (installed.created or installed.kept)[0].id)

@@ -1,6 +1,6 @@
 from starlette.responses import JSONResponse, Response
 
-from retinue.agents.proposals.decisions import pending_proposals
+from retinue.agents.proposals.decisions import decide_proposal, pending_proposals
 from retinue.agents.proposals.proposals import count_pending
 from retinue.core.actor import Permission
 from retinue.core.db.paging import Page, Window
@@ -44,3 +44,10 @@ async def answer(visit: Visit) -> Response:
     approve = {"yes": True, "no": False}.get(visit.text("approve"))
     await visit.write(pauses.answer_pause, visit.path["id"], approve, visit.text("answer"), visit.installation.launcher)
     return Response(status_code=204, headers={"HX-Refresh": "true"} if visit.text("reload") else None)
+
+
+@pages.post("/proposals/{id}")
+async def decide(visit: Visit) -> Response:
+    fields = {"id": visit.path["id"], "decision": visit.text("decision"), "reason": visit.text("reason")}
+    await visit.write(decide_proposal, fields | {"value": visit.text("value") or None}, in_pages=True)
+    return visit.redirect("inbox")
