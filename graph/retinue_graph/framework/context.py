@@ -1,6 +1,5 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -17,7 +16,18 @@ P = ParamSpec("P")
 T = TypeVar("T")
 K = TypeVar("K")
 
-MEGABYTES_AT_ONCE = 64
+BYTES_AT_ONCE = 64 * 1024 * 1024
+
+
+@dataclass
+class _Wave:
+    """Large things that are loaded together, once the wave before has been."""
+
+    before: asyncio.Event | None
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    keys: set[int] = field(default_factory=set)
+    most_bytes: int = 0
+    waiting: int = 0
 
 
 @dataclass
@@ -28,8 +38,7 @@ class Context:
     recheck: Callable[[], Awaitable[Actor | None]] | None = None
     connection_params: dict[str, object] | None = None  # Strawberry sets it from connection_init.
     socket: WebSocket | None = None
-    _room: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MEGABYTES_AT_ONCE))
-    _taking_room: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _wave: _Wave | None = None
     _loaders: dict[object, DataLoader[Any, Any]] = field(default_factory=dict)
 
     @property
@@ -62,11 +71,21 @@ class Context:
 
     async def load_large(self, batch: Callable[[Session, Sequence[K]], Sequence[T]], key: K, most_bytes: int) -> T:
         """`load`, a few keys at a time, so that an answer which passes its limit ends before the rest is read."""
-        async with AsyncExitStack() as taken:
-            async with self._taking_room:
-                for _ in range(min(most_bytes >> 20, MEGABYTES_AT_ONCE)):
-                    await taken.enter_async_context(self._room)
+        wave = self._wave
+        if wave is None or wave.done.is_set() or (wave.most_bytes >= BYTES_AT_ONCE and id(key) not in wave.keys):
+            wave = self._wave = _Wave(wave.done if wave else None)
+        if id(key) not in wave.keys:
+            wave.keys.add(id(key))
+            wave.most_bytes += most_bytes
+        wave.waiting += 1
+        try:
+            if wave.before:
+                await wave.before.wait()
             return await self.load(batch, key)
+        finally:
+            wave.waiting -= 1
+            if not wave.waiting:
+                wave.done.set()
 
     def load_as_actor(self, batch: Callable[[Session, Actor, Sequence[K]], Sequence[T]], key: K) -> Awaitable[T]:
         """`load`, for a batch whose answer depends on who asks."""
