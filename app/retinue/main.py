@@ -16,6 +16,7 @@ from retinue.core.settings import Settings
 from retinue.monitoring.watching import watching
 from retinue.serving.routes import PUBLIC_ROUTES
 from retinue.web.framework.guard import Guard
+from retinue.web.framework.leaving import StopsWhenLeft
 from retinue.web.framework.prefix import Prefix
 from retinue.web.framework.request_spans import RequestSpans
 from retinue.web.routes import EXCEPTION_HANDLERS, ROUTES
@@ -64,6 +65,7 @@ def create_app(
     if settings.path_prefix:
         middleware.append(Middleware(Prefix, settings.path_prefix, routes))
     middleware.append(Middleware(Guard, settings=settings))
+    middleware.append(Middleware(StopsWhenLeft))
     app = _App(routes=routes, middleware=middleware, exception_handlers=EXCEPTION_HANDLERS, lifespan=lifespan)
     app.state.settings = settings
     return app

@@ -4,7 +4,7 @@ import asyncio
 import json
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache, partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -15,6 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from retinue.core.crypto.sealing import Keyring
+from retinue.core.db.interrupting import CLIENT, QUICK_SECONDS, Interrupted, Interrupter, within_quick_steps
 from retinue.core.db.outages import outage_of, patiently
 from retinue.core.problems import Code, Outage, refusal
 from retinue.core.settings import Settings
@@ -24,6 +25,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 POSTGRES_THREADS = 8
+SLOW_READS = 4
 CONNECT_SECONDS = 10
 
 
@@ -103,6 +105,7 @@ class Database:
         self.caches: dict[object, tuple[str | None, Any]] = {}
         self._kept: list[Connection] = []
         self._threads = SpanThreads(1 if self.is_sqlite else POSTGRES_THREADS, "retinue-db")
+        self._slow_threads = SpanThreads(SLOW_READS, "retinue-slow-read")
 
     @property
     def place(self) -> str:
@@ -159,27 +162,66 @@ class Database:
             callback()
 
     async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        def unit() -> T:
-            with self._unit(writes=False, is_short=self.is_sqlite) as session:
+        """Do a read that is usually quick.
+
+        One that proves slow is interrupted and begun again by `read_slowly`, so that it holds up nobody else. So `work`
+        may be called twice, and must change nothing outside itself.
+        """
+
+        def unit(watching: Callable[[Connection], AbstractContextManager[None]]) -> T:
+            with self._unit(writes=False, is_short=self.is_sqlite) as session, watching(session._connection):
                 return work(session, *args, **kwargs)
 
-        # A SQLite read never waits for a lock, and handing it to a thread halves the throughput.
-        return unit() if self.is_sqlite else await self._on_thread(unit)
+        with suppress(Interrupted):
+            # A SQLite read never waits for a lock, and handing it to a thread halves the throughput.
+            return unit(within_quick_steps) if self.is_sqlite else await patiently(partial(self._within_a_moment, unit))
+        return await self.read_slowly(work, *args, **kwargs)
+
+    async def _within_a_moment(self, unit: Callable[[Callable[[Connection], AbstractContextManager[None]]], T]) -> T:
+        loop = asyncio.get_running_loop()
+        interrupter = Interrupter()
+
+        def look() -> None:
+            nonlocal timer
+            if future.done():
+                return
+            if interrupter.seconds < QUICK_SECONDS:
+                timer = loop.call_later(QUICK_SECONDS - interrupter.seconds, look)
+            else:
+                interrupter.stop()
+
+        future = self._threads.submit(unit, interrupter.watching)
+        timer = loop.call_later(QUICK_SECONDS, look)
+        try:
+            return await asyncio.wrap_future(future)
+        finally:
+            if future.done():  # If its caller was cancelled instead, the timer still ends a slow one.
+                timer.cancel()
 
     async def read_slowly(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """A read that may take long, on a thread of its own."""
+        """Do a read that may take long, on one of a few threads. It stops if its caller is cancelled."""
+        interrupter = Interrupter()
 
         def unit() -> T:
-            with self.reading() as session:
+            with self.reading() as session, interrupter.watching(session._connection):
+                interrupter.check_before_each_query(session._connection)
                 return work(session, *args, **kwargs)
 
-        return await patiently(lambda: asyncio.to_thread(unit))
+        client = CLIENT.get()
+        try:
+            with client.waiting() if client else nullcontext():
+                return await patiently(lambda: asyncio.wrap_future(self._slow_threads.submit(unit)))
+        except asyncio.CancelledError:
+            interrupter.stop()
+            raise
 
     async def write(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         def unit() -> T:
             with self.writing() as session:
                 return work(session, *args, **kwargs)
 
+        if client := CLIENT.get():
+            client.carry_through()
         return await self._on_thread(unit)
 
     async def rehearse(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -196,6 +238,7 @@ class Database:
 
     def close(self) -> None:
         self._threads.shutdown()
+        self._slow_threads.shutdown(cancel_futures=True)
         while self._kept:
             self._kept.pop().close()
         self.engine.dispose()
