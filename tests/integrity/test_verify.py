@@ -36,6 +36,10 @@ HEAD_BACK = """UPDATE log_heads SET position = 4,
 DELTA = """INSERT INTO run_events (run_id, sequence, kind, data, created_at)
     VALUES (:run, 99, 'text_delta', '{}', '2030-01-01 00:00:00')"""
 CHECKPOINT = """UPDATE log_heads SET checkpoint = '{"position": 1, "mac": "", "swept": 1}' WHERE chain = :chain"""
+ITS_SNAPSHOT = "(SELECT snapshot_hash FROM runs WHERE id = :run)"
+EDIT_TEXT = "UPDATE run_texts SET text = text || ' ' WHERE hash"
+OTHER_SNAPSHOT = f"""UPDATE runs SET snapshot_hash = (SELECT min(hash) FROM run_texts WHERE hash <> {ITS_SNAPSHOT})
+    WHERE id = :run"""
 ANSWER, SAVE = "WHERE run_id = :run AND kind = 'message'", "WHERE chain = :chain AND position = 2"
 
 # By the chain of the first break: its kind, its link, a part of its message, and what was done.
@@ -51,7 +55,15 @@ TAMPERING = {
         ("cut", None, "head is gone", NO_HEAD),
         ("cut", 1, "no sweep removed it", *NO_CONVERSATION),
         ("cut", 1, "no sweep removed it", *NO_CONVERSATION, NO_HEAD),
-        ("edited", 5, "message, agent or caller of run {run}", "UPDATE runs SET message = 'Other' WHERE id = :run"),
+        ("edited", 5, "snapshot, agent or caller of run {run}", "UPDATE runs SET revision = 1 WHERE id = :run"),
+        ("edited", 5, "snapshot, agent or caller of run {run}", OTHER_SNAPSHOT),
+        ("edited", None, "The snapshot of run", f"{EDIT_TEXT} = {ITS_SNAPSHOT}"),
+        (
+            "edited",
+            5,
+            "message, snapshot, agent or caller of run {run}",
+            "UPDATE runs SET message = 'Other' WHERE id = :run",
+        ),
         ("edited", 8, "output or outcome of run {run}", "UPDATE runs SET output = 'Other' WHERE id = :run"),
     ],
     "agent": [
@@ -96,7 +108,7 @@ def test_a_conversation_that_was_set_back_is_found_by_its_anchor_even_if_it_goes
     first = api.ask(agent)
     broken = [(f"conversation {first['conversationId']}", "cut")]
     with restoring(database):
-        earlier = copy_of(database, ["conversations", "runs", "run_text_uses", "run_events", "log_heads"])
+        earlier = copy_of(database, ["conversations", "runs", "run_events", "log_heads"])
         api.ask(agent, "To be denied", conversationId=first["conversationId"])
         (heads,) = (table for table in earlier if table.name == "log_heads")
         shared_heads = [row for row in copy_of(database)[heads] if row["chain"] != first["conversationId"]]

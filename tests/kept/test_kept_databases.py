@@ -8,12 +8,14 @@ from contextlib import closing
 from datetime import datetime
 
 import pytest
-from sqlmodel import SQLModel
+from sqlmodel import SQLModel, select
 
 from retinue.catalog.secrets.store import reveal
 from retinue.core import clock
 from retinue.core.db import Database
 from retinue.core.settings import Settings
+from retinue.runtime.snapshots import delete_unused_texts, snapshot_documents, snapshots_of
+from retinue.runtime.tables import Run
 from tests.kept.filling import ASKING, PASSWORD, PROVIDER, SECRET
 from tests.kept.make import ANSWERS, FOLDER, empty_tables, make
 from tests.kept.reading import holds
@@ -137,3 +139,21 @@ def test_every_value_survives_the_way_to_postgresql_and_back(kept, installation,
     before = rows(Settings(data=installation.data, database_url=None))
     assert rows(installation.settings) == before
     assert rows(Settings(data=tmp_path, database_url=None)) == before
+
+
+def test_every_kept_snapshot_reads_through_its_type_and_equal_ones_are_stored_once(kept, installation):
+    unpack(kept, installation)
+    with closing(sqlite3.connect(installation.data / "retinue.db")) as database:
+        before = dict(database.execute("SELECT id, snapshot FROM runs"))
+    installation.cli("login-link", env=ON_SQLITE)
+    with (
+        closing(Database(Settings(data=installation.data, database_url=None))) as database,
+        database.reading() as session,
+    ):
+        runs = session.exec(select(Run)).all()
+        assert snapshot_documents(session, runs) == [json.loads(before[run.id]) for run in runs]
+        assert len({run.snapshot_hash for run in runs}) == len(set(before.values()))
+        for run, snapshot in zip(runs, snapshots_of(session, runs), strict=True):
+            assert (run.agent_id, run.revision, run.is_draft) == (snapshot.agent_id, snapshot.revision, snapshot.draft)
+            assert snapshot.agent_config.document() == snapshot.config
+        assert delete_unused_texts(session, 100) == 0

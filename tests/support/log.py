@@ -13,7 +13,16 @@ from retinue.core import clock
 from retinue.integrity.verify import verify_log
 from retinue.operations.retention.sweep import sweep
 
-LOG = ("conversations", "runs", "run_text_uses", "run_events", "audit_entries", "log_anchors", "log_heads")
+LOG = (
+    "conversations",
+    "runs",
+    "run_texts",
+    "snapshot_text_uses",
+    "run_events",
+    "audit_entries",
+    "log_anchors",
+    "log_heads",
+)
 
 
 def verify(database, head=None):

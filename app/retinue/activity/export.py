@@ -66,7 +66,7 @@ def as_text(words: str | None) -> str:
 
 def _row(run: Run, origin: RunOrigin) -> list[object]:
     return [
-        *(run.id, run.conversation_id, run.parent_id, as_text(run.snapshot["agent_id"]), run.version, origin),
+        *(run.id, run.conversation_id, run.parent_id, as_text(run.agent_id), run.version, origin),
         *(as_text(run.started_by), run.status, run.rating, f"{run.created_at:%Y-%m-%d %H:%M:%S}", seconds_of(run)),
         *(run.input_tokens, run.output_tokens, run.child_tokens, cost_of(run)),
         *map(as_text, (run.problem["message"] if run.problem else None, run.message, run.output)),

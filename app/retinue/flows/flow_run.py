@@ -19,7 +19,6 @@ from retinue.flows.verifiers import verifier_tools
 from retinue.flows.vouching import FORWARD, RELAYS, answers_of, results_below
 from retinue.resolver.flow import refusal_of
 from retinue.resolver.shapes import Shape
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.attempt.children import authority_runs
@@ -30,6 +29,7 @@ from retinue.runtime.attempt.unknown_outcomes import doubts_for_call
 from retinue.runtime.code_runs.nesting import children_of_call
 from retinue.runtime.effects import done_for_call
 from retinue.runtime.events import AnswerFiltered, Message, TargetStatus
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tables import Run, Step
 from retinue.spec.flows.gates import open_routes
@@ -207,7 +207,7 @@ def _sources_above(session: Session, run: Run) -> list[Sources]:
     """Those runs wait for this one, so their state stands still."""
     return [
         sources_in(
-            Snapshot.model_validate(above.snapshot).agent_config,
+            config_of(session, above),
             dict(session.exec(select(Step.key, Step.data).where(Step.run_id == above.id)).all()),
         )
         for above in authority_runs(session, run)[:-1]

@@ -12,9 +12,9 @@ from retinue.core.data.validation import Value
 from retinue.core.db import Session
 from retinue.flows.gates import gate_states
 from retinue.flows.store import read_state
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.events import Delegated, GateState, RouteTaken, TargetReturned, TargetStatus
 from retinue.runtime.records import get_conversation
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.tables import Event, Run, RunStatus
 from retinue.spec.flows.state import SlotWrite
 
@@ -65,9 +65,9 @@ def flow_status(session: Session, actor: Actor, conversation_id: str) -> FlowSta
     """None before its first run, and where there are neither slots nor routes."""
     conversation = get_conversation(session, actor, conversation_id)
     run = session.get(Run, conversation.last_run)
-    if run is None or run.snapshot["config"].keys().isdisjoint(("state", "routes")):
+    config = config_of(session, run) if run else None
+    if not (run and config and (config.state or config.routes)):
         return None
-    config = Snapshot.model_validate(run.snapshot).agent_config
     now = clock.now()
     state = read_state(session, conversation, config)
     return FlowStatus(

@@ -20,7 +20,6 @@ from retinue.runtime.attempt.children import (
     behind_gates,
     carry_out,
     ceiling_of,
-    config_of,
     delegator_of,
     require_reach,
     tokens_of,
@@ -29,6 +28,7 @@ from retinue.runtime.attempt.still_allowed import require_same_agent
 from retinue.runtime.events import CUT_OFF, Delegated, RouteTaken, TargetStatus
 from retinue.runtime.options import CallOptions
 from retinue.runtime.records import events_after, lineage
+from retinue.runtime.snapshots import config_of, snapshot_of
 from retinue.runtime.start.accept import add_run
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.config import AgentConfig, parse_config
@@ -40,7 +40,7 @@ from retinue.spec.patch import Leaves, Patch
 
 def require_no_way_round(session: Session, run: Run, route: str, agent_id: str) -> None:
     """Refuse the route's target, unless the request has passed a gate since the run that guards that agent."""
-    config = config_of(run)
+    config = config_of(session, run)
     refused = refusal(Code.FORBIDDEN, f'A run above this one keeps "{agent_id}" behind a gate.')
     delegator = delegator_of(session, run)
     if delegator and not is_guarded(config.routes[route]) and agent_id in behind_gates(session, delegator):
@@ -48,9 +48,9 @@ def require_no_way_round(session: Session, run: Run, route: str, agent_id: str) 
     if stops_strangers(config, route):
         return
     for child, above in pairwise(reversed(lineage(session, run.id))):
-        if "routes" not in above.snapshot["config"]:
+        router = config_of(session, above)
+        if not router.routes:
             continue
-        router = config_of(above)
         taken = _route_to(session, above, child)
         if taken and stops_strangers(router, taken):
             return
@@ -105,7 +105,7 @@ async def run_loop(turn: FlowState, taken: RouteTaken, loop: LoopTarget) -> Retu
             runs.append(await _child(turn, key, taken, agent_id, message, _left(loop, runs), judges))
             last = _returned(runs[-1])
             if last.status is not TargetStatus.SUCCEEDED:
-                if spent := _stopped_by(loop, runs[-1]):
+                if spent := await turn.attempt.read(_stopped_by, loop, runs[-1]):
                     return Returned(TargetStatus.EXHAUSTED, work, spent, iteration)
                 return replace(last, iterations=iteration)
             if not judges:
@@ -129,10 +129,11 @@ def _spent(loop: LoopTarget, runs: list[Run]) -> str | None:
     return next((_out_of(loop, unit) for unit, left in _left(loop, runs).items() if left <= 0), None)
 
 
-def _stopped_by(loop: LoopTarget, run: Run) -> str | None:
+def _stopped_by(session: Session, loop: LoopTarget, run: Run) -> str | None:
     """Whether it failed on a limit that was the loop's, and not its own."""
     path = Problem.from_json(run.problem).path if run.problem else None
-    lowered = (unit for unit, limit in loop.budget if limit and run.snapshot["sources"].get(path) == ValueSource.PARENT)
+    sources = snapshot_of(session, run).sources
+    lowered = (unit for unit, limit in loop.budget if limit and path and sources.get(path) == ValueSource.PARENT)
     return next((_out_of(loop, unit) for unit in lowered if path == f"budget.{unit}"), None)
 
 

@@ -10,7 +10,7 @@ from retinue.audit.chains import Checkpoint
 from retinue.audit.tables import ChainHead
 from retinue.core.db import Session
 from retinue.integrity.findings import BreakKind, Broken, Verification, Walk, checkpoint_of
-from retinue.runtime.event_chain import VOUCHED, content_of, run_hash
+from retinue.runtime.event_chain import VOUCHED, content_of, vouches_for
 from retinue.runtime.events import Finished, TextDelta, UserMessage
 from retinue.runtime.tables import Event, Run, RunStatus
 
@@ -58,8 +58,8 @@ def check_conversation(session: Session, conversation_id: str, tally: Verificati
 def _check_copies(chain: str, run: Any, first: Any, last: Any) -> None:
     if first is None:
         raise Broken(chain, None, BreakKind.ADDED, f"Run {run.id} is not in the chain.")
-    for event, what in ((first, "message, agent or caller"), (last, "output or outcome")):
-        if event and event["run_hash"] != run_hash(event["kind"], run):
+    for event, what in ((first, "message, snapshot, agent or caller"), (last, "output or outcome")):
+        if event and not vouches_for(event, run):
             message = f"The {what} of run {run.id} is not what its events vouch for."
             raise Broken(chain, event["position"], BreakKind.EDITED, message)
     has_outcome = run.status not in _UNDER_WAY or (run.output, run.result, run.problem) != (None, None, None)

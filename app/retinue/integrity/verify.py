@@ -19,11 +19,13 @@ from retinue.audit.links import TABLES, Link, links_between
 from retinue.audit.tables import AuditEntry, ChainHead
 from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.canonical import text_hash
 from retinue.core.db import Database, Session
 from retinue.integrity.anchors import holds, loose_anchors
 from retinue.integrity.conversations import check_conversation
 from retinue.integrity.findings import Break, BreakKind, Broken, Verification, Walk, checkpoint_of
 from retinue.integrity.heads import parse_head
+from retinue.runtime.tables import PinnedText, Run, TextUse
 
 # In a batch.
 LINKS = 500
@@ -49,6 +51,10 @@ def _verify(database: Database, kept: tuple[int, str] | None) -> Verification:
                 tally.chains += 1
                 with tally.checking(conversation_id):
                     check_conversation(session, conversation_id, tally)
+    for hashes in _pages(database, col(PinnedText.hash)):
+        with _snapshot(database) as session:
+            for found in _edited_snapshots(session, hashes):
+                tally.note(found)
     with _snapshot(database) as session:
         for found in _strays(session):
             tally.note(found)
@@ -121,12 +127,27 @@ def _name(link: Link) -> str:
     return f"The {'checkpoint' if link.values['swept'] else 'anchor'} of {link.values['subject']}"
 
 
+def _edited_snapshots(session: Session, hashes: Sequence[str]) -> Iterator[Break]:
+    """An event vouches for the hash of its run's snapshot, and that for the hashes of the texts that it names."""
+    for digest in hashes:
+        stored = session.exec(select(PinnedText.text).where(PinnedText.hash == digest)).first()
+        if stored is None or (isinstance(stored, str) and text_hash(stored) == digest):
+            continue
+        naming = select(TextUse.snapshot_hash).where(TextUse.hash == digest)
+        uses_it = or_(col(Run.snapshot_hash) == digest, col(Run.snapshot_hash).in_(naming))
+        for run_id, chain in session.exec(select(Run.id, Run.conversation_id).where(uses_it).limit(CONVERSATIONS)):
+            yield Break(chain, None, BreakKind.EDITED, f"The snapshot of run {run_id} is not as it was stored.")
+
+
 def _strays(session: Session) -> Iterator[Break]:
-    """What no walk comes to: links and agents without a head, and heads without a conversation."""
+    """Find what no walk comes to: what has no head, a run with no snapshot, and a head with no conversation."""
     headless = [select(t.chain).where(~exists().where(_SHARED, col(t.chain) == _CHAIN)).distinct() for t in TABLES]
     for query in (*headless, select(AGENTS_CHAIN).where(~exists().where(_CHAIN == AGENTS_CHAIN))):
         for chain in session.exec(query.limit(CONVERSATIONS)).all():
             yield Break(chain, None, BreakKind.CUT, "Its head is gone.")
+    unpinned = select(Run.id, Run.conversation_id).where(~exists().where(col(PinnedText.hash) == Run.snapshot_hash))
+    for run_id, chain in session.exec(unpinned.limit(CONVERSATIONS)).all():
+        yield Break(chain, None, BreakKind.EDITED, f"The snapshot of run {run_id} is gone.")
     emptied = select(ChainHead.chain).where(~_SHARED, ~exists().where(col(Conversation.id) == _CHAIN))
     for chain in session.exec(emptied.limit(CONVERSATIONS)).all():
         yield Break(chain, 1, BreakKind.CUT, "All of it is gone, and no sweep removed it.")

@@ -21,12 +21,6 @@ from retinue.spec.budget import Budget
 from retinue.spec.config import SCHEMA_VERSION, AgentConfig, stored_config, upgrade
 
 
-def worker_of(snapshot: Document) -> str:
-    """What answers in a run: a model as `provider:id`, or else the adapter."""
-    model = snapshot["model"]
-    return f"{model['provider']}:{model['info']['id']}" if model else f"{snapshot['config']['adapter']['type']} adapter"
-
-
 class PinnedPart(Value):
     source: str
     hash: str
@@ -120,7 +114,8 @@ class Snapshot(Value):
 
     @property
     def worker(self) -> str:
-        return worker_of(self.model_dump(include={"own_model", "config"}))
+        """What answers in the run: a model as `provider:id`, or else the adapter."""
+        return str(self.own_model or f"{self.agent_config.adapter.type} adapter")
 
     @cached_property
     def agent_config(self) -> AgentConfig:

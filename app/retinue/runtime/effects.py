@@ -12,7 +12,7 @@ from retinue.core.db import Session
 from retinue.resolver.acting_tools import ACTING_TOOLS
 from retinue.runtime import events
 from retinue.runtime.records import events_after, events_of, run_by_id, with_descendants
-from retinue.runtime.snapshots import offers_of
+from retinue.runtime.snapshots import offers_of, snapshots_of
 from retinue.runtime.tables import Event, Run, Step
 
 UNKNOWN = "The run ended during this call, so it is not known whether it took effect."
@@ -41,7 +41,8 @@ def tools_that_wrote(session: Session, runs: Sequence[Run]) -> str:
 
 def may_have_written(session: Session, run: Run) -> bool:
     """Tell whether a run that has ended may have changed something. An outside harness needn't say what it does."""
-    has_harness = any(each.started_at and not each.snapshot["model"] for each in with_descendants(session, [run]))
+    started = [each for each in with_descendants(session, [run]) if each.started_at]
+    has_harness = any(snapshot.own_model is None for snapshot in snapshots_of(session, started))
     return has_harness or bool(done_in(session, [run]))
 
 

@@ -16,9 +16,10 @@ from retinue.core.db import Session
 from retinue.runtime.events import Finished, Paused, TextDelta, UserMessage
 from retinue.runtime.tables import Event
 
+_OF_SNAPSHOT = ("snapshot_hash", "agent_id", "revision", "is_draft")
 # The columns of its run that an event vouches for. Pages show these in place of the events.
 VOUCHED = {
-    UserMessage.kind: ("message", "agent_key", "version", "user_id", "started_by"),
+    UserMessage.kind: ("message", "agent_key", "version", "user_id", "started_by", *_OF_SNAPSHOT),
     Finished.kind: ("status", "output", "result", "problem"),
 }
 _ANCHORED = (Paused.kind, Finished.kind)  # The conversation may rest after these.
@@ -32,6 +33,15 @@ def content_of(event: Mapping[Any, Any]) -> Json:
 
 def run_hash(kind: str, run: Any) -> str | None:
     return json_hash([getattr(run, name) for name in VOUCHED[kind]]) if kind in VOUCHED else None
+
+
+def vouches_for(event: Mapping[Any, Any], run: Any) -> bool:
+    """Tell whether the run still has the values that the event was signed with.
+
+    An event of version 0.1.0 vouches for no snapshot. The hash itself is signed, so a later one can't pass as such.
+    """
+    without_snapshot = [getattr(run, name) for name in VOUCHED[event["kind"]] if name not in _OF_SNAPSHOT]
+    return event["run_hash"] in (run_hash(event["kind"], run), json_hash(without_snapshot))
 
 
 def add_event(session: Session, run: Any, **event: Any) -> None:

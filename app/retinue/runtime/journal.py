@@ -17,11 +17,11 @@ from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.money import to_micro
 from retinue.core.problems import Problem
-from retinue.resolver.snapshot import worker_of
 from retinue.runtime.effects import loose_ends
 from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import AnswerFiltered, Finished, Message, Payload, Retry, Started, TextDelta
 from retinue.runtime.memory_labels import strictest
+from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 from retinue.spec.flows.output_filter import FilterOutcome
@@ -134,7 +134,7 @@ def take_up(session: Session, run_id: str, launch_number: int, holder: str | Non
     values = {"attempt": run.attempt, "interruptions": run.interruptions, "status": RunStatus.RUNNING}
     if run.started_at is None:
         run.started_at = clock.now()
-        started = Started(model=worker_of(run.snapshot))
+        started = Started(model=snapshot_of(session, run).worker)
         append(session, Claim(run_id), started, "started", started_at=run.started_at, **values)
     else:
         _advance(session, Claim(run_id), 0, **values)

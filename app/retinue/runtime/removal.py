@@ -8,7 +8,7 @@ from sqlmodel import col, select
 from retinue.conversations.tables import Conversation
 from retinue.core.db import Session
 from retinue.runtime.records import lineage
-from retinue.runtime.tables import Extraction, Pause, PinnedText, Run, TextUse
+from retinue.runtime.tables import Extraction, Pause, Run
 
 
 def lock_family(session: Session, conversation_id: str) -> list[Conversation] | None:
@@ -50,10 +50,3 @@ def delete_conversations(session: Session, ids: Collection[str]) -> None:
     session.run(orphans.values(parent_id=None))
     session.run(delete(Run).where(col(Run.conversation_id).in_(ids)))
     session.run(delete(Conversation).where(col(Conversation.id).in_(ids)))
-
-
-def delete_unused_texts(session: Session, limit: int) -> int:
-    unused = ~exists().where(col(TextUse.hash) == PinnedText.hash)
-    hashes = session.exec(select(PinnedText.hash).where(unused).limit(limit).with_for_update(skip_locked=True)).all()
-    # Asked again, because a run may have taken one up just before it was locked.
-    return session.run(delete(PinnedText).where(col(PinnedText.hash).in_(hashes), unused)).rowcount

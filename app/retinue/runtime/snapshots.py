@@ -1,41 +1,130 @@
-"""The large parts of snapshots. Many runs share them, so each is stored once, under its hash."""
+"""Storing and reading the snapshots of runs.
 
-from collections.abc import Sequence
-from functools import partial
+Many runs are pinned to the same thing. So a snapshot is stored once, under the hash of its text, and so are the
+instructions and the offer that it names. A text never changes, which lets a process remember what it has read.
+"""
 
-from sqlalchemy import bindparam, insert
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from pydantic_core import from_json
+from sqlalchemy import bindparam, delete, exists
 from sqlmodel import col, select
 
-from retinue.catalog.current import current_catalog
+from retinue.core.data.canonical import Document, text_hash
 from retinue.core.db import Session
 from retinue.resolver.access import Offer
+from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.tables import PinnedText, Run, TextUse
+from retinue.spec.config import AgentConfig
 
-_KNOWN = select(PinnedText.hash).where(col(PinnedText.hash).in_(bindparam("hashes", expanding=True)))
-_KEEP = _KNOWN.with_for_update(read=True, key_share=True)  # From a sweep.
-_USE = insert(TextUse)
-_TEXTS = select(PinnedText).where(col(PinnedText.hash).in_(bindparam("hashes", expanding=True)))
+T = TypeVar("T")
+
+REMEMBERED_CHARACTERS = 4_000_000
+
+_HAS_HASH = col(PinnedText.hash).in_(bindparam("hashes", expanding=True))
+_TEXTS = select(PinnedText.hash, PinnedText.text).where(_HAS_HASH)
+# The lock keeps a sweep from deleting a text before the transaction that needs it has committed.
+_KEEP = select(PinnedText.hash).where(PinnedText.hash == bindparam("hash")).with_for_update(read=True, key_share=True)
 
 
-def pin(session: Session, run_id: str, texts: dict[str, str]) -> None:
-    for digest in sorted(texts.keys() - set(session.run(_KEEP, hashes=list(texts)).scalars())):
-        session.insert_new(PinnedText(hash=digest, text=texts[digest]))
-    for digest in texts:
-        session.run(_USE, run_id=run_id, hash=digest)
+def pin(session: Session, snapshot: Snapshot, texts: dict[str, str]) -> str:
+    """Store a snapshot and the texts that it names by hash, unless they are stored already. Return its hash."""
+    text = snapshot.model_dump_json()
+    snapshot_hash = text_hash(text)
+    if session.run(_KEEP, hash=snapshot_hash).first():
+        return snapshot_hash
+    for digest in sorted(texts):  # In one order, so that two transactions don't wait for each other.
+        _store(session, digest, texts[digest])
+    _store(session, snapshot_hash, text)
+    for digest in sorted(texts):
+        session.insert_new(TextUse(snapshot_hash=snapshot_hash, hash=digest))
+    return snapshot_hash
+
+
+def _store(session: Session, digest: str, text: str) -> None:
+    while not (session.run(_KEEP, hash=digest).first() or session.insert_new(PinnedText(hash=digest, text=text))):
+        pass  # Another transaction has just stored it, and now it can be locked.
+
+
+def delete_unused_texts(session: Session, limit: int) -> int:
+    """Delete snapshots that no run has, and texts that no snapshot names. Repeat it until it returns 0."""
+    unused = (
+        ~exists().where(col(Run.snapshot_hash) == PinnedText.hash),
+        ~exists().where(col(TextUse.hash) == PinnedText.hash),
+    )
+    hashes = session.exec(select(PinnedText.hash).where(*unused).limit(limit).with_for_update(skip_locked=True)).all()
+    # Asked again, because a run may have taken one up just before it was locked.
+    return session.run(delete(PinnedText).where(col(PinnedText.hash).in_(hashes), *unused)).rowcount
+
+
+def snapshot_of(session: Session, run: Run) -> Snapshot:
+    """Return what the run is pinned to. Other runs share the same object, so its maps must not be changed."""
+    return snapshots_of(session, [run])[0]
+
+
+def snapshots_of(session: Session, runs: Sequence[Run]) -> list[Snapshot]:
+    return _read(session, [run.snapshot_hash for run in runs], _parse_snapshot)
+
+
+def config_of(session: Session, run: Run) -> AgentConfig:
+    """Return the config that the run is pinned to."""
+    return snapshot_of(session, run).agent_config
+
+
+def snapshot_documents(session: Session, runs: Sequence[Run]) -> list[Document]:
+    """Return each snapshot as it was stored, without the defaults of fields that were added since."""
+    return _read(session, [run.snapshot_hash for run in runs], from_json)
 
 
 def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:
-    return _texts(session, [run.snapshot["instructions_hash"] for run in runs])
+    return _read(session, [snapshot.instructions_hash for snapshot in snapshots_of(session, runs)], str)
 
 
 def offers_of(session: Session, runs: Sequence[Run]) -> list[Offer]:
-    def load(digest: str) -> Offer:
-        return Offer.from_text(_texts(session, [digest])[0])
-
-    catalog = current_catalog(session)
-    return [catalog.remember(digest, partial(load, digest)) for digest in (run.snapshot["offer_hash"] for run in runs)]
+    return _read(session, [snapshot.offer_hash for snapshot in snapshots_of(session, runs)], Offer.from_text)
 
 
-def _texts(session: Session, hashes: list[str]) -> list[str]:
-    texts = {row.hash: row.text for row in session.run(_TEXTS, hashes=hashes)}
-    return [texts[digest] for digest in hashes]
+def _parse_snapshot(text: str) -> Snapshot:
+    return Snapshot.model_validate(from_json(text))
+
+
+class _Remembered:
+    """What was parsed most recently, up to a total length of the texts that it came from."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[object, tuple[Any, int]] = OrderedDict()
+        self._length = 0
+
+    def get(self, key: object) -> Any:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def add(self, key: object, value: object, length: int) -> None:
+        with self._lock:
+            if key in self._entries:
+                return
+            self._entries[key] = (value, length)
+            self._length += length
+            while self._length > REMEMBERED_CHARACTERS:
+                _, (_, freed) = self._entries.popitem(last=False)
+                self._length -= freed
+
+
+_remembered = _Remembered()
+
+
+def _read(session: Session, hashes: list[str], parse: Callable[[str], T]) -> list[T]:
+    found = {digest: _remembered.get((digest, parse)) for digest in hashes}
+    if missing := [digest for digest, value in found.items() if value is None]:
+        texts = {row.hash: row.text for row in session.run(_TEXTS, hashes=missing)}
+        for digest in missing:
+            found[digest] = parse(texts[digest])
+            _remembered.add((digest, parse), found[digest], len(texts[digest]))
+    return [found[digest] for digest in hashes]

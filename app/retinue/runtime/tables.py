@@ -33,7 +33,11 @@ class Run(SQLModel, table=True):
     conversation_id: str = Field(foreign_key="conversations.id")
     parent_id: str | None = Field(default=None, index=True)
     agent_key: int | None = Field(foreign_key="agents.key")
+    # These four are copied from its snapshot, so that a list of runs needn't load any.
+    agent_id: str | None = None
+    revision: int | None = None
     version: int | None = None
+    is_draft: bool = False
     user_id: str  # Or a caller's, if it has an entry.
     entry: str | None = None
     key_id: str | None = None  # The credential that let its caller in.
@@ -41,7 +45,7 @@ class Run(SQLModel, table=True):
     status: str
     message: str  # The text of `content`, which is signed and searched.
     response_schema: Document | None = Field(default=None, sa_type=JsonColumn)
-    snapshot: Document = Field(sa_type=JsonColumn)
+    snapshot_hash: str = Field(foreign_key="run_texts.hash", index=True)  # See `runtime/snapshots.py`.
     context_from: int
     compacted: bool = False  # It has a summary, which stands for all that came before.
     extracts: bool = False  # Facts are taken from it once it has succeeded.
@@ -180,7 +184,7 @@ class Pause(SQLModel, table=True):
 
 
 class PinnedText(SQLModel, table=True):
-    """Assembled instructions and offers, which snapshots name by hash."""
+    """A snapshot, or a text that snapshots name by hash: assembled instructions, an offer or a file."""
 
     __tablename__ = "run_texts"
 
@@ -189,11 +193,11 @@ class PinnedText(SQLModel, table=True):
 
 
 class TextUse(SQLModel, table=True):
-    """A pinned text is kept for as long as a run has one of these."""
+    """A pinned text is kept for as long as a snapshot has one of these."""
 
-    __tablename__ = "run_text_uses"
+    __tablename__ = "snapshot_text_uses"
 
-    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    snapshot_hash: str = Field(primary_key=True, foreign_key="run_texts.hash", ondelete="CASCADE")
     hash: str = Field(primary_key=True, foreign_key="run_texts.hash", index=True)
 
 

@@ -16,6 +16,7 @@ from retinue.runtime.events import Message, Retry, TextDelta
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses.pauses import open_pause_of
 from retinue.runtime.records import TRANSCRIPT_TURNS, events_after
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.start.accept import cancel_run
 from retinue.runtime.tables import Event, PauseKind, Run, RunStatus
 from retinue.serving.callers import Caller
@@ -180,7 +181,7 @@ def _look(session: Session, caller: Caller, run_id: str, after: int) -> tuple[Tu
     """The turn, those of the events that led to it which may be shown, and whether the key is revoked."""
     run = own_run(session, caller, run_id)
     turn = turn_of(session, run)
-    filters = run.snapshot["config"].get("publish", {}).get("output_filter", {}).get("patterns")
+    filters = config_of(session, run).publish.output_filter.patterns
     events = [] if filters else [e for e in events_after(session, run_id, after) if e.sequence <= turn.sequence]
     try:
         if caller.key_id:

@@ -21,7 +21,7 @@ from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.identity import Identity, check_token, spend_token
 from retinue.flows.store import forget_verifications, read_state, write_state
 from retinue.flows.verifiers.addresses import note_address
-from retinue.resolver.snapshot import Snapshot
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.start.accept import Launcher, RunRequest, other_subject, start_run
 from retinue.runtime.tables import Run
 from retinue.spec.config import AgentConfig
@@ -73,14 +73,16 @@ async def start_turn(database: Database, actor: Actor, request: RunRequest, send
         owner = await database.read(_owner_of, request.conversation_id)
         as_owner = replace(request, subject=owner.subject if owner else None)
         # Which config runs depends on the conversation, the draft and the live version. Only accepting knows.
-        config = await database.rehearse(lambda session: _config_of(start_run(session, actor, as_owner, launcher)))
+        config = await database.rehearse(
+            lambda session: config_of(session, start_run(session, actor, as_owner, launcher))
+        )
         checked = await _check(database, config, sender.token, owner)
         if owner and owner.is_named_by(checked.identity):
             request = as_owner
 
     def start(session: Session) -> Run:
         run = start_run(session, actor, request, launcher)
-        if network and not run.finished_at and _config_of(run).verifiers:
+        if network and not run.finished_at and config_of(session, run).verifiers:
             note_address(session, run.id, network)
         if checked:
             write = partial(_write, session, actor, run, checked, request.subject)
@@ -101,15 +103,11 @@ def _owner_of(session: Session, conversation_id: str | None) -> _Owner | None:
     conversation = session.get(Conversation, conversation_id) if conversation_id else None
     if not (conversation and conversation.subject):
         return None
-    config = _config_of(session.get_one(Run, conversation.last_run))
+    config = config_of(session, session.get_one(Run, conversation.last_run))
     writes = read_state(session, conversation, config).writes
     values = {name: write.value for name, write in writes.items() if write.writer == HOST}
     first = select(Run.created_at).where(Run.conversation_id == conversation.id).order_by(col(Run.number)).limit(1)
     return _Owner(conversation.subject, values, config, max(session.exec(first).one(), clock.now() - RECOGNISED_FOR))
-
-
-def _config_of(run: Run) -> AgentConfig:
-    return Snapshot.model_validate(run.snapshot).agent_config
 
 
 async def _check(database: Database, config: AgentConfig, token: str, owner: _Owner | None) -> _Checked:
@@ -126,7 +124,7 @@ async def _check(database: Database, config: AgentConfig, token: str, owner: _Ow
 
 def _write(session: Session, actor: Actor, run: Run, checked: _Checked, subject: str | None) -> str:
     """`subject` is the conversation's, if the token names that person."""
-    config = _config_of(run)
+    config = config_of(session, run)
     if checked.verifier not in config.verifiers.values():
         raise refusal(Code.CONFLICT, "The agent has changed while the token was checked. Try again.", _TOKEN)
     conversation = session.get_one(Conversation, run.conversation_id)

@@ -17,7 +17,7 @@ from retinue.flows.inspection import FlowStatus, flow_status
 from retinue.runtime import records
 from retinue.runtime.events import PAYLOADS, Payload, payload_of
 from retinue.runtime.pauses.pauses import pauses_of
-from retinue.runtime.snapshots import instructions_of, offers_of
+from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_documents
 from retinue.runtime.tables import Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
 from retinue.spec.units import BigInt as BigInt
 from retinue.turns.feedback import Rating
@@ -135,7 +135,6 @@ class RunType:
     output: str | None = doc("The answer. If it failed or was cancelled, what staff had answered in its handoffs.")
     truncated: bool = doc("Whether the provider cut the answer off, at its length limit or by its content filter.")
     result: JSON | None = doc("The checked value, if the run had a `responseSchema`.")
-    snapshot: JSON = doc("What it was pinned to when it was accepted.")
     input_tokens: BigInt = doc("Tokens sent so far.")
     output_tokens: BigInt = doc("Tokens received so far.")
     child_tokens: BigInt = doc("Tokens of the runs below it, which count against its budget too.")
@@ -152,17 +151,17 @@ class RunType:
     @computed("Null for an inline config.", strawberry.ID | None)
     @staticmethod
     def agent_id(run: Parent[Run]) -> object:
-        return run.snapshot["agent_id"]
+        return run.agent_id
 
     @computed("The revision that it is pinned to.", int | None)
     @staticmethod
     def agent_revision(run: Parent[Run]) -> object:
-        return run.snapshot["revision"]
+        return run.revision
 
     @computed("The version that it runs. Null for the head, a draft or an inline config.", int | None)
     @staticmethod
     def agent_version(run: Parent[Run]) -> object:
-        return run.snapshot["version"]
+        return run.version
 
     @computed("How it came about.", enum_type(RunOrigin))
     @staticmethod
@@ -183,6 +182,11 @@ class RunType:
     @staticmethod
     def cost(run: Parent[Run]) -> Decimal | None:
         return cost_of(run)
+
+    @computed("What it was pinned to when it was accepted.", JSON)
+    @staticmethod
+    async def snapshot(run: Parent[Run], info: Info) -> object:
+        return await info.context.load(snapshot_documents, run)
 
     @computed("The instructions that the model was given.")
     @staticmethod

@@ -26,7 +26,7 @@ from retinue.integrity.heads import anchor_agents
 from retinue.integrity.verify import AGENTS_CHAIN
 from retinue.operations.retention.chains import trim_chain
 from retinue.operations.retention.conversations import sweep_conversations
-from retinue.runtime.removal import delete_unused_texts
+from retinue.runtime.snapshots import delete_unused_texts
 from retinue.serving.widget.visitors import forget_visitors
 from retinue.work.leftovers import forget_cancelled_tasks
 

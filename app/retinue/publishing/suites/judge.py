@@ -8,9 +8,9 @@ from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.data.validation import storable
 from retinue.core.problems import Refused
 from retinue.publishing.suites.results import Judgement
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.attempt.attempt import Host
 from retinue.runtime.events import Message
+from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run
 
 INSTRUCTIONS = (
@@ -26,7 +26,7 @@ async def judge(host: Host, rubric: str, runs: Sequence[Run]) -> tuple[Judgement
     """With the answer, if there was one to pay for."""
     from retinue.runtime.model.rounds import ask_aside  # Slow to import.
 
-    snapshot = Snapshot.model_validate(runs[-1].snapshot)
+    snapshot = await host.database.read(snapshot_of, runs[-1])
     turns = [{"visitor": run.message[:_MAX_READ], "agent": (run.output or "")[:_MAX_READ]} for run in runs]
     text = json.dumps({"rubric": rubric, "conversation": turns}, ensure_ascii=False)
     try:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from retinue.core.data.canonical import Document
 from retinue.publishing.suites.turns import PlayedTurn
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import events
 from retinue.runtime.tables import Run
 from retinue.spec.flows.names import verifier_writer
@@ -26,7 +25,7 @@ def verifier_results(turn: PlayedTurn, typed: Sequence[str]) -> list[Document]:
             for outer_run, outer in turn.every(events.ToolCall)
             if outer_run is run and call.call_id.startswith(f"{outer.call_id}:")
         )
-        verifier = Snapshot.model_validate(run.snapshot).agent_config.verifiers[name]
+        verifier = turn.snapshots[run.id].agent_config.verifiers[name]
         assert not isinstance(verifier, JwtVerifier)
         written = next(_written_next(turn, run, index, verifier_writer(name)), None)
         entry = {"name": call.name, "result": _success(verifier.writes, written)}

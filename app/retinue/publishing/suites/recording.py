@@ -73,7 +73,7 @@ def _as_replayed(session: Session, root: Run) -> tuple[PlayedTurn, set[str]]:
             gone.add(run.id)
     runs = [run for run in whole.runs if run.id not in gone]
     log = [pair for pair in whole.log if pair[0].id not in gone]
-    return PlayedTurn(runs, log), scripted
+    return PlayedTurn(runs, log, whole.snapshots), scripted
 
 
 def _writes(turn: PlayedTurn) -> Iterator[Document]:

@@ -9,8 +9,10 @@ from sqlmodel import col, select
 
 from retinue.core.data.canonical import Json
 from retinue.core.db import Session
+from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import events
 from retinue.runtime.records import events_of
+from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run, RunStatus
 from retinue.spec.flows.output_filter import FilterOutcome
 
@@ -31,12 +33,14 @@ class Binding:
 class PlayedTurn:
     runs: list[Run]  # The root first.
     log: list[tuple[Run, events.Payload]]  # In the order of time.
+    snapshots: dict[str, Snapshot]  # By the id of each run.
 
     @classmethod
     def of(cls, session: Session, runs: list[Run]) -> Self:
         found = [(run, event) for run, its in zip(runs, events_of(session, runs), strict=True) for event in its]
         found.sort(key=lambda pair: pair[1].created_at)
-        return cls(runs, [(run, events.payload_of(event)) for run, event in found])
+        snapshots = {run.id: snapshot_of(session, run) for run in runs}
+        return cls(runs, [(run, events.payload_of(event)) for run, event in found], snapshots)
 
     @property
     def run(self) -> Run:
@@ -83,7 +87,7 @@ class PlayedTurn:
 
     @property
     def agents(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, (run.snapshot["agent_id"] for run in self.runs[1:]))))
+        return list(dict.fromkeys(filter(None, (run.agent_id for run in self.runs[1:]))))
 
     @property
     def bound(self) -> Iterator[Binding]:

@@ -18,6 +18,7 @@ from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.still_allowed import current_reach
 from retinue.runtime.presence import own_address
+from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run
 
 MAX_SKILL_BYTES = 64 * 1024 * 1024
@@ -40,7 +41,7 @@ class Briefing:
     def facts(self) -> dict[str, str]:
         """For a command, each is a variable: RETINUE_, and its name in capitals."""
         run = self.run
-        facts = {"run_id": run.id, "conversation_id": run.conversation_id, "agent_id": run.snapshot["agent_id"]}
+        facts = {"run_id": run.id, "conversation_id": run.conversation_id, "agent_id": run.agent_id}
         return {name: value for name, value in (facts | {"url": self.url, "token": self.token}).items() if value}
 
 
@@ -74,9 +75,9 @@ def note_start(session: Session, claim: journal.Claim, key: str, run: Run, holde
     journal.store_step(session, claim, key, True, holder=holder)
     # A stranger's words must not steer the agent's own rights, and nor may a child have rights that its parent lacks.
     is_public = run.entry and Entry(run.entry).is_public
-    if run.agent_key is None or is_public or len(run.snapshot["authorities"]) > 1:
+    if run.agent_key is None or run.agent_id is None or is_public or len(snapshot_of(session, run).authorities) > 1:
         return None
-    return run_tokens.issue_for_run(session, run.id, run.agent_key, run.snapshot["agent_id"], run.user_id)
+    return run_tokens.issue_for_run(session, run.id, run.agent_key, run.agent_id, run.user_id)
 
 
 def _skill_files(session: Session, skill: SkillEntry, version: int) -> dict[str, bytes]:

@@ -23,7 +23,7 @@ from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
 from retinue.runtime.history import Node, shown_before
-from retinue.runtime.snapshots import instructions_of, offers_of
+from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_of
 from retinue.runtime.start.extra_inputs import Terms, terms_in
 from retinue.runtime.tables import Run, Step
 
@@ -100,7 +100,7 @@ def load_attempt(session: Session, host: Host, run: Run) -> Attempt:
     steps = {row.key: row.data for row in session.run(_STEPS, run=run.id)}
     (instructions,) = instructions_of(session, [run])
     (offer,) = offers_of(session, [run])
-    snapshot = Snapshot.model_validate(run.snapshot)
+    snapshot = snapshot_of(session, run)
     tokens = run.input_tokens + run.output_tokens + run.child_tokens
     terms = terms_in(steps)
     sources = [Sources() for _ in snapshot.authorities]

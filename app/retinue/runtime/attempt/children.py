@@ -16,15 +16,13 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Access
 from retinue.resolver.resolution import Ceiling, Resolution
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.still_allowed import require_same_agent
 from retinue.runtime.records import lineage, run_by_id
-from retinue.runtime.snapshots import offers_of
+from retinue.runtime.snapshots import config_of, offers_of, snapshot_of
 from retinue.runtime.tables import Run, RunStatus, Step
 from retinue.spec.budget import Budget
-from retinue.spec.config import AgentConfig
 from retinue.spec.delegation import guarded_agents, named_agents
 
 MAX_DEPTH = 3
@@ -50,23 +48,18 @@ def require_reach(session: Session, run: Run, agent_id: str) -> None:
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}".')
 
 
-def config_of(run: Run) -> AgentConfig:
-    return Snapshot.model_validate(run.snapshot).agent_config
-
-
 def behind_gates(session: Session, run: Run) -> set[str]:
     """Return the ids of the agents that this run, or one above it, keeps behind a route's gate or binds."""
-    routers = (above for above in lineage(session, run.id) if "routes" in above.snapshot["config"])
-    return {agent_id for router in routers for agent_id in guarded_agents(config_of(router))}
+    return {agent_id for above in lineage(session, run.id) for agent_id in guarded_agents(config_of(session, above))}
 
 
 def require_callable(session: Session, run: Run, agent_id: str) -> None:
     """Refuse an agent that the run's model, or a Program that it called, may not start without a route."""
-    if run.entry and agent_id not in named_agents(config_of(run)):
+    if run.entry and agent_id not in named_agents(config_of(session, run)):
         # The same whether or not it exists.
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}" among those in tools.agents.')
     if run.entry:
-        require_same_agent(session, Snapshot.model_validate(run.snapshot), agent_id)
+        require_same_agent(session, snapshot_of(session, run), agent_id)
     require_reach(session, run, agent_id)
     require_ungated(session, run, agent_id)
 
@@ -78,12 +71,12 @@ def require_ungated(session: Session, run: Run, agent_id: str) -> None:
 
 def authority_runs(session: Session, run: Run) -> list[Run]:
     """The run behind each of its authorities. A route's sub-agent takes the place of the run that routed to it."""
-    return list({len(above.snapshot["authorities"]): above for above in lineage(session, run.id)}.values())
+    return list({len(snapshot_of(session, above).authorities): above for above in lineage(session, run.id)}.values())
 
 
 def delegator_of(session: Session, run: Run) -> Run | None:
     """The run whose ceiling this one is under."""
-    return authority_runs(session, run)[-2] if len(run.snapshot["authorities"]) > 1 else None
+    return authority_runs(session, run)[-2] if len(snapshot_of(session, run).authorities) > 1 else None
 
 
 def tokens_of(run: Run) -> int:
@@ -93,7 +86,7 @@ def tokens_of(run: Run) -> int:
 def ceiling_of(session: Session, run_id: str) -> Ceiling:
     """The most that the run may pass on now. Refuses if it may have no further child."""
     run = run_by_id(session, run_id)
-    snapshot = Snapshot.model_validate(run.snapshot)
+    snapshot = snapshot_of(session, run)
     budget = snapshot.agent_config.budget
     now = clock.now()
     if len(snapshot.authorities) > MAX_DEPTH:

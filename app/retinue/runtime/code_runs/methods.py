@@ -116,7 +116,7 @@ class MethodRun:
             )
             child, _ = accept_run(session, actor, request, None)
             get_conversation(session, actor, child.conversation_id).delegated = not continued
-            event = Delegated(call_id=_CALL, run_id=child.id, agent_id=child.snapshot["agent_id"], withheld=[])
+            event = Delegated(call_id=_CALL, run_id=child.id, agent_id=child.agent_id, withheld=[])
         if self._given:
             _restrict_whole(session, child.id, self._given)
         session.run(update(Run).where(col(Run.id) == child.id).values(parent_id=own.id, lease=launcher.lease))

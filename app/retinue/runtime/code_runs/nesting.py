@@ -226,16 +226,16 @@ def add_child(
     _require_callable(session, parent, selection.agent_id)
     child, resolution = accept_run(session, actor, replace(request, selection=selection), None, parent)
     if selection.agent_id is None:  # It is a conversation's agent, or the default one.
-        _require_callable(session, parent, child.snapshot["agent_id"])
+        _require_callable(session, parent, child.agent_id)
     if not continued:
         get_conversation(session, actor, child.conversation_id).delegated = True
     withheld = withheld_from(resolution) if request.options.shape is Shape.ORDINARY else []
-    return child, Delegated(call_id=call_id, run_id=child.id, agent_id=child.snapshot["agent_id"], withheld=withheld)
+    return child, Delegated(call_id=call_id, run_id=child.id, agent_id=child.agent_id, withheld=withheld)
 
 
 def _require_callable(session: Session, parent: Run, agent_id: str | None) -> None:
     """Code may always run an inline config, and its run's own agent."""
-    if agent_id is not None and agent_id != parent.snapshot["agent_id"]:
+    if agent_id is not None and agent_id != parent.agent_id:
         require_callable(session, parent, agent_id)
 
 

@@ -20,13 +20,13 @@ from retinue.core import clock
 from retinue.core.db import Session
 from retinue.core.problems import Code, Outage, Problem, Refused, refusal
 from retinue.memory import entries
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.attempt.attempt import Host
 from retinue.runtime.attempt.memory_policy import writable
 from retinue.runtime.events import Message
 from retinue.runtime.history import Node, said_in
 from retinue.runtime.journal import charges
 from retinue.runtime.records import run_by_id
+from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Extraction, ExtractionStatus, Process, Run
 
 AT_ONCE = 4
@@ -104,7 +104,7 @@ class Extractor:
             raise refusal(Code.UNAVAILABLE, f"It was interrupted {MAX_ATTEMPTS} times, and is given up.")
         database = self._host.database
         run, nodes = await database.write(_eligible, run_id)
-        snapshot = Snapshot.model_validate(run.snapshot)
+        snapshot = await database.read(snapshot_of, run)
         most = min(snapshot.model.info.context_window or MAX_READ, MAX_READ)
         exchange = "\n\n".join(f"{node.role.capitalize()}: {node.text[:most]}" for node in nodes)
         await asyncio.to_thread(importlib.import_module, "retinue.runtime.model.rounds")  # Slow, the first time.

@@ -20,7 +20,8 @@ from retinue.core.problems import Code, refusal
 from retinue.core.repeating import repeating
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.children import authority_runs, config_of
+from retinue.runtime.attempt.children import authority_runs
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.spending.ledger import LAPSE, POLL_SECONDS, RENEW_SECONDS
 from retinue.runtime.tables import Run, Step
 
@@ -56,7 +57,7 @@ async def within_budgets_above(attempt: Attempt, most: Callable[[], int] | None 
 def _budgets_above(session: Session, run: Run) -> dict[str, int]:
     """Return the budgets by the id of their run, the topmost first."""
     above = authority_runs(session, run)[:-1]
-    return {each.id: tokens for each in above if (tokens := config_of(each).budget.tokens)}
+    return {each.id: tokens for each in above if (tokens := config_of(session, each).budget.tokens)}
 
 
 def _reserve(session: Session, claim: journal.Claim, budgets: dict[str, int], tokens: int) -> bool:

@@ -69,7 +69,7 @@ def open_pause(session: Session, claim: journal.Claim, key: str, question: Quest
         root_id=root.id,
         key=key,
         kind=question.kind,
-        agent_id=run.snapshot["agent_id"],
+        agent_id=run.agent_id,
         started_by=run.started_by,
         only_for=None,
         in_inbox=not _is_test(session, run),

@@ -147,7 +147,7 @@ def add_run(
     agent_key = resolution.agent.key if resolution.agent else None
     published_spaces = resolution.assessment.access.catalog.published_spaces
     memory = memory_grant(session, resolution.config.memory, agent_key, Readiness(), published_spaces)
-    snapshot = Snapshot.of(resolution, memory, options.shape, inherited(parent, options))
+    snapshot = Snapshot.of(resolution, memory, options.shape, inherited(session, parent, options))
     if resolution.config.environment.user_bindings():
         require_user_secrets(session, actor.person_id, resolution.config.environment)
         snapshot = snapshot.model_copy(update={"person_id": actor.person_id})
@@ -175,7 +175,10 @@ def add_run(
         conversation_id=conversation.id,
         parent_id=parent.id if parent else None,
         agent_key=conversation.agent_key,
+        agent_id=snapshot.agent_id,
+        revision=snapshot.revision,
         version=snapshot.version,
+        is_draft=snapshot.draft,
         user_id=actor.user_id,
         entry=actor.entry,
         key_id=actor.key_id,
@@ -183,7 +186,7 @@ def add_run(
         status=RunStatus.QUEUED,
         message=content.text,
         response_schema=response_schema,
-        snapshot=snapshot.model_dump(mode="json"),
+        snapshot_hash=pin(session, snapshot, texts),
         context_from=conversation.context_from,
         label=label,
         extracts=bool(label) and parent is None and options.shape is not Shape.SINGLE,
@@ -199,7 +202,6 @@ def add_run(
     conversation.updated_at = now
     if is_new:  # The ORM would take longer over it than over the rest of this.
         session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
-    pin(session, run.id, texts)
     session.after_commit.append(lambda: note_accepted(run.id))
     journal.append(session, journal.Claim(run.id), UserMessage(text=content.text), "user_message")
     keep_terms(session, run.id, options, parent)
@@ -242,7 +244,7 @@ def accept_run(
     schema = request.response_schema
     run = add_run(session, actor, conversation, resolution, request.content, schema, lease, parent, options)
     if switched:
-        event = AgentSwitched(agent_id=run.snapshot["agent_id"], disclosed=options.keep_history)
+        event = AgentSwitched(agent_id=run.agent_id, disclosed=options.keep_history)
         journal.append(session, journal.Claim(run.id), event)
     return run, resolution
 

@@ -12,6 +12,7 @@ from retinue.resolver.adapter import cannot, unenforceable
 from retinue.resolver.shapes import Shape
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.records import lineage
+from retinue.runtime.snapshots import config_of, snapshot_of
 from retinue.runtime.spending.ledger import payers
 from retinue.runtime.tables import Run, RunStatus
 
@@ -29,7 +30,7 @@ def require_enforceable(session: Session, snapshot: Snapshot, schema: Document |
     above = snapshot.authorities[:-1]
     keys = {authority.agent_key for authority in above}
     callers = [run for run in lineage(session, parent.id) if run.agent_key in keys] if parent else []
-    denies = any(run.snapshot["config"].get("tools", {}).get("disabled") for run in callers)
+    denies = any(config_of(session, run).tools.disabled for run in callers)
     if denies or any(authority.rules for authority in above):
         found.append((None, "enforce the tool rules of the run that delegates to it"))
     if found:
@@ -45,9 +46,10 @@ def _unmetered(session: Session, snapshot: Snapshot) -> Iterator[Problem]:
         return
     done = select(Run).where(Run.agent_key == agent_key, Run.status == RunStatus.SUCCEEDED)
     last = session.exec(done.order_by(col(Run.number).desc()).limit(1)).first()
-    if last is None or last.snapshot["head_revision"] != snapshot.head_revision:
+    if last is None:
         return
-    if last.snapshot["config"].get("adapter") != snapshot.config.get("adapter"):
+    earlier = snapshot_of(session, last)
+    if earlier.head_revision != snapshot.head_revision or earlier.agent_config.adapter != snapshot.agent_config.adapter:
         return
     reported = {"cost": last.micro_dollars is not None, "tokens": bool(last.input_tokens + last.output_tokens)}
     for standing in limited:

@@ -13,6 +13,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.options import CallOptions
 from retinue.runtime.scripted_results import Script
+from retinue.runtime.snapshots import config_of, snapshot_of
 from retinue.runtime.tables import Run, Step
 
 KEY = "terms"
@@ -36,9 +37,9 @@ def terms_in(steps: dict[str, Json]) -> Terms:
     return _TERMS.validate_python(steps[KEY]) if KEY in steps else Terms()
 
 
-def inherited(parent: Run | None, options: CallOptions) -> Snapshot | None:
+def inherited(session: Session, parent: Run | None, options: CallOptions) -> Snapshot | None:
     """What binds a new run from above. A route's sub-agent is not under the grants and rules of its router."""
-    above = Snapshot.model_validate(parent.snapshot) if parent else None
+    above = snapshot_of(session, parent) if parent else None
     if above and options.routed is not None:
         return above.model_copy(update={"authorities": above.authorities[:-1]})
     return above
@@ -49,10 +50,10 @@ def keep_terms(session: Session, run_id: str, options: CallOptions, parent: Run 
     terms = Terms(options.script, options.routed)
     if parent:
         stored = session.exec(select(Step.data).where(Step.run_id == parent.id, Step.key == KEY)).first()
-        if stored is None and terms == Terms() and "state" not in parent.snapshot["config"]:
+        if stored is None and terms == Terms() and not config_of(session, parent).state:
             return
         above = _TERMS.validate_python(stored or {})
-        withheld = above.withheld | verifiers_tools(Snapshot.model_validate(parent.snapshot).agent_config)
+        withheld = above.withheld | verifiers_tools(config_of(session, parent))
         terms = Terms(above.script or options.script, options.routed, withheld)
     elif terms == Terms():
         return

@@ -21,7 +21,6 @@ from retinue.runtime.attempt.children import (
     behind_gates,
     carry_out,
     ceiling_of,
-    config_of,
     out_of_reach,
     require_callable,
     withheld_from,
@@ -31,6 +30,7 @@ from retinue.runtime.attempt.unknown_outcomes import doubts_in
 from retinue.runtime.effects import done_in
 from retinue.runtime.events import CUT_OFF, Delegated
 from retinue.runtime.records import get_conversation, run_by_id
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.start.accept import add_run
 from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import note_agents
@@ -53,7 +53,9 @@ class Delegation:
 
     async def send_message(self, run_id: str, message: str) -> str:
         earlier = await self.attempt.read(self._child, run_id)
-        return await self._run(earlier.snapshot["agent_id"], message, earlier)
+        if earlier.agent_id is None:
+            raise refusal(Code.INVALID, "That run had an inline config, so there is no agent to send a message to.")
+        return await self._run(earlier.agent_id, message, earlier)
 
     async def read_output(self, run_id: str) -> str:
         child = await self.attempt.read(self._child, run_id)
@@ -126,7 +128,7 @@ def _listed(session: Session, run: Run, search: str) -> Document:
 
 def _named(session: Session, run: Run, search: str) -> list[dict[str, str]]:
     """Describe those of the agents that the run's config names which have all of the words."""
-    named = named_agents(config_of(run))
+    named = named_agents(config_of(session, run))
     if is_public(run):
         return [agent for agent in describe_live(session, search) if agent["id"] in named]
     actor = acting_for(session, run)

@@ -15,12 +15,12 @@ from retinue.core.db import Session
 from retinue.core.db.paging import Window
 from retinue.core.problems import Code, refusal
 from retinue.resolver.acting_tools import CREATE_AGENT, CREATE_SKILL, PROPOSE_SECRET, TOOL_FLAGS, is_permitted
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.children import acting_for, authority_runs
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.records import lineage
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.tables import Run
 from retinue.runtime.tools.acting import acting_tools
 from retinue.spec.config import AgentConfig
@@ -83,7 +83,7 @@ def _running(attempt: Attempt, name: str, act: Act) -> Callable[[RunToolCall], A
 
 def _ceilings(session: Session, run: Run, name: str) -> list[AgentConfig]:
     """The run, and each that delegated to it, began with the flag and still has it. Returns their configs."""
-    configs = {above.id: Snapshot.model_validate(above.snapshot).agent_config for above in lineage(session, run.id)}
+    configs = {above.id: config_of(session, above) for above in lineage(session, run.id)}
     if any(config.permissions.is_low_trust for config in configs.values()):
         raise refusal(Code.FORBIDDEN, "This run works for a low-trust agent.")
     binding = authority_runs(session, run)
@@ -100,7 +100,8 @@ def _ceilings(session: Session, run: Run, name: str) -> list[AgentConfig]:
 
 def _actor_of(run: Run) -> Actor:
     assert run.agent_key
-    return as_agent(run.agent_key, run.snapshot["agent_id"], f"run {run.id}")
+    assert run.agent_id
+    return as_agent(run.agent_key, run.agent_id, f"run {run.id}")
 
 
 def _scrubbed(session: Session, value: Json) -> Json:

@@ -19,6 +19,7 @@ from retinue.runtime.attempt.attempt import Attempt, load_attempt
 from retinue.runtime.attempt.flow_interface import FinalAnswer, OpenFlow
 from retinue.runtime.feed import Feed, Progress
 from retinue.runtime.model.extraction import Extractor
+from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run, RunStatus
 
 # A run that brings its process down must not do so for ever.
@@ -60,7 +61,8 @@ class Runner:
     async def _execute(self, run_id: str, launch_number: int) -> None:
         with suppress(journal.Superseded):
             run = await self._harnesses.take_up(run_id, launch_number)
-            await (self._carry(run, self._converse) if run.snapshot["model"] else self._harnesses.run(run))
+            snapshot = await self.database.read(snapshot_of, run)
+            await (self._carry(run, self._converse) if snapshot.own_model else self._harnesses.run(run))
             if run.extracts:
                 self.extractor.start(run_id)
 

@@ -22,7 +22,7 @@ from retinue.core.money import cost_of
 from retinue.runtime import records
 from retinue.runtime.attempt.children import tokens_of
 from retinue.runtime.pauses.pauses import is_shared, pauses_of
-from retinue.runtime.snapshots import instructions_of, offers_of
+from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_documents, snapshot_of
 from retinue.web.activity.activity_charts import day_label, duration, groups_of, money, month_charts, run_charts
 from retinue.web.editor.configure import editor_state
 from retinue.web.editor.frame import show_view
@@ -120,12 +120,16 @@ async def one_run(visit: Visit) -> Response:
     events = await visit.database.read(records.events_after, run.id)
     (instructions,) = await visit.database.read(instructions_of, [run])
     (offer,) = await visit.database.read(offers_of, [run])
+    snapshot = await visit.database.read(snapshot_of, run)
+    (stored,) = await visit.database.read(snapshot_documents, [run])
     (pauses,) = await visit.database.read(pauses_of, [run])
     (extraction,) = await visit.database.read(records.extractions_of, [run])
     shown = {"events": events, "instructions": instructions, "offer": offer, "pauses": pauses, "extraction": extraction}
     unshared = [pause.id for pause in pauses if not await visit.read(is_shared, pause)]
     read_only = not await visit.read(permits, run.agent_key, Permission.EDIT)
-    return visit.render("runs/run.html", run=run, unshared=unshared, read_only=read_only, **shown)
+    return visit.render(
+        "runs/run.html", run=run, snapshot=snapshot, stored=stored, unshared=unshared, read_only=read_only, **shown
+    )
 
 
 @pages.get("/runs/{id}/extraction")
