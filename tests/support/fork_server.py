@@ -20,7 +20,7 @@ from pathlib import Path
 _VARIABLE = "TESTS_FORK_SERVER"
 # Not huggingface_hub, which reads its variables when it is imported.
 _PRELOADED = """
-    retinue.cli retinue.main retinue.runtime.worker.durable retinue.runtime.model.loop retinue.catalog.mcp.connection
+    retinue.cli retinue.main retinue.jobs.durable retinue.runtime.model.loop retinue.catalog.mcp.connection
     retinue_graph.endpoint
     pydantic_ai.models.openai pydantic_ai.models.anthropic pydantic_ai.models.google genai_prices.data
     psycopg sqlalchemy.dialects.postgresql.psycopg uvicorn uvloop rich.table mcp.server.sse

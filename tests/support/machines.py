@@ -5,8 +5,8 @@ from datetime import timedelta
 from sqlalchemy import update
 
 from retinue.core import clock
-from retinue.runtime.presence import SILENCE
-from retinue.runtime.tables import Process
+from retinue.jobs.presence import SILENCE
+from retinue.jobs.tables import Process
 from tests.support.installation import eventually, unique
 
 

@@ -5,7 +5,7 @@ import pytest
 from sqlmodel import select
 
 from retinue.core import clock
-from retinue.work.scheduler import POLL_SECONDS
+from retinue.jobs.durable import SWEEP_SECONDS
 from retinue.work.tables import Duty
 from tests.support.client import faults
 from tests.support.documents import apply, document, done
@@ -48,7 +48,7 @@ def test_two_servers_run_each_tick_once_across_a_restart_and_downtime_leaves_no_
             set_due(database, crowd)
             with database.writing() as session:  # Both servers see them due, and wait for this lock to claim them.
                 session.exec(select(Duty).with_for_update()).all()
-                time.sleep(2 * POLL_SECONDS)
+                time.sleep(2 * SWEEP_SECONDS)
             assert [len(ended(second.api, agent, tick)) for agent in crowd] == [tick] * len(crowd)
         first.kill()
         second.kill()
@@ -59,7 +59,7 @@ def test_two_servers_run_each_tick_once_across_a_restart_and_downtime_leaves_no_
     for agent in crowd:
         ended(api, agent, 3)
         assert timedelta(minutes=20) < next_tick(api, agent) - clock.now() < timedelta(minutes=30)
-    time.sleep(POLL_SECONDS)  # A pile would show at the next look.
+    time.sleep(SWEEP_SECONDS)  # A pile would show at the next look.
     assert [len(runs_of(api, agent)) for agent in crowd] == [3] * len(crowd)
     slots = [
         (datetime.fromisoformat(run["createdAt"]) - real_tick) // timedelta(seconds=10) for run in runs_of(api, real)

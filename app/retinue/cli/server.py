@@ -131,7 +131,7 @@ def login_link() -> None:
     """Print a link that signs the first admin in, once."""
     from retinue import wiring
     from retinue.auth import sign_in
-    from retinue.runtime.presence import living_processes
+    from retinue.jobs.presence import living_processes
 
     settings = load_settings()
     with wiring.open_database(settings) as database, database.writing() as session:

@@ -11,7 +11,7 @@ from retinue.core.db.startup import known_version
 from retinue.core.problems import Refused
 from retinue.core.repeating import repeating
 from retinue.core.wording import counted
-from retinue.runtime.presence import HEARTBEAT_SECONDS
+from retinue.jobs.presence import HEARTBEAT_SECONDS
 from retinue.wiring import Installation
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Stop:
         assert drain
         async with repeating(HEARTBEAT_SECONDS, lambda: self._check_version(database)):
             await self._asked.wait()
-        if (runs := len(drain.launcher.executing)) and not self._hurry.is_set():
+        if (runs := drain.runs_under_way) and not self._hurry.is_set():
             seconds = database.settings.drain_seconds
             _say(f"Stopping. Waiting up to {seconds:g} s for {counted(runs, 'run')}. Press Ctrl+C again to stop now.")
         if left := await drain.run(self._hurry):

@@ -14,7 +14,7 @@ from retinue.core.net.delivery import DeliveryError, post, raise_for_status
 from retinue.core.net.outbound import parse_url
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
-from retinue.notices.message import Message
+from retinue.notices.chats import NoticeMessage
 
 _SIGNED_FOR = timedelta(hours=12)  # 24 at most, by the service's clock.
 _MAX_TTL = 28 * 86_400
@@ -56,7 +56,7 @@ def check_keys(browser: Browser) -> None:
         raise refusal(Code.INVALID, "Must be 16 bytes in base64url.", "auth") from None
 
 
-async def send(settings: Settings, vapid: Vapid, browser: Browser, message: Message) -> None:
+async def send(settings: Settings, vapid: Vapid, browser: Browser, message: NoticeMessage) -> None:
     import http_ece
 
     content = http_ece.encrypt(

@@ -12,7 +12,7 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.db.paging import MAX_INT, Page, Window
-from retinue.notices.delivery import WAKER
+from retinue.notices.sending import NOTICES
 from retinue.notices.subscriptions import listening
 from retinue.notices.tables import Notice, NoticeState
 from retinue.notices.webhooks import describe, webhook_for
@@ -32,19 +32,20 @@ def queue_notices(
         recipients = _recipients(session, channel, inbox_label, pause_id)
         notice = partial(Notice, pause_id=pause_id, channel=channel.value, text=text, created_at=now)
         for recipient_id, recipient in recipients.items():
-            session.insert_new(notice(recipient_id=recipient_id, recipient=recipient, due_at=now))
+            queued = notice(recipient_id=recipient_id, recipient=recipient, due_at=now)
+            if session.insert_new(queued):
+                NOTICES.start(session, queued)
         if not recipients:
             is_push = channel is NoticeChannel.PUSH
             cause = "Nobody has turned push on." if is_push else f"No {channel.capitalize()} webhook is set."
             session.insert_new(notice(recipient_id="", recipient="Nobody", state=NoticeState.FAILED, cause=cause))
     session.run(delete(Notice).where(col(Notice.created_at) < now - KEPT))
-    WAKER.after_commit(session)
 
 
 def unconfigured(
     session: Session, channels: Iterable[NoticeChannel], inbox_label: str | None = None
 ) -> list[NoticeChannel]:
-    """Those of the channels by which a handoff with that label would reach nobody."""
+    """Return those of the channels by which a handoff with that label would reach nobody."""
     return [c for c in dict.fromkeys(map(NoticeChannel, channels)) if not _recipients(session, c, inbox_label)]
 
 

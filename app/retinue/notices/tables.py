@@ -65,7 +65,8 @@ class Notice(SQLModel, table=True):
     text: str
     state: NoticeState = Field(default=NoticeState.PENDING, sa_type=String)
     attempts: int = 0
+    failures: int = Field(default=0, sa_column_kwargs={"server_default": "0"})  # Being asked to wait is not one.
     cause: str | None = None
     created_at: datetime = Field(index=True)
-    due_at: datetime | None = Field(default=None, index=True)  # While pending. An attempt moves it on, as its lease.
+    due_at: datetime | None = Field(default=None, index=True)  # While pending.
     held_until: datetime | None = Field(default=None, index=True)  # Its recipient asked for nothing before then.

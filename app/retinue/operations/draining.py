@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from sqlmodel import col, select
 
 from retinue.core.db import Session
-from retinue.publishing.suites.tester import Tester
+from retinue.jobs.kinds import JobKind
 from retinue.runtime.feed import Feed
 from retinue.runtime.tables import Run, RunStatus
 
 if TYPE_CHECKING:
-    from retinue.runtime.worker.durable import DurableLauncher
+    from retinue.jobs.durable import DurableEngine
 
 POLL_SECONDS = 0.1
 LOOKS = 3
@@ -20,24 +20,28 @@ LOOKS = 3
 
 @dataclass
 class Drain:
-    launcher: "DurableLauncher"
+    engine: "DurableEngine"
+    runs: JobKind
     feed: Feed
-    tester: Tester
     has_begun: bool = False
+
+    @property
+    def runs_under_way(self) -> int:
+        return self.engine.count_under_way(self.runs)
 
     async def run(self, hurry: asyncio.Event) -> int:
         """Waits for the configured time at most, or until `hurry` is set. Returns how many runs are handed over."""
         self.has_begun = True
-        self.launcher.stop_taking()
+        self.engine.stop_asking_models()
         waits = [asyncio.create_task(self._until_idle()), asyncio.create_task(hurry.wait())]
         seconds = self.feed.database.settings.drain_seconds
         await asyncio.wait(waits, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         for task in waits:
             task.cancel()
         await asyncio.gather(*waits, return_exceptions=True)
-        left = await self.launcher.let_go()
+        left = await self.engine.let_go(lambda kind: kind.asks_models)
         self.feed.dismiss()
-        return left
+        return left.count(self.runs)
 
     async def _until_idle(self) -> None:
         """A stream is between two waits now and then, so one look would miss it."""
@@ -49,7 +53,7 @@ class Drain:
             await asyncio.sleep(POLL_SECONDS)
 
     async def _is_busy(self, followed: set[str]) -> bool:
-        if self.launcher.executing or self.tester.tasks:
+        if self.runs_under_way:
             return True
         return bool(followed) and await self.feed.database.read(_any_running, list(followed))
 

@@ -9,8 +9,8 @@ from retinue.core.db.startup import startup_lock
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
 from retinue.core.wording import counted
+from retinue.jobs.presence import living_processes
 from retinue.operations import opening
-from retinue.runtime.presence import living_processes
 from retinue.runtime.tables import Event, Run
 
 MIN_KEY = 32

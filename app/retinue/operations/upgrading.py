@@ -8,9 +8,9 @@ from sqlalchemy import inspect
 from retinue.core.db import Database
 from retinue.core.db.startup import is_open_elsewhere, known_version, latest_version, migrate
 from retinue.core.problems import Code, Refused, refusal
+from retinue.jobs.presence import living_addresses
+from retinue.jobs.tables import Process
 from retinue.operations.backup import backups_folder, dated, write_backup
-from retinue.runtime.presence import living_addresses
-from retinue.runtime.tables import Process
 
 KEPT_BACKUPS = 3
 _BACKUP = "before-upgrade"

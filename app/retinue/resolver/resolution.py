@@ -29,7 +29,7 @@ from retinue.resolver.memory import revoked_memory
 from retinue.resolver.overrides import apply_overrides
 from retinue.resolver.pins import PinnedFiles, pinned_catalog
 from retinue.spec.budget import Budget
-from retinue.spec.config import AgentConfig, parse_config
+from retinue.spec.config import AgentConfig, NamedConfig, parse_config
 from retinue.spec.delegation import named_agents
 from retinue.spec.fields import FIELDS, KEYED_MAPS
 from retinue.spec.patch import Leaves, Patch, leaves
@@ -79,6 +79,7 @@ class Selection:
     ceiling: Ceiling | None = None
     target: Target = None  # A draft always lies over the head.
     revision: int | None = None  # Stands for the head, in a call from a run that began with it.
+    drafted: NamedConfig | None = None  # Stands for the draft, in a suite run that began with it.
 
 
 @dataclass(frozen=True)
@@ -194,6 +195,8 @@ def _base(
         return agent, version, version.stored.config, PinnedFiles(session, version), layers
     if not selection.draft:
         return agent, None, agent.stored.config, ManagedFiles(session, agent.stored), layers
+    if pinned := selection.drafted:
+        return agent, None, pinned, pinned.workspace.files, [(ValueSource.DRAFT, Patch(leaves(pinned.document())))]
     draft = get_draft(session, actor, agent)
     drafted = drafted_config(session, actor, agent, draft, agent.stored.document(session))
     return agent, None, drafted, drafted.workspace.files, [*layers, (ValueSource.DRAFT, draft.patch)]

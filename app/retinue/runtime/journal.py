@@ -16,7 +16,9 @@ from retinue.core import clock
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.money import to_micro
-from retinue.core.problems import Problem
+from retinue.core.problems import Code, Problem
+from retinue.jobs.engine import start_job
+from retinue.jobs.kinds import InCommands, JobKind
 from retinue.runtime.effects import loose_ends
 from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import AnswerFiltered, Finished, Message, Payload, Retry, Started, TextDelta
@@ -26,6 +28,14 @@ from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tables import Event, Extraction, Pause, Run, RunStatus, Step
 from retinue.spec.flows.output_filter import FilterOutcome
 
+EXTRACTION = JobKind(
+    "extraction",
+    select(col(Extraction.run_id)).where(col(Extraction.finished_at).is_(None)),
+    in_commands=InCommands.TO_THE_END,
+    asks_models=True,
+)
+
+_LEASED = select(col(Run.id)).where(col(Run.lease) == bindparam("process"), col(Run.finished_at).is_(None))
 _ADD_STEP = insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
 _DROP_DELTAS = delete(Event).where(_IS_DELTA)
@@ -33,7 +43,7 @@ _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
 _DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
 _UNFINISHED = col(Run.finished_at).is_(None)
 _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
-_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.lease), col(Run.holder)).where(
+_LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.holder)).where(
     col(Run.id) == bindparam("run")
 )
 _RELABEL = update(Run).where(col(Run.id) == bindparam("run"), _UNFINISHED)
@@ -195,7 +205,16 @@ def finish(
     if run.holder:
         withdraw_from_run(session, claim.run_id)
     if run.extracts and status is RunStatus.SUCCEEDED:
-        session.insert_new(Extraction(run_id=claim.run_id, process_id=run.lease))
+        session.insert_new(Extraction(run_id=claim.run_id))
+        start_job(session, EXTRACTION, claim.run_id)
+
+
+def fail_leased_runs(session: Session, process_id: str) -> None:
+    """End the runs of a command that has stopped."""
+    problem = Problem(Code.UNAVAILABLE, "Interrupted: the command that was running this has stopped.")
+    for run_id in session.run(_LEASED, process=process_id).scalars().all():
+        with suppress(Superseded):
+            finish(session, Claim(run_id), RunStatus.FAILED, problem)
 
 
 def _wind_up(session: Session, claim: Claim) -> None:

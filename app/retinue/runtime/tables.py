@@ -64,7 +64,7 @@ class Run(SQLModel, table=True):
     attempt: int = 0  # Counts the times that a process took it up. Only the latest may write.
     interruptions: int = 0
     paused_seconds: float = 0
-    lease: str | None = None  # The process that runs it outside DBOS.
+    lease: str | None = None  # The command that it ends with. Without one, any server carries it out.
     holder: str | None = None  # The process that has its harness.
     created_at: datetime
     started_at: datetime | None = None
@@ -132,7 +132,6 @@ class Extraction(SQLModel, table=True):
 
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     status: str = ExtractionStatus.QUEUED
-    process_id: str | None = None
     attempts: int = 0
     facts: int = 0
     problem: Document | None = Field(default=None, sa_type=JsonColumn)
@@ -199,16 +198,6 @@ class TextUse(SQLModel, table=True):
 
     snapshot_hash: str = Field(primary_key=True, foreign_key="run_texts.hash", ondelete="CASCADE")
     hash: str = Field(primary_key=True, foreign_key="run_texts.hash", index=True)
-
-
-class Process(SQLModel, table=True):
-    """A process that carries out runs, for as long as it is alive."""
-
-    __tablename__ = "processes"
-
-    id: str = Field(primary_key=True)
-    url: str | None
-    heartbeat_at: datetime
 
 
 class Reservation(SQLModel, table=True):

@@ -3,22 +3,30 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.programs.syncing import sync_programs, watching_programs
 from retinue.core.db import Database
-from retinue.notices.delivery import delivering
+from retinue.jobs.kinds import Workers
+from retinue.jobs.local import LocalEngine
+from retinue.notices.sending import NOTICES
 from retinue.operations.draining import Drain
 from retinue.operations.retention.sweep import sweeping
-from retinue.publishing.suites.tester import Tester, testing
+from retinue.publishing.suites.progress import SUITE_RUNS
+from retinue.publishing.suites.tester import Tester
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.flow_interface import Flow
 from retinue.runtime.feed import Feed
+from retinue.runtime.journal import EXTRACTION
+from retinue.runtime.model.extraction import extract
 from retinue.runtime.start.accept import Launcher
-from retinue.runtime.worker.leased import leased
+from retinue.runtime.worker.launching import RunLauncher
 from retinue.runtime.worker.runner import Runner
-from retinue.serving.channels.worker import serving_channels
-from retinue.work.scheduler import scheduling
+from retinue.serving.channels.answering import MESSAGES, answer_message
+from retinue.serving.channels.provisioning import PROVISIONING, provision
+from retinue.serving.channels.replies import REPLIES
+from retinue.work.firing import heartbeat_workers
 
 
 @dataclass(frozen=True)
@@ -44,32 +52,45 @@ async def _open_flow(attempt: Attempt) -> Flow:
     return await open_flow(attempt)
 
 
+def _workers(installation: Installation, runner: Runner, launcher: RunLauncher) -> Workers:
+    """Say what does each kind of job. A new kind is added here."""
+    database = installation.database
+    return {
+        **launcher.workers,
+        **heartbeat_workers(database, launcher),
+        EXTRACTION: partial(extract, runner),
+        SUITE_RUNS: installation.tester.play,
+        NOTICES.kind: partial(NOTICES.deliver, database),
+        REPLIES.kind: partial(REPLIES.deliver, database),
+        PROVISIONING: partial(provision, database),
+        MESSAGES: partial(answer_message, installation),
+    }
+
+
 @asynccontextmanager
 async def as_server(database: Database, url: str | None, takes_runs: bool = True) -> AsyncIterator[Installation]:
-    from retinue.runtime.worker.durable import durable  # DBOS is slow to import, and commands don't need it.
+    from retinue.jobs.durable import DurableEngine  # DBOS is slow to import, and commands don't need it.
 
     async with (
         watching_programs(database),
         sweeping(database),
-        delivering(database),
         McpPool(database) as mcp,
         Runner(database, mcp, _open_flow) as runner,
-        durable(runner, url, takes_runs) as launcher,
-        serving_channels(database, runner.feed, launcher),
-        scheduling(database, launcher),
-        testing(runner, launcher) as tester,
     ):
-        yield Installation(database, runner.feed, launcher, mcp, tester, Drain(launcher, runner.feed, tester))
+        engine = DurableEngine(database, asks_models=takes_runs)
+        launcher = RunLauncher(runner, engine)
+        drain = Drain(engine, launcher.kind, runner.feed)
+        installation = Installation(database, runner.feed, launcher, mcp, Tester(runner, launcher), drain)
+        async with engine.working(_workers(installation, runner, launcher), runner.working(engine.process_id), url):
+            yield installation
 
 
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
     await sync_programs(database)
-    async with (
-        delivering(database),
-        McpPool(database) as mcp,
-        Runner(database, mcp, _open_flow) as runner,
-        leased(runner) as launcher,
-        testing(runner, launcher) as tester,
-    ):
-        yield Installation(database, runner.feed, launcher, mcp, tester)
+    async with McpPool(database) as mcp, Runner(database, mcp, _open_flow) as runner:
+        engine = LocalEngine(database)
+        launcher = RunLauncher(runner, engine)
+        installation = Installation(database, runner.feed, launcher, mcp, Tester(runner, launcher))
+        async with engine.working(_workers(installation, runner, launcher), runner.working(engine.process_id)):
+            yield installation

@@ -17,6 +17,11 @@ from retinue.work.tables import Duty, DutyState, PauseCause
 LOOK_BACK = 1_000  # Runs, when a server starts: a command may have spent while none was up.
 BATCH = 500
 
+_RUNNING = select(Run.agent_key).where(col(Run.finished_at).is_(None))
+_PAUSED = select(Duty.agent_key).where(Duty.pause_cause == PauseCause.CEILING)
+_NEWEST = select(func.coalesce(func.max(Run.number), 0)).scalar_subquery()
+_GLANCE = select(_NEWEST, _RUNNING.exists() | _PAUSED.exists())
+
 
 def follow_ceiling(session: Session, agent: SavedAgent, duty: Duty) -> None:
     """What a person has paused or terminated stays as it is."""
@@ -42,12 +47,14 @@ class CeilingWatch:
 
     def crossed(self, session: Session) -> list[int]:
         """The keys of the agents that are on the wrong side of their ceilings."""
-        newest = session.exec(select(func.max(Run.number))).one() or 0
+        newest, is_anyone_watched = session.run(_GLANCE).one()
+        if newest == self._newest and not (is_anyone_watched or self._running):
+            return []
         since = newest - LOOK_BACK if self._newest is None else self._newest
-        keys = select(Run.agent_key).distinct()
-        running = set(filter(None, session.exec(keys.where(col(Run.finished_at).is_(None)))))
-        begun = set(filter(None, session.exec(keys.where(Run.number > since))))
-        paused = set(session.exec(select(Duty.agent_key).where(Duty.pause_cause == PauseCause.CEILING)))
+        # With DISTINCT, the database would go through the index of all runs by agent.
+        running = set(filter(None, session.exec(_RUNNING)))
+        begun = set(filter(None, session.exec(select(Run.agent_key).where(Run.number > since))))
+        paused = set(session.exec(_PAUSED))
         spending = self._running | running | begun
         makers = known_makers(session, current_catalog(session)) if spending else {}
         watched = sorted(paused.union(spending, *(line_of(makers, key) for key in spending)))

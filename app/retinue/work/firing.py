@@ -1,26 +1,29 @@
-"""One wake-up. Its due time moves in the transaction that accepts its run and enqueues that run's workflow."""
+"""Waking an agent for a heartbeat or for tasks. Its due time moves in the transaction that accepts its run."""
 
 import logging
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import partial
 
-from sqlalchemy import ColumnElement, exists, func
+from sqlalchemy import exists
 from sqlmodel import col, select
 
-from retinue.agents.heads import SavedAgent
+from retinue.agents.heads import Lock, SavedAgent, find_agent
+from retinue.agents.tables import AgentRow
 from retinue.audit.log import record_for_agent
 from retinue.conversations.content import Content
 from retinue.core import clock
 from retinue.core.actor import Entry, entering
-from retinue.core.db import Session
+from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused
+from retinue.jobs.kinds import NOW, JobKind, Workers
 from retinue.resolver.resolution import Selection
 from retinue.runtime.options import CallOptions
 from retinue.runtime.start.accept import Launcher, RunRequest, accept_run
 from retinue.runtime.tables import Run
 from retinue.spec.config import MAX_PROMPT
-from retinue.work.ceilings import follow_ceiling
-from retinue.work.schedules import IS_QUEUED, SCHEDULER, running_config
+from retinue.work.ceilings import CeilingWatch, follow_ceiling
+from retinue.work.schedules import IS_QUEUED, SCHEDULER, lock_duty, running_config
 from retinue.work.tables import Duty, Task
 
 DEFAULT_PROMPT = "This is your scheduled wake-up. Follow your instructions."
@@ -29,22 +32,33 @@ RETRY = timedelta(seconds=10)  # For tasks whose run was refused. A refused hear
 log = logging.getLogger(__name__)
 
 
-def _is_due(now: datetime) -> ColumnElement[bool]:
-    """While its last run goes on nothing is taken, which is how wake-ups merge."""
-    is_busy = exists().where(col(Run.id) == Duty.run_id, col(Run.finished_at).is_(None))
-    return ((col(Duty.due_at) <= now) | (col(Duty.tasks_at) <= now)) & ~is_busy
+# While an agent's last run goes on nothing is taken, which is how wake-ups merge.
+_IS_BUSY = exists().where(col(Run.id) == Duty.run_id, col(Run.finished_at).is_(None))
+_DUE = select(Duty.agent_key).where((col(Duty.due_at) <= NOW) | (col(Duty.tasks_at) <= NOW), ~_IS_BUSY)
+
+WAKE_UPS = JobKind("wake_up", _DUE)
 
 
-def due_agents(session: Session, limit: int) -> Sequence[int]:
-    query = select(Duty.agent_key).where(_is_due(clock.now()))
-    return session.exec(query.order_by(func.coalesce(Duty.tasks_at, Duty.due_at)).limit(limit)).all()
+def heartbeat_workers(database: Database, launcher: Launcher) -> Workers:
+    """DBOS's own schedules are not used, because every server would poll them all, and no two ticks could merge."""
+    ceilings = JobKind("ceiling", CeilingWatch().crossed)
+    return {
+        WAKE_UPS: lambda key: database.write(_locked, int(key), partial(_fire, launcher=launcher)),
+        ceilings: lambda key: database.write(_locked, int(key), follow_ceiling),
+    }
 
 
-def fire(session: Session, agent: SavedAgent, duty: Duty, launcher: Launcher) -> None:
-    """With the duty locked. Of all the servers that saw it due, only the first still does."""
+def _locked(session: Session, key: int, work: Callable[[Session, SavedAgent, Duty], None]) -> None:
+    agent_id = session.exec(select(AgentRow.id).where(AgentRow.key == key)).one()
+    agent = find_agent(session, SCHEDULER, agent_id, Lock.KEEP)
+    if agent and agent.key == key:
+        work(session, agent, lock_duty(session, agent))
+
+
+def _fire(session: Session, agent: SavedAgent, duty: Duty, launcher: Launcher) -> None:
     follow_ceiling(session, agent, duty)
     now = clock.now()
-    if not session.exec(select(Duty.agent_key).where(Duty.agent_key == agent.key, _is_due(now))).first():
+    if not session.exec(_DUE.where(Duty.agent_key == agent.key)).first():
         return
     heartbeat = running_config(session, agent).heartbeat
     prompt = None

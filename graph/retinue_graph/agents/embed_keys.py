@@ -6,7 +6,7 @@ import strawberry
 from strawberry import Parent
 
 from retinue.auth.key_owners import KeyState, keys_by_id
-from retinue.runtime.presence import own_address
+from retinue.jobs.presence import own_address
 from retinue.serving.widget import keys
 from retinue.serving.widget.tables import EmbedKey
 from retinue_graph.agents.keys import OWNER

@@ -4,7 +4,7 @@ import strawberry
 from strawberry import Parent
 
 from retinue.core.db.paging import Window
-from retinue.notices import queue, subscriptions, trials, webhooks
+from retinue.notices import queue, sending, subscriptions, webhooks
 from retinue.notices.tables import Notice, NoticeState, PushSubscription, Webhook
 from retinue.spec.flows.routes import NoticeChannel
 from retinue_graph.framework.common import (
@@ -138,7 +138,7 @@ class NoticeMutation:
     @answering
     async def test_notice_webhook(self, info: Info, input: IdInput) -> NoticePayload:
         """Send a test to a webhook now."""
-        return NoticePayload(notice=await trials.try_webhook(info.context.database, info.context.actor, input.id))
+        return NoticePayload(notice=await sending.try_webhook(info.context.database, info.context.actor, input.id))
 
     @answering
     async def subscribe_to_push(self, info: Info, input: SubscribeToPushInput) -> PushSubscriptionPayload:
@@ -155,4 +155,4 @@ class NoticeMutation:
     @answering
     async def test_push(self, info: Info, input: IdInput) -> NoticePayload:
         """Send a test to one of your browsers now."""
-        return NoticePayload(notice=await trials.try_push(info.context.database, info.context.actor, input.id))
+        return NoticePayload(notice=await sending.try_push(info.context.database, info.context.actor, input.id))

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import errno
 import json
 import re
 from datetime import datetime, timedelta
@@ -21,14 +22,18 @@ from retinue.auth import users
 from retinue.catalog.secrets.store import delete_secret, list_secrets
 from retinue.conversations.tables import Conversation
 from retinue.core.crypto.sealing import Keyring
+from retinue.core.db.outages import outage_of
 from retinue.core.problems import Refused
-from retinue.notices import delivery, subscriptions, trials, webhooks
-from retinue.notices.attempts import claim
+from retinue.jobs import local
+from retinue.jobs.tables import JobHold, Process
+from retinue.notices import sending, subscriptions, webhooks
 from retinue.notices.queue import queue_notices, unconfigured
+from retinue.notices.sending import NOTICES
 from retinue.notices.tables import Notice, PushSubscription, Webhook
-from retinue.runtime.tables import Pause, Process, Run
+from retinue.runtime.tables import Pause, Run
 from tests.support.dump import dump_database
 from tests.support.installation import eventually, unique
+from tests.support.jobs import do_due
 from tests.support.push import PushClient, point
 
 ALL = ["push", "slack", "discord"]
@@ -41,7 +46,11 @@ class Staff:
     def __init__(self, database, site, time):
         self.database, self.site, self.time = database, site, time
         self.admin = self.do(wiring.operator)
-        self.do(lambda session: [session.run(delete(table)) for table in (Notice, Webhook, PushSubscription, Process)])
+        self.do(
+            lambda session: [
+                session.run(delete(table)) for table in (Notice, Webhook, PushSubscription, Process, JobHold)
+            ]
+        )
 
     def do(self, service, *args, **kwargs):
         with self.database.writing() as session:
@@ -77,7 +86,7 @@ class Staff:
         """The paths that got a request."""
         self.time.advance(seconds=after)
         self.site.requests.clear()
-        asyncio.run(delivery.deliver_due(self.database))
+        asyncio.run(do_due(self.database, NOTICES))
         return sorted(request.path for request in self.site.requests)
 
     @property
@@ -225,7 +234,7 @@ def test_a_permanent_failure_is_not_retried_and_its_cause_holds_no_address(staff
     ]
     private = staff.do(webhooks.create_webhook, staff.admin, "slack", f"https://localhost:{site.port}/", "Private")
     with pytest.raises(Refused, match="not a public address"):
-        asyncio.run(trials.try_webhook(database, staff.admin, private.id))
+        asyncio.run(sending.try_webhook(database, staff.admin, private.id))
 
 
 def test_nothing_is_sent_for_a_handoff_that_was_rolled_back_answered_or_has_timed_out(staff, database):
@@ -240,16 +249,55 @@ def test_nothing_is_sent_for_a_handoff_that_was_rolled_back_answered_or_has_time
     assert staff.states == ["pending"]
 
 
-def test_one_of_several_sweeps_sends_it_and_another_takes_over_from_a_dead_one(staff, site, database):
-    async def sweeps():
-        await asyncio.gather(*(delivery.deliver_due(database) for _ in range(4)))
+def test_one_of_several_processes_sends_it(staff, site, database):
+    async def processes():
+        await asyncio.gather(*(do_due(database, NOTICES) for _ in range(4)))
 
     staff.webhook(), staff.hand_off()
-    asyncio.run(sweeps())
+    asyncio.run(processes())
     assert len(site.requests) == 1
+
+
+@pytest.mark.parametrize("has_committed", [False, True])
+def test_an_outage_between_sending_and_settling_does_not_send_it_twice(
+    staff, site, database, monkeypatch, has_committed
+):
+    write = database.write
+
+    async def failing_once(*arguments):
+        if not site.requests:
+            return await write(*arguments)
+        monkeypatch.setattr(database, "write", write)
+        if has_committed:
+            await write(*arguments)
+        raise outage_of(OSError(errno.ENOSPC, "No space left"))
+
+    staff.webhook(), staff.hand_off()
+    monkeypatch.setattr(database, "write", failing_once)
+    assert (staff.deliver(), staff.deliver(after=61)) == (["/slack"], [])
+    assert [(notice.state, notice.attempts, notice.failures) for notice in staff.notices] == [("delivered", 1, 0)]
+
+
+def test_an_unexpected_error_after_the_request_does_not_send_it_twice(staff, monkeypatch):
+    monkeypatch.setattr("retinue.notices.chats.raise_for_status", lambda *_: 1 / 0)
+    staff.webhook(), staff.hand_off()
+    assert (staff.deliver(), staff.deliver(after=61), staff.states) == (["/slack"], [], ["failed"])
+
+
+def test_being_asked_to_wait_uses_up_no_try(staff, site):
+    site.pages["/slack"] = (429, {"Retry-After": "1"}, b"")
+    staff.webhook(), staff.hand_off()
+    assert [len(staff.deliver(after=1)) for _ in range(10)] == [1] * 10
+    site.pages.clear()
+    assert (staff.deliver(after=1), staff.states) == (["/slack"], ["delivered"])
+
+
+def test_a_notice_that_keeps_failing_holds_up_no_later_one(staff, site):
+    site.pages["/slack"] = (500, {}, b"")
+    staff.webhook(), staff.hand_off(), staff.deliver()
+    site.pages.clear()
     staff.hand_off()
-    assert staff.do(claim, staff.notices[-1].number)
-    assert (staff.deliver(after=59), staff.deliver(after=1)) == ([], ["/slack"])
+    assert (staff.deliver(), staff.states) == (["/slack"], ["pending", "delivered"])
 
 
 def test_a_command_sends_before_it_ends_and_a_sweep_finds_what_was_left(staff, site, database, monkeypatch):
@@ -257,16 +305,16 @@ def test_a_command_sends_before_it_ends_and_a_sweep_finds_what_was_left(staff, s
         async with wiring.as_command(database):
             await database.write(staff.open_pause, ["slack"])
 
-    async def server():
-        async with delivery.delivering(database):
+    async def script():
+        async with wiring.as_command(database):
             await asyncio.to_thread(eventually, lambda: len(site.requests) == 2)
 
     staff.webhook()
     asyncio.run(command())
     assert staff.states == ["delivered"]
     staff.hand_off()
-    monkeypatch.setattr(delivery, "SWEEP_SECONDS", 0.01)
-    asyncio.run(server())
+    monkeypatch.setattr(local, "SWEEP_SECONDS", 0.01)
+    asyncio.run(script())
     assert staff.states == ["delivered"] * 2
 
 

@@ -13,7 +13,7 @@ from retinue.runtime.tables import Run
 from retinue.serving.channels.intake import MAX_WAITING
 from retinue.serving.channels.scopes import has_lapsed
 from retinue.serving.channels.tables import Endpoint, Inbound, LinkCode, Reply
-from retinue.serving.channels.traffic import forget_old
+from retinue.serving.channels.traffic import forget_old_traffic
 from retinue.spec.context import ContextPolicy
 from tests.support.chat_services import Receiver
 from tests.support.client import faults
@@ -193,7 +193,7 @@ def test_old_rows_are_forgotten_a_copy_has_no_channel_and_a_deleted_agent_leaves
         with database.writing() as session:
             old = telegram.channel["recentMessages"][1]["runId"]
             session.run(update(Inbound).filter_by(run_id=old).values(created_at=clock.now() - timedelta(days=8)))
-            forget_old(session)
+            forget_old_traffic(session)
             assert (count(session, Inbound), count(session, Reply)) == (1, 0)
         assert api.ok("duplicateAgent", "agent { channels { id } }", id=agent["id"])["agent"] == {"channels": []}
         assert "The channel Telegram" in str(api.agent(agent["id"], "deletion { owned }"))

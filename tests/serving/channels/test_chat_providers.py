@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sqlalchemy import update
 
 from retinue.core import clock
-from retinue.notices.slack import escaped
+from retinue.notices.chats import slack_escaped
 from retinue.serving.channels.tables import Reply
 from retinue.serving.channels.texts import split
 from tests.support.client import faults
@@ -185,9 +185,9 @@ def test_a_webhook_gets_a_secret_once_and_is_told_what_is_wrong_with_a_message(a
 
 @given(st.text("ab <&😀\n.", max_size=300), st.integers(20, 60))
 def test_parts_fit_and_lose_only_white_space(text, limit):
-    parts = split(text, limit, escaped)
+    parts = split(text, limit, slack_escaped)
     assert all(0 < units(part) <= limit for part in parts)
-    assert "".join("".join(parts).split()) == "".join(escaped(text).split())
+    assert "".join("".join(parts).split()) == "".join(slack_escaped(text).split())
 
 
 @pytest.mark.parametrize("limit", [24, 30])

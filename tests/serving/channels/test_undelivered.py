@@ -7,7 +7,7 @@ from sqlalchemy import update
 
 from retinue.core import clock
 from retinue.serving.channels.tables import Inbound, Reply
-from retinue.serving.channels.traffic import forget_old
+from retinue.serving.channels.traffic import forget_old_traffic
 from tests.support.client import faults
 from tests.support.handoffs import HANDS_OFF, script_question
 from tests.support.installation import eventually
@@ -70,7 +70,7 @@ def test_a_failed_channel_is_in_the_inbox_and_its_answers_outlast_the_week(share
         for table in (Inbound, Reply):
             own = update(table).filter_by(endpoint_key=receiver.hook.rpartition("/")[2])
             session.run(own.values(created_at=clock.now() - timedelta(days=8)))
-        forget_old(session)
+        forget_old_traffic(session)
     reply = failed_reply(receiver)
     receiver.act("RECONNECT")
     assert in_inbox(api, agent) == [("CONNECTED", 1)]

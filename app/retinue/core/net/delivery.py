@@ -1,9 +1,8 @@
-"""What notices and channels' replies share: the request, which failures are worth another try, and when."""
+"""The request that a delivery makes, and which of its failures are worth another try."""
 
 import json
 import math
 from contextlib import suppress
-from datetime import timedelta
 from email.utils import parsedate_to_datetime
 
 from retinue.core import clock
@@ -14,8 +13,6 @@ from retinue.core.settings import Settings
 SECONDS = 10
 MAX_ADDRESS = 2_000
 MAX_WAIT = 86_400
-LEASE = timedelta(minutes=1)  # What a process claims is due again after this, in case that process dies.
-RETRY_SECONDS = (5, 15, 60, 180, 600, 1_800, 3_600)
 MAX_CAUSE = 300
 
 

@@ -12,6 +12,7 @@ from retinue.core import clock
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem
 from retinue.notices.tables import Notice, NoticeState
+from retinue.publishing.suites.progress import interrupt_suite_runs
 from retinue.runtime import journal
 from retinue.runtime.tables import Run, RunStatus
 from retinue.serving.channels.tables import ChannelReplyState, Inbound, Reply
@@ -22,7 +23,7 @@ CAUSE = "Given up at a restore, since it may have been done after the backup was
 
 
 def give_up_pending(session: Session) -> dict[str, int]:
-    """Returns how many there were of each kind."""
+    """End all the pending work that could have an effect twice. Return how much there was of each kind."""
     now = clock.now()
     changes = {
         "task": update(Task).where(IS_QUEUED).values(cancelled_at=now),
@@ -35,6 +36,7 @@ def give_up_pending(session: Session) -> dict[str, int]:
         .values(state=ChannelReplyState.FAILED, due_at=None, cause=CAUSE),
     }
     counts = Counter(run=_end_runs(session), heartbeat=_skip_heartbeats(session))
+    counts["test run"] = interrupt_suite_runs(session)
     counts.update({kind: session.run(change).rowcount for kind, change in changes.items()})
     return dict(+counts)
 

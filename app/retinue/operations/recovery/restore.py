@@ -17,6 +17,7 @@ from retinue.core.db import Database
 from retinue.core.db.startup import is_open_elsewhere, known_version, startup_lock
 from retinue.core.problems import Code, refusal
 from retinue.core.settings import Settings
+from retinue.jobs.presence import bury, dead_processes
 from retinue.operations import archive, opening
 from retinue.operations.archive import Manifest
 from retinue.operations.backup import backups_folder, dated, explained, key_at_hand, scratch, write_backup
@@ -24,7 +25,7 @@ from retinue.operations.copying import copy_database, drop_database, snapshot, t
 from retinue.operations.recovery.pending import give_up_pending
 from retinue.operations.recovery.revocations import RESTORE, Carried, Replaced, carry_revocations, read_replaced
 from retinue.operations.upgrading import moved_note, require_solitude
-from retinue.runtime.presence import bury, dead_processes
+from retinue.runtime.journal import fail_leased_runs
 
 _IN_USE = "The database is in use."
 
@@ -109,7 +110,7 @@ def _settle(
     with opening.open_database(staged) as database, database.writing() as session:
         given_up = {} if resume else give_up_pending(session)
         for process_id in dead_processes(session):
-            bury(session, process_id)
+            bury(session, process_id, fail_leased_runs)
         carried = carry_revocations(session, replaced, backed_up)
         details = {"taken_at": manifest.created_at.isoformat(), "given_up": given_up, "carried": carried.counts}
         record(session, opening.operator(session), RESTORE, "instance", **details)

@@ -27,6 +27,7 @@ from retinue.integrity.verify import AGENTS_CHAIN
 from retinue.operations.retention.chains import trim_chain
 from retinue.operations.retention.conversations import sweep_conversations
 from retinue.runtime.snapshots import delete_unused_texts
+from retinue.serving.channels.traffic import forget_old_traffic
 from retinue.serving.widget.visitors import forget_visitors
 from retinue.work.leftovers import forget_cancelled_tasks
 
@@ -35,7 +36,7 @@ EVERY_SECONDS = 3600.0
 IDEMPOTENCY = timedelta(days=7)
 BATCH = 500
 # Each deletes what has had its time and hangs on no conversation.
-_LEFTOVERS = (erase_expired, forget_visitors, forget_cancelled_tasks)
+_LEFTOVERS = (erase_expired, forget_visitors, forget_old_traffic, forget_cancelled_tasks)
 
 log = logging.getLogger(__name__)
 

@@ -2,21 +2,27 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from pydantic import BaseModel
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, hidden_ids, keys_by_id
 from retinue.agents.versions.versions import RunTarget, Target
 from retinue.audit.log import record_for_agent
 from retinue.auth.share_rule import require_write
+from retinue.auth.users import actor_of
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
+from retinue.core.data.canonical import Document
 from retinue.core.data.validation import did_you_mean
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.money import to_micro
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.jobs.engine import start_job
+from retinue.jobs.kinds import InCommands, JobKind
+from retinue.jobs.tables import Process
 from retinue.publishing.suites.model import Case, Suite, name_key
 from retinue.publishing.suites.results import Check, Judgement, get_suite_run
 from retinue.publishing.suites.store import suite_of
@@ -27,8 +33,22 @@ from retinue.resolver.contents import contents_of
 from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.runtime.attempt.children import cancel_child
 from retinue.runtime.events import Message
-from retinue.runtime.presence import living_processes
 from retinue.runtime.records import with_descendants
+from retinue.spec.config import NamedConfig, parse_config
+
+# The second condition finds the suite run of a command that has gone, which is then ended.
+_IS_FREE = col(SuiteRun.lease).is_(None) | col(SuiteRun.lease).not_in(select(Process.id))
+_UNFINISHED = select(SuiteRun.id).where(col(SuiteRun.finished_at).is_(None))
+_UNDECIDED = col(CaseResult.status).in_([CaseStatus.WAITING, CaseStatus.RUNNING])
+MAX_INTERRUPTIONS = 10  # In a row, with no case decided in between.
+_NOT_REPEATED = Check(
+    step=1,
+    kind="say",
+    passed=False,
+    expected="The case is played to its end.",
+    actual="Its server stopped. The case has real effects, so it is not played again.",
+    run_id=None,
+)
 
 
 class Ended(Exception):
@@ -51,11 +71,24 @@ class Begun:
     run: SuiteRun
     actor: Actor
     resolution: Resolution
-    cases: list[Case]
+    cases: dict[int, Case]  # Those that are still to be played, by position.
     heads: tuple[str, ...]
 
 
-def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str) -> Begun:
+class _Plan(BaseModel):
+    """What another process needs in order to go on with a suite run, besides its row and its cases."""
+
+    user_id: str
+    via: str | None
+    permissions: frozenset[Permission]
+    drafted: Document | None
+    heads: tuple[str, ...]
+    attempts: int = 0  # Since a case was last decided.
+    decided: int = 0
+
+
+def begin(session: Session, actor: Actor, request: SuiteRequest, lease: str | None) -> SuiteRun:
+    """Store a suite run, and start its job. With a blocker or no cases, it is refused."""
     actor.require(Permission.EDIT)
     target = RunTarget.HEAD if request.target is None else request.target
     resolution = resolve(session, actor, Selection(request.agent_id, draft=request.draft, target=target), Lock.KEEP)
@@ -68,6 +101,10 @@ def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str
     if unknown := (set(request.heads) - keys_by_id(session, request.heads).keys()) | hidden:
         raise refusal(Code.NOT_FOUND, f'There is no agent "{min(unknown)}".', "sub_agent_heads")
     subject = subject_of(session, contents_of(session, resolution), request.heads)
+    drafted = resolution.base.document() if request.draft else None
+    plan = _Plan(
+        user_id=actor.user_id, via=actor.via, permissions=actor.permissions, drafted=drafted, heads=tuple(request.heads)
+    )
     run = SuiteRun(
         id=new_id("tests"),
         agent_key=agent.key,
@@ -81,18 +118,69 @@ def begin(session: Session, actor: Actor, request: SuiteRequest, process_id: str
         suite_hash=saved.hash,
         whole=len(cases) == len(saved.suite.cases),
         total=len(cases),
-        process_id=process_id,
+        lease=lease,
+        plan=plan.model_dump(mode="json"),
         started_by=actor.label,
         created_at=clock.now(),
     )
     session.add(run)
     session.flush()
     session.add_all(
-        CaseResult(suite_run_id=run.id, position=position, name=case.name, case_hash=case.hash)
+        CaseResult(
+            suite_run_id=run.id,
+            position=position,
+            name=case.name,
+            case_hash=case.hash,
+            case=case.model_dump(mode="json", exclude_unset=True, by_alias=True),
+        )
         for position, case in enumerate(cases)
     )
     record_for_agent(session, actor, agent.key, "suite.run", agent.id, run=run.id, cases=len(cases))
-    return Begun(run, actor, resolution, cases, tuple(request.heads))
+    start_job(session, SUITE_RUNS, run.id)
+    return run
+
+
+def take_up(session: Session, suite_run_id: str, lease: str | None) -> Begun | None:
+    """Return what is left to play. If the suite run can't go on as it began, end it as interrupted."""
+    run = hold(session, suite_run_id)
+    if run.lease != lease or run.plan is None:
+        cut_short(session, run.id, SuiteRunStatus.INTERRUPTED)
+        return None
+    plan = _Plan.model_validate(run.plan)
+    decided = run.passed + run.failed
+    plan.attempts = plan.attempts + 1 if decided == plan.decided else 1
+    plan.decided = decided
+    run.plan = plan.model_dump(mode="json")
+    actor = actor_of(session, plan.user_id)
+    actor = replace(actor, via=plan.via, permissions=actor.permissions & plan.permissions)
+    drafted = None if plan.drafted is None else parse_config(NamedConfig, plan.drafted)
+    target = run.version or RunTarget.HEAD
+    revision = None if run.version else run.revision
+    selection = Selection(run.agent_id, draft=run.draft, target=target, revision=revision, drafted=drafted)
+    resolution = resolve(session, actor, selection)
+    if plan.attempts > MAX_INTERRUPTIONS or contents_of(session, resolution).hash != run.config_hash:
+        cut_short(session, run.id, SuiteRunStatus.INTERRUPTED)
+        return None
+    cases = {}
+    for result in _undecided(session, run):
+        case = Case.model_validate(result.case)
+        if case.real_effects and _has_run(session, result):
+            end_case(session, run.id, result.position, [_NOT_REPEATED], None, None)
+        else:
+            _settle(session, run, result)
+            result.status = CaseStatus.WAITING
+            result.conversation_id = None
+            cases[result.position] = case
+    return Begun(run, actor, resolution, cases, plan.heads)
+
+
+def _undecided(session: Session, run: SuiteRun) -> Sequence[CaseResult]:
+    query = select(CaseResult).where(CaseResult.suite_run_id == run.id, _UNDECIDED)
+    return session.exec(query.order_by(col(CaseResult.position))).all()
+
+
+def _has_run(session: Session, result: CaseResult) -> bool:
+    return bool(result.conversation_id and any(run.started_at for run in roots_in(session, result.conversation_id)))
 
 
 def _chosen(suite: Suite, names: Sequence[str] | None) -> list[Case]:
@@ -128,7 +216,7 @@ def end_case(
     suite_run_id: str,
     position: int,
     checks: Sequence[Check],
-    seconds: float,
+    seconds: float | None,
     judged: tuple[Judgement, Message | None] | None,
 ) -> None:
     run = hold(session, suite_run_id)
@@ -136,6 +224,7 @@ def end_case(
     passed = bool(checks) and all(check.passed for check in checks)
     result.status = CaseStatus.PASSED if passed else CaseStatus.FAILED
     result.seconds = seconds
+    result.case = None
     result.checks = [check.model_dump(mode="json") for check in checks]
     run.passed = run.passed + passed
     run.failed = run.failed + (not passed)
@@ -148,18 +237,20 @@ def end_case(
             _charge(run, result, answer.input_tokens + answer.output_tokens, cost)
     if run.passed + run.failed == run.total:
         run.status = SuiteRunStatus.FAILED if run.failed else SuiteRunStatus.PASSED
+        run.plan = None
         run.finished_at = clock.now()
 
 
 def cut_short(session: Session, suite_run_id: str, status: SuiteRunStatus) -> bool:
-    """False if it had ended already."""
+    """End the suite run, and skip its undecided cases. Return False if it had ended already."""
     with suppress(Ended):
         run = hold(session, suite_run_id)
-        undecided = col(CaseResult.status).in_([CaseStatus.WAITING, CaseStatus.RUNNING])
-        for result in session.exec(select(CaseResult).where(CaseResult.suite_run_id == run.id, undecided)).all():
+        for result in _undecided(session, run):
             result.status = CaseStatus.SKIPPED
+            result.case = None
             _settle(session, run, result)
         run.status = status
+        run.plan = None
         run.finished_at = clock.now()
         return True
     return False
@@ -175,11 +266,20 @@ def cancel_suite_run(session: Session, actor: Actor, suite_run_id: str) -> Suite
     return run
 
 
-def orphans(session: Session) -> list[str]:
-    """Suite runs whose process has died. They are read first, since a process exists before its suite run."""
-    running = session.exec(select(SuiteRun.id, SuiteRun.process_id).where(col(SuiteRun.finished_at).is_(None))).all()
-    living = {process.id for process in living_processes(session)} if running else set()
-    return [run_id for run_id, process_id in running if process_id not in living]
+def interrupt_suite_runs(session: Session, process_id: str | None = None) -> int:
+    """End the unfinished suite runs of one command, or else all of them. Return how many there were."""
+    query = _UNFINISHED.where(SuiteRun.lease == process_id) if process_id else _UNFINISHED
+    return sum(cut_short(session, run_id, SuiteRunStatus.INTERRUPTED) for run_id in session.exec(query).all())
+
+
+SUITE_RUNS = JobKind(
+    "suite_run",
+    _UNFINISHED.where(_IS_FREE),
+    at_once=None,
+    in_commands=InCommands.UNTIL_EXIT,
+    asks_models=True,
+    abandon=interrupt_suite_runs,
+)
 
 
 def _settle(session: Session, run: SuiteRun, result: CaseResult) -> None:

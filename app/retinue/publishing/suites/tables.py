@@ -54,7 +54,8 @@ class SuiteRun(SQLModel, table=True):
     failed: int = 0
     tokens: int = Field(default=0, sa_type=BigInteger)
     micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
-    process_id: str
+    lease: str | None = None  # The command that it ends with. Without one, any server carries it out.
+    plan: Document | None = Field(default=None, sa_type=JsonColumn)  # What is being tested, and by whom, until it ends.
     started_by: str
     created_at: datetime
     finished_at: datetime | None = None
@@ -87,6 +88,7 @@ class CaseResult(SQLModel, table=True):
     position: int = Field(primary_key=True)
     name: str
     case_hash: str
+    case: Document | None = Field(default=None, sa_type=JsonColumn)  # As it was at the start, until it is decided.
     status: str = CaseStatus.WAITING
     conversation_id: str | None = Field(default=None, foreign_key="conversations.id", ondelete="SET NULL", index=True)
     checks: list[Document] = Field(default=[], sa_type=JsonColumn)

@@ -14,10 +14,10 @@ from retinue.core.actor import Entry
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
+from retinue.jobs.presence import own_address
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.still_allowed import current_reach
-from retinue.runtime.presence import own_address
 from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run
 

@@ -15,11 +15,11 @@ from sqlmodel import col, select
 
 from retinue.auth.run_tokens import withdraw_from_run
 from retinue.core.db import Session
+from retinue.jobs.presence import living_processes
 from retinue.runtime import journal
 from retinue.runtime.adapters.job import Job
 from retinue.runtime.attempt.attempt import Attempt, Host
 from retinue.runtime.attempt.flow_interface import FinalAnswer
-from retinue.runtime.presence import living_processes
 from retinue.runtime.tables import Run
 
 WATCH_SECONDS = 1

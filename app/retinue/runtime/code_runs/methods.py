@@ -21,6 +21,7 @@ from retinue.core.data.canonical import Document
 from retinue.core.data.validation import storable
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
+from retinue.jobs.presence import present
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import journal
 from retinue.runtime.attempt.children import cancel_child, lock_run
@@ -28,7 +29,6 @@ from retinue.runtime.code_runs.direct import Direct
 from retinue.runtime.code_runs.nesting import add_child
 from retinue.runtime.events import Delegated, Finished
 from retinue.runtime.memory_labels import strictest
-from retinue.runtime.presence import present
 from retinue.runtime.records import children_of, events_after, get_conversation, run_by_id
 from retinue.runtime.start.accept import RunRequest, accept_run, add_run
 from retinue.runtime.tables import Run, RunStatus
@@ -72,7 +72,9 @@ class MethodRun:
                 raise refusal(Code.CONFLICT, f"The call of {self._name} that this belongs to has ended.")
             await self._direct.notice_programs()
             # In a server too the run lives and dies with this process.
-            self._lease = self._lease or await self._stack.enter_async_context(present(self.database))
+            self._lease = self._lease or await self._stack.enter_async_context(
+                present(self.database, journal.fail_leased_runs)
+            )
             try:
                 self._id, child = await self.database.write(self._add, request, continued)
             except journal.Superseded:

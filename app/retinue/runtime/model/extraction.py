@@ -1,19 +1,17 @@
 """Taking facts from a run that has ended, and writing them to memory.
 
-The job is a row that is stored with the run's end. A process claims it, and the facts commit with its outcome, on
-the condition that the claim still holds. So it is done once, and the claim of a dead process holds nothing up.
+The job's row is stored with the run's end, and the facts commit with its outcome. So they are written once.
 """
 
 import asyncio
 import importlib
 import logging
 import re
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, or_, update
-from sqlmodel import col, select
+from sqlalchemy import update
+from sqlmodel import col
 
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
@@ -27,9 +25,8 @@ from retinue.runtime.history import Node, said_in
 from retinue.runtime.journal import charges
 from retinue.runtime.records import run_by_id
 from retinue.runtime.snapshots import snapshot_of
-from retinue.runtime.tables import Extraction, ExtractionStatus, Process, Run
+from retinue.runtime.tables import Extraction, ExtractionStatus, Run
 
-AT_ONCE = 4
 MAX_ATTEMPTS = 5
 MAX_FACTS = 20
 MAX_READ = 50_000  # Characters of the message, and of the answer.
@@ -45,89 +42,45 @@ _QUEUED = col(Extraction.finished_at).is_(None)
 log = logging.getLogger(__name__)
 
 
-class Extractor:
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        self._process_id = ""
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._turns = asyncio.Semaphore(AT_ONCE)
-
-    @asynccontextmanager
-    async def working(self, process_id: str) -> AsyncIterator[None]:
-        """What is unfinished afterwards stays queued for a server."""
-        self._process_id = process_id
-        try:
-            yield
-        finally:
-            for task in self._tasks.values():
-                task.cancel()
-            await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-
-    def start(self, run_id: str) -> None:
-        if run_id not in self._tasks:
-            self._tasks[run_id] = asyncio.create_task(self._work(run_id))
-            self._tasks[run_id].add_done_callback(lambda _: self._tasks.pop(run_id))
-
-    async def sweep(self) -> None:
-        """Begin the jobs that no living process has."""
-        for run_id in await self._host.database.read(_queued, _available(self._process_id)):
-            self.start(run_id)
-
-    async def drain(self) -> None:
-        """Finish the jobs of this process's own runs."""
-        for run_id in await self._host.database.read(_queued, col(Extraction.process_id) == self._process_id):
-            self.start(run_id)
-        await asyncio.gather(*self._tasks.values())
-
-    async def _work(self, run_id: str) -> None:
-        database = self._host.database
-        claim = (run_id, self._process_id)
-        async with self._turns:
-            try:
-                if attempts := await database.write(_claim, *claim):
-                    await self._extract(run_id, attempts)
-            except Refused as refused:
-                revoked = refused.problems[0].code is Code.FORBIDDEN
-                status = ExtractionStatus.STOPPED if revoked else ExtractionStatus.FAILED
-                await database.write(_end, *claim, status, problem=refused.problems[0].to_json())
-                if not revoked:  # A command or a script prints this.
-                    log.warning("Nothing from %s was remembered. %s", run_id, refused.problems[0].message)
-            except Outage:
-                pass  # It stays queued for the next sweep.
-            except Exception:
-                log.exception("Extraction from %s failed unexpectedly", run_id)
-                problem = Problem(Code.UNAVAILABLE, "It failed unexpectedly. The server's log has the cause.")
-                await database.write(_end, *claim, ExtractionStatus.FAILED, problem=problem.to_json())
-
-    async def _extract(self, run_id: str, attempts: int) -> None:
-        if attempts > MAX_ATTEMPTS:
-            raise refusal(Code.UNAVAILABLE, f"It was interrupted {MAX_ATTEMPTS} times, and is given up.")
-        database = self._host.database
-        run, nodes = await database.write(_eligible, run_id)
-        snapshot = await database.read(snapshot_of, run)
-        most = min(snapshot.model.info.context_window or MAX_READ, MAX_READ)
-        exchange = "\n\n".join(f"{node.role.capitalize()}: {node.text[:most]}" for node in nodes)
-        await asyncio.to_thread(importlib.import_module, "retinue.runtime.model.rounds")  # Slow, the first time.
-        from retinue.runtime.model.rounds import ask_aside
-
-        answer = await ask_aside(self._host, snapshot, INSTRUCTIONS, await database.read(scrub_all, exchange))
-        await database.write(_charge, run_id, answer)
-        await database.write(_commit, run, self._process_id, nodes, answer.text)
+async def extract(host: Host, run_id: str) -> None:
+    """Do the job `journal.EXTRACTION`."""
+    database = host.database
+    try:
+        if attempts := await database.write(_count_attempt, run_id):
+            await _extract(host, run_id, attempts)
+    except Refused as refused:
+        revoked = refused.problems[0].code is Code.FORBIDDEN
+        status = ExtractionStatus.STOPPED if revoked else ExtractionStatus.FAILED
+        await database.write(_end, run_id, status, problem=refused.problems[0].to_json())
+        if not revoked:  # A command or a script prints this.
+            log.warning("Nothing from %s was remembered. %s", run_id, refused.problems[0].message)
+    except Outage:
+        raise  # The job stays due.
+    except Exception:
+        log.exception("Extraction from %s failed unexpectedly", run_id)
+        problem = Problem(Code.UNAVAILABLE, "It failed unexpectedly. The server's log has the cause.")
+        await database.write(_end, run_id, ExtractionStatus.FAILED, problem=problem.to_json())
 
 
-def _available(process_id: str) -> ColumnElement[bool]:
-    holder = col(Extraction.process_id)
-    return or_(holder.is_(None), holder == process_id, holder.not_in(select(Process.id)))
+async def _extract(host: Host, run_id: str, attempts: int) -> None:
+    if attempts > MAX_ATTEMPTS:
+        raise refusal(Code.UNAVAILABLE, f"It was interrupted {MAX_ATTEMPTS} times, and is given up.")
+    database = host.database
+    run, nodes = await database.write(_eligible, run_id)
+    snapshot = await database.read(snapshot_of, run)
+    most = min(snapshot.model.info.context_window or MAX_READ, MAX_READ)
+    exchange = "\n\n".join(f"{node.role.capitalize()}: {node.text[:most]}" for node in nodes)
+    await asyncio.to_thread(importlib.import_module, "retinue.runtime.model.rounds")  # Slow, the first time.
+    from retinue.runtime.model.rounds import ask_aside
+
+    answer = await ask_aside(host, snapshot, INSTRUCTIONS, await database.read(scrub_all, exchange))
+    await database.write(_charge, run_id, answer)
+    await database.write(_commit, run, nodes, answer.text)
 
 
-def _queued(session: Session, condition: ColumnElement[bool]) -> Sequence[str]:
-    return session.exec(select(Extraction.run_id).where(_QUEUED, condition).limit(200)).all()
-
-
-def _claim(session: Session, run_id: str, process_id: str) -> int | None:
-    job = update(Extraction).where(col(Extraction.run_id) == run_id, _QUEUED, _available(process_id))
-    claimed = job.values(process_id=process_id, attempts=Extraction.attempts + 1)
-    return session.run(claimed.returning(col(Extraction.attempts))).scalar()
+def _count_attempt(session: Session, run_id: str) -> int | None:
+    job = update(Extraction).where(col(Extraction.run_id) == run_id, _QUEUED)
+    return session.run(job.values(attempts=Extraction.attempts + 1).returning(col(Extraction.attempts))).scalar()
 
 
 def _eligible(session: Session, run_id: str) -> tuple[Run, list[Node]]:
@@ -146,16 +99,16 @@ def _charge(session: Session, run_id: str, answer: Message) -> None:
     session.run(update(Extraction).where(col(Extraction.run_id) == run_id).values(charges(answer, Extraction)))
 
 
-def _commit(session: Session, run: Run, process_id: str, nodes: list[Node], answer: str) -> None:
+def _commit(session: Session, run: Run, nodes: list[Node], answer: str) -> None:
     # The answer's label is the stricter, so it covers the message too.
     space = writable(session, run.agent_key, nodes[-1].label)
     lines = (re.sub(r"^\s*([-*•]|\d+[.)])\s+", "", line).strip() for line in scrub_all(session, answer).splitlines())
     facts = [line for line in dict.fromkeys(lines) if line.strip(".*` ").upper() not in ("", "NONE")][:MAX_FACTS]
-    if _end(session, run.id, process_id, ExtractionStatus.DONE, facts=len(facts)):
+    if _end(session, run.id, ExtractionStatus.DONE, facts=len(facts)):
         for fact in facts:
             entries.remember(session, space, fact[: entries.MAX_TEXT], run.id)
 
 
-def _end(session: Session, /, run_id: str, process_id: str, status: ExtractionStatus, **values: Any) -> bool:
-    job = update(Extraction).where(col(Extraction.run_id) == run_id, _QUEUED, col(Extraction.process_id) == process_id)
+def _end(session: Session, /, run_id: str, status: ExtractionStatus, **values: Any) -> bool:
+    job = update(Extraction).where(col(Extraction.run_id) == run_id, _QUEUED)
     return bool(session.run(job.values(status=status, finished_at=clock.now(), **values)).rowcount)

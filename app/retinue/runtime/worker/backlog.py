@@ -1,5 +1,6 @@
 """How much work waits, and how many processes there are to do it. Reading this changes nothing."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from sqlalchemy import func
@@ -7,8 +8,9 @@ from sqlmodel import col, select
 
 from retinue.core import clock
 from retinue.core.db import Session
-from retinue.runtime.presence import SILENCE
-from retinue.runtime.tables import Process, Run, RunStatus
+from retinue.jobs.presence import SILENCE
+from retinue.jobs.tables import Process
+from retinue.runtime.tables import Run, RunStatus
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ def read_backlog(session: Session) -> Backlog:
     now = clock.now()
     unfinished = col(Run.finished_at).is_(None)
     runs: dict[str, int] = dict.fromkeys((RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED), 0)
-    runs.update(session.exec(select(Run.status, func.count()).where(unfinished).group_by(Run.status)).all())
+    runs.update(Counter(session.exec(select(Run.status).where(unfinished))))
     oldest = session.exec(select(func.min(Run.created_at)).where(unfinished, col(Run.started_at).is_(None))).one()
     processes = session.exec(select(func.count()).where(col(Process.heartbeat_at) > now - SILENCE)).one()
     return Backlog(runs, max(0, (now - oldest).total_seconds()) if oldest else 0, processes)

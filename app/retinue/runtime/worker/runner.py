@@ -18,7 +18,6 @@ from retinue.runtime.adapters.holding import Harnesses, Work
 from retinue.runtime.attempt.attempt import Attempt, load_attempt
 from retinue.runtime.attempt.flow_interface import FinalAnswer, OpenFlow
 from retinue.runtime.feed import Feed, Progress
-from retinue.runtime.model.extraction import Extractor
 from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run, RunStatus
 
@@ -35,7 +34,6 @@ class Runner:
         self._open_flow = open_flow
         self.feed = Feed(database)
         self.clients = ModelClients()
-        self.extractor = Extractor(self)
         self._harnesses = Harnesses(self, self._carry)
         self._loop_imported = False
 
@@ -48,7 +46,7 @@ class Runner:
     @asynccontextmanager
     async def working(self, process_id: str) -> AsyncIterator[None]:
         """What goes on beside the runs' own attempts, for as long as the process is present."""
-        async with self.extractor.working(process_id), self._harnesses.working(process_id):
+        async with self._harnesses.working(process_id):
             yield
 
     async def execute(self, run_id: str, launch_number: int) -> None:
@@ -63,8 +61,6 @@ class Runner:
             run = await self._harnesses.take_up(run_id, launch_number)
             snapshot = await self.database.read(snapshot_of, run)
             await (self._carry(run, self._converse) if snapshot.own_model else self._harnesses.run(run))
-            if run.extracts:
-                self.extractor.start(run_id)
 
     async def _carry(self, run: Run, answer: Work) -> None:
         attempt = await self.database.read(load_attempt, self, run)

@@ -1,9 +1,10 @@
 """From a stored message to its run, and from that run to its replies."""
 
+import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
 
-from sqlalchemy import func, or_, update
+from sqlalchemy import and_, exists, func, or_, update
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
@@ -15,6 +16,8 @@ from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
 from retinue.core.problems import Refused, TryLater
 from retinue.flows.store import forget_verifications
+from retinue.jobs.engine import start_job
+from retinue.jobs.kinds import JobKind
 from retinue.runtime.events import CUT_OFF
 from retinue.runtime.feed import Feed
 from retinue.runtime.start.accept import Launcher
@@ -24,16 +27,33 @@ from retinue.serving.callers import Caller, Published, find_published
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import run_to_follow
 from retinue.serving.channels.tables import Endpoint, Inbound
-from retinue.serving.channels.waking import WAKER
 from retinue.serving.turns import Waiting, turn_of
 from retinue.spec.patch import Patch
 
-LEASE = timedelta(seconds=30)
+WATCH_SECONDS = 10
 _HOW_TO_GIVE = "Send it as your next message, and nothing else with it. It is not kept. To decline, send: cancel"
 _NOT_HERE = "This needs something private from you, which I can't ask for in a conversation that others share."
 _OUTCOMES = {RunStatus.SUCCEEDED: "Answered.", RunStatus.FAILED: "Its run failed.", RunStatus.CANCELLED: "Cancelled."}
 _OPEN = col(Inbound.outcome).is_(None)
-_UNSTARTED = _OPEN, col(Inbound.run_id).is_(None)
+_UNSTARTED = _OPEN, func.coalesce(Inbound.run_id, "") == ""  # IS NULL would have SQLite read the ended ones too.
+# Of each conversation the oldest open message, unless it has its run.
+_OLDEST = select(func.min(Inbound.number)).where(_OPEN).group_by(col(Inbound.owner_id)).correlate(None)
+_NEXT_IN_LINE = select(Inbound.number).where(col(Inbound.number).in_(_OLDEST), *_UNSTARTED)
+# The message's run has ended, or waits for something that the person has not been told of.
+_HAS_NEWS = or_(
+    exists().where(col(Run.id) == Inbound.run_id, col(Run.finished_at).is_not(None)),
+    exists().where(
+        col(Pause.root_id) == Inbound.run_id,
+        col(Pause.closed_at).is_(None),
+        col(Pause.id).is_distinct_from(Inbound.told_of),
+    ),
+)
+
+MESSAGES = JobKind(
+    "channel_message",
+    select(Inbound.number).where(col(Inbound.number).in_(_OLDEST), and_(*_UNSTARTED) | _HAS_NEWS),
+    at_once=None,
+)
 
 
 class _Overtaken(Exception):
@@ -78,30 +98,21 @@ def place_of(message: Inbound) -> str:
     return f"message {message.id} of {message.endpoint_key}"
 
 
-def next_in_line(session: Session) -> list[int]:
-    """Of each conversation the oldest open message, unless it has its run."""
-    oldest = select(func.min(Inbound.number)).where(_OPEN).group_by(col(Inbound.owner_id))
-    due = select(Inbound.number).where(col(Inbound.number).in_(oldest), *_UNSTARTED, Inbound.due_at <= clock.now())
-    return list(session.exec(due))
+async def answer_message(host: Host, key: str) -> None:
+    """Do the job `MESSAGES`: start the message's run, and tell the person what comes of it."""
+    number = int(key)
+    if run_id := await _start(host, number):
+        with suppress(TimeoutError):  # Waiting only saves time. The job is due again whenever there is news.
+            await asyncio.wait_for(host.feed.settled(run_id), WATCH_SECONDS)
+    await host.database.write(report, number, host.launcher)
 
 
-def with_news(session: Session) -> list[int]:
-    """The messages whose runs have ended, or wait for something that the person has not been told of."""
-    untold = col(Pause.closed_at).is_(None), col(Pause.id).is_distinct_from(Inbound.told_of)
-    has_news = or_(col(Run.finished_at).is_not(None), select(Pause).where(Pause.root_id == Run.id, *untold).exists())
-    return list(session.exec(select(Inbound.number).join(Run).where(_OPEN, has_news)))
-
-
-def any_open(session: Session) -> bool:
-    return session.exec(select(Inbound.owner_id).where(_OPEN).limit(1)).first() is not None
-
-
-async def start(host: Host, number: int) -> str | None:
-    """Returns the run, if this call started one."""
+async def _start(host: Host, number: int) -> str | None:
+    """Return the id of the run, if this call started one."""
     database = host.database
     try:
-        if claimed := await database.write(_claim, number):
-            caller, text, conversation_id, overrides = claimed
+        if prepared := await database.write(_prepare, number):
+            caller, text, conversation_id, overrides = prepared
             tying = _Start(database, host.feed, host.launcher, number)
             return (await send(tying, caller, Content.of(text), conversation_id, overrides=overrides)).run_id
     except _Overtaken:
@@ -115,12 +126,13 @@ async def start(host: Host, number: int) -> str | None:
 def report(session: Session, number: int, launcher: Launcher) -> None:
     session.take_turns(f"channel message {number}")
     message = session.get(Inbound, number, populate_existing=True)
-    if message is None or message.outcome:
+    if message is None or message.outcome or message.run_id is None:
         return
     turn = turn_of(session, session.exec(select(Run).where(Run.id == message.run_id)).one())
     if outcome := _OUTCOMES.get(turn.status):
         message.outcome = outcome
         queue_reply(session, message, f"{turn.answer}\n\n({CUT_OFF})" if turn.truncated else turn.answer or "")
+        _start_next(session, message)
     elif turn.waiting and turn.waiting.pause_id != message.told_of:
         _tell(session, message, turn.waiting, launcher)
 
@@ -138,9 +150,8 @@ def _tell(session: Session, message: Inbound, waiting: Waiting, launcher: Launch
     message.told_of = waiting.pause_id
 
 
-def _claim(session: Session, number: int) -> tuple[Caller, str, str | None, Patch] | None:
-    due = update(Inbound).where(col(Inbound.number) == number, *_UNSTARTED, col(Inbound.due_at) <= clock.now())
-    if not session.run(due.values(due_at=clock.now() + LEASE)).rowcount:
+def _prepare(session: Session, number: int) -> tuple[Caller, str, str | None, Patch] | None:
+    if not session.exec(_NEXT_IN_LINE.where(Inbound.number == number)).first():
         return None
     message = session.get_one(Inbound, number)
     endpoint = session.get_one(Endpoint, message.endpoint_key)
@@ -171,4 +182,9 @@ def _give_up(session: Session, number: int, cause: str) -> None:
     own = update(Inbound).where(col(Inbound.number) == number, *_UNSTARTED)
     if session.run(own.values(outcome=f"Refused. {cause}", sealed=None)).rowcount:
         explain(session, session.get_one(Inbound, number), cause)
-        WAKER.after_commit(session)
+        _start_next(session, session.get_one(Inbound, number))
+
+
+def _start_next(session: Session, ended: Inbound) -> None:
+    if number := session.exec(_NEXT_IN_LINE.where(Inbound.owner_id == ended.owner_id)).first():
+        start_job(session, MESSAGES, number)

@@ -10,17 +10,17 @@ from retinue.core.data.patterns import compiled
 from retinue.core.data.validation import storable
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
+from retinue.jobs.engine import start_job
 from retinue.runtime.start.accept import Launcher
 from retinue.serving.admission import MAX_MESSAGE, UNAVAILABLE, give_input
 from retinue.serving.callers import Published
 from retinue.serving.channels import links
-from retinue.serving.channels.answering import agent_of, caller_of, place_of, report
+from retinue.serving.channels.answering import MESSAGES, agent_of, caller_of, place_of, report
 from retinue.serving.channels.endpoints import has_space_for_a_room
 from retinue.serving.channels.protocol import Incoming
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import owner_of
 from retinue.serving.channels.tables import Endpoint, Inbound, Room
-from retinue.serving.channels.waking import WAKER
 
 MAX_WAITING = 20  # Of one person's messages.
 _NOT_LINKED = (
@@ -52,11 +52,10 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
     fields = incoming.model_dump(include={"id", "person_id", "room_id", "thread", "is_direct"})
     name = _line(incoming.person_name)
     now = clock.now()
-    inserted = session.insert_new(Inbound(endpoint_key=key, person_name=name, due_at=now, created_at=now, **fields))
+    inserted = session.insert_new(Inbound(endpoint_key=key, person_name=name, created_at=now, **fields))
     if inserted is None:
         return
     message = session.get_one(Inbound, inserted[0])
-    WAKER.after_commit(session)
     if endpoint.paused:
         message.outcome = "The channel was paused."
     elif code:
@@ -65,6 +64,8 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
         message.outcome = "The room is not enabled."
     else:
         message.outcome = _admit(session, endpoint, published, message, text, has_file, launcher)
+    if message.outcome is None:
+        start_job(session, MESSAGES, message.number)
 
 
 def _line(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Setting an endpoint up, pausing it and removing it. What that takes of the provider is left as an errand."""
+"""Setting an endpoint up, pausing it and removing it. What that takes of the provider is left to `provisioning.py`."""
 
 from dataclasses import dataclass, field
 
@@ -21,7 +21,6 @@ from retinue.serving.channels.endpoints import changing, drop_waiting, endpoints
 from retinue.serving.channels.model import ChannelAction, ChannelCredentials, ChannelProvider, ChannelSetup
 from retinue.serving.channels.providers import PROVIDERS, sealed
 from retinue.serving.channels.tables import ChannelState, Endpoint, Inbound
-from retinue.serving.channels.waking import WAKER
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,10 @@ def set_up(
     if action is ChannelAction.REMOVE:
         _stop_runs(session, actor, endpoint)
     record_for_agent(session, actor, endpoint.agent_key, f"channel.{action}", f"{agent_id}/{channel_id}")
-    WAKER.after_commit(session)
     return Done(endpoint, new_secret)
 
 
 def channel_footprint(session: Session, agent: SavedAgent) -> Footprint:
-    WAKER.after_commit(session)  # Only a deletion commits.
     endpoints = endpoints_of(session, agent.key)
     ended = [f"The channel {row.name}, with its credentials and links" for row in endpoints]
     settings = {"id", "provider", "name", "document", "address_by_admin"}

@@ -1,12 +1,16 @@
 """The providers, and an endpoint's credentials."""
 
 import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib import import_module
 
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.data.validation import storable
 from retinue.core.db import Database
-from retinue.core.net.delivery import MAX_CAUSE
+from retinue.core.net.delivery import MAX_CAUSE, DeliveryError
+from retinue.core.problems import Refused
 from retinue.serving.channels.model import ChannelCredentials, ChannelProvider
 from retinue.serving.channels.protocol import Account, Connection, Provider
 from retinue.serving.channels.slack import provider as slack
@@ -20,6 +24,7 @@ PROVIDERS: dict[ChannelProvider, Provider] = {
     ChannelProvider.WEBHOOK: webhook,
 }
 
+log = logging.getLogger(__name__)
 _imported: set[str] = set()
 
 
@@ -39,7 +44,24 @@ async def opened(database: Database, endpoint: Endpoint) -> tuple[Provider, Conn
     return provider, Connection(database.settings, address, endpoint.address_by_admin, credentials, account)
 
 
-def cause_of(error: Exception, connection: Connection) -> str:
+@asynccontextmanager
+async def calling(database: Database, endpoint: Endpoint) -> AsyncIterator[tuple[Provider, Connection]]:
+    """Open the endpoint for requests. Whatever goes wrong is raised as a `DeliveryError` that quotes no credential."""
+    try:
+        provider, connection = await opened(database, endpoint)
+    except Refused as refused:  # Its credentials don't open.
+        raise DeliveryError(str(refused), is_permanent=True, is_gone=True) from None
+    try:
+        yield provider, connection
+    except DeliveryError as error:
+        error.args = (_cause_of(error, connection),)
+        raise
+    except Exception as error:
+        log.error("Channel %s got an answer that makes no sense: %s", endpoint.key, _cause_of(error, connection))
+        raise DeliveryError(f"The answer is not one of {provider.LABEL}'s.", is_permanent=True) from None
+
+
+def _cause_of(error: Exception, connection: Connection) -> str:
     """A provider, or its SDK, may quote a credential."""
     return storable(scrub(str(error), dict(connection.credentials).values()))[:MAX_CAUSE]
 

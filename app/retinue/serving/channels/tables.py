@@ -40,7 +40,7 @@ class Endpoint(Revised, table=True):
     account_id: str | None = None  # Who the agent is at the provider. None until its credentials have worked.
     account_name: str | None = None
     errand: ChannelAction | None = Field(default=None, sa_type=String)  # What is still to be done at the provider.
-    errand_at: datetime | None = Field(default=None, index=True)  # An attempt moves it on, as its lease.
+    errand_at: datetime | None = Field(default=None, index=True)  # When to do that.
     held_until: datetime | None = None  # The provider asked for nothing before then.
 
     @property
@@ -107,7 +107,6 @@ class Inbound(SQLModel, table=True):
     told_of: str | None = None  # The latest pause that the person was told of.
     asked_input: bool = False  # That pause is a secure input.
     outcome: str | None = None  # For people. None while it is open.
-    due_at: datetime  # An attempt to start its run moves it on, as its lease.
     created_at: datetime = Field(index=True)
 
 
@@ -139,7 +138,7 @@ class Reply(SQLModel, table=True):
     attempts: int = 0
     failures: int = 0  # Being asked to wait is not one.
     cause: str | None = None
-    due_at: datetime | None  # While pending. An attempt moves it on, as its lease.
+    due_at: datetime | None  # While pending.
     created_at: datetime = Field(index=True)
 
     @property

@@ -16,8 +16,8 @@ from retinue.core.db.paging import Page, Window
 from retinue.core.db.tables import RateUse
 from retinue.core.problems import Code, refusal
 from retinue.serving.channels.endpoints import changing, get_endpoint
+from retinue.serving.channels.replies import REPLIES
 from retinue.serving.channels.tables import ChannelReplyState, ChannelState, Endpoint, Inbound, LinkCode, Reply
-from retinue.serving.channels.waking import WAKER
 
 KEPT = timedelta(days=7)  # Longer than Slack and Telegram go on redelivering.
 SHOWN = 20
@@ -68,7 +68,7 @@ def resend_reply(session: Session, actor: Actor, agent_id: str, channel_id: str,
     record_for_agent(
         session, actor, endpoint.agent_key, "channel.resend", f"{agent_id}/{channel_id}", in_reply_to=message_id
     )
-    WAKER.after_commit(session)
+    REPLIES.start(session, parts[0])
     return endpoint
 
 
@@ -116,7 +116,7 @@ def _needs_attention(actor: Actor) -> ColumnElement[bool]:
     return (has_failed | has_lost) & col(Endpoint.agent_key).is_not(None) & permitted(actor, Endpoint.agent_key)
 
 
-def forget_old(session: Session) -> None:
+def forget_old_traffic(session: Session) -> None:
     """An open message stays, since a handoff may take longer. So does an undelivered answer, as long as its run."""
     now = clock.now()
     is_old = col(Reply.created_at) < now - KEPT

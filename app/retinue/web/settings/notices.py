@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from retinue.core.actor import Permission
 from retinue.core.problems import Code, refusal
-from retinue.notices import queue, subscriptions, trials, webhooks
+from retinue.notices import queue, sending, subscriptions, webhooks
 from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages("/settings/notices")
@@ -38,7 +38,7 @@ async def unsubscribe(visit: Visit) -> Response:
 
 @pages.post("/push/{id}/test")
 async def try_push(visit: Visit) -> Response:
-    await trials.try_push(visit.database, visit.actor, visit.path["id"])
+    await sending.try_push(visit.database, visit.actor, visit.path["id"])
     return visit.redirect("settings", "notices", tested=1)
 
 
@@ -71,5 +71,5 @@ async def delete_webhook(visit: Visit) -> Response:
 
 @pages.post("/webhooks/{id}/test")
 async def try_webhook(visit: Visit) -> Response:
-    await trials.try_webhook(visit.database, visit.actor, visit.path["id"])
+    await sending.try_webhook(visit.database, visit.actor, visit.path["id"])
     return visit.redirect("settings", "notices", tested=1)

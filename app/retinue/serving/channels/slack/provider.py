@@ -3,7 +3,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ValidationError
 
-from retinue.notices.slack import escaped
+from retinue.notices.chats import slack_escaped
 from retinue.serving.channels.model import ChannelCredentials
 from retinue.serving.channels.protocol import Account, Challenge, Connection, Incoming, bad_signature, credential
 from retinue.serving.channels.tables import Reply
@@ -102,7 +102,7 @@ def parts(text: str) -> list[str]:
     pieces = _CODE.split(text)
     for pattern, replacement in _MARKDOWN:
         pieces[::2] = [pattern.sub(replacement, prose) for prose in pieces[::2]]
-    return split("".join(pieces), MAX_TEXT, escaped)
+    return split("".join(pieces), MAX_TEXT, slack_escaped)
 
 
 async def send(connection: Connection, reply: Reply) -> None:

@@ -4,7 +4,7 @@ Each has a row with a heartbeat, and holds a lock file in its data folder. Where
 decides: a killed process is known dead at once, and one that is only stalled keeps its runs.
 """
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -17,32 +17,37 @@ from retinue.core import clock
 from retinue.core.crypto.instance_key import keep_key
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
-from retinue.core.problems import Code, Outage, Problem
+from retinue.core.problems import Outage
 from retinue.core.repeating import repeating
-from retinue.runtime import journal
-from retinue.runtime.tables import Process, Run, RunStatus
+from retinue.jobs.tables import JobHold, Process
 
 HEARTBEAT_SECONDS = 5
 SILENCE = timedelta(seconds=30)
 
 
+# Ends the work that only the process with this id could have done.
+Abandon = Callable[[Session, str], None]
+
+
 @asynccontextmanager
-async def present(database: Database, url: str | None = None) -> AsyncIterator[str]:
+async def present(
+    database: Database, abandon: Abandon, url: str | None = None, process_id: str | None = None
+) -> AsyncIterator[str]:
     """Announce this process, and yield its id."""
-    process_id = new_id("process")
+    own_id = process_id or new_id("process")
 
     def beat(session: Session) -> None:
         keep_key(session)
-        session.merge(Process(id=process_id, url=url, heartbeat_at=clock.now()))
+        session.merge(Process(id=own_id, url=url, heartbeat_at=clock.now()))
 
-    with FileLock(_lock_file(database, process_id)):
+    with FileLock(_lock_file(database, own_id)):
         await database.write(beat)
         try:
             async with repeating(HEARTBEAT_SECONDS, lambda: database.write(beat)):
-                yield process_id
+                yield own_id
         finally:
             with suppress(Outage):  # Others find that it is gone.
-                await database.write(bury, process_id)
+                await database.write(bury, own_id, abandon)
 
 
 def living_processes(session: Session) -> list[Process]:
@@ -61,12 +66,10 @@ def dead_processes(session: Session) -> list[str]:
     return [process_id for process_id, heard_at in rows if not _is_alive(session.database, process_id, heard_at)]
 
 
-def bury(session: Session, process_id: str) -> None:
-    """Forget a process, and fail the runs that only it could have finished."""
-    problem = Problem(Code.UNAVAILABLE, "Interrupted: the command that was running this has stopped.")
-    for run_id in session.exec(select(Run.id).where(Run.lease == process_id, col(Run.finished_at).is_(None))).all():
-        with suppress(journal.Superseded):
-            journal.finish(session, journal.Claim(run_id), RunStatus.FAILED, problem)
+def bury(session: Session, process_id: str, abandon: Abandon) -> None:
+    """Forget a process that has ended, and free the jobs that it held."""
+    abandon(session, process_id)
+    session.run(delete(JobHold).where(col(JobHold.process_id) == process_id))
     session.run(delete(Process).where(col(Process.id) == process_id))
     session.after_commit.append(lambda: _remove(_lock_file(session.database, process_id)))
 

@@ -1,3 +1,0 @@
-from retinue.core.db.waking import Waker
-
-WAKER = Waker()
