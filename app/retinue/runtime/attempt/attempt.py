@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
 
 from sqlalchemy import bindparam
@@ -19,6 +19,7 @@ from retinue.resolver.access import Offer
 from retinue.resolver.flow import verifiers_tools
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
+from retinue.runtime.attempt.call_order import CallOrder
 from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
@@ -57,6 +58,7 @@ class Attempt:
     terms: Terms
     sources: list[Sources]  # One for each authority. A flow keeps them current.
     screen: Callable[[str], str] | None = None  # An output filter. With one, no text is stored before it has passed.
+    call_order: CallOrder = field(default_factory=CallOrder)
 
     async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.host.database.read(work, *args, **kwargs)

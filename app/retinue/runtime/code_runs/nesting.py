@@ -131,6 +131,7 @@ class Nest:
 
         async def begin(attempt: Attempt) -> Run:
             if key not in attempt.steps:
+                await attempt.call_order.wait_for_earlier(self._key)  # The child may write, or pause the run.
                 attempt.steps[key] = await attempt.write(self._add, key, request, continued)
             return await attempt.read(run_by_id, attempt.steps[key]["run_id"])
 

@@ -65,7 +65,7 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> FinalAnswer:
             # Anthropic pauses a long web search, and goes on when it is sent its answer so far.
             view.work.append(response)
             continue
-        results = [call for call in response.tool_calls if schema and call.tool_name == RESULT_TOOL]
+        results = [call for call in response.tool_calls if _is_result(attempt, call)]
         if single or len(results) == len(response.tool_calls):
             outcome = _answer(schema, results[0].args_as_json_str() if results else response.text or "")
             if flow and flow.wants_finish:
@@ -74,7 +74,7 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> FinalAnswer:
                 is_cut = response.finish_reason in ("length", "content_filter")
                 return await _in_place_of_cut(attempt, outcome) if is_cut and not schema else outcome
             fault = outcome
-            corrections = corrections + 1
+            corrections += 1
             if single or corrections > CORRECTIONS or response.finish_reason == "content_filter":
                 wanted = "an answer that fits the schema" if schema else "an answer"
                 ending = (
@@ -90,7 +90,7 @@ async def _rounds(attempt: Attempt, flow: Flow | None) -> FinalAnswer:
         elif number == rounds and any(toolbox.phase(call.tool_name) < Phase.FINISH for call in response.tool_calls):
             break  # The model would never learn what its calls did.
         else:
-            replies = await _carry_out(toolbox, flow, number, response.tool_calls, results)
+            replies = await _carry_out(attempt, toolbox, flow, number, response.tool_calls)
         view.work += [*([response] if response.parts else []), ModelRequest(replies)]
     raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more rounds than its {rounds:,}.", "budget.rounds")
 
@@ -105,18 +105,31 @@ async def _in_place_of_cut(attempt: Attempt, cut: FinalAnswer) -> FinalAnswer:
 
 
 async def _carry_out(
-    toolbox: Toolbox, flow: Flow | None, number: int, calls: list[ToolCallPart], results: list[ToolCallPart]
+    attempt: Attempt, toolbox: Toolbox, flow: Flow | None, number: int, calls: list[ToolCallPart]
 ) -> list[ModelRequestPart]:
-    phases = [Phase.FINISH if call in results else toolbox.phase(call.tool_name) for call in calls]
-    done = [ToolResult("Give the result once the other tools have answered.", True)] * len(calls)
-    for index in sorted(range(len(calls)), key=phases.__getitem__):
-        if phases[index] < Phase.FINISH or min(phases) is Phase.FINISH:
-            key = f"call:{number}:{index}"
-            call = calls[index]
-            done[index] = await toolbox.call(key, call.tool_name, call.args_as_json_str())
-            if flow:
-                await flow.called(key, call.tool_name, done[index])
-    return list(map(reply, calls, done))
+    """Make a round's calls, phase by phase, and return their results in the order that the model gave them in."""
+    by_key = {f"call:{number}:{index}": call for index, call in enumerate(calls)}
+    phases = {
+        key: Phase.FINISH if _is_result(attempt, call) else toolbox.phase(call.tool_name)
+        for key, call in by_key.items()
+    }
+    # A call that ends the run is made only if the round has no other kind.
+    keys = sorted((key for key in by_key if phases[key] < Phase.FINISH), key=phases.__getitem__) or list(by_key)
+
+    async def make(key: str) -> ToolResult:
+        call = by_key[key]
+        result = await toolbox.call(key, call.tool_name, call.args_as_json_str())
+        if flow:
+            await flow.called(key, call.tool_name, result)
+        return result
+
+    results = dict(zip(keys, await attempt.call_order.carry_out(keys, make), strict=True))
+    too_early = ToolResult("Give the result once the other tools have answered.", True)
+    return [reply(call, results.get(key, too_early)) for key, call in by_key.items()]
+
+
+def _is_result(attempt: Attempt, call: ToolCallPart) -> bool:
+    return bool(attempt.run.response_schema) and call.tool_name == RESULT_TOOL
 
 
 def _parameters(attempt: Attempt) -> ModelRequestParameters:

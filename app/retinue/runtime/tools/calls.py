@@ -22,6 +22,7 @@ from retinue.core.spans import Span
 from retinue.runtime import events, journal
 from retinue.runtime.attempt import call_rules
 from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.call_order import only_reads
 from retinue.runtime.attempt.children import delegator_of
 from retinue.runtime.attempt.still_allowed import Reach, current_reach
 from retinue.runtime.attempt.unknown_outcomes import REPEATED, doubts_for_call, is_in_doubt
@@ -130,6 +131,8 @@ async def _call(
     event = events.ToolCall(call_id=key, name=name, arguments=shown, bound=list(bound), by_verifier=by_code)
     await attempt.note(key, event, shown)
     verdict = call_rules.judge(authorities, tool, arguments, by_code)
+    if starts or verdict.question:  # A pause ends the attempt, and would throw away the reads that are under way.
+        await attempt.call_order.wait_for_earlier(key)
     if starts:
         reason = f"{unknown} {_AGAIN}" if children_of_call(attempt, key) else unknown
         question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, reason, verdict.timeout)
@@ -154,6 +157,8 @@ async def _call(
         await count_once(attempt, key, verdict)
     if scripted:
         return scripted
+    if only_reads(tool) and not children_of_call(attempt, key):
+        attempt.call_order.let_next_begin(key)
     if tool.server:
         return await attempt.host.mcp.call(tool.server, name, arguments)
     context = CallContext(attempt.host.database, reach.folder, Delegation(attempt, key), reach.surroundings)

@@ -8,13 +8,14 @@ from typing import Self
 
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.secrets.scrubbing import scrub_all
-from retinue.core.data.canonical import Document
+from retinue.core.data.canonical import Document, Json
 from retinue.core.data.globs import Globs
 from retinue.core.data.schemas import schema_problems
 from retinue.core.data.validation import storable, unstorable
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime import events
 from retinue.runtime.attempt.attempt import Attempt
+from retinue.runtime.attempt.call_order import only_reads
 from retinue.runtime.attempt.call_rules import visible_schema
 from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.attempt.run_tools import MAX_RESULT, Phase, RunTool, RunToolCall, ToolOutput
@@ -72,36 +73,55 @@ class Toolbox:
         return self._own[name].phase if name in self._own else Phase.TOOL
 
     async def call(self, key: str, name: str, arguments_json: str) -> ToolResult:
-        """Whatever goes wrong is a result for the model to read. Nothing is done twice."""
-        if f"{key}:result" not in self._attempt.steps:
-            with tool_span(self._reach, name, name in self._own) as span:
-                await self._carry_out(key, storable(name), arguments_json)
-                span.outcome = "error" if self._attempt.steps[f"{key}:result"]["is_error"] else "ok"
-        done = self._attempt.steps[f"{key}:result"]
+        """Make a call, unless an earlier attempt did. Whatever goes wrong is a result for the model to read."""
+        attempt = self._attempt
+        if f"{key}:result" not in attempt.steps:
+            reach = await self._wait_for_turn(key, name)
+            with tool_span(reach, name, name in self._own) as span:
+                event, kept = await self._carry_out(reach, key, storable(name), arguments_json)
+                span.outcome = "error" if event.is_error else "ok"
+            await attempt.call_order.wait_for_earlier(key)  # So a replay finds the results up to some call, and no gap.
+            await attempt.note(f"{key}:result", event, {"text": event.text, "is_error": event.is_error, "kept": kept})
+        done = attempt.steps[f"{key}:result"]
         own = self._own.get(name)
         if own and own.absorb and not done["is_error"]:
             return ToolResult(await own.absorb(ToolOutput(done["text"], done["kept"])))
         return ToolResult(done["text"], done["is_error"])
 
-    async def _carry_out(self, key: str, name: str, arguments_json: str) -> None:
+    async def _wait_for_turn(self, key: str, name: str) -> Reach:
+        """Wait for the earlier calls, unless this one only reads. Return what the run may use once it can begin."""
+        attempt = self._attempt
+        while True:
+            must_judge_again = attempt.call_order.follows_unfinished(key)
+            await attempt.check_key()
+            reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
+            self._reach = reach
+            if name not in self._own and reach.has_tool(name) and only_reads(reach.tool(name)):
+                return reach
+            await attempt.call_order.wait_for_earlier(key)
+            if not must_judge_again:
+                return reach
+
+    async def _carry_out(
+        self, reach: Reach, key: str, name: str, arguments_json: str
+    ) -> tuple[events.ToolResult, Json]:
+        """Return the result as an event, and what one of the run's own tools keeps with it."""
         attempt = self._attempt
         own = self._own.get(name)
         refused = False
         kept = None
         arguments: Document = {}
-        await attempt.check_key()
-        self._reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
         try:
             arguments = _parse(arguments_json)
             if own is None:
-                result = await call_tool(attempt, self._reach, key, name, arguments)
+                result = await call_tool(attempt, reach, key, name, arguments)
             else:
                 if own.ruled_as:
-                    arguments = await cleared(attempt, self._reach, key, own.ruled_as, arguments)
+                    arguments = await cleared(attempt, reach, key, own.ruled_as, arguments)
                 elif problems := schema_problems(own.parameters, arguments):
                     raise Refused(*problems)
                 await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments), arguments)
-                outcome = await own.run(RunToolCall(key, arguments, self._reach))
+                outcome = await own.run(RunToolCall(key, arguments, reach))
                 result = ToolResult(outcome.text)
                 kept = outcome.kept
         except Refused as error:
@@ -109,8 +129,7 @@ class Toolbox:
             refused = True
         await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
         text = _bounded(storable(await attempt.read(scrub_all, result.text)), own.max_result if own else MAX_RESULT)
-        payload = events.ToolResult(call_id=key, name=name, text=text, is_error=result.is_error, refused=refused)
-        await attempt.note(f"{key}:result", payload, {"text": text, "is_error": result.is_error, "kept": kept})
+        return events.ToolResult(call_id=key, name=name, text=text, is_error=result.is_error, refused=refused), kept
 
 
 async def _servers_down(attempt: Attempt, reach: Reach) -> set[str]:
