@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from retinue.auth.tables import Credential, CredentialKind, User
@@ -11,6 +12,12 @@ from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.spec.units import length_of
+
+_CREDENTIAL = (
+    select(Credential.kind, Credential.expires_at, Credential.stopped_at)
+    .join(User)
+    .where(Credential.id == bindparam("id"), ~col(User.disabled))
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,16 +50,15 @@ def require_lasting(session: Session, actor: Actor, deed: str) -> None:
 
 def expiry_of(session: Session, actor: Actor) -> datetime | None:
     """When the token that the actor came with expires. None for a browser or a command."""
-    credential = require_valid(session, actor)
-    return credential.expires_at if credential and credential.kind == CredentialKind.TOKEN else None
+    return require_valid(session, actor)
 
 
-def require_valid(session: Session, actor: Actor) -> Credential | None:
-    """The credential that the actor came with, if any, for work that goes on after it was first checked."""
+def require_valid(session: Session, actor: Actor) -> datetime | None:
+    """Check the actor's credential again, for work that goes on. If it is a token that expires, return when."""
     if actor.credential_id is None:
         return None
-    query = select(Credential).filter_by(id=actor.credential_id).join(User).where(~col(User.disabled))
-    credential = session.exec(query).first()
+    credential = session.run(_CREDENTIAL, id=actor.credential_id).first()
     if credential is None or credential.stopped_at or has_passed(credential.expires_at):
         raise refusal(Code.FORBIDDEN, "The token or the sign-in is no longer valid.")
-    return credential
+    expires_at: datetime | None = credential.expires_at
+    return expires_at if credential.kind == CredentialKind.TOKEN else None

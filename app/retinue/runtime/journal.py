@@ -22,6 +22,7 @@ from retinue.jobs.kinds import InCommands, JobKind
 from retinue.runtime.effects import loose_ends
 from retinue.runtime.event_chain import VOUCHED, add_event
 from retinue.runtime.events import AnswerFiltered, Finished, Message, Payload, Retry, Started, TextDelta
+from retinue.runtime.live_text import MAX_UNSTORED, LiveText, live_texts
 from retinue.runtime.memory_labels import strictest
 from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.staff_answers import staff_message
@@ -40,6 +41,18 @@ _ADD_STEP = insert(Step)
 _IS_DELTA = (col(Event.run_id) == bindparam("run")) & (col(Event.kind) == TextDelta.kind)
 _DROP_DELTAS = delete(Event).where(_IS_DELTA)
 _DELTAS = select(col(Event.data)).where(_IS_DELTA).order_by(col(Event.sequence))
+_ADD_DELTAS = insert(Event)
+_WRITERS = select(col(Run.id), col(Run.attempt), col(Run.last_sequence), col(Run.label)).where(
+    col(Run.id).in_(bindparam("runs", expanding=True)), col(Run.finished_at).is_(None)
+)
+_WAIT_FOR_WRITERS = _WRITERS.with_for_update(key_share=True)
+_FREE_WRITERS = _WRITERS.with_for_update(key_share=True, skip_locked=True)
+_MOVE_ON = update(Run).where(col(Run.id) == bindparam("run")).values(last_sequence=bindparam("sequence"))
+_PASS_UNSTORED = (
+    update(Run)
+    .where(col(Run.id) == bindparam("run"), col(Run.status) == RunStatus.RUNNING)
+    .values(last_sequence=Run.last_sequence + MAX_UNSTORED)
+)
 _DROP_STEPS = delete(Step).where(col(Step.run_id) == bindparam("run"))
 _UNFINISHED = col(Run.finished_at).is_(None)
 _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_share=True)
@@ -87,7 +100,8 @@ def append(session: Session, claim: Claim, /, payload: Payload, key: str | None 
         run_values["truncated"] = payload.partial
     elif isinstance(payload, AnswerFiltered) and payload.outcome is FilterOutcome.WITHHELD:
         run_values["truncated"] = False  # The sentence that takes its place is whole.
-    run = _advance(session, claim, 1, _VOUCHING.get(payload.kind, _ADVANCE), **run_values)
+    numbers = len(payload.text) if isinstance(payload, TextDelta) else 1
+    run = _advance(session, claim, numbers, _VOUCHING.get(payload.kind, _ADVANCE), **run_values)
     add_event(
         session,
         run,
@@ -101,6 +115,35 @@ def append(session: Session, claim: Claim, /, payload: Payload, key: str | None 
     )
     if isinstance(payload, Finished):  # Nothing that is unsigned may stay.
         session.run(_DROP_DELTAS, run=claim.run_id)
+
+
+def begin_text(session: Session, claim: Claim) -> LiveText | None:
+    """Return an empty text that follows the run's latest event, if the claim still holds."""
+    run = session.run(_WRITERS, runs=[claim.run_id]).first()
+    if run is None or run.attempt != claim.attempt:
+        return None
+    return LiveText(run.id, run.attempt, run.last_sequence, run.label)
+
+
+def store_texts(session: Session, texts: list[LiveText], *, waits: bool) -> list[tuple[LiveText, int]]:
+    """Store what is new of each text as one delta, and return how far each is stored. Safe to repeat.
+
+    Whoever locks several runs must not wait for one, or it could deadlock. So a run that is locked is left out.
+    """
+    by_run = {text.run_id: text for text in texts}
+    stored = []
+    deltas = []
+    for run in session.run(_WAIT_FOR_WRITERS if waits else _FREE_WRITERS, runs=list(by_run)).all():
+        text = by_run[run.id]
+        end = text.end
+        if run.attempt == text.attempt and run.last_sequence <= end:
+            stored.append((text, end))
+            if run.last_sequence < end:
+                deltas.append(text.row(run.last_sequence, end))
+    if deltas:
+        session.run_many(_MOVE_ON, [{"run": delta["run_id"], "sequence": delta["sequence"]} for delta in deltas])
+        session.run_many(_ADD_DELTAS, deltas)
+    return stored
 
 
 def store_step(
@@ -149,6 +192,7 @@ def take_up(session: Session, run_id: str, launch_number: int, holder: str | Non
     else:
         _advance(session, Claim(run_id), 0, **values)
     if interrupted:
+        session.run(_PASS_UNSTORED, run=run_id)
         note_retry(session, Claim(run_id), "The process that had this run stopped, so it goes on in another.")
     return run
 
@@ -220,7 +264,9 @@ def fail_leased_runs(session: Session, process_id: str) -> None:
 def _wind_up(session: Session, claim: Claim) -> None:
     """What a run that ends early leaves behind: half an answer, children, calls under way and open questions."""
     _advance(session, claim, 0)
-    if partial := "".join(data["text"] for data in session.run(_DELTAS, run=claim.run_id).scalars()):
+    partial = _written_so_far(session, claim.run_id)
+    session.run(_PASS_UNSTORED, run=claim.run_id)
+    if partial:
         append(session, claim, Message(text=partial, partial=True))
     for child in session.run(_CHILDREN, run=claim.run_id).scalars().all():
         with suppress(Superseded):
@@ -228,6 +274,14 @@ def _wind_up(session: Session, claim: Claim) -> None:
     for result in loose_ends(session, claim.run_id):
         append(session, claim, result)
     session.run(_CLOSE_PAUSES, run=claim.run_id, closed_at=clock.now(), outcome="cancelled")
+
+
+def _written_so_far(session: Session, run_id: str) -> str:
+    """Return the answer that is under way. If this process is writing it, that includes what is not yet stored."""
+    text = live_texts(session.database).get(run_id)
+    if text and text.attempt == session.run(_WRITERS, runs=[run_id]).one().attempt:
+        return text.between(text.start, text.end)
+    return "".join(data["text"] for data in session.run(_DELTAS, run=run_id).scalars())
 
 
 def _advance(session: Session, claim: Claim, events: int, advance: Update = _ADVANCE, /, **values: Any) -> Any:

@@ -48,6 +48,12 @@ class Session(sqlmodel.Session):
             self.flush()
         return self._connection.execute(statement, parameters)
 
+    def run_many(self, statement: Executable, rows: list[dict[str, Any]]) -> None:
+        """Execute one statement for each set of parameters, in one call to the driver."""
+        if self.in_transaction():
+            self.flush()
+        self._connection.execute(statement, rows)
+
     def commit(self) -> None:
         while self.before_commit:
             self.before_commit.pop()(self)

@@ -67,7 +67,7 @@ class Attempt:
         self, work: Callable[Concatenate[Session, journal.Claim, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         result = await self.host.database.write(work, journal.Claim(self.run.id, self.run.attempt), *args, **kwargs)
-        self.host.feed.wake()
+        self.host.feed.wake(self.run.id)
         return result
 
     async def note(self, key: str, payload: Payload, data: Json = True) -> None:

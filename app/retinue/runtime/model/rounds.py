@@ -1,9 +1,9 @@
-"""One answer of the model: streamed to the journal, retried, metered, and replayed after a crash."""
+"""One answer of the model: streamed to its followers, retried, metered, and replayed after a crash."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from pydantic import TypeAdapter
 from pydantic_ai.direct import model_request_stream
@@ -43,7 +43,7 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt, Host
-from retinue.runtime.events import Message, TextDelta
+from retinue.runtime.events import Message
 from retinue.runtime.model.shared_budget import within_budgets_above
 from retinue.runtime.model.stream_limits import stream_limits
 from retinue.runtime.model.transcript import said
@@ -52,7 +52,6 @@ from retinue.runtime.spending.metering import Meter
 
 RETRY_WAITS = (0.5, 2.0)
 MAX_RETRY_AFTER = 30.0
-BATCH_SECONDS = 0.05
 
 _RESPONSE = TypeAdapter(ModelResponse)
 
@@ -145,18 +144,18 @@ async def _stream(
     )
     stream = None
     try:
-        async with _deltas(attempt) as pending, stream_limits(silence) as heard, request as stream:
+        async with _deltas(attempt) as say, stream_limits(silence) as heard, request as stream:
             pieces = 0
             async for event in stream:
                 heard(event)
                 if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
-                    pending.append(event.part.content)
+                    say(event.part.content)
                 elif attempt and isinstance(event, PartDeltaEvent):
                     # Usage comes only at the end, but each piece is at least one token.
                     pieces += 1
                     attempt.check_tokens(pieces)
                     if isinstance(event.delta, TextPartDelta):
-                        pending.append(event.delta.content_delta)
+                        say(event.delta.content_delta)
             response = stream.get()
         _check_ending(response)
     except BaseException as error:
@@ -191,26 +190,11 @@ def _make_storable(part: ModelResponsePart) -> None:
             part.args = "".join(char if storable(char) == char else f"\\u{ord(char):04x}" for char in text)
 
 
-@asynccontextmanager
-async def _deltas(attempt: Attempt | None) -> AsyncIterator[list[str]]:
-    """A list whose text is written to the journal in batches."""
-    pending: list[str] = []
-    ended = asyncio.get_running_loop().create_future()
-
-    async def flush() -> None:
-        while not (await asyncio.wait([ended], timeout=BATCH_SECONDS))[0]:
-            text = "".join(pending)
-            pending[:] = []
-            if text and attempt and not attempt.screen:
-                await attempt.write(journal.append, TextDelta(text=storable(text)))
-
-    flusher = asyncio.create_task(flush())
-    try:
-        yield pending
-    finally:
-        # Awaited, not cancelled: a write that is under way must land before the message does.
-        ended.set_result(None)
-        await flusher
+def _deltas(attempt: Attempt | None) -> AbstractAsyncContextManager[Callable[[str], None]]:
+    """Under an output filter nothing is passed on, since the filter must see the whole answer first."""
+    if attempt is None or attempt.screen:
+        return nullcontext(lambda _: None)
+    return attempt.host.feed.deltas.writing(journal.Claim(attempt.run.id, attempt.run.attempt))
 
 
 def _may_pass(error: Exception) -> bool:
