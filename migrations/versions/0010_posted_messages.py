@@ -29,6 +29,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_posted_messages")),
     )
     op.create_index("ix_posted_messages_order", "posted_messages", ["conversation_id", "position"])
+    op.create_index(op.f("ix_posted_messages_after_run"), "posted_messages", ["after_run"])
 
 
 def downgrade() -> None:

@@ -6,23 +6,45 @@ const streams = new Map();
 const isBeside = () => matchMedia("(min-width: 1000px)").matches;
 let quietly = false;
 
+const swap = (text, target, how) => htmx.swap({ text, target, sourceElement: target, swap: how });
+
+// What each event of `web/chat/streaming.py` does to its turn.
+const EVENTS = {
+  turn: (turn, html) => swap(html, turn, "outerMorph"),
+  done: (turn, html) => swap(html, turn, "outerMorph"),
+  text: (turn, edit) => editAnswer(turn.querySelector(".writing"), JSON.parse(edit)),
+  step(turn, html) {
+    const known = document.getElementById(html.match(/^<[^>]* id="([^"]+)"/)?.[1]);
+    return known ? swap(html, known, "outerMorph") : swap(html, turn.querySelector(".writing"), "beforebegin");
+  },
+  async ending(turn, html) {
+    await swap(html, turn.querySelector(".ending"), "outerMorph");
+    turn.setAttribute("aria-busy", turn.querySelector(".ending").dataset.status !== "paused");
+  },
+};
+
 function follow(turn) {
   const source = new EventSource(turn.dataset.stream);
   streams.set(turn.id, source);
   const show = async ({ data, type }) => {
-    if (type === "done") source.close();
+    if (streams.get(turn.id) !== source) return;
     const target = document.getElementById(turn.id);
     const log = chat.querySelector(".chat-log");
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-    const questions = target.querySelectorAll(".question").length;
-    const parts = target.children.length;
-    await htmx.swap({ text: data, target, sourceElement: target, swap: "outerMorph" });
-    if (target.querySelectorAll(".question").length !== questions) document.dispatchEvent(new Event("pauses-changed"));
-    if (type === "done" || target.children.length !== parts) document.dispatchEvent(new Event("turn-changed"));
+    const questions = () => target.querySelector(".ending").querySelectorAll(".question").length;
+    const asked = questions();
+    await EVENTS[type](target, data);
+    if (questions() !== asked) document.dispatchEvent(new Event("pauses-changed"));
+    if (type !== "text") document.dispatchEvent(new Event("turn-changed"));
     if (atEnd) log.scrollTop = log.scrollHeight;
   };
-  source.addEventListener("turn", show);
-  source.addEventListener("done", show);
+  let shown = Promise.resolve(); // Each event builds on the one before, and a swap takes a moment.
+  for (const type of Object.keys(EVENTS)) {
+    source.addEventListener(type, (event) => {
+      if (type === "done") source.close();
+      shown = shown.then(() => show(event)).catch(reportError);
+    });
+  }
   // The browser reconnects by itself after a lost connection, but not after a proxy's error page.
   source.addEventListener("error", () => {
     if (source.readyState !== EventSource.CLOSED) return;

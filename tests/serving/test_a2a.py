@@ -7,7 +7,7 @@ from a2a.compat.v0_3.types import AgentCard as OldCard
 from a2a.helpers.proto_helpers import new_data_part
 from a2a.utils import errors
 
-from retinue.serving.turns import FAILED
+from retinue.turns.public import FAILED
 from tests.support.model_server import ANSWER
 from tests.support.protocols import Peer, request, served, with_key
 from tests.support.publishing import publish

@@ -3,7 +3,7 @@
 import openai
 import pytest
 
-from retinue.serving.turns import REVOKED
+from retinue.serving.own_turns import REVOKED
 from tests.support.model_server import ANSWER
 from tests.support.protocols import A2AClientError, Chat, Peer, request, revoke, served, with_key
 from tests.support.publishing import publish, publishable

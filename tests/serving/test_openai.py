@@ -9,7 +9,7 @@ import pytest
 
 from retinue.serving.openai.exchange import BROKE_OFF
 from retinue.serving.openai.history import MAX_BACKGROUND, MAX_SYSTEM
-from retinue.serving.turns import FAILED
+from retinue.turns.public import FAILED
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
 from tests.support.protocols import Chat, request, served, with_key

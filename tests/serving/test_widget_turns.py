@@ -7,10 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retinue.runtime.attempt.public_errors import OUT_OF_ORDER
-from retinue.serving.turns import FAILED
-from retinue.serving.widget.markdown import GrowingText, blocks, plain_text
 from retinue.serving.widget.views import text_color
 from retinue.spec.flows.output_filter import WITHHELD
+from retinue.turns.growing_text import GrowingText
+from retinue.turns.markdown import blocks, plain_text
+from retinue.turns.public import FAILED
 from tests.support.client import results
 from tests.support.memory import add_entry, texts
 from tests.support.publishing import FINISH, publish, publishable

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from retinue.activity.figures import seconds_of
 from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of
 from retinue.agents.heads import SavedAgent
+from retinue.conversations.content import Message
+from retinue.conversations.messages import posted_after
 from retinue.core.actor import Actor
 from retinue.core.db import Database, Session
 from retinue.core.db.paging import MAX_PAGE, Page, Window
@@ -18,7 +20,7 @@ from retinue.runtime.tables import Run
 COLUMNS = (
     *("run", "conversation", "parent", "agent", "version", "entry", "started_by", "status", "rating", "started_utc"),
     *("seconds", "input_tokens", "output_tokens", "child_tokens", "cost_usd", "problem", "message", "answer"),
-    "truncated",
+    *("truncated", "other_messages"),
 )
 MAX_CELL = 32_000  # Excel spills a cell of over 32,767 UTF-16 units into the rows below.
 _BOM = "\ufeff"  # Without it, Excel reads UTF-8 as the machine's own code page.
@@ -42,7 +44,8 @@ def csv_page(session: Session, actor: Actor, window: Window, agent: SavedAgent |
     if not window.after:
         text.write(_BOM)
         writer.writerow(COLUMNS)
-    writer.writerows(map(_row, page.items, origins_of(session, page.items)))
+    posted = posted_after(session, [run.number for run in page.items])
+    writer.writerows(map(_row, page.items, origins_of(session, page.items), posted))
     return CsvPage(text.getvalue(), page)
 
 
@@ -64,11 +67,12 @@ def as_text(words: str | None) -> str:
     return f"'{words}" if _NOT_TEXT.match(words) else words
 
 
-def _row(run: Run, origin: RunOrigin) -> list[object]:
+def _row(run: Run, origin: RunOrigin, posted: list[Message]) -> list[object]:
     return [
         *(run.id, run.conversation_id, run.parent_id, as_text(run.agent_id), run.version, origin),
         *(as_text(run.started_by), run.status, run.rating, f"{run.created_at:%Y-%m-%d %H:%M:%S}", seconds_of(run)),
         *(run.input_tokens, run.output_tokens, run.child_tokens, cost_of(run)),
         *map(as_text, (run.problem["message"] if run.problem else None, run.message, run.output)),
         int(run.truncated),
+        as_text("\n\n".join(f"{message.author.name}: {message.text}" for message in posted)),
     ]

@@ -9,7 +9,7 @@ from sqlmodel import col, select
 
 from retinue.audit.chains import chain_of, lock_head, moment, move_head
 from retinue.audit.links import anchor
-from retinue.conversations.content import Author, Content, Message
+from retinue.conversations.content import Author, AuthorKind, Content, Message
 from retinue.conversations.tables import Conversation, PostedMessage
 from retinue.core import clock
 from retinue.core.actor import Actor
@@ -20,13 +20,11 @@ from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.spec.config import MAX_PROMPT
 
+_FROM_STAFF = "A person on our team wrote:"
 _SIGNED = ("id", "after_run", "author_kind", "author_id", "author_name", "text")
 _POSTED = (
     select(PostedMessage)
-    .where(
-        PostedMessage.conversation_id == bindparam("conversation"),
-        col(PostedMessage.after_run).between(bindparam("first"), bindparam("last")),
-    )
+    .where(col(PostedMessage.after_run).in_(bindparam("runs", expanding=True)))
     .order_by(col(PostedMessage.position))
 )
 
@@ -56,6 +54,8 @@ def post_message(session: Session, conversation_id: str, author: Author, content
     conversation = session.get(Conversation, conversation_id, with_for_update=lock, populate_existing=True)
     if conversation is None:
         raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation_id}".', "conversation_id")
+    if not conversation.last_run:
+        raise refusal(Code.CONFLICT, "This conversation has not had its first turn.", "conversation_id")
     before = lock_head(session, conversation_id)
     now = clock.now()
     message_id = new_id("msg")
@@ -81,6 +81,14 @@ def signed_content(row: Mapping[Any, Any]) -> Json:
     return [PostedMessage.__tablename__, moment(row["created_at"]), *(row[name] for name in _SIGNED)]
 
 
-def posted_in(session: Session, conversation_id: str, first_run: int, last_run: int) -> Sequence[PostedMessage]:
-    """Return the messages that follow the runs with these numbers, oldest first. 0 is before any run."""
-    return session.exec(_POSTED, params={"conversation": conversation_id, "first": first_run, "last": last_run}).all()
+def posted_after(session: Session, run_numbers: Sequence[int]) -> list[list[Message]]:
+    """Return the messages that follow each of the runs with these numbers, oldest first."""
+    found: dict[int, list[Message]] = {number: [] for number in run_numbers}
+    for row in session.exec(_POSTED, params={"runs": list(found)}) if found else ():
+        found[row.after_run].append(row.message)
+    return [found[number] for number in run_numbers]
+
+
+def as_the_agents_side(message: Message) -> str:
+    """Return the text of a message for a reader who knows only two sides, the person and the agent."""
+    return f"{_FROM_STAFF}\n\n{message.text}" if message.author.kind is AuthorKind.STAFF else message.text

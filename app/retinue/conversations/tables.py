@@ -37,7 +37,7 @@ class PostedMessage(SQLModel, table=True):
 
     id: str = Field(primary_key=True)
     conversation_id: str = Field(foreign_key="conversations.id", ondelete="CASCADE")
-    after_run: int  # The number of the conversation's latest run when it was posted, or 0.
+    after_run: int = Field(index=True)  # The number of the conversation's latest run when it was posted.
     author_kind: str
     author_id: str | None
     author_name: str

@@ -1,5 +1,6 @@
-"""Checking a conversation: its events, and what its runs copy from them."""
+"""Checking a conversation: its events and posted messages, and what its runs copy from them."""
 
+from collections import deque
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +9,8 @@ from sqlmodel import col
 
 from retinue.audit.chains import Checkpoint
 from retinue.audit.tables import ChainHead
+from retinue.conversations.messages import signed_content
+from retinue.conversations.tables import PostedMessage
 from retinue.core.db import Session
 from retinue.integrity.findings import BreakKind, Broken, Verification, Walk, checkpoint_of
 from retinue.runtime.event_chain import VOUCHED, content_of, vouches_for
@@ -19,6 +22,11 @@ _COPIES = [getattr(Run, name) for names in VOUCHED.values() for name in names]
 _RUNS = select(col(Run.id), col(Run.finished_at), *_COPIES).where(_OF_IT)
 _EVENTS = (
     select(Event).join(Run, col(Run.id) == Event.run_id).where(_OF_IT).order_by(col(Run.number), col(Event.sequence))
+)
+_POSTED = (
+    select(PostedMessage)
+    .where(col(PostedMessage.conversation_id) == bindparam("conversation"))
+    .order_by(col(PostedMessage.position))
 )
 _UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED)
 
@@ -33,17 +41,29 @@ def check_conversation(session: Session, conversation_id: str, tally: Verificati
     walk.skip_to(checkpoint)
     vouching = {}
     latest = None
+    posted = deque(session.run(_POSTED, conversation=conversation_id).mappings())
+
+    def check_posted(before: int | None) -> None:
+        nonlocal latest
+        while posted and (before is None or posted[0]["position"] < before):
+            row = posted.popleft()
+            if not 0 < row["position"] <= checkpoint.position:
+                walk.step(row["position"], row["mac"], signed_content(row), f"Message {row['id']}")
+            latest = row["created_at"]
+
     for event in session.run(_EVENTS, conversation=conversation_id).mappings().all():
         run = runs[event["run_id"]]
         kind = event["kind"]
         position = event["position"]
         if kind == TextDelta.kind and position is None and run.finished_at is None:
             continue
+        check_posted(position or 0)
         if position is None or not 0 < position <= checkpoint.position:
             walk.step(position, event["mac"], content_of(event), f"Event {run.id}.{event['sequence']} ({kind})")
         if kind in VOUCHED:
             vouching[run.id, kind] = event
         latest = event["created_at"]
+    check_posted(None)
     if head:
         walk.end(head)
     elif runs:

@@ -7,7 +7,9 @@ from typing import Literal
 from sqlalchemy import ColumnElement, bindparam, exists
 from sqlmodel import col, select
 
-from retinue.conversations.tables import Conversation
+from retinue.conversations.content import AuthorKind, Content, Message
+from retinue.conversations.messages import as_the_agents_side, posted_after
+from retinue.conversations.tables import Conversation, PostedMessage
 from retinue.core.actor import Actor
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
@@ -28,12 +30,13 @@ _SHARED = select(Event).where(Event.run_id == bindparam("run"), Event.key == eve
 _MADE_CALLS = exists().where(
     col(Event.run_id) == Run.id, col(Event.kind) == events.ToolResult.kind, ~col(Event.data)["refused"].as_boolean()
 )
+_HAS_POSTED = exists().where(col(PostedMessage.after_run) == Run.number)
 _IN_CONTEXT = (
     select(Run)
     .where(
         Run.conversation_id == bindparam("conversation"),
         col(Run.number).between(bindparam("first"), bindparam("last")),
-        (col(Run.status) != RunStatus.FAILED) | col(Run.output).is_not(None) | _MADE_CALLS,
+        (col(Run.status) != RunStatus.FAILED) | col(Run.output).is_not(None) | _MADE_CALLS | _HAS_POSTED,
     )
     .order_by(col(Run.number).desc())
 )
@@ -41,16 +44,20 @@ _IN_CONTEXT = (
 
 @dataclass(frozen=True)
 class Node:
-    """An event that holds something for a model to read."""
+    """An event or a posted message that holds something for a model to read."""
 
     id: str
     conversation_id: str
     label: Document | None
     role: Literal["user", "assistant", "tool", "summary"]
-    text: str
+    content: Content
     tool: str = ""
     arguments: Document = field(default_factory=dict)  # Without the bound ones, which no model sees.
     is_error: bool = False
+
+    @property
+    def text(self) -> str:
+        return self.content.text
 
     @property
     def run_id(self) -> str:
@@ -66,7 +73,7 @@ def shown_before(session: Session, run: Run) -> list[Node]:
 
 def said_in(session: Session, run: Run) -> list[Node]:
     """The run's message, and then the model's."""
-    return [node for node in _look_up(session, [run]).values() if node and node.role in ("user", "assistant")]
+    return [node for node in _nodes(run, events_of(session, [run])[0]).values() if node.role in ("user", "assistant")]
 
 
 def latest_in_context(session: Session, conversation: Conversation) -> Run | None:
@@ -122,8 +129,11 @@ def _in_context(session: Session, conversation_id: str, first: int, last: int) -
 
 def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
     shown: list[Node] = []
-    for run, stored in runs:
+    for (run, stored), posted in zip(runs, posted_after(session, [run.number for run, _ in runs]), strict=True):
+        meanwhile = [_posted_node(run, each) for each in posted if run.was_under_way_at(each.created_at)]
+        afterwards = [_posted_node(run, each) for each in posted if not run.was_under_way_at(each.created_at)]
         if any(e.kind == events.ScopeJudged.kind and e.data["verdict"] != events.ScopeVerdict.IN_SCOPE for e in stored):
+            shown += [*meanwhile, *afterwards]
             continue  # What the guard kept from the model must not reach it a turn later.
         nodes = _nodes(run, stored)
         turn: list[Node] = []
@@ -141,13 +151,28 @@ def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
             elif node and node.id == event.id and node.role != "assistant":
                 turn.append(node)
         if run.finished_at is None:
-            shown += turn
+            shown += [*turn, *meanwhile]
         elif answer:
-            shown += [*turn, answer]
+            shown += [*turn, *meanwhile, answer]
         elif any(node.role == "tool" for node in nodes.values()):
             ending = _FAILED if has_failed else _CANCELLED
-            shown += [*turn, replace(turn[0], id=stored[-1].id, role="assistant", text=ending)]
+            shown += [
+                *turn,
+                *meanwhile,
+                replace(turn[0], id=stored[-1].id, role="assistant", content=Content.of(ending)),
+            ]
+        elif posted:  # They may answer the message that the run did not.
+            shown += [*turn, *meanwhile]
+        shown += afterwards
     return shown
+
+
+def _posted_node(run: Run, message: Message) -> Node:
+    """It has no label, so it is never remembered."""
+    node = Node(f"{run.id}.{message.id}", run.conversation_id, None, "user", message.content)
+    if message.author.kind is AuthorKind.PERSON:
+        return node
+    return replace(node, role="assistant", content=Content.of(as_the_agents_side(message)))
 
 
 def _joined(session: Session, shown: list[Node], ids: Sequence[str]) -> list[Node]:
@@ -164,6 +189,8 @@ def _look_up(session: Session, runs: Sequence[Run]) -> dict[str, Node | None]:
     found: dict[str, Node | None] = {}
     for run, stored in zip(runs, events_of(session, runs), strict=True):
         found |= dict.fromkeys(event.id for event in stored) | _nodes(run, stored)
+    for run, posted in zip(runs, posted_after(session, [run.number for run in runs]), strict=True):
+        found |= {node.id: node for node in (_posted_node(run, message) for message in posted)}
     return found
 
 
@@ -174,9 +201,9 @@ def _nodes(run: Run, stored: list[Event]) -> dict[str, Node]:
     last_message = next((event for event in reversed(stored) if event.kind == events.Message.kind), None)
     for event in stored:
         data = event.data
-        node = Node(event.id, run.conversation_id, event.label, "user", data.get("text", ""))
+        node = Node(event.id, run.conversation_id, event.label, "user", Content.of(data.get("text", "")))
         if event.kind == events.UserMessage.kind:
-            nodes[event.id] = node
+            nodes[event.id] = replace(node, content=run.content)
         elif event.kind == events.Compacted.kind:
             nodes[event.id] = replace(node, role="summary")
         elif event.kind == events.Message.kind:
@@ -184,7 +211,7 @@ def _nodes(run: Run, stored: list[Event]) -> dict[str, Node]:
             if text := (event is last_message and run.output) or node.text.strip():
                 if event is last_message and run.truncated:
                     text = f"{text}\n\n({events.CUT_OFF})"
-                nodes[event.id] = replace(node, role="assistant", text=text)
+                nodes[event.id] = replace(node, role="assistant", content=Content.of(text))
         elif event.kind == events.ToolCall.kind:
             calls[data["call_id"]] = event
         elif event.kind == events.ToolResult.kind and not data["refused"]:

@@ -9,6 +9,8 @@ from retinue.agents.heads import SavedAgent
 from retinue.agents.lifecycle import Footprint
 from retinue.auth.share_rule import USER, is_bound
 from retinue.auth.tables import User
+from retinue.conversations.content import AuthorKind
+from retinue.conversations.messages import as_the_agents_side, posted_after
 from retinue.conversations.tables import Conversation
 from retinue.core.actor import PERMISSIONS, Actor, Permission
 from retinue.core.data.canonical import Document
@@ -134,11 +136,20 @@ def lineage(session: Session, run_id: str) -> list[Run]:
 
 def transcript_of(session: Session, run: Run) -> list[Document]:
     """The latest turns of the run's conversation, as its visitor saw them: no tool calls."""
-    query = select(Run.message, Run.output).where(
+    query = select(Run).where(
         Run.conversation_id == run.conversation_id, col(Run.number).between(run.context_from, run.number)
     )
-    turns = session.exec(query.order_by(col(Run.number).desc()).limit(TRANSCRIPT_TURNS)).all()
-    return [{"message": message, "output": output} for message, output in reversed(turns)]
+    runs = session.exec(query.order_by(col(Run.number).desc()).limit(TRANSCRIPT_TURNS)).all()[::-1]
+    transcript: list[Document] = []
+    for each, posted in zip(runs, posted_after(session, [each.number for each in runs]), strict=True):
+        transcript.append({"message": each.message, "output": each.output})
+        transcript += [
+            {"message": message.text, "output": None}
+            if message.author.kind is AuthorKind.PERSON
+            else {"message": "", "output": as_the_agents_side(message)}
+            for message in posted
+        ]
+    return transcript
 
 
 def children_of(session: Session, runs: Sequence[Run]) -> list[list[Run]]:

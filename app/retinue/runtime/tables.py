@@ -75,6 +75,10 @@ class Run(SQLModel, table=True):
         """The message that it answers."""
         return Content.of(self.message)
 
+    def was_under_way_at(self, moment: datetime) -> bool:
+        """Whether a message that was posted then comes before this run's answer."""
+        return self.finished_at is None or moment < self.finished_at
+
 
 class QuotedAgent(SQLModel, table=True):
     """Another agent whose words this run holds. Whoever may not see that agent may not see this run."""

@@ -19,6 +19,7 @@ from retinue.runtime.pauses.pauses import open_pause_of
 from retinue.sdk.bridge import do, do_async
 from retinue.sdk.engine import current_caller
 from retinue.sdk.errors import RetinueError, public_errors
+from retinue.turns.turn import AnswerText, Piece
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -218,7 +219,7 @@ class _Deltas:
 
     def __init__(self) -> None:
         self.sequence = 0
-        self._written = ""
+        self._text = AnswerText()
 
     def add(self, caller: RunStarter, stored: list[tables.Event]) -> list[Event]:
         for event in stored:
@@ -227,10 +228,4 @@ class _Deltas:
 
     def _delta(self, event: tables.Event) -> str:
         self.sequence = event.sequence
-        written = self._written
-        if event.kind == events.TextDelta.kind:
-            self._written += event.data["text"]
-            return str(event.data["text"])
-        if event.kind in (events.Message.kind, events.Retry.kind):
-            self._written = ""
-        return str(event.data["text"]).removeprefix(written) if event.kind == events.Message.kind else ""
+        return "".join(change.text for change in self._text.advance(event) if isinstance(change, Piece))

@@ -20,11 +20,12 @@ from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
 from retinue.resolver.resolution import Selection
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses.pauses import answer_pause
-from retinue.runtime.start.accept import Launcher, RunRequest, cancel_run
+from retinue.runtime.start.accept import Launcher, RunRequest
 from retinue.runtime.tables import Pause, PauseKind, Run
 from retinue.serving.callers import Caller
-from retinue.serving.turns import Turn, get_turn, own_run, turn_of
+from retinue.serving.own_turns import get_turn
 from retinue.spec.patch import Patch
+from retinue.turns.public import PublicTurn, turn_of
 from retinue.turns.start import Sender, start_turn
 
 MAX_MESSAGE = 8_000
@@ -73,7 +74,7 @@ async def send(
     overrides: Patch | None = None,
     earlier: Sequence[str] = (),
     background: str = "",
-) -> Turn:
+) -> PublicTurn:
     """Begin a turn. `overrides` are the entry's, never the caller's.
 
     The model reads the caller's `earlier` messages, then `content`, then `background`. The entry limits those two.
@@ -117,17 +118,13 @@ def _refuse_late_input(session: Session, caller: Caller, conversation_id: str) -
         raise refusal(Code.INVALID, _TOO_LATE, "message")
 
 
-def give_input(session: Session, caller: Caller, pause_id: str, text: str | None, launcher: Launcher) -> Turn:
+def give_input(session: Session, caller: Caller, pause_id: str, text: str | None, launcher: Launcher) -> PublicTurn:
     """Answer a secure input. None declines it."""
     pause = answer_pause(session, caller.actor, pause_id, False if text is None else None, text or "", launcher)
     session.expire_all()
     return get_turn(session, caller, pause.root_id)
 
 
-def give_words(session: Session, caller: Caller, pause_id: str, text: str, launcher: Launcher) -> Turn:
+def give_words(session: Session, caller: Caller, pause_id: str, text: str, launcher: Launcher) -> PublicTurn:
     """For an entry that has no button with which to decline."""
     return give_input(session, caller, pause_id, None if text.strip().casefold() == SKIP else text, launcher)
-
-
-def cancel(session: Session, caller: Caller, run_id: str) -> Turn:
-    return turn_of(session, cancel_run(session, caller.actor, own_run(session, caller, run_id).id))

@@ -9,6 +9,7 @@ from strawberry import Parent
 from strawberry.scalars import JSON
 
 from retinue.activity.filters import RunOrigin, origins_of
+from retinue.conversations.content import Author, AuthorKind, Message
 from retinue.conversations.tables import Conversation
 from retinue.core.db.paging import Window
 from retinue.core.money import cost_of
@@ -21,6 +22,7 @@ from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_docum
 from retinue.runtime.tables import Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
 from retinue.spec.units import BigInt as BigInt
 from retinue.turns.feedback import Rating
+from retinue.turns.standing import standings_of
 from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import enum_type, output_type
@@ -83,8 +85,28 @@ class RunEvent:
 
 @strawberry.type(description="A turn of a conversation, as its visitor saw it.")
 class TranscriptTurn:
-    message: str = doc("What the visitor said.")
+    message: str = doc("What the visitor said. Empty if staff wrote unasked.")
     output: str | None = doc("The answer, if there was one.")
+
+
+@strawberry.type(name="Author", description="Who wrote a message.")
+class AuthorType:
+    id: strawberry.ID | None = doc("The id of the user, the caller or the agent. Null for an inline config.")
+    name: str = doc("Their name when they wrote it.")
+
+    @computed("Their part in the conversation.", enum_type(AuthorKind))
+    @staticmethod
+    def kind(author: Parent[Author]) -> AuthorKind:
+        return author.kind
+
+
+@strawberry.type(name="Message", description="Something that was said in a conversation.")
+class MessageType:
+    id: strawberry.ID = doc("Unique on this installation.")
+    author: AuthorType = doc("Who wrote it.")
+    text: str = doc("What it says.")
+    run_id: strawberry.ID | None = doc("The run that answers it or wrote it. Null if it belongs to none.")
+    created_at: datetime = doc("When it was written.")
 
 
 @strawberry.type(name="Pause", description="A question for a person, on which a run waits.")
@@ -187,6 +209,11 @@ class RunType:
     @staticmethod
     async def snapshot(run: Parent[Run], info: Info) -> object:
         return await info.context.load(snapshot_documents, run)
+
+    @computed("Its part of the transcript, oldest first: all from its message up to the next run's.", list[MessageType])
+    @staticmethod
+    async def messages(run: Parent[Run], info: Info) -> list[Message]:
+        return (await info.context.load(standings_of, run)).messages
 
     @computed("The instructions that the model was given.")
     @staticmethod

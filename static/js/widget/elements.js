@@ -36,22 +36,6 @@ function iconButton(name, label, onclick, className = "") {
 
 const setPressed = (button, pressed) => button.setAttribute("aria-pressed", pressed);
 
-const MARKDOWN_TAGS = new Set("a blockquote br code em h3 hr li ol p pre s strong table tbody td th thead tr ul".split(" "));
-
-/** A node of the tree that the server makes of Markdown. */
-function markdownNode(node) {
-  if (typeof node === "string") return node;
-  const properties = {
-    a: { href: node.href, target: "_blank", rel: "noopener noreferrer nofollow" },
-    ol: { start: node.start },
-    pre: { tabindex: 0 },
-    table: { tabindex: 0 },
-  }[node.tag];
-  const made = element(MARKDOWN_TAGS.has(node.tag) ? node.tag : "span", properties);
-  for (const child of node.children) made.append(markdownNode(child));
-  return made;
-}
-
 /** A picture is drawn on a canvas, which needs no `img-src data:` of the host page. */
 function avatar({ avatar: given, name }) {
   const holder = element("span", { class: "avatar", "aria-hidden": "true" });

@@ -117,6 +117,7 @@ class Panel {
       views.forEach((view, index) => {
         if (!view.element.isConnected) this.log.append(view.element);
         else if (!hasEnded(view.turn)) view.show(turns[index]);
+        else view.showPosted(turns[index]);
       });
       this.turns = views;
     });

@@ -1,30 +1,42 @@
 // One turn: the visitor's message, the answer, and whatever the turn is waiting for.
 
 const hasEnded = (turn) => ["succeeded", "failed", "cancelled"].includes(turn.status);
+const speakerName = (name) => element("span", { class: "unseen" }, `${name}: `);
 
 class TurnView {
   constructor(panel, turn) {
     this.panel = panel;
     this.answer = element("div", { class: "answer", dir: "auto" });
     this.below = element("div", { class: "below" });
-    const speaker = (name) => element("span", { class: "unseen" }, `${name}: `);
+    this.meanwhile = element("div", { class: "posted" });
+    this.afterwards = element("div", { class: "posted" });
     const said = element("p", { class: "said", dir: "auto" }, turn.message);
-    this.element = element("div", { class: "turn" }, speaker("You"), said, speaker(panel.look.name), this.answer, this.below);
+    this.element = element("div", { class: "turn" }, speakerName("You"), said, this.meanwhile, speakerName(panel.look.name), this.answer, this.below, this.afterwards);
     this.show(turn);
   }
 
   show(turn) {
     const isSameQuestion = turn.waiting && turn.waiting.id === this.turn?.waiting?.id;
     this.turn = turn;
+    this.showPosted(turn);
     if (hasEnded(turn)) this.answer.replaceChildren(...turn.blocks.map(markdownNode));
     this.answer.classList.toggle("failed", turn.status === "failed");
     if (!isSameQuestion) this.below.replaceChildren(...this.parts()); // Else what has been typed would go.
   }
 
   /** Text that is still being written. */
-  write({ keep, blocks }) {
-    while (this.answer.childNodes.length > keep) this.answer.lastChild.remove();
-    this.answer.append(...blocks.map(markdownNode));
+  write(edit) {
+    if (!hasEnded(this.turn)) editAnswer(this.answer, edit);
+  }
+
+  /** Messages that belong to no turn, such as those of staff. */
+  showPosted({ posted_meanwhile, posted_afterwards }) {
+    const made = ({ author, text, blocks }) =>
+      author === "person"
+        ? [speakerName("You"), element("p", { class: "said", dir: "auto" }, text)]
+        : [element("p", { class: "hint" }, author === "staff" ? "A person on our team" : this.panel.look.name), element("div", { class: "answer", dir: "auto" }, ...blocks.map(markdownNode))];
+    this.meanwhile.replaceChildren(...posted_meanwhile.flatMap(made));
+    this.afterwards.replaceChildren(...posted_afterwards.flatMap(made));
   }
 
   parts() {

@@ -8,6 +8,7 @@ from itertools import count
 from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart, ToolCallPart, ToolReturnPart, UserPromptPart
 from pydantic_ai.models import ModelRequestParameters
 
+from retinue.conversations.content import Content
 from retinue.core.data.canonical import Document
 from retinue.core.data.validation import storable
 from retinue.core.problems import Code, refusal
@@ -18,7 +19,7 @@ from retinue.runtime.events import Compacted
 from retinue.runtime.history import Node
 from retinue.runtime.model.rounds import Overflow, answer_round, ask_aside
 from retinue.runtime.model.shared_budget import within_budgets_above
-from retinue.runtime.model.transcript import messages_of, said
+from retinue.runtime.model.transcript import asked, messages_of, said
 from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN
 
 # Shares of the window. What is summarised is larger than its summary, so each compaction makes room.
@@ -69,7 +70,7 @@ class View:
             if key in attempt.steps:
                 return await answer_round(attempt, key, [], parameters)
             recalled = [said(text)] if (text := await self._recall.text()) else []
-            messages = [*messages_of(attempt, self._earlier), *recalled, said(attempt.run.message), *self.work]
+            messages = [*messages_of(attempt, self._earlier), *recalled, asked(attempt.run.content), *self.work]
             full = not plan and self._window and self._size(messages, parameters) > self._window * FULL
             if full and (plan := self._plan()):
                 continue
@@ -102,13 +103,13 @@ class View:
                 break
             if earlier[index].role == "user":
                 cut = index
-        own = [said(attempt.run.message), *self.work] if covers_calls else []
+        own = [asked(attempt.run.content), *self.work] if covers_calls else []
         text = _written([*messages_of(attempt, earlier[:cut]), *own])
         worth_it = _tokens(text) > self._window * LEAST
         return _Plan(text, [node.id for node in earlier[cut:]], covers_calls) if worth_it else None
 
     def _apply(self, event: Compacted) -> None:
-        summary = Node("", self._attempt.run.conversation_id, None, "summary", event.text)
+        summary = Node("", self._attempt.run.conversation_id, None, "summary", Content.of(event.text))
         self._earlier = [summary, *(node for node in self._earlier if node.id in event.kept)]
         if event.covers_calls:
             self.work = [said(_GO_ON)]

@@ -14,12 +14,18 @@ from pydantic_ai.messages import (
 )
 
 from retinue.catalog.entries import ToolResult
+from retinue.conversations.content import Content
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.history import Node
 
 
 def said(text: str) -> ModelRequest:
     return ModelRequest([UserPromptPart(text)])
+
+
+def asked(content: Content) -> ModelRequest:
+    """Return a person's message as a model takes it."""
+    return said(content.text)
 
 
 def reply(call: ToolCallPart, result: ToolResult) -> ToolReturnPart:
@@ -36,7 +42,7 @@ def messages_of(attempt: Attempt, nodes: Sequence[Node]) -> list[ModelMessage]:
     messages: list[ModelMessage] = []
     for node in nodes:
         if node.role == "user":
-            messages.append(said(node.text))
+            messages.append(asked(node.content))
         elif node.role == "summary":
             messages.append(summarised(node.text))
         elif node.role == "assistant":

@@ -18,10 +18,10 @@ from retinue.runtime.tables import RunStatus
 from retinue.serving.a2a import wire
 from retinue.serving.a2a.messages import receive
 from retinue.serving.a2a.tasks import Task, get_task, list_tasks
-from retinue.serving.admission import Host, cancel
+from retinue.serving.admission import Host
 from retinue.serving.callers import Caller
 from retinue.serving.http import masking_outages, status_of
-from retinue.serving.turns import settle
+from retinue.serving.own_turns import cancel, settle
 
 _ERRORS = {Code.NOT_FOUND: errors.TaskNotFoundError, Code.CONFLICT: errors.UnsupportedOperationError}
 

@@ -57,7 +57,7 @@ def _begun_by(session: Session, caller: Caller, message: Incoming) -> Task | Non
     """Looked for first, or a message that is sent again would be taken for the input that its task asks for."""
     used = session.get(IdempotencyKey, (caller.id, "run.start", message.idempotency_key))
     task = get_task(session, caller, used.result) if used and used.result else None
-    if task and task.turn.message != message.text:
+    if task and task.turn.message.text != message.text:
         raise refusal(Code.INVALID, "This id was used for a different message.", "message_id")
     return task
 

@@ -15,16 +15,16 @@ from retinue.runtime.events import Paused
 from retinue.runtime.tables import Event, Run, RunStatus
 from retinue.serving.a2a.tables import ContextName
 from retinue.serving.callers import Caller
-from retinue.serving.turns import TURN_STATUS, Turn, turn_of
+from retinue.turns.public import TURN_STATUS, PublicTurn, turn_of
 
 
 @dataclass(frozen=True)
 class Task:
-    turn: Turn
+    turn: PublicTurn
     context_id: str
     changed_at: datetime
 
-    def at(self, turn: Turn) -> "Task":
+    def at(self, turn: PublicTurn) -> "Task":
         return replace(self, turn=turn, changed_at=clock.now())
 
 

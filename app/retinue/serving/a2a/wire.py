@@ -17,7 +17,8 @@ from retinue.runtime.tables import RunStatus
 from retinue.serving.a2a.messages import Incoming
 from retinue.serving.a2a.tasks import Task, Wanted, last_pause_at
 from retinue.serving.callers import Caller
-from retinue.serving.turns import Break, Piece, follow
+from retinue.serving.own_turns import follow
+from retinue.turns.turn import Break, Piece
 
 Event = types.Task | types.TaskStatusUpdateEvent | types.TaskArtifactUpdateEvent
 
@@ -46,7 +47,7 @@ def wanted(request: types.ListTasksRequest) -> Wanted:
 
 def task_of(task: Task) -> types.Task:
     turn = task.turn
-    history = [_message(task, Role.ROLE_USER, "message", turn.message)]
+    history = [_message(task, Role.ROLE_USER, "message", turn.message.text)]
     artifacts = []
     if turn.has_answer:
         history.append(_message(task, Role.ROLE_AGENT, "answer", turn.answer or ""))

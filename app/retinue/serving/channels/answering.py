@@ -27,8 +27,8 @@ from retinue.serving.callers import Caller, Published, find_published
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import run_to_follow
 from retinue.serving.channels.tables import Endpoint, Inbound
-from retinue.serving.turns import Waiting, turn_of
 from retinue.spec.patch import Patch
+from retinue.turns.public import Waiting, turn_of
 
 WATCH_SECONDS = 10
 _HOW_TO_GIVE = "Send it as your next message, and nothing else with it. It is not kept. To decline, send: cancel"

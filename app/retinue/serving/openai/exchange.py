@@ -10,13 +10,15 @@ from retinue.core.data.validation import validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime.records import with_descendants
-from retinue.serving.admission import Host, Said, cancel, count_request, give_words, send
+from retinue.serving.admission import Host, Said, count_request, give_words, send
 from retinue.serving.callers import Caller, Unauthenticated
 from retinue.serving.openai.history import ASK_FOR_INPUT, COME_BACK, History, put_bookmark, take_bookmark
 from retinue.serving.openai.people import require_no_person_needed
 from retinue.serving.openai.retries import warning_of_earlier_try, with_calls_made
 from retinue.serving.openai.tables import Bookmark
-from retinue.serving.turns import REVOKED, Piece, Turn, Waiting, follow, get_turn, own_run, settle
+from retinue.serving.own_turns import REVOKED, cancel, follow, get_turn, own_run, settle
+from retinue.turns.public import PublicTurn, Waiting
+from retinue.turns.turn import Piece
 
 BROKE_OFF = "The answer broke off, and what was sent of it is void. Please ask again."
 MAX_HELD = 24_000  # Characters, of the messages that come while one turn waits.
@@ -27,7 +29,7 @@ class Exchange:
     host: Host
     caller: Caller
     history: History
-    turn: Turn
+    turn: PublicTurn
     system_digest: str
     seen: int | None = None  # As a bookmark's. None if this request began the turn.
     held: list[int] = field(default_factory=list)  # As a bookmark's.
@@ -52,7 +54,7 @@ class Exchange:
         paragraph = ""  # What has been sent of the model's current message.
         to_repeat = ""  # The part of that which a new try has yet to write again.
         async for update in follow(self.host.feed, self.caller, self.turn.run_id, self.seen or 0):
-            if isinstance(update, Turn):
+            if isinstance(update, PublicTurn):
                 self.turn = update
                 break
             if isinstance(update, Piece):
@@ -164,7 +166,7 @@ async def begin(host: Host, caller: Caller, history: History) -> Exchange:
         raise
 
 
-def _check_held(history: History, held: list[int], turn: Turn) -> None:
+def _check_held(history: History, held: list[int], turn: PublicTurn) -> None:
     """Refuse a message that could not join the next turn. The one that fetches an answer always has room."""
     validate(Said, {"message": history.said[-1][1]})
     if turn.waiting and sum(len(history.said[index][1]) for index in held) > MAX_HELD:

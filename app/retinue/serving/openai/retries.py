@@ -11,7 +11,7 @@ from retinue.runtime.tables import Run
 from retinue.serving.callers import Caller
 from retinue.serving.openai.history import History
 from retinue.serving.openai.tables import Bookmark
-from retinue.serving.turns import own_run
+from retinue.serving.own_turns import own_run
 
 RETRIED_WITHIN = timedelta(hours=24)
 

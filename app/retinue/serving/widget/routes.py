@@ -13,10 +13,11 @@ from starlette.routing import Route
 
 from retinue.auth.credentials import bearer
 from retinue.core.data.validation import NOT_BLANK, Value, validate
+from retinue.core.db import Session
 from retinue.core.problems import Refused
-from retinue.serving import admission
+from retinue.serving import admission, own_turns
 from retinue.serving.http import address_of, host_of, json_of
-from retinue.serving.turns import follow, list_turns, own_run
+from retinue.serving.own_turns import follow, list_turns, own_run
 from retinue.serving.widget import turns, visitors, voice
 from retinue.serving.widget.cors import IDENTITY_HEADER, cross_origin
 from retinue.serving.widget.script import serve_script
@@ -47,10 +48,13 @@ async def _body(request: Request, kind: type[V]) -> V:
     return validate(kind, await json_of(request))
 
 
-async def _visitor(request: Request) -> visitors.Visitor:
+def _find_visitor(session: Session, request: Request) -> visitors.Visitor:
     _, token = bearer(request.headers.get("authorization", "")) or (None, "")
-    origin = request.headers.get("origin")
-    return await host_of(request).database.read(visitors.find_visitor, token, origin, address_of(request))
+    return visitors.find_visitor(session, token, request.headers.get("origin"), address_of(request))
+
+
+async def _visitor(request: Request) -> visitors.Visitor:
+    return await host_of(request).database.read(_find_visitor, request)
 
 
 async def _require_owner(request: Request, visitor: visitors.Visitor, identity_token: str | None) -> None:
@@ -107,11 +111,12 @@ async def events(request: Request) -> Response:
     await host.database.read(own_run, caller, run_id)
 
     async def stream() -> AsyncIterator[dict[str, str]]:
+        # A revocation also ends a stream that is open.
+        updates = follow(host.feed, caller, run_id, entry_check=lambda session: _find_visitor(session, request))
         with suppress(Refused):
-            async for name, data in event_views(follow(host.feed, caller, run_id)):
-                visitor = await _visitor(request)  # A revocation also ends a stream that is open.
-                if name == "turn" and not data["waiting"]:
-                    await _note_reading(request, visitor)
+            async for name, data in event_views(updates):
+                if name == "turn" and not data["waiting"] and "peek" not in request.query_params:
+                    await _note_reading(request, await _visitor(request))
                 yield {"event": name, "data": json.dumps(data)}
 
     return EventSourceResponse(stream(), sep="\n")
@@ -119,7 +124,7 @@ async def events(request: Request) -> Response:
 
 async def cancel(request: Request) -> Response:
     caller = (await _visitor(request)).caller
-    turn = await host_of(request).database.write(admission.cancel, caller, request.path_params["id"])
+    turn = await host_of(request).database.write(own_turns.cancel, caller, request.path_params["id"])
     return JSONResponse(turn_view(turn))
 
 

@@ -10,16 +10,17 @@ from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime.tables import Run
 from retinue.serving import admission
 from retinue.serving.callers import Caller
-from retinue.serving.turns import Turn, own_run
+from retinue.serving.own_turns import own_run
 from retinue.serving.widget.visitors import conversation_for
 from retinue.turns.feedback import Rating, rate_run
+from retinue.turns.public import PublicTurn
 
 _TOKEN = "identity_token"
 
 log = logging.getLogger(__name__)
 
 
-async def say(host: admission.Host, caller: Caller, message: str, identity_token: str | None) -> Turn:
+async def say(host: admission.Host, caller: Caller, message: str, identity_token: str | None) -> PublicTurn:
     conversation_id = await host.database.write(conversation_for, caller, message)
     with hiding_token_faults(caller):
         return await admission.send(host, caller, Content.of(message), conversation_id, identity_token=identity_token)

@@ -1,4 +1,4 @@
-"""What the widget is sent. All that a visitor can learn is in this file."""
+"""What the widget is sent: the agent's looks, and the public view of each turn."""
 
 from collections.abc import AsyncIterator
 
@@ -8,8 +8,10 @@ from retinue.core.db import Session
 from retinue.resolver.voice import Direction, usable_model
 from retinue.serving.admission import MAX_MESSAGE
 from retinue.serving.callers import Published
-from retinue.serving.turns import Break, Piece, Turn, Update
-from retinue.serving.widget.markdown import GrowingText, blocks
+from retinue.turns.growing_text import CLEAR, GrowingText
+from retinue.turns.markdown import blocks
+from retinue.turns.public import PublicMessage, PublicTurn, Update
+from retinue.turns.turn import Break, Piece
 
 DEFAULT_COLOR = "#2457d6"
 
@@ -37,18 +39,25 @@ def appearance(session: Session, published: Published) -> Document:
     }
 
 
-def turn_view(turn: Turn) -> Document:
+def turn_view(turn: PublicTurn) -> Document:
     waiting = turn.waiting
     return {
         "id": turn.run_id,
         "status": turn.status.value,
-        "message": turn.message,
+        "message": turn.message.text,
         "answer": turn.answer,
         "blocks": blocks(turn.answer or ""),
         "truncated": turn.truncated,
         "rating": turn.rating,
         "waiting": waiting and {"id": waiting.pause_id, "secure_input": waiting.for_caller, "text": waiting.text},
+        "posted_meanwhile": list(map(_posted_view, turn.posted_meanwhile)),
+        "posted_afterwards": list(map(_posted_view, turn.posted_afterwards)),
     }
+
+
+def _posted_view(message: PublicMessage) -> Document:
+    text = message.content.text
+    return {"id": message.id, "author": message.author.value, "text": text, "blocks": blocks(text)}
 
 
 async def event_views(updates: AsyncIterator[Update]) -> AsyncIterator[tuple[str, Document]]:
@@ -57,10 +66,11 @@ async def event_views(updates: AsyncIterator[Update]) -> AsyncIterator[tuple[str
     async for update in updates:
         match update:
             case Piece():
-                yield "text", text.add(update.text)
+                if edit := text.add(update.text):
+                    yield "text", edit
             case Break():
                 text = GrowingText()
                 if update.void:
-                    yield "text", text.add("")
-            case Turn():
+                    yield "text", CLEAR
+            case PublicTurn():
                 yield "turn", turn_view(update)

@@ -26,8 +26,8 @@ from retinue.runtime.spending.ledger import spending
 from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
 from retinue.serving.admission import MAX_MESSAGE, count_request, hiding_causes
 from retinue.serving.callers import Caller
-from retinue.serving.widget.markdown import plain_text
 from retinue.serving.widget.turns import answered_run
+from retinue.turns.markdown import plain_text
 
 MAX_SECONDS = 60
 MAX_BYTES = 2 * 1024 * 1024

@@ -1,9 +1,6 @@
 """The chat beside the editor."""
 
-import re
-from collections.abc import AsyncIterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from sse_starlette import EventSourceResponse
@@ -11,66 +8,24 @@ from starlette.responses import Response
 
 from retinue.agents.heads import agents_by_key, get_agent, list_agents
 from retinue.agents.versions.versions import RunTarget
-from retinue.auth.credentials import authenticate
 from retinue.conversations.content import Content
 from retinue.core.actor import Actor
-from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.db.paging import MAX_PAGE, Window
 from retinue.core.ids import new_id
-from retinue.core.problems import Refused
 from retinue.flows.inspection import flow_status
 from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import records
-from retinue.runtime.events import Message, Recalled, TextDelta
-from retinue.runtime.feed import Dismissed, may_read
 from retinue.runtime.options import CallOptions
-from retinue.runtime.pauses.pauses import pauses_of
 from retinue.runtime.start import accept
-from retinue.runtime.tables import Event, Extraction, Pause, Run
 from retinue.spec.patch import Patch
 from retinue.turns.start import Sender, start_turn
+from retinue.turns.turn import turns_of
+from retinue.web.chat.streaming import endings_of, turn_events
 from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages()
-
-_CITATION = re.compile(r"\[(\d+(?:, *\d+)*)\]")
-
-
-@dataclass(frozen=True)
-class Turn:
-    run: Run
-    events: list[Event]
-    pauses: list[Pause]
-    extraction: Extraction | None
-
-    def following(self, call: Event, kind: str) -> Event | None:
-        """The event of that kind that belongs to a tool call."""
-        return next((e for e in self.events if e.kind == kind and e.data["call_id"] == call.data["call_id"]), None)
-
-    @property
-    def writing(self) -> str:
-        """The answer that is under way."""
-        return "".join(event.data["text"] for event in self.events if event.kind == TextDelta.kind)
-
-    @property
-    def sources(self) -> list[Document]:
-        """The recalled passages that the answers cite."""
-        answers = " ".join(event.data["text"] for event in self.events if event.kind == Message.kind)
-        cited = {number.strip() for numbers in _CITATION.findall(answers) for number in numbers.split(",")}
-        recalled = (event.data["passages"] for event in self.events if event.kind == Recalled.kind)
-        passages = {passage["number"]: passage for found in recalled for passage in found}
-        return [passage for number, passage in sorted(passages.items()) if str(number) in cited]
-
-
-def _turns(session: Session, runs: list[Run]) -> list[Turn]:
-    loads = records.events_of(session, runs), pauses_of(session, runs), records.extractions_of(session, runs)
-    return list(map(Turn, runs, *loads))
-
-
-def _turn(session: Session, actor: Actor, run_id: str) -> Turn:
-    return _turns(session, [records.get_run(session, actor, run_id)])[0]
 
 
 def _switched_off(session: Session, actor: Actor, selection: Selection, conversation_id: str, off: list[str]) -> Patch:
@@ -92,6 +47,7 @@ def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, w
     )
     answering = latest or agent
     overrides = conversation.overrides if conversation else {}
+    runs = page.items[::-1] if page else []
     denied = answering.stored.config.tools.disabled
     return {
         "off": [name for name in overrides.get("tools.disabled") or () if name not in denied],
@@ -101,7 +57,8 @@ def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, w
         "conversations": records.list_conversations(session, actor, Window(), agent).items,
         "page": page,
         "flow": flow_status(session, actor, conversation_id) if known else None,
-        "turns": _turns(session, page.items[::-1] if page else []),
+        "turns": turns_of(session, runs),
+        "endings": endings_of(session, runs),
     }
 
 
@@ -167,24 +124,5 @@ async def cancel(visit: Visit) -> Response:
 
 @pages.get("/runs/{id}/stream")
 async def stream(visit: Visit) -> Response:
-    """Each message is the whole turn, so a browser that reconnects has missed nothing."""
     run = await visit.read(records.get_run, visit.path["id"])
-
-    async def turns() -> AsyncIterator[dict[str, object]]:
-        with suppress(Dismissed):  # The browser connects again.
-            async for _ in visit.installation.feed.follow(run.id, may_read(visit.actor, run.id)):
-                if not await visit.database.read(authenticate, *visit.request.state.credential):
-                    return
-                turn = await visit.read(_turn, run.id)
-                yield {
-                    "event": "done" if turn.run.finished_at else "turn",
-                    "retry": 1000,
-                    "data": visit.html("chat/turn.html", turn=turn),
-                }
-
-    async def while_shared() -> AsyncIterator[dict[str, object]]:
-        with suppress(Refused):  # The browser connects again, and is told then.
-            async for message in turns():
-                yield message
-
-    return EventSourceResponse(while_shared())
+    return EventSourceResponse(turn_events(visit, run.id))

@@ -1,4 +1,4 @@
-"""An answer's Markdown as a tree, from which the widget builds elements. It is never handed HTML."""
+"""An answer's Markdown as a tree, from which a browser builds elements without reading any HTML."""
 
 import re
 from collections.abc import Iterator
@@ -14,13 +14,12 @@ Node = str | Document  # Text, or `tag` and `children`, with `href` for a link a
 # No HTML, and no images: loading one would tell another host what the model chose to put in its address.
 _PARSER = MarkdownIt("js-default", {"maxNesting": 20}).disable("image")
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n|\Z)")
 _INLINE = {"a", "code", "em", "strong", "s"}
 _MAX_DEPTH = 30  # The parser's own limit doesn't count emphasis.
 
 
 def blocks(text: str) -> list[Node]:
-    return [node for block in _parse(text) for node in _nodes(block)]
+    return tree_of(tokens_of(text))
 
 
 def plain_text(text: str) -> str:
@@ -34,30 +33,15 @@ def plain_text(text: str) -> str:
     return re.sub(r"\n+", "\n", "".join(map(words, blocks(text)))).strip()
 
 
-class GrowingText:
-    """Text that arrives in pieces. Only its last two blocks can still change, so only they are sent again."""
-
-    def __init__(self) -> None:
-        self._settled = 0
-        self._rest = ""
-
-    def add(self, piece: str) -> Document:
-        """How many of the blocks so far to keep, and those that follow them."""
-        keep = self._settled
-        self._rest = self._rest + piece
-        parsed = _parse(self._rest)
-        # The line after a block may yet turn out to belong to it, such as "2" that becomes "2. Second".
-        if len(parsed) > 2 and (lines := parsed[-2].map):
-            self._settled += sum(len(list(_nodes(block))) for block in parsed[:-2])
-            self._rest = "".join(_LINE.findall(self._rest)[lines[0] :])
-        return {"keep": keep, "blocks": [node for block in parsed for node in _nodes(block)]}
-
-
-def _parse(text: str) -> list[SyntaxTreeNode]:
+def tokens_of(text: str) -> list[Token]:
     tokens = _PARSER.parse(text)
     for token in tokens:
         token.children = token.children and [child for child in token.children if _is_shallow(child)]
-    return SyntaxTreeNode(tokens).children
+    return tokens
+
+
+def tree_of(tokens: list[Token]) -> list[Node]:
+    return [node for block in SyntaxTreeNode(tokens).children for node in _nodes(block)]
 
 
 def _is_shallow(token: Token) -> bool:

@@ -1,0 +1,168 @@
+"""The one projection of a turn. It advances by one event at a time, and says what each has changed.
+
+It holds everything, as staff may see it. `public.py` is the view of it that everyone else gets.
+"""
+
+import re
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from retinue.core.data.canonical import Document
+from retinue.core.db import Session
+from retinue.runtime import events
+from retinue.runtime.feed import Check, Feed
+from retinue.runtime.records import events_of
+from retinue.runtime.tables import Event, Run, RunStatus
+from retinue.turns.standing import Standing, read_standing, standings_of
+
+_CITATION = re.compile(r"\[(\d+(?:, *\d+)*)\]")
+_MOVES_THE_RUN = (events.Paused.kind, events.Resumed.kind, events.Finished.kind)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """More of the text."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Break:
+    """The text begins anew. What came before was void, or else was said on the way to the answer."""
+
+    void: bool
+
+
+@dataclass
+class Step:
+    """Something that happened on the way to the answer. A tool's call gains its result, and any run that it began."""
+
+    event: Event
+    result: Event | None = None
+    child: Event | None = None
+
+
+Change = Piece | Break | Step | Standing
+
+
+class AnswerText:
+    """The model's current message. The message as it is stored replaces its deltas, of which any number were seen."""
+
+    def __init__(self) -> None:
+        self._pieces: list[str] = []
+        self._is_whole = False
+
+    @property
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+    def advance(self, event: Event) -> list[Piece | Break]:
+        if event.kind == events.TextDelta.kind:
+            if self._is_whole:
+                return self.become(event.data["text"], is_whole=False)
+            self._pieces.append(event.data["text"])
+            return [Piece(event.data["text"])]
+        if event.kind == events.Retry.kind and not self._is_whole:
+            return self.become("", is_whole=False)
+        if event.kind == events.Message.kind and event.data["text"]:
+            return self.become(event.data["text"], is_whole=True)
+        return []
+
+    def become(self, target: str, is_whole: bool) -> list[Piece | Break]:
+        """Return the changes that lead from the text so far to this one."""
+        text = self.text
+        was_whole = self._is_whole
+        self._pieces = [target]
+        self._is_whole = is_whole
+        if not was_whole and target.startswith(text):
+            return [Piece(target[len(text) :])] if target != text else []
+        if not was_whole and target and target.strip() == text.strip():
+            return []  # A harness's answer is what it printed, trimmed.
+        return [Break(void=not was_whole), Piece(target)] if target else [Break(void=not was_whole)]
+
+
+class Turn:
+    def __init__(self, standing: Standing, after: int = 0) -> None:
+        self.standing = standing
+        self.sequence = after  # Of the last event that it was given.
+        self.steps: list[Step] = []
+        self.text = AnswerText()
+        self._calls: dict[str, Step] = {}
+        self._passages: dict[str, Document] = {}
+        self._cited: set[str] = set()
+
+    @property
+    def run(self) -> Run:
+        return self.standing.run
+
+    @property
+    def sources(self) -> list[Document]:
+        """The recalled passages that the model has cited as `[1]` or `[1, 2]`, by their numbers."""
+        cited = (passage for number, passage in self._passages.items() if number in self._cited)
+        return sorted(cited, key=lambda passage: passage["number"])
+
+    def advance(self, event: Event) -> list[Change]:
+        """Take in the next event. What this costs does not grow with the turn."""
+        self.sequence = event.sequence
+        changes: list[Change] = [] if self._is_abandoned(event) else [*self.text.advance(event)]
+        if event.kind != events.TextDelta.kind and (step := self._step(event)):
+            changes.append(step)
+        return changes
+
+    def _step(self, event: Event) -> Step | None:
+        """Return the step that the event adds or completes."""
+        data = event.data
+        if event.kind in (events.ToolResult.kind, events.Delegated.kind):
+            call = self._calls.get(data["call_id"])  # It is unknown if it came before `after`.
+            if call and event.kind == events.ToolResult.kind:
+                call.result = event
+            elif call:
+                call.child = call.child or event
+            return call
+        step = Step(event)
+        self.steps.append(step)
+        if event.kind == events.ToolCall.kind:
+            self._calls[data["call_id"]] = step
+        elif event.kind == events.Recalled.kind:
+            self._passages |= {str(passage["number"]): passage for passage in data["passages"]}
+        elif event.kind == events.Message.kind:
+            self._cited |= {number.strip() for found in _CITATION.findall(data["text"]) for number in found.split(",")}
+        return step
+
+    def _is_abandoned(self, event: Event) -> bool:
+        """Whether it is what a run had begun to write when it ended, and the staff's words take its place."""
+        is_unfinished = event.kind == events.Message.kind and event.data["partial"] and not event.data["output_tokens"]
+        return bool(is_unfinished and self.run.output and not self.run.truncated)
+
+
+def turns_of(session: Session, runs: Sequence[Run]) -> list[Turn]:
+    """Return the turns of these runs, as far as they are stored."""
+    turns = list(map(Turn, standings_of(session, runs)))
+    for turn, stored in zip(turns, events_of(session, runs), strict=True):
+        for event in stored:
+            turn.advance(event)
+    return turns
+
+
+async def follow_turn(feed: Feed, turn: Turn, check: Check) -> AsyncGenerator[list[Change]]:
+    """Advance the turn until it has ended, and yield its changes. The first list has all that has happened so far.
+
+    A new standing comes last in its list, and says that the turn waits or has ended only once its events have come.
+    """
+    is_stale = False
+    is_first = True
+    async with aclosing(feed.follow(turn.run.id, check, turn.sequence)) as news:
+        async for batch in news:
+            is_queued = turn.run.status == RunStatus.QUEUED  # No event tells that it is taken up after a pause.
+            has_standing = is_first
+            is_first = False
+            if batch and (is_stale or is_queued or any(event.kind in _MOVES_THE_RUN for event in batch)):
+                standing = await feed.look(read_standing, turn.run.id)
+                is_at_rest = standing.run.status not in (RunStatus.QUEUED, RunStatus.RUNNING)
+                is_stale = is_at_rest and standing.run.last_sequence > batch[-1].sequence
+                has_standing = not is_stale
+                if has_standing:
+                    turn.standing = standing
+            changes = [change for event in batch for change in turn.advance(event)]
+            yield [*changes, turn.standing] if has_standing else changes

@@ -1,0 +1,110 @@
+"""A turn under way, as the events that `static/js/chat.js` follows.
+
+| Event | Data |
+| --- | --- |
+| `turn` | The turn so far. It comes first, so a browser that connects again has missed nothing |
+| `text` | An edit to the answer that is being written |
+| `step` | A step, which is new or takes the place of the one with its id |
+| `ending` | What follows the answer: sources, questions and the state of the run |
+| `done` | The turn that has ended |
+"""
+
+import json
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+
+from retinue.core.db import Session
+from retinue.core.problems import Refused
+from retinue.runtime import events
+from retinue.runtime.feed import may_read
+from retinue.runtime.pauses.pauses import pauses_of
+from retinue.runtime.records import extractions_of
+from retinue.runtime.tables import Extraction, Pause, Run
+from retinue.turns.growing_text import CLEAR, GrowingText
+from retinue.turns.standing import Standing, read_standing
+from retinue.turns.turn import Break, Change, Piece, Step, Turn, follow_turn
+from retinue.web.framework.visit import Visit
+
+Sent = dict[str, object]
+
+
+@dataclass(frozen=True)
+class Ending:
+    """What only staff see below a turn."""
+
+    questions: list[Pause]
+    extraction: Extraction | None
+
+
+def endings_of(session: Session, runs: Sequence[Run]) -> dict[str, Ending]:
+    """Return each run's ending, by its id."""
+    unfinished = [run for run in runs if not run.finished_at]
+    pauses = pauses_of(session, unfinished) if unfinished else []
+    questions = {
+        run.id: [each for each in its if not each.closed_at] for run, its in zip(unfinished, pauses, strict=True)
+    }
+    return {
+        run.id: Ending(questions.get(run.id, []), extraction)
+        for run, extraction in zip(runs, extractions_of(session, runs), strict=True)
+    }
+
+
+async def turn_events(visit: Visit, run_id: str) -> AsyncIterator[Sent]:
+    feed = visit.installation.feed
+    # When the server stops or access is lost, the browser connects again, and is told then.
+    with suppress(Refused):
+        turn = Turn(await feed.look(read_standing, run_id))
+        writing = _Writing(visit, turn)
+        is_first = True
+
+        async def drawn(name: str, template: str) -> Sent:
+            endings = await feed.look(endings_of, [turn.run])
+            return {"event": name, "retry": 1000, "data": visit.html(template, turn=turn, endings=endings)}
+
+        async with aclosing(follow_turn(feed, turn, may_read(visit.actor, run_id))) as news:
+            async for changes in news:
+                if turn.run.finished_at:
+                    yield await drawn("done", "chat/turn.html")
+                    return
+                if is_first:
+                    yield await drawn("turn", "chat/turn.html")
+                for sent in writing.events(changes, with_steps=not is_first):
+                    yield sent
+                if not is_first and changes and isinstance(changes[-1], Standing):
+                    yield await drawn("ending", "chat/ending.html")
+                is_first = False
+
+
+class _Writing:
+    """Turns changes into `text` and `step` events."""
+
+    def __init__(self, visit: Visit, turn: Turn) -> None:
+        self._visit = visit
+        self._turn = turn
+        self._text = GrowingText()
+
+    def events(self, changes: list[Change], with_steps: bool) -> Iterator[Sent]:
+        pieces: list[str] = []
+        steps: dict[int, Step] = {}  # A call that comes with its result is drawn once.
+        is_over = False
+        for change in changes:
+            if isinstance(change, Piece):
+                pieces.append(change.text)
+            elif isinstance(change, Step):
+                steps[change.event.sequence] = change
+            if isinstance(change, Break) or _is_message(change):  # A message's step has the text from then on.
+                pieces = []
+                is_over = True
+        if is_over:
+            self._text = GrowingText()
+            yield {"event": "text", "data": json.dumps(CLEAR)}
+        for step in steps.values() if with_steps else ():
+            if html := self._visit.html("chat/step.html", step=step, run=self._turn.run).strip():
+                yield {"event": "step", "data": html}
+        if pieces and (edit := self._text.add("".join(pieces))):
+            yield {"event": "text", "data": json.dumps(edit)}
+
+
+def _is_message(change: Change) -> bool:
+    return isinstance(change, Step) and change.event.kind == events.Message.kind and bool(change.event.data["text"])
