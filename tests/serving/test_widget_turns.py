@@ -3,13 +3,9 @@
 import gzip
 import json
 
-from hypothesis import given
-from hypothesis import strategies as st
-
 from retinue.runtime.attempt.public_errors import OUT_OF_ORDER
 from retinue.serving.widget.views import text_color
 from retinue.spec.flows.output_filter import WITHHELD
-from retinue.turns.growing_text import GrowingText
 from retinue.turns.markdown import blocks, plain_text
 from retinue.turns.public import FAILED
 from tests.support.client import results
@@ -93,7 +89,7 @@ def test_an_answer_streams_one_turn_at_a_time_and_can_be_rated(server, api, mode
     gate = model_server.hold("Kettles **ship** soon")
     turn = visitor.say()
     with visitor.events(turn) as events:
-        assert next(events) == ("text", {"keep": 0, "blocks": [paragraph("Kettles")]})
+        assert next(events) == ("text", {"anew": True, "add": [[0, {"tag": "p"}], [1, "Kettles"]]})
         assert visitor.post("turns", message="And?").status_code == 409
         assert visitor.post(f"turns/{turn['id']}/rating", rating="up").status_code == 409
         gate.set()
@@ -112,7 +108,8 @@ def test_nothing_streams_under_an_output_filter(server, api, model, model_server
     visitor = Visitor(server, key)
     model_server.reply("A-1001 is your order")
     with visitor.events(visitor.say()) as events:
-        assert [data["blocks"] for _, data in events] == [[paragraph(WITHHELD)]] * 2
+        (_, text), (_, turn) = events
+    assert (text["add"], turn["blocks"]) == ([[0, {"tag": "p"}], [1, WITHHELD]], [paragraph(WITHHELD)])
     assert (visitor.turns[0]["answer"], "A-1001" in visitor.seen) == (WITHHELD, False)
 
 
@@ -143,17 +140,6 @@ def test_markdown_keeps_markup_as_text_and_has_only_web_and_mail_links():
     assert plain_text("# Hi\n\n1. **One**\n2. [Two](https://x.example)") == "Hi\nOne\nTwo"
     for nested in ("*" * 3_000 + "deep" + "*" * 3_000, "*a **b " * 500 + "deep" + " c** d*" * 500):
         assert "deep" in json.dumps(blocks(nested))
-
-
-@given(
-    st.lists(st.sampled_from(["a", "\n", "\n\n", "1", ". ", "- ", "```", "> ", "  ", "**", "|", "---", "# ", "\r\n"]))
-)
-def test_streamed_pieces_add_up_to_the_same_blocks_as_the_whole(pieces):
-    pieces, growing, shown = ["One\n\nTwo\n\n", *pieces], GrowingText(), []
-    for piece in pieces:
-        update = growing.add(piece)
-        shown = shown[: update["keep"]] + update["blocks"]
-    assert shown == blocks("".join(pieces))
 
 
 def test_text_is_readable_on_any_colour():

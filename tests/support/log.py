@@ -18,6 +18,7 @@ LOG = (
     "runs",
     "run_texts",
     "snapshot_text_uses",
+    "posted_messages",
     "run_events",
     "audit_entries",
     "log_anchors",

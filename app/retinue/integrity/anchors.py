@@ -8,6 +8,7 @@ from sqlmodel import col, select
 from retinue.audit.chains import AGENT_PREFIX, Checkpoint
 from retinue.audit.links import Link, links_between
 from retinue.audit.tables import Anchor, ChainHead
+from retinue.conversations.tables import PostedMessage
 from retinue.core.db import Session
 from retinue.integrity.findings import Break, BreakKind
 from retinue.runtime.tables import Event, Run
@@ -29,6 +30,8 @@ def loose_anchors(session: Session, chain: str, links: Sequence[Link]) -> Iterat
     events = select(Run.conversation_id, Event.position, Event.mac).join(Run, col(Run.id) == Event.run_id)
     macs = {anchor["subject_mac"] for anchor in anchors}
     held = set(map(tuple, session.run(events.where(col(Run.conversation_id).in_(subjects), col(Event.mac).in_(macs)))))
+    posted = select(PostedMessage.conversation_id, PostedMessage.position, PostedMessage.mac)
+    held |= set(map(tuple, session.run(posted.where(col(PostedMessage.conversation_id).in_(subjects)))))
     for anchor in anchors:
         subject, position, mac = link = anchor["subject"], anchor["subject_position"], anchor["subject_mac"]
         head = heads.get(subject)

@@ -2,6 +2,7 @@
 
 from retinue.audit.log import record
 from retinue.audit.tables import Anchor, AuditEntry
+from retinue.conversations.tables import PostedMessage
 from retinue.core.crypto.instance_key import abandon_rotation, begin_rotation, finish_rotation, new_secret
 from retinue.core.crypto.resealing import reseal_all
 from retinue.core.db import Session
@@ -15,7 +16,7 @@ from retinue.runtime.tables import Event, Run
 
 MIN_KEY = 32
 # The log holds nothing sealed, and must not change.
-_SIGNED = [str(table.__tablename__) for table in (AuditEntry, Anchor, Event, Run)]
+_SIGNED = [str(table.__tablename__) for table in (AuditEntry, Anchor, Event, Run, PostedMessage)]
 
 
 def rotate_key(settings: Settings, secret: str | None = None) -> int:

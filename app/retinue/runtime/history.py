@@ -155,12 +155,8 @@ def _fold(session: Session, runs: list[tuple[Run, list[Event]]]) -> list[Node]:
         elif answer:
             shown += [*turn, *meanwhile, answer]
         elif any(node.role == "tool" for node in nodes.values()):
-            ending = _FAILED if has_failed else _CANCELLED
-            shown += [
-                *turn,
-                *meanwhile,
-                replace(turn[0], id=stored[-1].id, role="assistant", content=Content.of(ending)),
-            ]
+            ending = Content.of(_FAILED if has_failed else _CANCELLED)
+            shown += [*turn, *meanwhile, replace(turn[0], id=stored[-1].id, role="assistant", content=ending)]
         elif posted:  # They may answer the message that the run did not.
             shown += [*turn, *meanwhile]
         shown += afterwards

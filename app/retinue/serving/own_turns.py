@@ -9,7 +9,7 @@ from sqlmodel import col, select
 from retinue.auth.credentials import require_key
 from retinue.conversations.content import Content
 from retinue.core.db import Session
-from retinue.core.problems import Code, Outage, Refused, refusal
+from retinue.core.problems import Code, Refused, refusal
 from retinue.runtime.feed import Check, Feed
 from retinue.runtime.records import TRANSCRIPT_TURNS
 from retinue.runtime.start.accept import cancel_run
@@ -58,8 +58,6 @@ async def follow(
         try:
             if caller.key_id:
                 require_key(session, caller.key_id)
-        except Outage:
-            raise
         except Refused as refused:
             raise _Revoked(*refused.problems) from None
         if entry_check:

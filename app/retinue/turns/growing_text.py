@@ -20,11 +20,11 @@ Mark = tuple[int, str | Document]  # Its depth, and a character or an element wi
 
 CLEAR: Document = {"anew": True, "add": []}
 
-_WINDOW = 300  # A source that is longer is shortened.
-_TAIL = 80  # This much of its end stays as it is.
+_WINDOW = 200  # A source that is longer is shortened.
+_TAIL = 60  # This much of its end stays as it is.
 _MIN_OVERLAP = 8
 # Each character that arrives pays for so many to be parsed. Text that can't be shortened is then shown less often.
-_CREDIT = 200
+_CREDIT = 100
 _WORDS = re.compile(r"(?:[^\W_]|[ ,.?'\u2019])+")
 # A line of nothing but these may become anything: "-" underlines a heading until it begins an item.
 _UNDECIDED = re.compile(r"[-=*_+#>|:`~\s]*(?:\d{1,9}[.)]? ?)?")
@@ -177,7 +177,7 @@ def _shortened(line: str, is_code: bool) -> str:
     is_balanced = all(tail.count(mark) % 2 == 0 for mark in ("`", "*", "**", "~~")) and all(
         tail.count(opening) == tail.count(closing) for opening, closing in ("[]", "()")
     )
-    may_be_row = "|" in line[: 4 * _WINDOW] and len(line) < 4 * _WINDOW
+    may_be_row = "|" in line[: 5 * _WINDOW] and len(line) < 5 * _WINDOW
     if len(line) < 1.5 * _TAIL or not (is_code or (is_balanced and not may_be_row)):
         return line
     marks = _BLOCK_MARKS.match(line)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
-from markdown_it.tree import SyntaxTreeNode
 
 from retinue.core.data.canonical import Document
 
@@ -34,38 +33,55 @@ def plain_text(text: str) -> str:
 
 
 def tokens_of(text: str) -> list[Token]:
-    tokens = _PARSER.parse(text)
-    for token in tokens:
-        token.children = token.children and [child for child in token.children if _is_shallow(child)]
-    return tokens
+    return _PARSER.parse(text)
 
 
 def tree_of(tokens: list[Token]) -> list[Node]:
-    return [node for block in SyntaxTreeNode(tokens).children for node in _nodes(block)]
+    top: list[Node] = []
+    inside = [top]  # The children of each element that is open.
+    for token in _in_order(tokens):
+        if token.nesting < 0:
+            inside.pop()
+        elif token.nesting == 0:
+            inside[-1] += _leaf(token)
+        elif element := _element(token):
+            children: list[Node] = []
+            inside[-1].append(element | {"children": children})
+            inside.append(children)
+        else:
+            inside.append(inside[-1])
+    return top
 
 
-def _is_shallow(token: Token) -> bool:
-    return not token.nesting or token.level < _MAX_DEPTH
+def _in_order(tokens: list[Token]) -> Iterator[Token]:
+    for token in tokens:
+        if token.type == "inline":
+            yield from (child for child in token.children or () if not child.nesting or child.level < _MAX_DEPTH)
+        else:
+            yield token
 
 
-def _nodes(node: SyntaxTreeNode) -> Iterator[Node]:
-    children = [made for child in node.children for made in _nodes(child)]
-    match node.type:
+def _leaf(token: Token) -> list[Node]:
+    match token.type:
         case "text":
-            yield from [node.content] if node.content else []
+            return [token.content] if token.content else []
         case "softbreak" | "hardbreak":
-            yield {"tag": "br", "children": []}
+            return [{"tag": "br", "children": []}]
         case "code_inline":
-            yield {"tag": "code", "children": [node.content]}
+            return [{"tag": "code", "children": [token.content]}]
         case "fence" | "code_block":
-            yield {"tag": "pre", "children": [node.content]}
-        case "link" if _LINK.match(href := str(node.attrs["href"])):
-            yield {"tag": "a", "href": href, "children": children}
-        case "heading":
-            yield {"tag": "h3", "children": children}
-        case "ordered_list":
-            yield {"tag": "ol", "start": node.attrs.get("start", 1), "children": children}
-        case _ if node.type in ("inline", "link") or node.hidden:
-            yield from children
-        case _:
-            yield {"tag": node.tag, "children": children}
+            return [{"tag": "pre", "children": [token.content]}]
+    return [{"tag": token.tag, "children": []}]
+
+
+def _element(token: Token) -> Document | None:
+    """Return the element that the token opens, or None if only its children are shown."""
+    match token.type:
+        case "link_open":
+            href = str(token.attrs["href"])
+            return {"tag": "a", "href": href} if _LINK.match(href) else None
+        case "heading_open":
+            return {"tag": "h3"}
+        case "ordered_list_open":
+            return {"tag": "ol", "start": token.attrs.get("start", 1)}
+    return None if token.hidden else {"tag": token.tag}

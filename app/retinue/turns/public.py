@@ -14,9 +14,9 @@ from sqlmodel import col
 
 from retinue.conversations.content import AuthorKind, Content, Message
 from retinue.core.db import Session
-from retinue.core.problems import Outage, Refused
+from retinue.core.problems import Refused
 from retinue.runtime.feed import Check, Feed
-from retinue.runtime.snapshots import snapshot_of
+from retinue.runtime.snapshots import config_of
 from retinue.runtime.tables import PauseKind, Run, RunStatus
 from retinue.turns.standing import Standing, read_standing, standings_of
 from retinue.turns.turn import AnswerText, Break, Piece, Turn, follow_turn
@@ -117,9 +117,7 @@ def turn_of(session: Session, run: Run) -> PublicTurn:
 def may_stream(session: Session, run: Run) -> bool:
     """Whether the model's words may be shown as it writes them. Only a config that is read, and has no filter, may."""
     try:
-        return not snapshot_of(session, run).agent_config.publish.output_filter.patterns
-    except Outage:
-        raise
+        return not config_of(session, run).publish.output_filter.patterns
     except (Refused, ValidationError):
         return False
 
