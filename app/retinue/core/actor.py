@@ -1,3 +1,5 @@
+"""Who is acting, and what their role permits."""
+
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -30,7 +32,7 @@ PERMISSIONS: dict[Role, frozenset[Permission]] = {
 
 
 class Entry(StrEnum):
-    """How a run came about that no user began."""
+    """The way by which a run was started, when no user started it."""
 
     WIDGET = "widget"
     A2A = "a2a"
@@ -41,7 +43,10 @@ class Entry(StrEnum):
 
     @property
     def is_public(self) -> bool:
-        """Such a run, and every run below it, needs a live version and writes no memory."""
+        """Whether outsiders come this way.
+
+        Their runs, and every run below those, need a live version and write no memory.
+        """
         return self not in (Entry.HEARTBEAT, Entry.TASK)
 
 
@@ -56,7 +61,7 @@ class Actor:
     via: str | None = None
     agent_key: int | None = None  # For an agent, which has no role's permissions, and a `user_id` of no user.
     entry: Entry | None = None
-    key_id: str | None = None  # The credential that let it in at that entry.
+    key_id: str | None = None  # The id of the credential that the entry accepted.
     run_id: str | None = None  # For an agent that acts through a run token.
     credential_id: str | None = None  # The cookie, token or key that its request came with.
 
@@ -66,7 +71,7 @@ class Actor:
 
     @property
     def person_id(self) -> str | None:
-        """The user whose own secrets a run gets, if this actor starts it."""
+        """The id of the user whose personal secrets go to a run that this actor starts, if there is one."""
         return None if self.entry or self.agent_key else self.user_id
 
     @property
@@ -77,7 +82,7 @@ class Actor:
         return permission in self.permissions
 
     def require_user(self) -> None:
-        """For what everyone may do with their own account."""
+        """Refuse an agent's key. This guards what every user may do with their own account, whatever their role."""
         if self.agent_key:
             raise refusal(Code.FORBIDDEN, "An agent's key has no account.")
 
@@ -99,5 +104,5 @@ def entering(entry: Entry, caller_id: str, name: str, key_id: str | None = None)
 
 
 def as_agent(key: int, agent_id: str, via: str, run_id: str | None = None) -> Actor:
-    """An agent that acts itself. It has no role: its `permissions` section says what it may do."""
+    """Return the actor of an agent that acts for itself. Its `permissions` section, not a role, says what it may do."""
     return Actor(f"agent_{key}", agent_id, Role.VIEWER, frozenset(), via, key, run_id=run_id)

@@ -1,3 +1,5 @@
+"""The current time, in UTC."""
+
 from datetime import UTC, datetime
 
 

@@ -1,7 +1,7 @@
-"""Tells what looks like a credential: by a variable's name, or within a command's arguments or an address.
+"""Recognises credentials: by a variable's name, or within a command's arguments or an address.
 
-There are two questions. Sealing a doubtful value does no harm, so `spans` and `is_credential` err towards yes. Taking
-one out of every result would garble them, so `is_secret` and `is_secret_at` ask for more.
+There are two questions. Sealing a doubtful value does no harm, so `spans` and `is_credential` err towards yes.
+Redacting one from every result would garble the results, so `is_secret` and `is_secret_at` need more evidence.
 """
 
 import re
@@ -13,14 +13,14 @@ REFERENCE = re.compile(
     r"|\$\{(?:\w+[:.](?!-))?(?P<braced>[\w.-]+)(?::-(?P<default>[^{}]*))?\}"
     r"|(?:^|(?<= ))\$(?P<bare>[A-Z][A-Z0-9_]*)$"
 )
-PLAIN = re.compile(r"\$\{plain:(?P<plain>[^{}]+)\}")  # Its writer says that it is no credential.
+PLAIN = re.compile(r"\$\{plain:(?P<plain>[^{}]+)\}")  # Marks a value as not being a credential.
 _TELLING = re.compile(
     r"key|token|secret|passw|passphrase|passcode|pwd|auth|credential|bearer|cookie|signature"
     r"|(?<![a-z])(?:pat|sig|pin|dsn)(?![a-z])|(?:pass|pw|creds?)(?![a-z])",
     re.IGNORECASE,
 )
-# The last word says what a value is. That of --authentication or TOKEN_SOURCE is as likely to be a setting.
-_NAMES_ONE = re.compile(
+# A name's last word says what its value is. The value of --authentication or TOKEN_SOURCE may well be a setting.
+_CREDENTIAL_NAME = re.compile(
     r"passw(?!ord[_.-](?:store|source|policy))|(?:key|token|secret|pass|phrase|code|pwd?|authori[sz]ation|cred(?:ential)?"
     r"|bearer|cookie|signature|pat|sig|pin|dsn)s?[_.-]?\d*$",
     re.IGNORECASE,
@@ -33,7 +33,7 @@ _INNOCENT_WORD = re.compile(
     re.IGNORECASE,
 )
 # AUTH_MODE, --token-file and --no-auth are about a credential, and are not one.
-_ABOUT_ONE = re.compile(
+_ABOUT_A_CREDENTIAL = re.compile(
     r"^--?(?:no|disable|enable|skip)-|(?:auth|token)[_-](?:url|uri|endpoint|host|domain)$"
     r"|[_.-](?:mode|type|method|scheme|file|dir|provider|scopes?|name|user(?:name)?|ttl|timeout|limit|enabled)$",
     re.IGNORECASE,
@@ -70,7 +70,7 @@ def referred(found: re.Match[str]) -> str:
 
 def is_telling(name: str) -> bool:
     words = _HUMP.sub("_", _INNOCENT_WORD.sub("_", name))
-    return bool(_TELLING.search(words)) and not _ABOUT_ONE.search(_HUMP.sub("_", name))
+    return bool(_TELLING.search(words)) and not _ABOUT_A_CREDENTIAL.search(_HUMP.sub("_", name))
 
 
 def is_credential(name: str, value: str) -> bool:
@@ -78,7 +78,7 @@ def is_credential(name: str, value: str) -> bool:
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a variable or a header with no mark is taken out of results."""
+    """Tell whether the value of a variable or a header that nobody has marked should be redacted from results."""
     if is_telling(name):
         return _is_sure(name, value)
     start = value[:8_192]
@@ -88,12 +88,18 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def is_secret_at(text: str, span: Span, flag: str = "") -> bool:
-    """Whether that part of an argument or an address is taken out of results. A random word alone may be an id."""
+    """Tell whether this part of an argument or an address should be redacted from results.
+
+    Looking random is not enough, since ids do too.
+    """
     return any(is_sure and start < span[1] and span[0] < end for (start, end), is_sure in _candidates(text, flag))
 
 
 def spans(text: str, flag: str = "", holes: re.Pattern[str] | None = None) -> list[Span]:
-    """Where the credentials are, in order. `flag` is the argument before this one, and `holes` are filled later."""
+    """Return the start and end of each credential in the text, in order.
+
+    `flag` is the argument before this one. `holes` matches placeholders that are filled in later, which are skipped.
+    """
     references = [found.span() for pattern in (REFERENCE, PLAIN, holes) if pattern for found in pattern.finditer(text)]
     merged: list[Span] = []
     for (start, end), _ in sorted(_candidates(text, flag)):
@@ -110,7 +116,7 @@ def spans(text: str, flag: str = "", holes: re.Pattern[str] | None = None) -> li
 
 
 def _candidates(text: str, flag: str) -> Iterator[tuple[Span, bool]]:
-    """Yield where each may be, and whether it surely is one."""
+    """Yield the span of each possible credential, and whether it surely is one."""
     if re.fullmatch(r"--?[\w-]+", flag) and is_telling(flag) and not text.startswith("--"):
         yield (0, len(text)), _is_sure(flag, text)
     if flag in ("-p", "-P") and not _NO_PASSWORD.fullmatch(text):
@@ -137,11 +143,14 @@ def _candidates(text: str, flag: str) -> Iterator[tuple[Span, bool]]:
 
 
 def _is_sure(telling_name: str, value: str) -> bool:
-    return bool(_NAMES_ONE.search(telling_name)) or not _WORDS.fullmatch(value)
+    return bool(_CREDENTIAL_NAME.search(telling_name)) or not _WORDS.fullmatch(value)
 
 
 def _random_runs(text: str) -> Iterator[tuple[Span, bool]]:
-    """A file's path, a host's name and the digest that pins a package look random too, and are no secret."""
+    """Yield the span of each random-looking word, and whether it begins like a known kind of token.
+
+    A file's path, a host's name and the digest that pins a package look random too, but are no secret and are skipped.
+    """
     if _PATH.fullmatch(text):
         return
     hosts = [found.span(1) for found in _HOST.finditer(text)]
@@ -152,7 +161,7 @@ def _random_runs(text: str) -> Iterator[tuple[Span, bool]]:
 
 
 def _is_value(found: re.Match[str]) -> bool:
-    """The 8443 of https://auth.example:8443 is not one."""
+    """Tell a name and its value from a host and its port, as in https://auth.example:8443."""
     return not found.string.endswith(("//", "@"), 0, found.start())
 
 

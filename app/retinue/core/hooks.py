@@ -18,6 +18,6 @@ class Hook(Generic[P, T]):
         self._function = function
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> T:
-        if self._function is None:  # Doing nothing would skip a check without a word.
+        if self._function is None:  # Doing nothing would silently skip a check.
             raise RuntimeError("Nothing is plugged into this hook. Import retinue.wiring first.")
         return self._function(*args, **kwargs)

@@ -1,3 +1,5 @@
+"""Random ids, each with a prefix that names its kind."""
+
 import secrets
 
 

@@ -18,5 +18,5 @@ def from_micro(micro_dollars: int) -> Decimal:
 
 
 def cost_of(row: Charged) -> Decimal | None:
-    """None if no model had a price."""
+    """Return the row's cost in dollars, or None if no model had a price."""
     return None if row.micro_dollars is None else from_micro(row.micro_dollars)

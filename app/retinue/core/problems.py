@@ -71,7 +71,7 @@ class Unanswered(Refused):
 
 
 class TryLater(Refused):
-    """A limit that time lifts."""
+    """A refusal by a limit that will lift after `seconds`."""
 
     def __init__(self, problem: Problem, seconds: int) -> None:
         super().__init__(problem)
@@ -79,7 +79,10 @@ class TryLater(Refused):
 
 
 class Outage(Exception):
-    """The database is full or away. It is no `Refused`, so that nothing takes it for a lasting answer."""
+    """The database is full or can't be reached.
+
+    This is not a `Refused`, so that nothing takes it for a final answer.
+    """
 
     problems: list[Problem]
     may_have_committed: bool

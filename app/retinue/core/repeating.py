@@ -1,3 +1,5 @@
+"""Repeating an action in the background for as long as a block runs."""
+
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +16,7 @@ async def repeating(seconds: float, action: Callable[[], Awaitable[object]]) -> 
         while True:
             await asyncio.sleep(seconds)
             try:
-                with suppress(Outage):  # It is logged where it is met.
+                with suppress(Outage):  # An outage is logged where it is detected.
                     await action()
             except Exception:
                 log.exception("Background work failed, and will be tried again")

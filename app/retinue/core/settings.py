@@ -1,3 +1,5 @@
+"""The installation's settings, read from `RETINUE_` environment variables."""
+
 import json
 import os
 import re
@@ -34,7 +36,7 @@ def _split_roles(value: object) -> object:
 
 
 def _issuer(text: str) -> str:
-    """Kept as it was typed, since tokens must name it exactly."""
+    """Check the issuer's URL, and return it as it was typed, since tokens must name it exactly."""
     url = HttpUrl(text)
     if url.scheme != "https" and url.host not in ("localhost", "127.0.0.1", "[::1]"):
         raise ValueError("Use https://, unless the provider is on this machine")

@@ -59,7 +59,7 @@ class Span:
         CURRENT.reset(self._token)
 
     def find(self, name: str) -> Fact:
-        """Its own fact, or that of the nearest span around it."""
+        """Return this span's fact of that name, or else that of the nearest span around it."""
         return self.facts.get(name) or (self.parent.find(name) if self.parent else None)
 
 
@@ -70,13 +70,16 @@ def _outcome(error: BaseException | None) -> str:
 
 
 def note_accepted(run_id: str) -> None:
-    """The run may be carried out by another process. This is what leads from its request to it."""
+    """Note on the current request's span which run it started.
+
+    Another process may carry out the run, and this id links the two.
+    """
     if (span := CURRENT.get()) and span.kind == "request":
         span.facts["run_id"] = run_id
 
 
 class SpanThreads(ThreadPoolExecutor):
-    """Its work is part of the span that submits it, and sees no other context variable."""
+    """A thread pool whose work belongs to the span that submits it, and sees no other context variable."""
 
     def submit(self, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         context = Context()

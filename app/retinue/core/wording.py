@@ -1,3 +1,5 @@
+"""Formatting counts and amounts of money for messages."""
+
 from decimal import Decimal
 
 
@@ -6,6 +8,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def dollars(amount: Decimal) -> str:
-    """At least cents, and as many more places as a small amount needs."""
+    """Format an amount with cents, and with as many more places as a small amount needs."""
     whole, _, fraction = f"{amount:,.6f}".partition(".")
     return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"

@@ -18,7 +18,7 @@ _LASTING = "the key of the log"
 
 
 def load_keyring(session: Session) -> Keyring:
-    """The key that this database is sealed with. Only a database that has none yet gets a new one."""
+    """Return the keyring that this database is sealed with. A key is made only for a database that has none yet."""
     settings = session.database.settings
     file = key_file(settings)
     row = session.exec(select(InstanceKey)).first()
@@ -46,7 +46,7 @@ def load_keyring(session: Session) -> Keyring:
 
 
 def replace_keyring(session: Session) -> Keyring:
-    """Take the key that is at hand, or a new one, in place of a lost one."""
+    """Replace a lost instance key with the one that is configured, or with a new one. Refuse if it is not lost."""
     try:
         load_keyring(session)
     except Refused:
@@ -57,14 +57,17 @@ def replace_keyring(session: Session) -> Keyring:
 
 
 def keep_key(session: Session) -> None:
-    """Refuses if the key was rotated since this process read it, and holds off a rotation until the commit."""
+    """Refuse if the key was rotated since this process read it, and hold off any rotation until the commit."""
     current = select(InstanceKey.id).where(InstanceKey.id == session.database.keyring.key_id)
     if session.exec(current.with_for_update(read=True)).first() is None:
         raise _rotated()
 
 
 def begin_rotation(session: Session, secret: str) -> Keyring:
-    """The new key is on disk before the database names it. `finish_rotation` follows the commit."""
+    """Record the new key in the database, and return its keyring.
+
+    The key is on disk before that commits. Call `finish_rotation` after the commit.
+    """
     settings = session.database.settings
     old = session.database.keyring
     new = Keyring(secret)
@@ -79,14 +82,17 @@ def begin_rotation(session: Session, secret: str) -> Keyring:
 
 
 def finish_rotation(settings: Settings, key_id: str) -> None:
-    """Put the key that the database names in its place, if it still waits. Call with the startup lock held."""
+    """Move the key that the database names into `instance.key`, if it is still in its waiting file.
+
+    Call this with the startup lock held.
+    """
     if (waiting := waiting_key_file(settings, key_id)).exists():
         waiting.replace(key_file(settings))
         _sync(settings.data)
 
 
 def abandon_rotation(settings: Settings, key_id: str) -> None:
-    """Only for a rotation that is known not to have committed."""
+    """Delete the new key's waiting file. Call this only for a rotation that is known not to have committed."""
     waiting_key_file(settings, key_id).unlink(missing_ok=True)
 
 
@@ -126,7 +132,7 @@ def _write(file: Path, secret: str) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """A file's new name is on disk only once its folder is. Windows can't open a folder."""
+    """Flush a folder, since a file's new name is on disk only once its folder is. Windows can't open a folder."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -11,8 +11,8 @@ from retinue.core.db import Session
 
 
 def reseal_all(session: Session, new: Keyring, skip: Collection[str]) -> int:
-    """In each text column, and each string of a JSON column. Returns how many cells held one."""
-    stored = MetaData()  # The database's own tables: a command has not imported them all.
+    """Reseal the values in every text column and every string of a JSON column. Return how many cells changed."""
+    stored = MetaData()  # Reflected, since a command has not imported every table's class.
     stored.reflect(session.connection())
     return sum(
         _reseal_column(session, new, table, column)

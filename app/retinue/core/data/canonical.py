@@ -13,7 +13,7 @@ def canonical(value: Json) -> str:
 
 
 def same(a: Json, b: Json) -> bool:
-    """Equality in which `true` is not `1`."""
+    """Tell whether two values are equal as JSON, in which `true` is not `1`."""
     return bool(a == b) and (isinstance(a, str) or canonical(a) == canonical(b))
 
 

@@ -24,7 +24,7 @@ class Span(NamedTuple):
 
 
 def matching_blocks(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int, int]]:
-    """The runs of equal lines, as `difflib.SequenceMatcher.get_matching_blocks` lists them."""
+    """Return the runs of equal lines, in the form of `difflib.SequenceMatcher.get_matching_blocks`."""
     shorter = min(len(old), len(new))
     head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
     tail = next((n for n in range(shorter - head) if old[~n] != new[~n]), shorter - head)
@@ -41,7 +41,7 @@ def matching_blocks(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, i
 
 
 def align(old: Sequence[str], new: Sequence[str]) -> list[Span]:
-    """Both texts from top to bottom, in spans that are equal or differ."""
+    """Divide both texts, from top to bottom, into spans that are equal and spans that differ."""
     spans = []
     old_at = new_at = 0
     for start, new_start, size in matching_blocks(old, new):
@@ -55,7 +55,10 @@ def align(old: Sequence[str], new: Sequence[str]) -> list[Span]:
 
 
 def keep_line_ends(text: str, saved: str) -> str:
-    """A textarea turns every line end into LF. Lines that stay get theirs back, and new ones the usual one."""
+    """Return the text with the line ends of the saved text, since a textarea turns them all into LF.
+
+    Lines that stay get their own back, and new lines get the commonest one.
+    """
     lines = _LINE.findall(text)
     old = _LINE.findall(saved)
     kinds = Counter(end for _, end in old if end)

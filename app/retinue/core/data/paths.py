@@ -40,7 +40,7 @@ def is_within(path: Path, outer: Path) -> bool:
 
 @contextmanager
 def within_path(*outer: str | int) -> Iterator[None]:
-    """Puts the problems that are raised inside under this path."""
+    """Prefix this path to the path of every problem that is raised inside the block."""
     try:
         yield
     except Refused as refused:

@@ -7,7 +7,7 @@ from retinue.core.data.paths import Path
 
 
 def rewritten(value: Json, places: Iterable[Path], change: Callable[[Path, Json], Json], at: Path = ()) -> Json:
-    """The value, which stands at `at`, with `change` applied at each of the places that it has."""
+    """Return the value with `change` applied at each of the places that it has. `at` is the value's own path."""
     places = [
         place
         for place in places

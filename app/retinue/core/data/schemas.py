@@ -33,7 +33,7 @@ def _subschemas(schema: Json) -> Iterator[Document]:
 
 
 def object_schema(schema: Document) -> Document:
-    """Raises ValueError unless it is a schema of an object that can be used as it stands."""
+    """Return the schema, or raise ValueError unless it describes an object and can be used as it stands."""
     try:
         Draft202012Validator.check_schema(schema)
     except SchemaError as error:
@@ -55,7 +55,7 @@ ObjectSchema = Annotated[dict[str, JsonValue], AfterValidator(object_schema)]
 
 
 def schema_problems(schema: Document, value: Json) -> list[Problem]:
-    """The first few ways in which the value breaks the schema. A schema that can't be used raises."""
+    """Return the first few ways in which the value breaks the schema. A schema that can't be used raises an error."""
     return list(unstorable(value)) or [
         Problem(Code.INVALID, f"{error.message[:500]}.", format_path(error.absolute_path) or None)
         for error in islice(_Validator(schema, registry=Registry()).iter_errors(value), 10)
@@ -63,7 +63,10 @@ def schema_problems(schema: Document, value: Json) -> list[Problem]:
 
 
 def with_defaults(schema: Document, value: Document) -> Document:
-    """A default of null is left out: it stands for "not given", and a tool may refuse it."""
+    """Return the value with the schema's defaults filled in.
+
+    A default of null is left out: it stands for "not given", and a tool may refuse it.
+    """
     properties = schema.get("properties", {}).items()
     return {
         name: p["default"] for name, p in properties if isinstance(p, dict) and p.get("default") is not None

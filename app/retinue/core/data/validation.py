@@ -77,7 +77,10 @@ def validate(kind: type[M], data: Json, context: object = None) -> M:
 
 
 def raise_faults(faults: Iterable[Fault]) -> None:
-    """For a validator with several faults to report, or with one below the value that it checks."""
+    """Raise the faults, if there are any, as one validation error.
+
+    A validator uses this to report several faults, or one that lies below the value that it checks.
+    """
     errors = [
         InitErrorDetails(type="value_error", loc=path, input=None, ctx={"error": ValueError(message)})
         for path, message in faults
@@ -96,12 +99,15 @@ def reserved_key(key: str) -> str:
 
 
 def storable(text: str) -> str:
-    """For text from outside, which can't be sent back to be corrected."""
+    """Replace the characters that can't be stored.
+
+    This is for text from outside, which nobody can be asked to correct.
+    """
     return _UNSTORABLE.sub("\ufffd", text)
 
 
 def unstorable(value: Json, path: Path = ()) -> Iterator[Problem]:
-    """What JSON or one of the databases could not hold exactly."""
+    """Yield a problem for each part of the value that JSON or one of the databases could not hold exactly."""
     if isinstance(value, str):
         if found := _UNSTORABLE.search(value):
             yield Problem(Code.INVALID, f"Text can't hold U+{ord(found[0]):04X}.", format_path(path))
@@ -133,7 +139,7 @@ def _problem(kind: type[BaseModel], details: ErrorDetails) -> Problem:
 
 
 def class_within(annotation: Any) -> type[BaseModel] | None:
-    """The Pydantic class inside an optional, list or map annotation."""
+    """Return the Pydantic class inside an optional, list or map annotation, if there is one."""
     return next(_classes_within(annotation), None)
 
 
@@ -145,7 +151,7 @@ def _classes_within(annotation: Any) -> Iterator[type[BaseModel]]:
 
 
 def fields_of(kind: type[BaseModel]) -> dict[str, FieldInfo]:
-    """By the names that documents use, of which some are reserved in Python."""
+    """Return the class's fields by the names that documents use, some of which are reserved words in Python."""
     return {info.alias or name: info for name, info in kind.model_fields.items()}
 
 
@@ -158,7 +164,7 @@ def _fields_at(kind: type[BaseModel], path: Path) -> set[str]:
 
 
 def compact(value: BaseModel) -> Document:
-    """As it is stored: without the fields that have their defaults."""
+    """Return the value as it is stored: without the fields that have their defaults."""
     return value.model_dump(mode="json", exclude_defaults=True)
 
 

@@ -1,4 +1,4 @@
-"""What every reader of an uploaded zip must know."""
+"""Opening and checking uploaded zip files."""
 
 import io
 import stat
@@ -10,7 +10,9 @@ _ENCRYPTED = 0x1
 
 
 def most_entries(archive: bytes) -> int:
-    """zipfile builds its whole list of entries before anything could count them."""
+    """Return an upper bound on the number of entries, without opening the zip. zipfile builds its whole list of entries
+    before anything could count them.
+    """
     return archive.count(b"PK\x01\x02")
 
 
@@ -27,7 +29,7 @@ def is_folder(entry: zipfile.ZipInfo) -> bool:
 
 
 def why_unreadable(entry: zipfile.ZipInfo) -> str | None:
-    """The rest of a sentence about the entry."""
+    """Return why the entry can't be read, worded to follow its name in a sentence, or None if it can."""
     if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
         return "is a link or a device, not a plain file."
     if entry.flag_bits & _ENCRYPTED:

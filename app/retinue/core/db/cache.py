@@ -1,3 +1,5 @@
+"""Values that each process caches, and reloads when any process changes what they come from."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar, cast
@@ -15,7 +17,10 @@ _TOKEN = select(Generation.token).where(Generation.name == bindparam("name"))
 
 
 def bump(session: Session, name: str) -> None:
-    """Call before the write. It also makes concurrent writers of `name` take turns."""
+    """Mark the cached values called `name` as outdated in every process.
+
+    Call this before the write, since it also makes concurrent writers of `name` take turns.
+    """
     if name in session.bumped:
         return
     session.bumped.add(name)
@@ -32,7 +37,7 @@ class Cached(Generic[T]):
 
     def __call__(self, session: Session) -> T:
         if self.name in session.bumped:
-            return self.load(session)  # Not committed yet, so not for others to see.
+            return self.load(session)  # The change is not committed yet, so it must not be cached.
         token = session.run(_TOKEN, name=self.name).scalar()
         entry = session.database.caches.get(self)
         if entry is None or entry[0] != token:

@@ -20,7 +20,10 @@ OrderedText: Any = String().with_variant(String(collation="C"), "postgresql")
 
 
 def starts_with(ordered: Any, prefix: Any) -> ColumnElement[bool]:
-    """A range that an index on ordered text serves. Not BETWEEN, in which PostgreSQL takes no collation."""
+    """Return a prefix condition, as a range that an index on ordered text can serve.
+
+    It avoids BETWEEN, in which PostgreSQL takes no collation.
+    """
     return and_(ordered >= prefix, ordered <= prefix + "\U0010ffff")
 
 

@@ -1,3 +1,5 @@
+"""Idempotency keys, which make it safe to retry a request."""
+
 from collections.abc import Callable
 
 from retinue.core import clock

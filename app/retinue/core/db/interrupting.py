@@ -66,7 +66,10 @@ class Interrupter:
             raise Interrupted
 
     def check_before_each_query(self, connection: Connection) -> None:
-        """For a read that may be made of many short queries. It slows each of them a little."""
+        """Make each query check first whether the read was stopped.
+
+        This suits a read that is made of many short queries, and slows each of them a little.
+        """
         event.listen(connection, "before_cursor_execute", self._check)
 
     def _check(self, *_: object) -> None:
@@ -74,7 +77,9 @@ class Interrupter:
             raise Interrupted
 
     def _cancel(self) -> None:
-        """PostgreSQL drops a cancellation that comes between two queries, so it is sent until the read has ended."""
+        """Cancel the PostgreSQL query again and again until the read has ended, since a cancellation that comes between
+        two queries is dropped.
+        """
         import psycopg
 
         while True:
@@ -109,9 +114,10 @@ def within_quick_steps(connection: Connection) -> Iterator[None]:
 
 
 class Client:
-    """Whom a request is for. If they leave while it waits for a slow read, the request is cancelled.
+    """The client that sent a request.
 
-    A request that has written something is carried through, since it may have more to write.
+    If it leaves while the request waits for a slow read, the request is cancelled. A request that has written something
+    is carried through, since it may have more to write.
     """
 
     def __init__(self) -> None:

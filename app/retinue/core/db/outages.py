@@ -30,7 +30,7 @@ _SQLITE = {
     sqlite3.SQLITE_READONLY: "The database is read-only, so nothing can be saved.",
     sqlite3.SQLITE_BUSY: "Another process keeps the database locked. Try again in a moment.",
 }
-# By how the SQLSTATE begins.
+# The keys are prefixes of SQLSTATE codes.
 _POSTGRES = {
     "53100": _FULL,
     "53300": "The database takes no more connections. Try again in a moment.",
@@ -44,7 +44,7 @@ _logged: dict[str, float] = {}
 
 
 class _DatabaseOutage(Outage, OperationalError):
-    """Still an error of SQLAlchemy's, for whoever handles them all alike."""
+    """An outage that is also an error of SQLAlchemy's, so that code which catches those catches it too."""
 
     def __init__(self, message: str, cause: BaseException) -> None:
         OperationalError.__init__(self, None, None, cause)
@@ -89,7 +89,10 @@ _patience: ContextVar[_Patience | None] = ContextVar("patience", default=None)
 
 @contextmanager
 def waiting_out_outages() -> Iterator[None]:
-    """Until this ends, units of work here and in the tasks begun here wait for the database, rather than fail."""
+    """Make units of work wait for the database rather than fail, in this block and in the tasks that it starts.
+
+    The waiting ends with the block.
+    """
     token = _patience.set(patience := _Patience(True))
     try:
         yield
@@ -99,7 +102,10 @@ def waiting_out_outages() -> Iterator[None]:
 
 
 async def patiently(unit: Callable[[], Awaitable[T]]) -> T:
-    """What may have committed is never repeated."""
+    """Run the unit of work, and retry it after an outage if within `waiting_out_outages`.
+
+    A unit that may have committed is never repeated.
+    """
     while True:
         try:
             return await unit()

@@ -34,11 +34,11 @@ class Window:
 
     @property
     def limit(self) -> int:
-        """One more than the page holds, which tells whether another follows."""
+        """How many rows to fetch: one more than the page holds, which tells whether another page follows."""
         return self.first + 1
 
     def start(self, *beginning: Any) -> tuple[Any, ...]:
-        """The sort key to continue after; on the first page, `beginning`."""
+        """Return the sort key to continue after, or `beginning` on the first page."""
         if not self.after:
             return beginning
         try:

@@ -15,7 +15,7 @@ from retinue.core.problems import Code, Problem, TryLater
 
 
 class Limit(Protocol):
-    """What is needed of `spec.units.Rate`."""
+    """The part of `spec.units.Rate` that this module needs."""
 
     @property
     def max(self) -> int: ...

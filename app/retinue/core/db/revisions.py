@@ -27,7 +27,7 @@ class Revised(SQLModel):
         return None
 
 
-def _count_on(statement: postgresql.Insert | sqlite.Insert) -> Executable:
+def _next_number_statement(statement: postgresql.Insert | sqlite.Insert) -> Executable:
     last = col(LastNumber.number)
     wanted = statement.excluded.number
     values = {"number": case((last < wanted, wanted), else_=last + 1)}
@@ -35,12 +35,15 @@ def _count_on(statement: postgresql.Insert | sqlite.Insert) -> Executable:
     return statement.on_conflict_do_update(index_elements=["kind", "id"], set_=values).returning(last)
 
 
-_COUNT_ON = {True: _count_on(sqlite.insert(LastNumber)), False: _count_on(postgresql.insert(LastNumber))}
+_NEXT_NUMBER = {
+    True: _next_number_statement(sqlite.insert(LastNumber)),
+    False: _next_number_statement(postgresql.insert(LastNumber)),
+}
 
 
 def next_number(session: Session, table: type[SQLModel], name: str, wanted: int) -> int:
     """Return `wanted`, or the next free number if a row of this table has had that one under this id."""
-    statement = _COUNT_ON[session.database.is_sqlite]
+    statement = _NEXT_NUMBER[session.database.is_sqlite]
     return int(session.run(statement, of=table.__tablename__, name=name, wanted=wanted).scalar_one())
 
 
@@ -60,9 +63,9 @@ def insert_revised(session: Session, row: Revised) -> bool:
 
 
 def revise(session: Session, row: Revised, expected: int, **values: Any) -> None:
-    """Update the row if it is still at the expected revision. Comes before a delete, too."""
+    """Update the row if it is still at the expected revision, and refuse otherwise. Call this before a delete, too."""
     name = row.reusable_id(session)
-    statement = update(type(row)).where(col(type(row).revision) == expected, *_is(row))
+    statement = update(type(row)).where(col(type(row).revision) == expected, *_matching_key(row))
     if not session.run(statement.values(revision=expected + 1, **values)).rowcount:
         message = f"This has changed since revision {expected}. Load it again, then repeat your change."
         raise refusal(Code.CONFLICT, message, "expected_revision")
@@ -75,10 +78,10 @@ def claim_revision(session: Session, row: Revised, name: str) -> None:
     """Use up the revision that was just written for this id, or move the row on to one that is free."""
     number = next_number(session, type(row), name, row.revision)
     if number != row.revision:
-        session.run(update(type(row)).where(*_is(row)).values(revision=number))
+        session.run(update(type(row)).where(*_matching_key(row)).values(revision=number))
         row.revision = number
 
 
-def _is(row: Revised) -> list[ColumnElement[bool]]:
+def _matching_key(row: Revised) -> list[ColumnElement[bool]]:
     table = inspect(type(row), raiseerr=True).local_table
     return [key == getattr(row, key.name) for key in table.primary_key]

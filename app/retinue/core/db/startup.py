@@ -24,7 +24,7 @@ _OPEN_LOCK = _ADVISORY_LOCK + 1
 
 @contextmanager
 def startup_lock(database: Database) -> Iterator[None]:
-    """Held while one process migrates and seeds the database. The others wait."""
+    """Hold the lock under which one process migrates and seeds the database, while the others wait."""
     if database.is_sqlite:
         with FileLock(f"{database.url.database}.lock"):
             yield
@@ -39,7 +39,10 @@ def startup_lock(database: Database) -> Iterator[None]:
 
 @contextmanager
 def held_open(database: Database) -> Iterator[None]:
-    """Shared by all who have the database open, and gone when they die. Enter it with the startup lock held."""
+    """Hold a shared lock that shows that this process has the database open.
+
+    The lock goes when the process dies. Enter this with the startup lock held.
+    """
     if database.is_sqlite:
         with closing(_open_lock(database)) as lock:
             lock.execute("BEGIN")
@@ -48,7 +51,7 @@ def held_open(database: Database) -> Iterator[None]:
         return
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         connection.detach()
-        # Or a machine that has vanished would keep its lock for hours.
+        # Without keepalives, a machine that has vanished would keep its lock for hours.
         connection.execute(
             text("SET tcp_keepalives_idle=15; SET tcp_keepalives_interval=5; SET tcp_keepalives_count=3")
         )
@@ -85,7 +88,7 @@ def version_of(connection: Connection) -> str | None:
 
 
 def known_version(database: Database) -> str | None:
-    """None for an empty database. Refuses one that a newer Retinue has written."""
+    """Return the database's schema version, or None if it is empty. Refuse one that a newer Retinue has written."""
     with database.engine.connect() as connection:
         current = version_of(connection)
     if current is not None and current not in {script.revision for script in _scripts().walk_revisions()}:
@@ -111,7 +114,7 @@ def migrate(database: Database) -> None:
 
 
 def migrate_on(connection: Connection, version: str) -> None:
-    """In the caller's transaction. The version "base" undoes them all."""
+    """Migrate to the version, in the caller's transaction. The version "base" undoes every migration."""
     config = alembic_config()
     config.attributes["connection"] = connection
     (command.downgrade if version == "base" else command.upgrade)(config, version)
@@ -123,5 +126,8 @@ def _scripts() -> ScriptDirectory:
 
 
 def _open_lock(database: Database) -> sqlite3.Connection:
-    """An empty database, for its locks: they can be shared, and work alike on every system."""
+    """Connect to an empty database that serves as a lock file.
+
+    SQLite's locks can be shared, and work alike on every system.
+    """
     return sqlite3.connect(f"{database.url.database}.open", timeout=0, isolation_level=None, check_same_thread=False)

@@ -1,3 +1,5 @@
+"""The tables of the instance key, caches, revision numbers, rate limits and idempotency keys."""
+
 from datetime import datetime
 
 from sqlmodel import Field, SQLModel
@@ -16,7 +18,7 @@ class InstanceKey(SQLModel, table=True):
 
 
 class Generation(SQLModel, table=True):
-    """Changes with every write to what `name` stands for, so that each process knows when to reload it."""
+    """A token that changes with every write to what `name` stands for, so that each process knows when to reload it."""
 
     __tablename__ = "generations"
 

@@ -1,3 +1,5 @@
+"""Recognising IP addresses, and grouping a visitor's addresses into one network."""
+
 from ipaddress import IPv6Address, ip_address, ip_network
 
 from retinue.core.problems import Code, refusal

@@ -17,7 +17,7 @@ MAX_CAUSE = 300
 
 
 class DeliveryError(Exception):
-    """Its text is for admins. `wait` is how many seconds the service asked to be left alone."""
+    """A failed delivery, with a message for admins. `wait` is how many seconds the service asked us to wait."""
 
     def __init__(self, cause: str, *, is_permanent: bool, wait: float | None = None, is_gone: bool = False) -> None:
         super().__init__(cause)
@@ -27,7 +27,10 @@ class DeliveryError(Exception):
 
 
 def checked_address(settings: Settings, text: str, path: str) -> str:
-    """The outbound policy judges it at each delivery, since a name may come to mean another address."""
+    """Check the form of an address to deliver to, and return it normalised.
+
+    The outbound policy judges it later, at each delivery, since a name may come to mean another address.
+    """
     if len(text) > MAX_ADDRESS:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_ADDRESS:,} characters.", path)
     try:
@@ -42,7 +45,10 @@ def checked_address(settings: Settings, text: str, path: str) -> str:
 async def post(
     settings: Settings, address: str, headers: dict[str, str], content: bytes, set_by_admin: bool = False
 ) -> outbound.HttpResponse:
-    """A redirect is a failure: following one may turn the POST into a GET that succeeds."""
+    """Send a POST, and raise DeliveryError if it gets no answer.
+
+    Redirects are not followed, since that may turn the POST into a GET that succeeds.
+    """
     try:
         return await outbound.fetch(
             settings,
@@ -72,7 +78,7 @@ def raise_for_status(service: str, answer: outbound.HttpResponse, said: str = ""
 
 
 def _seconds(retry_after: object) -> float | None:
-    """A number of seconds, or a date."""
+    """Read a Retry-After value, which is a number of seconds or a date, and return the seconds to wait."""
     seconds = math.nan
     with suppress(ValueError):
         seconds = float(str(retry_after))

@@ -46,7 +46,7 @@ class HttpResponse:
 
 
 def is_public(address: str) -> bool:
-    """An IPv6 address that carries an IPv4 address is judged by that."""
+    """Tell whether an IP address is public. An IPv6 address that carries an IPv4 address is judged by that one."""
     ip = ip_address(address)
     if isinstance(ip, IPv6Address):
         carried = IPv4Address(int(ip) & 0xFFFF_FFFF) if ip in _NAT64 else ip.ipv4_mapped or ip.sixtofour
@@ -76,7 +76,10 @@ def is_listed(settings: Settings, url: httpx2.URL) -> bool:
 
 
 async def allowed_addresses(settings: Settings, url: httpx2.URL) -> list[str]:
-    """What the host resolves to, if all of that is allowed. Connect to these, since a second look-up may differ."""
+    """Return the addresses that the host resolves to, and refuse unless all are allowed.
+
+    Connect to these, since a second look-up may differ.
+    """
     addresses = await _resolve(url)
     if not is_listed(settings, url) and not all(map(is_public, addresses)):
         message = f"{url.host} is not a public address. An operator can list it in RETINUE_OUTBOUND_ALLOW."
@@ -96,7 +99,11 @@ async def fetch(
     set_by_admin: bool = False,
     follows: bool = True,
 ) -> HttpResponse:
-    """An origin that was `set_by_admin` may be private. Neither it, nor headers or content, is redirected elsewhere."""
+    """Make a request under the outbound policy, and return the response.
+
+    An address that was `set_by_admin` may be private. A request to such an address, or one with headers or content,
+    never follows a redirect to another origin.
+    """
     url = parse_url(address)
     stays = bool(set_by_admin or headers or content)
     try:
@@ -179,7 +186,10 @@ async def _request(
 
 
 async def _read(response: httpx2.Response, limit: int) -> bytes:
-    """Unpacked here, since the client would unpack a chunk to any size."""
+    """Read the body until it reaches the limit.
+
+    It is unpacked here, since the client would unpack a chunk to any size.
+    """
     is_packed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
     unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)
     body = bytearray()

@@ -10,7 +10,7 @@ from retinue.core.data.canonical import Document
 def signed_event(
     secret: str, event_id: str, kind: str, data: Document, created_at: datetime | None = None
 ) -> tuple[bytes, dict[str, str]]:
-    """The body and the headers of one try. A retry has the same id and body."""
+    """Return the body and the headers of one try at sending an event. A retry has the same id and body."""
     from standardwebhooks import Webhook  # It is slow to import.
 
     now = clock.now()
