@@ -15,7 +15,7 @@ def bound_secrets(session: Session) -> set[str]:
 
 
 def wanted_user_secrets(session: Session, actor: Actor) -> dict[str, list[str]]:
-    """The ids of the agents that the actor sees and that ask for each user's own secret, by its name."""
+    """Return, for each personal secret's name, the ids of the agents that ask for it and that the actor may see."""
     actor.require(Permission.READ)
     query = select(AgentRow.id, col(AgentRow.document)["environment"]).where(col(AgentRow.deleted_at).is_(None))
     query = query.where(permitted(actor, AgentRow.key))

@@ -19,15 +19,18 @@ from retinue.spec.environment import Environment
 
 
 def check_adapter(actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
-    """Anyone who edits may keep a harness as it is, or go back to the built-in loop."""
+    """Refuse changes to an outside adapter that only an admin may make.
+
+    Anyone who edits may keep the adapter as it is, or go back to the built-in loop.
+    """
     if not after.adapter.is_outside or actor.may(Permission.ADMINISTER):
         return
-    faults = (_command if after.adapter.type.runs_command else _service)(before or AgentConfig(), after)
+    faults = (_command_faults if after.adapter.type.runs_command else _service_faults)(before or AgentConfig(), after)
     if problems := [Problem(Code.FORBIDDEN, f"Only an admin can {what}.", path) for path, what in faults]:
         raise Refused(*problems)
 
 
-def _command(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[str, str]]:
+def _command_faults(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[str, str]]:
     if not after.adapter.config.get("command"):
         return
     if before.adapter != after.adapter:
@@ -39,7 +42,7 @@ def _command(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[str, str
             yield f"environment.{field}", "change where an adapter's command runs"
 
 
-def _service(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[str, str]]:
+def _service_faults(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[str, str]]:
     old = before.adapter.config if before.adapter.type is AdapterType.HTTP else {}
     new = after.adapter.config
     if new.get("allow_private") and not (old.get("allow_private") and old.get("url") == new.get("url")):
@@ -52,7 +55,10 @@ _Faults = Iterator[tuple[tuple[str, ...], str]]  # A path within `environment`, 
 
 
 def check_change(session: Session, actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
-    """Only what changed is checked, so a value that has become invalid doesn't block other edits."""
+    """Refuse a change that the actor or the installation's settings don't allow.
+
+    Only what changed is checked, so a value that has become invalid doesn't block other edits.
+    """
     settings = session.database.settings
     root = after.workspace.root
     check_credentials(actor, before, after)
@@ -64,20 +70,27 @@ def check_change(session: Session, actor: Actor, before: AgentConfig | None, aft
     new = after.environment
     if old != new and not actor.may(Permission.ADMINISTER):
         catalog = current_catalog(session)
-        faults = [*_folder(settings, catalog, old, new), *_confinement(catalog, old, new), *_variables(old, new)]
+        faults = [
+            *_folder_faults(settings, catalog, old, new),
+            *_confinement_faults(catalog, old, new),
+            *_variable_faults(old, new),
+        ]
         if faults:
             raise Refused(*(Problem(Code.FORBIDDEN, text, format_path(("environment", *at))) for at, text in faults))
 
 
 def allowed_folder(settings: Settings, root: str) -> Path:
-    """The folder with its links resolved, if the operator allows it."""
+    """Return the folder with its links resolved, and refuse unless it lies under a workspace root."""
     if not _is_within(root, *settings.workspace_roots):
         raise refusal(Code.FORBIDDEN, _outside_roots(root), "workspace.root")
     return Path(root).resolve()
 
 
 def _check_permissions(actor: Actor, before: AgentConfig, after: AgentConfig) -> None:
-    """Anyone who edits may narrow them."""
+    """Refuse wider permissions from anyone but an admin, and credentials as text in a low-trust agent.
+
+    Anyone who edits may narrow the permissions.
+    """
     widened = [] if actor.may(Permission.ADMINISTER) else after.permissions.widened_from(before.permissions)
     text = "Only an admin can widen an agent's permissions."
     problems = [Problem(Code.FORBIDDEN, text, f"permissions.{name}") for name in widened]
@@ -87,7 +100,7 @@ def _check_permissions(actor: Actor, before: AgentConfig, after: AgentConfig) ->
         raise Refused(*problems)
 
 
-def _folder(settings: Settings, catalog: Catalog, old: Environment, new: Environment) -> _Faults:
+def _folder_faults(settings: Settings, catalog: Catalog, old: Environment, new: Environment) -> _Faults:
     if (old.project, old.cwd) == (new.project, new.cwd):
         return
     project = catalog.projects.get(new.project or "")
@@ -95,7 +108,7 @@ def _folder(settings: Settings, catalog: Catalog, old: Environment, new: Environ
     if project and project.definition.open_to_editors:
         permitted.append(project.folder)
     if new.project and (new.project != old.project or not new.cwd):
-        if project is None:  # Whatever an admin later made under that name would be theirs.
+        if project is None:  # Otherwise the agent would get any project that an admin later gave that name.
             yield ("project",), f'There is no project "{new.project}". Only an admin can name one ahead of time.'
             return
         if not _is_within(project.folder, *permitted):
@@ -107,7 +120,7 @@ def _folder(settings: Settings, catalog: Catalog, old: Environment, new: Environ
         yield ("cwd",), _outside_roots(new.cwd)
 
 
-def _confinement(catalog: Catalog, old: Environment, new: Environment) -> _Faults:
+def _confinement_faults(catalog: Catalog, old: Environment, new: Environment) -> _Faults:
     left = catalog.projects.get(old.project or "")
     if left and left.has_limits and new.project != old.project:
         yield ("project",), f'Only an admin can take an agent out of "{left.id}", which limits its tools.'
@@ -121,7 +134,7 @@ def _confinement(catalog: Catalog, old: Environment, new: Environment) -> _Fault
             yield ("profile",), f'Only an admin can move an agent from "{old.profile}" to a profile that allows more.'
 
 
-def _variables(old: Environment, new: Environment) -> _Faults:
+def _variable_faults(old: Environment, new: Environment) -> _Faults:
     for name in sorted(old.env.keys() | new.env.keys()):
         if old.env.get(name) != new.env.get(name):
             yield ("env", name), "Only an admin can change variables, since they can make a command run other code."

@@ -43,11 +43,14 @@ def create_agent(
     idempotency_key: str | None = None,
     ceilings: Sequence[AgentConfig] = (),
 ) -> SavedAgent:
-    """For a user or an agent. `ceilings` are further configs that bind the agent, such as its run's."""
+    """Create an agent on behalf of a user or of another agent.
+
+    `ceilings` are configs besides the maker's head, such as its run's, that the new agent may not exceed.
+    """
     require_may(session, actor, Flag.CREATE_AGENTS)
     if actor.agent_key is None:
         return saving.create_agent(session, actor, name, changes, agent_id, idempotency_key)
-    bump(session, GENERATION)  # Who made whom is remembered with the catalog. Makers also take turns.
+    bump(session, GENERATION)  # Who made whom is cached with the catalog. This also makes makers take turns.
     maker = acting_agent(session, actor)
     editor = _with_role(actor, Role.EDITOR)
     head = maker.stored.config
@@ -77,7 +80,11 @@ def create_agent(
 
 
 def create_skill(session: Session, actor: Actor, fields: Document) -> Skill:
-    """An agent's skill is restricted, and granted to it alone. Otherwise it would instruct every agent with `all`."""
+    """Create a skill on behalf of a user or an agent.
+
+    An agent's skill is restricted and granted to that agent alone, or it would instruct every agent whose skills are
+    `all`.
+    """
     require_may(session, actor, Flag.CREATE_SKILLS)
     if actor.agent_key is None:
         return skills.create_skill(session, actor, fields)
@@ -93,12 +100,18 @@ def create_skill(session: Session, actor: Actor, fields: Document) -> Skill:
 
 
 def _with_role(actor: Actor, role: Role) -> Actor:
-    """For the steps of one action that its flag allows. The audit log still names the agent."""
+    """Lend the agent a role's permissions, for the steps of one action that its flag allows.
+
+    The audit log still names the agent.
+    """
     return replace(actor, permissions=PERMISSIONS[role])
 
 
 def _id_for(session: Session, maker: SavedAgent, name: str, chosen: str | None) -> str:
-    """It begins with the maker's, so that it can't stand in for a missing agent that a route or a policy names."""
+    """Return the new agent's id, which must begin with its maker's.
+
+    That keeps it from standing in for a missing agent that a route or a policy names.
+    """
     prefix = f"{maker.id[:40]}-"
     if chosen is None:
         return next(saving.free_ids(session, prefix + saving.slug(name)))
@@ -108,7 +121,10 @@ def _id_for(session: Session, maker: SavedAgent, name: str, chosen: str | None) 
 
 
 def _require_room(session: Session, maker: SavedAgent) -> None:
-    """Each new agent has rates of its own, so their number has a limit."""
+    """Refuse if the maker's family has created too many agents.
+
+    There is a limit because each new agent gets rate limits of its own.
+    """
     makers = made_by(session)
 
     def founder(key: int) -> int:

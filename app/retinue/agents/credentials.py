@@ -19,7 +19,10 @@ def plain_credentials(config: AgentConfig) -> list[HeldCredential]:
 
 
 def check_credentials(actor: Actor, before: AgentConfig | None, after: AgentConfig) -> None:
-    """Anyone who edits may keep or drop a secret. Giving one, or sending one elsewhere, takes an admin."""
+    """Refuse unless an admin binds a new secret or changes where one is sent.
+
+    Anyone who edits may keep or drop a secret.
+    """
     if actor.may(Permission.ADMINISTER):
         return
     old = list(credentials(before)) if before else []
@@ -34,7 +37,10 @@ def check_credentials(actor: Actor, before: AgentConfig | None, after: AgentConf
 
 
 def require_sealed(config: AgentConfig) -> None:
-    """For a draft or an inline config that is about to be previewed or run, and so written to a snapshot."""
+    """Refuse a config that holds a plain credential.
+
+    This guards a draft or an inline config that is about to be previewed or run, and so written to a snapshot.
+    """
     message = "This is a plain secret. Save first, which seals it."
     if plain := plain_credentials(config):
         raise Refused(*(Problem(Code.INVALID, message, format_path(held.path)) for held in plain))
@@ -43,9 +49,10 @@ def require_sealed(config: AgentConfig) -> None:
 def seal_credentials(
     session: Session, actor: Actor, owner: str, before: AgentConfig | None, config: NamedConfig
 ) -> NamedConfig:
-    """The config with a reference for each plain credential. `owner` starts the names of the new secrets.
+    """Store each plain credential as a secret, and return the config with references in their place.
 
-    A changed value becomes a new secret, since older revisions, a live version and copies refer to the old one.
+    The new secrets' names start with `owner`. A changed value becomes a new secret, since older revisions, a live
+    version and copies refer to the old one.
     """
     plain = plain_credentials(config)
     if not plain:
@@ -72,5 +79,5 @@ def seal_credentials(
 
 
 def _holds(session: Session, ref: SecretRef, value: str) -> bool:
-    """So that sending the same file again changes nothing."""
+    """Tell whether the secret already has this value, so that sending the same file again changes nothing."""
     return ref.version is None and hmac.compare_digest(stored_value(session, ref.secret).encode(), value.encode())

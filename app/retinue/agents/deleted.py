@@ -51,7 +51,7 @@ class DeletedAgent:
 
     @property
     def id(self) -> str:
-        """Several deleted agents may have had one id, and this tells them apart."""
+        """An id that tells it from other deleted agents that had the same agent id."""
         return f"deleted:{self.key}"
 
     @property
@@ -63,12 +63,12 @@ def _is_recent() -> ColumnElement[bool]:
     return clock.now() - timedelta(days=KEPT_DAYS) < _DELETED_AT
 
 
-def _found(session: Session, actor: Actor, limit: int, *conditions: ColumnElement[bool]) -> list[DeletedAgent]:
+def _find_deleted(session: Session, actor: Actor, limit: int, *conditions: ColumnElement[bool]) -> list[DeletedAgent]:
     actor.require(Permission.READ)
     query = select(AgentRow, permitted(actor, _KEY, Permission.EDIT).label("may_write"))
     query = query.where(_IS_KEPT, _is_recent(), permitted(actor, _KEY), *conditions)
     rows = session.run(query.order_by(_DELETED_AT.desc(), _KEY.desc()).limit(limit)).all()
-    taken = _living(session, [row.id for row in rows])
+    taken = _ids_in_use(session, [row.id for row in rows])
     return [
         DeletedAgent(
             key=row.key,
@@ -84,26 +84,29 @@ def _found(session: Session, actor: Actor, limit: int, *conditions: ColumnElemen
     ]
 
 
-def _living(session: Session, ids: list[str]) -> set[str]:
+def _ids_in_use(session: Session, ids: list[str]) -> set[str]:
     return set(session.exec(select(AgentRow.id).where(col(AgentRow.id).in_(ids), _DELETED_AT.is_(None))))
 
 
 def list_deleted(session: Session, actor: Actor, window: Window) -> Page[DeletedAgent]:
-    """The one that was deleted last comes first."""
+    """Return a page of deleted agents, the most recently deleted first."""
     time, key = window.start("", MAX_INT)
     try:
         last = datetime.fromisoformat(time) if time else None
     except ValueError:
         raise refusal(Code.INVALID, "This is not a cursor of this list.", "after") from None
     later = [(last > _DELETED_AT) | ((last == _DELETED_AT) & (key > _KEY))] if last else []
-    found = _found(session, actor, window.limit, *later)
+    found = _find_deleted(session, actor, window.limit, *later)
     return window.page(found, lambda agent: (agent.deleted_at.isoformat(), agent.key))
 
 
 def get_deleted(session: Session, actor: Actor, name: str) -> DeletedAgent:
-    """`name` is a deleted agent's own id, or the id that it had. Of several that had it, that means the last."""
+    """Return a deleted agent by its `deleted:<key>` id, or by the id that it had.
+
+    If several had that id, return the last to be deleted.
+    """
     own = re.fullmatch(r"deleted:([0-9]{1,9})", name)
-    if found := _found(session, actor, 1, col(AgentRow.key) == int(own[1]) if own else col(AgentRow.id) == name):
+    if found := _find_deleted(session, actor, 1, col(AgentRow.key) == int(own[1]) if own else col(AgentRow.id) == name):
         return found[0]
     message = f'There is no deleted agent "{name}". One is kept for {KEPT_DAYS} days, or until it is deleted for good.'
     raise refusal(Code.NOT_FOUND, message, "id")
@@ -114,7 +117,7 @@ def _lock(session: Session, actor: Actor, name: str) -> AgentRow:
     deleted = get_deleted(session, actor, name)
     require_write(session, actor, deleted.key)
     row = session.get_one(AgentRow, deleted.key, with_for_update=True, populate_existing=True)
-    get_deleted(session, actor, deleted.id)  # Again, now that nobody else can restore or purge it.
+    get_deleted(session, actor, deleted.id)  # Check again, now that nobody else can restore or purge it.
     return row
 
 

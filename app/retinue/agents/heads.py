@@ -36,8 +36,9 @@ class SavedAgent:
     live_version: int | None = None
     restricted: bool = False
     first_revision: int = 1  # The numbers below it belong to deleted agents that had its id.
-    read_only: bool = False  # For `seen_by`, whose shares of it don't include a write.
-    seen_by: Actor | None = field(default=None, compare=False, repr=False)  # Decides which agents are named with it.
+    read_only: bool = False  # Whether `seen_by` lacks a write share of it.
+    # Who read it. Agents hidden from them are not named with it.
+    seen_by: Actor | None = field(default=None, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -67,20 +68,20 @@ _ALL: Select[Any] = select(*(getattr(AgentRow, name) for name in _COLUMNS.split(
 _READ_ONLY = case((_RESTRICTED, ~open_to(USER, _KEY, Permission.EDIT)), else_=false()).label("read_only")
 
 
-def _by_sight(query: Select[Any]) -> dict[bool, Select[Any]]:
-    """The query as it is, and for an actor who is bound by shares."""
+def _with_share_check(query: Select[Any]) -> dict[bool, Select[Any]]:
+    """Return the query in two forms, keyed by whether shares limit what the actor may see."""
     return {False: query, True: query.add_columns(_READ_ONLY).where(open_to(USER, _KEY))}
 
 
-def _lockings(query: Select[Any]) -> dict[Lock, dict[bool, Select[Any]]]:
+def _for_each_lock(query: Select[Any]) -> dict[Lock, dict[bool, Select[Any]]]:
     locked = {Lock.NONE: query, Lock.KEEP: query.with_for_update(read=True), Lock.CHANGE: query.with_for_update()}
-    return {lock: _by_sight(each) for lock, each in locked.items()}
+    return {lock: _with_share_check(each) for lock, each in locked.items()}
 
 
-_BY_ID = _lockings(_ALL.where(col(AgentRow.id) == bindparam("id"), _LIVING))
-_BY_KEYS = _by_sight(_ALL.where(_KEY.in_(bindparam("keys", expanding=True)), _LIVING))
-_DEFAULT = _lockings(_ALL.where(col(AgentRow.is_default).is_not(None)))
-_PAGE = _by_sight(
+_BY_ID = _for_each_lock(_ALL.where(col(AgentRow.id) == bindparam("id"), _LIVING))
+_BY_KEYS = _with_share_check(_ALL.where(_KEY.in_(bindparam("keys", expanding=True)), _LIVING))
+_DEFAULT = _for_each_lock(_ALL.where(col(AgentRow.is_default).is_not(None)))
+_PAGE = _with_share_check(
     _ALL.where(tuple_(col(AgentRow.position), _KEY) > tuple_(bindparam("position"), bindparam("key")))
     .order_by(col(AgentRow.position), _KEY)
     .limit(bindparam("limit"))
@@ -96,7 +97,10 @@ def _saved(row: Row[*tuple[Any, ...]], actor: Actor | None) -> SavedAgent:
 
 
 def find_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.NONE) -> SavedAgent | None:
-    """Whoever locks an agent is about to change, copy or run it, which takes a write share."""
+    """Return the agent, or None if the actor can't see one with this id.
+
+    A lock takes a write share, since whoever locks an agent is about to change, copy or run it.
+    """
     row = session.run(_BY_ID[lock][is_bound(actor)], id=agent_id, viewer_id=actor.user_id).first()
     reads_itself = row and row.key == actor.agent_key and lock is Lock.NONE
     if not reads_itself:
@@ -116,7 +120,7 @@ def get_agent(session: Session, actor: Actor, agent_id: str, lock: Lock = Lock.N
 def default_agent(session: Session, actor: Actor, lock: Lock = Lock.NONE) -> SavedAgent:
     actor.require(Permission.READ)
     # On PostgreSQL a query that waited for the old default's row finds none, and the next finds the new one.
-    query = _DEFAULT[lock][False]  # It is never restricted.
+    query = _DEFAULT[lock][False]  # The default agent is never restricted.
     return _saved(session.run(query).first() or session.run(query).one(), actor)
 
 
@@ -128,7 +132,7 @@ def agents_by_key(session: Session, actor: Actor, keys: Sequence[int]) -> list[S
 
 
 def list_agents(session: Session, actor: Actor, window: Window, text: str | None = None) -> Page[SavedAgent]:
-    """The default agent first, then by name."""
+    """Return a page of agents: the default one first, then the rest by name."""
     actor.require(Permission.READ)
     position, key = window.start("", 0)
     query = _PAGE[is_bound(actor)]
@@ -152,7 +156,7 @@ def count_agents(session: Session, actor: Actor, text: str | None = None) -> int
 
 
 def agents_by_id(session: Session, ids: Collection[str]) -> list[SavedAgent]:
-    """Return those that exist, whoever may see them. The caller shows nothing of them."""
+    """Return the agents with these ids, whoever may see them. The caller must not show them to a user."""
     return [_saved(row, None) for row in session.run(_ALL.where(col(AgentRow.id).in_(ids), _LIVING))]
 
 
@@ -164,12 +168,12 @@ def keys_by_id(session: Session, ids: Collection[str], actor: Actor | None = Non
 
 
 def taken_ids(session: Session) -> Sequence[str]:
-    """For choosing a new one, which may not be that of a hidden agent either."""
+    """Return the ids of all agents, hidden ones too, since a new id must differ from them all."""
     return session.run(select(col(AgentRow.id)).where(_LIVING)).scalars().all()
 
 
 def ids_kept_from(session: Session, caller_key: int | None, ids: Collection[str]) -> set[str]:
-    """Those of these agents that an agent can't reach while it works for no user."""
+    """Return the ids of those agents that the calling agent can't use while it works for no user."""
     query = select(col(AgentRow.id)).where(col(AgentRow.id).in_(ids), _LIVING, kept_from_agent(caller_key, _KEY))
     return set(session.run(query).scalars())
 
@@ -179,7 +183,7 @@ def restricted_keys(session: Session, ids: Collection[str]) -> set[int]:
 
 
 def hidden_ids(session: Session, actor: Actor | None, ids: Collection[str]) -> set[str]:
-    """Those of these agents that must not be named to the actor."""
+    """Return the ids of those agents that must not be named to the actor."""
     if not (ids and actor and is_bound(actor)):
         return set()
     query = select(col(AgentRow.id)).where(col(AgentRow.id).in_(ids), _LIVING, ~permitted(actor, _KEY))

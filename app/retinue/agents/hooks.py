@@ -1,4 +1,7 @@
-"""Each is called in the transaction that makes the change, which holds the agent's lock."""
+"""Hooks for changes to agents.
+
+Each is called in the transaction that makes the change, which holds the agent's lock.
+"""
 
 from retinue.agents.heads import SavedAgent
 from retinue.core.actor import Actor
@@ -8,9 +11,9 @@ from retinue.core.hooks import Hook
 
 # The flag says that the actor didn't write the config: it is a duplicate or an import.
 agent_created: Hook[[Session, Actor, SavedAgent, bool], None] = Hook()
-# With the agent before and after it got another head, or another live version.
+# It gets the agent as it was before and after a new head or another live version.
 agent_changed: Hook[[Session, SavedAgent, SavedAgent], None] = Hook()
-# With what the footprints of its deletion asked to keep.
+# It gets what the footprints of the agent's deletion asked to keep.
 agent_restored: Hook[[Session, Actor, SavedAgent, Document], None] = Hook()
-# With the key of a deleted agent that can't be restored any more.
+# It gets the key of a deleted agent that can't be restored any more.
 agent_purged: Hook[[Session, int], None] = Hook()

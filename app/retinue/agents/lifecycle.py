@@ -50,7 +50,7 @@ class Holder(Protocol):
 
 
 def shared_references(agent: SavedAgent) -> list[str]:
-    """What the agent names without owning it. A copy names the same things."""
+    """Describe what the agent names without owning it. A copy names the same things."""
     config = agent.stored.config
     references = [f"The model {config.model}" if config.model else "The default model"]
     if config.adapter.is_outside:

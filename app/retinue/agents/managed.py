@@ -20,7 +20,7 @@ def set_managed(session: Session, actor: Actor, agent_id: str, managed: bool) ->
 
 
 def editable_agent(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
-    """The agent, locked for a change from the pages."""
+    """Return the agent, locked for a change from the pages. Refuse one that files manage."""
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
     if agent.managed:
         raise refusal(Code.FORBIDDEN, "Files manage this agent. Change them, and run `retinue apply`.")

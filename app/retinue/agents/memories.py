@@ -40,7 +40,7 @@ class Memory:
 
 @dataclass(frozen=True)
 class Use:
-    """An agent that names a space. It may do neither, if its memory is off or the rules keep it out."""
+    """An agent that names a space. It may neither read nor write, if its memory is off or the rules keep it out."""
 
     agent: SavedAgent
     dormant: bool
@@ -138,7 +138,7 @@ def update_memory(
     readers: Allowed | None = None,
     writers: Allowed | None = None,
 ) -> Memory:
-    """What is None stays."""
+    """Change a space's title or rules. An argument that is None changes nothing."""
     space = space_to_change(session, actor, memory_id)
     rules = _rules(session, actor, space.rules, readers, writers)
     return _described(session, actor, [spaces.update_space(session, actor, space, expected_revision, title, rules)])[0]
@@ -156,7 +156,7 @@ def delete_memory(session: Session, actor: Actor, memory_id: str, expected_revis
 
 
 async def uses_of(database: Database, actor: Actor, memories: Sequence[Memory]) -> list[list[Use]]:
-    """For each space, the agents whose heads read from it. It takes a pass over all agents, off the event loop."""
+    """Return, for each space, the agents whose heads read from it. This scans all agents, off the event loop."""
 
     def scan() -> list[list[Use]]:
         names_spaces = col(AgentRow.document)["memory", "read_spaces"].as_string().is_not(None)

@@ -33,7 +33,7 @@ def without_side_gains(session: Session, before: AgentConfig, after: C) -> C:
 
 
 def _opened_servers(catalog: Catalog, before: AgentConfig, after: AgentConfig) -> list[str]:
-    """The servers that would give all of their tools, only because the names or presets that limited them are gone."""
+    """Return the servers that would give all their tools only because what limited them is gone."""
     old = ToolSelection(catalog, before)
     new = ToolSelection(catalog, after)
     lifted = Globs({*before.mcp.limited} - {*after.mcp.limited})
@@ -51,7 +51,9 @@ def _opened_servers(catalog: Catalog, before: AgentConfig, after: AgentConfig) -
 
 
 def _unfiltered_skills(catalog: Catalog, before: SkillPolicy, after: SkillPolicy) -> list[str]:
-    """A skill had to match both names and categories. These would come in because one of the lists has been emptied."""
+    """Return the skills that would come in only because one list was emptied, where they had to match both names and
+    categories.
+    """
     only_removes = {*after.allowed} <= {*before.allowed} and {*after.categories} <= {*before.categories}
     if not (before.mode is after.mode is AccessMode.SELECTED and before.allowed and before.categories and only_removes):
         return []
@@ -66,7 +68,7 @@ def _unfiltered_skills(catalog: Catalog, before: SkillPolicy, after: SkillPolicy
 
 
 def _unguarded_tools(catalog: Catalog, before: AgentConfig, after: AgentConfig) -> list[str]:
-    """The tools that only a verifier could call, and that the model would get once the verifier is gone."""
+    """Return the tools that only a verifier could call, and that the model would get once the verifier is gone."""
     had = {found.name for found in references(before, ReferenceKind.TOOL)}
     has = {found.name for found in references(after, ReferenceKind.TOOL)}
     asked_for = {*after.tools.allowed, *after.mcp.allowed} - {*before.tools.allowed, *before.mcp.allowed}

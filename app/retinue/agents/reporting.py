@@ -1,4 +1,4 @@
-"""`profile.reports_to` has no cycles. It names an id, which may be of no agent."""
+"""Keeps `profile.reports_to` free of cycles. The field names an id, which need not be any agent's."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -18,11 +18,11 @@ PATH = "profile.reports_to"
 MANAGER = col(AgentRow.document)["profile", "reports_to"].as_string()
 _MANAGER_OF = select(MANAGER).where(col(AgentRow.id) == bindparam("id"), col(AgentRow.deleted_at).is_(None))
 _POSTPONED = "reporting lines to check"
-_NAMED = 8
+_MAX_IDS_SHOWN = 8
 
 
 def check_line(session: Session, actor: Actor, agent_id: str, before: AgentConfig | None, after: AgentConfig) -> None:
-    """Once the head is written."""
+    """Refuse a change of manager that makes a cycle. Call this after the head is written."""
     if after.profile.reports_to in (None, before and before.profile.reports_to):
         return
     if _POSTPONED in session.info:
@@ -33,7 +33,10 @@ def check_line(session: Session, actor: Actor, agent_id: str, before: AgentConfi
 
 @contextmanager
 def postponed(session: Session) -> Iterator[list[str]]:
-    """For several saves, of which only the outcome counts. The caller passes the ids that this collects to `cycles`."""
+    """Put off the check for cycles during several saves, of which only the outcome counts.
+
+    The caller passes the ids that this collects to `cycles`.
+    """
     session.info[_POSTPONED] = moved = list[str]()
     try:
         yield moved
@@ -42,12 +45,12 @@ def postponed(session: Session) -> Iterator[list[str]]:
 
 
 def cycles(session: Session, actor: Actor, agent_ids: Iterable[str]) -> dict[str, Problem]:
-    """A problem for the first of these agents on each cycle."""
+    """Return a problem for each cycle, keyed by the first of these agents that is on it."""
     found: dict[str, Problem] = {}
     moved = dict.fromkeys(agent_ids)
     seen = set[str]()
     if moved:
-        # Of two saves that each close half of a cycle, the second then sees the first.
+        # If two saves each close half of a cycle, this lets the second see the first.
         session.take_turns(PATH)
     for start in moved:
         line: list[str] = []
@@ -78,5 +81,5 @@ def _cycle(ring: list[str], hidden: set[str]) -> Problem:
         return Problem(Code.INVALID, "An agent can't report to itself.", PATH)
     if hidden:
         return Problem(Code.INVALID, "This makes a cycle, through an agent that is not shared with you.", PATH)
-    shown = ring if len(ring) <= _NAMED else [*ring[:_NAMED], "…"]
+    shown = ring if len(ring) <= _MAX_IDS_SHOWN else [*ring[:_MAX_IDS_SHOWN], "…"]
     return Problem(Code.INVALID, f"This makes a cycle: {' → '.join([*shown, ring[0]])}.", PATH)

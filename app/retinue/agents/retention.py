@@ -15,7 +15,7 @@ _FIELDS = ("retention_days", "retention_includes_staff", "audit_retention_days")
 _LIVE = and_(col(VersionRow.agent_key) == AgentRow.key, col(VersionRow.number) == AgentRow.live_version)
 _ITS_REVISION = and_(col(RevisionRow.agent_key) == AgentRow.key, col(RevisionRow.number) == VersionRow.revision)
 
-# Deleted agents too.
+# The config that governs each agent's retention, deleted agents included.
 GOVERNING = (
     select(
         col(AgentRow.key),
@@ -28,12 +28,12 @@ GOVERNING = (
 
 
 def policy_in(row: Any) -> PublishPolicy:
-    """Of a row of `GOVERNING`. Only its retention fields are set."""
+    """Return the policy in a row of `GOVERNING`. Only its retention fields are set."""
     return PublishPolicy.model_validate(_retention(row))
 
 
 def lasting_fields(session: Session, agent_key: int) -> Document:
-    """What the agent's tombstone keeps, so that deleting it neither shortens nor extends retention."""
+    """Return the fields that the agent's tombstone keeps, so that deleting it leaves retention as it was."""
     fields = _retention(session.run(GOVERNING.where(col(AgentRow.key) == agent_key)).one())
     return {"publish": fields} if fields else {}
 

@@ -79,7 +79,7 @@ def count_revisions(session: Session, agents: Sequence[SavedAgent]) -> list[int]
 
 
 def revision_pages(session: Session, wanted: Sequence[tuple[SavedAgent, Window]]) -> list[Page[RevisionEntry]]:
-    """Newest first. The agents that ask for the same window share one query."""
+    """Return a page of revisions for each agent, newest first. Agents that ask for the same window share one query."""
     key = col(RevisionRow.agent_key)
     number = col(RevisionRow.number)
     found: dict[tuple[int, Window], list[RevisionEntry]] = {(agent.key, window): [] for agent, window in wanted}

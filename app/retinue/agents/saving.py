@@ -123,8 +123,9 @@ def insert_agent(
     message: str | None = None,
     allowed: AgentConfig | None = None,
 ) -> int:
-    """`note` says where a config that the actor didn't write is from. `message` is their own label for it.
+    """Insert an agent with its first revision, and return its key.
 
+    `note` says where a config that the actor didn't write is from. `message` is the actor's own label for the revision.
     What `allowed` holds is not checked, as if it had been saved before.
     """
     check_change(session, actor, allowed, config)
@@ -153,7 +154,7 @@ def insert_agent(
                 key, candidate, first, False, str(row.position), now, now, actor.label, stored, first_revision=first
             )
             _add_revision(session, None, agent, texts, note or message)
-            if note is None:  # Copying an agent is not selecting what it names.
+            if note is None:  # A copy grants nothing, since the actor didn't select what it names.
                 follow_selection(session, actor, key, candidate, None, config)
             record_for_agent(session, actor, key, "agent.create", candidate, **({"note": note} if note else {}))
             reporting.check_line(session, actor, candidate, None, config)
@@ -163,7 +164,10 @@ def insert_agent(
 
 
 def _first_revision(session: Session, key: int, agent_id: str) -> int:
-    """Number a new agent on from the deleted ones that had its id, and with it all that clients name by that id."""
+    """Return a new agent's first revision number, which follows those of deleted agents that had its id.
+
+    Its sharing and its memory are renumbered likewise, since clients name them by that id too.
+    """
     first = next_number(session, AgentRow, agent_id, 1)
     if first > 1:
         session.run(update(AgentRow).where(col(AgentRow.key) == key).values(revision=first, first_revision=first))
@@ -252,7 +256,7 @@ def _save(
     if not advanced.rowcount:
         raise Conflict(get_agent(session, actor, head.id), head.revision)
     _add_revision(session, head.stored, agent, texts, note or message)
-    if note is None:  # Restoring a revision is not selecting what it names.
+    if note is None:  # A restore grants nothing, since the actor didn't select what the revision names.
         follow_selection(session, actor, head.key, head.id, head.stored.config, config)
     record_for_agent(
         session, actor, head.key, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes]
@@ -285,7 +289,7 @@ def slug(name: str) -> str:
 
 
 def free_ids(session: Session, name: str) -> Iterator[str]:
-    """Ids that were free a moment ago. The unique index decides."""
+    """Yield ids for the name that were free a moment ago. The unique index has the last word."""
     stem = slug(name)
     similar = starts_with(col(AgentRow.id), stem[:56])
     taken = set(session.exec(select(AgentRow.id).where(similar, col(AgentRow.deleted_at).is_(None))))

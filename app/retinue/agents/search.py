@@ -28,7 +28,7 @@ _MATCHES = (
 
 
 def fold(text: str) -> str:
-    """Without case and accents."""
+    """Return the text without case and accents."""
     plain = unicodedata.normalize("NFKD", text.casefold().translate(_STROKED))
     return "".join(character for character in plain if not unicodedata.combining(character))
 
@@ -56,7 +56,7 @@ def reindex(session: Session, key: int, agent_id: str, before: Document | None, 
 
 
 def conditions(session: Session, text: str) -> list[ColumnElement[bool]]:
-    """What an agent's row must meet to match every word of the text."""
+    """Return the conditions that an agent's row must meet to match every word of the text."""
     words = [word[:TERM_LENGTH] for word in _words(text)[:MAX_WORDS]]
     if text.strip() and not words:
         return [col(AgentRow.position).contains(fold(text.strip()), autoescape=True)]

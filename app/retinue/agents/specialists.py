@@ -28,7 +28,7 @@ class Installed:
 
 
 def install_specialists(session: Session, actor: Actor, model: str | None = None) -> Installed:
-    """Creates those that are missing. An agent that has one of the ids is left as it is."""
+    """Create the specialists that are missing. An agent that has one of their ids is left as it is."""
     actor.require(Permission.EDIT)
     bump(session, "specialists")  # Two installs take turns.
     catalog = current_catalog(session)
@@ -44,7 +44,7 @@ def install_specialists(session: Session, actor: Actor, model: str | None = None
         if existing := find_agent(session, actor, agent_id):
             installed.kept.append(existing)
         else:
-            # With a note, the restricted Programs that it names are not granted by the way.
+            # The note keeps the restricted Programs that it names from being granted as a side effect.
             insert_agent(session, actor, config, agent_id, "Installed as a specialist")
             installed.created.append(get_agent(session, actor, agent_id))
     return installed

@@ -64,7 +64,7 @@ class Gauge:
 
 @dataclass(frozen=True)
 class Standing:
-    """An agent's month so far."""
+    """What an agent has spent this month, and its budget."""
 
     agent_key: int
     agent_id: str
@@ -125,7 +125,7 @@ _STANDINGS: Select[Any] = (
 
 
 def standings(session: Session, agent_keys: Collection[int]) -> dict[int, Standing]:
-    """One query, however many agents there are. A deleted agent has none."""
+    """Return each agent's standing by its key, in one query. A deleted agent has none."""
     month = clock.now().date().replace(day=1)
     rows = session.run(_STANDINGS, keys=list(agent_keys), month=month) if agent_keys else ()
     return {
@@ -146,7 +146,7 @@ def _addition(on_sqlite: bool) -> Executable:
 
 
 def daily_spending(session: Session, wanted: Sequence[Standing]) -> list[dict[date, Amount]]:
-    """For each, every day from the first of its month to today."""
+    """Return what each agent spent on every day from the first of its month to today."""
     own = col(SpendRow.agent_key).in_([standing.agent_key for standing in wanted])
     rows = session.run(select(SpendRow).where(own, col(SpendRow.day) >= min(standing.month for standing in wanted)))
     found = {(row.agent_key, row.day): Amount(row.tokens, row.micro_dollars) for row in rows}

@@ -24,7 +24,7 @@ class Stored:
 
     @cached_property
     def config(self) -> NamedConfig:
-        """Without the managed files' text."""
+        """The parsed config, without the managed files' text."""
         return stored_config(NamedConfig, self.fields)
 
     def document(self, session: Session) -> Document:
@@ -32,7 +32,7 @@ class Stored:
 
 
 def split(document: Document) -> tuple[Document, dict[str, str]]:
-    """A document without its managed files, and their text by path."""
+    """Return the document without its managed files, and those files' text by path."""
     return Patch({_FILES: None}).apply(document), document.get("workspace", {}).get("files", {})
 
 
@@ -47,7 +47,7 @@ def keep_texts(session: Session, stored: Stored, texts: Mapping[str, str], known
 
 
 def documents(session: Session, configs: Sequence[Stored]) -> list[Document]:
-    """Whole documents, files included, in one query at most."""
+    """Return the configs as whole documents, files included, in one query at most."""
     wanted = {(stored.agent_key, digest) for stored in configs for digest in stored.files.values()}
     if not wanted:
         return [stored.fields for stored in configs]
@@ -65,7 +65,7 @@ def documents(session: Session, configs: Sequence[Stored]) -> list[Document]:
 
 
 class ManagedFiles(Mapping[str, str]):
-    """Text by path, read only when it is asked for."""
+    """An agent's managed files by path. Each text is read only when it is asked for."""
 
     def __init__(self, session: Session, stored: Stored) -> None:
         self._session = session

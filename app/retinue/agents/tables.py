@@ -1,3 +1,5 @@
+"""The tables of agents, and of their revisions, versions, files, grants, spending and drafts."""
+
 from datetime import date, datetime
 
 from sqlalchemy import BigInteger, Index, false
@@ -21,7 +23,7 @@ class AgentRow(SQLModel, table=True):
     id: str = Field(sa_type=OrderedText)
     position: str | None = Field(sa_type=OrderedText)  # Sorts the list. A tombstone has none.
     is_default: bool | None = None  # True or NULL.
-    managed: bool = False  # By files.
+    managed: bool = False  # Whether files manage it.
     made_by: int | None = Field(default=None, index=True)  # The key of the agent that created it.
     revision: int
     first_revision: int = 1  # Higher if a deleted agent had its id, and used up the numbers below.
@@ -58,12 +60,13 @@ class VersionRow(SQLModel, table=True):
     number: int = Field(primary_key=True)
     revision: int
     pins: Document = Field(sa_type=JsonColumn)
-    has_all_pins: bool = Field(default=False, sa_column_kwargs={"server_default": false()})  # Not so in 0.1.0.
+    # False for a version that release 0.1.0 published.
+    has_all_pins: bool = Field(default=False, sa_column_kwargs={"server_default": false()})
     config_hash: str
     has_sub_agents: bool
     author: str
     created_at: datetime
-    withdrawn_at: datetime | None = None  # By a rollback. Nothing else of a version ever changes.
+    withdrawn_at: datetime | None = None  # Set by a rollback. Nothing else of a version ever changes.
 
 
 class FileText(SQLModel, table=True):

@@ -1,4 +1,4 @@
-"""An admin's leave for one agent to use one restricted entry of the catalog."""
+"""Grants: an admin's permission for one agent to use one restricted entry of the catalog."""
 
 from collections.abc import Collection
 
@@ -45,7 +45,10 @@ def _named(config: AgentConfig | None) -> set[Grant]:
 
 
 def implied_grants(session: Session, actor: Actor, before: AgentConfig | None, after: AgentConfig) -> Grants:
-    """An admin who selects a restricted entry by name grants it. A name that an editor put there stays as it is."""
+    """Return the grants that this save gives: the restricted entries that an admin newly selects by name.
+
+    A name that an editor put there earlier is not granted.
+    """
     added = _named(after) - _named(before) if actor.may(Permission.ADMINISTER) else ()
     if not added:
         return frozenset()
@@ -61,7 +64,7 @@ def deselected_grants(actor: Actor, before: AgentConfig | None, after: AgentConf
 def follow_selection(
     session: Session, actor: Actor, key: int, agent_id: str, before: AgentConfig | None, after: AgentConfig
 ) -> None:
-    """Part of a save: grants what an admin has selected, and takes back what an admin has deselected."""
+    """As part of a save, grant what an admin has selected, and take back what an admin has deselected."""
     for grant in implied_grants(session, actor, before, after):
         _write(session, actor, key, agent_id, grant, True)
     if removed := deselected_grants(actor, before, after):

@@ -1,4 +1,4 @@
-"""An agent's keys, whose they are, and what the holder of one may fetch."""
+"""Agents' keys: making them, who owns them, and what their holders may fetch."""
 
 from collections.abc import Sequence
 
@@ -29,18 +29,18 @@ class _NewKey(Value):
 
 
 def list_keys(session: Session, actor: Actor, agent_id: str) -> list[Key]:
-    """The agent's API keys."""
+    """Return the agent's API keys."""
     return [key for key in list_all_keys(session, actor, agent_id) if key.scope]
 
 
 def list_all_keys(session: Session, actor: Actor, agent_id: str) -> list[Key]:
-    """The agent's API keys and its embed keys."""
+    """Return the agent's API keys and its embed keys."""
     actor.require(Permission.READ)
     return find_keys(session, col(Credential.agent_key) == get_agent(session, actor, agent_id).key)
 
 
 def list_owned_keys(session: Session, actor: Actor, owner_id: str | None = None) -> list[Key]:
-    """The keys that one user owns, or else the keys of all agents."""
+    """Return the keys that one user owns, or the keys of all agents if no owner is given."""
     actor.require(Permission.ADMINISTER)
     return find_keys(session, *([col(Credential.user_id) == owner_id] if owner_id else []))
 
@@ -53,13 +53,16 @@ def get_owned_key(session: Session, actor: Actor, key_id: str) -> Key:
 
 
 def keys_relying_on_shares(session: Session, actor: Actor, agent_id: str) -> list[Key]:
-    """The agent's keys whose owners are not admins, and so need a write share once it is restricted."""
+    """Return the agent's keys whose owners are not admins, and so need a write share once it is restricted."""
     keys = list_all_keys(session, actor, agent_id)
     return [key for key in keys if session.get_one(User, key.owner_id).role != Role.ADMIN]
 
 
 async def keys_relying_on(database: Database, actor: Actor, group_id: str) -> list[Key]:
-    """The keys whose owners have access only through the group. Its deletion is rehearsed, to see which stop."""
+    """Return the keys whose owners have access only through the group.
+
+    It finds them by deleting the group in a transaction that is rolled back.
+    """
 
     def delete(session: Session) -> list[Key]:
         working = {key.id: key for key in list_owned_keys(session, actor) if key.state is KeyState.WORKING}
@@ -86,11 +89,11 @@ def take_over_keys(session: Session, actor: Actor, key_ids: Sequence[str]) -> li
 def create_key(
     session: Session, actor: Actor, agent_id: str, name: str, scope: str, expires_in: str | None = None
 ) -> tuple[Key, str]:
-    """The key, and its token, which can't be had again."""
+    """Create an API key, and return it with its token, which can't be read again later."""
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
     new = validate(_NewKey, {"name": name, "scope": scope, "expires_in": expires_in})
     if new.scope is KeyScope.AGENT:
-        actor.require(Permission.ADMINISTER)  # It can fetch secrets.
+        actor.require(Permission.ADMINISTER)  # Such a key can fetch secrets.
     if any(key.name == new.name for key in list_keys(session, actor, agent_id)):
         raise refusal(Code.CONFLICT, f'The agent has a key "{new.name}" already.', "name")
     expires_at = expiry_of_new(session, actor, new.expires_in, "key")
@@ -118,7 +121,11 @@ def revoke_key(session: Session, actor: Actor, agent_id: str, name_or_id: str) -
 
 
 def fetch_secret(session: Session, actor: Actor, alias: str, person_id: str | None = None) -> str:
-    """The one way in which a secret's value comes out. `person_id` is who started the run of a run token."""
+    """Return the value of a secret that is bound to the acting agent.
+
+    This is the only way in which a secret's value is given out. With a run token, `person_id` is the user who started
+    the run.
+    """
     if actor.agent_key is None:
         raise refusal(Code.FORBIDDEN, "Only a key with the scope `agent` fetches secrets.")
     agent = acting_agent(session, actor)

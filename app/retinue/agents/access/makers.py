@@ -1,4 +1,4 @@
-"""Which agent made which, and whether one that was made has come to have more than its maker."""
+"""Which agent created which, and whether a created agent has come to be allowed more than its maker."""
 
 from sqlmodel import col, select
 
@@ -14,18 +14,21 @@ from retinue.spec.patch import leaves
 
 
 def made_by(session: Session) -> dict[int, int]:
-    """The key of each made agent's maker. Deleted agents count, since they link the others."""
+    """Return the key of each created agent's maker, by the agent's key.
+
+    Deleted agents count, since they link the others.
+    """
     rows = session.exec(select(AgentRow.key, AgentRow.made_by).where(col(AgentRow.made_by).is_not(None)))
     return {key: maker for key, maker in rows if maker}
 
 
 def known_makers(session: Session, catalog: Catalog) -> dict[int, int]:
-    """`made_by`, remembered with the catalog."""
+    """Return the result of `made_by`, cached with the catalog."""
     return catalog.remember("makers", lambda: made_by(session))
 
 
 def line_of(makers: dict[int, int], key: int | None) -> list[int]:
-    """The agent's maker, that one's maker, and so on."""
+    """Return the keys of the agent's maker, that one's maker, and so on."""
     line = []
     while key in makers:
         line.append(key := makers[key])
@@ -33,7 +36,10 @@ def line_of(makers: dict[int, int], key: int | None) -> list[int]:
 
 
 def outgrown(session: Session, makers: dict[int, int], key: int, config: AgentConfig) -> list[Problem]:
-    """What its maker gave it and no longer has. A field that a person has changed since is that person's choice."""
+    """Return a problem for each thing that the agent's maker gave it and no longer has itself.
+
+    A field that a person has changed since is that person's choice, and is not reported.
+    """
     maker = session.get(AgentRow, makers[key]) if key in makers else None
     if maker is None or maker.deleted_at:
         return []

@@ -8,12 +8,12 @@ from retinue.spec.permissions import Flag
 
 
 def acting_agent(session: Session, actor: Actor) -> SavedAgent:
-    """The head of the agent that the actor is."""
+    """Return the head of the agent that is acting, and refuse any other actor."""
     if actor.agent_key is None:
         raise refusal(Code.FORBIDDEN, "This takes an agent's key with the scope `agent`, or a run token.")
     try:
         agent = find_agent(session, actor, actor.name)
-    except Refused:  # Its id is free, or is another agent's by now.
+    except Refused:  # It was deleted: its id is free, or is another agent's by now.
         agent = None
     if agent is None:
         raise refusal(Code.FORBIDDEN, f'The agent "{actor.name}" has been deleted.')
@@ -21,7 +21,7 @@ def acting_agent(session: Session, actor: Actor) -> SavedAgent:
 
 
 def require_may(session: Session, actor: Actor, flag: Flag | str) -> None:
-    """Passes for a user who may edit, and for an agent whose head has the flag."""
+    """Refuse unless the actor is a user who may edit, or an agent whose head has the flag."""
     flag = Flag(flag)
     if actor.is_public:
         raise refusal(Code.FORBIDDEN, f"A run from a public entry may not {flag.replace('_', ' ')}.")

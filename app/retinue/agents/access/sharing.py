@@ -50,7 +50,7 @@ class Sharing:
 
 
 def sharings_of(session: Session, actor: Actor, agents: Sequence[SavedAgent]) -> list[Sharing]:
-    """Groups first, then users, by name."""
+    """Return each agent's sharing. Its shares list groups first, then users, each by name."""
     actor.require(Permission.READ)
     keys = [agent.key for agent in agents]
     rows = session.run(select(SharingRow).where(col(SharingRow.agent_key).in_(keys)))
@@ -64,7 +64,7 @@ def sharings_of(session: Session, actor: Actor, agents: Sequence[SavedAgent]) ->
 
 
 def count_shares(session: Session, actor: Actor) -> dict[str, int]:
-    """How many agents are shared with each group, by its id."""
+    """Return how many agents are shared with each group, by the group's id."""
     actor.require(Permission.ADMINISTER)
     query = select(col(ShareRow.group_id), func.count()).join(AgentRow, col(AgentRow.key) == ShareRow.agent_key)
     rows = session.run(query.where(col(AgentRow.deleted_at).is_(None)).group_by(col(ShareRow.group_id)))
@@ -72,7 +72,7 @@ def count_shares(session: Session, actor: Actor) -> dict[str, int]:
 
 
 def find_grantees(session: Session, actor: Actor, search: str = "") -> list[Grantee]:
-    """The first groups and users whose names have the text, in any case."""
+    """Return the first few groups and users whose names contain the text, ignoring case."""
     actor.require(Permission.EDIT)
     text = search.strip().casefold()
     groups = session.run(select(col(Group.id), col(Group.name)).order_by(col(Group.name)))
@@ -85,7 +85,7 @@ def find_grantees(session: Session, actor: Actor, search: str = "") -> list[Gran
 
 
 def described(session: Session, actor: Actor, wanted: Sequence[tuple[str, str]]) -> list[Share]:
-    """The shares that these pairs ask for: the id of a user or a group, and a level."""
+    """Check pairs of a user's or group's id and a level, and return the shares that they ask for."""
     actor.require(Permission.EDIT)
     if len(wanted) > MAX_SHARES:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_SHARES} shares. Use a group.", "shares")
@@ -113,10 +113,14 @@ def share_agent(
     restricted: bool | None = None,
     wanted: Sequence[tuple[str, str]] | None = None,
 ) -> SavedAgent:
-    """What is None stays. An open agent keeps its shares, which count again once it is restricted."""
+    """Change whether the agent is restricted, and whom it is shared with.
+
+    An argument that is None changes nothing. An open agent keeps its shares, which count again once it is restricted.
+    """
     actor.require(Permission.EDIT)
     get_agent(session, actor, agent_id, Lock.CHANGE)
-    agent = get_agent(session, actor, agent_id, Lock.CHANGE)  # Again, now that nobody else can change its sharing.
+    # Read it again, now that nobody else can change its sharing.
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
     restricted = agent.restricted if restricted is None else restricted
     if restricted and agent.is_default:
         message = "The default agent is everyone's. Make another one the default first."
@@ -141,12 +145,15 @@ def share_agent(
 
 
 def is_restricted(session: Session, key: int) -> bool:
-    """Asked anew: a statement that waited for the agent's lock saw the sharing as it was before."""
+    """Tell whether the agent is restricted.
+
+    This takes a fresh query, since a statement that waited for the agent's lock saw the sharing as it was before.
+    """
     return bool(session.run(select(col(SharingRow.restricted)).where(col(SharingRow.agent_key) == key)).scalar())
 
 
 def copy_sharing(session: Session, actor: Actor, source_key: int, key: int) -> None:
-    """What comes of a restricted agent is restricted to the same people."""
+    """If the source agent is restricted, restrict the agent that was made from it to the same people."""
     if is_restricted(session, source_key):
         session.insert_new(SharingRow(agent_key=key))
         session.run(update(SharingRow).where(col(SharingRow.agent_key) == key).values(restricted=True))

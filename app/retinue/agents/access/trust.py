@@ -20,13 +20,16 @@ _Faults = Iterator[tuple[str, str]]  # A path, and a message.
 
 
 def trust_problems(catalog: Catalog, config: AgentConfig) -> list[Problem]:
-    """Each of these stops the agent's runs."""
+    """Return the ways in which the config breaks its trust level or its allowed projects. Each stops its runs."""
     faults = [*_projects(config), *(_low_trust(catalog, config) if config.permissions.is_low_trust else ())]
     return [Problem(Code.FORBIDDEN, message, path) for path, message in faults]
 
 
 def is_confined(tool: Tool, sandbox: Sandbox | None) -> bool:
-    """A Python Program runs in the server's own process, and an MCP server is shared by all agents."""
+    """Tell whether a low-trust agent may call the tool.
+
+    No sandbox holds a Python Program, which runs in the server's own process, or an MCP server, which all agents share.
+    """
     if tool.source == "builtin" and tool.name == "web_fetch":
         return bool(sandbox and sandbox.network)
     return tool.source in ("builtin", "application")

@@ -43,14 +43,17 @@ class Seen:
     """What the author of an edit had in front of them."""
 
     revision: int
-    stamp: int = 0  # The draft's.
+    stamp: int = 0  # The draft's stamp.
     tab: str = ""  # Empty for the API.
     # Answers to `ChangedElsewhere`, by path: the stamp that it gave, and the side to keep.
     choices: Mapping[Path, tuple[int, Side]] = field(default_factory=dict)
     carries_over: bool = False  # The answer to `NotThisAgent`.
 
     def missed(self, edit: Edit) -> bool:
-        """Whether another tab has written this since. Clients of the API that give no stamp count as one tab."""
+        """Tell whether another tab wrote the edit after the author last saw the draft.
+
+        Clients of the API that give no stamp count as one tab.
+        """
         is_own = edit.tab == self.tab and bool(self.tab or not self.stamp)
         return edit.stamp > self.stamp and not is_own
 
@@ -153,12 +156,15 @@ def put_back(session: Session, actor: Actor, agent_id: str, seen: Seen, set_asid
 
 
 def has_draft_to_carry_over(session: Session, actor: Actor, agent: SavedAgent) -> bool:
-    """Whether the actor has unsaved edits to a deleted agent that had this one's id."""
+    """Tell whether the actor has unsaved edits to a deleted agent that had this one's id."""
     return may_draft(actor, agent) and any(draft.edits for _, draft in _drafts_of_namesakes(session, actor, agent))
 
 
 def carry_over_draft(session: Session, actor: Actor, agent_id: str) -> None:
-    """Move those edits into the actor's draft of this agent. Where it has an edit already, they are set aside."""
+    """Move the actor's edits of deleted agents that had this id into their draft of this agent.
+
+    Where the draft has an edit already, the old one is set aside.
+    """
     agent = editable_agent(session, actor, agent_id)
     draft = stored_draft(session, actor, agent)
     stamp = draft.next_stamp()
@@ -183,7 +189,10 @@ def _drafts_of_namesakes(session: Session, actor: Actor, agent: SavedAgent) -> l
 
 
 def _revision_seen(session: Session, agent: SavedAgent, seen: Seen) -> Document | None:
-    """None if it was a namesake's, and the edits are to be carried over."""
+    """Return the document of the revision that the author saw.
+
+    Return None if it belonged to a deleted agent with this id, and the edits are to be carried over.
+    """
     if has_revision(session, agent, seen.revision):
         return get_revision(session, agent, seen.revision).stored.document(session)
     if seen.carries_over:
@@ -198,10 +207,13 @@ def _with_edit(draft: Draft, path: Path, edit: Edit) -> Draft:
 
 
 def _as_shown(path: Path, edit: Edit, seen: Seen, saved: Leaves | None) -> Edit:
-    """The edit as a page of the revision shows it. Its base moves only if the page has shown the newer text."""
+    """Return the edit as a page of the seen revision shows it.
+
+    Its base moves only if the page has shown the newer text.
+    """
     if saved is None or edit.revision > seen.revision or not is_leaf(path):
         return edit
-    has_read_draft = seen.tab or seen.stamp  # A client of the API shows so with the stamp.
+    has_read_draft = seen.tab or seen.stamp  # A client of the API shows that by sending the stamp.
     moved = edit.moved_onto(path, saved) if has_read_draft else edit
     return replace(moved, revision=seen.revision) if same(moved.base, saved.get(path)) else moved
 
@@ -245,7 +257,9 @@ class _Editing:
         return self._write(draft, path, replace(current, value=merge.result()), value)
 
     def _replace(self, draft: Draft, path: Path, current: Edit, value: Json | Unparsed) -> Draft:
-        """For a button or the API, which give a whole value and only the revision that it was made from."""
+        """Replace an edit for a button or the API, which give a whole value and only the revision that it was made
+        from.
+        """
         if self.saved is not None and is_leaf(path) and current.revision > self.seen.revision:
             current = replace(current, base=self.saved.get(path), revision=self.seen.revision)
         if value is None and path[:-1] in KEYED_MAPS and self.seen.tab and current.value:
@@ -253,7 +267,7 @@ class _Editing:
         return self._write(draft, path, replace(current, value=value), value)
 
     def _continues(self, old: Edit) -> bool:
-        """Whether the same control wrote last, and its page never got the answer."""
+        """Tell whether the same control wrote last, and its page never got the answer."""
         is_own = bool(self.control) and (old.tab, old.control) == (self.seen.tab, self.control)
         return is_own and old.stamp > self.seen.stamp
 
@@ -262,11 +276,15 @@ class _Editing:
         return _with_edit(draft, path, signed)
 
     def _choose(self, draft: Draft, path: Path, other: Edit, value: Json | Unparsed, merge: Merge | None) -> Draft:
-        """Two tabs have changed the same part. The author chooses, and the side that loses is set aside."""
+        """Settle a part that two tabs have changed: ask the author to choose, or apply their choice.
+
+        The side that loses is set aside.
+        """
         if same_value(value, other.value):
             return draft
         stamp, side = self.seen.choices.get(path, (None, None))
-        # By its content, since the other value may come from this very request, and so get a new stamp at each try.
+        # The question is identified by the other value's content. That value may come from this very request, and so
+        # get a new stamp at each try.
         content = other.value.text if isinstance(other.value, Unparsed) else other.value
         asked_about = int(json_hash(content)[:12], 16)
         if side is None or stamp != asked_about:
@@ -280,7 +298,7 @@ class _Editing:
         return self._write(draft.with_set_aside(path, lost, kept), path, replace(other, value=kept), value)
 
     def _first_edit(self, draft: Draft, path: Path, value: Json | Unparsed, shown: Values) -> Edit:
-        """The edit of a path at which the draft has none."""
+        """Return the edit for a path at which the draft has none yet."""
         base = (self.saved or {}).get(path) if is_leaf(path) else None
         if path not in shown or (self.saved is not None and same_value(shown[path], base)):
             return Edit(value, base, self.seen.revision)

@@ -30,7 +30,7 @@ class NotAsShown(Refused):
 
 
 def shown_stamp(draft: Draft) -> str:
-    """Stands for what a review shows, which depends on both the head and the draft."""
+    """Return a stamp for what a review shows, which depends on both the head and the draft."""
     return f"{draft.head_revision}.{draft.stamp}"
 
 
@@ -43,7 +43,10 @@ def parse_stamp(stamp: str) -> tuple[int, int]:
 
 
 def compare_draft(session: Session, actor: Actor, agent: SavedAgent, revision: int | None = None) -> list[Comparison]:
-    """Each path that the draft changes, or that was saved since it began. By default it is compared with the head."""
+    """Compare the draft with a revision, by default the head.
+
+    There is a row for each path that the draft changes, or that was saved since the draft began.
+    """
     draft = stored_draft(session, actor, agent)
     saved = _document(session, agent, revision or agent.revision)
     rows = {path: Comparison(merge, True) for path, merge in draft.merges(leaves(saved)).items()}
@@ -102,7 +105,7 @@ def rebase_draft(
 def draft_to_save(session: Session, actor: Actor, agent: SavedAgent, merge: bool, stamp: str | None) -> Draft:
     """Return the draft merged with the head, or refuse it.
 
-    With the `stamp` of a review, it must be as that showed it, and so needs no leave to merge.
+    With the `stamp` of a review, the draft and the head must be as the review showed them, and `merge` is then implied.
     """
     draft = get_draft(session, actor, agent)
     if not draft.edits:
@@ -136,7 +139,10 @@ def save_draft(
 
 
 def discard_draft(session: Session, actor: Actor, agent_id: str, stamp: str | None = None) -> None:
-    """With a `stamp`, only if the draft still is as it was shown. What is set aside stays."""
+    """Discard the actor's edits, and keep what is set aside.
+
+    With a `stamp`, refuse if the draft has changed since it was shown.
+    """
     agent = get_agent(session, actor, agent_id, Lock.CHANGE)
     draft = stored_draft(session, actor, replace(agent, managed=False))
     if stamp is not None and draft.edits and parse_stamp(stamp)[1] != draft.stamp:
@@ -149,7 +155,10 @@ def _document(session: Session, agent: SavedAgent, revision: int) -> Document:
 
 
 def _with_kept_files_listed(session: Session, agent: SavedAgent, draft: Draft, values: Leaves, saved: Leaves) -> Leaves:
-    """One side removed a file that the other edited. If its text is kept, it stays among the instructions too."""
+    """Return the values with each kept file back in the list of instruction files.
+
+    This is for a file that one side removed and the other edited, and whose text was kept.
+    """
     listed = values.get(FILE_LIST, saved.get(FILE_LIST)) or []
     for path, merge in draft.merges(saved).items():
         was_removed = path[:-1] in KEYED_MAPS and merge.overlaps and None in (merge.saved, merge.mine)

@@ -48,8 +48,8 @@ class Edit:
 
     value: Json | Unparsed = field(repr=False)
     base: Json  # The saved value that it began from.
-    revision: int  # One that has that value.
-    stamp: int = 0  # The draft's, when this was written.
+    revision: int  # A revision that has that value.
+    stamp: int = 0  # The draft's stamp when this was written.
     tab: str = ""  # The browser tab that wrote it.
     control: str = ""  # Which of that tab's ways to type wrote it. Empty for a button and for the API.
     typed: Json | Unparsed = field(default=None, repr=False)  # What was sent, before another tab's text was merged in.
@@ -81,7 +81,7 @@ class SetAside:
 
     @property
     def shown(self) -> Json:
-        """The value without plain credentials, or the text that was no value yet."""
+        """The value as it may be shown: with plain credentials masked, or as text if it didn't parse."""
         if self.path == TEXT:
             return HELD_TEXT
         return self.value.text if isinstance(self.value, Unparsed) else masked(self.value, self.path)
@@ -123,15 +123,15 @@ class Draft:
         return {str(path[0]): edit.value for path, edit in self.edits.items() if not is_leaf(path) and path != TEXT}
 
     def merges(self, saved: Leaves) -> dict[Path, Merge]:
-        """How each edit of a field's value meets what is saved."""
+        """Return how each edit of a field's value merges with what is saved, by path."""
         return {path: merge for path, edit in self.edits.items() if (merge := edit.merge_with(path, saved))}
 
     def overlapping(self, saved: Document) -> list[Path]:
-        """Where a save over this document needs a choice."""
+        """Return the paths at which a save over this document needs a choice."""
         return [path for path, merge in self.merges(leaves(saved)).items() if merge.overlaps]
 
     def next_stamp(self) -> int:
-        """The clock keeps it growing from one draft to the next, when there was none in between."""
+        """Return a higher stamp. It follows the clock, so that a new draft's stamps exceed those of an earlier one."""
         return max(self.stamp + 1, int(clock.now().timestamp() * 1000))
 
     def with_set_aside(self, path: Path, value: Json | Unparsed, winner: Json | Unparsed = None) -> "Draft":
@@ -151,13 +151,13 @@ def may_draft(actor: Actor, agent: SavedAgent) -> bool:
 
 
 def stored_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
-    """The actor's draft as it was typed. It is empty if they have none, and while files manage the agent."""
+    """Return the actor's draft as it was typed. It is empty if they have none, and while files manage the agent."""
     row = session.get(DraftRow, (agent.key, actor.user_id)) if may_draft(actor, agent) else None
     return Draft(agent.revision) if row is None else open_draft(session, row, agent.revision)
 
 
 def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
-    """The actor's draft as it is shown and run: with what others have saved since merged into its edits."""
+    """Return the actor's draft as it is shown and run: with what others have saved since merged into its edits."""
     draft = stored_draft(session, actor, agent)
     if not draft.edits:
         return draft
@@ -166,7 +166,7 @@ def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
 
 
 def drafted_config(session: Session, actor: Actor, agent: SavedAgent, draft: Draft, saved: Document) -> NamedConfig:
-    """The head with the draft's edits. Raises everything that would stop it from being saved."""
+    """Return the head's config with the draft's edits, or raise every problem that would stop it from being saved."""
     problems = [Problem(Code.INVALID, entry.error, format_path(path)) for path, entry in draft.unparsed.items()]
     try:
         config = parse_config(NamedConfig, draft.patch.apply(saved))
@@ -226,7 +226,10 @@ def open_draft(session: Session, row: DraftRow, head_revision: int) -> Draft:
 
 
 def _edits_of_first_format(session: Session, row: DraftRow, data: Document) -> dict[Path, Edit]:
-    """Release 0.1.0 kept one base revision for the whole draft. A migration has no key to unseal it with."""
+    """Read the edits of a draft from release 0.1.0, which kept one base revision for the whole draft.
+
+    This can't be a migration, which has no key to unseal the draft with.
+    """
     base = leaves(stored_revision(session, row.agent_key, row.base_revision).document(session))
     values: Leaves = Patch.from_json(data["edits"]).edits
     values |= {parse_path(path): Unparsed(*entry) for path, entry in data["unparsed"].items()}

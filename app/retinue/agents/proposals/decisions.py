@@ -51,7 +51,10 @@ class Decided(Value):
 
 
 def decide_proposal(session: Session, actor: Actor, fields: Document, in_pages: bool = False) -> SecretProposal:
-    """An approval stores the secret, and saves the binding as a new revision of the agent."""
+    """Approve or reject a proposal.
+
+    An approval stores the secret, and saves the binding as a new revision of the agent.
+    """
     actor.require(Permission.RESPOND)
     proposal = settle(session, actor, validate(Decided, fields))
     if proposal.status is ProposalStatus.APPROVED and proposal.targets:
@@ -68,7 +71,10 @@ def decide_proposal(session: Session, actor: Actor, fields: Document, in_pages: 
 
 
 def settle(session: Session, actor: Actor, decided: Decided, agent_id: str | None = None) -> SecretProposal:
-    """All of a decision but the binding, which the caller saves in the same transaction."""
+    """Record a decision, and store the secret if it is approved.
+
+    The caller saves the binding, in the same transaction.
+    """
     approves = decided.decision is ProposalDecision.APPROVE
     actor.require(Permission.RESPOND)
     if approves:
@@ -106,7 +112,10 @@ def _store(session: Session, actor: Actor, proposal: SecretProposal, given: str 
 
 
 def pending_proposals(session: Session, actor: Actor) -> list[tuple[SecretProposal, list[str]]]:
-    """Each with what its approval would do besides, which the agent's own words may not say."""
+    """Return the pending proposals, each with cautions for an admin about what else its approval would do.
+
+    The agent's own words may not say so.
+    """
     pending = list_proposals(session, actor, Window(MAX_PAGE), status=ProposalStatus.PENDING).items
     if not (pending and actor.may(Permission.ADMINISTER)):
         return [(proposal, []) for proposal in pending]

@@ -83,7 +83,7 @@ def propose_secret(session: Session, actor: Actor, fields: Document) -> SecretPr
 def list_proposals(
     session: Session, actor: Actor, window: Window, agent_id: str | None = None, status: ProposalStatus | None = None
 ) -> Page[SecretProposal]:
-    """Newest first. An agent sees its own."""
+    """Return a page of proposals, newest first. An agent sees only its own."""
     query = select(SecretProposal).where(SecretProposal.number < window.start(MAX_INT)[0])
     if actor.agent_key:
         query = query.filter_by(agent_key=actor.agent_key)
@@ -110,7 +110,7 @@ def erase_expired(session: Session) -> None:
 
 
 def _shared_with(actor: Actor) -> ColumnElement[bool]:
-    """A proposal is for those who may see its agent, or answer it."""
+    """Return the condition that the actor may see a proposal's agent, or answer it."""
     held = filter(actor.may, (Permission.READ, Permission.RESPOND))
     ways = [permitted(actor, SecretProposal.agent_key, permission) for permission in held]
     return or_(*ways) if ways else true()

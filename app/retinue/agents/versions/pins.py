@@ -64,7 +64,10 @@ class PinnedTool(Value):
 
 @dataclass(frozen=True)
 class PinnedTools:
-    """There may be thousands, so they are stored as one text beside the agent's files, and a version has its hash."""
+    """A version's tools.
+
+    There may be thousands, so they are stored as one text beside the agent's files, and the version has its hash.
+    """
 
     by_name: Mapping[str, PinnedTool]
 
@@ -74,7 +77,7 @@ class PinnedTools:
 
     @cached_property
     def text(self) -> str:
-        """A schema's keys keep their order, which is the order in which the model reads them."""
+        """The tools as JSON. A schema's keys keep their order, which is the order in which the model reads them."""
         return json.dumps({name: self.by_name[name].document() for name in sorted(self.by_name)})
 
     @cached_property
@@ -103,7 +106,7 @@ class Contents:
 
     @cached_property
     def hash(self) -> str:
-        """Leaves out what no run would notice: a preset's revision and a skill's categories."""
+        """A hash of the contents, without what no run would notice: a preset's revision and a skill's categories."""
         unnoticed = {"skills": {"__all__": {"categories"}}, "presets": {"__all__": {"revision"}}}
         pins = self.pins.model_dump(mode="json", exclude=unnoticed)
         return json_hash([self.stored.config.document(), self.stored.files, pins])

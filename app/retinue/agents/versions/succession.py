@@ -17,14 +17,14 @@ _HARMLESS = (FREE | {"model", "workspace.root", "skills.pins"}) - {
     "mcp.required",
     "memory.required",
 }
-# What a version gets by these is in its pins.
+# These select tools and skills. What they select is compared through the version's pins.
 _SELECTING = frozenset(
     """tools.mode tools.allowed tools.presets skills.mode skills.allowed skills.categories skills.disabled mcp.mode
     mcp.allowed mcp.limited mcp.disabled""".split()  # noqa: SIM905
 )
-# Every conversation has the live version's. The output filter is not among them.
+# Every conversation takes these sections from the live version, except for the output filter.
 _FROM_THE_LIVE_VERSION = frozenset(("publish", "heartbeat"))
-_BY_NAME = frozenset(("state", "routes"))  # One more of these takes nothing away.
+_BY_NAME = frozenset(("state", "routes"))  # Adding an entry to one of these maps takes nothing away.
 
 
 def continued_version(session: Session, agent: SavedAgent, number: int | None) -> Version | None:

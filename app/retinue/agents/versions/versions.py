@@ -81,7 +81,7 @@ def _version(row: Any) -> Version:
 
 
 def describe_live(session: Session, search: str) -> list[dict[str, str]]:
-    """The published agents that have all of the words, with nothing of their heads."""
+    """Describe the published agents that match all of the words, using nothing from their heads."""
     texts = (col(RevisionRow.document)[name].as_string() for name in ("name", "description"))
     rows = session.run(_LIVE.with_only_columns(col(AgentRow.id), *texts).order_by(col(AgentRow.id)))
     words = search.casefold().split()
@@ -99,7 +99,10 @@ def get_version(session: Session, agent: SavedAgent, number: int) -> Version:
 
 
 def find_version(session: Session, agent_key: int, number: int) -> Version | None:
-    """For a run, which has only its agent's key. There is none once that agent has been deleted for good."""
+    """Return a version by its agent's key, which is all that a run has.
+
+    Return None once the agent has been deleted for good.
+    """
     row = session.run(_ONE, key=agent_key, number=number).first()
     return _version(row) if row else None
 
@@ -110,7 +113,7 @@ def live_number(session: Session, agent_key: int) -> int | None:
 
 
 def targeted_version(session: Session, agent: SavedAgent, target: Target = None) -> Version | None:
-    """None stands for the head."""
+    """Return the version that the target means, or None if it means the head."""
     if target is RunTarget.LIVE and agent.live_version is None:
         raise refusal(Code.NOT_READY, f'"{agent.id}" has no live version. Publish it first.', "target")
     number = target if isinstance(target, int) else None if target is RunTarget.HEAD else agent.live_version
@@ -118,19 +121,19 @@ def targeted_version(session: Session, agent: SavedAgent, target: Target = None)
 
 
 def live_versions(session: Session, agents: Sequence[SavedAgent]) -> list[Version | None]:
-    """One query at most, however many agents there are."""
+    """Return each agent's live version, or None where it has none, in one query at most."""
     keys = [agent.key for agent in agents if agent.live_version]
     found = {row.agent_key: _version(row) for row in session.run(_LIVE_OF, keys=keys)} if keys else {}
     return [found.get(agent.key) for agent in agents]
 
 
 def live_callers(session: Session) -> dict[str, Version]:
-    """The live versions that name other agents, in a route or in `tools.agents`, by agent id."""
+    """Return the live versions that name other agents, in a route or in `tools.agents`, by agent id."""
     return {row.id: _version(row) for row in session.run(_CALLERS)}
 
 
 def list_versions(session: Session, agent: SavedAgent, window: Window) -> Page[Version]:
-    """Newest first."""
+    """Return a page of the agent's versions, newest first."""
     before = min(window.start(_LAST_NUMBER)[0], _LAST_NUMBER)
     query = _OF_AGENT.where(col(VersionRow.number) < before).order_by(col(VersionRow.number).desc())
     rows = session.run(query.limit(window.limit), key=agent.key) if agent.live_version else ()
@@ -142,13 +145,19 @@ def count_versions(session: Session, agent: SavedAgent) -> int:
 
 
 def version_numbers(session: Session, agent: SavedAgent) -> Sequence[int]:
-    """Newest first. The numbers that are left out belong to deleted agents that had its id."""
+    """Return the agent's version numbers, newest first.
+
+    Those that are left out belong to deleted agents that had its id.
+    """
     query = select(col(VersionRow.number)).where(col(VersionRow.agent_key) == agent.key)
     return session.run(query.order_by(col(VersionRow.number).desc())).scalars().all()
 
 
 def add_version(session: Session, actor: Actor, head: SavedAgent, contents: Candidate) -> int:
-    """Makes the head live. The caller holds its lock and has run the checks."""
+    """Publish the head as a new live version, and return its number.
+
+    The caller holds the agent's lock and has run the checks.
+    """
     number = next_number(session, VersionRow, head.id, max(version_numbers(session, head), default=0) + 1)
     contents.keep_texts(session)
     row = VersionRow(
@@ -174,7 +183,10 @@ def partly_pinned_versions(session: Session) -> list[Version]:
 
 
 def complete_pins(session: Session, version: Version, contents: Candidate) -> None:
-    """Give such a version the pins of `contents`. Its files stay, and so does the hash that it was published under."""
+    """Give a partly pinned version the pins of `contents`.
+
+    Its files stay, and so does the hash that it was published under.
+    """
     contents.keep_texts(session)
     pins = contents.pins.model_copy(update={"outside": version.pins.outside})
     own = update(VersionRow).filter_by(agent_key=version.stored.agent_key, number=version.number)
@@ -219,7 +231,10 @@ def delete_versions(session: Session, agent_key: int) -> None:
 
 
 def move_live(session: Session, agent: SavedAgent, number: int) -> None:
-    """The versions that it goes back over are withdrawn, until one is made live again."""
+    """Make an existing version live.
+
+    The versions that it goes back over are withdrawn, each until it is made live again.
+    """
     own = update(VersionRow).where(col(VersionRow.agent_key) == agent.key)
     numbered = col(VersionRow.number)
     passed = (numbered > number, numbered <= (agent.live_version or 0), col(VersionRow.withdrawn_at).is_(None))
