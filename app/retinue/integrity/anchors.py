@@ -15,7 +15,10 @@ from retinue.runtime.tables import Event, Run
 
 
 def loose_anchors(session: Session, chain: str, links: Sequence[Link]) -> Iterator[Break]:
-    """A checkpoint that excuses one is a later link of the same chain, so it is checked in its turn."""
+    """Yield a break for each anchor among the links whose subject is gone or changed, and was not swept.
+
+    A checkpoint that excuses an anchor is a later link of the same chain, so it is checked in its turn.
+    """
     anchors = [link.values for link in links if link.table is Anchor and not link.values["swept"]]
     if not anchors:
         return
@@ -43,7 +46,7 @@ def loose_anchors(session: Session, chain: str, links: Sequence[Link]) -> Iterat
 
 
 def holds(session: Session, head: ChainHead, position: int, mac: str) -> bool:
-    """Whether an agent's chain or the instance's has that link, or had it until a sweep."""
+    """Tell whether an agent's chain or the instance's has that link, or had it until a sweep."""
     checkpoint = Checkpoint.of(session.database.keyring, head)
     if checkpoint and position <= checkpoint.swept:
         return True

@@ -32,7 +32,10 @@ _UNDER_WAY = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED)
 
 
 def check_conversation(session: Session, conversation_id: str, tally: Verification) -> datetime | None:
-    """Raises `Broken`, or returns the time of its last event. It must not change meanwhile."""
+    """Check a conversation's chain, and return the time of its last event or raise `Broken`.
+
+    The conversation must not change meanwhile.
+    """
     keyring = session.database.keyring
     head = session.get(ChainHead, conversation_id)
     runs = {run.id: run for run in session.run(_RUNS, conversation=conversation_id)}

@@ -40,7 +40,7 @@ class Verification:
     chains: int = 0
     links: int = 0
     unchecked: int = 0
-    breaks: list[Break] = field(default_factory=list)  # The first of each chain.
+    breaks: list[Break] = field(default_factory=list)  # The first break of each chain.
 
     @property
     def intact(self) -> bool:
@@ -67,7 +67,7 @@ def checkpoint_of(keyring: Keyring, head: ChainHead) -> Checkpoint:
 
 
 class Walk:
-    """Raises `Broken` at the first link that is not the next one."""
+    """A check of one chain, link by link. It raises `Broken` at the first link that is not the one expected."""
 
     def __init__(self, keyring: Keyring, chain: str, tally: Verification) -> None:
         self._keyring = keyring

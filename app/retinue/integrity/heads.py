@@ -46,7 +46,10 @@ def parse_head(text: str, path: str = "head") -> tuple[int, str]:
 
 
 async def anchor_agents(database: Database, unless_since: datetime | None = None) -> None:
-    """In the instance's chain: each agent's head that has moved, unless it has an anchor from after that time."""
+    """Anchor each agent's head that has moved in the instance's chain.
+
+    An agent that has an anchor from after `unless_since` is skipped.
+    """
     enough = or_(_AS_IT_IS, col(Anchor.created_at) > unless_since) if unless_since else _AS_IT_IS
     moved = select(ChainHead).where(col(ChainHead.chain).startswith(AGENT_PREFIX), ~exists().where(_ANCHORS_IT, enough))
 
@@ -64,7 +67,7 @@ async def anchor_agents(database: Database, unless_since: datetime | None = None
 
 
 def _anchor_conversations(session: Session) -> None:
-    """Those with a run under way. Any other was anchored when it came to rest."""
+    """Anchor the conversations that have a run under way. Any other was anchored when its last run ended."""
     under_way = select(ChainHead, Run.agent_key).join(Run, col(Run.conversation_id) == ChainHead.chain)
     query = under_way.where(col(Run.finished_at).is_(None), ~exists().where(_ANCHORS_IT, _AS_IT_IS))
     for head, agent_key in session.exec(query).all():

@@ -27,7 +27,7 @@ from retinue.integrity.findings import Break, BreakKind, Broken, Verification, W
 from retinue.integrity.heads import parse_head
 from retinue.runtime.tables import PinnedText, Run, TextUse
 
-# In a batch.
+# How many of each one batch holds.
 LINKS = 500
 CONVERSATIONS = 100
 
@@ -37,7 +37,10 @@ AGENTS_CHAIN = literal(AGENT_PREFIX) + cast(col(AgentRow.key), String)
 
 
 async def verify_log(database: Database, actor: Actor, head: str | None = None) -> Verification:
-    """`head` is one that `take_head` gave earlier."""
+    """Check every chain, and return what was found.
+
+    With a `head` from `take_head`, check too that the log still has it.
+    """
     actor.require(Permission.ADMINISTER)
     return await asyncio.to_thread(_verify, database, None if head is None else parse_head(head))
 
@@ -73,7 +76,7 @@ def _verify(database: Database, kept: tuple[int, str] | None) -> Verification:
 @contextmanager
 def _snapshot(database: Database) -> Iterator[Session]:
     with database.reading() as session:
-        if not database.is_sqlite:  # On SQLite every transaction has one.
+        if not database.is_sqlite:  # On SQLite every transaction reads one snapshot anyway.
             session.run(text("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"))
         yield session
 
@@ -128,7 +131,10 @@ def _name(link: Link) -> str:
 
 
 def _edited_snapshots(session: Session, hashes: Sequence[str]) -> Iterator[Break]:
-    """An event vouches for the hash of its run's snapshot, and that for the hashes of the texts that it names."""
+    """Yield a break for each run whose snapshot has a text that no longer matches its hash.
+
+    An event vouches for the hash of its run's snapshot, and the snapshot for the hashes of the texts that it names.
+    """
     for digest in hashes:
         stored = session.exec(select(PinnedText.text).where(PinnedText.hash == digest)).first()
         if stored is None or (isinstance(stored, str) and text_hash(stored) == digest):
@@ -162,7 +168,7 @@ def _check_root(session: Session, kept: tuple[int, str] | None) -> None:
 
 
 def _named(session: Session, found: Break) -> Break:
-    """People know an agent by its id, not by its key."""
+    """Return the break with its chain named for people, who know an agent by its id and not by its key."""
     key = found.chain.removeprefix(AGENT_PREFIX)
     if found.chain == INSTANCE:
         return found

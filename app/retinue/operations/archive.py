@@ -39,7 +39,7 @@ class Manifest(BaseModel):
 
 
 def pack(file: Path, manifest: Manifest, members: Mapping[str, Path]) -> None:
-    """Only its owner can read it. It is on disk when this returns."""
+    """Write the backup's zip, which only its owner can read. It is on disk when this returns."""
     file.touch(mode=0o600)
     with file.open("wb") as stream:
         with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -60,7 +60,7 @@ def pack(file: Path, manifest: Manifest, members: Mapping[str, Path]) -> None:
 
 
 def unpack(file: Path, folder: Path) -> Manifest:
-    """Refuses a file that is not a whole backup."""
+    """Unpack a backup into the folder, and return its manifest. Refuse a file that is not a whole backup."""
     try:
         with zipfile.ZipFile(file) as archive:
             manifest = _manifest(archive, file)

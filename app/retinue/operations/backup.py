@@ -30,7 +30,7 @@ def dated(stem: str) -> str:
 
 
 def write_backup(database: Database, file: Path, with_key: bool = False) -> Manifest:
-    """The file appears only when it is whole, and replaces none."""
+    """Write a backup, and return its manifest. The file appears only when it is whole, and never replaces another."""
     if os.path.lexists(file):
         raise refusal(Code.CONFLICT, f"There is a file {file} already.")
     manifest = Manifest(release=version("retinue"), created_at=clock.now())
@@ -55,7 +55,9 @@ def key_at_hand(settings: Settings) -> str | None:
 
 @contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
-    """Beside where its files will go, so that they get there by a rename. /tmp is often small, or memory."""
+    """Make a temporary folder beside where its files will go, so that a rename gets them there. /tmp is often small, or
+    held in memory.
+    """
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".retinue-", dir=parent) as folder:
         yield Path(folder)
@@ -87,7 +89,7 @@ def _save_database(database: Database, folder: Path) -> None:
 
 
 def _programs(settings: Settings) -> dict[str, Path]:
-    """Also what Programs keep beside them, less what is hidden or compiled."""
+    """Return the files of the programs folder by their names in the backup, except hidden and compiled ones."""
     root = programs_folder(settings)
     found = {}
     for folder, below, names in os.walk(root):

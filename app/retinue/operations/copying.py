@@ -25,7 +25,7 @@ _VERSION_TABLE = "alembic_version"
 
 @contextmanager
 def snapshot(database: Database) -> Iterator[Connection]:
-    """All that is read through it is of one moment. It holds up no writer."""
+    """Open a connection that sees the database as it was at one moment, and holds up no writer."""
     with database.engine.connect() as connection:
         if database.is_sqlite:
             begin_sqlite(connection, writes=False)
@@ -82,7 +82,10 @@ def _is_json(one: Column[Any]) -> bool:
 
 
 def _in_utc(value: object) -> object:
-    """SQLite keeps UTC without saying so, and PostgreSQL answers in the zone of its session."""
+    """Return a time in UTC, and any other value as it is.
+
+    SQLite keeps UTC without saying so, and PostgreSQL answers in the zone of its session.
+    """
     if isinstance(value, datetime):
         return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
     return value

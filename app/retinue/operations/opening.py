@@ -30,7 +30,10 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def declare_tables() -> None:
-    """A table joins the schema when its module is imported, and some packages are imported only on first use."""
+    """Import every `tables.py`.
+
+    A table joins the schema when its module is imported, and some packages are imported only on first use.
+    """
     for file in sorted(_PACKAGE.rglob("tables.py")):
         import_module(".".join(file.relative_to(_PACKAGE.parent).with_suffix("").parts))
 
@@ -40,7 +43,7 @@ declare_tables()
 
 @contextmanager
 def _migrated(settings: Settings) -> Iterator[Database]:
-    """The database, with the startup lock held."""
+    """Open and upgrade the database, and yield it with the startup lock held."""
     database = Database(settings)
     try:
         settings.data.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -59,7 +62,7 @@ def _migrated(settings: Settings) -> Iterator[Database]:
 
 @contextmanager
 def open_database(settings: Settings) -> Iterator[Database]:
-    """Migrated, with its key loaded. A new one gets its first admin and its default agent."""
+    """Open the database, migrated and with its key loaded. A new one gets its first admin and its default agent."""
     with ExitStack() as stack:
         with _migrated(settings) as database:
             with database.writing() as session:
@@ -74,14 +77,14 @@ def open_database(settings: Settings) -> Iterator[Database]:
 
 
 def operator(session: Session) -> Actor:
-    """Whoever can open the data folder acts as the first admin."""
+    """Return the first admin, as whom anyone who can open the data folder acts."""
     admin = users.first_admin(session)
     assert admin
     return users.as_actor(admin, "command line")
 
 
 def reset_key(settings: Settings) -> tuple[int, int]:
-    """Give up what a lost key sealed. Returns how many secrets and drafts that was."""
+    """Replace a lost key, and delete what it sealed. Return how many secrets and drafts were deleted."""
     with _migrated(settings) as database, database.writing() as session:
         database.keyring = replace_keyring(session)
         restart_chains(session)

@@ -32,7 +32,7 @@ def rotate_key(settings: Settings, secret: str | None = None) -> int:
             # First, so that a process that is starting has either announced itself or will find the key changed.
             new = begin_rotation(session, secret or new_secret())
             try:
-                _require_solitude(session)
+                _require_no_other_process(session)
                 count = reseal_all(session, new, skip=_SIGNED)
                 record(session, opening.operator(session), "key.rotate", "instance", values=count)
             except BaseException:
@@ -42,7 +42,7 @@ def rotate_key(settings: Settings, secret: str | None = None) -> int:
     return count
 
 
-def _require_solitude(session: Session) -> None:
+def _require_no_other_process(session: Session) -> None:
     if alive := living_processes(session):
         where = "".join(f", one at {process.url}" for process in alive[:1] if process.url)
         cause = f"Stop every server and command first. The database is open in {counted(len(alive), 'other program')}"

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def upgrade(database: Database) -> None:
-    """Call with the startup lock held."""
+    """Migrate the database if it is behind, after a backup. Call this with the startup lock held."""
     if database.is_sqlite and (note := moved_note(database)).exists():
         raise refusal(
             Code.UNAVAILABLE,
@@ -37,7 +37,10 @@ def upgrade(database: Database) -> None:
 
 
 def require_solitude(database: Database, cause: str) -> None:
-    """Call with the startup lock held, which keeps anyone from opening the database afterwards."""
+    """Refuse if another process has the database open.
+
+    Call this with the startup lock held, which keeps anyone from opening it afterwards.
+    """
     # A process whose connection was cut has lost its lock, but not its heartbeat.
     with database.reading() as session:
         announces = inspect(session.connection()).has_table(str(Process.__tablename__))

@@ -10,7 +10,10 @@ from retinue.imports.formats.reading import Reading, SkillReading, skipping
 
 
 def take_skills(files: dict[str, bytes]) -> Reading:
-    """Removes their files from `files`. A SKILL.md that came without a folder is a skill by itself."""
+    """Read the skills among the files, and remove their files from `files`.
+
+    A SKILL.md that came without a folder is a skill by itself.
+    """
     manifests = {path.removesuffix(basename(path)): path for path in files if is_manifest(basename(path))}
     folders: dict[str, dict[str, bytes]] = defaultdict(dict)
     for path in list(files):
@@ -37,5 +40,5 @@ def read_skill(source: str, folder_name: str, files: Mapping[str, bytes]) -> Ski
 
 
 def _folders_of(path: str) -> Iterator[str]:
-    """The outermost first."""
+    """Yield the folders that contain the path, the outermost first."""
     return (path[: end + 1] for end, character in enumerate(path) if character == "/")

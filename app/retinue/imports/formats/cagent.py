@@ -47,7 +47,8 @@ def _agent(source: str, key: str, entry: Fields, root: Fields, reading: Reading)
         vocabulary=VOCABULARY,
         sub_agents=[*entry.names("sub_agents"), *entry.names("handoffs")],
     )
-    agent.id_hint = splitext(basename(source))[0] if key == "root" else None  # Every file has a root.
+    # "root" is no use as an id: every file has one.
+    agent.id_hint = splitext(basename(source))[0] if key == "root" else None
     _model(agent, entry, root.section("models"))
     tools = [name for toolset in entry.sections("toolsets") for name in _tools(source, toolset, reading)]
     agent.select(tools + ["transfer_task"] * bool(agent.sub_agents) + ["skills"] * (entry.peek("skills") is True))
@@ -90,7 +91,10 @@ def _tools(source: str, toolset: Fields, reading: Reading) -> list[str]:
 
 
 def _server_name(url: str, command: str, source: str) -> str:
-    """Never from the arguments or the address's path, which may hold a key."""
+    """Make up a name from the host or the program.
+
+    The arguments and the address's path are never used, since they may hold a key.
+    """
     host = url.partition("://")[2].partition("/")[0].partition("?")[0].rpartition("@")[2].partition(":")[0]
     program = basename(next(iter(command.split()), ""))
     return host or (splitext(basename(source))[0] if program in ("npx", "uvx", "docker", "") else program)

@@ -22,12 +22,15 @@ VOCABULARY: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("agent", "task"), DELEGATE),
     "skill": (SKILLS,),
 }
-_WORD = re.compile(r"[^\s;()]+(?: ?\([^()]*\))?")  # Denied tools are denied also with only spaces between them.
+_WORD = re.compile(r"[^\s;()]+(?: ?\([^()]*\))?")  # Spaces alone also separate denied tools.
 _TOOLS = ("tools", "allowedTools")
 
 
 def recognises(head: Fields) -> bool:
-    """Slash commands, issue templates and documentation pages have front matter too."""
+    """Tell whether the front matter is a subagent's.
+
+    Slash commands, issue templates and documentation pages have front matter too.
+    """
     acts = any(key in head for key in ("tools", "model", "mcpServers"))
     return ("name" in head) + ("description" in head) + acts >= 2 or ("name" in head and len(head.data) == 1)
 
@@ -47,7 +50,7 @@ def read(source: str, head: Fields, body: str) -> Reading:
 
 
 def read_agent(source: str, head: Fields, body: str, format: str) -> AgentReading:
-    """What Copilot's agents have too."""
+    """Read the fields that Claude Code's subagents and Copilot's agents have in common."""
     stem = re.sub(r"(?i)(\.agent|\.chatmode)?\.md$", "", basename(source))
     agent = AgentReading(
         source=source,

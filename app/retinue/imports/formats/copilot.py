@@ -43,7 +43,7 @@ def read(source: str, head: Fields, body: str) -> Reading:
     agent.vocabulary = VOCABULARY
     agent.tool_sets = TOOL_SETS
     agent.sub_agents = [name for name in head.names("agents") if name != "*"]
-    if head.peek("agents") == []:  # No sub-agents at all, where no list means any.
+    if head.peek("agents") == []:  # An empty list allows no sub-agents, and a missing one allows any.
         agent.denied.append("agent")
     reading = Reading([agent])
     for name, entry in Fields(head.take("mcp-servers"), ("mcp-servers",)).data.items():

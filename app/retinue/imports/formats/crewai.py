@@ -6,7 +6,7 @@ from retinue.imports.formats.reading import AgentReading, Reading, Skipped, skip
 from retinue.imports.formats.vocabulary import DELEGATE
 
 _PARTS = ("role", "goal", "backstory")
-MAX_CREW = 100  # Of those that one agent may delegate to.
+MAX_CREW = 100  # The most agents that one agent may delegate to.
 NO_AGENT = "This is not a CrewAI agents file: no entry has role, goal and backstory."
 
 

@@ -42,7 +42,10 @@ _NO_FRONT_MATTER = "This has no front matter, so it is not an agent."
 
 
 def read_files(uploaded: Iterable[tuple[str, bytes]]) -> Reading:
-    """Runs nothing and fetches nothing. A file that can't be read is skipped, with its cause."""
+    """Read the agents, skills, servers and presets in the uploaded files.
+
+    Nothing is run or fetched. A file that can't be read is skipped, with its cause.
+    """
     reading = Reading()
     files = collect(uploaded, reading.skipped)
     reading += take_skills(files)
@@ -61,7 +64,7 @@ def read_files(uploaded: Iterable[tuple[str, bytes]]) -> Reading:
 
 
 class _Folder:
-    """The files, of which a Paperclip package's belong together."""
+    """The files of one import, with those of a Paperclip package grouped together."""
 
     def __init__(self, files: dict[str, bytes]) -> None:
         self._files = files
@@ -81,7 +84,7 @@ class _Folder:
     def read(self, path: str) -> Reading:
         text = self._text(path)
         name = path.lower()
-        if fenced := _FENCED.fullmatch(text.strip()):  # As it is copied from a README.
+        if fenced := _FENCED.fullmatch(text.strip()):  # Text that is copied from a README is in a code fence.
             text = fenced[1]
         if not text.strip():
             raise refusal(Code.INVALID, "The file is empty.")

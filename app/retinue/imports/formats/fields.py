@@ -12,7 +12,7 @@ _NAME = re.compile(r"(?:[^,\n(]|\([^()]*\)|\()+")
 
 
 def folded(key: str) -> str:
-    """`allowedTools`, `allowed-tools` and `Allowed_Tools` are one key."""
+    """Normalise a key, so that `allowedTools`, `allowed-tools` and `Allowed_Tools` are the same."""
     return key.replace("-", "").replace("_", "").replace(" ", "").lower()
 
 
@@ -36,12 +36,12 @@ class Fields:
         return self.data.get(self._key(keys))
 
     def take(self, *keys: str) -> Json:
-        """The value of the first of these keys that is there."""
+        """Return the value of the first of these keys that is there, and mark that key as read."""
         self._asked.setdefault(self._key(keys), [])
         return self.peek(*keys)
 
     def ignore(self, *keys: str) -> None:
-        """For keys that describe the file, and not what is in it."""
+        """Mark keys as read without using them. This is for keys that describe the file, and not what is in it."""
         for key in keys:
             self.take(key)
 
@@ -67,7 +67,7 @@ class Fields:
         return value or []
 
     def names(self, *keys: str) -> list[str]:
-        """A list, or one text with commas. A comma inside round brackets separates nothing."""
+        """Return the names in a list, or in one text with commas. A comma inside round brackets separates nothing."""
         value = self.take(*keys)
         written = _NAME.findall(value) if isinstance(value, str) else self.items(*keys)
         if any(isinstance(name, dict | list) for name in written):

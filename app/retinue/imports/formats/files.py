@@ -41,7 +41,7 @@ def _check_extent(count: int, room: int) -> None:
 
 
 def _label(path: str) -> str:
-    """A path only names a file here. Nothing is ever written to it."""
+    """Return the path in a form that can be stored and shown. It only names a file: nothing is ever written to it."""
     if len(path) > MAX_PATH:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a path is {MAX_PATH:,} characters.")
     return storable(path).replace("\\", "/")

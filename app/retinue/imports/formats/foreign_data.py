@@ -16,7 +16,7 @@ from retinue.spec.config import MAX_DOCUMENT_BYTES
 
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,17})(?:\.[0-9]{0,14}[1-9]|\.0)?")
-_NODE_COST = 16  # As characters, so that an alias of many empty nodes counts too.
+_NODE_COST = 16  # Each node counts as this many characters, so that an alias of many empty nodes counts too.
 # The library takes quadratic time over strings and comments that never end.
 _ALL_CLOSED = re.compile(r"""(?:[^"/]++|"(?:[^"\\]++|\\.)*+"|//[^\n]*+|/\*(?>.*?\*/))*+""", re.DOTALL)
 
@@ -45,7 +45,7 @@ def read_foreign_json(text: str) -> Json:
 
 
 def read_foreign_yaml(text: str) -> Json:
-    """Anchors and merge keys work. Tags are ignored, so nothing is ever constructed."""
+    """Parse one YAML document. Anchors and merge keys work. Tags are ignored, so no object is ever constructed."""
     try:
         documents = list(_LenientReader(text.removeprefix("\ufeff")).documents())
     except yaml.MarkedYAMLError as error:
@@ -109,7 +109,10 @@ class _LenientReader(YamlBuilder):
         return value
 
     def unquoted(self, event: Any, text: str) -> Json:
-        """A number that would not read back as written, such as 1.10 or 007, stays text. So does a tagged word."""
+        """Return the value of an unquoted scalar.
+
+        A number that would not read back as written, such as 1.10 or 007, stays text, and so does a tagged word.
+        """
         if not event.implicit[0]:
             return text
         if _NUMBER.fullmatch(text):

@@ -82,7 +82,7 @@ def _agent(source: str, entry: Fields, tools: Pool, blocks: Pool, reading: Readi
 
 
 def _tool_name(tool: Fields) -> str:
-    """A server's tool is tagged mcp:SERVER."""
+    """Return the tool's name, with its server's if it has the tag mcp:SERVER."""
     servers = [tag.removeprefix("mcp:") for tag in tool.names("tags") if tag.startswith("mcp:")]
     return f"mcp__{servers[0]}__{tool.text('name')}" if servers else tool.text("name")
 

@@ -5,7 +5,7 @@ from posixpath import basename, splitext
 from retinue.imports.formats.fields import Fields
 from retinue.imports.formats.reading import AgentReading, Reading
 
-# Each has the same name and shape here.
+# These sections have the same name and shape in our own config.
 _SECTIONS = ("profile", "scope", "state", "verifiers", "router", "routes", "finish", "publish")
 
 

@@ -19,7 +19,7 @@ def recognises(root: Fields) -> bool:
     servers = _servers(root)
     if not isinstance(servers, dict):
         return False
-    # With no key above them, it takes more: a package.json has maps with an address too.
+    # Servers with no key above them need more evidence, since a package.json has maps with an address too.
     is_plausible = servers is not root.data or all(isinstance(entry, dict) for entry in servers.values())
     return is_plausible and any(map(_is_server, servers.values()))
 
@@ -64,7 +64,7 @@ def read_server(source: str, name: str, entry: Fields) -> ServerReading:
 
 
 def _servers(root: Fields) -> Json:
-    """VS Code's settings.json keeps them under `mcp`."""
+    """Return the map of servers, wherever the file keeps it. VS Code's settings.json has it under `mcp`."""
     holder = Fields(root.peek("mcp")) if isinstance(root.peek("mcp"), dict) else root
     return next((found for part in (root, holder) if (found := part.peek(*_ROOTS)) is not None), root.data)
 

@@ -10,7 +10,7 @@ from retinue.spec.access import AccessMode
 
 
 def read_tools(agent: AgentReading, tools: Fields) -> list[PresetReading]:
-    """Returns the profiles that the document defines."""
+    """Read the agent's tool profiles and policies, and return the profiles that the document defines, as presets."""
     keys = []
     presets = []
     for profile in tools.sections("profiles"):
@@ -28,7 +28,10 @@ def read_tools(agent: AgentReading, tools: Fields) -> list[PresetReading]:
 
 
 def _definition(agent: AgentReading, profile: Fields) -> Document:
-    """What can't be read is left out of what it includes, and an exclusion that can't be read leaves it empty."""
+    """Translate a tool profile into a preset's definition.
+
+    An inclusion that can't be read is left out, and an exclusion that can't be read leaves the preset empty.
+    """
     lists: dict[str, list[Document]] = {"include": [{"name": "*"}] * (profile.text("defaultAction") == "allow")}
     is_usable = profile.text("status") in ("", "active")
     for entry in profile.sections("entries"):
@@ -47,7 +50,10 @@ def _definition(agent: AgentReading, profile: Fields) -> Document:
 
 
 def _rule(policy: Fields) -> Document | None:
-    """Only those that restrict. With conditions or selectors left out, a rule covers more calls and never fewer."""
+    """Translate a policy that restricts calls, or return None for any other.
+
+    Conditions and selectors are left out, so the rule may cover more calls but never fewer.
+    """
     action = as_text(policy.peek("policyType"))
     if action not in ("block", "require_approval", "rate_limit") or policy.peek("enabled") is False:
         return None
@@ -107,5 +113,5 @@ def read(source: str, root: Fields) -> Reading:
 
 
 def skill_name(key: str) -> str:
-    """Keys are written owner/library/name too."""
+    """Return the skill's name from its key, which may be written as owner/library/name."""
     return key.removesuffix("/SKILL.md").rpartition("/")[2]

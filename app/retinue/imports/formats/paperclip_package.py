@@ -28,7 +28,7 @@ def recognises(source: str, head: Fields) -> bool:
 
 
 def read(source: str, head: Fields, body: str, sidecar: Fields, beside: Mapping[str, str]) -> Reading:
-    """`beside` has the other Markdown files of the agent's folder, such as SOUL.md."""
+    """Read one agent of a package. `beside` has the other Markdown files of its folder, such as SOUL.md."""
     if basename(source) in _OTHER_FILES or head.text("kind") not in ("", "agent"):
         raise refusal(Code.INVALID, "Of a Paperclip package, only the agents and the skills are imported.")
     slug = head.text("slug") or basename(dirname(source))

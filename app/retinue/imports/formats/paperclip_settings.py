@@ -98,6 +98,6 @@ def _variable(name: str, value: Json) -> Json:
 
 
 def _reference(name: str, value: Json) -> Document:
-    """A reference has an id that means nothing here, so the secret goes by the variable's name."""
+    """Return a reference to a secret that is named after the variable, since Paperclip's own id means nothing here."""
     is_users = isinstance(value, dict) and value.get("type") == "user_secret_ref"
     return {"user_secret" if is_users else "secret": name}

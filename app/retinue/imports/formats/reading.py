@@ -56,7 +56,7 @@ class AgentReading(Item):
             self.offered.append(Offered(written, tuple(path.split(".")), value))
 
     def select(self, tools: list[str] | None) -> None:
-        """No list at all is every tool, and an empty one is none."""
+        """Set the agent's tools from a list. No list at all means every tool, and an empty one means none."""
         if tools is None or "*" in tools:
             self.tools_mode = AccessMode.ALL
         else:
@@ -115,7 +115,7 @@ class Reading:
 
 @contextmanager
 def skipping(skipped: list[Skipped], path: str, what: str = "") -> Iterator[None]:
-    """A refusal costs only the file, or the one thing in it."""
+    """Catch a refusal and note it in `skipped`, so that only this file, or this one thing in it, is left out."""
     try:
         yield
     except Refused as refused:

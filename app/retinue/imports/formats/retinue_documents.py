@@ -24,7 +24,10 @@ def is_enveloped(root: Fields) -> bool:
 
 
 def is_flat(root: Fields) -> bool:
-    """A package.json has a name and a description too."""
+    """Tell whether this is an agent of ours without `apiVersion`.
+
+    A name and a description are not enough, since a package.json has them too.
+    """
     return bool(_TELLTALES & root.data.keys()) or ("name" in root.data and root.data.keys() <= _FLAT_KEYS)
 
 

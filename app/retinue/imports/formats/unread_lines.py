@@ -32,7 +32,9 @@ def withhold_if_in_doubt(agent: AgentReading, front: FrontMatter, head: Fields) 
     """Leave the agent no tools, with a note, if something that may have limited them was not read."""
     takes_all = agent.tools_mode is AccessMode.ALL
     if front.unread:
-        agent.notes.append(f"Some lines of its front matter could not be read, the first beginning {_start(front)}.")
+        agent.notes.append(
+            f"Some lines of its front matter could not be read, the first beginning {_first_unread_word(front)}."
+        )
     unread = [*_unread_keys(head), *_folded_keys(front)]
     doubts = [name for name in unread if takes_all or folded(name) not in _ALLOWING]
     if agent.tools_mode is AccessMode.NONE or not (doubts or (front.unread and (takes_all or _denies(front)))):
@@ -43,8 +45,8 @@ def withhold_if_in_doubt(agent: AgentReading, front: FrontMatter, head: Fields) 
     agent.notes.append(f"{what} may limit its tools, so it gets none. Mend the file, or select its tools afterwards.")
 
 
-def _start(front: FrontMatter) -> str:
-    """Only the first word, since a line may hold a credential."""
+def _first_unread_word(front: FrontMatter) -> str:
+    """Quote the first word of the first unread line. The rest is left out, since it may hold a credential."""
     word = re.split(r"[^A-Za-z-]", front.unread[0].lstrip("- "))[0]
     return f'"{word[:20]}"'
 

@@ -1,4 +1,4 @@
-"""What formats' own tools translate to: Programs, and three things that here are not tools."""
+"""What other formats' own tools translate to: Programs, and three features that are not tools in Retinue."""
 
 WEB_SEARCH = "@web_search"
 MEMORY = "@memory"

@@ -1,4 +1,4 @@
-"""One agent's reading as a config of ours."""
+"""Turns what was read about one agent into a config of ours."""
 
 from copy import deepcopy
 from textwrap import wrap
@@ -25,19 +25,20 @@ from retinue.spec.patch import Leaves, assemble, leaves
 from retinue.spec.permissions import Flag
 
 _MACHINE_PATHS = (("workspace", "root"), ("environment", "cwd"))
-# A wrong value in one of these costs the field. Any other may be a limit on the agent, so it costs the agent.
+# A wrong value in one of these only drops the field. Any other field may be a limit on the agent, so a wrong value
+# there skips the whole agent.
 _DISPENSABLE = ("thinking_effort", "budget", "context", "profile", "metadata", "environment", "adapter", "heartbeat")
 
 
 def plan_agent(scope: ImportContext, agent: AgentReading, agent_id: str) -> PlannedAgent:
     dropped = list(agent.dropped)
-    document = assemble(_carried(agent, dropped)) | deepcopy(agent.tests)
+    document = assemble(_known_fields(agent, dropped)) | deepcopy(agent.tests)
     rewrite_names(scope, agent, document)
     tests = {name: document.pop(name) for name in agent.tests}
     secrets = seal(scope, agent_id, document, dropped)
 
     model = scope.models.map(agent.model) if agent.model else None
-    kind, info = _described(scope, model)
+    kind, info = _provider_and_model(scope, model)
     plain = {"name": agent.name, "description": agent.description, "system_prompt": agent.system_prompt, "model": model}
     values = leaves({name: value for name, value in plain.items() if value})
     if agent.tools_mode:
@@ -61,14 +62,15 @@ def plan_agent(scope: ImportContext, agent: AgentReading, agent_id: str) -> Plan
         notes=[*agent.notes, *switched_off],
         config=config,
         permissions=_permissions(config),
-        memories=list({" ".join(text.casefold().split()): text for text in memories}.values()),  # A space has no twins.
+        # A space holds no duplicates.
+        memories=list({" ".join(text.casefold().split()): text for text in memories}.values()),
         secrets=secrets,
         tests=tests,
     )
 
 
-def _carried(agent: AgentReading, dropped: list[str]) -> Leaves:
-    """The offered fields that the spec has."""
+def _known_fields(agent: AgentReading, dropped: list[str]) -> Leaves:
+    """Return the offered fields that our config has, and add the others to `dropped`."""
     values: Leaves = {("environment", "env"): deepcopy(agent.env)} if agent.env else {}
     for offered in agent.offered:
         for path, value in leaves(assemble({offered.path: deepcopy(offered.value)})).items():
@@ -84,7 +86,7 @@ def _carried(agent: AgentReading, dropped: list[str]) -> Leaves:
 
 
 def _switch_off(values: Leaves, dropped: list[str]) -> list[str]:
-    """A file grants itself nothing, and starts nothing. Returns what a person may want to switch on."""
+    """Remove what a file must not grant itself or start, and return notes on what a person may want to switch on."""
     for flag in Flag:
         if values.pop(("permissions", flag.value), False):
             dropped.append(f"permissions.{flag}, which an admin has to grant")
@@ -98,7 +100,7 @@ def _switch_off(values: Leaves, dropped: list[str]) -> list[str]:
     return notes
 
 
-def _described(scope: ImportContext, model: str | None) -> tuple[ProviderKind | None, ModelInfo | None]:
+def _provider_and_model(scope: ImportContext, model: str | None) -> tuple[ProviderKind | None, ModelInfo | None]:
     name, _, model_id = (model or str(scope.catalog.default_model)).partition(":")
     provider = scope.catalog.providers.get(name)
     return (provider.kind, provider.models.get(model_id)) if provider else (None, None)
@@ -131,7 +133,7 @@ def _dispensable(problem: Problem, values: Leaves) -> Path | None:
 
 
 def _permissions(config: NamedConfig) -> list[str]:
-    """What a person should know before they let it in."""
+    """Describe what the agent would be allowed, which a person should know before importing it."""
     tools = config.tools
     memory = config.memory
     environment = config.environment

@@ -25,7 +25,7 @@ class ImportContext:
         self.models = Models(catalog, choices.models)
         self.tools = Tools(catalog, choices.tools, self.servers)
         self.secrets = Secrets(catalog, choices.secrets)
-        self.only_tools: dict[str, list[str]] = {}  # Of the servers whose definition limits them.
+        self.only_tools: dict[str, list[str]] = {}  # For each server whose definition limits its tools, that list.
         self.team: dict[str, list[str]] = {}  # Whom each agent may delegate to, if its file says.
 
     def agent_id(self, written: str, source: str) -> str:

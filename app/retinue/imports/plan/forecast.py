@@ -54,7 +54,10 @@ def look_ahead(scope: ImportContext, plan: Plan, readings: dict[str, AgentReadin
 
 
 def _wanted(catalog: Catalog, guarded: list[Tool], agent: PlannedAgent, reading: AgentReading) -> list[Tool]:
-    """An agent that takes every tool expects those of the product that it was written for, and no others."""
+    """Return the guarded Programs that the agent asks for.
+
+    An agent that takes every tool expects those of the product that it was written for, and no others.
+    """
     access = Access(catalog, agent.config, frozenset(), calls_tools=True)
     expected = {name for names in reading.vocabulary.values() for name in names}
     is_all = agent.config.tools.mode is AccessMode.ALL

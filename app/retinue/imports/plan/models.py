@@ -13,7 +13,7 @@ _RELEASE = re.compile(r"(?:[-@](?:\d{8}|\d{4}-\d\d-\d\d|latest)|\s*\(.*\)|\[\w+\
 
 
 def _plain(model_id: str) -> str:
-    """ "Claude Sonnet 4.5" and "anthropic/claude-sonnet-4-5-20250929" are one model."""
+    """Normalise a model's name, so that "Claude Sonnet 4.5" and "anthropic/claude-sonnet-4-5-20250929" match."""
     return re.sub(r"[\s._-]+", "-", _RELEASE.sub("", model_id.rpartition("/")[2].strip()).lower())
 
 
@@ -28,7 +28,7 @@ class Models:
         self.mappings: dict[str, NameMapping] = {}
 
     def map(self, written: str) -> str | None:
-        """None is the default model."""
+        """Return the catalog's model for a name in a file, or None for the default model."""
         if written not in self.mappings:
             if written in self._chosen:
                 target = self._chosen[written] or None

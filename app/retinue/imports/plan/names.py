@@ -38,7 +38,7 @@ class Names:
                     self._meant[key] = name
 
     def find(self, written: str, source: str) -> str | None:
-        """Names repeat within a repository, so the nearest file wins."""
+        """Return the new name of what a reference means. Names repeat within a repository, so the nearest file wins."""
         found = (self._meant.get((place, written.casefold())) for place in _places(source))
         return next(filter(None, found), None)
 
@@ -60,7 +60,7 @@ def server_id(name: str) -> str:
 
 
 class Secrets:
-    """Which secret a name in a file gets. Only a person's choice reaches a stored one: a file could name any."""
+    """Which secret a name in a file gets. Only a person can choose a stored secret, since a file could name any."""
 
     def __init__(self, catalog: Catalog, chosen: Mapping[str, str]) -> None:
         for target in filter(None, chosen.values()):

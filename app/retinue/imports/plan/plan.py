@@ -17,7 +17,7 @@ from retinue.spec.config import NamedConfig
 
 @dataclass(frozen=True)
 class Choices:
-    """Each map goes from a name as the files write it."""
+    """What the person who imports has chosen. The keys of each map are names as the files write them."""
 
     models: Mapping[str, str] = field(default_factory=dict)  # To provider:id, or "" for the default model.
     tools: Mapping[str, str] = field(default_factory=dict)  # To names with commas, or "" for nothing.

@@ -32,7 +32,7 @@ _VARIABLES = ("environment.env.*", "environment.secrets.*")
 Place = tuple[Json, str | int, tuple[str | int, ...]]  # What holds a value, its key there, and its path.
 
 
-def _all(document: Document, patterns: tuple[str, ...], kind: type = object) -> list[Place]:
+def _matching_places(document: Document, patterns: tuple[str, ...], kind: type = object) -> list[Place]:
     found: list[Place] = []
     for *outer, last in (pattern.split(".") for pattern in patterns):
         for path, holder in found_at(document, [tuple(outer)]).items():
@@ -59,37 +59,41 @@ def rewrite_names(scope: ImportContext, agent: AgentReading, document: Document)
         (("verifiers.*.tool",), lambda name: next(iter(tools(name)), name)),
     )
     for patterns, rename in renamings:
-        for holder, key, _ in _all(document, patterns, str):
+        for holder, key, _ in _matching_places(document, patterns, str):
             holder[key] = rename(holder[key])
     # One that names its provider stays as it is, since the catalog need not list an audio model.
-    bare = [(holder, key, path) for holder, key, path in _all(document, _AUDIO_MODELS, str) if ":" not in holder[key]]
-    for holder, key, _ in [*_all(document, _MODELS), *bare]:
+    bare = [
+        (holder, key, path)
+        for holder, key, path in _matching_places(document, _AUDIO_MODELS, str)
+        if ":" not in holder[key]
+    ]
+    for holder, key, _ in [*_matching_places(document, _MODELS), *bare]:
         model = holder.pop(key)
         written = f"{model.get('provider')}:{model.get('id')}" if isinstance(model, dict) else model
         if written and (target := scope.models.map(str(written))):
             holder[key] = target
-    for holder, key, _ in _all(document, ("tools.allowed",), list):
+    for holder, key, _ in _matching_places(document, ("tools.allowed",), list):
         holder[key] = list(dict.fromkeys(ours for name in holder[key] for ours in tools(name)))
-    for holder, key, _ in _all(document, ("tools.disabled", "tools.policies.*.tools"), list):
+    for holder, key, _ in _matching_places(document, ("tools.disabled", "tools.policies.*.tools"), list):
         holder[key] = list(dict.fromkeys(ours for name in holder[key] for ours in scope.tools.denial(agent, name)))
-    for holder, key, _ in _all(document, ("tools.resources",), dict):
+    for holder, key, _ in _matching_places(document, ("tools.resources",), dict):
         holder[key] = {ours: value for name, value in holder[key].items() for ours in tools(name)}
-    for holder, key, _ in _all(document, ("skills.pins",), dict):  # An imported skill starts at version 1.
+    for holder, key, _ in _matching_places(document, ("skills.pins",), dict):  # An imported skill starts at version 1.
         holder[key] = {name: version for name, version in holder[key].items() if not scope.skills.find(name, source)}
-    for holder, key, path in _all(document, ("tools.policies.*.when.*.value",), list):
+    for holder, key, path in _matching_places(document, ("tools.policies.*.when.*.value",), list):
         if holder.get("argument") == "agent" and "delegate" in document["tools"]["policies"][path[2]]["tools"]:
             holder[key] = [scope.agents.find(str(name), source) or name for name in holder[key]]
 
 
 def seal(scope: ImportContext, agent_id: str, document: Document, dropped: list[str]) -> dict[str, str]:
-    """Leaves references in the document, and returns the new secrets by name."""
+    """Replace the document's credentials with references, and return the new secrets' values by name."""
     new: dict[str, str] = {}
-    for holder, key, path in _all(document, tuple(f"{pattern}_sealed" for pattern in _CREDENTIALS)):
+    for holder, key, path in _matching_places(document, tuple(f"{pattern}_sealed" for pattern in _CREDENTIALS)):
         del holder[key]  # Only the other installation can open it.
         dropped.append(format_path(path))
         plain = str(key).removesuffix("_sealed")
         holder[plain] = holder.get(plain) or {"secret": _name(agent_id, (*path[:-1], plain))}
-    for holder, key, path in _all(document, (*_VARIABLES, *_CREDENTIALS)):
+    for holder, key, path in _matching_places(document, (*_VARIABLES, *_CREDENTIALS)):
         value = holder[key]
         is_variable = path[0] == "environment"
         is_reference = isinstance(value, dict)

@@ -51,7 +51,7 @@ def selections(scope: ImportContext, agent: AgentReading, agent_id: str, has_web
 
 
 def _by_server(scope: ImportContext, agent: AgentReading, asked: list[str]) -> dict[str, list[str]]:
-    """The tools that it gets of each server. None is all of them."""
+    """Return the tools that the agent gets of each server. An empty list means all of them."""
     served: dict[str, list[str]] = defaultdict(list)
     for name in dict.fromkeys(asked):
         if "__" in name:
@@ -68,7 +68,10 @@ def _by_server(scope: ImportContext, agent: AgentReading, asked: list[str]) -> d
 
 
 def _delegation(scope: ImportContext, agent_id: str) -> list[Document]:
-    """A policy holds for the runs below it too, so it also lets through the sub-agents' own."""
+    """Return the policy that limits whom the agent may delegate to.
+
+    It holds for the runs below it too, so it also allows the sub-agents' own sub-agents.
+    """
     own = scope.team.get(agent_id)
     if not own:
         return []

@@ -65,7 +65,7 @@ def plan_server(session: Session, secrets: Secrets, server: ServerReading, serve
 
 
 def _without_login(url: str, headers: dict[str, str]) -> tuple[str, dict[str, str]]:
-    """user:password@ becomes the header that a client would make of it."""
+    """Move `user:password@` out of the address, into the Authorization header that a client would make of it."""
     if not (login := _LOGIN.search(url)) or url.index("://") + 3 != login.start():
         return url, headers
     if REFERENCE.search(login[1]):
@@ -86,7 +86,7 @@ class _Sealer:
         self.dropped: list[str] = []
 
     def values(self, kind: str, values: dict[str, str]) -> dict[str, str]:
-        """A server's variables and headers are all kept as secrets."""
+        """Return a server's variables or headers with their references filled in. They are all stored as secrets."""
         found = {}
         for name, value in values.items():
             own = secret_name(self._id, kind, name)
@@ -104,7 +104,7 @@ class _Sealer:
         return found
 
     def text(self, text: str, flag: str = "") -> str:
-        """An argument or an address, with a placeholder for each credential."""
+        """Return an argument or an address with a placeholder for each credential."""
         text = REFERENCE.sub(self._in_text, text)
         pieces = []
         done = 0
@@ -135,6 +135,6 @@ class _Sealer:
         )
 
     def _stored(self, written: str, otherwise: MappingOutcome) -> str | None:
-        """The value of the secret that was chosen for this name."""
+        """Return the value of the secret that was chosen for this name, if one was."""
         chosen = self._secrets.chosen(written, otherwise)
         return reveal(self._session, chosen) if chosen else None

@@ -41,7 +41,7 @@ from retinue.publishing.suites.store import save_suite
 
 
 def plan_import(session: Session, actor: Actor, reading: Reading, choices: Choices) -> Plan:
-    """Writes nothing."""
+    """Work out what importing would create, without writing anything."""
     _check(actor, choices)
     scope = ImportContext(session, actor, choices)
     plan = Plan(skipped=list(reading.skipped))

@@ -17,7 +17,7 @@ _LABELS = {MEMORY: "its own memory", SKILLS: "skills", WEB_SEARCH: "the provider
 
 
 def arguments_of(written: str) -> tuple[str, list[str]]:
-    """`Agent(a, b)` and `Bash(git:*)` limit a tool."""
+    """Split a limited tool, such as `Agent(a, b)` or `Bash(git:*)`, into its name and its arguments."""
     found = _WITH_ARGUMENTS.fullmatch(written[:512])
     return (found[1], [part.strip() for part in found[2].split(",")]) if found else (written, [])
 
@@ -48,7 +48,7 @@ class Tools:
         return names
 
     def denial(self, agent: AgentReading, written: str) -> tuple[str, ...]:
-        """A part of a tool can't be denied here, so all of it is."""
+        """Return our names for a denied tool. Retinue can't deny a part of a tool, so all of it is denied."""
         return (*self._translate(agent, arguments_of(written)[0]), *self._chosen.get(written, ()))
 
     def _exists(self, name: str) -> bool:

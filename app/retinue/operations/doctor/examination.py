@@ -55,7 +55,10 @@ def _examine_database(database: storage.ReadOnlyDatabase, report: Report) -> Non
 
 
 def _usable_settings() -> tuple[Settings, list[Finding]]:
-    """A setting that is invalid is reported, and then left out, so that the other checks can go on."""
+    """Return the settings and the findings about them.
+
+    An invalid setting is reported and given its default, so that the other checks can go on.
+    """
     try:
         return load_settings(), [ok("The settings are valid.")]
     except Refused as refused:

@@ -14,7 +14,7 @@ from retinue.operations.doctor.findings import Finding, failed, ok, warning
 
 LOW_DISK = 2**30
 FULL_DISK = 50 * 2**20
-# Single commands read these.
+# These are no settings, but certain commands read them.
 _OTHER_VARIABLES = ("NEW_SECRET_KEY", "IDENTITY_TOKEN")
 
 
@@ -38,7 +38,7 @@ def check_files(_: Settings) -> Iterator[Finding]:
 
 def check_data_folder(settings: Settings) -> Iterator[Finding]:
     data = settings.data
-    nearest = _nearest(data)
+    nearest = _nearest_existing(data)
     if not nearest.is_dir():
         yield failed(f"{nearest} is not a folder.", "Set RETINUE_DATA to a folder.")
     elif not os.access(nearest, os.R_OK | os.W_OK | os.X_OK):
@@ -54,7 +54,7 @@ def check_data_folder(settings: Settings) -> Iterator[Finding]:
 
 
 def check_disk(settings: Settings) -> Iterator[Finding]:
-    free = shutil.disk_usage(_nearest(settings.data)).free
+    free = shutil.disk_usage(_nearest_existing(settings.data)).free
     message = f"{free / 2**30:,.2f} GiB are free for the data folder."
     if free < LOW_DISK:
         yield (failed if free < FULL_DISK else warning)(
@@ -100,5 +100,5 @@ def is_open_to_others(path: Path) -> bool:
     return os.name == "posix" and bool(path.stat().st_mode & 0o007)
 
 
-def _nearest(path: Path) -> Path:
+def _nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if os.path.exists(place))  # noqa: PTH110 (Path's may raise.)

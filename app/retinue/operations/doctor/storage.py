@@ -47,7 +47,7 @@ class ReadOnlyDatabase(Database):
 
 
 def check_database(database: ReadOnlyDatabase) -> Iterator[Finding]:
-    """Its first finding is ok only if the database can be read."""
+    """Check the database itself. The first finding is ok only if the database can be read."""
     if database.is_sqlite and not database.file.exists():
         yield warning(f"There is no database at {database.place}.", _START)
         return

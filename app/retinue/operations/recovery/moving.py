@@ -16,7 +16,10 @@ from retinue.operations.upgrading import moved_note, require_solitude
 
 
 def move_to_postgres(settings: Settings, url: str | None) -> int:
-    """Without `url` it moves the data folder's database to the configured one. Returns the number of rows."""
+    """Move the SQLite database to `url`, and return the number of rows.
+
+    Without `url`, move the data folder's database to the configured one.
+    """
     if url is None:
         source_settings = settings.model_copy(update={"database_url": None})
         target_settings = settings
@@ -28,14 +31,14 @@ def move_to_postgres(settings: Settings, url: str | None) -> int:
             raise refusal(Code.INVALID, "This installation is on PostgreSQL already.", "RETINUE_DATABASE_URL")
         require_installation(source)
         with opening.open_database(source_settings):
-            pass  # It is migrated, and its key is known to be here.
+            pass  # Opening it migrates it, and proves that its key is here.
         with explained(f"Could not move to {target.place}"), startup_lock(source), startup_lock(target):
             require_solitude(source, "The database is in use.")
             return _move(source, target)
 
 
 def require_installation(database: Database) -> None:
-    """Opening one that is not there would make it."""
+    """Refuse if the database holds no installation, since opening it would create one."""
     if database.is_sqlite:
         exists = Path(str(database.url.database)).exists()
     else:

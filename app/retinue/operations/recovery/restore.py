@@ -47,7 +47,7 @@ def restore_backup(
             update={"data": folder, "database_url": None, "secret_key": None, "backup_before_upgrade": False}
         )
         key_id, backed_up = _check(file, folder)
-        _silence_processes(folder)
+        _mark_processes_dead(folder)
         secret = _choose_key(settings, staged, key_id, reset_key)
         with closing(Database(settings)) as target, startup_lock(target):
             if _is_occupied(target) and not replace:
@@ -63,7 +63,9 @@ def restore_backup(
 
 
 def _check(file: Path, folder: Path) -> tuple[str, datetime]:
-    """Returns the id of the key that it is sealed with, and the time of its last change."""
+    """Check the backup's database, and return the id of the key that it is sealed with and the time of its last
+    change.
+    """
     try:
         with closing(sqlite3.connect(folder / archive.DATABASE)) as connection:
             is_sound = connection.execute("PRAGMA quick_check").fetchall() == [("ok",)]
@@ -76,14 +78,17 @@ def _check(file: Path, folder: Path) -> tuple[str, datetime]:
     return str(row[0]), datetime.fromisoformat(last_change).replace(tzinfo=UTC) if last_change else clock.now()
 
 
-def _silence_processes(folder: Path) -> None:
-    """In a backup of a moment ago its server seems alive, which would keep the copy from being upgraded."""
+def _mark_processes_dead(folder: Path) -> None:
+    """Mark the backup's processes as long dead.
+
+    In a fresh backup its server seems alive, which would keep the copy from being upgraded.
+    """
     with closing(sqlite3.connect(folder / archive.DATABASE)) as connection, connection:
         connection.execute("UPDATE processes SET heartbeat_at = '2000-01-01 00:00:00.000000'")
 
 
 def _choose_key(settings: Settings, staged: Settings, key_id: str, reset: bool) -> str:
-    """Leaves it in the staged folder."""
+    """Choose the instance key for the restored database, write it to the staged folder, and return it."""
     own = key_at_hand(settings)
     packed = key_at_hand(staged)
     fitting = next((key for key in (own, packed) if key and Keyring(key).key_id == key_id), None)
@@ -132,7 +137,7 @@ def _require_unused(target: Database) -> None:
 
 
 def _install(staged: Settings, target: Database, secret: str, aside: Path) -> None:
-    """If anything fails, the files are put back."""
+    """Put the staged installation in place of the present one. If anything fails, the files are put back."""
     settings = target.settings
     if not target.is_sqlite and known_version(target):
         write_backup(target, aside / "backup.zip")
@@ -149,7 +154,7 @@ def _install(staged: Settings, target: Database, secret: str, aside: Path) -> No
             move(entry, aside / archive.PROGRAMS / entry.name)
         for entry in list(programs_folder(staged).glob("*")):
             move(entry, programs_folder(settings) / entry.name)
-        shutil.rmtree(marks_folder(settings), ignore_errors=True)  # They are of the database that goes.
+        shutil.rmtree(marks_folder(settings), ignore_errors=True)  # They belong to the replaced database.
         if key_at_hand(settings) != secret:
             move(key_file(settings), aside / archive.KEY)
             move(key_file(staged), key_file(settings))

@@ -68,7 +68,7 @@ class Replaced:
     gaps: list[tuple[datetime, datetime]]  # The times that it has forgotten, in restores of its own.
 
     def knows(self, moment: datetime) -> bool:
-        """Whether it has heard of what was made at that moment, so that whatever it lacks has been taken away."""
+        """Tell whether this database knew of what was made at that moment, so that whatever it lacks was taken away."""
         return moment <= self.last_change and not any(start < moment < end for start, end in self.gaps)
 
     def by(self, table: Any, key: str) -> dict[Any, Row]:
@@ -83,7 +83,10 @@ class Carried:
 
 
 def read_replaced(database: Database) -> Replaced | None:
-    """Return None if there is no database, or it is damaged. A SQLite file is left as it is."""
+    """Read what the database says about access, or return None if it is missing or damaged.
+
+    A SQLite file is left as it is.
+    """
     try:
         with _read_only(database).connect() as connection:
             rows = {table: _rows(connection, table.__tablename__) for table in _TABLES}
@@ -126,7 +129,7 @@ def carry_revocations(session: Session, replaced: Replaced | None, backed_up: da
         counts.update(_carry_users(session, replaced, is_complete))
     if replaced and is_complete:
         counts.update(_carry_shares(session, replaced))
-        counts.update(_carry_ties(session, replaced))
+        counts.update(_carry_memberships_and_links(session, replaced))
         counts.update(_carry_secrets(session, replaced))
         counts.update(_carry_grants(session, replaced))
         counts.update(_carry_switches(session, actor, replaced))
@@ -176,7 +179,7 @@ def _carry_users(session: Session, replaced: Replaced, is_complete: bool) -> Ite
 
 
 def _carry_shares(session: Session, replaced: Replaced) -> Iterator[str]:
-    """Of an agent that is restricted now, everyone keeps what both databases allow them."""
+    """Restrict the agents that the replaced database restricts. Everyone keeps what both databases allow them."""
     agents = dict(session.exec(select(AgentRow.key, AgentRow.is_default)).all())
     grantees = {*session.exec(select(User.id)), *session.exec(select(Group.id))}
     now: dict[int, list[Row]] = {row["agent_key"]: [] for row in replaced.rows[SharingRow] if row["restricted"]}
@@ -211,8 +214,8 @@ def _narrow_shares(session: Session, agent_key: int, now: list[Row]) -> Iterator
         yield "narrowed share"
 
 
-def _carry_ties(session: Session, replaced: Replaced) -> Iterator[str]:
-    """Each of these rows gives a user, or one of their accounts or browsers, some access."""
+def _carry_memberships_and_links(session: Session, replaced: Replaced) -> Iterator[str]:
+    """End the group memberships, channel links and push subscriptions that the replaced database lacks."""
     ties: list[tuple[Any, tuple[str, ...], str]] = [
         (Membership, ("user_id", "group_id"), "ended group membership"),
         (Link, ("user_id", "endpoint_key", "person_id"), "ended channel link"),
@@ -234,7 +237,10 @@ def _carry_secrets(session: Session, replaced: Replaced) -> Iterator[str]:
 
 
 def _carry_grants(session: Session, replaced: Replaced) -> Iterator[str]:
-    """An agent that was deleted since comes back with its grants, since nobody revoked them."""
+    """Revoke the grants that the replaced database lacks.
+
+    An agent that was deleted since comes back with its grants, since nobody revoked them.
+    """
     now = {(row["agent_key"], row["kind"], row["name"]) for row in replaced.rows[GrantRow]}
     for grant in session.exec(select(GrantRow)).all():
         if grant.agent_key in replaced.agents and (grant.agent_key, grant.kind, grant.name) not in now:
@@ -267,7 +273,10 @@ def _carry_switches(session: Session, actor: Actor, replaced: Replaced) -> Itera
 
 
 def _keep_granted(session: Session, replaced: Replaced, kind: EntryKind, name: str) -> None:
-    """Every agent could use it then, so one that has a grant now is allowed it by both databases."""
+    """Copy the grants of an entry that was restricted after the backup.
+
+    Every agent could use it then, so both databases allow it to an agent that has a grant.
+    """
     agents = set(session.exec(select(AgentRow.key).where(col(AgentRow.deleted_at).is_(None))))
     for row in replaced.rows[GrantRow]:
         if (row["kind"], row["name"]) == (kind, name) and row["agent_key"] in agents:
@@ -287,7 +296,10 @@ def _carry_channels(session: Session, replaced: Replaced) -> Iterator[str]:
 
 
 def _keep_as_admin(session: Session, user: User) -> None:
-    """An installation can't be without one. The account is of use only to whoever can run commands on it."""
+    """Keep the user as an admin, since an installation needs one, but remove their ways to sign in.
+
+    The account is then of use only to whoever can run commands on the installation.
+    """
     user.role = Role.ADMIN
     user.disabled = False
     user.password_hash = None
@@ -297,7 +309,11 @@ def _keep_as_admin(session: Session, user: User) -> None:
 
 
 def _changed_since(session: Session, replaced: Replaced) -> Iterator[str]:
-    """The new values may be sealed with another key, and belong to a config that is being undone."""
+    """Describe the secrets, channels and limits that changed after the backup, for the operator to review.
+
+    The new values are not carried over: they may be sealed with another key, and belong to a config that is being
+    undone.
+    """
     secrets = replaced.by(Secret, "name")
     for secret in session.exec(select(Secret).order_by(col(Secret.name))):
         later = secrets.get(secret.name)
