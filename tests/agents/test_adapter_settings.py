@@ -6,21 +6,21 @@ import pytest
 
 from retinue.core.problems import Refused
 from retinue.spec.config import AgentConfig, parse_config
+from tests.support.adapters import shell, with_adapter
 from tests.support.client import faults
 from tests.support.environments import add_profile, add_project
-from tests.support.harnesses import harnessed, shell
 from tests.support.installation import unique
 from tests.support.publishing import FINISH, at
 
 SECRET = "whsec_" + "A" * 32
-URL = "https://harness.example/runs"
+URL = "https://adapter.example/runs"
 
 
 @pytest.mark.parametrize(
     ("kind", "config", "keys"),
     [
         ("acp", {"command": ["gemini"], "args": "--acp", "mode": 1}, ["command", "args", "mode"]),
-        ("http", {"url": "ftp://harness.example", "secret": "hunter2"}, ["url", "secret"]),
+        ("http", {"url": "ftp://adapter.example", "secret": "hunter2"}, ["url", "secret"]),
         ("http", {"url": f"{URL}?api_key=1", "allow_private": "yes"}, ["url", "allow_private"]),
         ("http", {"headers": {"Authorization": "Bearer 1"}}, ["headers.Authorization"]),
         ("process", {"args": ["--api-key", "1", "--no-token", "-v"], "apiKey": "1"}, ["args[0]", "apiKey"]),
@@ -35,7 +35,7 @@ def test_known_keys_are_checked_for_the_type_and_no_credential_is_kept_in_the_cl
 
 
 def test_only_an_admin_sets_a_command_by_any_way_in(shared, server, api):
-    agent, other = harnessed(api, shell("echo Hi")), shell("echo Other")
+    agent, other = with_adapter(api, shell("echo Hi")), shell("echo Other")
     document = f"id: {unique('a')}\nname: New\nadapter: {{type: acp, config: {{command: sh}}}}\n"
     with closing(server.user("editor")) as editor:
         agent = editor.update(agent, systemPrompt="An editor may change the rest.")
@@ -61,7 +61,7 @@ def test_only_an_admin_sets_a_command_by_any_way_in(shared, server, api):
 
 
 def test_only_an_admin_binds_a_signing_secret_moves_it_or_allows_a_private_address(server, api):
-    agent = harnessed(api, {"type": "HTTP", "config": {"url": URL, "secret": SECRET, "own": [1]}})
+    agent = with_adapter(api, {"type": "HTTP", "config": {"url": URL, "secret": SECRET, "own": [1]}})
     config = agent["document"]["adapter"]["config"]
     assert config == {"url": URL, "secret": {"secret": f"{agent['id']}.config.secret"}, "own": [1]}
     assert faults(agent["readiness"]["warnings"]) == [("INVALID", "adapter.config")]
@@ -110,8 +110,8 @@ def test_what_an_adapter_cannot_enforce_is_a_blocker(api, model, tmp_path):
 
 
 def test_a_missing_program_and_a_call_that_asks_too_much_start_nothing(api):
-    missing = harnessed(api, {"type": "ACP", "config": {"command": "gemini --acp"}})
-    call = {"agentId": harnessed(api, shell("echo Hi"))["id"], "message": "Hi"}
+    missing = with_adapter(api, {"type": "ACP", "config": {"command": "gemini --acp"}})
+    call = {"agentId": with_adapter(api, shell("echo Hi"))["id"], "message": "Hi"}
 
     (blocker,) = missing["readiness"]["blockers"]
     assert blocker["message"].endswith("Give the program alone, and the rest in args.")

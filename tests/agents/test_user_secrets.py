@@ -8,9 +8,9 @@ from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
 from retinue.runtime.start.accept import RunRequest, accept_run
 from tests.support.acting import key_of
+from tests.support.adapters import with_adapter
 from tests.support.client import faults
 from tests.support.environments import add_project, shell, with_shell
-from tests.support.harnesses import harnessed
 from tests.support.installation import unique
 
 
@@ -67,7 +67,7 @@ def test_without_a_person_there_is_no_own_secret_and_binding_one_takes_an_admin(
         accept_run(session, heartbeat, RunRequest(Content.of("Hi"), Selection(agent["id"])), None)
 
 
-HARNESS = """
+ADAPTER = """
 import json, os, urllib.request
 query = 'mutation { fetchSecret(input: {alias: "MINE"}) { value } createAgent(input: {name: "Aide"}) { agent { id } } }'
 headers = {"Authorization": "Bearer " + os.environ["RETINUE_TOKEN"], "Content-Type": "application/json"}
@@ -80,8 +80,8 @@ print(data["fetchSecret"]["value"][::-1], os.environ["MINE"], data["createAgent"
 def test_a_run_token_acts_as_the_agent_and_fetches_the_secret_of_who_started_its_run(server, api):
     name, value, editor = unique("mine"), unique("own"), server.user("editor")
     bound = {"MINE": {"user_secret": name}}
-    adapter = {"type": "PROCESS", "config": {"command": sys.executable, "args": ["-c", HARNESS]}}
-    agent = harnessed(api, adapter, environment={"env": bound, "secrets": bound}, permissions={"createAgents": True})
+    adapter = {"type": "PROCESS", "config": {"command": sys.executable, "args": ["-c", ADAPTER]}}
+    agent = with_adapter(api, adapter, environment={"env": bound, "secrets": bound}, permissions={"createAgents": True})
     api.ok("createUserSecret", id=name, value=unique("another"))
     editor.ok("createUserSecret", id=name, value=value)
     assert editor.ask(agent)["output"].split() == [value[::-1], "***REDACTED***", f"{agent['id']}-aide"]

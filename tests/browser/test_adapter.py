@@ -10,7 +10,7 @@ def test_an_adapter_is_set_up_without_json_and_its_run_is_shown(open_page, serve
     open_tab(page, "Advanced")
     button(page, "Set up the adapter").click()
     field(dialog(page), "Type").select_option("http")
-    field(dialog(page), "Address").fill("harness.example")
+    field(dialog(page), "Address").fill("adapter.example")
     button(dialog(page), "Put in draft").click()
     expect(dialog(page)).to_contain_text("Give an address that starts with")
     check(page, "adapter-http")

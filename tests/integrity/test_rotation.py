@@ -19,8 +19,8 @@ from retinue.runtime import journal
 from retinue.runtime.pauses.answers import read_answer, take_secure_input
 from retinue.runtime.tables import Pause, PauseKind
 from tests.support.acting import key_of, proposals, propose
+from tests.support.adapters import shell, with_adapter
 from tests.support.chat_services import Receiver
-from tests.support.harnesses import harnessed, shell
 from tests.support.log import breaks, sql, sweep_after, verify
 from tests.support.publishing import BARE, publish
 
@@ -130,8 +130,10 @@ def test_a_rotation_that_is_cut_short_loses_nothing_and_a_key_in_a_variable_need
 def test_channels_own_secrets_and_proposals_outlive_a_rotation_and_can_be_set_again_after_a_reset(installation):
     server = installation.serve()
     api = server.api
-    agent = publish(api, harnessed(api, shell("echo Hello"), **BARE))
-    personal = harnessed(api, shell('echo "$MINE" | tr a-z A-Z'), environment={"env": {"MINE": {"user_secret": "own"}}})
+    agent = publish(api, with_adapter(api, shell("echo Hello"), **BARE))
+    personal = with_adapter(
+        api, shell('echo "$MINE" | tr a-z A-Z'), environment={"env": {"MINE": {"user_secret": "own"}}}
+    )
     api.ok("createUserSecret", id="own", value="my-own-value")
     first, _ = (propose(key_of(api, agent), name, value=f"value-of-{name}") for name in ("first", "second"))
     with Receiver() as receiver:

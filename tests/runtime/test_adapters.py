@@ -1,4 +1,4 @@
-"""Outside harnesses do an agent's work."""
+"""Adapters do an agent's work."""
 
 import json
 import sys
@@ -21,18 +21,18 @@ from retinue.runtime.adapters.scrubbing import Scrubber
 from retinue.runtime.start.accept import RunRequest, accept_run
 from retinue.runtime.tables import Pause, Run
 from retinue.wiring import operator
-from tests.support.client import Client, data_of, faults, kinds, results
-from tests.support.environments import add_profile, add_project
-from tests.support.harnesses import (
+from tests.support.adapters import (
     ACP,
     expect_nothing_left,
-    harnessed,
     http_service,
     is_alive,
     shell,
     starts,
     variables,
+    with_adapter,
 )
+from tests.support.client import Client, data_of, faults, kinds, results
+from tests.support.environments import add_profile, add_project
 from tests.support.installation import eventually, unique
 from tests.support.publishing import BARE, publish
 
@@ -57,7 +57,7 @@ def env(api):
 
 def working_in(api, folder, adapter, env=None, **changes):
     folder.mkdir(exist_ok=True)
-    return harnessed(api, adapter, environment={"cwd": str(folder), "env": env or {}}, **changes)
+    return with_adapter(api, adapter, environment={"cwd": str(folder), "env": env or {}}, **changes)
 
 
 def leave_one_second(installation, run):
@@ -77,7 +77,7 @@ def test_each_adapter_completes_fails_times_out_and_is_cancelled_leaving_nothing
 
     def start(folder, message, **changes):
         if kind == "http":
-            return api.start(harnessed(api, adapter, environment={"env": env}, **changes), message)
+            return api.start(with_adapter(api, adapter, environment={"env": env}, **changes), message)
         return api.start(working_in(api, folder, adapter, env, **changes), message)
 
     def posted(run, event):
@@ -156,7 +156,7 @@ def test_a_command_runs_in_its_sandbox_in_the_projects_folder(api, tmp_path):
     (tmp_path / "beside").write_text("Not for it")
     script = f'cat "$RETINUE_FILES/instructions.md"; test -e {tmp_path}/beside || echo " Hidden."; cat > task'
     environment = {"project": project, "profile": add_profile(api)}
-    agent = harnessed(api, shell(script), environment=environment, systemPrompt="Seen.")
+    agent = with_adapter(api, shell(script), environment=environment, systemPrompt="Seen.")
 
     assert agent["readiness"]["blockers"] == []
     assert api.ask(agent, "Sort the plums")["output"] == "Seen. Hidden."
@@ -164,7 +164,7 @@ def test_a_command_runs_in_its_sandbox_in_the_projects_folder(api, tmp_path):
 
 
 def test_output_is_bounded_and_silence_is_an_answer(api):
-    endless, noisy, silent = (api.ask(harnessed(api, shell(script))) for script in ("yes", "yes >&2", ":"))
+    endless, noisy, silent = (api.ask(with_adapter(api, shell(script))) for script in ("yes", "yes >&2", ":"))
 
     assert "1,000,000 characters" in endless["problem"]["message"]
     assert "64 MiB" in noisy["problem"]["message"]
@@ -184,7 +184,7 @@ def test_a_secret_is_taken_out_however_the_stream_is_cut(words, size):
 def test_a_run_token_acts_as_the_agent_until_the_run_ends_and_shows_nowhere(shared, api, env, tmp_path):
     script = 'cat /proc/$$/environ > env; echo "Mine is $RETINUE_TOKEN."; sleep 600'
     environment = {"cwd": str(tmp_path), "secrets": {"LEDGER": env["SERVICE_KEY"]}}
-    agent = harnessed(api, shell(script), environment=environment)
+    agent = with_adapter(api, shell(script), environment=environment)
     run = api.start(agent)
     assert api.until(run, "text_delta")["data"]["text"].strip() == f"Mine is {REDACTED}."
     given = variables(tmp_path)
@@ -201,7 +201,7 @@ def test_a_run_token_acts_as_the_agent_until_the_run_ends_and_shows_nowhere(shar
 def test_a_strangers_run_and_a_delegated_one_get_no_token_and_rules_above_stop_delegation(
     shared, api, model, model_server
 ):
-    agent = publish(api, harnessed(api, shell('echo "Token: ${RETINUE_TOKEN:+yes}."'), **BARE))
+    agent = publish(api, with_adapter(api, shell('echo "Token: ${RETINUE_TOKEN:+yes}."'), **BARE))
     with shared.database() as database, database.writing() as session:
         runs = [
             {"id": accept_run(session, entering(entry, "caller", "A caller"), request, None)[0].id}
@@ -222,7 +222,7 @@ def test_a_strangers_run_and_a_delegated_one_get_no_token_and_rules_above_stop_d
 def test_a_service_is_reached_only_as_the_outbound_policy_allows_and_must_answer_in_form(shared, api, service):
     bearer = unique("bearer")
     config = service.adapter["config"] | {"token": bearer}
-    agent = harnessed(api, {"type": "HTTP", "config": config}, systemPrompt="Be brief.")
+    agent = with_adapter(api, {"type": "HTTP", "config": config}, systemPrompt="Be brief.")
 
     babbled = api.ask(agent, "babble")
     public_only = agent["document"]["adapter"]["config"] | {"allow_private": False}
@@ -269,7 +269,7 @@ def test_an_acp_agent_may_have_config_options_message_ids_and_a_running_total(ap
     assert (run["inputTokens"], run["outputTokens"]) == (45, 25)
 
 
-def test_a_delegated_harness_outlives_its_parents_pause_and_is_ended_while_it_waits(api, model, model_server, tmp_path):
+def test_a_delegated_adapter_outlives_its_parents_pause_and_is_ended_while_it_waits(api, model, model_server, tmp_path):
     child = working_in(api, tmp_path, ACP)
     model_server.reply("", calls=[("delegate", {"agent": child["id"], "task": "ask ask"})])
     run = api.answer(api.ask(api.create(model=model, tools={"mode": "SELECTED", "allowed": ["delegate"]})))
@@ -282,14 +282,14 @@ def test_a_delegated_harness_outlives_its_parents_pause_and_is_ended_while_it_wa
 
 
 def test_a_command_that_is_no_acp_agent_fails_with_what_it_said(api):
-    run = api.ask(harnessed(api, shell("echo Usage; echo 'No such flag' >&2; exit 2") | {"type": "ACP"}))
+    run = api.ask(with_adapter(api, shell("echo Usage; echo 'No such flag' >&2; exit 2") | {"type": "ACP"}))
 
-    said = "The harness ended with exit status 2 before it had answered.\nStandard error:\nNo such flag"
+    said = "The adapter ended with exit status 2 before it had answered.\nStandard error:\nNo such flag"
     assert run["problem"]["message"] == said
 
 
 @pytest.mark.postgres
-def test_an_approval_reaches_the_harness_from_any_server_and_a_dead_server_leaves_the_outcome_unknown(
+def test_an_approval_reaches_the_adapter_from_any_server_and_a_dead_server_leaves_the_outcome_unknown(
     installation, tmp_path
 ):
     """No server has a model."""
@@ -321,12 +321,12 @@ def test_an_approval_reaches_the_harness_from_any_server_and_a_dead_server_leave
     expect_nothing_left(working)
 
 
-def test_a_harness_runs_under_a_ceiling_by_what_it_reports_and_not_if_it_reports_nothing(api):
+def test_an_adapter_runs_under_a_ceiling_by_what_it_reports_and_not_if_it_reports_nothing(api):
     def refused(agent):
         return faults(api.send("startRun", agentId=agent["id"], message="Hi"))
 
     reporting = shell("""echo 'retinue-usage: {"input_tokens": 20, "cost": 0.6}' >&2""")
-    agent = harnessed(api, reporting, budget={"monthlyCost": "1"})
+    agent = with_adapter(api, reporting, budget={"monthlyCost": "1"})
     assert faults(agent["readiness"]["warnings"]) == [("LIMIT_EXCEEDED", "budget.monthly_cost")]
     assert [api.ask(agent)["status"] for _ in range(2)] == ["SUCCEEDED"] * 2
     assert refused(agent) == [("LIMIT_EXCEEDED", "budget.monthly_cost")]

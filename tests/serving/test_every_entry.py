@@ -10,9 +10,9 @@ import pytest
 from retinue.runtime.attempt.public_errors import OUT_OF_ORDER
 from retinue.runtime.events import CUT_OFF
 from retinue.serving.admission import UNAVAILABLE
+from tests.support.adapters import shell, with_adapter
 from tests.support.chat_services import Receiver
 from tests.support.client import data_of, results
-from tests.support.harnesses import harnessed, shell
 from tests.support.installation import unique
 from tests.support.model_server import ANSWER
 from tests.support.protocols import A2AClientError, Chat, Peer, request, served, with_key
@@ -84,9 +84,9 @@ def test_a_visitors_model_learns_of_no_head_and_of_no_other_models_failure(serve
     assert "MARK-upstream" in data_of(run, "target_returned")[0]["reason"]
 
 
-def test_what_a_harness_prints_is_streamed_once(server, api, tmp_path):
+def test_what_an_adapter_prints_is_streamed_once(server, api, tmp_path):
     script = f"echo Hello; until [ -e {tmp_path}/seen ]; do sleep 0.05; done"
-    pieces = Chat(server, with_key(api, publish(api, harnessed(api, shell(script), **BARE)))).pieces("Hi")
+    pieces = Chat(server, with_key(api, publish(api, with_adapter(api, shell(script), **BARE)))).pieces("Hi")
     first = next(pieces)
     (tmp_path / "seen").touch()
     assert (first + "".join(pieces)).split() == ["Hello"]

@@ -92,7 +92,7 @@ class Agent:
 
 
 def leave_traces(seen):
-    """As the tests' shell harness does, with a child that would outlive it."""
+    """As the tests' shell adapter does, with a child that would outlive it."""
     child = subprocess.Popen(["sleep", "600"])
     Path("seen.json").write_text(json.dumps(seen))
     Path("env").write_bytes(Path("/proc/self/environ").read_bytes())

@@ -78,7 +78,7 @@ def every_field(model, folder):
         "response_instructions": AWKWARD,
         "instruction_files": [{"path": "AGENTS.md"}, {"path": "guides/tone.md", "required": False}],
         "workspace": {"root": str(folder), "files": {"AGENTS.md": "\r\nEntry\r\n", "guides/tone.md": ""}},
-        "adapter": {"type": "acp", "config": {"command": "harness", "args": ["--acp"], "ownKey": {"a": [1, None]}}},
+        "adapter": {"type": "acp", "config": {"command": "adapter", "args": ["--acp"], "ownKey": {"a": [1, None]}}},
         "budget": {"rounds": 3, "seconds": 90, "tokens": 5000, "monthly_cost": "12.50", "monthly_tokens": 2**40},
         "heartbeat": {"enabled": True, "cron": "0 9 29 2 *", "timezone": "Europe/Paris", "prompt": AWKWARD},
         "permissions": {

@@ -13,8 +13,8 @@ from retinue.operations.retention.conversations import sweep_conversations
 from retinue.resolver.resolution import Selection
 from retinue.runtime.start.accept import RunRequest, accept_run
 from retinue.work import chains, tasks
+from tests.support.adapters import shell, variables, with_adapter
 from tests.support.client import Client, faults, results
-from tests.support.harnesses import harnessed, shell, variables
 from tests.support.installation import eventually
 from tests.support.model_server import ANSWER
 from tests.support.publishing import publish, publishable, save_suite
@@ -53,9 +53,9 @@ def test_a_task_goes_when_its_conversation_is_swept_and_the_agent_still_wakes(ap
     task_when(api, assign(api, agent), "SUCCEEDED")
 
 
-def test_a_harness_assigns_a_task_with_its_run_token(api, agent, tmp_path):
+def test_an_adapter_assigns_a_task_with_its_run_token(api, agent, tmp_path):
     script = shell("cat /proc/$$/environ > env; echo Begun; sleep 600")
-    boss = harnessed(api, script, environment={"cwd": str(tmp_path)}, permissions=MAY_ASSIGN)
+    boss = with_adapter(api, script, environment={"cwd": str(tmp_path)}, permissions=MAY_ASSIGN)
     woken = task_when(api, assign(api, boss), "RUNNING")
     api.until({"id": woken["runId"]}, "text_delta")
     itself = Client(api.url, variables(tmp_path)["RETINUE_TOKEN"])

@@ -54,7 +54,7 @@ def shared_references(agent: SavedAgent) -> list[str]:
     config = agent.stored.config
     references = [f"The model {config.model}" if config.model else "The default model"]
     if config.adapter.is_outside:
-        references = [f"The harness of its {config.adapter.type} adapter"]
+        references = [f"The outside program of its {config.adapter.type} adapter"]
     if config.workspace.root:
         references.append(f"The folder {config.workspace.root}")
     selections = {

@@ -1,4 +1,4 @@
-"""Tokens with which a harness acts as its agent, for as long as one run lasts."""
+"""Tokens with which an adapter acts as its agent, for as long as one run lasts."""
 
 from sqlalchemy import delete
 from sqlmodel import col

@@ -14,7 +14,7 @@ from retinue.flows.judging import in_scope
 from retinue.flows.router import evaluate, take_route
 from retinue.flows.run_state import FlowState, sources_in
 from retinue.flows.subagents import NO_ANSWER
-from retinue.flows.targets import reach_target
+from retinue.flows.targets import send_to_target
 from retinue.flows.verifiers import verifier_tools
 from retinue.flows.vouching import FORWARD, RELAYS, answers_of, results_below
 from retinue.resolver.flow import refusal_of
@@ -23,7 +23,7 @@ from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.attempt.children import authority_runs
 from retinue.runtime.attempt.flow_interface import Ended, FinalAnswer, Flow
-from retinue.runtime.attempt.public_errors import discreet, discreetly
+from retinue.runtime.attempt.public_errors import hiding_causes, safe_cause
 from retinue.runtime.attempt.run_tools import Phase, RunTool, RunToolCall, ToolOutput, strings
 from retinue.runtime.attempt.unknown_outcomes import doubts_for_call
 from retinue.runtime.code_runs.nesting import children_of_call
@@ -45,15 +45,15 @@ _FINISH = "Give the result of your task. This ends your work."
 async def open_flow(attempt: Attempt) -> Flow:
     if len(attempt.sources) > 1:
         attempt.sources[:-1] = await attempt.read(_sources_above, attempt.run)
-    return _Steering(await FlowState.open(attempt))
+    return _FlowRun(await FlowState.open(attempt))
 
 
-class _Steering:
+class _FlowRun:
     def __init__(self, turn: FlowState) -> None:
         self._turn = turn
         self._attempt = turn.attempt
         self._config = turn.config
-        self._is_subagent = turn.attempt.terms.routed is not None
+        self._is_subagent = turn.attempt.extra_inputs.routed is not None
         self._filters = bool(turn.config.publish.output_filter.patterns) and not self._is_subagent
         self._trusted: list[Trusted] = []
         self._below: list[Trusted] = []
@@ -166,11 +166,11 @@ class _Steering:
         return await self._forward(call, question)
 
     async def _forward(self, call: RunToolCall, question: str | None = None) -> ToolOutput:
-        with discreetly(self._attempt.run):
+        with hiding_causes(self._attempt.run):
             taken = await take_route(self._turn, call.key, question)
-        returned = await reach_target(self._turn, taken)
+        returned = await send_to_target(self._turn, taken)
         if returned.status is TargetStatus.FAILED:
-            returned = returned.model_copy(update={"reason": discreet(self._attempt.run, returned.reason)})
+            returned = returned.model_copy(update={"reason": safe_cause(self._attempt.run, returned.reason)})
         told = returned.model_dump(mode="json", include={"status", "result", "reason"}, exclude_defaults=True)
         if returned.status is not TargetStatus.SUCCEEDED and (words := await self._staff_message()):
             told["staff"] = words  # The target may have failed before it could pass them on.

@@ -94,9 +94,9 @@ def _dispatches(session: Session, conversation_id: str) -> list[Dispatch]:
     statuses = dict(session.exec(select(Run.id, Run.status).where(col(Run.parent_id).in_(ids))).all())
 
     def dispatch(event: Event) -> Dispatch:
-        own = [e for e in after if (e.run_id, e.data["call_id"]) == (event.run_id, event.data["call_id"])]
-        returned = next((e.data for e in own if e.kind == TargetReturned.kind), {})
-        begun = (e.data for e in own if e.kind == Delegated.kind)
+        of_call = [e for e in after if (e.run_id, e.data["call_id"]) == (event.run_id, event.data["call_id"])]
+        returned = next((e.data for e in of_call if e.kind == TargetReturned.kind), {})
+        begun = (e.data for e in of_call if e.kind == Delegated.kind)
         return Dispatch(
             run_id=event.run_id,
             **{name: event.data[name] for name in ("route", "target", "task", "inputs")},

@@ -36,7 +36,7 @@ async def take_route(turn: FlowState, key: str, question: str | None) -> RouteTa
             target=route.kind,
             by_classifier=by_classifier,
             task=task or route.description.strip() or _NO_TASK,
-            inputs=resolve_binds(route.bind, turn.state, attempt.terms.routed or {}),
+            inputs=resolve_binds(route.bind, turn.state, attempt.extra_inputs.routed or {}),
         )
         earlier = (RouteTaken.model_validate(step) for at, step in attempt.steps.items() if at.endswith(_TAKEN))
         if any((it.route, it.task, it.inputs) == (name, taken.task, taken.inputs) for it in earlier):

@@ -14,7 +14,7 @@ from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.events import StateWritten
-from retinue.runtime.start.extra_inputs import terms_in
+from retinue.runtime.start.extra_inputs import extra_inputs_in
 from retinue.runtime.tools.calls import call_by_code
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.state import State
@@ -82,7 +82,7 @@ def sources_in(config: AgentConfig, steps: dict[str, Json], only: Collection[str
     """What a run's binds draw on, from its journal."""
     found = (steps[key] for key in (steps if only is None else only) if key.endswith(_SUFFIX) and key in steps)
     writes = {name: w for step in sorted(found, key=lambda s: s["number"]) for name, w in step["writes"].items()}
-    return Sources(State.of(config.state, WRITES.validate_python(writes)), terms_in(steps).routed or {})
+    return Sources(State.of(config.state, WRITES.validate_python(writes)), extra_inputs_in(steps).routed or {})
 
 
 def _begin(session: Session, claim: journal.Claim, conversation_id: str) -> Document:

@@ -21,7 +21,7 @@ from retinue.runtime.attempt.children import (
     carry_out,
     ceiling_of,
     delegator_of,
-    require_reach,
+    require_shared,
     tokens_of,
 )
 from retinue.runtime.attempt.still_allowed import require_same_agent
@@ -168,12 +168,12 @@ async def _child(
         if len(lineage(session, run.id)) - len(attempt.snapshot.authorities) >= MAX_DEPTH:
             raise refusal(Code.LIMIT_EXCEEDED, f"Routes go at most {MAX_DEPTH} deep.")
         if not attempt.snapshot.version:  # Whoever published a route saw where it leads.
-            require_reach(session, run, agent_id)
+            require_shared(session, run, agent_id)
         # A route is no way out of the ceiling that a delegating model has put this run under.
         delegator = delegator_of(session, run)
         require_no_way_round(session, run, taken.route, agent_id)
         require_same_agent(session, attempt.snapshot, agent_id)
-        target = attempt.terms.target_of(agent_id) or (RunTarget.LIVE if attempt.snapshot.version else None)
+        target = attempt.extra_inputs.target_of(agent_id) or (RunTarget.LIVE if attempt.snapshot.version else None)
         selection = Selection(agent_id, ceiling=ceiling_of(session, delegator.id) if delegator else None, target=target)
         resolution = _adjusted(resolve(session, actor, selection, Lock.KEEP), limits, judges)
         if (model := resolution.assessment.model) and not model.info.tools and judges:

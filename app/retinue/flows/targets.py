@@ -21,7 +21,7 @@ from retinue.spec.units import length_of
 _UNKNOWN = "The run was interrupted while it asked the remote agent, so it is not known what that agent did."
 
 
-async def reach_target(turn: FlowState, taken: RouteTaken) -> TargetReturned:
+async def send_to_target(turn: FlowState, taken: RouteTaken) -> TargetReturned:
     attempt = turn.attempt
     key = f"{taken.call_id}:returned"
     if key not in attempt.steps:
@@ -52,7 +52,7 @@ async def _send(turn: FlowState, taken: RouteTaken) -> Returned:
 async def _remote(turn: FlowState, taken: RouteTaken, target: RemoteTarget) -> Returned:
     attempt = turn.attempt
     key = taken.call_id
-    if script := attempt.terms.script:
+    if script := attempt.extra_inputs.script:
         if taken.route in script.remote:
             if problems := shape_problems(target.finish.schema_ or {}, script.remote[taken.route]):
                 raise refusal(Code.INVALID, f"The scripted result is not as expected. {' '.join(map(str, problems))}")

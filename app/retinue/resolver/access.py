@@ -58,7 +58,7 @@ _REASONS = {
     Exclusion.ABOVE_CEILING: "The run that delegated this one may not use it.",
     Exclusion.NO_WORKING_FOLDER: "It needs a working folder, and the agent has none.",
     Exclusion.MODEL_CALLS_NO_TOOLS: "The agent's model calls no tools.",
-    Exclusion.OUTSIDE_HARNESS: "The agent runs on an outside harness, which has its own tools.",
+    Exclusion.OUTSIDE_HARNESS: "The agent runs on an adapter, which has its own tools.",
     Exclusion.LOW_TRUST: "The agent has low trust, and its sandbox would not hold this.",
     Exclusion.NOT_PUBLISHED: "This version was published without it.",
 }

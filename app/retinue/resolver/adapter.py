@@ -1,4 +1,4 @@
-"""What an outside harness needs, and the settings that it can't be held to. Each of those is a blocker."""
+"""What an adapter needs, and the settings that it can't be held to. Each of those is a blocker."""
 
 import os
 import shutil
@@ -30,35 +30,35 @@ def check_adapter(access: Access, readiness: Readiness) -> None:
         readiness.block(Code.INVALID, f"{cannot(config, what)} Clear this, or use the builtin adapter.", path)
     for ceiling in ("monthly_cost", "monthly_tokens"):
         if getattr(config.budget, ceiling):
-            message = "This counts what the harness reports after each run, so runs that have begun can pass it."
+            message = "This counts what the adapter reports after each run, so runs that have begun can pass it."
             readiness.warn(Code.LIMIT_EXCEEDED, message, f"budget.{ceiling}")
     if extras := sorted(config.adapter.extras):
-        message = f"Retinue only hands these keys to the harness, in config.json: {', '.join(extras)}."
+        message = f"Retinue only hands these keys to the adapter, in config.json: {', '.join(extras)}."
         readiness.warn(Code.INVALID, message, "adapter.config")
 
 
 def unenforceable(config: AgentConfig, is_child: bool) -> _Found:
-    """A parent lowers its child's rounds to its own, and to the parent a harness's turn is one."""
+    """A parent lowers its child's rounds to its own, and to the parent an adapter's turn is one."""
     tools = config.tools
     mcp = config.mcp
     budget = config.budget
     settings: list[tuple[str, object, str]] = [
-        ("model", config.model, "choose the harness's model"),
-        ("thinking_effort", config.thinking_effort, "set the harness's reasoning effort"),
+        ("model", config.model, "choose the adapter's model"),
+        ("thinking_effort", config.thinking_effort, "set the adapter's reasoning effort"),
         ("tools.mode", tools.mode is AccessMode.SELECTED and (tools.allowed or tools.presets), "offer Programs"),
-        ("tools.disabled", tools.disabled, "deny the harness its own tools"),
+        ("tools.disabled", tools.disabled, "deny the adapter its own tools"),
         ("tools.web_search", tools.web_search, "offer a provider's web search"),
         ("tools.resources", tools.resources, "enforce binds or approvals"),
         ("tools.policies", tools.policies, "enforce policies"),
         ("mcp.mode", mcp.mode is AccessMode.SELECTED and mcp.allowed, "offer MCP servers"),
         ("memory.mode", config.memory.mode is not MemoryMode.OFF, "use memory"),
-        ("budget.rounds", not is_child and budget.rounds != Budget().rounds, "count the harness's rounds"),
-        ("budget.tokens", budget.tokens, "stop the harness at a number of tokens"),
+        ("budget.rounds", not is_child and budget.rounds != Budget().rounds, "count the adapter's rounds"),
+        ("budget.tokens", budget.tokens, "stop the adapter at a number of tokens"),
         ("scope.strict", config.scope.strict, "enforce a strict scope"),
         ("state", config.state, "keep slots"),
         ("verifiers", config.verifiers, "run verifiers"),
         ("routes", config.routes, "enforce gates or take routes"),
-        ("finish.schema", config.finish.schema_, "make the harness give a result that fits a schema"),
+        ("finish.schema", config.finish.schema_, "make the adapter give a result that fits a schema"),
         ("publish.output_filter.patterns", config.publish.output_filter.patterns, "enforce an output filter"),
     ]
     return ((path, what) for path, is_set, what in settings if is_set)

@@ -51,7 +51,7 @@ class Snapshot(Value):
     config: Document
     config_hash: str
     sources: dict[str, ValueSource]
-    own_model: ResolvedModel | None = Field(alias="model")  # None for an outside harness.
+    model_if_any: ResolvedModel | None = Field(alias="model")  # None for an adapter.
     instructions: list[PinnedPart]
     instructions_hash: str
     offer_hash: str
@@ -104,9 +104,9 @@ class Snapshot(Value):
 
     @property
     def model(self) -> ResolvedModel:
-        if self.own_model is None:
-            raise refusal(Code.NOT_READY, "The agent runs on an outside harness, and has no model to ask.", "model")
-        return self.own_model
+        if self.model_if_any is None:
+            raise refusal(Code.NOT_READY, "The agent runs on an adapter, and has no model to ask.", "model")
+        return self.model_if_any
 
     @property
     def agent_key(self) -> int | None:
@@ -115,7 +115,7 @@ class Snapshot(Value):
     @property
     def worker(self) -> str:
         """What answers in the run: a model as `provider:id`, or else the adapter."""
-        return str(self.own_model or f"{self.agent_config.adapter.type} adapter")
+        return str(self.model_if_any or f"{self.agent_config.adapter.type} adapter")
 
     @cached_property
     def agent_config(self) -> AgentConfig:

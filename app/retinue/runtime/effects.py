@@ -40,10 +40,10 @@ def tools_that_wrote(session: Session, runs: Sequence[Run]) -> str:
 
 
 def may_have_written(session: Session, run: Run) -> bool:
-    """Tell whether a run that has ended may have changed something. An outside harness needn't say what it does."""
+    """Tell whether a run that has ended may have changed something. An adapter needn't say what it does."""
     started = [each for each in with_descendants(session, [run]) if each.started_at]
-    has_harness = any(snapshot.own_model is None for snapshot in snapshots_of(session, started))
-    return has_harness or bool(done_in(session, [run]))
+    has_adapter = any(snapshot.model_if_any is None for snapshot in snapshots_of(session, started))
+    return has_adapter or bool(done_in(session, [run]))
 
 
 def done_for_call(session: Session, run_id: str, call_id: str) -> str:

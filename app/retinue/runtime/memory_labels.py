@@ -17,7 +17,7 @@ class Label(Value):
     )  # Of those, whose policy was a version's.
 
 
-def own_label(snapshot: Snapshot) -> Document | None:
+def label_for(snapshot: Snapshot) -> Document | None:
     """What the run's own policy allows."""
     space = snapshot.memory.write
     agent_key = snapshot.authorities[-1].agent_key

@@ -30,23 +30,25 @@ def lock_family(session: Session, conversation_id: str) -> list[Conversation] | 
 
 def is_needed(session: Session, ids: Collection[str]) -> bool:
     """Whether a run in these conversations, or above or below one, has still to end or to be answered."""
-    own = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
+    their_runs = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
     waiting = or_(
-        exists().where(col(Run.finished_at).is_(None), or_(col(Run.id).in_(own), col(Run.parent_id).in_(own))),
-        exists().where(col(Pause.closed_at).is_(None), col(Pause.run_id).in_(own)),
-        exists().where(col(Extraction.finished_at).is_(None), col(Extraction.run_id).in_(own)),
+        exists().where(
+            col(Run.finished_at).is_(None), or_(col(Run.id).in_(their_runs), col(Run.parent_id).in_(their_runs))
+        ),
+        exists().where(col(Pause.closed_at).is_(None), col(Pause.run_id).in_(their_runs)),
+        exists().where(col(Extraction.finished_at).is_(None), col(Extraction.run_id).in_(their_runs)),
     )
     if session.exec(select(waiting)).one():
         return True
-    outside = select(Run.parent_id).where(col(Run.conversation_id).in_(ids), col(Run.parent_id).not_in(own))
+    outside = select(Run.parent_id).where(col(Run.conversation_id).in_(ids), col(Run.parent_id).not_in(their_runs))
     parents = set(session.exec(outside))
     return any(run.finished_at is None for parent in parents if parent for run in lineage(session, parent))
 
 
 def delete_conversations(session: Session, ids: Collection[str]) -> None:
-    own = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
+    their_runs = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
     # Code may make a child run in a conversation that stands by itself, and that stays.
-    orphans = update(Run).where(col(Run.parent_id).in_(own), col(Run.conversation_id).not_in(ids))
+    orphans = update(Run).where(col(Run.parent_id).in_(their_runs), col(Run.conversation_id).not_in(ids))
     session.run(orphans.values(parent_id=None))
     session.run(delete(Run).where(col(Run.conversation_id).in_(ids)))
     session.run(delete(Conversation).where(col(Conversation.id).in_(ids)))

@@ -65,7 +65,7 @@ class Run(SQLModel, table=True):
     interruptions: int = 0
     paused_seconds: float = 0
     lease: str | None = None  # The command that it ends with. Without one, any server carries it out.
-    holder: str | None = None  # The process that has its harness.
+    holder: str | None = None  # The process that has its adapter.
     created_at: datetime
     started_at: datetime | None = None
     finished_at: datetime | None = None

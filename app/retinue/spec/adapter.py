@@ -1,4 +1,4 @@
-"""The outside harness that runs in place of the built-in loop."""
+"""The adapter that runs in place of the built-in loop."""
 
 import re
 from collections.abc import Iterator
@@ -81,10 +81,10 @@ class CommandOptions(Known):
 
 class AcpOptions(CommandOptions):
     auth_method: Name | None = Field(
-        default=None, title="Sign-in method", description="The id of one that the harness offers, if it needs one."
+        default=None, title="Sign-in method", description="The id of one that the adapter offers, if it needs one."
     )
     mode: Name | None = Field(
-        default=None, title="Session mode", description="The id of one that the harness offers. By default its own."
+        default=None, title="Session mode", description="The id of one that the adapter offers. By default its own."
     )
 
 
@@ -133,7 +133,7 @@ def _in_the_clear(value: Json, path: Path) -> Iterator[Fault]:
 
 
 class Adapter(Section):
-    """What does the agent's work: Retinue's own loop, or an outside harness."""
+    """What does the agent's work: Retinue's own loop, or an adapter."""
 
     type: Annotated[AdapterType, Editor(Tab.ADVANCED, Control.CHOICE, _GROUP, unset="Default (builtin)")] = Field(
         default=AdapterType.BUILTIN,
@@ -146,7 +146,7 @@ class Adapter(Section):
         max_length=200,
         title="Adapter settings",
         description="command and args for process and acp; url and secret for http. "
-        "Other keys are kept, and handed to the harness. Only an admin can set or change a command.",
+        "Other keys are kept, and handed to the adapter. Only an admin can set or change a command.",
     )
 
     @field_validator("config")

@@ -80,7 +80,7 @@ class AgentConfig(Section):
     workspace: Workspace = section_field(Workspace, "Where the instruction files are kept.")
     profile: Profile = section_field(Profile, "How it appears to people.")
     environment: Environment = section_field(Environment, "Where its Programs work.")
-    adapter: Adapter = section_field(Adapter, "What does its work: the built-in loop, or an outside harness.")
+    adapter: Adapter = section_field(Adapter, "What does its work: the built-in loop, or an adapter.")
     budget: Budget = section_field(Budget, "What one run may use, and all runs in a month.")
     heartbeat: Heartbeat = section_field(Heartbeat, "When it wakes by itself.")
     permissions: AgentPermissions = section_field(AgentPermissions, "What it may do to the installation.")

@@ -78,7 +78,7 @@ class AnswerText:
         if not was_whole and target.startswith(text):
             return [Piece(target[len(text) :])] if target != text else []
         if not was_whole and target and target.strip() == text.strip():
-            return []  # A harness's answer is what it printed, trimmed.
+            return []  # An adapter's answer is what it printed, trimmed.
         return [Break(void=not was_whole), Piece(target)] if target else [Break(void=not was_whole)]
 
 

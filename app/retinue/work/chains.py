@@ -19,7 +19,7 @@ from retinue.work.schedules import duty_of, running_config
 
 MAX_DEPTH = 5
 RATE = Rate(max=60, per=DurationText("1h"))
-# A key doesn't say which run it works for, and a harness may use it after it has answered.
+# A key doesn't say which run it works for, and an adapter may use it after it has answered.
 AFTERMATH = timedelta(minutes=10)
 
 

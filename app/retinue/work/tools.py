@@ -11,7 +11,7 @@ from retinue.core.db import Session
 from retinue.resolver.acting_tools import ASSIGN_TASK, LIST_TASKS
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.children import acting_for, require_reach, require_ungated
+from retinue.runtime.attempt.children import acting_for, require_shared, require_ungated
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
 from retinue.runtime.events import CUT_OFF
 from retinue.runtime.tables import Run
@@ -40,7 +40,7 @@ def task_tools(attempt: Attempt) -> list[RunTool]:
             """The task commits with its step, so a replay doesn't assign it again."""
             # Refuses unless whoever began the run may still run agents, and may run that one.
             get_agent(session, acting_for(session, run), call.arguments["agent"], Lock.KEEP)
-            require_reach(session, run, call.arguments["agent"])
+            require_shared(session, run, call.arguments["agent"])
             require_ungated(session, run, call.arguments["agent"])
             task = assign_task(session, actor, call.arguments["agent"], call.arguments["task"])
             text = f"Assigned as {task.id}. It is done in a run of its own, which you don't wait for."

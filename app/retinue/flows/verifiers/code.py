@@ -82,7 +82,7 @@ def _allow_sending(
     tries.require_one(session)
     root = lineage(session, claim.run_id)[0]
     limits = verifier.send_limits
-    script = tries.turn.attempt.terms.script
+    script = tries.turn.attempt.extra_inputs.script
     # A test that sends nothing must not use up an address's codes, nor fail because it ran a minute ago.
     scope = root.conversation_id if script and not script.real_effects else verifier.connector
     rates = {

@@ -1,1 +1,1 @@
-"""Outside harnesses, which run in place of the built-in loop."""
+"""Adapters, which run in place of the built-in loop."""

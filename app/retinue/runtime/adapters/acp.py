@@ -26,10 +26,10 @@ from retinue.spec.adapter import AcpOptions
 MAX_HISTORY = 200_000  # Characters in the prompt. The file has all of it.
 _AUTH_REQUIRED = -32000
 _STOPS = {
-    "max_tokens": (Code.LIMIT_EXCEEDED, "The harness reached its own limit of tokens."),
-    "max_turn_requests": (Code.LIMIT_EXCEEDED, "The harness reached its own limit of requests."),
-    "refusal": (Code.UNAVAILABLE, "The harness refused to go on."),
-    "cancelled": (Code.UNAVAILABLE, "The harness cancelled its turn."),
+    "max_tokens": (Code.LIMIT_EXCEEDED, "The adapter reached its own limit of tokens."),
+    "max_turn_requests": (Code.LIMIT_EXCEEDED, "The adapter reached its own limit of requests."),
+    "refusal": (Code.UNAVAILABLE, "The adapter refused to go on."),
+    "cancelled": (Code.UNAVAILABLE, "The adapter cancelled its turn."),
 }
 
 # The SDK logs the messages that it can't read, and those may hold secrets.
@@ -47,13 +47,13 @@ async def work(database: Database, briefing: Briefing, outlet: Outlet) -> None:
             response = await _converse(agent, child, briefing)
         except acp.RequestError as error:
             details = f" {json.dumps(error.data, ensure_ascii=False)}" if error.data else ""
-            raise child.failure(outlet.scrubber.text(f"The harness failed: {error}.{details}")[:2_000]) from None
+            raise child.failure(outlet.scrubber.text(f"The adapter failed: {error}.{details}")[:2_000]) from None
         except ValidationError as error:
-            raise child.failure(f"The harness gave no valid {error.title} of the Agent Client Protocol.") from None
+            raise child.failure(f"The adapter gave no valid {error.title} of the Agent Client Protocol.") from None
         except (ConnectionError, RuntimeError):  # uvloop raises the second for a write to a closed pipe.
             done, _ = await asyncio.wait([ended], timeout=GRACE_SECONDS)
             how = ending(ended.result()) if done else "closed its output"
-            raise child.failure(f"The harness {how} before it had answered.") from None
+            raise child.failure(f"The adapter {how} before it had answered.") from None
         finally:
             ended.cancel()
             await agent.close()
@@ -77,7 +77,7 @@ async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefin
     us = schema.Implementation(name="retinue", version=version("retinue"))
     greeting = await agent.initialize(acp.PROTOCOL_VERSION, client_info=us)
     if greeting.protocol_version != acp.PROTOCOL_VERSION:
-        cause = f"The harness speaks version {greeting.protocol_version} of ACP, and Retinue {acp.PROTOCOL_VERSION}."
+        cause = f"The adapter speaks version {greeting.protocol_version} of ACP, and Retinue {acp.PROTOCOL_VERSION}."
         raise refusal(Code.UNAVAILABLE, cause)
     methods = [method.id for method in greeting.auth_methods or []]
     if options.auth_method:
@@ -87,7 +87,7 @@ async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefin
     except acp.RequestError as error:
         if error.code != _AUTH_REQUIRED or options.auth_method:
             raise
-        cause = f"The harness is not signed in: {error}. Its methods are: {', '.join(methods) or 'none'}."
+        cause = f"The adapter is not signed in: {error}. Its methods are: {', '.join(methods) or 'none'}."
         raise refusal(Code.NOT_READY, cause, "adapter.config.auth_method") from None
     if options.mode:
         await _set_mode(agent, session, options.mode)
@@ -114,7 +114,7 @@ async def _set_mode(agent: ClientSideConnection, session: schema.NewSessionRespo
 
 def _offered(key: str, wanted: str, offered: Sequence[str]) -> str:
     if wanted not in offered:
-        cause = f'The harness has no {key} "{wanted}". It offers: {", ".join(offered) or "none"}.'
+        cause = f'The adapter has no {key} "{wanted}". It offers: {", ".join(offered) or "none"}.'
         raise refusal(Code.NOT_READY, cause, f"adapter.config.{key}")
     return wanted
 

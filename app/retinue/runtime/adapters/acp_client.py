@@ -76,7 +76,7 @@ class Client:
     ) -> schema.RequestPermissionResponse:
         call = self._note(tool_call, asks=True)
         offered = {option.kind: option.option_id for option in options}
-        reason = "The harness asks for permission."
+        reason = "The adapter asks for permission."
         if "allow_always" in offered and "allow_once" not in offered:
             reason += " It will take a yes for all calls like this one."
         request = Request(call.name, call.arguments, reason)
@@ -102,7 +102,7 @@ class Client:
             self._outlet.usage = Usage.model_validate(dict(self._outlet.usage) | reported)
 
     def _note(self, update: _Update, asks: bool = False) -> _Call:
-        call = self._calls.setdefault(update.tool_call_id, _Call(f"harness:{self._start}:{len(self._calls)}"))
+        call = self._calls.setdefault(update.tool_call_id, _Call(f"adapter:{self._start}:{len(self._calls)}"))
         call.known |= self._outlet.scrubber.value(update.model_dump(exclude_none=True))
         # Some agents announce a call before they know its input.
         if not call.is_reported and (asks or update.raw_input or update.status not in (None, "pending")):

@@ -1,4 +1,4 @@
-"""All that a harness is given for one run."""
+"""All that an adapter is given for one run."""
 
 import json
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from retinue.core.problems import Code, refusal
 from retinue.jobs.presence import own_address
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.still_allowed import current_reach
+from retinue.runtime.attempt.still_allowed import allowed_now
 from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run
 
@@ -47,7 +47,7 @@ class Briefing:
 
 def read_briefing(session: Session, attempt: Attempt) -> Briefing:
     adapter = attempt.snapshot.agent_config.adapter
-    reach = current_reach(session, attempt.snapshot, attempt.offer)
+    allowed = allowed_now(session, attempt.snapshot, attempt.offer)
     history = [
         {"role": node.role, "text": node.text} | ({"tool": node.tool, "arguments": node.arguments} if node.tool else {})
         for node in attempt.history
@@ -58,20 +58,20 @@ def read_briefing(session: Session, attempt: Attempt) -> Briefing:
         "config.json": json.dumps(adapter.extras, ensure_ascii=False).encode(),
     }
     size = 0
-    for name in filter(reach.has_skill, attempt.offer.skills):
-        skill = _skill_files(session, reach.skill(name), attempt.offer.skills[name])
+    for name in filter(allowed.has_skill, attempt.offer.skills):
+        skill = _skill_files(session, allowed.skill(name), attempt.offer.skills[name])
         if (size := size + sum(map(len, skill.values()))) > MAX_SKILL_BYTES:
-            cause = f"The limit for a harness's skills is {MAX_SKILL_BYTES // 2**20} MiB. Select fewer."
+            cause = f"The limit for an adapter's skills is {MAX_SKILL_BYTES // 2**20} MiB. Select fewer."
             raise refusal(Code.LIMIT_EXCEEDED, cause, "skills.mode")
         files |= {f"skills/{name}/{path}": content for path, content in skill.items()}
     url = own_address(session)
     return Briefing(
-        attempt.run, adapter.config, attempt.instructions, history, files, reach.folder, reach.surroundings, url
+        attempt.run, adapter.config, attempt.instructions, history, files, allowed.folder, allowed.surroundings, url
     )
 
 
 def note_start(session: Session, claim: journal.Claim, key: str, run: Run, holder: str) -> str | None:
-    """Commits the intent to start the harness. Returns its token, if it gets one."""
+    """Commits the intent to start the adapter. Returns its token, if it gets one."""
     journal.store_step(session, claim, key, True, holder=holder)
     # A stranger's words must not steer the agent's own rights, and nor may a child have rights that its parent lacks.
     is_public = run.entry and Entry(run.entry).is_public

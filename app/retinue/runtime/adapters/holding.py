@@ -1,4 +1,4 @@
-"""A harness lives in one process, so that process holds its run until the run ends.
+"""An adapter lives in one process, so that process holds its run until the run ends.
 
 A pause ends an attempt, and its answer starts a workflow on any server. That workflow only waits, while the holder
 takes the run up again. Once the holder is dead the run is anyone's, and finds a start with no result.
@@ -17,18 +17,17 @@ from retinue.auth.run_tokens import withdraw_from_run
 from retinue.core.db import Session
 from retinue.jobs.presence import living_processes
 from retinue.runtime import journal
-from retinue.runtime.adapters.job import Job
-from retinue.runtime.attempt.attempt import Attempt, Host
-from retinue.runtime.attempt.flow_interface import FinalAnswer
+from retinue.runtime.adapters.adapter_run import AdapterRun
+from retinue.runtime.attempt.attempt import Host
+from retinue.runtime.attempt.flow_interface import Work
 from retinue.runtime.tables import Run
 
 WATCH_SECONDS = 1
 
-Work = Callable[[Attempt], Awaitable[FinalAnswer]]
 log = logging.getLogger(__name__)
 
 
-class Harnesses:
+class HeldRuns:
     def __init__(self, host: Host, carry: Callable[[Run, Work], Awaitable[None]]) -> None:
         self._host = host
         self._carry = carry
@@ -46,7 +45,7 @@ class Harnesses:
             await asyncio.gather(*self._holds, return_exceptions=True)
 
     async def run(self, run: Run) -> None:
-        """Returns when the run has ended or paused. The harness goes on if its caller's attempt ends first."""
+        """Returns when the run has ended or paused. The adapter goes on if its caller's attempt ends first."""
         hold = asyncio.create_task(self._hold(run), context=contextvars.Context())
         self._holds.add(hold)
         hold.add_done_callback(self._holds.discard)
@@ -56,34 +55,30 @@ class Harnesses:
         finally:
             paused.cancel()
 
-    async def take_up(self, run_id: str, launch_number: int) -> Run:
-        """A new attempt at any run. One that is held is waited for, and is `Superseded` once it ends or pauses."""
+    async def wait_for_holder(self, run_id: str, holder: str) -> None:
+        """Wait a moment for the process that holds the run to pause or end it. If it is dead, free the run."""
         database = self._host.database
-        while True:
-            try:
-                return await database.write(journal.take_up, run_id, launch_number)
-            except journal.Held as held:
-                if not await database.read(_is_alive, held.holder):
-                    await database.write(_release, run_id, held.holder)
-                    continue
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._host.feed.settled(run_id), WATCH_SECONDS)
+        if not await database.read(_is_alive, holder):
+            await database.write(_release, run_id, holder)
+            return
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._host.feed.settled(run_id), WATCH_SECONDS)
 
     async def _hold(self, run: Run) -> None:
         database = self._host.database
-        job = Job(self._process_id)
+        adapter_run = AdapterRun(self._process_id)
         try:
-            await self._carry(run, job.answer)
-            while job.is_waiting:
+            await self._carry(run, adapter_run.answer)
+            while adapter_run.is_waiting:
                 await self._host.feed.until(run.id, lambda now: not now.paused)
-                await self._carry(await database.write(_take_up_again, run.id, self._process_id), job.answer)
+                await self._carry(await database.write(_take_up_again, run.id, self._process_id), adapter_run.answer)
         except journal.Superseded:
             pass
         except Exception:
-            log.exception("Run %s lost its harness", run.id)
+            log.exception("Run %s lost its adapter", run.id)
         finally:
-            await job.close()
-            if job.has_begun:
+            await adapter_run.close()
+            if adapter_run.has_begun:
                 await database.write(_release, run.id, self._process_id)
 
 

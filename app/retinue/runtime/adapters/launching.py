@@ -1,4 +1,4 @@
-"""A harness's process. Nothing of its group outlives the run, or the server."""
+"""An adapter's process. Nothing of its group outlives the run, or the server."""
 
 import asyncio
 import os
@@ -81,7 +81,7 @@ class Child:
 
     def failure(self, what: str) -> Refused:
         if self._pipes.printed > MAX_PRINTED:
-            return refusal(Code.LIMIT_EXCEEDED, f"The limit for what a harness prints is {MAX_PRINTED // 2**20} MiB.")
+            return refusal(Code.LIMIT_EXCEEDED, f"The limit for what an adapter prints is {MAX_PRINTED // 2**20} MiB.")
         errors = self._scrubber.text(self.errors).strip()[-_SHOWN_OF_ERRORS:]
         return refusal(Code.UNAVAILABLE, f"{what}\nStandard error:\n{errors}" if errors else what)
 
@@ -119,11 +119,11 @@ async def launched(database: Database, briefing: Briefing, scrubber: Scrubber) -
         files = root / "run"
         cwd = briefing.folder or root / "work"
         await asyncio.to_thread(_write, root, briefing.files)
-        own = {f"RETINUE_{name.upper()}": value for name, value in (briefing.facts | {"files": str(files)}).items()}
+        of_run = {f"RETINUE_{name.upper()}": value for name, value in (briefing.facts | {"files": str(files)}).items()}
         sandbox = briefing.surroundings.sandbox
         surroundings = replace(
             briefing.surroundings,
-            env={**briefing.surroundings.env, **own},
+            env={**briefing.surroundings.env, **of_run},
             sandbox=sandbox and Sandbox.reading([*sandbox.read_only, str(files)], sandbox.network),
         )
         async with prepared(database, surroundings, [options.command, *options.args], cwd) as (launch, secrets):
@@ -169,7 +169,7 @@ def _write(root: Path, files: dict[str, bytes]) -> None:
             if content.startswith(b"#!"):  # A skill keeps no modes, and its instructions may run its scripts.
                 file.chmod(0o700)
         except OSError as error:
-            raise refusal(Code.UNAVAILABLE, f"{name} could not be written for the harness: {error.strerror}.") from None
+            raise refusal(Code.UNAVAILABLE, f"{name} could not be written for the adapter: {error.strerror}.") from None
 
 
 async def _start(launch: Launch, command: str) -> tuple[asyncio.SubprocessTransport, _Pipes]:

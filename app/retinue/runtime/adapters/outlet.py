@@ -1,4 +1,4 @@
-"""What a harness reports. It waits here, in order and without secrets, for an attempt to store it."""
+"""What an adapter reports. It waits here, in order and without secrets, for an attempt to store it."""
 
 import asyncio
 from collections import deque

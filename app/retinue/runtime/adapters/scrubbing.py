@@ -1,4 +1,4 @@
-"""Taking secrets out of what a harness gives, even when one arrives in pieces."""
+"""Taking secrets out of what an adapter gives, even when one arrives in pieces."""
 
 import json
 import math

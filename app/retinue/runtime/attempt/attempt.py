@@ -25,7 +25,7 @@ from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
 from retinue.runtime.history import Node, shown_before
 from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_of
-from retinue.runtime.start.extra_inputs import Terms, terms_in
+from retinue.runtime.start.extra_inputs import ExtraInputs, extra_inputs_in
 from retinue.runtime.tables import Run, Step
 
 P = ParamSpec("P")
@@ -55,7 +55,7 @@ class Attempt:
     history: list[Node]
     steps: dict[str, Json]  # What earlier attempts got done.
     tokens: int  # Used so far, by its children too.
-    terms: Terms
+    extra_inputs: ExtraInputs
     sources: list[Sources]  # One for each authority. A flow keeps them current.
     screen: Callable[[str], str] | None = None  # An output filter. With one, no text is stored before it has passed.
     call_order: CallOrder = field(default_factory=CallOrder)
@@ -104,8 +104,10 @@ def load_attempt(session: Session, host: Host, run: Run) -> Attempt:
     (offer,) = offers_of(session, [run])
     snapshot = snapshot_of(session, run)
     tokens = run.input_tokens + run.output_tokens + run.child_tokens
-    terms = terms_in(steps)
+    extra_inputs = extra_inputs_in(steps)
     sources = [Sources() for _ in snapshot.authorities]
-    if withheld := terms.withheld | verifiers_tools(snapshot.agent_config):
+    if withheld := extra_inputs.withheld | verifiers_tools(snapshot.agent_config):
         offer = replace(offer, tools=offer.tools - withheld)
-    return Attempt(host, run, snapshot, instructions, offer, shown_before(session, run), steps, tokens, terms, sources)
+    return Attempt(
+        host, run, snapshot, instructions, offer, shown_before(session, run), steps, tokens, extra_inputs, sources
+    )

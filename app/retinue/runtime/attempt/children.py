@@ -38,13 +38,13 @@ def acting_for(session: Session, run: Run) -> Actor:
     return actor
 
 
-def out_of_reach(session: Session, run: Run, agent_ids: Collection[str]) -> set[str]:
+def unshared_agents(session: Session, run: Run, agent_ids: Collection[str]) -> set[str]:
     """A run that no user began has no user's shares to go by. Whoever may change its agent can steer it."""
     return ids_kept_from(session, run.agent_key, agent_ids) if run.entry else set()
 
 
-def require_reach(session: Session, run: Run, agent_id: str) -> None:
-    if out_of_reach(session, run, [agent_id]):
+def require_shared(session: Session, run: Run, agent_id: str) -> None:
+    if unshared_agents(session, run, [agent_id]):
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}".')
 
 
@@ -60,7 +60,7 @@ def require_callable(session: Session, run: Run, agent_id: str) -> None:
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}" among those in tools.agents.')
     if run.entry:
         require_same_agent(session, snapshot_of(session, run), agent_id)
-    require_reach(session, run, agent_id)
+    require_shared(session, run, agent_id)
     require_ungated(session, run, agent_id)
 
 

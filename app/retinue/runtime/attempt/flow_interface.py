@@ -47,6 +47,7 @@ class Flow(Protocol):
 
 
 OpenFlow = Callable[[Attempt], Awaitable[Flow]]
+Work = Callable[[Attempt], Awaitable[FinalAnswer]]  # The built-in loop, or an adapter.
 
 
 def has_flow(attempt: Attempt) -> bool:

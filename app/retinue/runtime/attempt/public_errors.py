@@ -18,13 +18,13 @@ def is_public(run: Run) -> bool:
     return run.entry is not None and Entry(run.entry).is_public
 
 
-def discreet(run: Run, cause: str) -> str:
+def safe_cause(run: Run, cause: str) -> str:
     """For a cause that staff can read in an event or a child run."""
     return OUT_OF_ORDER if is_public(run) else cause
 
 
 @contextmanager
-def discreetly(run: Run) -> Iterator[None]:
+def hiding_causes(run: Run) -> Iterator[None]:
     """A refusal that the model can act on stays as it is."""
     try:
         yield

@@ -6,7 +6,7 @@ from enum import IntEnum, auto
 
 from retinue.catalog.entries import Tool
 from retinue.core.data.canonical import Document, Json
-from retinue.runtime.attempt.still_allowed import Reach
+from retinue.runtime.attempt.still_allowed import Allowed
 
 MAX_RESULT = 100_000
 
@@ -24,7 +24,7 @@ class Phase(IntEnum):
 class RunToolCall:
     key: str  # Begins the key of any step that the tool stores.
     arguments: Document  # They fit its schema.
-    reach: Reach
+    allowed: Allowed
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from retinue.spec.environment import Environment
 
 
 @dataclass(frozen=True)
-class Reach:
+class Allowed:
     catalog: Catalog
     offer: Offer
     grants: Grants
@@ -118,7 +118,7 @@ def _without_what_a_publish_took(session: Session, snapshot: Snapshot, version: 
     return replace(offer, tools=offer.tools - tools, skills=kept_skills)
 
 
-def current_reach(session: Session, snapshot: Snapshot, offer: Offer) -> Reach:
+def allowed_now(session: Session, snapshot: Snapshot, offer: Offer) -> Allowed:
     """A child needs a grant of its own, and so does each run above it."""
     saved = grants_of(session, [a.agent_key for a in snapshot.authorities if a.agent_key])
     each = (frozenset(a.granted_for_run) | saved.get(a.agent_key or 0, frozenset()) for a in snapshot.authorities)
@@ -126,6 +126,6 @@ def current_reach(session: Session, snapshot: Snapshot, offer: Offer) -> Reach:
     if version := version_of(session, snapshot):
         catalog = pinned_catalog(session, catalog, version, snapshot.agent_config)
         offer = _without_what_a_publish_took(session, snapshot, version, offer)
-    return Reach(
+    return Allowed(
         catalog, offer, reduce(frozenset.intersection, each), snapshot.agent_config.environment, snapshot.person_id
     )

@@ -110,10 +110,10 @@ class MethodRun:
         if self._id:
             journal.hold(session, journal.Claim(self._id))
         if self._agent:
-            own = _charged(session, self._id) if self._id else self._open(session, actor, self._agent)
-            child, event = add_child(session, actor, own, request, continued, _CALL)
+            method_run = _charged(session, self._id) if self._id else self._open(session, actor, self._agent)
+            child, event = add_child(session, actor, method_run, request, continued, _CALL)
         else:
-            own = (
+            method_run = (
                 run_by_id(session, self._id) if self._id else self._open(session, actor, _like(session, actor, request))
             )
             child, _ = accept_run(session, actor, request, None)
@@ -121,10 +121,10 @@ class MethodRun:
             event = Delegated(call_id=_CALL, run_id=child.id, agent_id=child.agent_id, withheld=[])
         if self._given:
             _restrict_whole(session, child.id, self._given)
-        session.run(update(Run).where(col(Run.id) == child.id).values(parent_id=own.id, lease=launcher.lease))
-        journal.append(session, journal.Claim(own.id), event)
+        session.run(update(Run).where(col(Run.id) == child.id).values(parent_id=method_run.id, lease=launcher.lease))
+        journal.append(session, journal.Claim(method_run.id), event)
         launcher.launch(session, child.id, child.launch_number)
-        return own.id, child
+        return method_run.id, child
 
     def _open(self, session: Session, actor: Actor, selection: Selection) -> Run:
         conversation = new_conversation(actor, self._name)

@@ -46,12 +46,12 @@ T = TypeVar("T")
 WATCH_SECONDS = 2
 _ENDED = "The call of the Program that this belongs to has ended."
 
-_waiting: dict[tuple[str, str], "Nest"] = {}
+_waiting: dict[tuple[str, str], "FunctionCall"] = {}
 
 
-def waiting_nest(attempt: Attempt, key: str) -> "Nest | None":
-    nest = _waiting.get((attempt.run.id, key))
-    return nest if nest and nest.loop is asyncio.get_running_loop() else None
+def waiting_function_call(attempt: Attempt, key: str) -> "FunctionCall | None":
+    function_call = _waiting.get((attempt.run.id, key))
+    return function_call if function_call and function_call.loop is asyncio.get_running_loop() else None
 
 
 def children_of_call(attempt: Attempt, key: str) -> dict[str, str]:
@@ -67,7 +67,7 @@ async def cancel_leftovers(attempt: Attempt, key: str) -> None:
         attempt.tokens += await attempt.write(_cancel_and_charge, children)
 
 
-class Nest:
+class FunctionCall:
     def __init__(
         self, attempt: Attempt, key: str, stopwatch: Stopwatch, call: Callable[[], Coroutine[Any, Any, ToolResult]]
     ) -> None:

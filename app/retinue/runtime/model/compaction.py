@@ -103,8 +103,8 @@ class View:
                 break
             if earlier[index].role == "user":
                 cut = index
-        own = [asked(attempt.run.content), *self.work] if covers_calls else []
-        text = _written([*messages_of(attempt, earlier[:cut]), *own])
+        this_turn = [asked(attempt.run.content), *self.work] if covers_calls else []
+        text = _written([*messages_of(attempt, earlier[:cut]), *this_turn])
         worth_it = _tokens(text) > self._window * LEAST
         return _Plan(text, [node.id for node in earlier[cut:]], covers_calls) if worth_it else None
 

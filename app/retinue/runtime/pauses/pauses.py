@@ -171,7 +171,7 @@ def open_pause_of(session: Session, run: Run) -> Pause | None:
 
 def _is_test(session: Session, run: Run) -> bool:
     stored = session.get(Step, (run.id, extra_inputs.KEY))
-    return bool(stored and extra_inputs.terms_in({stored.key: stored.data}).script)
+    return bool(stored and extra_inputs.extra_inputs_in({stored.key: stored.data}).script)
 
 
 def _waiting_for(session: Session, run_id: str) -> list[Run]:
@@ -221,14 +221,14 @@ def _resume(session: Session, pause: Pause, answer: PauseAnswer, launcher: Launc
             journal.append(session, journal.Claim(run.id), event)
             continue
         waited = (pause.closed_at - _paused_since(session, run, pause)).total_seconds()
-        own: Document = {"launch_number": root.launch_number + 1, "lease": launcher.lease} if run is root else {}
+        of_root: Document = {"launch_number": root.launch_number + 1, "lease": launcher.lease} if run is root else {}
         journal.append(
             session,
             journal.Claim(run.id),
             event,
             status=RunStatus.QUEUED,
             paused_seconds=Run.paused_seconds + waited,
-            **own,
+            **of_root,
         )
     journal.store_step(session, journal.Claim(pause.run_id), pause.key, answer.step)
     if root.id not in held:

@@ -145,8 +145,8 @@ def _reserve(session: Session, request_id: str, keys: Payers, model: ResolvedMod
 
 
 def _renew(session: Session, request_id: str) -> None:
-    own = update(Reservation).where(col(Reservation.request_id) == request_id)
-    session.run(own.values(expires_at=clock.now() + LAPSE))
+    reservations = update(Reservation).where(col(Reservation.request_id) == request_id)
+    session.run(reservations.values(expires_at=clock.now() + LAPSE))
 
 
 def _settle(session: Session, request_id: str | None, keys: Payers, used: Amount) -> None:

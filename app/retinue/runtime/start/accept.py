@@ -36,13 +36,13 @@ from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import history, journal
 from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
-from retinue.runtime.memory_labels import own_label, strictest
+from retinue.runtime.memory_labels import label_for, strictest
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.records import get_conversation, get_run, lineage, run_by_id
 from retinue.runtime.snapshots import pin
 from retinue.runtime.spending.ledger import payers, require_room
 from retinue.runtime.start.adapter_limits import require_enforceable
-from retinue.runtime.start.extra_inputs import inherited, keep_terms
+from retinue.runtime.start.extra_inputs import inherited, store_extra_inputs
 from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import note_new_run, note_runs_read
 from retinue.spec.config import MAX_PROMPT
@@ -156,7 +156,7 @@ def add_run(
         snapshot = snapshot.model_copy(update={"tested_budgets": tested})
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = None if options.script or options.second_hand or actor.is_public else own_label(snapshot)
+    label = None if options.script or options.second_hand or actor.is_public else label_for(snapshot)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
@@ -204,7 +204,7 @@ def add_run(
         session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
     session.after_commit.append(lambda: note_accepted(run.id))
     journal.append(session, journal.Claim(run.id), UserMessage(text=content.text), "user_message")
-    keep_terms(session, run.id, options, parent)
+    store_extra_inputs(session, run.id, options, parent)
     if label:
         # Only now: the message itself is not made from what the model is about to be shown.
         journal.restrict(session, run.id, earlier.label if earlier else label, *(node.label for node in shared))

@@ -1,4 +1,4 @@
-"""What a call, or a run above it, may ask of a harness."""
+"""What a call, or a run above it, may ask of an adapter."""
 
 from collections.abc import Iterator
 
@@ -24,9 +24,9 @@ def require_enforceable(session: Session, snapshot: Snapshot, schema: Document |
         return
     found: list[tuple[str | None, str]] = [*unenforceable(config, parent is not None)]
     if schema:
-        found.append(("response_schema", "make the harness give a result that fits a schema"))
+        found.append(("response_schema", "make the adapter give a result that fits a schema"))
     if snapshot.shape is not Shape.ORDINARY:
-        found.append(("adapter.type", "keep the harness from using tools"))
+        found.append(("adapter.type", "keep the adapter from using tools"))
     above = snapshot.authorities[:-1]
     keys = {authority.agent_key for authority in above}
     callers = [run for run in lineage(session, parent.id) if run.agent_key in keys] if parent else []
@@ -40,7 +40,7 @@ def require_enforceable(session: Session, snapshot: Snapshot, schema: Document |
 
 
 def _unmetered(session: Session, snapshot: Snapshot) -> Iterator[Problem]:
-    """A ceiling can't be kept with a harness that has once finished without reporting what that ceiling counts."""
+    """A ceiling can't be kept with an adapter that has once finished without reporting what that ceiling counts."""
     limited = [standing for standing in standings(session, payers(snapshot)).values() if standing.budget.has_ceiling]
     if not limited or (agent_key := snapshot.authorities[-1].agent_key) is None:
         return
@@ -55,7 +55,7 @@ def _unmetered(session: Session, snapshot: Snapshot) -> Iterator[Problem]:
     for standing in limited:
         for unit in (unit for unit, was in reported.items() if not was and getattr(standing.budget, f"monthly_{unit}")):
             message = (
-                f'The harness reported no {unit} for its last run, so the monthly ceiling of "{standing.agent_id}" '
-                "can't be kept. Clear that, or mend the harness and save a change to the agent."
+                f'The adapter reported no {unit} for its last run, so the monthly ceiling of "{standing.agent_id}" '
+                "can't be kept. Clear that, or mend the adapter and save a change to the agent."
             )
             yield Problem(Code.NOT_READY, message, f"budget.monthly_{unit}")

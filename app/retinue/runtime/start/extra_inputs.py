@@ -16,11 +16,11 @@ from retinue.runtime.scripted_results import Script
 from retinue.runtime.snapshots import config_of, snapshot_of
 from retinue.runtime.tables import Run, Step
 
-KEY = "terms"
+KEY = "terms"  # Of the step that stores them.
 
 
 @dataclass(frozen=True)
-class Terms:
+class ExtraInputs:
     script: Script | None = None
     routed: Document | None = None  # What the route that dispatched the run has bound.
     withheld: frozenset[str] = frozenset()  # The tools of the verifiers above it.
@@ -30,11 +30,11 @@ class Terms:
         return RunTarget.HEAD if self.script and agent_id in self.script.heads else None
 
 
-_TERMS = TypeAdapter(Terms)
+_EXTRA_INPUTS = TypeAdapter(ExtraInputs)
 
 
-def terms_in(steps: dict[str, Json]) -> Terms:
-    return _TERMS.validate_python(steps[KEY]) if KEY in steps else Terms()
+def extra_inputs_in(steps: dict[str, Json]) -> ExtraInputs:
+    return _EXTRA_INPUTS.validate_python(steps[KEY]) if KEY in steps else ExtraInputs()
 
 
 def inherited(session: Session, parent: Run | None, options: CallOptions) -> Snapshot | None:
@@ -45,16 +45,16 @@ def inherited(session: Session, parent: Run | None, options: CallOptions) -> Sna
     return above
 
 
-def keep_terms(session: Session, run_id: str, options: CallOptions, parent: Run | None) -> None:
+def store_extra_inputs(session: Session, run_id: str, options: CallOptions, parent: Run | None) -> None:
     """Stores nothing for a run that has no test, route or state above it."""
-    terms = Terms(options.script, options.routed)
+    extra_inputs = ExtraInputs(options.script, options.routed)
     if parent:
         stored = session.exec(select(Step.data).where(Step.run_id == parent.id, Step.key == KEY)).first()
-        if stored is None and terms == Terms() and not config_of(session, parent).state:
+        if stored is None and extra_inputs == ExtraInputs() and not config_of(session, parent).state:
             return
-        above = _TERMS.validate_python(stored or {})
+        above = _EXTRA_INPUTS.validate_python(stored or {})
         withheld = above.withheld | verifiers_tools(config_of(session, parent))
-        terms = Terms(above.script or options.script, options.routed, withheld)
-    elif terms == Terms():
+        extra_inputs = ExtraInputs(above.script or options.script, options.routed, withheld)
+    elif extra_inputs == ExtraInputs():
         return
-    journal.store_step(session, journal.Claim(run_id), KEY, _TERMS.dump_python(terms, mode="json"))
+    journal.store_step(session, journal.Claim(run_id), KEY, _EXTRA_INPUTS.dump_python(extra_inputs, mode="json"))

@@ -13,7 +13,7 @@ from retinue.runtime import events
 from retinue.runtime.attempt import call_rules
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
-from retinue.runtime.attempt.still_allowed import Reach
+from retinue.runtime.attempt.still_allowed import Allowed
 from retinue.runtime.tools.calls import check_arguments, count_once, obey
 
 
@@ -33,9 +33,9 @@ def acting_tools(
     ]
 
 
-async def cleared(attempt: Attempt, reach: Reach, key: str, tool: Tool, given: Document) -> Document:
+async def cleared(attempt: Attempt, allowed: Allowed, key: str, tool: Tool, given: Document) -> Document:
     """The arguments, with those that are bound. Raises `Refused` if a rule or an approver says no."""
-    if not reach.offer.scope.allows(reach.catalog, tool.name):
+    if not allowed.offer.scope.allows(allowed.catalog, tool.name):
         raise refusal(Code.FORBIDDEN, Exclusion.PROJECT_LIMIT.reason)
     authorities = attempt.snapshot.authorities
     bound = call_rules.bound_arguments(authorities, attempt.sources, tool)

@@ -24,9 +24,9 @@ from retinue.runtime.attempt import call_rules
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_order import only_reads
 from retinue.runtime.attempt.children import delegator_of
-from retinue.runtime.attempt.still_allowed import Reach, current_reach
+from retinue.runtime.attempt.still_allowed import Allowed, allowed_now
 from retinue.runtime.attempt.unknown_outcomes import REPEATED, doubts_for_call, is_in_doubt
-from retinue.runtime.code_runs.nesting import Nest, cancel_leftovers, children_of_call, waiting_nest
+from retinue.runtime.code_runs.nesting import FunctionCall, cancel_leftovers, children_of_call, waiting_function_call
 from retinue.runtime.effects import done_for_call
 from retinue.runtime.pauses.pauses import Question, open_pause
 from retinue.runtime.records import run_by_id
@@ -43,7 +43,7 @@ _AGAIN = "Making it again repeats what its own code did, but not the runs that i
 
 async def call_tool(
     attempt: Attempt,
-    reach: Reach,
+    allowed: Allowed,
     key: str,
     name: str,
     given: Document,
@@ -52,10 +52,10 @@ async def call_tool(
 ) -> ToolResult:
     """Raises `Refused` if the tool is not called."""
     try:
-        result = await _call(attempt, reach, key, name, given, by_code, hidden)
+        result = await _call(attempt, allowed, key, name, given, by_code, hidden)
         while result.unanswered and not by_code and (start := _starts(attempt, key)):
             await _note_silence(attempt, f"{key}:unanswered:{start}", result)
-            result = await _call(attempt, reach, key, name, given, by_code, hidden)  # This asks a person first.
+            result = await _call(attempt, allowed, key, name, given, by_code, hidden)  # This asks a person first.
     except Refused:
         await cancel_leftovers(attempt, key)
         raise
@@ -85,9 +85,9 @@ async def call_by_code(
     """
     if done := attempt.steps.get(f"{key}:result"):
         return ToolResult(**done)
-    reach = await attempt.read(_reach_of_code, attempt, name)
-    with tool_span(reach, name) as span:
-        result = await call_tool(attempt, reach, key, name, given, True, hidden)
+    allowed = await attempt.read(_allowed_to_code, attempt, name)
+    with tool_span(allowed, name) as span:
+        result = await call_tool(attempt, allowed, key, name, given, True, hidden)
         span.outcome = "error" if result.is_error else "ok"
     result = replace(result, text=storable(await attempt.read(scrub_all, result.text)))
     shown = ToolResult("") if hidden else result
@@ -97,32 +97,32 @@ async def call_by_code(
     return result
 
 
-def tool_span(reach: Reach, name: str, is_own: bool = False) -> Span:
+def tool_span(allowed: Allowed, name: str, is_run_tool: bool = False) -> Span:
     """A name that no tool has is the model's text, and stays out."""
-    source = "runtime" if is_own else tool.source if (tool := reach.catalog.tools.get(name)) else None
+    source = "runtime" if is_run_tool else tool.source if (tool := allowed.catalog.tools.get(name)) else None
     return Span("tool", tool=name if source else None, source=source or "unknown")
 
 
-def _reach_of_code(session: Session, attempt: Attempt, name: str) -> Reach:
+def _allowed_to_code(session: Session, attempt: Attempt, name: str) -> Allowed:
     delegator = delegator_of(session, attempt.run)
     if delegator and name not in offers_of(session, [delegator])[0].tools:
         raise refusal(Code.FORBIDDEN, f'The run that delegated this one may not use "{name}".')
-    return current_reach(session, attempt.snapshot, replace(attempt.offer, tools=frozenset([name])))
+    return allowed_now(session, attempt.snapshot, replace(attempt.offer, tools=frozenset([name])))
 
 
 async def _call(
-    attempt: Attempt, reach: Reach, key: str, name: str, given: Document, by_code: bool, hidden: Collection[str]
+    attempt: Attempt, allowed: Allowed, key: str, name: str, given: Document, by_code: bool, hidden: Collection[str]
 ) -> ToolResult:
-    if nest := waiting_nest(attempt, key):
-        if reach.has_tool(name):
-            return await _fitted(attempt, await nest.result(attempt))
-        await nest.close()
+    if function_call := waiting_function_call(attempt, key):
+        if allowed.has_tool(name):
+            return await _fitted(attempt, await function_call.result(attempt))
+        await function_call.close()
     starts = _starts(attempt, key)
     silence = attempt.steps.get(f"{key}:unanswered:{starts}")
     unknown = f"{_NO_ANSWER} {silence['cause']}" if silence else _UNKNOWN
-    if starts and (hidden or not reach.has_tool(name)):
+    if starts and (hidden or not allowed.has_tool(name)):
         return ToolResult(f"{unknown} It can't be made again.", is_error=True)
-    tool = reach.tool(name)
+    tool = allowed.tool(name)
     authorities = attempt.snapshot.authorities
     bound = call_rules.bound_arguments(authorities, attempt.sources, tool)
     # With defaults filled in, policies and approvers judge what the tool will really use.
@@ -149,7 +149,7 @@ async def _call(
     if verdict.question and hidden and not verdict.block:
         raise refusal(Code.FORBIDDEN, f'"{name}" needs approval, and a secure input is not kept while a run waits.')
     await obey(attempt, key, name, arguments, verdict)
-    scripted = attempt.terms.script and attempt.terms.script.result_of(tool, arguments)
+    scripted = attempt.extra_inputs.script and attempt.extra_inputs.script.result_of(tool, arguments)
     if tool.risk is not Risk.READ and not scripted:
         await attempt.write(_start, f"{key}:start:{starts}", verdict)
         attempt.steps[f"{key}:start:{starts}"] = True
@@ -161,10 +161,10 @@ async def _call(
         attempt.call_order.let_next_begin(key)
     if tool.server:
         return await attempt.host.mcp.call(tool.server, name, arguments)
-    context = CallContext(attempt.host.database, reach.folder, Delegation(attempt, key), reach.surroundings)
+    context = CallContext(attempt.host.database, allowed.folder, Delegation(attempt, key), allowed.surroundings)
     call = partial(call_program, context, name, arguments)
     if tool.source in ("function", "agentic"):
-        return await _fitted(attempt, await Nest(attempt, key, context.stopwatch, call).result(attempt))
+        return await _fitted(attempt, await FunctionCall(attempt, key, context.stopwatch, call).result(attempt))
     return await _fitted(attempt, await call())
 
 

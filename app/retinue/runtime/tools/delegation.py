@@ -21,11 +21,11 @@ from retinue.runtime.attempt.children import (
     behind_gates,
     carry_out,
     ceiling_of,
-    out_of_reach,
     require_callable,
+    unshared_agents,
     withheld_from,
 )
-from retinue.runtime.attempt.public_errors import discreet, discreetly, is_public
+from retinue.runtime.attempt.public_errors import hiding_causes, is_public, safe_cause
 from retinue.runtime.attempt.unknown_outcomes import doubts_in
 from retinue.runtime.effects import done_in
 from retinue.runtime.events import CUT_OFF, Delegated
@@ -65,7 +65,7 @@ class Delegation:
     async def _run(self, agent_id: str, message: str, earlier: Run | None) -> str:
         attempt = self.attempt
         key = f"{self.key}:child"
-        with discreetly(attempt.run):
+        with hiding_causes(attempt.run):
             started = attempt.steps[key] = attempt.steps.get(key) or await attempt.write(
                 self._start, key, agent_id, message, earlier
             )
@@ -83,7 +83,7 @@ class Delegation:
         if sum(step.endswith(":child") for step in attempt.steps) >= MAX_CHILDREN:
             raise refusal(Code.LIMIT_EXCEEDED, f"A run has at most {MAX_CHILDREN} children.")
         require_callable(session, attempt.run, agent_id)
-        selection = Selection(agent_id, ceiling=ceiling, target=attempt.terms.target_of(agent_id))
+        selection = Selection(agent_id, ceiling=ceiling, target=attempt.extra_inputs.target_of(agent_id))
         resolution = resolve(session, actor, selection, Lock.KEEP)
         if earlier is None:
             conversation = new_conversation(actor, message)
@@ -120,7 +120,7 @@ def _listed(session: Session, run: Run, search: str) -> Document:
         page = list_agents(session, acting_for(session, run), Window(), search)
         agents = [{"id": agent.id, "name": agent.name, "description": agent.description[:300]} for agent in page.items]
         more = page.has_next
-    hidden = out_of_reach(session, run, [agent["id"] for agent in agents]) | behind_gates(session, run)
+    hidden = unshared_agents(session, run, [agent["id"] for agent in agents]) | behind_gates(session, run)
     shown = [agent for agent in agents if agent["id"] not in hidden]
     note_agents(session, run.id, restricted_keys(session, [agent["id"] for agent in shown]))
     return {"agents": shown, "more": more}
@@ -146,7 +146,7 @@ def _report(session: Session, child: Run, withheld: list[str]) -> str:
     if child.truncated:
         report["truncated"] = CUT_OFF
     if child.problem:
-        report["problem"] = discreet(child, child.problem["message"])
+        report["problem"] = safe_cause(child, child.problem["message"])
     if child.status != RunStatus.SUCCEEDED and (done := done_in(session, [child])):
         report["done"] = done
     elif doubts := doubts_in(session, [child.id]):

@@ -8,7 +8,7 @@ from retinue.resolver.instructions import LISTED_SKILLS
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.call_rules import visible_schema
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput, strings
-from retinue.runtime.attempt.still_allowed import Reach
+from retinue.runtime.attempt.still_allowed import Allowed
 from retinue.runtime.tools.search import search
 
 ALL_RESIDENT = 16  # Up to this many tools need no search.
@@ -19,8 +19,8 @@ LOADED = 48
 Definition = tuple[str, str, Document]  # Name, description, schema.
 
 
-class Shelf:
-    def __init__(self, attempt: Attempt, reach: Reach, down: set[str]) -> None:
+class ShownTools:
+    def __init__(self, attempt: Attempt, allowed: Allowed, down: set[str]) -> None:
         self._attempt = attempt
         self._down = down
         self._loaded: list[str] = []
@@ -28,14 +28,14 @@ class Shelf:
         if len(offer.tools) <= ALL_RESIDENT:
             self._resident = sorted(offer.tools)
         else:
-            built_in = (tool.name for tool in reach.catalog.built_in)
+            built_in = (tool.name for tool in allowed.catalog.built_in)
             config = attempt.snapshot.agent_config
             wanted = dict.fromkeys([*config.tools.allowed, *config.mcp.named_tools, *built_in])
             self._resident = [name for name in wanted if name in offer.tools][:RESIDENT]
 
-    def definitions(self, reach: Reach) -> list[Definition]:
+    def definitions(self, allowed: Allowed) -> list[Definition]:
         names = dict.fromkeys([*self._resident, *self._loaded[-LOADED:]])
-        return [self._definition(reach, name) for name in names if self._can_show(reach, name)]
+        return [self._definition(allowed, name) for name in names if self._can_show(allowed, name)]
 
     def tools(self) -> list[RunTool]:
         offer = self._attempt.offer
@@ -48,12 +48,12 @@ class Shelf:
         return [RunTool("tool_search", about, strings(query="Keywords, or exact names."), self._search, self._load)]
 
     async def _search(self, call: RunToolCall) -> ToolOutput:
-        reach = call.reach
-        catalog = call.reach.catalog
+        allowed = call.allowed
+        catalog = call.allowed.catalog
         query = call.arguments["query"]
-        tools = search(catalog, "tools", query, lambda name: self._can_show(reach, name))
-        skills = search(catalog, "skills", query, reach.has_skill)
-        definitions = (self._definition(reach, name) for name in tools)
+        tools = search(catalog, "tools", query, lambda name: self._can_show(allowed, name))
+        skills = search(catalog, "skills", query, allowed.has_skill)
+        definitions = (self._definition(allowed, name) for name in tools)
         found = {
             "tools": [{"name": name, "description": text, "parameters": schema} for name, text, schema in definitions],
             "skills": [{"name": name, "description": catalog.skills[name].description} for name in skills],
@@ -64,9 +64,9 @@ class Shelf:
         self._loaded = [*(name for name in self._loaded if name not in found.kept), *found.kept]
         return found.text
 
-    def _can_show(self, reach: Reach, name: str) -> bool:
-        return reach.has_tool(name) and reach.catalog.tools[name].server not in self._down
+    def _can_show(self, allowed: Allowed, name: str) -> bool:
+        return allowed.has_tool(name) and allowed.catalog.tools[name].server not in self._down
 
-    def _definition(self, reach: Reach, name: str) -> Definition:
-        tool = reach.tool(name)
+    def _definition(self, allowed: Allowed, name: str) -> Definition:
+        tool = allowed.tool(name)
         return name, tool.description, visible_schema(self._attempt.snapshot.authorities, self._attempt.sources, tool)

@@ -9,7 +9,7 @@ _NAME = "The skill's name."
 
 def skill_tools(attempt: Attempt) -> list[RunTool]:
     def pinned(call: RunToolCall) -> tuple[str, int]:
-        skill = call.reach.skill(call.arguments["name"])
+        skill = call.allowed.skill(call.arguments["name"])
         return skill.stored_name, attempt.offer.skills[skill.name]
 
     async def load(call: RunToolCall) -> ToolOutput:

@@ -19,13 +19,13 @@ from retinue.runtime.attempt.call_order import only_reads
 from retinue.runtime.attempt.call_rules import visible_schema
 from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.attempt.run_tools import MAX_RESULT, Phase, RunTool, RunToolCall, ToolOutput
-from retinue.runtime.attempt.still_allowed import Reach, current_reach
+from retinue.runtime.attempt.still_allowed import Allowed, allowed_now
 from retinue.runtime.hooks import task_tools
 from retinue.runtime.tools.acting import cleared
 from retinue.runtime.tools.calls import call_tool, tool_span
 from retinue.runtime.tools.memory import memory_tools
 from retinue.runtime.tools.permissions import permission_tools
-from retinue.runtime.tools.shown_tools import Definition, Shelf
+from retinue.runtime.tools.shown_tools import Definition, ShownTools
 from retinue.runtime.tools.skills import skill_tools
 
 PROBED_SERVERS = 8
@@ -33,35 +33,37 @@ PROBE_SECONDS = 5
 
 
 class Toolbox:
-    def __init__(self, attempt: Attempt, reach: Reach, shelf: Shelf, own: list[RunTool]) -> None:
+    def __init__(self, attempt: Attempt, allowed: Allowed, shown: ShownTools, run_tools: list[RunTool]) -> None:
         self._attempt = attempt
-        self._reach = reach
-        self._shelf = shelf
-        self._own = {tool.name: tool for tool in own}
+        self._allowed = allowed
+        self._shown = shown
+        self._run_tools = {tool.name: tool for tool in run_tools}
 
     @classmethod
     async def open(cls, attempt: Attempt, recall: Recall, flow_tools: list[RunTool]) -> Self:
         if flow_tools:  # A Program called set_email must not pass for the flow's.
             attempt.offer = replace(attempt.offer, tools=attempt.offer.tools - {tool.name for tool in flow_tools})
-        reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
-        shelf = Shelf(attempt, reach, await _servers_down(attempt, reach))
-        own = [
-            *shelf.tools(),
+        allowed = await attempt.read(allowed_now, attempt.snapshot, attempt.offer)
+        shown = ShownTools(attempt, allowed, await _servers_down(attempt, allowed))
+        run_tools = [
+            *shown.tools(),
             *skill_tools(attempt),
             *memory_tools(attempt, recall),
             *task_tools(attempt),
             *permission_tools(attempt),
             *flow_tools,
         ]
-        return cls(attempt, reach, shelf, own)
+        return cls(attempt, allowed, shown, run_tools)
 
     def definitions(self) -> list[Definition]:
-        own = ((tool.name, tool.description, self._schema(tool)) for tool in self._own.values() if self._shows(tool))
-        return [*self._shelf.definitions(self._reach), *own]
+        of_run = (
+            (tool.name, tool.description, self._schema(tool)) for tool in self._run_tools.values() if self._shows(tool)
+        )
+        return [*self._shown.definitions(self._allowed), *of_run]
 
     def _shows(self, tool: RunTool) -> bool:
         if tool.ruled_as:
-            return self._reach.offer.scope.allows(self._reach.catalog, tool.name)
+            return self._allowed.offer.scope.allows(self._allowed.catalog, tool.name)
         return tool.is_shown is None or tool.is_shown()
 
     def _schema(self, tool: RunTool) -> Document:
@@ -70,75 +72,77 @@ class Toolbox:
         return tool.parameters
 
     def phase(self, name: str) -> Phase:
-        return self._own[name].phase if name in self._own else Phase.TOOL
+        return self._run_tools[name].phase if name in self._run_tools else Phase.TOOL
 
     async def call(self, key: str, name: str, arguments_json: str) -> ToolResult:
         """Make a call, unless an earlier attempt did. Whatever goes wrong is a result for the model to read."""
         attempt = self._attempt
         if f"{key}:result" not in attempt.steps:
-            reach = await self._wait_for_turn(key, name)
-            with tool_span(reach, name, name in self._own) as span:
-                event, kept = await self._carry_out(reach, key, storable(name), arguments_json)
+            allowed = await self._wait_for_turn(key, name)
+            with tool_span(allowed, name, name in self._run_tools) as span:
+                event, kept = await self._carry_out(allowed, key, storable(name), arguments_json)
                 span.outcome = "error" if event.is_error else "ok"
             await attempt.call_order.wait_for_earlier(key)  # So a replay finds the results up to some call, and no gap.
             await attempt.note(f"{key}:result", event, {"text": event.text, "is_error": event.is_error, "kept": kept})
         done = attempt.steps[f"{key}:result"]
-        own = self._own.get(name)
-        if own and own.absorb and not done["is_error"]:
-            return ToolResult(await own.absorb(ToolOutput(done["text"], done["kept"])))
+        run_tool = self._run_tools.get(name)
+        if run_tool and run_tool.absorb and not done["is_error"]:
+            return ToolResult(await run_tool.absorb(ToolOutput(done["text"], done["kept"])))
         return ToolResult(done["text"], done["is_error"])
 
-    async def _wait_for_turn(self, key: str, name: str) -> Reach:
+    async def _wait_for_turn(self, key: str, name: str) -> Allowed:
         """Wait for the earlier calls, unless this one only reads. Return what the run may use once it can begin."""
         attempt = self._attempt
         while True:
             must_judge_again = attempt.call_order.follows_unfinished(key)
             await attempt.check_key()
-            reach = await attempt.read(current_reach, attempt.snapshot, attempt.offer)
-            self._reach = reach
-            if name not in self._own and reach.has_tool(name) and only_reads(reach.tool(name)):
-                return reach
+            allowed = await attempt.read(allowed_now, attempt.snapshot, attempt.offer)
+            self._allowed = allowed
+            if name not in self._run_tools and allowed.has_tool(name) and only_reads(allowed.tool(name)):
+                return allowed
             await attempt.call_order.wait_for_earlier(key)
             if not must_judge_again:
-                return reach
+                return allowed
 
     async def _carry_out(
-        self, reach: Reach, key: str, name: str, arguments_json: str
+        self, allowed: Allowed, key: str, name: str, arguments_json: str
     ) -> tuple[events.ToolResult, Json]:
         """Return the result as an event, and what one of the run's own tools keeps with it."""
         attempt = self._attempt
-        own = self._own.get(name)
+        run_tool = self._run_tools.get(name)
         refused = False
         kept = None
         arguments: Document = {}
         try:
             arguments = _parse(arguments_json)
-            if own is None:
-                result = await call_tool(attempt, reach, key, name, arguments)
+            if run_tool is None:
+                result = await call_tool(attempt, allowed, key, name, arguments)
             else:
-                if own.ruled_as:
-                    arguments = await cleared(attempt, reach, key, own.ruled_as, arguments)
-                elif problems := schema_problems(own.parameters, arguments):
+                if run_tool.ruled_as:
+                    arguments = await cleared(attempt, allowed, key, run_tool.ruled_as, arguments)
+                elif problems := schema_problems(run_tool.parameters, arguments):
                     raise Refused(*problems)
                 await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments), arguments)
-                outcome = await own.run(RunToolCall(key, arguments, reach))
+                outcome = await run_tool.run(RunToolCall(key, arguments, allowed))
                 result = ToolResult(outcome.text)
                 kept = outcome.kept
         except Refused as error:
             result = ToolResult(str(error), is_error=True)
             refused = True
         await attempt.note(key, events.ToolCall(call_id=key, name=name, arguments=arguments))
-        text = _bounded(storable(await attempt.read(scrub_all, result.text)), own.max_result if own else MAX_RESULT)
+        text = _bounded(
+            storable(await attempt.read(scrub_all, result.text)), run_tool.max_result if run_tool else MAX_RESULT
+        )
         return events.ToolResult(call_id=key, name=name, text=text, is_error=result.is_error, refused=refused), kept
 
 
-async def _servers_down(attempt: Attempt, reach: Reach) -> set[str]:
+async def _servers_down(attempt: Attempt, allowed: Allowed) -> set[str]:
     """A required server must answer. With only a few servers the optional ones are tried too, briefly."""
     required = Globs(attempt.snapshot.agent_config.mcp.required)
     servers = sorted(attempt.offer.servers)
 
     async def trouble(name: str) -> str | None:
-        if not reach.has_server(name):
+        if not allowed.has_server(name):
             return "It has been removed, switched off or restricted."
         if name not in required and len(servers) > PROBED_SERVERS:
             return None

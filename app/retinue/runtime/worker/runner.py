@@ -9,14 +9,15 @@ from typing import Self
 
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
-from retinue.core.db import Database
+from retinue.core.db import Database, Session
 from retinue.core.db.outages import RETRY_SECONDS, waiting_out_outages
 from retinue.core.problems import Code, Outage, Problem, Refused, refusal
 from retinue.core.spans import Span
+from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.adapters.holding import Harnesses, Work
+from retinue.runtime.adapters.holding import HeldRuns
 from retinue.runtime.attempt.attempt import Attempt, load_attempt
-from retinue.runtime.attempt.flow_interface import FinalAnswer, OpenFlow
+from retinue.runtime.attempt.flow_interface import FinalAnswer, OpenFlow, Work
 from retinue.runtime.feed import Feed, Progress
 from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run, RunStatus
@@ -34,7 +35,7 @@ class Runner:
         self._open_flow = open_flow
         self.feed = Feed(database)
         self.clients = ModelClients()
-        self._harnesses = Harnesses(self, self._carry)
+        self._held_runs = HeldRuns(self, self._carry)
         self._loop_imported = False
 
     async def __aenter__(self) -> Self:
@@ -46,7 +47,7 @@ class Runner:
     @asynccontextmanager
     async def working(self, process_id: str) -> AsyncIterator[None]:
         """What goes on beside the runs' own attempts, for as long as the process is present."""
-        async with self._harnesses.working(process_id):
+        async with self._held_runs.working(process_id):
             yield
 
     async def execute(self, run_id: str, launch_number: int) -> None:
@@ -58,9 +59,24 @@ class Runner:
 
     async def _execute(self, run_id: str, launch_number: int) -> None:
         with suppress(journal.Superseded):
-            run = await self._harnesses.take_up(run_id, launch_number)
-            snapshot = await self.database.read(snapshot_of, run)
-            await (self._carry(run, self._converse) if snapshot.own_model else self._harnesses.run(run))
+            run, snapshot = await self._take_up(run_id, launch_number)
+            if snapshot.model_if_any:
+                await self._carry(run, self._converse)
+            else:
+                await self._held_runs.run(run)
+
+    async def _take_up(self, run_id: str, launch_number: int) -> tuple[Run, Snapshot]:
+        """Begin a new attempt. A run whose adapter is alive in some process is waited for until it ends or pauses."""
+
+        def take_up(session: Session) -> tuple[Run, Snapshot]:
+            run = journal.take_up(session, run_id, launch_number)
+            return run, snapshot_of(session, run)
+
+        while True:
+            try:
+                return await self.database.write(take_up)
+            except journal.Held as held:
+                await self._held_runs.wait_for_holder(run_id, held.holder)
 
     async def _carry(self, run: Run, answer: Work) -> None:
         attempt = await self.database.read(load_attempt, self, run)

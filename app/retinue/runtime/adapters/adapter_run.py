@@ -1,4 +1,4 @@
-"""One start of a harness, and the attempts that store what it reports. It outlives an attempt that pauses."""
+"""One start of an adapter, and the attempts that store what it reports. It outlives an attempt that pauses."""
 
 import asyncio
 import importlib
@@ -29,17 +29,17 @@ MAX_TEXT = 1_000_000
 BATCH_SECONDS = 0.05
 SILENT = "(No output.)"
 _PATIENCE = length_of(ToolResource().approval_timeout)
-_UNKNOWN = "The process that had this run stopped while its harness was at work, so it is not known what that did."
+_UNKNOWN = "The process that had this run stopped while its adapter was at work, so it is not known what that did."
 
 
-class Job:
+class AdapterRun:
     def __init__(self, holder: str) -> None:
         self._holder = holder
         self.has_begun = False
-        self._harness: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
         self._attempt: Attempt | None = None
         self._asked: tuple[str, Request] | None = None
-        self._keys = (f"harness:{number}" for number in count())
+        self._keys = (f"adapter:{number}" for number in count())
         self._outlet = Outlet()
         self._text = ""
         self._last = ""
@@ -47,13 +47,13 @@ class Job:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether the harness has asked a person, and must be kept until they answer."""
+        """Whether the adapter has asked a person, and must be kept until they answer."""
         return self._asked is not None
 
     async def answer(self, attempt: Attempt) -> FinalAnswer:
         self._attempt = attempt
         try:
-            await self._attend(attempt, self._harness or await self._begin(attempt))
+            await self._attend(attempt, self._task or await self._begin(attempt))
         except BaseException as error:
             if not (self.is_waiting and isinstance(error, asyncio.CancelledError)):
                 usage = await self.close()
@@ -69,21 +69,21 @@ class Job:
         return FinalAnswer(text or self._last)
 
     async def close(self) -> Usage:
-        """End the harness, and charge what it has reported, however the run ends."""
-        harness = self._harness
-        self._harness = None
+        """End the adapter, and charge what it has reported, however the run ends."""
+        task = self._task
+        self._task = None
         self._asked = None
-        if harness and self._attempt:
-            harness.cancel()
-            ending = asyncio.create_task(self._end(harness, self._attempt))
+        if task and self._attempt:
+            task.cancel()
+            ending = asyncio.create_task(self._end(task, self._attempt))
             try:
                 await asyncio.shield(ending)
             finally:
                 await ending  # A cancellation must not cut the clearing up short.
         return self._outlet.usage
 
-    async def _end(self, harness: asyncio.Task[None], attempt: Attempt) -> None:
-        await asyncio.gather(harness, return_exceptions=True)
+    async def _end(self, task: asyncio.Task[None], attempt: Attempt) -> None:
+        await asyncio.gather(task, return_exceptions=True)
         if self._outlet.usage != Usage():
             await attempt.host.database.write(_charge, attempt.snapshot, self._outlet.usage)
 
@@ -96,24 +96,24 @@ class Job:
             question = Question(PauseKind.OUTCOME_UNKNOWN, f"{kind} adapter", asked, reason, _PATIENCE)
             if refused := await ask_person(attempt, f"unknown:{start}", question):
                 raise refusal(Code.UNAVAILABLE, f"{_UNKNOWN} It was not started again. {refused}")
-        if attempt.terms.script:
-            attempt.terms.script.require_real_effects(f"the {kind} adapter")
+        if attempt.extra_inputs.script:
+            attempt.extra_inputs.script.require_real_effects(f"the {kind} adapter")
         await attempt.check_key()
         await attempt.read(ledger.require_room, ledger.payers(attempt.snapshot), None)  # It may have been queued.
-        adapter = await asyncio.to_thread(importlib.import_module, f"{__package__}.{kind}")  # An SDK is slow to import.
+        module = await asyncio.to_thread(importlib.import_module, f"{__package__}.{kind}")  # An SDK is slow to import.
         database = attempt.host.database
         briefing = await database.read_slowly(read_briefing, attempt)
         secrets = await attempt.read(all_values)
         self.has_begun = True
         token = await attempt.write(note_start, f"start:{start}", attempt.run, self._holder)
         self._outlet.scrubber.add([*secrets, token])
-        self._keys = (f"harness:{start}:step:{number}" for number in count())
+        self._keys = (f"adapter:{start}:step:{number}" for number in count())
         briefing = replace(briefing, start=start, token=token)
-        self._harness = asyncio.create_task(adapter.work(database, briefing, self._outlet))
-        self._harness.add_done_callback(lambda _: self._outlet.changed.set())
-        return self._harness
+        self._task = asyncio.create_task(module.work(database, briefing, self._outlet))
+        self._task.add_done_callback(lambda _: self._outlet.changed.set())
+        return self._task
 
-    async def _attend(self, attempt: Attempt, harness: asyncio.Task[None]) -> None:
+    async def _attend(self, attempt: Attempt, task: asyncio.Task[None]) -> None:
         outlet = self._outlet
         if self._asked:
             key, request = self._asked
@@ -123,12 +123,12 @@ class Job:
                 request.approved.set_result(attempt.steps[key]["approved"])
         while True:
             outlet.changed.clear()
-            if has_ended := harness.done():
+            if has_ended := task.done():
                 outlet.end_text()
             while outlet.reports:
                 await self._take(attempt, outlet.reports)
             if has_ended:
-                return harness.result()
+                return task.result()
             await outlet.changed.wait()
             await asyncio.sleep(BATCH_SECONDS)
 
@@ -139,7 +139,7 @@ class Job:
                 report += str(reports.popleft())
             self._length += len(report)
             if self._length > MAX_TEXT:
-                raise refusal(Code.LIMIT_EXCEEDED, f"The limit for what a harness says is {MAX_TEXT:,} characters.")
+                raise refusal(Code.LIMIT_EXCEEDED, f"The limit for what an adapter says is {MAX_TEXT:,} characters.")
             self._text += report
             await attempt.write(journal.append, TextDelta(text=report))
             return
@@ -147,7 +147,7 @@ class Job:
             await self._store(attempt, Message(text=self._text))
         if not isinstance(report, Request):
             await attempt.write(journal.append, report)
-        elif not report.approved.done():  # Or else the harness has taken the question back.
+        elif not report.approved.done():  # Or else the adapter has taken the question back.
             self._asked = key, _ = next(self._keys), report
             question = Question(PauseKind.APPROVAL, report.tool, report.arguments, report.reason, _PATIENCE)
             await ask_person(attempt, key, question)

@@ -1,4 +1,4 @@
-"""A harness for each adapter. All take the same words: `hang`, `fail`, or anything else to succeed."""
+"""An adapter of each type. All take the same words: `hang`, `fail`, or anything else to succeed."""
 
 import base64
 import json
@@ -33,13 +33,13 @@ def shell(script=SHELL, **extras):
     return {"type": "PROCESS", "config": {"command": "sh", "args": ["-c", script], **extras}}
 
 
-def harnessed(api, adapter, **changes):
+def with_adapter(api, adapter, **changes):
     """Without the skills that other tests have left on the server."""
     return api.create(adapter=adapter, **{"skills": {"mode": "NONE"}} | changes)
 
 
 def starts(folder):
-    """For each start of a harness in the folder, the ids of its processes."""
+    """For each start of an adapter in the folder, the ids of its processes."""
     file = folder / "pids"
     return [line.split() for line in file.read_text().splitlines()] if file.exists() else []
 
