@@ -1,10 +1,12 @@
+"""Reading the credentials that a flow's config holds or refers to."""
+
 from retinue.catalog.secrets.store import reveal
 from retinue.core.db import Database, Session
 from retinue.spec.environment import SecretRef
 
 
 def read_credential(session: Session, credential: SecretRef | str) -> str:
-    """Its value, without the line end that a pasted secret often has."""
+    """Return the credential's value, without the line end that a pasted secret often has."""
     if isinstance(credential, SecretRef):
         credential = reveal(session, credential.secret, credential.version)
     return credential.strip()

@@ -1,4 +1,4 @@
-"""The gates of a flow, as events and pages tell of them."""
+"""The state of a flow's gates, in the form that events and pages show."""
 
 from collections.abc import Iterator
 from datetime import datetime

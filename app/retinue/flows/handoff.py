@@ -16,7 +16,7 @@ from retinue.spec.units import length_of
 
 
 async def hand_off(turn: FlowState, key: str, route_name: str, question: str) -> str | None:
-    """What staff answered, or None if nobody did in time."""
+    """Pause the run until staff answer, and return their answer, or None if nobody answered in time."""
     attempt = turn.attempt
     target = turn.config.routes[route_name].human
     key = f"{key}:handoff"

@@ -21,7 +21,9 @@ from retinue.spec.units import length_of
 
 LEEWAY = timedelta(seconds=30)  # For a host whose clock differs from ours.
 MAX_TOKEN = 16_000
-_KEPT = timedelta(hours=1)  # Past expiry, so that a server whose clock is ahead doesn't sweep a row that others need.
+# How long a spent token is kept past its expiry, so that a server whose clock is ahead doesn't sweep a row that others
+# need.
+_KEPT = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,10 @@ async def check_token(database: Database, verifier: JwtVerifier, token: str, sin
 
 
 def spend_token(session: Session, identity: Identity) -> None:
-    """Call in the transaction that writes its values. A token without a `jti` is good until it expires."""
+    """Record that the token has been used, and refuse a second use.
+
+    Call this in the transaction that writes its values. A token without a `jti` is good until it expires.
+    """
     now = clock.now()
     _check_expiry(identity.expires_at, now)
     if identity.jti is None:
@@ -80,7 +85,10 @@ def spend_token(session: Session, identity: Identity) -> None:
 
 
 def unusable_keys(session: Session, config: AgentConfig) -> Iterator[Problem]:
-    """Those with which no token could ever be checked. A secret that is missing is another check's to tell."""
+    """Yield a problem for each verifier's key with which no token could ever be checked.
+
+    A missing secret is reported by another check.
+    """
     for name, verifier in sorted(config.verifiers.items()):
         if isinstance(verifier, JwtVerifier) and verifier.algorithm:
             from retinue.flows.identity_signatures import pem_key, shared_key

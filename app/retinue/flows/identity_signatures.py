@@ -95,7 +95,7 @@ def pem_key(algorithm: JwtAlgorithm, pem: str) -> Key:
 
 
 def public_key(algorithm: JwtAlgorithm, source: str | Document) -> Key | None:
-    """From PEM or a JWK, if that is a key for the algorithm."""
+    """Import a key from PEM or a JWK, or return None if it is not a key for the algorithm."""
     with suppress(*_UNREADABLE):
         if algorithm is JwtAlgorithm.RS256:
             rsa = RSAKey.import_key(source)
@@ -106,7 +106,10 @@ def public_key(algorithm: JwtAlgorithm, source: str | Document) -> Key | None:
 
 
 async def _published(database: Database, url: str, kid: object) -> list[Document]:
-    """Anyone can send an unknown `kid`, so fetches are spaced out, and one that hangs holds up no known key."""
+    """Return the host's published keys that match `kid`, fetching them if needed.
+
+    Anyone can send an unknown `kid`, so fetches are spaced out, and one that hangs holds up no known key.
+    """
     held: _KeySet = database.caches.setdefault((_KeySet, url), (None, _KeySet()))[1]
     if keys := held.named(kid):
         return keys

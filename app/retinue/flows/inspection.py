@@ -62,7 +62,7 @@ class FlowStatus(Value):
 
 
 def flow_status(session: Session, actor: Actor, conversation_id: str) -> FlowStatus | None:
-    """None before its first run, and where there are neither slots nor routes."""
+    """Return the conversation's flow, or None before its first run and where there are neither slots nor routes."""
     conversation = get_conversation(session, actor, conversation_id)
     run = session.get(Run, conversation.last_run)
     config = config_of(session, run) if run else None

@@ -46,7 +46,7 @@ async def in_scope(turn: FlowState) -> bool:
             verdict = None
             reason = refused.problems[0].message
         event = ScopeJudged(verdict=verdict or ScopeVerdict.FAILED, reason=reason)
-        # Taking facts for memory would show a refused message to the agent's model after all.
+        # Otherwise, extracting facts for memory would show a refused message to the agent's model after all.
         extracts = attempt.run.extracts and verdict is ScopeVerdict.IN_SCOPE
         await attempt.write(journal.store_step, key, event.verdict, event, extracts=extracts)
         attempt.steps[key] = event.verdict
@@ -54,7 +54,7 @@ async def in_scope(turn: FlowState) -> bool:
 
 
 async def classify(turn: FlowState, key: str, routes: list[str], question: str | None) -> str | None:
-    """The one of these routes that the classifier names. It is told of no other."""
+    """Return the one of these routes that the classifier names, if any. It is told of no other routes."""
     listed = (f"- {name}: {' '.join(turn.config.routes[name].description.split())}" for name in routes)
     named = await _ask(turn, key, turn.config.router.model, _CLASSIFIER.format(routes="\n".join(listed)), question)
     return named if named in routes else next((name for name in routes if name.casefold() == named.casefold()), None)

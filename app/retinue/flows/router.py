@@ -1,4 +1,4 @@
-"""Which route a request takes. The model asks for one, and never names it."""
+"""Choosing the route that a request takes. The model asks for a request to be routed, and never names the route."""
 
 from retinue.core import clock
 from retinue.core.problems import Code, refusal
@@ -14,7 +14,7 @@ _NO_TASK = "A request has been routed to you. Do your part."
 
 
 async def evaluate(turn: FlowState, key: str, call_id: str | None) -> list[GateState]:
-    """The gates now, or as an earlier attempt found them."""
+    """Return the state of the gates: as it is now, or as an earlier attempt found it."""
     if key not in turn.attempt.steps:
         event = GatesEvaluated(call_id=call_id, gates=gate_states(turn.config, turn.state, clock.now()))
         await turn.attempt.note(key, event, event.model_dump(mode="json"))
@@ -22,7 +22,10 @@ async def evaluate(turn: FlowState, key: str, call_id: str | None) -> list[GateS
 
 
 async def take_route(turn: FlowState, key: str, question: str | None) -> RouteTaken:
-    """With a question, only a route to a person will do. A refusal holds no value that the model didn't write."""
+    """Choose a route for the request, and record the choice.
+
+    With a `question`, only a route to a person will do. A refusal holds no value that the model didn't write.
+    """
     attempt = turn.attempt
     if key + _TAKEN not in attempt.steps:
         name, by_classifier = await _choose(turn, key, question)

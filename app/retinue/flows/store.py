@@ -25,7 +25,10 @@ WRITES = TypeAdapter(dict[str, SlotWrite])
 
 
 def open_conversation(session: Session, actor: Actor, agent: SavedAgent | None, title: str) -> Conversation:
-    """One with no run yet, so that its slots can be written first. With no agent it is for an inline config."""
+    """Create a conversation with no run yet, so that its slots can be written first.
+
+    With no agent it is for an inline config.
+    """
     actor.require(Permission.RUN)
     conversation = new_conversation(actor, title)
     conversation.agent_key = agent.key if agent else None
@@ -43,7 +46,10 @@ def write_state(
     writer: str,
     age: timedelta = timedelta(0),
 ) -> State:
-    """From outside a run, all or none. The conversation's next run is the first to see it, and has its event."""
+    """Write slots from outside a run, all or none, and return the new state.
+
+    The conversation's next run is the first to see the write, and records its event.
+    """
     actor.require(Permission.RUN)
     conversation = get_conversation(session, actor, conversation_id)
     row = locked_state(session, conversation)
@@ -91,7 +97,9 @@ def dumped(writes: Mapping[str, SlotWrite]) -> Document:
 
 
 def _is_void(session: Session, row: ConversationState, conversation: Conversation) -> bool:
-    """Whether the conversation has switched its agent since, even if it has switched back."""
+    """Tell whether the conversation has switched its agent since the slots were written, even if it has switched
+    back.
+    """
     switched = select(Run.number).where(
         Run.conversation_id == conversation.id,
         Run.number > row.last_run,

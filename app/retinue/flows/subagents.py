@@ -92,17 +92,20 @@ async def ask_agent(turn: FlowState, taken: RouteTaken, agent_id: str) -> Return
 
 
 async def run_loop(turn: FlowState, taken: RouteTaken, loop: LoopTarget) -> Returned:
-    """Time and tokens are read from the runs that have ended, so a replay decides the same."""
+    """Alternate the worker and the critic until the critic accepts or a limit is reached.
+
+    Time and tokens are read from the runs that have ended, so a replay decides the same.
+    """
     runs: list[Run] = []
     work: Json = None
     message = taken.task
     for iteration in range(1, loop.max_iterations + 1):
         for role, agent_id in (("worker", loop.worker), ("critic", loop.critic)):
-            if spent := _spent(loop, runs):
+            if spent := _why_exhausted(loop, runs):
                 return Returned(TargetStatus.EXHAUSTED, work, spent, (len(runs) + 1) // 2)
             key = f"{taken.call_id}:{role}:{iteration}"
             judges = role == "critic"
-            runs.append(await _child(turn, key, taken, agent_id, message, _left(loop, runs), judges))
+            runs.append(await _child(turn, key, taken, agent_id, message, _budget_left(loop, runs), judges))
             last = _returned(runs[-1])
             if last.status is not TargetStatus.SUCCEEDED:
                 if spent := await turn.attempt.read(_stopped_by, loop, runs[-1]):
@@ -118,19 +121,19 @@ async def run_loop(turn: FlowState, taken: RouteTaken, loop: LoopTarget) -> Retu
     return Returned(TargetStatus.EXHAUSTED, work, "The critic accepted no result.", loop.max_iterations)
 
 
-def _left(loop: LoopTarget, runs: list[Run]) -> dict[str, int]:
-    """Waiting for a person doesn't count."""
+def _budget_left(loop: LoopTarget, runs: list[Run]) -> dict[str, int]:
+    """Return how much is left of each limit of the loop's budget. Time spent waiting for a person doesn't count."""
     elapsed = (runs[-1].finished_at - runs[0].created_at).total_seconds() if runs and runs[-1].finished_at else 0
     used = {"tokens": sum(map(tokens_of, runs)), "seconds": elapsed - sum(run.paused_seconds for run in runs)}
     return {unit: math.ceil(limit - used[unit]) for unit, limit in loop.budget if limit}
 
 
-def _spent(loop: LoopTarget, runs: list[Run]) -> str | None:
-    return next((_out_of(loop, unit) for unit, left in _left(loop, runs).items() if left <= 0), None)
+def _why_exhausted(loop: LoopTarget, runs: list[Run]) -> str | None:
+    return next((_out_of(loop, unit) for unit, left in _budget_left(loop, runs).items() if left <= 0), None)
 
 
 def _stopped_by(session: Session, loop: LoopTarget, run: Run) -> str | None:
-    """Whether it failed on a limit that was the loop's, and not its own."""
+    """Return the reason if the run failed on one of the loop's limits rather than its own, and otherwise None."""
     path = Problem.from_json(run.problem).path if run.problem else None
     sources = snapshot_of(session, run).sources
     lowered = (unit for unit, limit in loop.budget if limit and path and sources.get(path) == ValueSource.PARENT)

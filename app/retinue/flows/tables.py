@@ -1,3 +1,5 @@
+"""The tables of conversations' slots, wrong tries at verifiers, and spent tokens."""
+
 from datetime import datetime
 
 from sqlmodel import Field, SQLModel
@@ -11,7 +13,7 @@ class ConversationState(SQLModel, table=True):
 
     conversation_id: str = Field(primary_key=True, foreign_key="conversations.id", ondelete="CASCADE")
     agent_key: int | None  # Whose slots these are.
-    last_run: int  # The conversation's, when it was written. A later run of another agent voids it.
+    last_run: int  # The conversation's last run at the time of writing. A later run of another agent voids the slots.
     writes: Document = Field(default={}, sa_type=JsonColumn)  # A `SlotWrite` by slot.
     unannounced: list[str] = Field(default=[], sa_type=JsonColumn)  # Written from outside, and in no event yet.
 
@@ -19,7 +21,7 @@ class ConversationState(SQLModel, table=True):
 class WrongTries(SQLModel, table=True):
     __tablename__ = "verifier_tries"
 
-    # The visitor's. A sub-agent gets a new conversation of its own each time, which would reset the count.
+    # The visitor's conversation. A sub-agent gets a new one each time, which would reset the count.
     conversation_id: str = Field(primary_key=True, foreign_key="conversations.id", ondelete="CASCADE")
     verifier: str = Field(primary_key=True)  # <agent key>:<verifier id>
     wrong: int = 0
@@ -30,5 +32,5 @@ class SpentToken(SQLModel, table=True):
 
     __tablename__ = "spent_tokens"
 
-    hash: str = Field(primary_key=True)  # Of its issuer and its `jti`.
+    hash: str = Field(primary_key=True)  # The hash of its issuer and its `jti`.
     expires_at: datetime = Field(index=True)

@@ -1,4 +1,4 @@
-"""What the runs below a turn vouch for, for the output filter. Their models vouch for nothing."""
+"""The results from a turn's sub-agents that the output filter may trust. What their models say is never trusted."""
 
 from collections.abc import Iterator
 

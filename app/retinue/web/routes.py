@@ -1,3 +1,5 @@
+"""Every page's routes, and the few pages that belong to no section."""
+
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -59,7 +61,7 @@ async def graphiql(visit: Visit) -> Response:
 class _Static(StaticFiles):
     def file_response(self, *args: Any, **kwargs: Any) -> Response:
         response = super().file_response(*args, **kwargs)
-        response.headers["Cache-Control"] = "no-cache"  # Kept, but checked, so an upgrade shows at once.
+        response.headers["Cache-Control"] = "no-cache"  # Browsers revalidate, so an upgrade shows at once.
         return response
 
 

@@ -17,7 +17,7 @@ from retinue.core.problems import Code, refusal
 from retinue.flows.credentials import open_credential
 from retinue.spec.flows.routes import AuthKind, RemoteAuth
 
-_EARLY = 30  # Seconds before its end at which an access token is replaced.
+_RENEWAL_MARGIN = 30  # How many seconds before it expires an access token is replaced.
 _ASSUMED_LIFE = 300
 _MAX_LIFE = 86_400
 _HTTP_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -30,7 +30,7 @@ class Proof:
 
 
 class SignIn:
-    """It adds to `sent` whatever must be scrubbed from the answers."""
+    """Provides a remote agent's credentials, and adds to `sent` whatever must be scrubbed from its answers."""
 
     def __init__(self, database: Database, card_url: str, card: AgentCard, auth: RemoteAuth, sent: list[str]) -> None:
         self._database = database
@@ -41,14 +41,17 @@ class SignIn:
         self.can_renew = auth.kind is AuthKind.OAUTH_CLIENT_CREDENTIALS
 
     async def proof(self, renew: bool = False) -> Proof:
-        """For one request, so that a rotated secret or an expired token is noticed while a task runs."""
+        """Return the credentials for one request.
+
+        They are read each time, so that a rotated secret or an expired token is noticed while a task runs.
+        """
         credential = self._auth.client_secret if self.can_renew else self._auth.token
         if not credential or (self.can_renew and not self._auth.client_id):
             needed = "a client_id and a client_secret" if self.can_renew else "a token"
             raise refusal(Code.NOT_READY, f"The route's auth needs {needed}.")
-        token = self._note(await open_credential(self._database, credential))
+        token = self._remember_to_scrub(await open_credential(self._database, credential))
         if self.can_renew:
-            token = self._note(await self._access_token(token, renew))
+            token = self._remember_to_scrub(await self._access_token(token, renew))
         if not (token.isascii() and token.isprintable()):
             raise refusal(Code.INVALID, "The token has a line break or a character that HTTP can't carry.")
         if self._auth.kind is not AuthKind.API_KEY:
@@ -63,7 +66,7 @@ class SignIn:
                 return Proof({"Cookie": f"{key.name}={token}"})
         raise refusal(Code.UNAVAILABLE, "The remote agent's card names no header, query or cookie for its API key.")
 
-    def _note(self, secret: str) -> str:
+    def _remember_to_scrub(self, secret: str) -> str:
         self._sent += {secret, quote(secret, safe=""), quote_plus(secret)}.difference(self._sent)
         return secret
 
@@ -73,7 +76,7 @@ class SignIn:
         _, (token, ends_at) = self._database.caches.get(key, (None, ("", clock.now())))
         if renew or ends_at <= clock.now():
             token, seconds = await self._request_token(secret)
-            self._database.caches[key] = None, (token, clock.now() + timedelta(seconds=seconds - _EARLY))
+            self._database.caches[key] = None, (token, clock.now() + timedelta(seconds=seconds - _RENEWAL_MARGIN))
         return str(token)
 
     async def _request_token(self, secret: str) -> tuple[str, int]:
@@ -83,7 +86,9 @@ class SignIn:
         if self._auth.scopes:
             form["scope"] = " ".join(self._auth.scopes)
         # RFC 6749, section 2.3.1: Basic, of both parts form-encoded. Some servers want them in the body instead.
-        basic = self._note(base64.b64encode(f"{quote_plus(client_id)}:{quote_plus(secret)}".encode()).decode())
+        basic = self._remember_to_scrub(
+            base64.b64encode(f"{quote_plus(client_id)}:{quote_plus(secret)}".encode()).decode()
+        )
         status, body = await self._exchange(url, form, {"Authorization": f"Basic {basic}"})
         if status in (400, 401) and body.get("error") != "invalid_scope":
             status, body = await self._exchange(url, form | {"client_id": client_id, "client_secret": secret})
@@ -137,7 +142,10 @@ def _fits(scheme: SecurityScheme, kind: AuthKind) -> bool:
 
 
 def _scheme(card: AgentCard, auth: RemoteAuth) -> SecurityScheme:
-    """The first that the card requires, and then by name: protobuf keeps no order in a map."""
+    """Choose the card's security scheme that fits the route's auth.
+
+    Required schemes come first, and the rest go by name, since protobuf keeps no order in a map.
+    """
     if not card.security_schemes and not auth.scheme and auth.kind is AuthKind.BEARER:
         return SecurityScheme()  # There is only one place for such a token.
     required = [name for requirement in card.security_requirements for name in sorted(requirement.schemes)]

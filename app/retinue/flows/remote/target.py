@@ -30,7 +30,10 @@ class RemoteResult:
 async def ask_remote(
     database: Database, target: RemoteTarget, task: str, inputs: Document, message_id: str
 ) -> RemoteResult:
-    """Give a repeated call the same `message_id`, so that the remote agent can tell."""
+    """Send a task to the remote agent, and return its checked and scrubbed result.
+
+    Give a repeated call the same `message_id`, so that the remote agent can recognise it.
+    """
     from retinue.flows.remote.task import run_task  # The SDK is slow to import.
 
     _check_numbers(inputs, ())
@@ -50,7 +53,7 @@ async def ask_remote(
 
 
 def _check_numbers(value: Json, path: Path) -> None:
-    """A rounded id would be someone else's."""
+    """Refuse an integer that A2A would round, since a rounded id would be someone else's."""
     if isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
             _check_numbers(item, (*path, step))
@@ -76,7 +79,7 @@ def _result(session: Session, target: RemoteTarget, text: str, data: list[Json],
 
 
 def _clean(session: Session, value: Json, sent: list[str]) -> Json:
-    """Without secrets that were echoed, and with whole numbers whole again."""
+    """Return the value without any secrets that were echoed, and with whole numbers as integers again."""
     if isinstance(value, str):
         return storable(scrub_all(session, scrub(value, sent)))
     if isinstance(value, dict):

@@ -36,7 +36,7 @@ BINDINGS = ["JSONRPC", "HTTP+JSON"]
 
 
 async def fetch_card(settings: Settings, card_url: str) -> AgentCard:
-    """With only those of its endpoints that share its origin. No credential is sent for it."""
+    """Fetch the agent's card, and keep only the endpoints that share its origin. No credential is sent for it."""
     answer = await outbound.fetch(settings, card_url, headers={"Accept": "application/json"})
     if answer.status != 200:
         raise refusal(Code.UNAVAILABLE, f"The remote agent's card answered with status {answer.status}.")
@@ -66,7 +66,10 @@ def _origin(address: str) -> str | None:
 
 
 def _with_client_credentials(card: Json) -> Json:
-    """A 0.3 scheme may list several OAuth flows, of which the SDK would keep the one for browsers."""
+    """Keep only the client-credentials flow of each scheme that has one.
+
+    In A2A 0.3 a scheme may list several OAuth flows, of which the SDK would keep the one for browsers.
+    """
     with suppress(AttributeError, TypeError):
         for scheme in card.get("securitySchemes", {}).values():
             if flow := scheme.get("flows", {}).get("clientCredentials"):
@@ -132,7 +135,7 @@ _STUCK = {
 async def run_task(
     database: Database, target: RemoteTarget, task: str, inputs: Document, message_id: str, sent: list[str]
 ) -> tuple[str, list[Json]]:
-    """The answer's text and its data parts. Neither they nor a refusal are scrubbed yet."""
+    """Run one task, and return the answer's text and its data parts. Neither they nor a refusal are scrubbed yet."""
     deadline = clock.now() + timedelta(seconds=target.budget.seconds)
     card = await fetch_card(database.settings, target.card_url)
     sign_in = SignIn(database, target.card_url, card, target.auth, sent) if target.auth else None
@@ -221,6 +224,9 @@ def _outcome(task: Task) -> tuple[str, list[Json]]:
 
 
 def _content(groups: Sequence[Sequence[Part]]) -> tuple[str, list[Json]]:
-    """The parts of one artifact may be chunks of one text, so nothing goes between them."""
+    """Return the text and the data in groups of parts.
+
+    The parts of one group may be chunks of one text, so nothing goes between them.
+    """
     texts = ("".join(get_text_parts(parts)) for parts in groups)
     return "\n\n".join(filter(None, texts)), [value for parts in groups for value in get_data_parts(parts)]

@@ -76,7 +76,7 @@ async def _verify(tries: Tries, verifier: CodeVerifier, call: RunToolCall) -> To
 def _allow_sending(
     session: Session, claim: journal.Claim, key: str, tries: Tries, verifier: CodeVerifier, email: str
 ) -> str:
-    """Returns when the code expires, which is also the step's data."""
+    """Count a code against the limits on sending, and return when it expires, which is also stored as the step."""
     expiry = (clock.now() + length_of(verifier.code_ttl)).isoformat()
     journal.store_step(session, claim, key, expiry)
     tries.require_one(session)

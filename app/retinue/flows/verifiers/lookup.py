@@ -41,7 +41,10 @@ async def _verify(tries: Tries, verifier: LookupVerifier, call: RunToolCall) -> 
 
 
 def _use_try(session: Session, claim: journal.Claim, key: str, tries: Tries, verifier: LookupVerifier) -> int:
-    """A new conversation gives new tries, so they are counted by the visitor's IP address too."""
+    """Use up one try, and return how many are left.
+
+    A new conversation gives new tries, so they are counted by the visitor's IP address too.
+    """
     left = tries.use_one(session, claim, key)
     if address := address_of(session, lineage(session, claim.run_id)[0].id):
         counter = session.database.keyring.digest(f"lookup {verifier.tool} {address}")

@@ -26,7 +26,10 @@ from retinue.spec.flows.verifiers import CodeVerifier, LookupVerifier
 
 
 def success_in(*texts: str | None) -> Document | None:
-    """The first of these that is a JSON object with `valid` decides, and only `true` is a yes."""
+    """Return the tool's result if it says that the check passed.
+
+    The first text that is a JSON object with `valid` decides, and only `true` is a yes.
+    """
     for text in filter(None, texts):
         with suppress(ValueError, RecursionError):
             result = json.loads(text)
@@ -36,7 +39,10 @@ def success_in(*texts: str | None) -> Document | None:
 
 
 def without_echo(value: Json, code: str) -> Json:
-    """A tool may have changed the code's case or spacing. A longer word that happens to hold it is no echo."""
+    """Redact the code wherever the value repeats it, even with another case or spacing.
+
+    A longer word that happens to contain the code is left alone.
+    """
     characters = re.sub(r"[\s-]", "", code) or code
     echo = re.compile(r"(?<![^\W_])" + r"[\s-]*".join(map(re.escape, characters)) + r"(?![^\W_])", re.IGNORECASE)
 
@@ -69,7 +75,7 @@ class Tries:
             raise refusal(Code.LIMIT_EXCEEDED, NO_TRIES_LEFT)
 
     def use_one(self, session: Session, claim: journal.Claim, key: str) -> int:
-        """Returns how many are left, which is also the step's data."""
+        """Use up one try, and return how many are left, which is also stored as the step."""
         self.require_one(session)
         row = self._row(session)
         row.wrong += 1
@@ -78,7 +84,10 @@ class Tries:
         return left
 
     async def call(self, key: str, tool: str, arguments: Document) -> ToolResult:
-        """Nothing of the result is stored. Even a failure could tell a known customer from an unknown one."""
+        """Call the verifier's tool, and store nothing of the result.
+
+        Even a failure could tell a known customer from an unknown one.
+        """
         result = await self.turn.call(key, tool, arguments, hidden=list(arguments))
         if result.is_error:
             log.warning("Run %s: %s gave the verifier %s an error", self.turn.attempt.run.id, tool, self.name)
@@ -103,7 +112,7 @@ class Tries:
         attempt.steps[key] = verdict
 
     async def success(self, key: str) -> ToolOutput | None:
-        """Act on a stored verdict. None if the try was wrong."""
+        """Act on a stored verdict, and return what to tell the model, or None if the try was wrong."""
         verdict = self.turn.attempt.steps[key]
         if "unfit" in verdict:
             cause = f'The verifier "{self.name}" wrote nothing: its result doesn\'t fit {", ".join(verdict["unfit"])}.'

@@ -40,13 +40,13 @@ def _fields(visit: Visit) -> Document:
 
 
 def _pairs(visit: Visit, name: str, separator: str) -> dict[str, str | None]:
-    """One on each line. A name alone keeps its saved value."""
+    """Read names and values, one pair to a line. A name alone keeps its saved value."""
     lines = (line.partition(separator) for line in visit.text(name).splitlines() if line.strip())
     return {key.strip(): value.strip() or None for key, _, value in lines}
 
 
 def _form(visit: Visit, server: McpServer | None) -> Response:
-    """The transport's own fields are swapped when another transport is chosen."""
+    """Render the server's form, or only the transport's own fields when another transport is chosen."""
     visit.actor.require(Permission.ADMINISTER)
     settings = server or ServerSettings(transport=Transport.STDIO)
     chosen = next((each for each in Transport if each == visit.text("transport")), None)
@@ -115,7 +115,10 @@ async def tool_dialog(visit: Visit) -> Response:
 
 @pages.post("/mcp/{id}/classify")
 async def classify_tools(visit: Visit) -> Response:
-    """The choice for the others covers only the tools that the page showed."""
+    """Save the risks chosen for a server's tools.
+
+    The choice for "the others" covers only the tools that the page showed.
+    """
     names = [field.removeprefix("risk.") for field in visit.form if field.startswith("risk.")]
     chosen = {name: visit.text(f"risk.{name}") or visit.text("others") or None for name in names}
     await visit.write(store.classify_tools, visit.path["id"], visit.expected_revision, {"tools": chosen})

@@ -25,7 +25,7 @@ async def _space(visit: Visit) -> Space:
 
 
 def _allowed(visit: Visit, name: str) -> Allowed | None:
-    """None if the form has no rules, as an editor's doesn't."""
+    """Read who is allowed from the form, or return None if it has no such rule, as an editor's form doesn't."""
     rule = visit.text(f"{name}_rule")
     agent_ids = re.findall(r"[^\s,;]+", visit.text(name).lower())
     if rule == "listed" and not agent_ids:
@@ -36,7 +36,7 @@ def _allowed(visit: Visit, name: str) -> Allowed | None:
 
 
 def _back(visit: Visit) -> Response:
-    """To the list that the dialog was opened from."""
+    """Redirect to the list that the dialog was opened from."""
     kept = {name: visit.text(name) for name in ("search", "document", "cursor")}
     return visit.redirect("memory", visit.path["space"], **kept)
 

@@ -1,3 +1,5 @@
+"""The Presets pages."""
+
 from starlette.responses import Response
 
 from retinue.catalog import presets
@@ -11,7 +13,7 @@ pages = Pages()
 
 
 def selector_lines(selectors: list[ToolSelector]) -> str:
-    """One a line, such as `read_*` or `server:github risk:read`."""
+    """Write selectors one to a line, such as `read_*` or `server:github risk:read`."""
     return "\n".join(" ".join(f"{key}:{value}".removeprefix("name:") for key, value in s if value) for s in selectors)
 
 

@@ -25,7 +25,7 @@ async def new_file(visit: Visit) -> Response:
 
 @pages.get("/program-files/{name}")
 async def file_page(visit: Visit) -> Response:
-    """A draft is shown even if its file is gone."""
+    """Show a Program file's form. A draft is shown even if its file is gone."""
     draft = await visit.read(drafts.get_draft, Subject(SubjectKind.PROGRAM_FILE, visit.path["name"]))
     file = None if draft.is_deleted and draft.changes else await visit.read(files.get_file, visit.path["name"])
     return visit.render("programs/file.html", file=file, draft=draft)

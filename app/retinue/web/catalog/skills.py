@@ -53,7 +53,7 @@ def _uploaded(visit: Visit) -> Iterator[tuple[str, bytes]]:
             yield from unzip(file.file.read())
 
 
-# These have no place under /skills/, where any word may be a skill's name.
+# These are not under /skills/, where any word may be a skill's name.
 @pages.get("/new-skill")
 async def new_page(visit: Visit) -> Response:
     return visit.render("skills/edit.html", draft=await visit.read(drafts.get_draft, Subject(SubjectKind.SKILL)))
@@ -115,7 +115,10 @@ async def edit_page(visit: Visit) -> Response:
 
 @pages.get("/skills/{id}/file")
 async def file_page(visit: Visit) -> Response:
-    """Without a path, the form for a new file. A draft is shown even if its file or its skill is gone."""
+    """Show a skill's file, or without a path the form for a new one.
+
+    A draft is shown even if its file or its skill is gone.
+    """
     path = visit.text("path")
     subject = Subject(SubjectKind.SKILL_FILE, visit.path["id"], path and plain_path(path))
     draft = await visit.read(drafts.get_draft, subject) if visit.actor.may(Permission.EDIT) else None

@@ -40,7 +40,7 @@ async def set_adapter(visit: Visit) -> Response:
         config = dict(leaves(document).get(_CONFIG, {}))
         for key in OPTIONS[kind].model_fields:
             text = visit.text(key).replace("\r\n", "\n")
-            if text != _text(key, config.get(key)):  # What its control can't show, such as a version, stays.
+            if text != _text(key, config.get(key)):  # An unchanged control keeps what it can't show, such as a version.
                 config.pop(key, None)
                 config |= {key: _value(key, text)} if text.strip() else {}
         validate(OPTIONS[kind], config)

@@ -109,7 +109,7 @@ async def _bind(visit: Visit, field: str, value: Json) -> Response:
 
 
 def _value(text: str) -> Json:
-    """JSON if it is JSON, and otherwise the text itself."""
+    """Return the text parsed as JSON if it is JSON, and otherwise the text itself."""
     value = parse_json(text)
     return text if isinstance(value, Unparsed) else value
 

@@ -123,7 +123,8 @@ async def carry_over(visit: Visit) -> Response:
 async def save(visit: Visit) -> Response:
     stamp = visit.text("shown_stamp") or None
     try:
-        if stamp and visit.text("compared"):  # By itself, so that the choices are kept if the save is refused.
+        # This is a transaction of its own, so that the choices are kept if the save is refused.
+        if stamp and visit.text("compared"):
             stamp = await visit.write(_rebase, visit.path["id"], stamp, visit)
         outcome = await visit.write(editing.save_draft, visit.path["id"], False, stamp)
     except NotAsShown:
@@ -140,7 +141,7 @@ async def save(visit: Visit) -> Response:
         return response
     if outcome.receipts:
         return visit.dialog("agents/dialogs/receipts.html", receipts=outcome.receipts)
-    response = await _go_on(visit)
+    response = await _next_page(visit)
     response.headers["HX-Trigger"] = json.dumps({"agents-changed": {"target": "body"}})
     return response
 
@@ -170,10 +171,10 @@ async def discard(visit: Visit) -> Response:
         await visit.write(discard_draft, visit.path["id"], visit.text("shown_stamp") or None)
     except NotAsShown:
         return await _show_dialog(visit, "leave" if visit.text("to") else "discard", 409)
-    return await _go_on(visit)
+    return await _next_page(visit)
 
 
-async def _go_on(visit: Visit) -> Response:
+async def _next_page(visit: Visit) -> Response:
     if visit.text("to"):
         return visit.redirect("agents", visit.text("to"))
     if visit.text("view") not in ("", "configure", *View):
@@ -200,7 +201,7 @@ async def dialog(visit: Visit) -> Response:
 
 
 async def _show_dialog(visit: Visit, name: str, status: int = 200) -> Response:
-    """With 409, it is shown again because what it showed has changed."""
+    """Show a dialog of the editor. Status 409 means that it is shown again because what it showed has changed."""
     state = await editor_state(visit)
     parts = await document_parts(visit, state) if state.draft.commands else {}
     context = {"state": state, "agent": state.agent, "again": status == 409}

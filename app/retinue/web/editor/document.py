@@ -19,7 +19,7 @@ pages = Pages("/agents/{id}")
 
 
 async def document_parts(visit: Visit, state: EditorState, typed: Typed | None = None) -> dict[str, Any]:
-    """What the Advanced tab shows besides the fields."""
+    """Return what the Advanced tab shows besides the fields."""
     return {
         "yaml": await draft_text(visit.database, visit.actor, state.agent.id, typed),
         "keys": await visit.read(keys.list_keys, state.agent.id),
@@ -28,7 +28,7 @@ async def document_parts(visit: Visit, state: EditorState, typed: Typed | None =
 
 @pages.get("/export")
 async def ask_to_export(visit: Visit) -> Response:
-    """The dialog, or once one of its choices has changed, only its list of what is left out."""
+    """Show the export dialog or, once one of its choices has changed, only its list of what is left out."""
     agent = await visit.read(get_agent, visit.path["id"])
     if visit.text("chosen"):
         return visit.render("agents/left_out.html", exported=await _exported(visit))

@@ -20,7 +20,10 @@ _LIST = ("instruction_files",)
 
 
 async def _change(visit: Visit, edit: Callable[[list[Document], Document], Leaves], **context: str) -> Response:
-    """`edit` gets the listed files and the workspace, as the draft has them."""
+    """Apply a button's edit to the draft, and show the editor.
+
+    `edit` gets the listed files and the workspace, as the draft has them.
+    """
 
     def change(document: Document) -> Leaves:
         return edit(document.get("instruction_files", []), document.get("workspace", {}))

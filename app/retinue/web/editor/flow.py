@@ -41,7 +41,10 @@ async def _change(visit: Visit, change: Callable[..., Path], *arguments: str) ->
 
 @pages.post("/redraw")
 async def redraw_flow(visit: Visit) -> Response:
-    """After a choice that decides which controls apply. It is a POST so as to carry what is unfolded."""
+    """Draw the view again after a choice that decides which controls apply.
+
+    This is a POST so that it can carry which entries are unfolded.
+    """
     return await _show(visit)
 
 
@@ -76,7 +79,10 @@ async def change_flow(visit: Visit) -> Response:
 
 @pages.get("/names")
 async def suggested_names(visit: Visit) -> Response:
-    """Loaded after the view, which then costs the same whatever the size of the catalog."""
+    """List the names that the controls suggest.
+
+    They load after the view, which therefore costs the same whatever the size of the catalog.
+    """
     state = await editor_state(visit)
     agents = await visit.read(list_agents, Window(MAX_PAGE))
     names = {

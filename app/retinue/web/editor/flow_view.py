@@ -57,7 +57,10 @@ class FlowView:
         return [path for name in fields for path in (name, *(f"{name}.{field}" for field in fields[name]))]
 
     def _node_at(self, path: Path) -> Input | Group | None:
-        """The innermost that holds the path. An input goes before a group, and the first before the second."""
+        """Return the innermost input or group that holds the path.
+
+        In a tie an input wins over a group, and an earlier node over a later one.
+        """
         around = [node for node in self.nodes if is_within(path, node.path) and not getattr(node, "part", "")]
         return max(around, key=lambda node: (len(node.path), isinstance(node, Input)), default=None)
 
@@ -83,16 +86,16 @@ class FlowView:
         return sum(note.tone == tone for node in group.walk() for note in self.notes(node))
 
     @cached_property
-    def _blamed(self) -> dict[str, str]:
-        """A fault of a whole group is laid on its first input, so that a failed save has something to focus."""
+    def _group_at_fault_by_input(self) -> dict[str, str]:
+        """The id of each faulty group, by the id of its first input, which gets the focus after a failed save."""
         faulty = (n for n in self.nodes if isinstance(n, Group) and any(x.tone == "danger" for x in self.notes(n)))
         return {first.id: group.id for group in faulty if (first := _first_input(group))}
 
     def notes_id(self, control: Input) -> str:
-        return f"{self._blamed.get(control.id, control.id)}-notes"
+        return f"{self._group_at_fault_by_input.get(control.id, control.id)}-notes"
 
     def is_invalid(self, control: Input) -> bool:
-        return control.id in self._blamed or any(note.tone == "danger" for note in self.notes(control))
+        return control.id in self._group_at_fault_by_input or any(note.tone == "danger" for note in self.notes(control))
 
     def is_open(self, entry: Group) -> bool:
         return entry.name in self.opened or is_within(self.place, entry.path) or bool(self.count(entry, "danger"))

@@ -28,7 +28,9 @@ def agent_list(session: Session, actor: Actor, window: Window, search: str = "")
 
 
 async def show_view(visit: Visit, state: EditorState, view: str, status: int = 200, **context: Any) -> Response:
-    """The whole page, or for a request from within it only the editor, so that the chat stays."""
+    """Render a view as a whole page or, for a request from within the page, as only the editor, so that the chat
+    stays.
+    """
     context.update(state=state, agent=state.agent, view=view, duty=await visit.database.read(duty_of, state.agent))
     if not visit.is_htmx:
         return visit.render("agents/page.html", status, agents=await visit.read(agent_list, Window()), **context)

@@ -1,3 +1,5 @@
+"""The History view: comparing and restoring revisions, and putting back text that was set aside."""
+
 from starlette.responses import Response
 
 from retinue.agents import revisions, saving

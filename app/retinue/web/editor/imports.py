@@ -13,7 +13,7 @@ from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages("/import")
 
-NOTHING = "none"  # In a field where an empty value keeps what was proposed.
+NOTHING = "none"  # Means "map to nothing", since an empty field keeps what was proposed.
 
 
 async def _files(visit: Visit) -> service.Files:

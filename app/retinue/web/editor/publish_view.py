@@ -22,7 +22,7 @@ from retinue.web.editor.state import EditorState
 class PublishView:
     drafted: bool
     review: Review | None  # None while the draft can't be judged.
-    obstacles: list[Problem]  # Why not.
+    obstacles: list[Problem]  # Why the draft can't be judged.
     cases: int
     not_green: str | None
     versions: Page[Version]

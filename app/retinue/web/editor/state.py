@@ -67,7 +67,10 @@ class EditorState:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """Also edits that someone else has saved alike since, which stay in the draft until it is saved."""
+        """The draft's changes.
+
+        They include edits that someone else has since saved too, which stay in the draft until it is saved.
+        """
         saved = leaves(self.saved)
         edits = self.draft.patch.edits | {path: entry.text for path, entry in self.draft.unparsed.items()}
         if self.held:
@@ -93,7 +96,7 @@ class EditorState:
 
     @cached_property
     def overlapping(self) -> list[Path]:
-        """Where a save will ask for a choice. The other edits have been merged with the head."""
+        """The paths at which a save will ask for a choice. The other edits have been merged with the head."""
         return self.draft.overlapping(self.saved)
 
     @property
@@ -102,7 +105,7 @@ class EditorState:
 
     @property
     def set_aside(self) -> list[tuple[SetAside, Change]]:
-        """Each with what putting it back would change."""
+        """The values that were set aside, each with what putting it back would change."""
         found = []
         for entry in self.draft.set_aside:
             drafted = self.values.get(entry.path)
@@ -113,18 +116,18 @@ class EditorState:
 
     @property
     def overlaps_key(self) -> str:
-        """Stands for the parts that need a choice, so that choices are kept for those parts only."""
+        """A hash of the parts that need a choice, so that choices are kept for those parts only."""
         merges = self.draft.merges(leaves(self.saved)).values()
         return json_hash([[o.path, o.saved, o.mine] for merge in merges for o in merge.overlaps])
 
     def has_values(self, values: Values) -> bool:
-        """Whether controls that stand for these values show what the draft has."""
+        """Tell whether these values, which the page's controls hold, are the ones that the draft has."""
         drafted = self.values | self.draft.unparsed
         return all(same_value(without_default(path, value), drafted.get(path)) for path, value in values.items())
 
     @property
     def shown(self) -> Assessment:
-        """The draft's, or while that has errors the head's."""
+        """The assessment to show: the draft's, or the head's while the draft has errors."""
         return self.drafted or self.head
 
     def value(self, path: Path) -> Json:
@@ -138,7 +141,7 @@ class EditorState:
         return _within(self.errors, path)
 
     def warnings_at(self, path: Path) -> list[Problem]:
-        """What would stop or hamper a run. It never stops a save."""
+        """Return what would stop or hamper a run at this path. None of it stops a save."""
         readiness = self.drafted.readiness if self.drafted else None
         return _within([*readiness.blockers, *readiness.warnings], path) if readiness else []
 

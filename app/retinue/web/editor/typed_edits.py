@@ -40,12 +40,12 @@ class Taken:
     """What became of a request's typing."""
 
     was_in_step: bool  # The page showed the draft as it was until then.
-    stamp: int  # The draft's, afterwards.
+    stamp: int  # The draft's stamp afterwards.
     values: Values  # What the controls stand for.
 
 
 def seen_by(visit: Visit) -> Seen:
-    """What the page that sent this request was showing."""
+    """Return what the page that sent this request was showing."""
     choices: dict[Path, tuple[int, Side]] = {}
     for side in Side:
         for name in named(visit, f"keep_{side.value}"):
@@ -55,7 +55,7 @@ def seen_by(visit: Visit) -> Seen:
 
 
 def named(visit: Visit, kind: str) -> dict[str, str]:
-    """The values of the form that are called `kind:name`, by name."""
+    """Return the form's values that are called `kind:name`, by name."""
     return {name.removeprefix(f"{kind}:"): visit.text(name) for name in visit.form if name.startswith(f"{kind}:")}
 
 
@@ -68,7 +68,7 @@ def take_typing(
     bases: dict[str, str],
     yaml: editing.Typed | None,
 ) -> Taken:
-    """`bases` has the text that each control held when the typing began."""
+    """Put what was typed into the draft. `bases` has the text that each control held when the typing began."""
     agent = editable_agent(session, actor, agent_id)
     was_in_step = stored_draft(session, actor, agent).stamp == seen.stamp
     if seen.carries_over:
@@ -92,7 +92,7 @@ def take_typing(
 
 
 def ask_which_to_keep(error: ChangedElsewhere) -> Response:
-    """With the other tab's text, for the page to show beside its two buttons."""
+    """Answer a clash between two tabs with the other tab's text, which the page shows beside its two buttons."""
     places = (*PLACES, *CREDENTIALS)
     others = (v.text if isinstance(v, Unparsed) else masked(v, places, path) for path, v in error.others)
     other = {

@@ -8,7 +8,7 @@ from retinue.spec.flows.editing import route_names
 from retinue.spec.flows.names import Declared, as_map
 from retinue.web.flow.route_forms import gate_words, target_words
 
-_CHARACTER = 7.3  # Of the monospace font at 12px.
+_CHARACTER = 7.3  # The width of one character of the monospace font at 12px.
 _LINE = 17
 _PADDING = 10
 _GAP = 14
@@ -48,7 +48,7 @@ class Box:
 
     @property
     def port(self) -> int:
-        """Lines meet a box at the height of its title."""
+        """The height at which lines meet the box, which is that of its title."""
         return self.y + _PADDING + _LINE // 2
 
     @property

@@ -86,7 +86,7 @@ def _type(document: Document, seen: Document, address: Path, text: str) -> None:
 
 
 def group_at(document: Document, path: Path, offers: Callable[[Group], object]) -> Group:
-    """Only what the form offers can be done."""
+    """Return the group at the path, and refuse unless its form offers what is asked."""
     for node in form_of(document).walk():
         if isinstance(node, Group) and node.path == path and offers(node):
             return node

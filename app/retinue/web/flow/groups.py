@@ -79,7 +79,7 @@ class Fields:
     data: Json
 
     def input(self, name: str, label: str, kind: Kind = Kind.LINE, **more: Any) -> Input:
-        """`name` may lead into an inner object, as `budget.seconds` does."""
+        """Return the input for a field. `name` may lead into an inner object, as `budget.seconds` does."""
         steps = tuple(name.split("."))
         model = self.model
         default = None

@@ -64,7 +64,7 @@ class Input:
     default: Json = None
     options: Options = ()
     suggestions: str = ""  # The name of a list in flow/names.html.
-    applies: bool = True  # One that doesn't is shown only while it holds something.
+    applies: bool = True  # A control that doesn't apply is shown only while it holds something.
     reshapes: bool = False  # A change decides which other controls apply.
     is_row: bool = False  # An entry of a map, which only its Remove button takes out.
     wide: bool = False
@@ -95,7 +95,7 @@ class Input:
 
     @property
     def choices(self) -> Options:
-        """A value that is not on offer stays selected."""
+        """The options, with the current value added if it is not on offer, so that it stays selected."""
         is_offered = self.text in dict(self.options)
         return (
             self.options if is_offered else [*self.options, (self.text, f"{self.text} (Missing)" if self.text else "")]
@@ -128,7 +128,7 @@ class Input:
                 return _literal(value) if self.kind is Kind.VALUE else _line(value)
 
     def read(self, text: str, saved: Json) -> Json:
-        """The value that the text stands for. `saved` is what the revision has at the same path."""
+        """Return the value that the text stands for. `saved` is what the revision has at the same path."""
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         match self.kind:
             case Kind.MEMBER:
@@ -174,7 +174,7 @@ def _value(text: str) -> Json:
 
 
 def _literal(value: Json) -> str:
-    """Text that would be read back as something else gets its quotes."""
+    """Write a value as text, quoting a string that would otherwise be read back as something else."""
     is_plain = isinstance(value, str) and value.isprintable() and value == value.strip() and _value(value) == value
     return value if is_plain else json.dumps(value, ensure_ascii=False)
 

@@ -31,7 +31,7 @@ def gate_words(route: Document) -> str:
 
 
 def target_words(route: Document) -> tuple[str, str]:
-    """The kind of target, and which one it is."""
+    """Describe the route's target: its kind, and which one it is."""
     kind = next((kind for kind in TARGETS if kind in route), "")
     keys = {"human": ["inbox"], "a2a": ["card_url"], "loop": ["worker", "critic"]}.get(kind, [])
     details = [route[kind]] if kind == "agent" else map(as_map(route.get(kind)).get, keys)

@@ -1,3 +1,5 @@
+"""Turning refusals, outages and HTTP errors into responses."""
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -8,7 +10,10 @@ from retinue.web.framework.visit import Visit
 
 
 async def show_error(request: Request, error: Exception) -> Response:
-    """A page's own requests get JSON, which it shows at its fields, so that what was typed stays."""
+    """Answer with an error.
+
+    A page's own requests get JSON, which the page shows at its fields, so that what was typed stays.
+    """
     if isinstance(error, Refused | Outage):
         problems = error.problems
         status = STATUS[error.problems[0].code]

@@ -1,4 +1,4 @@
-"""Between a field's value and the text in its control."""
+"""Converting between a field's value and the text in its control."""
 
 import json
 import re
@@ -24,7 +24,7 @@ def to_text(field: FieldSpec, value: Json) -> str:
 
 
 def from_text(field: FieldSpec, text: str, saved: Json) -> Json | Unparsed:
-    """None takes the field back to its default."""
+    """Return the value that a control's text stands for. None takes the field back to its default."""
     match field.editor.control:
         case Control.TEXT | Control.FILES:
             return keep_line_ends(text, saved or "")

@@ -30,7 +30,10 @@ _HEADERS = [
 
 
 def cookie_name(database: Database) -> str:
-    """Browsers share cookies between ports, and two installations may share a host."""
+    """Return a cookie name that is this installation's own.
+
+    Browsers share cookies between ports, and two installations may share a host.
+    """
     return f"retinue_{database.keyring.id}"
 
 
@@ -51,7 +54,7 @@ class Guard:
         try:
             refused = await self._admit(connection, path)
         except Outage as outage:
-            refused = _tell_of(outage, connection, path)
+            refused = _outage_response(outage, connection, path)
         if scope["type"] == "websocket":
             await (send({"type": "websocket.close", "code": 1008}) if refused else self._app(scope, receive, send))
             return
@@ -73,7 +76,8 @@ class Guard:
         state = connection.state
         headers = connection.headers
         state.actor = state.credential = None
-        # Supervisors use names of their own, such as a container's. One says nothing, and the other has its token.
+        # Supervisors use host names of their own, such as a container's. /readyz reveals nothing, and /metrics has its
+        # own token.
         if path in ("/readyz", "/metrics"):
             return None
         if not self._is_own_host(headers.get("host", "")):
@@ -98,7 +102,7 @@ class Guard:
         return self._ask_to_sign_in(connection, path)
 
     def _is_own_host(self, host: str) -> bool:
-        """DNS rebinding needs a name, so any bare address is safe."""
+        """Tell whether the Host header is allowed. DNS rebinding needs a name, so any bare address is safe."""
         try:
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._hosts or is_address(name)
@@ -106,7 +110,10 @@ class Guard:
             return False
 
     def _is_cross_origin(self, connection: HTTPConnection) -> bool:
-        """Browsers say where a request comes from, and a page can't change that. Other clients say nothing."""
+        """Tell whether a browser sent the request from another origin.
+
+        Browsers say where a request comes from, and a page can't change that. Other clients say nothing.
+        """
         headers = connection.headers
         if site := headers.get("sec-fetch-site"):
             return site not in ("same-origin", "none")
@@ -130,7 +137,10 @@ class Guard:
 
 
 def _on_same_host(headers: list[tuple[bytes, bytes]], connection: HTTPConnection) -> list[tuple[bytes, bytes]]:
-    """Starlette corrects a trailing slash with a whole address, which behind a proxy is not the browser's."""
+    """Make a redirect to this host relative.
+
+    Starlette corrects a trailing slash with a whole address, which behind a proxy is not the browser's.
+    """
     own = f"{connection.url.scheme}://{connection.url.netloc}/".encode()
     return [
         (name, b"/" + value.removeprefix(own).lstrip(b"/") if name == b"location" and value.startswith(own) else value)
@@ -138,8 +148,11 @@ def _on_same_host(headers: list[tuple[bytes, bytes]], connection: HTTPConnection
     ]
 
 
-def _tell_of(outage: Outage, connection: HTTPConnection, path: str) -> Response:
-    """Without the database, nobody is known to be signed in, so there is no page to show it on."""
+def _outage_response(outage: Outage, connection: HTTPConnection, path: str) -> Response:
+    """Report an outage as JSON or plain text.
+
+    Without the database nobody is known to be signed in, so there is no page to show it on.
+    """
     (problem,) = outage.problems
     status = STATUS[Code.UNAVAILABLE]
     if path == "/graphql":

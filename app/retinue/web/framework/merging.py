@@ -6,7 +6,7 @@ from retinue.web.framework.visit import Visit
 
 
 def choices_for(visit: Visit, name: str, merge: Merge) -> list[Choice]:
-    """One for each overlap of the value that the form calls `name`."""
+    """Return the form's choice for each overlap of the value that it calls `name`."""
     choices: list[Choice] = []
     for index in range(len(merge.overlaps)):
         kept = visit.text(f"keep:{index}:{name}")

@@ -9,13 +9,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 def is_ambiguous(prefix: str, routes: Iterable[BaseRoute]) -> bool:
-    """Under /agents, the path /agents/general is one page if a proxy has stripped it, and another if not."""
+    """Tell whether the prefix is also how some of our own paths begin.
+
+    Under the prefix /agents, the path /agents/general is one page if a proxy has stripped the prefix, and another if
+    not.
+    """
     paths = (getattr(route, "path", "") for route in routes)
     return any(f"{path}/".startswith(f"/{prefix.split('/')[1]}/") for path in paths)
 
 
 class Prefix:
-    """Afterwards `root_path` is the prefix, and `path` begins with it."""
+    """Middleware that sets `root_path` to the prefix, and makes `path` begin with it."""
 
     def __init__(self, app: ASGIApp, prefix: str, routes: Iterable[BaseRoute]) -> None:
         self._app = app

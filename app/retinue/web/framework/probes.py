@@ -20,7 +20,10 @@ DATABASE_SECONDS = 3
 
 
 async def health(_: Request) -> Response:
-    """It does not ask the database: a restart would not bring that back, and would interrupt every run."""
+    """Answer that the process is alive.
+
+    This does not ask the database: a restart would not bring that back, and would interrupt every run.
+    """
     return JSONResponse({"status": "ok"})
 
 
@@ -53,7 +56,7 @@ def _ping(session: Session) -> int:
 
 
 async def _read(request: Request, work: Callable[[Session], T]) -> T | None:
-    """None if the database fails or stalls."""
+    """Return the result of a read, or None if the database fails or stalls."""
     try:
         async with asyncio.timeout(DATABASE_SECONDS):
             result: T = await request.state.installation.database.read(work)

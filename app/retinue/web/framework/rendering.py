@@ -43,7 +43,7 @@ def as_json(value: Json) -> str:
 
 
 def line_diff(before: Json, after: Json) -> list[tuple[str, str]]:
-    """Changed lines with some context, each with its mark: "+", "-" or " "."""
+    """Return the changed lines with some context, each with its mark: "+", "-" or " "."""
     old, new = ([] if value is None else as_text(value).split("\n") for value in (before, after))
     marked: list[tuple[str, str]] = []
     for is_equal, start, stop, new_start, new_stop in align(old, new):
@@ -80,7 +80,7 @@ def field_title(path: Path) -> str:
 
 
 def or_default(value: Json, path: Path) -> Json:
-    """What a field that is not set amounts to, so that a change from it has a line to start from."""
+    """Return the value, or what the field amounts to when it is not set, so that a diff has a line to start from."""
     if value is not None or path not in FIELDS:
         return value
     field = FIELDS[path]
@@ -88,7 +88,7 @@ def or_default(value: Json, path: Path) -> Json:
 
 
 def keys_within(path: Path) -> str:
-    """Where in its field's map a value is, or nothing for a whole field or file."""
+    """Return where in its field's map a value is, or "" for a whole field or file."""
     field = field_of(path)
     return format_path(path[len(field.path) :]) if field and not field.merges_by_key else ""
 

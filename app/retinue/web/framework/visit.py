@@ -43,7 +43,7 @@ class Visit:
         return await self.database.write(service, self.actor, *args, **kwargs)
 
     def text(self, name: str) -> str:
-        """A value of the form, or else of the query."""
+        """Return a value of the form, or else of the query."""
         value = self.form.get(name, self.query.get(name, ""))
         return value if isinstance(value, str) else ""
 
@@ -79,7 +79,10 @@ class Visit:
         read_only = context.get("read_only") or getattr(agent, "read_only", False)
 
         def may(permission: str, here: bool = True) -> bool:
-            """With `here`, the shares of the agent that the page is about count too."""
+            """Tell whether the user has the permission.
+
+            With `here`, the shares of the agent that the page is about count too.
+            """
             if here and read_only and permission == "EDIT":
                 return False
             return bool(self.actor) and self.actor.may(Permission[permission])

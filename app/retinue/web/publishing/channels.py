@@ -90,10 +90,13 @@ async def switch_room(visit: Visit) -> Response:
 
 @pages.post("/{channel}/setup")
 async def set_up(visit: Visit) -> Response:
-    """Also for an agent that files manage, since they hold no credentials and no state."""
+    """Carry out a step of a channel's set-up.
+
+    This works for an agent that files manage too, since files hold no credentials and no state.
+    """
     action = visit.text("action")
     revision = visit.expected_revision
-    if action == ChannelAction.REMOVE or "address" in visit.form:  # A webhook's first setup asks for that.
+    if action == ChannelAction.REMOVE or "address" in visit.form:  # A webhook's first set-up sends an address.
         await visit.write(editable_agent, visit.path["id"])
     credentials = {name: visit.text(name) for name in ChannelCredentials.model_fields if name in visit.form}
 

@@ -99,7 +99,7 @@ async def begin(visit: Visit) -> Response:
 
 @pages.post("/tested")
 async def go_on(visit: Visit) -> Response:
-    """The page asks until the tests have ended."""
+    """Publish once the tests have ended, and show their progress until then. The page polls this."""
     run = await visit.read(get_suite_run, visit.text("run"))
     revision = visit.number("revision")
     if run.finished_at is None:
