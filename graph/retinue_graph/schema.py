@@ -1,3 +1,5 @@
+"""The whole schema, and how its errors are shown and logged."""
+
 import logging
 import re
 from collections.abc import AsyncIterator
@@ -125,7 +127,10 @@ class Mutation(
 
 
 def _is_unexpected(error: GraphQLError) -> bool:
-    """An error with no path is about the request, and one with a path was raised by our code."""
+    """Tell whether the error is a fault of ours.
+
+    An error with no path is about the request, and a refusal or an outage is expected.
+    """
     return error.path is not None and not isinstance(error.original_error, Refused | Outage)
 
 
@@ -151,7 +156,7 @@ class _Errors(MaskErrors):
 
 
 class _Names(NameConverter):
-    """Strawberry asks for the name of each field of an input, in each request."""
+    """Caches converted names, since Strawberry asks for the name of each field of an input in each request."""
 
     @cache  # noqa: B019 (There is one, and it stays.)
     def apply_naming_config(self, name: str) -> str:

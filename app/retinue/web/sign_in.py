@@ -1,3 +1,5 @@
+"""Signing in, by password, link or OpenID Connect, and signing out."""
+
 import re
 from urllib.parse import urlencode
 
@@ -13,7 +15,7 @@ from retinue.web.framework.guard import cookie_name
 from retinue.web.framework.visit import Pages, Visit
 
 MARK_SECONDS = 365 * 86_400
-MAX_BACK = 1_500  # It travels in a cookie.
+MAX_BACK = 1_500  # The address to return to travels in a cookie.
 
 pages = Pages()
 
@@ -95,7 +97,7 @@ def _form(visit: Visit, back: str, refused: Refused | None = None) -> Response:
 
 
 def _back(visit: Visit) -> str:
-    """The page that was asked for, if it is one of ours."""
+    """Return the page to go to after signing in, or "" if the one that was asked for is not ours."""
     back = visit.text("next")
     return back if re.match(r"/\w", back) and len(back) <= MAX_BACK else ""
 
@@ -105,7 +107,7 @@ def _browser(visit: Visit) -> Browser:
 
 
 def _attempt_name(state: str) -> str:
-    """A cookie for each attempt, so that several tabs can sign in at once."""
+    """Return the name of this attempt's cookie. Each attempt has its own, so that several tabs can sign in at once."""
     return f"retinue_oidc_{text_hash(state)[-12:]}"
 
 
@@ -124,5 +126,7 @@ def _set_cookie(visit: Visit, response: Response, name: str, value: str, seconds
 
 
 def _cookie_path(visit: Visit, *path: str) -> str:
-    """With no slash at its end, so that it is also sent to a prefix that is typed without one."""
+    """Return a cookie's path with no slash at its end, so that it is also sent to a prefix that is typed without
+    one.
+    """
     return visit.url(*path).rstrip("/") or "/"

@@ -1,3 +1,5 @@
+"""The GraphQL types of an agent."""
+
 from collections.abc import Awaitable
 from dataclasses import dataclass
 from datetime import datetime

@@ -1,3 +1,5 @@
+"""Queries and mutations for agents."""
+
 from datetime import datetime
 from enum import Enum
 from typing import Any, Self

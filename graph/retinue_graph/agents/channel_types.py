@@ -1,3 +1,5 @@
+"""The GraphQL types of channels."""
+
 from datetime import datetime
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""Mutations for an agent's channels."""
+
 from datetime import datetime
 from typing import Any
 
@@ -87,7 +89,10 @@ class ChannelReplyInput(ChannelInput):
 
 
 def _sent(value: object, *names: str) -> Document:
-    """A null counts as left out, since generated clients send it by accident."""
+    """Return the named fields that were sent.
+
+    A null counts as left out, since generated clients send it by accident.
+    """
 
     def pruned(item: Any) -> Any:
         if isinstance(item, dict):

@@ -1,3 +1,5 @@
+"""Publishing agents, and rolling them back."""
+
 import strawberry
 
 from retinue.core.problems import Code, refusal

@@ -1,3 +1,5 @@
+"""Restricting and sharing agents."""
+
 import strawberry
 
 from retinue.agents.access import sharing

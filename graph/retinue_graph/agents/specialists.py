@@ -1,3 +1,5 @@
+"""Installing the specialist agents."""
+
 import strawberry
 
 from retinue.agents.heads import SavedAgent

@@ -1,4 +1,4 @@
-"""An agent's month in the ledger."""
+"""What an agent has spent this month."""
 
 from collections.abc import Sequence
 from datetime import date, datetime

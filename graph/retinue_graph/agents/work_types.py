@@ -1,3 +1,5 @@
+"""The GraphQL types of agents' schedules and tasks."""
+
 from datetime import datetime
 
 import strawberry

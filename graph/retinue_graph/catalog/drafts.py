@@ -1,3 +1,5 @@
+"""Your drafts of skills and Program files."""
+
 from datetime import datetime
 from typing import Annotated
 

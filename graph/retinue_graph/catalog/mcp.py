@@ -1,3 +1,5 @@
+"""MCP servers and their tools."""
+
 from typing import Any
 
 import strawberry

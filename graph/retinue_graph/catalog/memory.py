@@ -1,3 +1,5 @@
+"""Queries and mutations for memory spaces, entries and documents."""
+
 import strawberry
 
 from retinue.agents import memories

@@ -1,3 +1,5 @@
+"""The GraphQL types of memory."""
+
 from datetime import datetime
 
 import strawberry

@@ -1,3 +1,5 @@
+"""Presets, which are named sets of tools."""
+
 from typing import Any
 
 import strawberry

@@ -1,3 +1,5 @@
+"""The GraphQL types of Programs."""
+
 from operator import attrgetter
 from typing import Any
 
@@ -18,7 +20,7 @@ from retinue_graph.framework.context import Info
 
 
 def _at(path: str, description: str, graphql_type: Any) -> Any:
-    """A field that is an attribute of a part of the service's object."""
+    """Return a field that reads an attribute of a part of the service's object."""
 
     def resolve(parent: Parent[Any]) -> Any:
         return attrgetter(path)(parent)

@@ -1,3 +1,5 @@
+"""Queries and mutations for Programs, their files and applications."""
+
 import strawberry
 from strawberry import UNSET
 from strawberry.scalars import JSON

@@ -1,3 +1,5 @@
+"""Providers and their models."""
+
 from decimal import Decimal
 from typing import Any
 

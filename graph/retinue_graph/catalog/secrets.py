@@ -1,3 +1,5 @@
+"""The installation's secrets."""
+
 from datetime import datetime
 
 import strawberry

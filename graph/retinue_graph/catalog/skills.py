@@ -1,3 +1,5 @@
+"""Skills, with their files and versions."""
+
 import base64
 from collections.abc import Iterator
 from datetime import datetime

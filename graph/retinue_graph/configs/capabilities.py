@@ -1,3 +1,5 @@
+"""The tools, skills and servers that an agent gets, and why."""
+
 import strawberry
 from strawberry import Parent
 

@@ -1,3 +1,5 @@
+"""Previewing what a run would use."""
+
 from typing import Any
 
 import strawberry

@@ -1,3 +1,5 @@
+"""Previewing and importing other programs' files."""
+
 import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON

@@ -1,3 +1,5 @@
+"""Users, sign-ins and API tokens."""
+
 from datetime import datetime
 
 import strawberry

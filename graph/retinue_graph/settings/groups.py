@@ -1,3 +1,5 @@
+"""Groups of users."""
+
 from collections.abc import Sequence
 
 import strawberry

@@ -1,3 +1,5 @@
+"""Verifying and anchoring the log."""
+
 import strawberry
 
 from retinue.integrity.findings import Break, BreakKind, Verification

@@ -1,3 +1,5 @@
+"""Notices, and the webhooks and browsers that get them."""
+
 from datetime import datetime
 
 import strawberry

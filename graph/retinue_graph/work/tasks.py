@@ -1,4 +1,4 @@
-"""Tasks."""
+"""Assigning, listing and cancelling tasks."""
 
 from datetime import datetime
 

@@ -63,7 +63,10 @@ async def _show_form(visit: Visit, form: CaseForm, status: int = 200, **context:
 
 @pages.post("/agents/{id}/tests/case/rearrange")
 async def rearrange(visit: Visit) -> Response:
-    """Without an action, the form is drawn as it was posted. That is how a page gets unsent rows back."""
+    """Apply a button to the case's form, and draw it again.
+
+    Without an action the form is drawn as it was posted, which is how a page gets its unsent rows back.
+    """
     form = CaseForm.posted(visit.form)
     if visit.text("action"):
         form.rearrange(visit.text("action"), visit.number("step", 0), visit.text("row"))

@@ -70,7 +70,7 @@ class CaseForm:
         return cls(seen, text("name"), text("rubric"), "real_effects" in form, [step(at) for at in numbered("s")])
 
     def rearrange(self, action: str, index: int, row: str) -> None:
-        """`row` is the kind to add, or the number of the one to remove."""
+        """Add, remove or move a step or a row. `row` is the kind of row to add, or the number of the one to remove."""
         if action in ("say", "write"):
             self.steps.append(TypedStep.new(action))
             self.focus = f"s{len(self.steps) - 1}-{'say' if action == 'say' else 'r0-name'}"
@@ -93,7 +93,7 @@ class CaseForm:
             self.focus = f"s{index - 1}-add"
 
     def document(self) -> Document:
-        """Raises if something can't be read. Whether the case is valid is for its save to say."""
+        """Return the case as a document, or raise if a control can't be read. Saving it checks whether it is valid."""
         self._controls = {("name",): "name", ("rubric",): "rubric"}
         problems: list[Problem] = []
         steps = [self._step(index, step, problems) for index, step in enumerate(self.steps)]
@@ -126,7 +126,7 @@ class CaseForm:
         return step
 
     def show(self, problems: Iterable[Problem]) -> None:
-        """Each at the nearest control that its path leads to."""
+        """Attach each problem to the nearest control that its path leads to."""
         for problem in problems:
             path = parse_path(problem.path) if problem.path else ()
             within = (path[:end] for end in range(len(path), 0, -1))

@@ -24,7 +24,10 @@ class Box:
 
 @dataclass(frozen=True)
 class RowKind:
-    """At its path a row is the value, an item of a list, an entry of a map, or an object in a list."""
+    """A kind of row.
+
+    `form` says what a row is at its path: the value, an item of a list, an entry of a map, or an object in a list.
+    """
 
     label: str
     path: tuple[str, ...]
@@ -82,7 +85,10 @@ ROW_KINDS = {
 
 
 def value_of(box: Box, text: str) -> Json | Unparsed:
-    """A value is JSON if it reads as that, and otherwise text. What only begins like JSON is a mistake."""
+    """Return the value that a box's text stands for.
+
+    A value box holds JSON if the text parses, and otherwise text. Text that only begins like JSON is a mistake.
+    """
     if box.holds != "value":
         return text.strip() if box.holds == "name" else text
     parsed = parse_json(text)
@@ -109,7 +115,7 @@ def rows_of(step: Document) -> Iterator[Row]:
 
 
 def _texts(kind: RowKind, item: Json) -> dict[str, str] | None:
-    """None if the item is not of this kind."""
+    """Return the texts of the item's boxes, or None if the item is not of this kind."""
     if kind.form == "object":
         complete = all(box.optional or box.key in item for box in kind.boxes)
         if not (complete and all(item.get(key) == value for key, value in kind.fixed.items())):

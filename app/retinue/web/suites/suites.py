@@ -43,7 +43,10 @@ async def overview(visit: Visit) -> Response:
 
 
 def _overview(session: Session, actor: Actor, state: EditorState, visit: Visit) -> dict[str, Any]:
-    """Results are current if they are of what the person sees: their draft, or else the head."""
+    """Gather what the overview shows.
+
+    Results count as current if they are of what the person sees: their draft, or else the head.
+    """
     agent = state.agent
     current = None
     lacking = "Your draft can't be run as it is."

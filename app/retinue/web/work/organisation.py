@@ -24,7 +24,7 @@ async def show(visit: Visit) -> Response:
 
 @pages.get("/agents/{id}/avatar")
 async def avatar(visit: Visit) -> Response:
-    """The pages' content policy loads no data: URL."""
+    """Serve the agent's picture, since the pages' content policy loads no data: URL."""
     agent = await visit.read(get_agent, visit.path["id"])
     kind, _, data = (agent.stored.config.profile.avatar or "").removeprefix("data:").partition(";base64,")
     try:
