@@ -1,4 +1,4 @@
-"""A change to an agent with its commands, in the order in which each needs the one before."""
+"""Saving a change to an agent together with its document's commands, each after those that it depends on."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,7 +26,9 @@ from retinue.spec.patch import Leaves
 
 
 def decide_proposals(work: Work, change: Write, decisions: Sequence[Decided]) -> Write:
-    """The change with the bindings that are approved, so that one revision has all of it."""
+    """Decide the proposals, and return the change with the approved bindings added, so that one revision has all of
+    it.
+    """
     saved = change.saved.fields.get("environment", {}) if change.saved else {}
     for index, decided in enumerate(decisions):
         with within_path("secrets", "proposals", index):
@@ -82,7 +84,10 @@ def added_limits(work: Work, change: Write) -> Iterator[tuple[Path, list[str], l
 
 
 def _report_access(work: Work, change: Write, had: Capabilities) -> None:
-    """The changed fields alone don't show what an agent gains, nor what the save adds to keep it from gaining."""
+    """Add to the outcome what the agent gains, and the limits that the save adds to keep it from gaining.
+
+    The changed fields alone show neither.
+    """
     for path, asked, added in added_limits(work, change):
         name = format_path(path)
         summary = f"Add {', '.join(added)} to {name}, so that taking something away gives nothing"
@@ -99,7 +104,10 @@ def _note(work: Work, agent_id: str, path: str, summary: str, *details: Json) ->
 
 @contextmanager
 def _command(path: str) -> Iterator[None]:
-    """A service names its own arguments in a problem, and the document has other names for them."""
+    """Report the block's problems at this path.
+
+    A service names its own arguments in a problem, and the document has other names for them.
+    """
     try:
         yield
     except Refused as refused:

@@ -1,4 +1,4 @@
-"""The memory of what was last applied, from which resets and drift are found."""
+"""The record of what was last applied, from which resets and drift are found."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -18,7 +18,7 @@ from retinue.documents.work import changed_paths
 
 
 def last_applied(session: Session, kind: Kind, name: str, saved: Saved | None) -> AppliedRow | None:
-    """None for a namesake of what was applied."""
+    """Return the record of the last apply, or None if there was none or it was of a deleted namesake."""
     row = session.get(AppliedRow, (kind.name, name))
     return row if row and saved and row.identity == saved.identity else None
 
@@ -42,14 +42,19 @@ def is_as_applied(row: AppliedRow, path: Path, value: Json) -> bool:
 
 
 def changed_here(kind: Kind, saved: Saved, row: AppliedRow) -> list[Path]:
-    """Allowing edits in the pages is no change: it lasts until the next apply."""
+    """Return the paths that have been changed on the installation since the last apply.
+
+    Allowing edits in the pages doesn't count: it lasts until the next apply.
+    """
     now = kind.leaves(saved.fields)
     paths = dict.fromkeys([*now, *map(parse_path, row.hashes)])
     return [path for path in paths if path != MANAGED and not is_as_applied(row, path, now.get(path))]
 
 
 def drift(session: Session, kind: Kind, change: Write, row: AppliedRow) -> Iterator[Path]:
-    """What has been changed here since, and the files would now overwrite."""
+    """Yield the paths that have been changed on the installation since the last apply, and that the files would now
+    overwrite.
+    """
     assert change.saved
     overwritten = changed_paths(kind, change.saved.fields, kind.masked(change.fields))
     yield from (drifted := [path for path in changed_here(kind, change.saved, row) if path in overwritten])
@@ -74,9 +79,12 @@ def remember(
     file_set: str | None,
     pending: Collection[Path] = (),
 ) -> None:
-    """`pending` are paths at which the files and the installation still differ, whose memory stays as it is."""
+    """Record that the files and the installation agree on this thing.
+
+    `pending` are paths at which they still differ, whose record stays as it is.
+    """
     if not kind.may_write(session, actor, name):
-        return  # Or they could have an admin's next apply reset it, overwrite it or prune it.
+        return  # Otherwise this actor could have an admin's next apply reset it, overwrite it or prune it.
     old = last_applied(session, kind, name, saved)
     hashes = {format_path(path): json_hash(value) for path, value in kind.leaves(saved.fields).items()}
     paths = set(map(format_path, declared))
@@ -101,7 +109,9 @@ def remember(
 
 
 def follow_rewrite(session: Session, actor: Actor, kind: Kind, name: str, before: Saved) -> None:
-    """Retinue has stored the same thing in another form, which must not count as drift from the files."""
+    """Update the record after Retinue has stored the same thing in another form, so that this doesn't count as
+    drift.
+    """
     row = last_applied(session, kind, name, before)
     after = kind.read(session, actor, name)
     if row and after:

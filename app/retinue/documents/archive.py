@@ -1,10 +1,12 @@
+"""Packing exported files into a zip."""
+
 import io
 import zipfile
 from collections.abc import Iterable
 
 
 def zipped(files: Iterable[tuple[str, str]]) -> bytes:
-    """Each file is a path and its text. The same files give the same bytes."""
+    """Return a zip of files, each given as a path and its text. The same files give the same bytes."""
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for path, text in files:
             entry = zipfile.ZipInfo(path)

@@ -55,7 +55,10 @@ class ChannelOperations(Value):
 
 
 def edited_rows(session: Session, agent_key: int, drafted: Document, was: list[Json], becomes: list[Json]) -> Document:
-    """`was` and `becomes` hold the section of the earlier and of the typed text, if that has one."""
+    """Return the draft's channel edits after some typing.
+
+    `was` and `becomes` hold the section of the earlier text and of the typed one, or are empty if that text has none.
+    """
     if not becomes:
         return {}
     parse_rows(becomes[0])
@@ -68,6 +71,6 @@ def edited_rows(session: Session, agent_key: int, drafted: Document, was: list[J
 
 
 def drafted_section(session: Session, agent_key: int, drafted: Document) -> Document:
-    """The saved rows, with their revisions, as the draft changes them."""
+    """Return the saved channels, with their revisions, as the draft changes them."""
     rows = rows_by_id(channels_section(session, agent_key, with_revisions=True)) | drafted.get(CHANNELS, {})
     return {CHANNELS: list(filter(None, rows.values()))} if rows else {}

@@ -1,4 +1,4 @@
-"""Doing a document's channel operations. What they take of a provider is done after the commit."""
+"""Carrying out a document's channel operations. Calls to a channel's provider are made after the commit."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -44,7 +44,10 @@ def refuse_conflicts(change: Write, operations: ChannelOperations) -> None:
 
 
 def refuse_blind_removals(work: Work, change: Write) -> None:
-    """For a document whose only condition is the agent's revision, which a new channel does not advance."""
+    """Refuse to remove a channel that is set up only because the document doesn't list it.
+
+    This is for a document whose only condition is the agent's revision, which a new channel does not advance.
+    """
     for name in sorted(
         rows_by_id(change.saved.fields if change.saved else {}).keys() - rows_by_id(change.fields).keys()
     ):
@@ -57,7 +60,7 @@ def refuse_blind_removals(work: Work, change: Write) -> None:
 
 
 def operate(work: Work, change: Write, operations: ChannelOperations) -> None:
-    """After the agent's own change, which includes `channels`."""
+    """Carry out the channel operations. Call this after the agent's own change, which includes `channels`."""
     session = work.session
     actor = work.actor
     agent_id = change.id

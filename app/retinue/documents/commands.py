@@ -107,7 +107,7 @@ class Commands(Value):
     tools: _Tools = _Tools()
 
     def repeated(self) -> list[str]:
-        """Those that would do something again if the same document were applied again."""
+        """Return the paths of the commands that would do something again if the same document were applied again."""
         given = {
             "secrets.create": self.secrets.create,
             "secrets.rotate": self.secrets.rotate,
@@ -121,7 +121,7 @@ class Commands(Value):
 
 
 def split_commands(fields: Document) -> tuple[Document, Document]:
-    """An agent's own fields, and its commands. Neither is validated."""
+    """Split an agent's document into its own fields and its commands. Neither is validated."""
     own = {name: value for name, value in fields.items() if name not in SECTIONS}
     commands = {name: fields[name] for name in SECTIONS if _asks(fields.get(name))}
     presets = own["tools"].get("presets") if isinstance(own.get("tools"), dict) else None
@@ -132,7 +132,7 @@ def split_commands(fields: Document) -> tuple[Document, Document]:
 
 
 def with_commands(fields: Document, commands: Document) -> Document:
-    """The reverse of `split_commands`."""
+    """Join an agent's fields and its commands into one document, which reverses `split_commands`."""
     whole = fields | {name: commands[name] for name in SECTIONS if name in commands}
     if defined := _definitions(commands):
         tools = fields.get("tools", {})
@@ -151,7 +151,10 @@ def _definitions(commands: Document) -> Document:
 
 
 def parse_commands(document: Document) -> Commands:
-    """A draft keeps changed tests and channels with its commands. They are fields, and are passed over here."""
+    """Validate and return the commands.
+
+    A draft keeps changed tests and channels with its commands, but they are fields and are skipped here.
+    """
     commands = validate(Commands, {name: value for name, value in document.items() if name not in (TESTS, CHANNELS)})
     problems = [*misplaced_masks(document.get("secrets"), (), ("secrets",)), *_repeats(commands)]
     if problems:

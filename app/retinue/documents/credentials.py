@@ -25,7 +25,10 @@ def variable_of(value: Json) -> str | None:
 
 
 def with_variables(fields: Document, places: Iterable[Path], variables: Mapping[str, str]) -> Document:
-    """The variables are the caller's. The server's own are never read."""
+    """Return the fields with each `from_env` credential filled in from the caller's variables.
+
+    The server's own are never read.
+    """
 
     def fill(path: Path, value: Json) -> Json:
         if (name := variable_of(value)) is None:
@@ -39,7 +42,7 @@ def with_variables(fields: Document, places: Iterable[Path], variables: Mapping[
 
 
 def is_new(value: Json) -> bool:
-    """Whether a credential is a value, and not what stands for one."""
+    """Tell whether a credential is an actual value, rather than a mask or a reference."""
     return isinstance(value, str) and value != REDACTED
 
 
@@ -51,11 +54,11 @@ def settled(
     saved: Document,
     sealed: Mapping[Path, str],
 ) -> Document:
-    """The fields with each credential that stays as it is stored replaced by what stands for it in `saved`."""
+    """Return the fields with each unchanged credential replaced by what stands for it in `saved`."""
 
     def settle(path: Path, value: Json) -> Json:
         if is_new(value):
-            actor.require(Permission.ADMINISTER)  # Or a plan would tell anyone whether a guess is right.
+            actor.require(Permission.ADMINISTER)  # Otherwise a plan would tell anyone whether a guess is right.
         if problems := list(misplaced_masks(value, sealed, path)):
             raise Refused(*problems)
         stays = (

@@ -60,7 +60,7 @@ class _Understood:
 
 
 def read_typed(text: str, base: str) -> Typed:
-    """Slow, so not for the event loop or a write."""
+    """Parse the typed text and its base. This is slow, so don't call it on the event loop or in a write."""
 
     def read(text: str) -> Declaration | Refused:
         try:
@@ -72,7 +72,10 @@ def read_typed(text: str, base: str) -> Typed:
 
 
 async def draft_text(database: Database, actor: Actor, agent_id: str, typed: Typed | None = None) -> DraftText:
-    """`typed` is what the page shows, if it was typed there. No YAML is read or written while others wait to write."""
+    """Return the draft as YAML, with its problems or its plan.
+
+    `typed` is what the page shows, if it was typed there. No YAML is read or written while others wait to write.
+    """
     shown, draft = await database.read_slowly(_shown, actor, agent_id, typed)
     if shown.problems or not draft.paths:
         return shown
@@ -92,12 +95,15 @@ def _shown(session: Session, actor: Actor, agent_id: str, typed: Typed | None) -
         except Refused as refused:
             return DraftText(held.text, held.base, refused.problems, []), draft
         return DraftText(held.text, held.base, [Problem(Code.INVALID, held.error)], []), draft
-    text = typed.text if typed and _tells_of_draft(agent, draft, typed) else _as_text(session, agent, draft)
+    text = typed.text if typed and _matches_draft(agent, draft, typed) else _as_text(session, agent, draft)
     return DraftText(text, text, [], []), draft
 
 
-def _tells_of_draft(agent: SavedAgent, draft: Draft, typed: Typed) -> bool:
-    """Whether the text can stay. It falls behind when other fields are edited while it has a problem."""
+def _matches_draft(agent: SavedAgent, draft: Draft, typed: Typed) -> bool:
+    """Tell whether the typed text still matches the draft, and so can stay.
+
+    It falls behind when other fields are edited while it has a problem.
+    """
     if isinstance(typed.said, Refused):
         return False
     try:
@@ -114,7 +120,10 @@ def _tells_of_draft(agent: SavedAgent, draft: Draft, typed: Typed) -> bool:
 
 
 def type_text(session: Session, actor: Actor, agent_id: str, seen: Seen, typed: Typed) -> None:
-    """Only what differs from its base is edited, so that text which is behind the other tabs undoes nothing."""
+    """Put typed YAML into the draft.
+
+    Only what differs from its base is edited, so that text which is behind the other tabs undoes nothing.
+    """
     agent = editable_agent(session, actor, agent_id)
     saved, _ = seen_document(session, actor, agent, seen)
     draft = drafts.get_draft(session, actor, agent)
@@ -132,7 +141,10 @@ def type_text(session: Session, actor: Actor, agent_id: str, seen: Seen, typed: 
 
 
 def save_draft(session: Session, actor: Actor, agent_id: str, merge: bool = False, stamp: str | None = None) -> Outcome:
-    """The edits and the commands, together. Without a draft nothing happens, so a retry is harmless."""
+    """Save the draft's edits and carry out its commands, together.
+
+    Without a draft nothing happens, so a retry is harmless.
+    """
     agent = editable_agent(session, actor, agent_id)
     if not drafts.stored_draft(session, actor, agent).commands:
         draft_saving.save_draft(session, actor, agent_id, merge, stamp)
@@ -150,7 +162,7 @@ def shown_commands(draft: Draft) -> Document:
 
 
 def _as_text(session: Session, agent: SavedAgent, draft: Draft) -> str:
-    """A reset stands as null, and only the files that the draft changes have their text."""
+    """Write the draft as YAML. A reset appears as null, and only the files that the draft changes have their text."""
     values = leaves(agent.stored.fields) | draft.patch.edits
     order = {path: index for index, path in enumerate(FIELDS)}
     fields = assemble(dict(sorted(values.items(), key=lambda item: order.get(item[0], order.get(item[0][:-1], 0)))))
@@ -187,7 +199,7 @@ def _located(text: str, problems: list[Problem]) -> list[Problem]:
 
 
 def _understand(session: Session, agent: SavedAgent, draft: Draft, seen: Document, typed: Typed) -> _Understood:
-    """The edits and commands of a text. It is refused if they would put something invalid in the draft."""
+    """Return the edits and commands in a typed text. Refuse it if they would put something invalid in the draft."""
     if isinstance(typed.said, Refused):
         raise typed.said
     with typed.said.locating():
@@ -224,14 +236,19 @@ def _understand(session: Session, agent: SavedAgent, draft: Draft, seen: Documen
 
 
 def _edited_commands(drafted: Document, before: Document, asked: Document) -> Document:
-    """A section that wasn't touched stays as the draft has it: another tab may have changed it, or saved it."""
+    """Return the draft's commands with the typed changes.
+
+    A section that wasn't touched stays as the draft has it: another tab may have changed it, or saved it.
+    """
     changed = [name for name in before | asked if not same(before.get(name), asked.get(name))]
     kept = {name: section for name, section in drafted.items() if name not in changed}
     return kept | _with_drafted_values({name: asked[name] for name in changed if name in asked}, drafted)
 
 
 def _changed_tests(session: Session, agent: SavedAgent, draft: Draft, given: Json) -> Document:
-    """With the revision that they were edited from, which the save expects."""
+    """Return the tests if they differ from the saved ones, with the revision that they were edited from, which the save
+    expects.
+    """
     suite = suite_of(session, agent.key)
     section = checked_section(given, None)
     if section == as_section(suite):
@@ -259,7 +276,7 @@ def _said(agent: SavedAgent, declaration: Declaration) -> tuple[Leaves, Document
 
 
 def _problems(seen: Document, document: Document, edits: Leaves) -> list[Problem]:
-    """Those at the edited paths. The others are the draft's, and are shown at their fields."""
+    """Return the problems at the edited paths. The others are the draft's, and are shown at their fields."""
     unknown = {
         path: None
         for path, value in edits.items()
@@ -273,7 +290,7 @@ def _problems(seen: Document, document: Document, edits: Leaves) -> list[Problem
 
 
 def _with_drafted_credentials(edits: Leaves, drafted: Leaves) -> Leaves:
-    """In a verifier or a route, a mask keeps the value that was typed in its place."""
+    """Replace each mask in a verifier or a route with the value that the draft has in its place."""
     typed = found_at(assemble(drafted), AGENT.credentials)
 
     def keep(path: Path, value: Json) -> Json:
@@ -283,7 +300,9 @@ def _with_drafted_credentials(edits: Leaves, drafted: Leaves) -> Leaves:
 
 
 def _with_drafted_values(commands: Document, drafted: Document) -> Document:
-    """A mask keeps the value that was typed for the same secret, or the same credential of a channel."""
+    """Replace each mask in the commands with the value that was typed for the same secret, or the same credential of a
+    channel.
+    """
 
     def owner(document: Document, path: Path) -> tuple[Path, str]:
         entry = document[str(path[0])][path[1]][path[2]]

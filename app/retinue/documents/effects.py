@@ -13,7 +13,7 @@ from retinue.documents.outcome import Action, Outcome, Receipt
 
 
 async def connect_servers(pool: McpPool, actor: Actor, outcome: Outcome) -> None:
-    """Each MCP server that was written is asked for its tools, unless it is switched off."""
+    """Ask each MCP server that was written for its tools, unless it is switched off, and add receipts."""
     actions = {op.id: op.action for op in outcome.operations if op.kind == McpServerKind.name}
 
     async def connect(name: str) -> Receipt | None:

@@ -22,7 +22,7 @@ from retinue.documents.tables import AppliedRow
 class Embedded:
     kind: Kind
     id: str
-    path: Path  # Of its fields, in the agent's document.
+    path: Path  # Where its fields are in the agent's document.
     fields: Document
 
     @property
@@ -80,7 +80,10 @@ def drift(session: Session, actor: Actor, thing: Embedded, applied_before: bool)
 
 
 def remember(session: Session, actor: Actor, thing: Embedded, pending: Collection[str] = ()) -> None:
-    """`pending` are fields in which the file and the installation still differ, whose memory stays as it is."""
+    """Record that the file and the installation agree on this thing.
+
+    `pending` are fields in which they still differ, whose record stays as it is.
+    """
     saved = thing.read(session, actor)
     if saved is None or not thing.kind.may_write(session, actor, thing.id):
         return

@@ -33,7 +33,7 @@ class Declaration:
     origins: tuple[Origin, ...]  # Its file, then its overlays.
 
     def origin_of(self, path: Path) -> Origin:
-        """The file that has most of the path. Among equals an overlay wins."""
+        """Return the file that has most of the path. Among equals an overlay wins."""
         return max(reversed(self.origins), key=lambda o: o.parsed.position((*o.within, *path))[0] - len(o.within))
 
     def locate(self, problem: Problem) -> Problem:
@@ -50,7 +50,10 @@ class Declaration:
 
 
 def read_document(text: str, source: str | None = None) -> Declaration:
-    """A problem's path is that of the field, as in a form: it doesn't begin with `spec`."""
+    """Parse a document and check its envelope.
+
+    A problem's path is that of the field, as in a form: it doesn't begin with `spec`.
+    """
     try:
         parsed = read_yaml(text, source)
     except Refused as refused:

@@ -61,7 +61,7 @@ def as_file(kind: Kind, name: str, fields: Document, left_out: Sequence[LeftOut]
 
 
 def agent_yaml(session: Session, agent: SavedAgent) -> str:
-    """The compact document: no defaults, and no file's text."""
+    """Return the agent's compact document, which has no defaults and no file's text."""
     beside = channels_section(session, agent.key, with_revisions=True) | with_revision(session, agent.key)
     return write_document(AGENT, agent.id, agent.stored.fields | beside)
 
@@ -74,7 +74,10 @@ def document_yaml(session: Session, actor: Actor, kind: Kind, name: str) -> str 
 def export_agents(
     session: Session, actor: Actor, ids: Sequence[str] | None, files: bool = False, catalog: bool = False
 ) -> list[File]:
-    """All agents unless `ids` names some. With `catalog`, the presets and skills that they select come too."""
+    """Export the agents in `ids`, or all of them if it is None.
+
+    With `catalog`, the presets and skills that they select come too.
+    """
     agents = list(every_agent(session, actor)) if ids is None else [get_agent(session, actor, name) for name in ids]
     exported = []
     selected: dict[tuple[Kind, str], None] = {}
@@ -98,7 +101,10 @@ def _agent_file(
     files: bool,
     catalog: bool,
 ) -> File:
-    """Each field is removed by the same list that says so, so the two can't disagree."""
+    """Return an agent's file, with a list of what it leaves out.
+
+    Fields are removed by that same list, so the two can't disagree.
+    """
     document = Patch(_limits_of_deleted_presets(assessment)).apply(agent.stored.document(session))
     instructions = assessment.files
     texts: Leaves = {("workspace", "files", path): text for path, text in instructions.items()}
@@ -117,7 +123,9 @@ def _agent_file(
 
 
 def _limits_of_deleted_presets(assessment: Assessment) -> Leaves:
-    """No file stands for a deleted preset, so the agent's own takes over the servers that it still limits."""
+    """Return edits that make the agent itself limit the servers that its deleted presets still limit, since those have
+    no file.
+    """
     config = assessment.access.config
     named = Globs(config.tools.presets)
     deleted = assessment.access.catalog.deleted_presets
@@ -163,7 +171,10 @@ def _staying_here(document: Document) -> Iterator[tuple[Path, str]]:
 
 
 def _has_local_path(value: Json) -> bool:
-    """/v1/orders is part of an address. A path is one that begins in a folder that this machine, or most, have."""
+    """Tell whether the value holds a path on this machine.
+
+    A path must begin in a folder that this machine, or most, have, since /v1/orders is only part of an address.
+    """
     if isinstance(value, dict | list):
         return any(map(_has_local_path, value.values() if isinstance(value, dict) else value))
     text = str(value)

@@ -45,7 +45,10 @@ class _Labels(Value):
 
 
 def plan_documents(session: Session, actor: Actor, request: DocumentsRequest) -> Outcome:
-    """For `Database.rehearse`. A plan with problems has operations too, and no hash."""
+    """Return what applying would do.
+
+    Run this through `Database.rehearse`, which rolls it back. A plan with problems has operations too, and no hash.
+    """
     work = Work(session, actor, request.variables, request.message)
     touches_catalog = request.prune or any(declaration.kind is not AGENT for declaration in request.declarations)
     before = first_blockers(work) if touches_catalog else {}
@@ -90,7 +93,9 @@ def _perform(work: Work, request: DocumentsRequest) -> Outcome:
 
 
 def _rival_defaults(declarations: Sequence[Declaration]) -> Iterator[Problem]:
-    """They would take the default from each other at every apply."""
+    """Yield a problem if several providers give the default model, since they would take it from each other at every
+    apply.
+    """
     giving = [d for d in declarations if d.kind.name == "Provider" and d.fields.get("default_model")]
     for declaration in giving[1:]:
         message = f'The provider "{giving[0].id}" gives the default model too. There is only one.'
@@ -99,7 +104,7 @@ def _rival_defaults(declarations: Sequence[Declaration]) -> Iterator[Problem]:
 
 @contextmanager
 def _step(work: Work, declaration: Declaration | None = None) -> Iterator[None]:
-    """One that is refused is undone, and the others go on, so that all problems are found at once."""
+    """Run one step, and undo it if it is refused. The other steps go on, so that all problems are found at once."""
     try:
         with work.session.begin_nested(), declaration.locating() if declaration else nullcontext():
             yield
@@ -141,12 +146,14 @@ def _declare(work: Work, declaration: Declaration, request: DocumentsRequest) ->
 
 
 def with_resets(edits: Leaves, row: AppliedRow | None) -> Leaves:
-    """A field that was applied and is no longer in the files goes back to its default."""
+    """Return the edits with a reset for each field that was applied and is no longer in the files."""
     return dict.fromkeys(map(parse_path, row.declared if row else ())) | edits
 
 
 def _contradicted_limits(work: Work, change: Write, edits: Leaves) -> Iterator[Problem]:
-    """The save has added to a list that the file states, so the next apply of the same file would lift that again."""
+    """Yield a problem where the save has added to a list that the file states, since the next apply of the same file
+    would lift that again.
+    """
     for path, _, added in added_limits(work, change):
         if any(is_within(path, declared) for declared in edits):
             names = ", ".join(f'"{name}"' for name in added)

@@ -19,7 +19,7 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Operation:
-    """It never holds a credential."""
+    """One step of a plan. It never holds a credential."""
 
     kind: str
     id: str
@@ -45,5 +45,5 @@ class Outcome:
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
-    agent_id: str | None = None  # Of a single document.
-    hash: str | None = None  # Of a plan for many.
+    agent_id: str | None = None  # Only for a single document.
+    hash: str | None = None  # Only for a plan of many documents.

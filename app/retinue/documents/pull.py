@@ -39,14 +39,20 @@ class Pull:
     warnings: list[Problem] = field(default_factory=list)
 
     def files(self) -> list[File]:
-        """Slow, so not for the event loop or a transaction."""
+        """Write the things that have no file yet as files.
+
+        This is slow, so don't call it on the event loop or in a transaction.
+        """
         return [as_file(*thing) for thing in self.unfiled]
 
 
 def pull_documents(
     session: Session, actor: Actor, declarations: Sequence[Declaration], everything: bool, force: bool
 ) -> Pull:
-    """Also remembers where the files agree already, so call it again once they are edited."""
+    """Return the edits that bring the files up to date.
+
+    This also records where the files agree already, so call it again once they are edited.
+    """
     actor.require(Permission.EDIT)
     pull = Pull()
     problems = []
@@ -92,7 +98,7 @@ def _edits(session: Session, actor: Actor, declaration: Declaration, saved: Save
     absent = [path for path in ours if path not in declared]
     changed = applied.changed_here(kind, saved, row) if row else [*differing, *absent]
     wanted = [path for path in dict.fromkeys(changed) if path in differing or path in absent]
-    # Of what was never applied, nothing says which side has changed.
+    # If it was never applied, nothing says which side has changed.
     both = [
         path
         for path in wanted

@@ -29,7 +29,10 @@ _VARIABLE = {
 
 @cache
 def document_schema() -> Document:
-    """No field is required, since a document may be sparse, and null resets one."""
+    """Return the JSON Schema of all documents.
+
+    No field is required, since a document may be sparse, and null resets one.
+    """
     models: list[type[BaseModel]] = [
         *(kind.model for kind in KINDS.values()),
         Commands,

@@ -31,12 +31,12 @@ class DocumentRequest:
 
 
 def plan_document(session: Session, actor: Actor, request: DocumentRequest) -> Outcome:
-    """For `Database.rehearse`."""
+    """Return what applying would do. Run this through `Database.rehearse`, which rolls it back."""
     return _perform(Work(session, actor), request, needs_revision=False)
 
 
 def apply_document(session: Session, actor: Actor, request: DocumentRequest) -> Outcome:
-    """A retry with the same key is told what the first did, but for the tokens."""
+    """Apply one document. A retry with the same key is told what the first request did, except for the tokens."""
     work = Work(session, actor)
     declaration = request.declaration
 

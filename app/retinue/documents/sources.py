@@ -22,7 +22,10 @@ class Source:
 
 
 def read_sources(sources: Sequence[Source], overlays: Sequence[Sequence[Source]] = ()) -> list[Declaration]:
-    """In the order in which they are applied, each with an id. Slow, so not for the event loop or a transaction."""
+    """Return the files' declarations, each with an id, in the order in which they are applied.
+
+    This is slow, so don't call it on the event loop or in a transaction.
+    """
     if len(sources) + sum(map(len, overlays)) > MAX_SOURCES:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_SOURCES:,} documents at once.")
     merged: dict[tuple[str, str], Declaration] = {}
@@ -44,7 +47,7 @@ def _read_layer(sources: Sequence[Source], problems: list[Problem]) -> dict[tupl
         try:
             declaration = read_document(source.text, source.path)
             with declaration.locating():
-                _refuse_strangers(declaration)
+                _refuse_foreign_document(declaration)
                 name = _id_of(declaration)
                 if first := found.get((declaration.kind.name, name)):
                     message = f'{first.origins[0].parsed.source} describes the {first.kind.noun} "{name}" too.'
@@ -55,8 +58,11 @@ def _read_layer(sources: Sequence[Source], problems: list[Problem]) -> dict[tupl
     return found
 
 
-def _refuse_strangers(declaration: Declaration) -> None:
-    """Any map could be an agent in the flat form. It is not skipped, since --prune would then delete what it meant."""
+def _refuse_foreign_document(declaration: Declaration) -> None:
+    """Refuse a file that doesn't look like ours, since any map could be an agent in the flat form.
+
+    It is not skipped, because --prune would then delete what it meant.
+    """
     known = {*NamedConfig.model_fields, *SECTIONS, *(path[0] for path in BESIDE_CONFIG)}
     unknown = [key for key in declaration.fields if key not in known]
     is_named = declaration.id is not None or "name" in declaration.fields

@@ -1,3 +1,5 @@
+"""The table of what has been applied from files."""
+
 from sqlmodel import Field, SQLModel
 
 from retinue.core.db.columns import JsonColumn

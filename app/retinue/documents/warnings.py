@@ -15,7 +15,10 @@ from retinue.resolver.assessment import assess_agents
 
 
 def readiness_warnings(work: Work, declared: Mapping[str, Declaration]) -> Iterator[Problem]:
-    """A blocker stops no save, so here it is a warning too. A new server's tools are known only after the apply."""
+    """Yield the declared agents' blockers and warnings, all as warnings, since a blocker stops no save.
+
+    A new server's tools are known only after the apply, so they are not reported missing.
+    """
     created = (op.id for op in work.outcome.operations if (op.kind, op.action) == (McpServerKind.name, Action.CREATE))
     unknown_yet = tuple(f'There is no tool "{server}__' for server in created)
     agents = [agent for name in declared if (agent := find_agent(work.session, work.actor, name))]
@@ -25,7 +28,7 @@ def readiness_warnings(work: Work, declared: Mapping[str, Declaration]) -> Itera
 
 
 def first_blockers(work: Work) -> dict[str, Problem | None]:
-    """For every agent, by its id."""
+    """Return every agent's first blocker, or None if it has none, by its id."""
     found = {}
     agents = every_agent(work.session, work.actor)
     while batch := list(islice(agents, MAX_PAGE)):

@@ -31,7 +31,7 @@ class Work:
         self.actor.require(Permission.EDIT)
 
     def checked(self, kind: Kind, name: str, saved: Saved | None, edits: Leaves) -> Write:
-        """The edits merged with what is saved. Nothing is written."""
+        """Merge the edits with what is saved, check the result, and return it as a change. Nothing is written."""
         before, sealed = (saved.fields, saved.sealed) if saved else ({}, {})
         fields = with_variables(kind.merge(before, edits), kind.credentials, self.variables)
         if kind.shows_masks and (problems := list(misplaced_masks(fields, sealed))):
@@ -57,7 +57,7 @@ class Work:
         self.outcome.operations.append(operation)
 
     def hash(self) -> str:
-        """Of all that was read and asked for, new credentials included."""
+        """Return a hash of all that was read and asked for, new credentials included."""
         return self.session.database.keyring.digest(canonical(self._considered))
 
 

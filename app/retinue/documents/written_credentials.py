@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 def seal_stored_credentials(session: Session, actor: Actor) -> None:
-    """Seal those that an earlier release stored in the open. A migration can't, since it has no key."""
+    """Seal the credentials that an earlier release stored in the open. A migration can't, since it has no key."""
     for server in session.exec(select(ServerRow)).all():
         if take_out(server.settings)[1]:
             _save_again(session, actor, KINDS["McpServer"], server.id, update_server)

@@ -17,7 +17,7 @@ Splice = tuple[int, int, list[str]]  # The first line to go, the one after the l
 
 
 def edit_yaml(text: str, new: Document) -> str | None:
-    """None if no edit of it reads as `new`. Lines end with \\n."""
+    """Return the text edited so that it reads as `new`, or None if no edit does. Its lines must end with LF."""
     old = read_yaml(text).value
     lines = text.removesuffix("\n").split("\n")
     # A block of text can swallow a comment or an empty line that follows it, which quotes can't.
@@ -55,7 +55,9 @@ def _splices(
 
 
 def _end(node: Any, lines: list[str]) -> tuple[int, str]:
-    """The line after a value, and the comment on its last one. A block's own end is after the comments below it."""
+    """Return the number of the line after a value, and the comment on its last line. libyaml puts a block's own end
+    after the comments below it, so that is not used.
+    """
     while not (isinstance(node, yaml.ScalarNode) or node.flow_style):
         node = node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
     line = node.end_mark.line

@@ -38,7 +38,7 @@ _SLIPS = {
 
 
 def is_plain_text(text: str) -> bool:
-    """Whether it is still text when it stands without quotes."""
+    """Tell whether the text is still read as text when it stands without quotes."""
     return text not in _WORDS and not _NUMBER.fullmatch(text) and not text.startswith(_SLIPPED_KEY)
 
 
@@ -49,7 +49,7 @@ class Parsed:
     _marks: Marks
 
     def position(self, path: Path) -> tuple[int, Position]:
-        """How many of the path's steps the text has, and where the last of them is."""
+        """Return how many of the path's steps the text has, and where the last of them is."""
         value: Json = self.value
         found = 0
         position = (1, 1)
@@ -67,7 +67,7 @@ class Parsed:
 
 
 def read_yaml(text: str, source: str | None = None) -> Parsed:
-    """JSON is read too, being a part of YAML."""
+    """Parse one YAML document, and keep where each value is. JSON is read too, being a part of YAML."""
     text = text.removeprefix("\ufeff")
     _check_text(text, source)
     reader = _StrictReader(text, source)
@@ -175,6 +175,6 @@ class _StrictReader(YamlBuilder):
         return self.refusal(f"This is not valid YAML: {cause}.", (mark.line + 1, mark.column + 1))
 
     def _slip(self, mark: Any) -> str | None:
-        """What people often paste or type by mistake, if the line has it."""
+        """Return advice if the line has something that people often paste or type by mistake."""
         line = [*_LINE_END.split(self._text, mark.line + 1), ""][mark.line]
         return next((message for pattern, message in _SLIPS.items() if re.search(pattern, line)), None)

@@ -20,7 +20,10 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def analyze_scalar(self, scalar: str) -> Any:
-        """PyYAML would put a whole prompt on one line for a tab, or for a space at the end of a line."""
+        """Allow more texts to be blocks.
+
+        PyYAML would put a whole prompt on one line for a tab, or for a space at the end of a line.
+        """
         analysis = super().analyze_scalar(scalar)
         analysis.allow_block = bool(scalar.strip()) and not scalar.lstrip("\n").startswith("\t")
         return analysis

@@ -89,7 +89,10 @@ class Offer:
 
 
 def revocation(catalog: Catalog, kind: EntryKind, entry: CatalogEntry, grants: Grants) -> Exclusion | None:
-    """What the installation says, whatever the agent asks for. A run asks this again before each effect."""
+    """Return why the installation withholds the entry, whatever the agent asks for, or None.
+
+    A run asks this again before each effect.
+    """
     if not entry.enabled:
         return Exclusion.SWITCHED_OFF
     if entry.restricted and (kind, entry.name) not in grants:
@@ -142,7 +145,7 @@ class Access:
         return reason or (Exclusion.NOT_PUBLISHED if is_unpublished and is_unpublished(tool) else None)
 
     def selects(self, tool: Tool) -> bool:
-        """Whether the config asks for the tool, whatever the installation says to that."""
+        """Tell whether the config asks for the tool, whatever the installation says to that."""
         if self._lists(self.config.tools.disabled, tool.name):
             return False
         if tool.server is None:
@@ -153,7 +156,7 @@ class Access:
         return self._selects(self.config.tools.mode, lambda: self.selection.holds(tool))
 
     def names_served_tools(self, field: str) -> bool:
-        """Whether `tools.allowed`, or `tools.presets`, has a say on which MCP tools the agent gets."""
+        """Tell whether `tools.allowed`, or `tools.presets`, has a say on which MCP tools the agent gets."""
         tools = self.config.tools
         has_say = tools.presets if field == "tools.presets" else any(map(servers_named_by, tools.allowed))
         return bool(has_say) and self.config.mcp.mode is not AccessMode.NONE
@@ -178,7 +181,7 @@ class Access:
 
     @property
     def presets(self) -> list[Preset]:
-        """Those that have a say: on Programs in the mode `selected`, and on MCP tools in any mode."""
+        """The presets that have a say: on Programs in the mode `selected`, and on MCP tools in any mode."""
         if self.config.tools.mode is AccessMode.SELECTED:
             return self.selection.presets
         has_servers = self.config.mcp.mode is not AccessMode.NONE
@@ -229,7 +232,10 @@ class Access:
         return Globs(self.config.mcp.named_servers)
 
     def _lists(self, names: list[str], name: str) -> bool:
-        """`names` is one of the config's own lists, each of which is compiled once."""
+        """Tell whether a list of globs matches the name.
+
+        `names` must be one of the config's own lists, each of which is compiled once.
+        """
         if id(names) not in self._globs:
             self._globs[id(names)] = Globs(names)
         return name in self._globs[id(names)]

@@ -33,7 +33,8 @@ CREATE_SKILL = _tool(
         "body": "Its instructions.",
     },
 )
-# No value: what a model writes is stored with its run. The person who approves a new secret enters it.
+# This tool takes no value, since what a model writes is stored with its run. The person who approves a new secret
+# enters it.
 PROPOSE_SECRET = _tool(
     "propose_secret",
     "Ask a person for a secret. Never give its value.",

@@ -38,7 +38,10 @@ def check_adapter(access: Access, readiness: Readiness) -> None:
 
 
 def unenforceable(config: AgentConfig, is_child: bool) -> _Found:
-    """A parent lowers its child's rounds to its own, and to the parent an adapter's turn is one."""
+    """Yield the path of each setting that an adapter can't be held to, and what it can't do.
+
+    A child's rounds are exempt: its parent lowers them to its own, and counts an adapter's turn as one.
+    """
     tools = config.tools
     mcp = config.mcp
     budget = config.budget

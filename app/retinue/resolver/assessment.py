@@ -85,7 +85,7 @@ def assess(
 
 
 def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
-    """The number of queries does not grow with the number of agents."""
+    """Assess the agents' heads, in a number of queries that does not grow with the number of agents."""
     catalog = current_catalog(session)
     grants = grants_of(session, [agent.key for agent in agents])
     named = existing_sub_agents(
@@ -120,7 +120,10 @@ def assess_with_live(session: Session, agents: Sequence[SavedAgent]) -> list[Ass
 
 
 def version_warnings(session: Session, version: Version, head: Assessment, agents: Mapping[str, int]) -> list[Problem]:
-    """What stops the head as well is not said again. `agents` has the keys of those that the version names, by id."""
+    """Return warnings about a version, without repeating what stops the head too.
+
+    `agents` has the keys of the agents that the version names, by id.
+    """
     access = head.access
     own = assess_version(session, access.catalog, version, access.grants, access.config.memory, agents)
     stopping = [
@@ -164,7 +167,10 @@ def assess_version(
     head_memory: MemoryPolicy | None = None,
     sub_agents: Collection[str] | None = None,
 ) -> Assessment:
-    """With the head's memory, it is judged as a run is: without what the head has revoked."""
+    """Assess a version against the catalog as it pinned it.
+
+    With `head_memory` it is judged as a run is: without what the head has revoked.
+    """
     config = version.stored.config
     files = PinnedFiles(session, version)
     if head_memory and (revoked := revoked_memory(config.memory, head_memory)):

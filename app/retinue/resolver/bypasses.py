@@ -116,7 +116,7 @@ def bypasses(front: Access, live: LiveAccess) -> list[Bypass]:
             for tool in sorted(front.offer.tools & behind.offer.tools):
                 if _is_open(front.config, name, behind.config, front.catalog.tools[tool]):
                     found.append(Bypass(name, tool))
-    found += _side_doors(front, live)
+    found += _bypasses_between_routes(front, live)
     return list(dict.fromkeys(found))
 
 
@@ -201,7 +201,7 @@ def _ways(front: AgentConfig, live: LiveAccess) -> dict[_Way, Access]:
     return found
 
 
-def _side_doors(front: Access, live: LiveAccess) -> Iterator[Bypass]:
+def _bypasses_between_routes(front: Access, live: LiveAccess) -> Iterator[Bypass]:
     """Yield what one way guards, and a stranger reaches by another. Ways that part lower down are checked there."""
     ways = _ways(front.config, live)
     ungated = {way: access for way, access in ways.items() if not way.has_gate}
@@ -222,7 +222,7 @@ def _left_open(way: _Way, behind: Access, other: _Way, beside: Access) -> Iterat
     for name in sorted(behind.offer.tools & beside.offer.tools):
         tool = beside.catalog.tools[name]
         unbound = _bound_by(way.binds, behind.config, tool) - {*other.last_binds, *binds_of(beside.config, tool)}
-        if unbound and not _is_out_of_play(beside.config, tool):
+        if unbound and not _is_harmless_or_blocked(beside.config, tool):
             yield Bypass(way.first, name, other.first, is_unbound=True)
         elif skips_gate and _writes_for_anyone(beside, name):
             yield Bypass(way.first, name, other.first)
@@ -232,16 +232,16 @@ def _left_open(way: _Way, behind: Access, other: _Way, beside: Access) -> Iterat
 
 
 def _writes_for_anyone(access: Access, name: str) -> bool:
-    """Whether whoever reaches this agent can change things with the tool."""
+    """Tell whether whoever reaches this agent can change things with the tool."""
     config = access.config
     tool = access.catalog.tools[name]
-    if tool.risk is Risk.READ or _is_out_of_play(config, tool):
+    if tool.risk is Risk.READ or _is_harmless_or_blocked(config, tool):
         return False
     return not needs_trusted_slot(config, binds_of(config, tool).values())
 
 
-def _is_out_of_play(config: AgentConfig, tool: Tool) -> bool:
-    """Whether having the tool lets this agent do nothing that matters."""
+def _is_harmless_or_blocked(config: AgentConfig, tool: Tool) -> bool:
+    """Tell whether the tool is harmless, or the agent's policies block every call of it."""
     if tool.source == "builtin" and tool.category in _HARMLESS_CATEGORIES:
         return True
     blocks = (rule for rule in config.tools.policies if rule.action is CallAction.BLOCK and not rule.when)
@@ -249,8 +249,8 @@ def _is_out_of_play(config: AgentConfig, tool: Tool) -> bool:
 
 
 def _is_open(front: AgentConfig, name: str, behind: AgentConfig, tool: Tool) -> bool:
-    """Whether the front agent can call the tool with less in its way than its route puts there."""
-    if _is_out_of_play(front, tool):
+    """Tell whether the front agent can call the tool itself, with fewer checks than its route has."""
+    if _is_harmless_or_blocked(front, tool):
         return False
     route = front.routes[name]
     own = binds_of(front, tool)

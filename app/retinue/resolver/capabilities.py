@@ -84,7 +84,7 @@ class CapabilitySet:
         return Capability(name, CapabilityStatus.EXCLUDED if exclusion else CapabilityStatus.AVAILABLE, exclusion)
 
     def matching(self, search: str) -> Callable[[str], bool]:
-        """Whether a name, or its entry's description, has every word of the search."""
+        """Return a test of whether a name, with its entry's description, has every word of the search."""
         words = search.casefold().split()
         entries = self.entries_by_name
         if not words:
@@ -100,7 +100,7 @@ class CapabilitySet:
     def page(
         self, window: Window, status: CapabilityStatus | None = None, keep: Callable[[str], bool] | None = None
     ) -> Page[Capability]:
-        """By name. It judges only as many entries as it takes to fill the page."""
+        """Return a page of capabilities, by name. Only as many entries are judged as it takes to fill the page."""
         (after,) = window.start("")
         names = self.catalog.remember(("names", self.section), lambda: list(self.entries_by_name))
         existing = () if status is CapabilityStatus.MISSING else islice(names, bisect_right(names, after), None)
@@ -151,7 +151,10 @@ def _exists(catalog: Catalog, section: str, names: Iterable[str], name: str) -> 
 
 
 def check_access(access: Access, model: ResolvedModel | None, readiness: Readiness) -> None:
-    """Costs as much as the config is long, however large the catalog is."""
+    """Add the blockers and warnings about what the agent selects.
+
+    The cost grows with the config's length, not with the catalog's size.
+    """
     config = access.config
     catalog = access.catalog
     for chosen in capabilities(access):

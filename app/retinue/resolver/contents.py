@@ -14,12 +14,15 @@ from retinue.resolver.resolution import Resolution
 
 
 def contents_of(session: Session, resolution: Resolution) -> Contents:
-    """Of the draft, the head or the version that was resolved, without its overrides."""
+    """Return the contents of the draft, the head or the version that was resolved, without its overrides."""
     return resolution.version or candidate_of(session, resolution)
 
 
 def candidate_of(session: Session, resolution: Resolution) -> Candidate:
-    """Of a draft or a head. A draft, the head that it becomes and that version have the same hash."""
+    """Return what publishing the resolved draft or head would hold.
+
+    A draft, the head that it becomes and that version have the same hash.
+    """
     agent = resolution.agent
     assessment = resolution.assessment
     if agent is None:

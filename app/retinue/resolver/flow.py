@@ -28,7 +28,10 @@ _AGENTS = select(AgentRow.id).where(col(AgentRow.deleted_at).is_(None))
 
 
 def verifiers_tools(config: AgentConfig) -> frozenset[str]:
-    """No model may call these: it could guess without the verifier's limits."""
+    """Return the tools that verifiers call.
+
+    No model may call these, since it could guess without the verifier's limits.
+    """
     return frozenset(found.name for found in references(config, ReferenceKind.TOOL))
 
 
@@ -57,7 +60,7 @@ def slots_text(config: AgentConfig) -> str:
 
 
 def references_in_use(config: AgentConfig) -> list[Reference]:
-    """Without the model of a guard or a classifier that is switched off."""
+    """Return what the flow names, except the model of a guard or a classifier that is switched off."""
     unused = {"scope": not config.scope.strict, "router": config.router.kind is not RouterKind.CLASSIFIER}
     return [found for found in references(config) if not unused.get(str(found.path[0]))]
 
@@ -98,7 +101,7 @@ def check_flow(access: Access, agents: Collection[str], model: ResolvedModel | N
 
 
 def obstacle(access: Access, reference: Reference, agents: Collection[str] = ()) -> Problem | None:
-    """Why the flow can't use what it names."""
+    """Return why the flow can't use what it names, or None if it can."""
     catalog = access.catalog
     name = reference.name
     match reference.kind:

@@ -21,7 +21,7 @@ _SUGGESTED = 10  # Each suggestion takes a pass over the catalog, so only this m
 
 
 def check_guards(access: Access, readiness: Readiness) -> None:
-    """Warn of each. Publishing refuses an agent with such a warning."""
+    """Warn of each guard that matches nothing. Publishing refuses an agent with such a warning."""
     catalog = access.catalog
     suggested = 0
     for path, name, owner in _guarded_names(access):
@@ -117,7 +117,10 @@ def _guarded_names(access: Access) -> Iterator[tuple[str, str, str]]:
 
 
 def _matching(catalog: Catalog, name: str) -> list[Tool]:
-    """A guard also holds for the runs below its agent, so any tool of the catalog counts."""
+    """Return the tools that a name or a glob matches.
+
+    A guard also holds for the runs below its agent, so any tool of the catalog counts.
+    """
     if not is_glob(name):
         tool = catalog.tools.get(name) or ACTING_TOOLS.get(name)
         return [tool] if tool else []

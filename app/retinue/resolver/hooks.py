@@ -1,3 +1,5 @@
+"""Hooks through which the packages above add to an agent's readiness."""
+
 from collections.abc import Sequence
 
 from retinue.agents.heads import SavedAgent
@@ -8,5 +10,5 @@ from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
 
 check_notices: Hook[[Session, AgentConfig, Readiness], None] = Hook()
-# By key, why agents may not run whatever their configs say. It is one query.
+# Returns why agents may not run whatever their configs say, by agent key, in one query.
 halted: Hook[[Session, Sequence[SavedAgent]], dict[int, Problem]] = Hook()

@@ -108,7 +108,7 @@ async def used_by(database: Database, actor: Actor, kind: CatalogKind, name: str
             deleted = _changed(catalog, kind, name, CatalogChange.DELETE)
             return _Forecast(deleted, lambda before, after: (_uses(before, kind, name), False))
 
-        return (await _survey(database, actor, forecast)).losing
+        return (await _impact_on_every_agent(database, actor, forecast)).losing
     change = CatalogChange.DISABLE if kind is CatalogKind.SKILL else CatalogChange.DELETE
     return (await impact_of(database, actor, kind, name, change)).losing
 
@@ -137,7 +137,7 @@ async def impact_of(database: Database, actor: Actor, kind: CatalogKind, name: s
 
         return _Forecast(changed, shift, names, space)
 
-    return await _survey(database, actor, forecast)
+    return await _impact_on_every_agent(database, actor, forecast)
 
 
 def _without_space(session: Session, catalog: Catalog, ref: str) -> _Forecast:
@@ -165,7 +165,10 @@ def _programs_of_file(session: Session, actor: Actor, catalog: Catalog, name: st
 
 
 def _without_programs(session: Session, catalog: Catalog, deleted: list[str], unloaded: list[str]) -> _Forecast:
-    """A file that could not load, because one of these had its name, loads in their place."""
+    """Forecast the deletion of Programs.
+
+    A file that could not load, because one of these had its name, loads in their place.
+    """
     kept = {name: tool for name, tool in catalog.programs.items() if name not in deleted}
     arriving = switched_programs(session, waiting_programs(session, kept)) if deleted else {}
     changed = replace(catalog, programs=dict(sorted((kept | arriving).items())))
@@ -187,7 +190,7 @@ def _has_new_problems(before: Assessment, after: Assessment) -> bool:
 
 
 def _selects(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
-    """Whether a config picks an entry out, even one that is switched off or has not loaded."""
+    """Tell whether a config picks an entry out, even one that is switched off or has not loaded."""
     access = assessment.access
     config = access.config
     match kind:
@@ -207,7 +210,7 @@ def _selects(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
 
 
 async def impact_of_project_edit(database: Database, actor: Actor, project_id: str, fields: Document) -> Impact:
-    """Who would lose or gain tools. Moving the folder is losing one and gaining another."""
+    """Return which agents would lose or gain tools by the edit. Moving the folder counts as both losing and gaining."""
     project = await database.read(edited_project, actor, project_id, fields)
 
     def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
@@ -220,11 +223,11 @@ async def impact_of_project_edit(database: Database, actor: Actor, project_id: s
     def forecast(session: Session, catalog: Catalog) -> _Forecast:
         return _Forecast(replace(catalog, projects=catalog.projects | {project_id: project}), shift)
 
-    return await _survey(database, actor, forecast)
+    return await _impact_on_every_agent(database, actor, forecast)
 
 
 async def impact_of_environment_edit(database: Database, actor: Actor, profile_id: str, fields: Document) -> Impact:
-    """Whose commands could reach less, and whose more."""
+    """Return the agents whose commands could reach less after the edit, and those whose could reach more."""
     edited = {profile_id: await database.read(edited_environment, actor, profile_id, fields)}
 
     def shift(before: Assessment, after: Assessment) -> tuple[bool, bool]:
@@ -235,11 +238,11 @@ async def impact_of_environment_edit(database: Database, actor: Actor, profile_i
     def forecast(session: Session, catalog: Catalog) -> _Forecast:
         return _Forecast(replace(catalog, environments=catalog.environments | edited), shift)
 
-    return await _survey(database, actor, forecast)
+    return await _impact_on_every_agent(database, actor, forecast)
 
 
 async def agents_by_secret(database: Database, actor: Actor) -> dict[str, list[SavedAgent]]:
-    """The agents that each secret is bound to."""
+    """Return the agents that each secret is bound to, by the secret's name."""
 
     def collect() -> dict[str, list[SavedAgent]]:
         found: dict[str, list[SavedAgent]] = {}
@@ -259,8 +262,13 @@ def _bound_secrets(config: AgentConfig) -> list[str]:
     return [*(ref.secret for ref in config.environment.bindings().values()), *of_flow]
 
 
-async def _survey(database: Database, actor: Actor, foresee: Callable[[Session, Catalog], _Forecast]) -> Impact:
-    """Resolves every agent against the catalog as it is and as it would be, so it runs off the event loop."""
+async def _impact_on_every_agent(
+    database: Database, actor: Actor, foresee: Callable[[Session, Catalog], _Forecast]
+) -> Impact:
+    """Assess every agent against the catalog as it is and as it would be.
+
+    This is slow, so it runs off the event loop.
+    """
 
     def scan() -> Impact:
         impact = Impact([], [], [], [])
@@ -323,11 +331,11 @@ def _changed(catalog: Catalog, kind: CatalogKind, name: str, change: CatalogChan
 def _flow_uses(assessment: Assessment, kind: CatalogKind, name: str) -> bool:
     access = assessment.access
     usable = (found for found in references_in_use(access.config) if obstacle(access, found) is None)
-    return any((kind, name) in _behind(access.catalog, found) for found in usable)
+    return any((kind, name) in _dependencies(access.catalog, found) for found in usable)
 
 
-def _behind(catalog: Catalog, found: Reference) -> list[tuple[CatalogKind, str | None]]:
-    """The entries that something which a flow names depends on."""
+def _dependencies(catalog: Catalog, found: Reference) -> list[tuple[CatalogKind, str | None]]:
+    """Return the catalog's entries that one reference of a flow depends on."""
     if found.kind is ReferenceKind.MODEL:
         provider = catalog.providers[found.name.partition(":")[0]]
         return [

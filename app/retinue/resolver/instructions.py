@@ -32,7 +32,7 @@ class InstructionPart:
 def available_files(
     config: AgentConfig, managed: Mapping[str, str], settings: Settings, readiness: Readiness
 ) -> Mapping[str, str]:
-    """The workspace's files, after noting which of the listed ones can't be had."""
+    """Return the workspace's files, and note in `readiness` which of the listed ones can't be read."""
     root = config.workspace.root
     try:
         folder = allowed_folder(settings, root) if root else None

@@ -26,7 +26,10 @@ class MemoryGrant(Value):
 def memory_grant(
     session: Session, policy: MemoryPolicy, agent_key: int | None, readiness: Readiness, published: Mapping[str, str]
 ) -> MemoryGrant:
-    """`published` has the key of each space that a version was published with, by ref."""
+    """Return the spaces that a run may read and write, and add a blocker for each that it can't.
+
+    `published` has the key of each space that a version was published with, by ref.
+    """
     if policy.mode is MemoryMode.OFF:
         return MemoryGrant()
     who = "An inline config" if agent_key is None else "This agent"
@@ -55,13 +58,16 @@ def memory_grant(
 
 
 def revoked_memory(published: MemoryPolicy, head: MemoryPolicy) -> Patch:
-    """Turning memory off holds for every version at once. Any other change to it waits for a publish."""
+    """Return a patch that turns a version's memory off if the head has done so.
+
+    That holds for every version at once, while any other change to memory waits for a publish.
+    """
     is_revoked = head.mode is MemoryMode.OFF and published.mode is not MemoryMode.OFF
     return Patch({("memory", "mode"): MemoryMode.OFF.value} if is_revoked else {})
 
 
 def memory_tool_names(access: Access) -> list[str]:
-    """They come with the mode, beside the catalog's tools."""
+    """Return the memory tools that come with the agent's memory mode. They are not in the catalog."""
     mode = access.config.memory.mode
     if mode is MemoryMode.OFF or not access.calls_tools:
         return []

@@ -79,7 +79,10 @@ def _lifted_rules(before: ToolPolicy, after: ToolPolicy) -> Iterator[tuple[Path,
 
 
 def _added_binds(before: AgentConfig, after: AgentConfig) -> Iterator[tuple[Path, str]]:
-    """One could show a trusted value to the model, or change what a verifier's tool judges."""
+    """Yield the new binds that an override may not add.
+
+    One could show a trusted value to the model, or change what a verifier's tool judges.
+    """
     for name, resource in sorted(after.tools.resources.items()):
         for argument in sorted(resource.bind.keys() - before.tools.resources.get(name, ToolResource()).bind.keys()):
             if state_path(resource.bind[argument]):

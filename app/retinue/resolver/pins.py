@@ -133,7 +133,10 @@ def replaced_servers(catalog: Catalog, pins: Pins) -> frozenset[str]:
 
 
 def without_namesakes(catalog: Catalog, pins: Pins) -> Catalog:
-    """For a version, a deleted server stays deleted."""
+    """Return the catalog without the servers that have taken a pinned one's name.
+
+    For a version, a deleted server stays deleted.
+    """
     replaced = replaced_servers(catalog, pins)
     if not replaced:
         return catalog
@@ -144,7 +147,9 @@ def without_namesakes(catalog: Catalog, pins: Pins) -> Catalog:
 def with_pinned_presets(
     catalog: Catalog, pins: Mapping[str, PinnedPreset], named: list[str], is_overridden: bool = False
 ) -> Catalog:
-    """A version has its own copy of each preset, whatever has become of the preset or of its name."""
+    """Return the catalog with the version's own copy of each preset, whatever has become of the preset or of its
+    name.
+    """
     presets = dict(catalog.presets) if is_overridden else {}
     deleted = {name: servers for name, servers in catalog.deleted_presets.items() if is_overridden or name in named}
     for name, held in pins.items():
@@ -154,7 +159,10 @@ def with_pinned_presets(
 
 
 def _pinned_skills(session: Session, catalog: Catalog, pins: Pins) -> dict[str, SkillEntry]:
-    """A skill that has been deleted is read from what was kept of it, and still obeys the switch of its name."""
+    """Return the version's skills.
+
+    A deleted one is read from what was kept of it, and still obeys the switch of its name.
+    """
     skills = {}
     for name, pin in pins.skills.items():
         entry = catalog.skills.get(name) or catalog.deleted_skills.get(name)

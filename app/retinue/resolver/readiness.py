@@ -1,3 +1,5 @@
+"""The blockers and warnings that say whether a config can run."""
+
 from dataclasses import dataclass, field
 
 from retinue.core.problems import Code, Problem, Refused

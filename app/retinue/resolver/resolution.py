@@ -110,7 +110,7 @@ class Resolution:
         return [EffectiveValue(path, effective[path], self._source(path)) for path in FIELDS if path not in KEYED_MAPS]
 
     def sources(self) -> dict[Path, ValueSource]:
-        """Of the values that are not defaults."""
+        """Return where each value that is not a default comes from."""
         touched = {edited[0] if edited else None for _, patch in self.layers for edited in patch.edits}
         paths = (path for path in FIELDS if (path[0] in touched or None in touched) and path not in KEYED_MAPS)
         return {path: source for path in paths if (source := self._source(path)) is not ValueSource.DEFAULT}
@@ -123,7 +123,7 @@ class Resolution:
 
 
 def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
-    """Starts nothing, writes nothing and calls no model."""
+    """Work out what would run. This starts nothing, writes nothing and calls no model."""
     adjusts = selection.config is not None or selection.draft or selection.overrides
     # At an entry, the adjustments are the entry's own or a Program's, and never its caller's.
     to_adjust = Permission.RUN if actor.entry else Permission.EDIT

@@ -15,7 +15,10 @@ from retinue.spec.environment import Environment, looks_like_credential
 
 
 class Scope(Value):
-    """It is pinned with the run. What the catalog takes away later is taken from it, and nothing is added."""
+    """The projects, profiles and sandbox that bind a run.
+
+    It is pinned with the run. What the catalog takes away later is taken from it, and nothing is added.
+    """
 
     projects: tuple[str, ...] = ()
     profiles: tuple[str, ...] = ()
@@ -43,7 +46,7 @@ class Scope(Value):
         )
 
     def folder(self, environment: Environment) -> Path | None:
-        """The working folder, with its links resolved as they are now."""
+        """Return the working folder, with its links resolved as they are now."""
         folder = environment.cwd or self.project_folder
         return Path(os.path.realpath(folder)) if folder else None
 
@@ -55,7 +58,7 @@ class Scope(Value):
         return narrowest(self.sandbox, *(profile.sandbox for profile in profiles))
 
     def obstacles(self, catalog: Catalog, environment: Environment) -> list[Problem]:
-        """What stops a run from starting, and one that is under way from calling tools."""
+        """Return the problems that stop a run from starting, and one that is under way from calling tools."""
         found = [
             Problem(Code.MISSING_REFERENCE, f'There is no {noun} "{name}".{did_you_mean(name, known)}', path)
             for noun, path, names, known in (

@@ -21,7 +21,10 @@ class Shape(StrEnum):
 
 
 def without_tools(session: Session, resolution: Resolution, web_search: bool) -> Resolution:
-    """Assessed again, so that a tool which the run won't have can't block it."""
+    """Return the resolution with no tools, skills or servers.
+
+    It is assessed again, so that a tool which the run won't have can't block it.
+    """
     if web_search and not resolution.config.tools.web_search:
         cause = "Web search needs tools.web_search, in this config and in each run above this one."
         raise refusal(Code.FORBIDDEN, cause, "web_search")

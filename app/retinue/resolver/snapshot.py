@@ -66,7 +66,7 @@ class Snapshot(Value):
 
     @classmethod
     def of(cls, resolution: Resolution, memory: MemoryGrant, shape: Shape, parent: "Snapshot | None") -> Self:
-        """Refuses a resolution that has blockers."""
+        """Take a snapshot of a resolution, and refuse one that has blockers."""
         assessment = resolution.assessment
         assessment.readiness.require()
         config, _ = split(resolution.config.document())

@@ -19,7 +19,7 @@ def unpriced(model: ResolvedModel | None, whose: str) -> str | None:
 
 
 def check_prices(config: AgentConfig, catalog: Catalog, model: ResolvedModel | None, readiness: Readiness) -> None:
-    """Of its own model, its guard's and its classifier's."""
+    """Under a monthly cost ceiling, block the agent if its own model, its guard's or its classifier's has no price."""
     if config.budget.monthly_cost:
         named = (found.name for found in references_in_use(config) if found.kind is ReferenceKind.MODEL)
         models = [model, *(model_named(name, catalog, Readiness()) for name in named)]
@@ -28,7 +28,10 @@ def check_prices(config: AgentConfig, catalog: Catalog, model: ResolvedModel | N
 
 
 def check_standing(standing: Standing, head: AgentConfig, model: ResolvedModel | None, readiness: Readiness) -> None:
-    """Not a part of resolving, since the head that lifts a ceiling must be publishable."""
+    """Add the blockers and warnings about this month's spending.
+
+    This is not a part of resolving, since the head that lifts a ceiling must be publishable.
+    """
     readiness.blockers += standing.reached
     readiness.warnings += standing.near
     if standing.budget.monthly_cost and not head.budget.monthly_cost and (cause := unpriced(model, "the live version")):

@@ -31,7 +31,10 @@ _WITH_AUDIO = (ProviderKind.OPENAI, ProviderKind.OPENAI_COMPATIBLE)
 
 
 def audio_choices(catalog: Catalog, field: str) -> dict[str, list[str]]:
-    """Model ids by provider. A compatible server doesn't say which of its models are for audio."""
+    """Return the audio models to choose from, by provider.
+
+    A compatible server doesn't say which of its models are for audio, so all are listed.
+    """
     usual = next(models for way, models in OPENAI_MODELS.items() if way.field == field)
     return {
         provider.id: list(usual if provider.kind is ProviderKind.OPENAI else provider.models)
@@ -46,7 +49,10 @@ def usable_model(config: AgentConfig, catalog: Catalog, way: Direction) -> Model
 
 
 def resolve_audio(catalog: Catalog, model: ModelRef) -> ResolvedModel:
-    """OpenAI's usual models have list prices, by the second, the character or the token of audio."""
+    """Resolve an audio model.
+
+    OpenAI's usual models have list prices, by the second, the character or the token of audio.
+    """
     provider = catalog.providers[model.provider]
     info = provider.models.get(model.id) or ModelInfo(id=model.id)
     is_usual = provider.kind is ProviderKind.OPENAI and any(model.id in ids for ids in OPENAI_MODELS.values())
@@ -60,7 +66,10 @@ def voice_providers(config: AgentConfig, catalog: Catalog) -> list[Provider]:
 
 
 def check_voice(config: AgentConfig, catalog: Catalog, readiness: Readiness) -> None:
-    """Warnings, since typing still works. As with any missing reference, an obstacle stops publishing."""
+    """Warn of audio models that can't be asked.
+
+    These are no blockers, since typing still works, but as with any missing reference they stop publishing.
+    """
     for way in Direction:
         if model := _wanted(config, catalog, way):
             path = f"publish.voice.{way.field}"

@@ -1,3 +1,5 @@
+"""The Agent document."""
+
 from typing import Any
 
 from pydantic import Field, StrictBool
@@ -65,7 +67,7 @@ class AgentKind(Kind):
         return assemble(unknown | leaves(Patch(edits).apply(fields)))
 
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
-        config, management = _apart(fields)
+        config, management = _config_and_management(fields)
         document = parse_config(NamedConfig, config).document()
         if saved and (problems := file_problems(saved.fields, document)):
             raise Refused(*problems)
@@ -82,12 +84,12 @@ class AgentKind(Kind):
         return fields | {"model": f"{model['provider']}:{model['id']}"} if is_short else fields
 
     def write(self, session: Session, actor: Actor, change: Write) -> None:
-        document, management = _apart(change.fields)
+        document, management = _config_and_management(change.fields)
         if change.saved is None:
             config = NamedConfig.model_validate(document)
             saving.insert_agent(session, actor, config, change.id, message=change.message)
         else:
-            patch = Patch(dict.fromkeys(leaves(_apart(change.saved.fields)[0])) | leaves(document))
+            patch = Patch(dict.fromkeys(leaves(_config_and_management(change.saved.fields)[0])) | leaves(document))
             saving.update_agent(session, actor, change.id, change.saved.revision, patch, message=change.message)
         if change.changes([TESTS]):
             revision = change.saved.suite.revision if change.saved and change.saved.suite else 0
@@ -100,13 +102,13 @@ class AgentKind(Kind):
         delete_agent(session, actor, name, saved.revision, AGENT_HOLDERS)
 
 
-def _apart(fields: Document) -> tuple[Document, Management]:
+def _config_and_management(fields: Document) -> tuple[Document, Management]:
     own = {name: value for name, value in fields.items() if name in Management.model_fields}
     return {name: value for name, value in fields.items() if (name,) not in BESIDE_CONFIG}, validate(Management, own)
 
 
 def file_problems(before: Document, after: Document) -> list[Problem]:
-    """What a document may not do to the files of a saved agent."""
+    """Return the problems with what a document would do to the files of a saved agent."""
     old = before.get("workspace", {})
     new = after.get("workspace", {})
     old_files = old.get("files", {})

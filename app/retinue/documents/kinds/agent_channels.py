@@ -46,7 +46,10 @@ class ChannelRows(Value):
 
 
 def channels_section(session: Session, agent_key: int, with_revisions: bool = False) -> Document:
-    """To merge into an agent's fields. Revisions are for a document that will be edited and sent back."""
+    """Return the `channels` section, to merge into an agent's fields.
+
+    Revisions are for a document that will be edited and sent back.
+    """
     rows = [
         {"id": endpoint.id} | ({"revision": endpoint.revision} if with_revisions else {}) | _saved(session, endpoint)
         for endpoint in endpoints.endpoints_of(session, agent_key)
@@ -72,7 +75,7 @@ def parse_rows(given: Json) -> list[ChannelRow]:
 
 
 def checked_channels(session: Session, agent_key: int | None, given: Json) -> Document:
-    """The section as it would be read back."""
+    """Check the `channels` section, and return it as it would be read back once saved."""
     saved = {endpoint.id: endpoint for endpoint in endpoints.endpoints_of(session, agent_key)} if agent_key else {}
     rows = []
     for index, row in enumerate(parse_rows(given)):
@@ -101,7 +104,7 @@ def write_channels(session: Session, actor: Actor, agent_id: str, before: Docume
 
 
 def losses(before: Document, after: Document) -> Iterator[str]:
-    """What a plan must say in so many words."""
+    """Describe the credentials and links that the change would delete, which a plan must spell out."""
     new = rows_by_id(after)
     for name, row in rows_by_id(before).items():
         if name not in new:

@@ -11,12 +11,14 @@ TESTS = "tests"
 
 
 def as_section(saved: SavedSuite) -> Document:
-    """To merge into an agent's fields. An empty suite adds nothing."""
+    """Return the `tests` section, to merge into an agent's fields. An empty suite adds nothing."""
     return {TESTS: saved.suite.document()} if saved.suite.cases else {}
 
 
 def with_revision(session: Session, agent_key: int) -> Document:
-    """For a document that will be edited and sent back, so that it can't undo what others have changed meanwhile."""
+    """Return the `tests` section with its revision, so that a document which is edited and sent back can't undo others'
+    changes.
+    """
     saved = suite_of(session, agent_key)
     return {name: {"revision": saved.revision, **suite} for name, suite in as_section(saved).items()}
 

@@ -26,7 +26,7 @@ class Saved:
     revision: int
     fields: Document  # Without defaults, and with a mask for each credential.
     sealed: dict[Path, str] = field(default_factory=dict)  # The secret behind each mask.
-    suite: SavedSuite | None = None  # Of an agent.
+    suite: SavedSuite | None = None  # Only an agent has one.
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Kind(ABC):
 
     @abstractmethod
     def ids(self, session: Session, actor: Actor) -> list[str]:
-        """Of those that it takes to describe the installation."""
+        """Return the ids of all that must be written out to describe the installation."""
 
     @abstractmethod
     def read(self, session: Session, actor: Actor, name: str) -> Saved | None: ...
@@ -70,7 +70,7 @@ class Kind(ABC):
         """Do what is slow before the transaction begins."""
 
     def leaves(self, fields: Document) -> Leaves:
-        """The values that are replaced whole."""
+        """Split the fields into the values that are replaced whole, by path."""
         return {(name,): value for name, value in fields.items()}
 
     def merge(self, fields: Document, edits: Leaves) -> Document:
@@ -79,19 +79,19 @@ class Kind(ABC):
         return {name: v for name, v in merged.items() if v is not None or name not in self.model.model_fields}
 
     def check(self, session: Session, actor: Actor, name: str, saved: Saved | None, fields: Document) -> Document:
-        """The fields as they would be read back."""
+        """Validate the fields, and return them as they would be read back once saved."""
         return compact(validate(self.model, fields))
 
     @property
     def shows_masks(self) -> bool:
-        """If so, a mask anywhere else in its document has been moved there."""
+        """Whether its document masks credentials. If so, a mask anywhere else in it has been moved there by mistake."""
         return bool(self.credentials)
 
     def masked(self, fields: Document) -> Document:
         return dict(masked(fields, self.credentials))
 
     def shown(self, fields: Document) -> Document:
-        """The fields as people would write them."""
+        """Return the fields as people would write them."""
         return fields
 
 

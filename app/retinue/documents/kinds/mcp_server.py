@@ -1,3 +1,5 @@
+"""The McpServer document."""
+
 from retinue.catalog.current import read_catalog
 from retinue.catalog.entries import EntryKind
 from retinue.catalog.mcp import store

@@ -1,3 +1,5 @@
+"""The MemorySpace document."""
+
 from pydantic import Field
 
 from retinue.core.actor import Actor, Permission

@@ -1,3 +1,5 @@
+"""The Program document."""
+
 from pydantic import Field, JsonValue, StrictBool
 
 from retinue.catalog.current import read_catalog
@@ -103,7 +105,7 @@ class ProgramKind(Kind):
         set_switches(session, actor, EntryKind.PROGRAM, change.id, **wanted)
 
     def delete(self, session: Session, actor: Actor, name: str, saved: Saved) -> None:
-        """One that comes from code stays, and gets its usual switches back."""
+        """Delete an application. A Program that comes from code stays, and gets its usual switches back."""
         if "application" in saved.fields:
             application_store.delete_application(session, actor, name, saved.revision)
         else:
@@ -111,7 +113,7 @@ class ProgramKind(Kind):
 
 
 def _usual(session: Session, name: str) -> Tool:
-    """The Program as it is until an admin switches it."""
+    """Return the Program as it is until an admin switches it."""
     return next(entry for entry in program_entries(session) if entry.name == name)
 
 

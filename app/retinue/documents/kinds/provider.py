@@ -1,3 +1,5 @@
+"""The Provider document."""
+
 from contextlib import suppress
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""The Secret document."""
+
 from pydantic import Field
 
 from retinue.catalog.current import read_catalog
@@ -25,7 +27,9 @@ class SecretKind(Kind):
     credentials = (("value",),)
 
     def ids(self, session: Session, actor: Actor) -> list[str]:
-        """A provider, a server or a Program carries its own credentials in its document."""
+        """Return the secrets' names, except those that a provider, a server or a Program carries in its own
+        document.
+        """
         catalog = read_catalog(session, actor)
         entries = [*catalog.servers.values(), *catalog.programs.values()]
         carried = {name for entry in entries for name in entry.secrets} | {f"provider.{p}" for p in catalog.providers}

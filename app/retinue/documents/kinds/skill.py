@@ -1,3 +1,5 @@
+"""The Skill document."""
+
 from base64 import b64decode, b64encode
 
 from pydantic import Field
