@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sqlalchemy import tuple_
+from sqlalchemy import bindparam, tuple_
 from sqlmodel import col, select
 
 from retinue.agents.tables import FileText
@@ -14,6 +14,11 @@ from retinue.spec.config import NamedConfig, stored_config
 from retinue.spec.patch import Leaves, Patch
 
 _FILES = ("workspace", "files")
+_TEXTS = select(FileText.agent_key, FileText.hash, FileText.text).where(
+    col(FileText.agent_key).in_(bindparam("keys", expanding=True)),
+    tuple_(col(FileText.agent_key), col(FileText.hash)).in_(bindparam("pairs", expanding=True)),
+)
+_LAST_TEXTS = "texts of managed files"
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,11 @@ def documents(session: Session, configs: Sequence[Stored]) -> list[Document]:
     wanted = {(stored.agent_key, digest) for stored in configs for digest in stored.files.values()}
     if not wanted:
         return [stored.fields for stored in configs]
-    query = select(FileText).where(
-        col(FileText.agent_key).in_({key for key, _ in wanted}),
-        tuple_(col(FileText.agent_key), col(FileText.hash)).in_(wanted),
-    )
-    texts = {(row.agent_key, row.hash): row.text for row in session.exec(query)}
+    # A transaction often asks for one document several times. Only the last answer is kept, since it may ask for many.
+    texts: dict[tuple[int, str], str] = session.info.get(_LAST_TEXTS, {})
+    if not wanted <= texts.keys():
+        rows = session.run(_TEXTS, keys=list({key for key, _ in wanted}), pairs=list(wanted))
+        texts = session.info[_LAST_TEXTS] = {(key, digest): text for key, digest, text in rows}
 
     def whole(stored: Stored) -> Document:
         files: Leaves = {(*_FILES, path): texts[stored.agent_key, digest] for path, digest in stored.files.items()}

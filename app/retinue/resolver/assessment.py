@@ -64,8 +64,9 @@ def assess(
     ceiling: Offer | None = None,
     agent_key: int | None = None,
     sub_agents: Collection[str] | None = None,
+    wants_warnings: bool = True,
 ) -> Assessment:
-    readiness = Readiness()
+    readiness = Readiness(wants_warnings=wants_warnings)
     model = resolve_model(config, catalog, readiness)
     pinned = isinstance(managed, PinnedFiles)
     files = managed if pinned else available_files(config, managed, session.database.settings, readiness)
@@ -76,25 +77,29 @@ def assess(
     check_flow(access, existing_sub_agents(session, [config]) if sub_agents is None else sub_agents, model, readiness)
     check_prices(config, catalog, model, readiness)
     check_notices(session, config, readiness)
-    _check_manager(session, config, readiness)
-    check_voice(config, catalog, readiness)
+    if wants_warnings:
+        _check_manager(session, config, readiness)
+        check_voice(config, catalog, readiness)
     check_environment(session.database, catalog, config.environment, access.scope, readiness)
     check_permissions(session, catalog, config, agent_key, readiness)
     makers = line_of(known_makers(session, catalog), agent_key) if agent_key else []
     return Assessment(readiness, model, files, access, makers)
 
 
-def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:
+def assess_agents(session: Session, agents: Sequence[SavedAgent], wants_warnings: bool = True) -> list[Assessment]:
     """Assess the agents' heads, in a number of queries that does not grow with the number of agents."""
     catalog = current_catalog(session)
     grants = grants_of(session, [agent.key for agent in agents])
     named = existing_sub_agents(
         session, (agent.stored.config for agent in agents), agents[0].seen_by if agents else None
     )
-    assessments = [
-        assess(session, catalog, a.stored.config, ManagedFiles(session, a.stored), grants[a.key], None, a.key, named)
-        for a in agents
-    ]
+
+    def assess_one(agent: SavedAgent) -> Assessment:
+        config = agent.stored.config
+        files = ManagedFiles(session, agent.stored)
+        return assess(session, catalog, config, files, grants[agent.key], None, agent.key, named, wants_warnings)
+
+    assessments = list(map(assess_one, agents))
     limited = {a.key for a in agents if a.live_version or a.stored.config.budget.has_ceiling}
     months = standings(session, limited.union(*(found.makers for found in assessments)))
     for agent, found in zip(agents, assessments, strict=True):
@@ -103,6 +108,11 @@ def assess_agents(session: Session, agents: Sequence[SavedAgent]) -> list[Assess
         found.readiness.blockers += (full for key in found.makers if key in months for full in months[key].reached)
     check_halts(session, agents, assessments)
     return assessments
+
+
+def are_ready(session: Session, agents: Sequence[SavedAgent]) -> list[bool]:
+    """Tell whether each can run, which takes a fraction of the time that finding its warnings does."""
+    return [found.readiness.ready for found in assess_agents(session, agents, wants_warnings=False)]
 
 
 def assess_with_live(session: Session, agents: Sequence[SavedAgent]) -> list[Assessment]:

@@ -157,23 +157,18 @@ def check_access(access: Access, model: ResolvedModel | None, readiness: Readine
     """
     config = access.config
     catalog = access.catalog
-    for chosen in capabilities(access):
-        path = f"{chosen.section}.allowed"
-        for name in dict.fromkeys(chosen.selected):
-            if chosen.section == "mcp" and name in config.mcp.required:
-                continue
-            if name in chosen.missing:
-                is_first = chosen.section == "tools" and name in chosen.missing[:3]
-                hint = tool_suggestion(catalog, name) if is_first else ""
-                readiness.warn(Code.MISSING_REFERENCE, f'There is nothing called "{name}".{hint}', path)
-            elif (exclusion := chosen.of(name).exclusion) and exclusion not in _CHOSEN:
-                readiness.warn(Code.FORBIDDEN, f'"{name}" is selected, but not available. {exclusion.reason}', path)
-    _check_groups(access, readiness)
-    _check_servers(access, readiness)
-    _check_named_tools(access, readiness)
-    _check_resources(access, readiness)
-    check_guards(access, readiness)
-    _check_ruled_names(access, readiness)
+    if readiness.wants_warnings:
+        _check_selected(access, readiness)
+        _check_groups(access, readiness)
+        _check_servers(access, readiness)
+        _check_named_tools(access, readiness)
+        _check_resource_names(access, readiness)
+        check_guards(access, readiness)
+    if config.mcp.required:
+        _check_required_servers(access, readiness)
+    _check_binds(access, readiness)
+    if config.tools.policies or config.tools.disabled:
+        _check_ruled_names(access, readiness)
     for name, version in config.skills.pins.items():
         skill = catalog.skills.get(name)
         path = format_path(("skills", "pins", name))
@@ -183,6 +178,20 @@ def check_access(access: Access, model: ResolvedModel | None, readiness: Readine
             readiness.block(Code.MISSING_REFERENCE, f'The skill "{name}" has no version {version}.', path)
     if model:
         _check_model(access, model, readiness)
+
+
+def _check_selected(access: Access, readiness: Readiness) -> None:
+    for chosen in capabilities(access):
+        path = f"{chosen.section}.allowed"
+        for name in dict.fromkeys(chosen.selected):
+            if chosen.section == "mcp" and name in access.config.mcp.required:
+                continue
+            if name in chosen.missing:
+                is_first = chosen.section == "tools" and name in chosen.missing[:3]
+                hint = tool_suggestion(access.catalog, name) if is_first else ""
+                readiness.warn(Code.MISSING_REFERENCE, f'There is nothing called "{name}".{hint}', path)
+            elif (exclusion := chosen.of(name).exclusion) and exclusion not in _CHOSEN:
+                readiness.warn(Code.FORBIDDEN, f'"{name}" is selected, but not available. {exclusion.reason}', path)
 
 
 def _check_groups(access: Access, readiness: Readiness) -> None:
@@ -197,7 +206,7 @@ def _check_groups(access: Access, readiness: Readiness) -> None:
             readiness.warn(Code.MISSING_REFERENCE, f'No skill has the category "{name}".', "skills.categories")
 
 
-def _check_servers(access: Access, readiness: Readiness) -> None:
+def _check_required_servers(access: Access, readiness: Readiness) -> None:
     required = access.config.mcp.required
     servers = access.catalog.servers
     for name in required:
@@ -207,7 +216,11 @@ def _check_servers(access: Access, readiness: Readiness) -> None:
     for name, server in servers.items():
         if name in needed and (exclusion := access.server(server)):
             readiness.block(Code.NOT_READY, f'The server "{name}" is required. {exclusion.reason}', "mcp.required")
-        elif server.problem and access.server(server) is None:
+
+
+def _check_servers(access: Access, readiness: Readiness) -> None:
+    for name, server in access.catalog.servers.items():
+        if server.problem and access.server(server) is None:
             # Not a blocker even when it is required: a run tries again, and it may be back.
             readiness.warn(
                 Code.UNAVAILABLE, f'The server "{name}" was down when last tried: {server.problem}', "mcp.mode"
@@ -257,14 +270,17 @@ def _check_named_tools(access: Access, readiness: Readiness) -> None:
             readiness.warn(Code.UNAVAILABLE, message, "mcp.allowed")
 
 
-def _check_resources(access: Access, readiness: Readiness) -> None:
+def _check_resource_names(access: Access, readiness: Readiness) -> None:
+    for name in filter(is_glob, access.config.tools.resources):
+        message = f'There is no tool "{name}". A setting is for one tool: for several, add a policy.'
+        readiness.warn(Code.MISSING_REFERENCE, message, format_path(("tools", "resources", name)))
+
+
+def _check_binds(access: Access, readiness: Readiness) -> None:
     for name, resource in access.config.tools.resources.items():
         tool = access.catalog.tools.get(name) or ACTING_TOOLS.get(name)
         path = ("tools", "resources", name)
-        if is_glob(name):
-            message = f'There is no tool "{name}". A setting is for one tool: for several, add a policy.'
-            readiness.warn(Code.MISSING_REFERENCE, message, format_path(path))
-        elif tool and (name in ACTING_TOOLS or access.tool(tool) is None):
+        if tool and (name in ACTING_TOOLS or access.tool(tool) is None):
             for argument in resource.bind.keys() - tool.parameters.get("properties", {}).keys():
                 # A mistyped bind would leave the real argument to the model.
                 message = f'"{name}" has no argument "{argument}" to bind.'

@@ -104,7 +104,7 @@ def _guarded_names(access: Access) -> Iterator[tuple[str, str, str]]:
         for name in policy.tools:
             yield f"tools.policies[{index}].tools", name, ""
     for name in tools.resources:
-        if not is_glob(name):  # See `_check_resources` in capabilities.py.
+        if not is_glob(name):  # See `_check_resource_names` in capabilities.py.
             yield format_path(("tools", "resources", name)), name, ""
     for preset in access.presets:
         for selector in preset.exclude:

@@ -76,6 +76,8 @@ def memory_tool_names(access: Access) -> list[str]:
 
 def check_memory(session: Session, access: Access, agent_key: int | None, readiness: Readiness) -> None:
     memory_grant(session, access.config.memory, agent_key, readiness, access.catalog.published_spaces)
+    if not readiness.wants_warnings:
+        return
     # File Programs refuse the data folder, and no sandbox sees it.
     shell = access.catalog.tools.get("shell")
     if shell and shell.enabled and access.scope.sandbox is None and access.tool(shell) is None:

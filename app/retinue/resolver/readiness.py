@@ -9,6 +9,8 @@ from retinue.core.problems import Code, Problem, Refused
 class Readiness:
     blockers: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    # False where only `ready` is shown, so that the checks which can only warn are left out.
+    wants_warnings: bool = field(default=True, compare=False, repr=False)
 
     @property
     def ready(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import func
+from sqlalchemy import bindparam, func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent, agents_by_key
@@ -19,6 +19,7 @@ from retinue.work.tables import Duty, DutyState, PauseCause, Task
 
 SCHEDULER = entering(Entry.HEARTBEAT, "scheduler", "Scheduler")
 IS_QUEUED = col(Task.run_id).is_(None) & col(Task.cancelled_at).is_(None)
+_STATE = select(Duty.state).where(Duty.agent_key == bindparam("key"))
 _STALLED = (col(Duty.pause_cause) == PauseCause.CEILING) | col(Duty.refused_at).is_not(None)
 
 
@@ -36,6 +37,10 @@ def running_config(session: Session, agent: SavedAgent) -> AgentConfig:
 
 def duty_of(session: Session, agent: SavedAgent) -> Duty:
     return session.get(Duty, agent.key) or Duty(agent_key=agent.key)
+
+
+def state_of(session: Session, agent: SavedAgent) -> DutyState:
+    return DutyState(session.run(_STATE, key=agent.key).scalar() or DutyState.ACTIVE)
 
 
 def duties_of(session: Session, agent_keys: Sequence[int]) -> list[Duty]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from retinue.agents.drafts.drafts import (
@@ -15,8 +16,8 @@ from retinue.agents.drafts.drafts import (
     Draft,
     Edit,
     Unparsed,
+    draft_of,
     may_draft,
-    open_draft,
     same_value,
     store_draft,
     stored_draft,
@@ -36,6 +37,13 @@ from retinue.spec.merge import Merge, Side
 from retinue.spec.patch import Leaves, is_leaf, leaves, without_default
 
 Values = Mapping[Path, Json | Unparsed]
+
+_DRAFTED_NAMESAKES = (
+    select(DraftRow.agent_key)
+    .join(AgentRow, col(AgentRow.key) == DraftRow.agent_key)
+    .where(AgentRow.id == bindparam("id"), AgentRow.key != bindparam("key"), DraftRow.user_id == bindparam("user"))
+    .order_by(col(DraftRow.agent_key).desc())
+)
 
 
 @dataclass(frozen=True)
@@ -179,13 +187,8 @@ def carry_over_draft(session: Session, actor: Actor, agent_id: str) -> None:
 
 
 def _drafts_of_namesakes(session: Session, actor: Actor, agent: SavedAgent) -> list[tuple[int, Draft]]:
-    query = (
-        select(DraftRow)
-        .join(AgentRow, col(AgentRow.key) == DraftRow.agent_key)
-        .where(AgentRow.id == agent.id, AgentRow.key != agent.key, DraftRow.user_id == actor.user_id)
-        .order_by(col(DraftRow.agent_key).desc())
-    )
-    return [(row.agent_key, open_draft(session, row, agent.revision)) for row in session.exec(query).all()]
+    keys = session.run(_DRAFTED_NAMESAKES, id=agent.id, key=agent.key, user=actor.user_id).scalars().all()
+    return [(key, draft_of(session, actor, key, agent.revision)) for key in keys]
 
 
 def _revision_seen(session: Session, agent: SavedAgent, seen: Seen) -> Document | None:
@@ -193,6 +196,8 @@ def _revision_seen(session: Session, agent: SavedAgent, seen: Seen) -> Document 
 
     Return None if it belonged to a deleted agent with this id, and the edits are to be carried over.
     """
+    if seen.revision == agent.revision:
+        return agent.stored.document(session)
     if has_revision(session, agent, seen.revision):
         return get_revision(session, agent, seen.revision).stored.document(session)
     if seen.carries_over:

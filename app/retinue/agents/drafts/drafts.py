@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 
-from sqlalchemy import delete
+from sqlalchemy import bindparam, delete, insert, select, update
 from sqlmodel import col
 
 from retinue.agents.checks import check_change
@@ -31,6 +31,13 @@ from retinue.spec.patch import Leaves, Patch, is_leaf, leaves
 TEXT: Path = ("yaml",)  # Where the whole document's text is kept while it can't become edits.
 HELD_TEXT = "Text that has a problem"  # Shown in its place, since it may have a credential anywhere in it.
 MAX_SET_ASIDE = 20
+
+_IS_OWN = (col(DraftRow.agent_key) == bindparam("key")) & (col(DraftRow.user_id) == bindparam("user"))
+_OWN = select(col(DraftRow.base_revision), col(DraftRow.sealed)).where(_IS_OWN)
+_ADD = insert(DraftRow)
+_REPLACE = update(DraftRow).where(_IS_OWN)
+_REMOVE = delete(DraftRow).where(_IS_OWN)
+_OPENED = "opened drafts"
 
 
 @dataclass(frozen=True)
@@ -152,8 +159,19 @@ def may_draft(actor: Actor, agent: SavedAgent) -> bool:
 
 def stored_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
     """Return the actor's draft as it was typed. It is empty if they have none, and while files manage the agent."""
-    row = session.get(DraftRow, (agent.key, actor.user_id)) if may_draft(actor, agent) else None
-    return Draft(agent.revision) if row is None else open_draft(session, row, agent.revision)
+    return draft_of(session, actor, agent.key, agent.revision) if may_draft(actor, agent) else Draft(agent.revision)
+
+
+def draft_of(session: Session, actor: Actor, agent_key: int, head_revision: int) -> Draft:
+    """Return the actor's draft of any agent, also a deleted one. A transaction unseals each state of it once."""
+    row = session.run(_OWN, key=agent_key, user=actor.user_id).first()
+    if row is None:
+        return Draft(head_revision)
+    opened: dict[str, Draft] = session.info.setdefault(_OPENED, {})
+    if row.sealed not in opened:
+        data = json.loads(session.database.keyring.open(row.sealed, _place(agent_key, actor.user_id)))
+        opened[row.sealed] = _draft_from_json(session, agent_key, row.base_revision, data)
+    return replace(opened[row.sealed], head_revision=head_revision)
 
 
 def get_draft(session: Session, actor: Actor, agent: SavedAgent) -> Draft:
@@ -194,8 +212,7 @@ def discard_all_drafts(session: Session, actor: Actor) -> int:
 def store_draft(session: Session, actor: Actor, agent_key: int, draft: Draft) -> int:
     """Keep the draft under its next stamp, and return the stamp that it then has."""
     if not (draft.edits or draft.set_aside):
-        own = col(DraftRow.agent_key) == agent_key, col(DraftRow.user_id) == actor.user_id
-        session.run(delete(DraftRow).where(*own))
+        session.run(_REMOVE, key=agent_key, user=actor.user_id)
         return 0
     stamp = max([draft.next_stamp(), *(edit.stamp for edit in draft.edits.values())])
     data = {
@@ -207,36 +224,35 @@ def store_draft(session: Session, actor: Actor, agent_key: int, draft: Draft) ->
         ],
     }
     sealed = session.database.keyring.seal(json.dumps(data), _place(agent_key, actor.user_id))
-    session.merge(
-        DraftRow(agent_key=agent_key, user_id=actor.user_id, base_revision=draft.base_revision, sealed=sealed)
-    )
+    values = {"base_revision": draft.base_revision, "sealed": sealed}
+    if not session.run(_REPLACE, key=agent_key, user=actor.user_id, **values).rowcount:
+        session.run(_ADD, agent_key=agent_key, user_id=actor.user_id, **values)
     return stamp
 
 
-def open_draft(session: Session, row: DraftRow, head_revision: int) -> Draft:
-    data = json.loads(session.database.keyring.open(row.sealed, _place(row.agent_key, row.user_id)))
+def _draft_from_json(session: Session, agent_key: int, base_revision: int, data: Document) -> Draft:
     if "paths" not in data:
-        return Draft(head_revision, _edits_of_first_format(session, row, data), stamp=1)
+        return Draft(base_revision, _edits_of_first_format(session, agent_key, base_revision, data), stamp=1)
     edits = {parse_path(path): _edit_from_json(entry) for path, entry in data["paths"].items()}
     set_aside = [
         SetAside(key, parse_path(path), _from_json(value), winner, datetime.fromisoformat(at))
         for key, path, value, winner, at in data["set_aside"]
     ]
-    return Draft(head_revision, edits, data["stamp"], set_aside)
+    return Draft(base_revision, edits, data["stamp"], set_aside)
 
 
-def _edits_of_first_format(session: Session, row: DraftRow, data: Document) -> dict[Path, Edit]:
+def _edits_of_first_format(session: Session, agent_key: int, base_revision: int, data: Document) -> dict[Path, Edit]:
     """Read the edits of a draft from release 0.1.0, which kept one base revision for the whole draft.
 
     This can't be a migration, which has no key to unseal the draft with.
     """
-    base = leaves(stored_revision(session, row.agent_key, row.base_revision).document(session))
+    base = leaves(stored_revision(session, agent_key, base_revision).document(session))
     values: Leaves = Patch.from_json(data["edits"]).edits
     values |= {parse_path(path): Unparsed(*entry) for path, entry in data["unparsed"].items()}
     values |= {(name,): section for name, section in data["commands"].items()}
     tabs = {parse_path(path): tab for path, (tab, _) in data["writers"].items()}
     return {
-        path: Edit(value, base.get(path), row.base_revision, stamp=1, tab=tabs.get(path, ""))
+        path: Edit(value, base.get(path), base_revision, stamp=1, tab=tabs.get(path, ""))
         for path, value in values.items()
     }
 
