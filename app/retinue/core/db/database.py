@@ -120,16 +120,20 @@ class Database:
 
     @contextmanager
     def _kept_connection(self) -> Iterator[Connection]:
-        """Going through the pool takes as long as a short read of SQLite does."""
+        """Lend a connection for a short read. Going through the pool, which pings, takes as long as the read does."""
         try:
             connection = self._kept.pop()
         except IndexError:
             connection = self.engine.connect()
+            if not self.is_sqlite:
+                _select_without_transaction(connection)
         try:
             yield connection
             connection.rollback()
-        except BaseException:
+        except BaseException as error:
             connection.close()
+            if isinstance(error, DBAPIError) and error.connection_invalidated:
+                raise Interrupted from None  # It may have been lost long ago, so the read is tried on a new one.
             raise
         self._kept.append(connection)
 
@@ -175,7 +179,7 @@ class Database:
         """
 
         def unit(watching: Callable[[Connection], AbstractContextManager[None]]) -> T:
-            with self._unit(writes=False, is_short=self.is_sqlite) as session, watching(session._connection):
+            with self._unit(writes=False, is_short=True) as session, watching(session._connection):
                 return work(session, *args, **kwargs)
 
         with suppress(Interrupted):
@@ -262,6 +266,19 @@ def _url(settings: Settings) -> URL:
     except (ArgumentError, ValueError):
         pass
     raise refusal(Code.INVALID, "Use postgresql://user@host/name or sqlite:///file.", "RETINUE_DATABASE_URL")
+
+
+def _select_without_transaction(connection: Connection) -> None:
+    """Save PostgreSQL's round trips for BEGIN and ROLLBACK, after which psycopg also forgets its prepared statements.
+
+    Each SELECT has a snapshot of its own, in a transaction or not. Anything else begins one, which is rolled back.
+    """
+    connection.execution_options(isolation_level="AUTOCOMMIT")
+
+    @event.listens_for(connection, "before_cursor_execute")
+    def begin_if_needed(_: Connection, cursor: Any, statement: str, *__: object) -> None:
+        if not statement.startswith("SELECT") and cursor.connection.info.transaction_status.name == "IDLE":
+            cursor.connection.execute("BEGIN")
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
