@@ -15,7 +15,7 @@ from retinue.core.data.validation import storable
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 
-# In order, since each also claims to be those after it.
+# The order matters, since each browser's User-Agent also names those after it.
 _BROWSERS = {"Edg": "Edge", "OPR/": "Opera", "Firefox/": "Firefox", "Chrome/": "Chrome", "Safari/": "Safari"}
 _SYSTEMS = {
     "iPhone": "iOS",
@@ -72,7 +72,7 @@ def begin_sign_in(
 
 
 def list_sign_ins(session: Session, actor: Actor) -> list[SignIn]:
-    """The actor's own, newest first."""
+    """Return the actor's own sign-ins, newest first."""
     if not users.has_whole_role(actor, users.get_user(session, actor, actor.user_id)):
         raise refusal(Code.FORBIDDEN, "A token with a narrower role than its user can't see or end their sign-ins.")
     query = select(Credential).filter_by(user_id=actor.user_id, kind=CredentialKind.COOKIE)
@@ -81,7 +81,10 @@ def list_sign_ins(session: Session, actor: Actor) -> list[SignIn]:
 
 
 def end_sign_ins(session: Session, actor: Actor, ids: Collection[str]) -> list[str]:
-    """Returns those that it ended. One that has ended already is no reason to leave the others."""
+    """End these sign-ins of the actor, and return the ids of those that it ended.
+
+    Any that has ended already is skipped.
+    """
     ended = [sign_in.id for sign_in in list_sign_ins(session, actor) if sign_in.id in ids]
     if ended:
         session.run(credentials.withdrawal(ended))

@@ -43,7 +43,7 @@ _HOLDER = (
 def issue(
     session: Session, kind: CredentialKind, user_id: str, name: str | None = None, role: Role | None = None
 ) -> tuple[Credential, str]:
-    """A new credential, and its secret, which can't be had again."""
+    """Create a credential, and return it with its secret, which can't be read again later."""
     now = clock.now()
     # Expired tokens and keys stay listed, so that people can see why something has stopped.
     session.run(delete(Credential).where(col(Credential.kind).in_(LIFETIMES), col(Credential.expires_at) < now))

@@ -34,7 +34,7 @@ def has_passed(moment: datetime | None) -> bool:
 
 
 def expiry_of_new(session: Session, actor: Actor, duration: str | None, noun: str) -> datetime | None:
-    """When a token or a key that the actor makes now expires. That is never after the actor's own token."""
+    """Return when a token or a key that the actor makes now expires. That is never after the actor's own token does."""
     latest = expiry_of(session, actor)
     expires_at = clock.now() + length_of(duration) if duration else latest
     if latest and expires_at and expires_at > latest:
@@ -43,13 +43,13 @@ def expiry_of_new(session: Session, actor: Actor, duration: str | None, noun: st
 
 
 def require_lasting(session: Session, actor: Actor, deed: str) -> None:
-    """Refuse a token that expires something that would give access after it has."""
+    """Refuse the deed to a token that expires, since the access that it gives would outlast the token."""
     if expiry_of(session, actor):
         raise refusal(Code.FORBIDDEN, f"A token that expires can't {deed}, since that access would outlast it.")
 
 
 def expiry_of(session: Session, actor: Actor) -> datetime | None:
-    """When the token that the actor came with expires. None for a browser or a command."""
+    """Return when the token that the actor came with expires, or None for a browser or a command."""
     return require_valid(session, actor)
 
 

@@ -69,7 +69,10 @@ def update_group(
     name: str | None = None,
     user_ids: Sequence[str] | None = None,
 ) -> Group:
-    """`user_ids` replace the members that admins chose, and leave the provider's."""
+    """Rename a group or change its members.
+
+    `user_ids` replace the members that admins chose, and leave the identity provider's.
+    """
     group = get_group(session, actor, group_id)
     before = group.name
     name = group.name if name is None else _checked(name)
@@ -84,7 +87,7 @@ def update_group(
 
 
 def delete_group(session: Session, actor: Actor, group_id: str, expected_revision: int) -> list[Key]:
-    """Its shares go with it, and the agents stay restricted. Returns the keys that this stops."""
+    """Delete a group and its shares, and return the keys that this stops. The agents stay restricted."""
     group = get_group(session, actor, group_id)
     revise(session, group, expected_revision)
     session.run(delete(Group).where(col(Group.id) == group.id))

@@ -75,7 +75,10 @@ def keys_by_id(session: Session, key_ids: Sequence[str]) -> list[Key | None]:
 
 
 def stop_keys_without_access(session: Session, actor: Actor) -> list[Key]:
-    """Call this after any change that may take access away, so that giving it back revives no key."""
+    """Stop the keys whose owners have lost access, and return them.
+
+    Call this after any change that may take access away, so that giving it back revives no key.
+    """
     stopping = find_keys(session, col(Credential.stopped_at).is_(None), ~IS_UPHELD)
     for key in stopping:
         session.get_one(Credential, key.id).stopped_at = clock.now()

@@ -34,7 +34,10 @@ def _decoy() -> str:
 
 
 async def matches(stored: str | None, password: str) -> bool:
-    """Takes as long without a stored hash, so that timing doesn't tell which names exist."""
+    """Tell whether the password is right.
+
+    This takes as long without a stored hash, so that timing doesn't tell which names exist.
+    """
     attempt = password.encode(errors="replace")
     try:
         await _pool.run(lambda: _hasher.verify(stored or _decoy(), attempt))

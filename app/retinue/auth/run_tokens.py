@@ -10,7 +10,10 @@ from retinue.core.db import Session
 
 
 def issue_for_run(session: Session, run_id: str, agent_key: int, agent_id: str, started_by: str) -> str:
-    """It stops working if its user is disabled. That is who began the run, or else the first admin."""
+    """Create a token for the run, and return its secret.
+
+    It stops working if its user is disabled. That is who began the run, or else the first admin.
+    """
     user = session.get(User, started_by) or first_admin(session)
     assert user
     credential, token = issue(session, CredentialKind.TOKEN, user.id, f"of {run_id}")

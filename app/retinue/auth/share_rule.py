@@ -21,12 +21,19 @@ USER = bindparam("viewer_id", type_=String)
 
 
 def is_bound(actor: Actor) -> bool:
-    """Shares are about people other than admins: not about entries, heartbeats or agents' keys."""
+    """Tell whether shares limit this actor.
+
+    They limit people other than admins, and not entries, heartbeats or agents' keys.
+    """
     return not (actor.entry or actor.agent_key or actor.may(Permission.ADMINISTER))
 
 
 def open_to(user_id: Any, agent_key: Any, permission: Permission = Permission.READ) -> ColumnElement[bool]:
-    """A few index look-ups for a restricted agent, and one for any other. A NULL key, an inline config's, is open."""
+    """Return the condition that an agent is open to a user.
+
+    It takes a few index look-ups for a restricted agent, and one for any other. A NULL key, which is an inline
+    config's, is open.
+    """
     in_group = exists().where(col(Membership.user_id) == user_id, col(Membership.group_id) == ShareRow.group_id)
     shared = exists().where(
         col(ShareRow.agent_key) == SharingRow.agent_key,
@@ -45,7 +52,9 @@ def open_to(user_id: Any, agent_key: Any, permission: Permission = Permission.RE
 
 
 def kept_from_agent(caller_key: int | None, agent_key: Any) -> ColumnElement[bool]:
-    """Restricted, and someone who may change the caller might not have a write share of it."""
+    """Return the condition that an agent is kept from a calling agent: it is restricted, and someone who may change the
+    caller might not have a write share of it.
+    """
 
     def is_restricted(key: Any) -> ColumnElement[bool]:
         return exists().where(col(SharingRow.agent_key) == key, col(SharingRow.restricted)).correlate_except(SharingRow)
@@ -64,7 +73,7 @@ def kept_from_agent(caller_key: int | None, agent_key: Any) -> ColumnElement[boo
 
 
 def permitted(actor: Actor | None, agent_key: Any, permission: Permission = Permission.READ) -> ColumnElement[bool]:
-    """A condition on any query that has a column of agents' keys."""
+    """Return the condition that shares allow the actor this, for any query that has a column of agents' keys."""
     return open_to(actor.user_id, agent_key, permission) if actor and is_bound(actor) else true()
 
 
@@ -78,7 +87,7 @@ def permits(session: Session, actor: Actor, agent_key: int | None, permission: P
 
 
 def require_write(session: Session, actor: Actor, agent_key: int | None) -> None:
-    """For a change to something of an agent that the actor sees."""
+    """Refuse a change to something of an agent that is shared with the actor only to read."""
     if not permits(session, actor, agent_key, Permission.EDIT):
         raise read_only()
 

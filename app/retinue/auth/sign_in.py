@@ -14,7 +14,7 @@ from retinue.core.problems import Code, TryLater, refusal
 
 
 def create_link(session: Session, actor: Actor, user_id: str) -> str:
-    """The path of a link that signs the user in once."""
+    """Create a link that signs the user in once, and return its path."""
     actor.require(Permission.ADMINISTER)
     require_lasting(session, actor, "make a sign-in link")
     user = users.get_user(session, actor, user_id)
@@ -23,7 +23,7 @@ def create_link(session: Session, actor: Actor, user_id: str) -> str:
 
 
 def with_link(session: Session, secret: str, browser: Browser) -> Cookie:
-    """Spends the link."""
+    """Sign in with a one-time link, which uses it up."""
     actor = credentials.authenticate(session, CredentialKind.LINK, secret)
     if actor is None or not credentials.withdraw(session, secret):
         message = "This link has been used or has expired. Run `retinue login-link`, or ask an admin for one."
@@ -43,7 +43,7 @@ async def _matches(database: Database, uses: list[RateUse], stored: str | None, 
 async def with_password(
     database: Database, name: str, password: str, browser: Browser, mark: str = ""
 ) -> tuple[Cookie, str]:
-    """Also returns the mark by which the throttle knows this browser next time."""
+    """Sign in with a password. Return the cookie, and the mark by which the throttle knows this browser next time."""
     user = await database.read(users.find_by_name, name)
     # Counted before the check, so that guesses sent all at once get no further than guesses sent in turn.
     uses = await database.write(throttle.count_attempt, name, user, browser.ip, mark)
@@ -59,7 +59,7 @@ async def with_password(
 
 
 async def change_password(database: Database, actor: Actor, current: str, new: str, cookie: str = "") -> User:
-    """Also signs the user out of every browser but the one that holds `cookie`."""
+    """Set the actor's password, and sign them out of every browser but the one that holds `cookie`."""
     user = await database.read(users.get_user, actor, actor.user_id)
     if not users.has_whole_role(actor, user):
         raise refusal(Code.FORBIDDEN, "A token with a narrower role than its user can't set their password.")

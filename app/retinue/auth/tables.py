@@ -1,3 +1,5 @@
+"""The tables of users, credentials, groups and shares."""
+
 from datetime import datetime
 from enum import StrEnum
 
@@ -80,7 +82,10 @@ class Group(Revised, table=True):
 
 
 class Membership(SQLModel, table=True):
-    """Someone whom both an admin and the identity provider put in a group has two, so neither undoes the other."""
+    """A user's place in a group.
+
+    Someone whom both an admin and the identity provider put in a group has two rows, so neither undoes the other.
+    """
 
     __tablename__ = "group_members"
 
@@ -98,7 +103,10 @@ class ShareLevel(StrEnum):
 
 
 class SharingRow(Revised, table=True):
-    """An agent that was never restricted has none. It outlives a deleted agent, whose runs stay as hidden."""
+    """Whether an agent is restricted.
+
+    One that never was has no row. The row outlives a deleted agent, whose runs stay as hidden as they were.
+    """
 
     __tablename__ = "agent_sharing"
 
@@ -107,7 +115,7 @@ class SharingRow(Revised, table=True):
 
 
 class ShareRow(SQLModel, table=True):
-    """To a user or to a group."""
+    """A share of an agent with a user or a group."""
 
     __tablename__ = "agent_shares"
     __table_args__ = (UniqueConstraint("agent_key", "user_id"), UniqueConstraint("agent_key", "group_id"))

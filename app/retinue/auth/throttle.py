@@ -21,12 +21,15 @@ OWNER = Rate(max=10, per=_WINDOW)
 
 
 def mark_of(database: Database, user: User) -> str:
-    """Shows that a browser has known the user's present password. It signs nobody in."""
+    """Return the mark that shows that a browser has known the user's present password. It signs nobody in."""
     return database.keyring.digest(f"known browser {user.id} {user.password_hash}")
 
 
 def count_attempt(session: Session, name: str, user: User | None, ip: str | None, mark: str) -> list[RateUse]:
-    """Counts by the name as typed, so one that nobody has is treated like any other."""
+    """Count a sign-in attempt, or refuse if there have been too many.
+
+    It is counted by the name as typed, so one that nobody has is treated like any other.
+    """
     if user and hmac.compare_digest(mark.encode(errors="replace"), mark_of(session.database, user).encode()):
         # Strangers can't reach this counter, from however many addresses they try.
         return _count(session, {f"browsers of {user.id}": OWNER})
@@ -37,7 +40,7 @@ def count_attempt(session: Session, name: str, user: User | None, ip: str | None
 
 
 def count_confirmation(session: Session, user: User) -> list[RateUse]:
-    """For the current password, which someone who is signed in gives to change it."""
+    """Count a try at the current password, which someone who is signed in gives to change it."""
     return _count(session, {f"confirmations of {user.id}": OWNER})
 
 

@@ -51,7 +51,7 @@ def create_token(
 
 
 def list_tokens(session: Session, actor: Actor) -> list[ApiToken]:
-    """The actor's own tokens; for an admin, everyone's."""
+    """Return the actor's own tokens, or everyone's for an admin."""
     actor.require_user()
     query = select(Credential, User.name).join(User).where(Credential.kind == CredentialKind.TOKEN)
     query = query.where(col(Credential.agent_key).is_(None))

@@ -1,3 +1,5 @@
+"""Finding, creating and changing users."""
+
 from sqlmodel import col, select
 
 from retinue.audit.log import record
@@ -29,7 +31,7 @@ def as_actor(user: User, via: str | None = None) -> Actor:
 
 
 def has_whole_role(actor: Actor, user: User) -> bool:
-    """False for a token that is narrower than its user."""
+    """Tell whether the actor has all of the user's permissions, which a narrower token doesn't."""
     return actor.permissions == PERMISSIONS[Role(user.role)]
 
 

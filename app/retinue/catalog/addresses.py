@@ -1,3 +1,5 @@
+"""Checking the address of a provider or an MCP server."""
+
 from retinue.core.net.outbound import parse_url
 from retinue.core.problems import Refused
 

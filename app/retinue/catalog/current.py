@@ -70,7 +70,7 @@ class Catalog:
 
     @cached_property
     def categories(self) -> list[str]:
-        """Of the skills."""
+        """The skills' categories, sorted."""
         return sorted({category for skill in self.skills.values() for category in skill.categories})
 
     def entries(self, kind: EntryKind) -> Mapping[str, CatalogEntry]:
@@ -95,7 +95,10 @@ class Catalog:
         ]
 
     def remember(self, key: Hashable, derive: Callable[[], T]) -> T:
-        """Keeps what takes a pass over the whole catalog, for as long as this catalog is the current one."""
+        """Return the value cached under the key, deriving it if needed.
+
+        This keeps what takes a pass over the whole catalog, for as long as this catalog is the current one.
+        """
         with _remembering:
             value = self._derived.pop(key, None)
         value = derive() if value is None else value

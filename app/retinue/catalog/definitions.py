@@ -20,7 +20,10 @@ D = TypeVar("D", bound=Value)
 
 @dataclass(frozen=True)
 class DefinitionStore(Generic[D]):
-    """Each write is conditional and audited. Its caller has called `begin_change`, and checked the definition."""
+    """A store of one kind of definition, in which each write is conditional and audited.
+
+    Its caller has called `begin_change`, and checked the definition.
+    """
 
     table: type[DefinitionRow]
     model: type[D]

@@ -111,7 +111,10 @@ def _pairs(text: str) -> list[tuple[yaml.Node, yaml.Node]] | None:
 
 
 def _with_whole_description(header: str, pairs: list[tuple[yaml.Node, yaml.Node]]) -> str:
-    """YAML would take the end of "Uses colour #12" for a comment, and "[To be written]" for a list."""
+    """Quote a description that YAML would misread.
+
+    It would take the end of "Uses colour #12" for a comment, and "[To be written]" for a list.
+    """
     for key, value in pairs:
         start = value.start_mark.index
         end = value.end_mark.index

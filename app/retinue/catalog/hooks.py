@@ -1,3 +1,5 @@
+"""Hooks through which the catalog asks what agents still use."""
+
 from retinue.core.db import Session
 from retinue.core.hooks import Hook
 

@@ -44,7 +44,10 @@ class ToolSelector(Value):
         return [self.server] if self.server else servers_named_by(self.name or "*")
 
     def matches(self, tool: Tool, if_unsure: bool = False) -> bool:
-        """`if_unsure` is the answer for a tool that nobody has classified, which may write or destroy."""
+        """Tell whether the tool matches.
+
+        `if_unsure` is the answer for a tool that nobody has classified, which may write or destroy.
+        """
         names, servers = self._globs
         if tool.name not in names or not (self.server is None or (tool.server and tool.server in servers)):
             return False

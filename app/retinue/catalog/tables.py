@@ -1,3 +1,5 @@
+"""The catalog's shared tables, such as those of switches and definitions."""
+
 from sqlmodel import Field, SQLModel
 
 from retinue.core.data.canonical import Document

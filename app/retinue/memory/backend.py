@@ -51,15 +51,15 @@ class MemoryBackend(Protocol):
         """Fail if a search would."""
 
     def search(self, session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[StoredEntry]:
-        """The best first. No spaces, no entries."""
+        """Return the entries of these spaces that match, the best first. With no spaces there are none."""
 
     def get(self, session: Session, entry_id: str) -> StoredEntry | None: ...
 
     def twin(self, session: Session, space_key: str, text: str) -> StoredEntry | None:
-        """The entry, other than a passage, that has this text but for case and spacing."""
+        """Return the entry, other than a passage, that has this text apart from case and spacing."""
 
     def prepare(self, space_key: str, entries: Sequence[NewEntry]) -> Any:
-        """The slow part of `add` that needs no transaction."""
+        """Do the slow part of `add`, which needs no transaction, and return what to pass as `prepared`."""
 
     def add(
         self, session: Session, space_key: str, entries: Sequence[NewEntry], prepared: Any = None
@@ -79,4 +79,4 @@ class MemoryBackend(Protocol):
     def list(
         self, session: Session, space_key: str, window: Window, document_id: str | None = None
     ) -> Page[StoredEntry]:
-        """The newest first; the passages of one document, in their order."""
+        """Return a page of entries, newest first, or of one document's passages, in their order."""

@@ -41,7 +41,10 @@ def _terms(space_key: str, entry: NewEntry) -> index.Terms:
 
 @contextmanager
 def _guarded(session: Session) -> Iterator[None]:
-    """Under a savepoint, since on PostgreSQL a failed statement would end the caller's transaction."""
+    """Turn the block's database errors into `MemoryFailure`.
+
+    It runs under a savepoint, since on PostgreSQL a failed statement would end the caller's transaction.
+    """
     session.flush()
     try:
         with session.connection().begin_nested():

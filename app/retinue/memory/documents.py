@@ -182,7 +182,7 @@ def _store(session: Session, actor: Actor, space: Space, upload: _Upload, row: D
 
 
 def list_documents(session: Session, actor: Actor, space: Space, window: Window) -> Page[DocumentRow]:
-    """By name."""
+    """Return a page of the space's documents, by name."""
     actor.require(Permission.READ)
     name = col(DocumentRow.folded_name)
     query = select(DocumentRow).filter_by(space_key=space.key).where(name > window.start("")[0]).order_by(name)

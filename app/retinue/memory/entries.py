@@ -35,14 +35,14 @@ def check_backend(session: Session) -> None:
 
 
 def recall(session: Session, space_keys: Sequence[str], query: str, limit: int) -> list[StoredEntry]:
-    """The entries that best match, from spaces that the caller has found readable."""
+    """Return the entries that match best. The caller has checked that the spaces may be read."""
     if not space_keys or limit < 1:
         return []
     return backend().search(session, space_keys, storable(query), min(limit, MAX_RESULTS))
 
 
 def remember(session: Session, space: Space, text: str, run_id: str) -> StoredEntry:
-    """For a run whose caller has checked the policy. The same text twice is one entry."""
+    """Add an entry for a run, whose caller has checked the policy. The same text twice is one entry."""
     text = _checked(storable(text))
     hold(session, space)
     twin = backend().twin(session, space.key, text)
@@ -50,7 +50,7 @@ def remember(session: Session, space: Space, text: str, run_id: str) -> StoredEn
 
 
 def forget(session: Session, space: Space, entry_id: str) -> None:
-    """For a run whose caller has checked the policy."""
+    """Delete an entry for a run, whose caller has checked the policy."""
     hold(session, space)
     entry = backend().get(session, entry_id)
     if entry is None or entry.space_key != space.key:
@@ -75,7 +75,7 @@ def get_entry(session: Session, actor: Actor, entry_id: str) -> StoredEntry:
 def list_entries(
     session: Session, actor: Actor, space: Space, window: Window, search: str = "", document_id: str | None = None
 ) -> Page[StoredEntry]:
-    """The newest first, or with `search` the best matches, as a run would recall them."""
+    """Return a page of entries: the newest first, or with `search` the best matches, as a run would recall them."""
     actor.require(Permission.READ)
     if not search.strip():
         return backend().list(session, space.key, window, document_id)
@@ -117,7 +117,7 @@ def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
 
 
 def _note_hand_edit(session: Session, entry: StoredEntry, removed: int = 0) -> None:
-    """A passage's document gets a new revision, so that nobody who hasn't seen the edit replaces or deletes it."""
+    """Give a passage's document a new revision, so that nobody who hasn't seen the edit replaces or deletes it."""
     if entry.document_id:
         row = session.get_one(DocumentRow, entry.document_id, populate_existing=True)
         revise(session, row, row.revision, hand_edits=row.hand_edits + 1, passages=row.passages - removed)

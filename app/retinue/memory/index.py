@@ -62,7 +62,7 @@ def having_any(session: Session, terms: Sequence[str], limit: int) -> Matches:
 
 
 def having_all(session: Session, space_key: str, terms: Sequence[str], limit: int, *, dense: bool) -> Matches:
-    """The newest entries with all the terms. `dense` says that many entries are expected to have them."""
+    """Return the newest entries that have all the terms. `dense` says that many entries are expected to have them."""
     if session.database.is_sqlite:
         return dict(session.run(_FTS5, query=" AND ".join(terms), limit=limit).all())
     # GIN collects every match before it returns the first, where FTS5 stops at the limit.

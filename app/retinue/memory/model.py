@@ -49,6 +49,6 @@ class Space:
 
 
 def own_space(agent_key: int) -> Space:
-    """It has no row until the first write."""
+    """Return an agent's own space, which has no row until the first write."""
     owner = frozenset({agent_key})
     return Space(f"agent_{agent_key}", SELF, "Own memory", Rules(owner, owner), agent_key=agent_key)

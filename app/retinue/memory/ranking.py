@@ -59,7 +59,7 @@ def _candidates(session: Session, space_key: str, size: int, counts: dict[str, i
     wanted = max(COMMON_CANDIDATES, limit)
     leading = common[:COMBINED_WORDS]
     more: index.Matches = {}
-    for terms in _loosening(leading):
+    for terms in _subsets_largest_first(leading):
         share = math.prod(counts[term] / max(size, counts[term]) for term in terms)
         dense = wanted < share * counts[terms[0]]  # Walking from the newest entry passes fewer than the index holds.
         more |= index.having_all(session, space_key, terms, wanted, dense=dense)
@@ -68,8 +68,8 @@ def _candidates(session: Session, space_key: str, size: int, counts: dict[str, i
     return found | more
 
 
-def _loosening(terms: list[str]) -> list[list[str]]:
-    """All of them, then each pair, then each alone."""
+def _subsets_largest_first(terms: list[str]) -> list[list[str]]:
+    """Return the sets of terms to try, in order: all of them, then each pair, then each alone."""
     return [list(some) for size in range(len(terms), 0, -1) for some in combinations(terms, size)]
 
 

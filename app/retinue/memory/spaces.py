@@ -58,7 +58,7 @@ _NAMED = Cached(GENERATION, _load)
 
 
 def named_spaces(session: Session) -> dict[str, Space]:
-    """The project and shared spaces, by ref. It costs one query in a transaction, however often it is called."""
+    """Return the project and shared spaces, by ref. It costs one query in a transaction, however often it is called."""
     if GENERATION in session.bumped or GENERATION not in session.info:
         session.info[GENERATION] = _NAMED(session)
     spaces: dict[str, Space] = session.info[GENERATION]
@@ -78,14 +78,17 @@ def as_if_deleted(session: Session, ref: str | None) -> Iterator[None]:
 
 
 def find_space(session: Session, ref: str, agent_key: int | None) -> Space | None:
-    """What a config's reference means for this agent. An inline config, whose key is None, has no `self`."""
+    """Return the space that a config's reference means for this agent.
+
+    An inline config, whose key is None, has no `self`.
+    """
     if ref == SELF:
         return None if agent_key is None else own_space(agent_key)
     return named_spaces(session).get(ref)
 
 
 def lock_space(session: Session, ref: str, agent_key: int | None) -> Space | None:
-    """Like `find_space`, but fresh, and its rules can't change until the transaction ends."""
+    """Read a space afresh, as `find_space` would, and keep its rules from changing until the transaction ends."""
     if ref != SELF:
         return _locked(session, ref=ref)
     if agent_key is None:
@@ -100,7 +103,10 @@ def _locked(session: Session, **values: object) -> Space | None:
 
 
 def hold(session: Session, space: Space) -> Space:
-    """Comes first in every write to a space, so that writers take turns. Returns the space as it is now."""
+    """Lock the space, and return it as it is now.
+
+    Call this first in every write to a space, so that writers take turns.
+    """
     if space.agent_key is not None:
         own = own_space(space.agent_key)
         session.insert_new(SpaceRow(key=own.key, agent_key=own.agent_key, title=own.title, **_columns(own.rules)))
@@ -120,7 +126,7 @@ def kept_space(session: Session, agent_key: str) -> Space | None:
 
 
 def list_spaces(session: Session, actor: Actor, window: Window) -> Page[Space]:
-    """Project and shared spaces by ref, then the agents' own that have been written to."""
+    """Return a page of spaces: project and shared ones by ref, then the agents' own that have been written to."""
     actor.require(Permission.READ)
     order = func.coalesce(SpaceRow.agent_key, 0), func.coalesce(SpaceRow.ref, SELF)
     query = _ALL.where(tuple_(*order) > window.start(0, ""), permitted(actor, SpaceRow.agent_key))
@@ -129,13 +135,13 @@ def list_spaces(session: Session, actor: Actor, window: Window) -> Page[Space]:
 
 
 def is_shown(session: Session, actor: Actor, space_key: str) -> bool:
-    """An agent's own space is as hidden as the agent."""
+    """Tell whether the actor may see the space. An agent's own space is as hidden as the agent."""
     found = stored_spaces(session, [space_key]).values() if is_bound(actor) else ()
     return all(permits(session, actor, space.agent_key) for space in found)
 
 
 def hold_for(session: Session, actor: Actor, space: Space) -> Space:
-    """`hold`, for a change by a person."""
+    """Lock the space for a change by a person, who needs a write share if it is an agent's own."""
     require_write(session, actor, space.agent_key)
     return hold(session, space)
 
@@ -145,7 +151,7 @@ def audit_name(space: Space) -> str:
 
 
 def create_space(session: Session, actor: Actor, space_id: str, title: str = "", rules: Rules | None = None) -> Space:
-    """A shared space, which configs name as `shared:<space_id>`."""
+    """Create a shared space, which configs name as `shared:<space_id>`."""
     rules = rules or Rules()
     actor.require(Permission.EDIT if rules == Rules() else Permission.ADMINISTER)
     new = validate(_NewSpace, {"id": space_id, "title": title.strip() or space_id[:128] or "Untitled"})
@@ -198,7 +204,7 @@ def update_space(
 
 
 def delete_space(session: Session, actor: Actor, space: Space, expected_revision: int) -> None:
-    """A shared space, or the kept one of a deleted agent, with all that is in it."""
+    """Delete a shared space, or the kept one of a deleted agent, with all that is in it."""
     # Deleting a shared space and making it again would shed its rules.
     actor.require(Permission.EDIT if space.kind is SpaceKind.OWN else Permission.ADMINISTER)
     if space.kind is not SpaceKind.SHARED and not space.kept:
@@ -262,7 +268,10 @@ def renumber_own_space(session: Session, agent_key: int, agent_id: str) -> None:
 
 
 def close_own_space(session: Session, actor: Actor, agent_key: int, title: str, *, keep: bool) -> None:
-    """For an agent that is being deleted. What is kept stays under `title`, where no agent can read it."""
+    """Keep or delete the own space of an agent that is being deleted.
+
+    What is kept stays under `title`, where no agent can read it.
+    """
     actor.require(Permission.EDIT)
     if session.insert_new(SpaceRow(key=own_space(agent_key).key, agent_key=agent_key, gone=True)):
         return
@@ -275,7 +284,7 @@ def close_own_space(session: Session, actor: Actor, agent_key: int, title: str, 
 
 
 def reopen_own_space(session: Session, agent_key: int) -> None:
-    """For a deleted agent that is restored. It gets what was kept, or else an empty space."""
+    """Give a restored agent its kept space back, or else an empty one."""
     own = own_space(agent_key)
     opened = {"kept": False, "gone": False, "listed": ~col(SpaceRow.gone), "title": own.title} | _columns(own.rules)
     session.run(update(SpaceRow).filter_by(key=own.key).values(opened))

@@ -1,3 +1,5 @@
+"""The tables of spaces, documents, entries and the counts of their terms."""
+
 from datetime import datetime
 
 from sqlalchemy import Index, UniqueConstraint
@@ -45,7 +47,7 @@ class DocumentRow(Revised, table=True):
     hand_edits: int = 0  # How often a passage has been corrected or deleted since then.
 
     def reusable_id(self, session: Session) -> str | None:
-        """An upload names it by its name."""
+        """Return the document's name within its space, which is how an upload refers to it."""
         return f"{self.space_key}/{self.name}"
 
 

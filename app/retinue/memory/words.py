@@ -27,7 +27,7 @@ _STOP_WORDS = frozenset(_FILLERS.split())
 
 
 def words(text: str) -> list[str]:
-    """Each once, in order, without case, accents or English endings."""
+    """Return the text's words, each once and in order, without case, accents or English endings."""
     folded = unicodedata.normalize("NFKD", text).casefold().translate(_PLAIN)
     return list(dict.fromkeys(_words(unicodedata.normalize("NFC", folded))))
 

@@ -69,7 +69,10 @@ class Check:
 
 
 def run_checks(session: Session, resolution: Resolution, subject: Subject, graph: AgentGraph) -> list[Check]:
-    """For a draft or a head that is among the graph's becoming configs. The tests count only if it requires them."""
+    """Run the publish checks on a draft or a head, which must be among those that the graph is publishing.
+
+    The tests count only if its config requires them.
+    """
     agent = resolution.agent
     config = resolution.base
     assessment = resolution.assessment
@@ -113,7 +116,10 @@ def _open_modes(access: Access) -> Iterator[Problem]:
 
 
 def _unmet_references(assessment: Assessment) -> Iterator[Problem]:
-    """What a run would go ahead without, and what the flow names but for agents. An optional file may be missing."""
+    """Yield what a run would go ahead without, and what the flow names and can't use, agents aside.
+
+    An optional file may be missing.
+    """
     for warning in assessment.readiness.warnings:
         is_optional = str(warning.path).startswith("instruction_files")
         if warning.code in (Code.MISSING_REFERENCE, Code.FORBIDDEN) and not is_optional:

@@ -65,7 +65,10 @@ def starting_from_nothing(access: Access) -> Iterator[Fix]:
 
 
 def denying(config: AgentConfig, found: list[Bypass]) -> Iterator[Fix]:
-    """A route's sub-agent is not under its router's denies, so it keeps these tools."""
+    """Offer to deny the agent the tools that its routes guard.
+
+    A route's sub-agent is not under its router's denies, so it keeps them.
+    """
     if own := [bypass.tool for bypass in found if bypass.through is None]:
         denied = dict.fromkeys([*config.tools.disabled, *own])
         yield Fix("Deny them to this agent", Patch({("tools", "disabled"): list(denied)}))

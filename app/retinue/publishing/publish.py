@@ -41,7 +41,7 @@ def publish_agent(session: Session, actor: Actor, agent_id: str, expected_revisi
 
 
 def publish_agents(session: Session, actor: Actor, revisions: Mapping[str, int]) -> list[Published]:
-    """The heads, each at its expected revision: sub-agents first, and all or none."""
+    """Publish the agents' heads, each at its expected revision: sub-agents first, and all or none."""
     _take_turn(session, actor)
     if not revisions:
         raise refusal(Code.INVALID, "Name at least one agent.", "agents")
@@ -108,6 +108,9 @@ def roll_back(session: Session, actor: Actor, agent_id: str, expected_version: i
 
 
 def _take_turn(session: Session, actor: Actor) -> None:
-    """Two publishes that each pass alone could together close a circle of sub-agents."""
+    """Wait until nobody else is publishing.
+
+    Two publishes that each pass alone could together close a circle of sub-agents.
+    """
     actor.require(Permission.EDIT)
     take_turn(session)

@@ -13,7 +13,10 @@ from retinue.publishing.suites.subject import subject_of
 
 
 def needs_test_run(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> bool:
-    """Refuses a head that would fail another check, so that no tokens are spent on it."""
+    """Tell whether the head's tests must be run before it is published.
+
+    Refuse a head that would fail another check, so that no tokens are spent on it.
+    """
     head = lock_head(session, actor, agent_id, expected_revision)
     found = review(session, actor, agent_id)
     if found.is_live:
@@ -24,7 +27,10 @@ def needs_test_run(session: Session, actor: Actor, agent_id: str, expected_revis
 
 
 def publish_tested(session: Session, actor: Actor, agent_id: str, expected_revision: int) -> Published:
-    """The tests are judged on the version itself, which a refusal takes back with the transaction."""
+    """Publish the head, and refuse unless its tests have passed.
+
+    They are judged on the new version itself, which a refusal rolls back.
+    """
     published = publish_agent(session, actor, agent_id, expected_revision)
     if published.created and (cause := why_not_green(session, subject_of(session, published.version))):
         raise refusal(Code.NOT_READY, cause)

@@ -38,7 +38,7 @@ class Review:
     checks: list[Check]
     changes: list[Change]
     openings: list[Opening]  # What a stranger could do with it.
-    effects_of_saving: list[str]  # On the live version, for a draft.
+    effects_of_saving: list[str]  # What saving a draft does to the live version.
 
     @property
     def config_hash(self) -> str:
@@ -173,7 +173,7 @@ def _skill_changes(session: Session, old: Pins, new: Pins) -> Iterator[Change]:
 
 
 def _tool_changes(old: Mapping[str, PinnedTool], new: Mapping[str, PinnedTool]) -> Iterator[Change]:
-    """The tools that go and come are one change, by name. Each that stays and differs is another."""
+    """Yield one change that names the tools that go and come, and one for each tool that stays and differs."""
     gone = sorted(old.keys() - new.keys())
     added = sorted(new.keys() - old.keys())
     if gone or added:

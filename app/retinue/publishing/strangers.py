@@ -37,7 +37,7 @@ class Opening:
 
 
 def openings(access: Access, live: LiveAccess) -> list[Opening]:
-    """Return them with those that change things first."""
+    """Return what a stranger could get the agent to do, with what changes things first."""
     found = dict.fromkeys(_openings(access, live, "", (), set()))
     return sorted(found, key=lambda opening: not opening.changes_things)
 
@@ -45,7 +45,10 @@ def openings(access: Access, live: LiveAccess) -> list[Opening]:
 def _openings(
     access: Access, live: LiveAccess, way: str, routed: Collection[str], visited: set[str]
 ) -> Iterator[Opening]:
-    """`way` names the route that leads to a sub-agent, and `routed` has the arguments that the route binds."""
+    """Yield the openings of one agent and those that it routes to.
+
+    `way` names the route that leads to a sub-agent, and `routed` has the arguments that the route binds.
+    """
     config = access.config
     rules = _most_lenient_rules(config)
     for name in sorted(access.offer.tools):
@@ -76,7 +79,9 @@ def _memory(config: AgentConfig, way: str) -> Iterator[Opening]:
 
 
 def _most_lenient_rules(config: AgentConfig) -> Authority:
-    """A stranger chooses the arguments, and so meets every `allow` and avoids every other rule with conditions."""
+    """Return the config's rules as they hold for a stranger, who chooses the arguments, and so meets every `allow` and
+    avoids every other rule with conditions.
+    """
     policies = [
         rule.model_dump(mode="json", exclude={"when"}, exclude_defaults=True)
         for rule in config.tools.policies

@@ -23,7 +23,7 @@ _BOOLEAN = ("boolean", ["boolean"])
 
 
 def calls_of(config: AgentConfig) -> list[Reference]:
-    """Its sub-agents, and its loops' workers and critics."""
+    """Return the config's references to its sub-agents, and to its loops' workers and critics."""
     return references(config, ReferenceKind.AGENT)
 
 
@@ -40,7 +40,7 @@ class AgentGraph:
         self._absent: set[str] = set()
 
     def unpublished(self, agent_id: str) -> list[str]:
-        """Its sub-agents that exist, and have no live version."""
+        """Return the agent's sub-agents that exist and have no live version."""
         names = dict.fromkeys(call.name for call in calls_of(self._becoming[agent_id]))
         return [name for name in names if self._config(name) is None and name not in self._absent]
 
@@ -53,7 +53,10 @@ class AgentGraph:
             yield from (Problem(Code.NOT_READY, fault, format_path(call.path)) for fault in faults if fault)
 
     def problems_above(self, agent_id: str) -> Iterator[Problem]:
-        """What it would break for live agents. Those that are published with it find that for themselves."""
+        """Yield what publishing the agent would break for live agents that call it.
+
+        Those that are published with it find that for themselves.
+        """
         config = self._becoming[agent_id]
         key = keys_by_id(self._session, [agent_id]).get(agent_id)
         for caller, its_config in self._callers.items():
@@ -73,7 +76,9 @@ class AgentGraph:
             yield Problem(Code.NOT_READY, _too_deep(tuple(chain)), "routes")
 
     def bypasses_above(self, agent_id: str) -> Iterator[Problem]:
-        """The ways round the gates of live agents that it would open, by its own tools or by its routes."""
+        """Yield the ways round live agents' gates that publishing the agent would open, by its own tools or by its
+        routes.
+        """
         callers: set[str] = set()
         level = {agent_id}
         while level := {parent for name in level for parent in self._parents(name)} - callers:
@@ -117,7 +122,7 @@ class AgentGraph:
 
     @cached_property
     def _hidden(self) -> set[str]:
-        """A publish must not break these callers either."""
+        """The callers that are hidden from the actor. A publish must not break them either, nor name them."""
         return hidden_ids(self._session, self._actor, self._callers.keys())
 
     @cached_property
@@ -136,7 +141,10 @@ class AgentGraph:
         return sorted({call.name for call in calls_of(config)}) if config else []
 
     def _first_fault(self, chain: tuple[str, ...], sound: set[tuple[str, int]]) -> str | None:
-        """Of the chain's last agent or of one below it. `sound` spares walking through an agent twice."""
+        """Return the first fault of the chain's last agent or of one below it.
+
+        `sound` spares walking through an agent twice.
+        """
         *above, last = chain
         way = f" It is reached by {_arrows(chain)}." if len(above) > 1 else ""
         if last in above:
@@ -154,7 +162,7 @@ class AgentGraph:
 
     @staticmethod
     def _longest(agent_id: str, neighbours: Callable[[str], list[str]]) -> tuple[str, ...]:
-        """A longest chain from the agent, followed only until it is too long."""
+        """Return a longest chain from the agent, followed only until it is too long."""
         chains: dict[str, tuple[str, ...]] = {agent_id: (agent_id,)}
         for _ in range(MAX_DEPTH + 1):
             chains = {name: (*chain, name) for last, chain in chains.items() for name in neighbours(last)} or chains
@@ -162,7 +170,7 @@ class AgentGraph:
 
 
 def _misfits(caller: AgentConfig, call: Reference, sub: AgentConfig) -> Iterator[tuple[str, str]]:
-    """Each with the path, in the sub-agent, that it is about."""
+    """Yield each way in which the sub-agent doesn't fit the call, with the path in the sub-agent that it is about."""
     schema: Document | None = sub.finish.schema_
     if schema is None:
         yield f'"{call.name}" needs a finish schema to be a sub-agent.', "finish.schema"

@@ -36,7 +36,10 @@ def _as_it_runs(session: Session, catalog: Catalog, version: Version) -> Candida
 
 
 def _emptied(name: str, pin: PinnedPreset) -> PinnedPreset:
-    """Such a version has lost the tools of a deleted preset. It doesn't get them back, nor their servers whole."""
+    """Return an empty pin for a deleted preset that still limits its servers.
+
+    Such a version has lost the preset's tools, and gets neither them back nor their servers whole.
+    """
     servers = pin.preset(name).servers_spoken_of
     return PinnedPreset(revision=pin.revision, include=[], exclude=[], former_servers=servers)
 
@@ -51,7 +54,10 @@ def _as_classified(catalog: Catalog) -> Catalog:
 
 
 def _switched_on(catalog: Catalog) -> Catalog:
-    """What is off or restricted for now is pinned too. Each run still obeys the switch."""
+    """Return the catalog with everything on, so that what is off or restricted for now is pinned too.
+
+    Each run still obeys the switch.
+    """
     programs = {name: replace(each, enabled=True, restricted=False) for name, each in catalog.programs.items()}
     servers = {name: replace(each, enabled=True, restricted=False) for name, each in catalog.servers.items()}
     return replace(catalog, programs=programs, servers=servers, secrets_off=frozenset())

@@ -26,7 +26,10 @@ _VIA = "identity provider"
 
 
 def admit(session: Session, identity: Identity, browser: Browser) -> Cookie | None:
-    """None for someone in no mapped group. That is not raised, since shutting them out has to be committed."""
+    """Sign in the user behind an identity, creating or updating them as needed.
+
+    Return None for someone in no mapped group: that is not raised, since shutting them out has to be committed.
+    """
     settings = session.database.settings
     bump(session, "users")  # Takes turns with every other change of a role, and with a twin of this sign-in.
     role = role_of(identity, settings)
@@ -50,7 +53,7 @@ def admit(session: Session, identity: Identity, browser: Browser) -> Cookie | No
 
 
 def _create(session: Session, identity: Identity, role: Role) -> User:
-    """A name that is taken gets a number: whoever has it may be someone else."""
+    """Create the user for an identity. A name that is taken gets a number, since whoever has it may be someone else."""
     for number in count(1):
         name = identity.name if number == 1 else f"{identity.name}-{number}"
         user = User(id=new_id("user"), name=name, folded_name=name.casefold(), role=role, created_at=clock.now())
@@ -65,7 +68,7 @@ def _create(session: Session, identity: Identity, role: Role) -> User:
 def _shut_out(session: Session, user: User) -> None:
     actor = as_actor(user, _VIA)
     record(session, actor, "user.shut_out", user.name)
-    # The least role, or they might go on counting as an admin, and the real last one could be demoted.
+    # They get the least role. Otherwise they might go on counting as an admin, and the real last one could be demoted.
     revise(session, user, user.revision, role=Role.RESPONDER, password_hash=None)
     set_groups_of(session, user.id, ())
     sign_out_everywhere(session, user.id)

@@ -30,7 +30,10 @@ def identity_of(claims: Mapping[str, Any], settings: Settings) -> Identity:
 
 
 def groups_in(claims: Mapping[str, Any], claim: str) -> list[str] | None:
-    """The whole name is tried first, since a claim may be named by a URL, which has dots."""
+    """Return the groups in a claim, or None if it has none.
+
+    Dots in its name lead into objects, but the whole name is tried first, since a claim may be named by a URL.
+    """
     value: Any = claims
     for step in [claim] if claim in claims else claim.split("."):
         value = value.get(step) if isinstance(value, Mapping) else None
@@ -40,6 +43,9 @@ def groups_in(claims: Mapping[str, Any], claim: str) -> list[str] | None:
 
 
 def role_of(identity: Identity, settings: Settings) -> Role | None:
-    """Of several, the first in the order admin, editor, viewer, responder."""
+    """Return the role that the identity's groups give, if any.
+
+    Of several, the first in the order admin, editor, viewer, responder wins.
+    """
     roles = {settings.oidc_roles.get(group) for group in (*(identity.groups or ()), EVERYONE)}
     return next((role for role in Role if role in roles), None)

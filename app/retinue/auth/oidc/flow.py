@@ -32,7 +32,7 @@ class Attempt:
 
 
 async def begin(database: Database, attempt: Attempt) -> str:
-    """Where to send the browser, which must bring the sealed attempt back."""
+    """Return where to send the browser, which must bring the sealed attempt back."""
     await _prepare(database)
     from retinue.auth.oidc.provider import authorization_url
 
@@ -52,7 +52,10 @@ def resume(database: Database, sealed: str, state: str) -> Attempt:
 
 
 async def finish(database: Database, attempt: Attempt, answer: Mapping[str, str], browser: Browser) -> Cookie:
-    """`answer` is the query with which the provider sent the browser back."""
+    """Complete a sign-in, and return its cookie.
+
+    `answer` is the query with which the provider sent the browser back.
+    """
     await _prepare(database)
     from retinue.auth.oidc.provider import redeem
 

@@ -34,7 +34,9 @@ async def authorization_url(settings: Settings, redirect_uri: str, state: str, n
 
 
 async def redeem(settings: Settings, redirect_uri: str, code: str, nonce: str, verifier: str) -> Identity:
-    """Who the code stands for, by an ID token whose signature, issuer, audience, times and nonce are right."""
+    """Exchange the code for an identity, from an ID token whose signature, issuer, audience, times and nonce are
+    right.
+    """
     async with _client(settings) as client:
         token = await client.fetch_access_token(redirect_uri, code=code, code_verifier=verifier)
         verified = await client.parse_id_token(token, nonce, leeway=LEEWAY_SECONDS)
@@ -50,7 +52,10 @@ async def redeem(settings: Settings, redirect_uri: str, code: str, nonce: str, v
 
 @asynccontextmanager
 async def _client(settings: Settings) -> AsyncIterator[_Client]:
-    """Nothing is kept between sign-ins, so a provider's new keys and addresses count at once."""
+    """Yield a client for the provider, and turn its errors into refusals.
+
+    Nothing is kept between sign-ins, so a provider's new keys and addresses count at once.
+    """
     issuer = str(settings.oidc_issuer)
     secret = settings.oidc_client_secret
     scopes = dict.fromkeys(["openid", *settings.oidc_scopes.replace(",", " ").split()])

@@ -30,13 +30,13 @@ class SetAside:
     at: datetime
 
     def put_into(self, current: str) -> str:
-        """Later edits to other lines stay."""
+        """Return the current text with the choice made the other way. Later edits to other lines stay."""
         merged: str = Merge((), self.kept, current, self.text).result()
         return merged
 
 
 def list_set_aside(session: Session, actor: Actor, subject: Subject) -> list[SetAside]:
-    """The actor's own, newest first."""
+    """Return the actor's own set-aside texts for the subject, newest first."""
     open_sealed = session.database.keyring.open
     return [
         SetAside(id=row.id, at=row.created_at, **json.loads(open_sealed(row.sealed, _place(row.user_id, row.id))))
@@ -90,14 +90,14 @@ def forget(session: Session, entry: SetAside) -> None:
 
 
 def move_set_aside(session: Session, actor: Actor, new: Subject, saved: Subject) -> None:
-    """What was set aside in the form for a new subject follows it to the name that it is saved under."""
+    """Move what was set aside in the form for a new subject to the name that it is saved under."""
     for row in _rows(session, actor, new):
         row.name = saved.name
         row.path = saved.path
 
 
 def _holds(choice: Choice, overlap: Overlap, side: Side) -> bool:
-    """Whether what a person wrote has all of that side's lines."""
+    """Tell whether what a person wrote has all of that side's lines."""
     lines = overlap.mine if side is Side.MINE else overlap.saved
     return isinstance(choice, str) and f"\n{lines}" in f"\n{choice}\n"
 

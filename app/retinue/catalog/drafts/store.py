@@ -62,7 +62,7 @@ class CatalogDraft:
 
     @property
     def hash(self) -> str:
-        """Its first part tells a tab that is only behind from one that shows a namesake."""
+        """A hash of the draft. Its first part tells a tab that is only behind from one that shows a namesake."""
         parts = (text_hash(json.dumps(part, sort_keys=True))[:24] for part in (self.incarnation, self.changes))
         return ".".join(parts)
 
@@ -81,7 +81,7 @@ class CatalogDraft:
 
     @cached_property
     def saved_texts(self) -> Texts:
-        """For a deleted subject, these are what the draft began from."""
+        """The texts as they are saved. For a deleted subject, these are what the draft began from."""
         began = {field: edit.base for field, edit in self.edits.items()} if self.is_deleted else {}
         return {field: _with_lf(text) for field, text in self.saved.texts.items()} | began
 
@@ -129,7 +129,7 @@ def get_draft(session: Session, actor: Actor, subject: Subject) -> CatalogDraft:
 
 
 def list_drafts(session: Session, actor: Actor) -> list[ListedDraft]:
-    """The actor's own, newest first, of the kinds that they may edit."""
+    """Return the actor's own drafts, newest first, of the kinds that they may edit."""
     row = CatalogDraftRow
     query = select(row.kind, row.name, row.path, row.updated_at).where(row.user_id == actor.user_id)
     return [
@@ -178,7 +178,10 @@ def edit_draft(
 
 
 def list_set_aside(session: Session, actor: Actor, draft: CatalogDraft) -> list[SetAside]:
-    """Newest first. The name that was typed for a new subject has no box to go back into, once that is saved."""
+    """Return what can be put back into the draft, newest first.
+
+    The name that was typed for a new subject is left out once that is saved, since it has no box to go back into.
+    """
     return [entry for entry in set_aside.list_set_aside(session, actor, draft.subject) if entry.field in draft.texts]
 
 
@@ -197,7 +200,10 @@ def put_back(session: Session, actor: Actor, subject: Subject, set_aside_id: str
 
 
 def _store(session: Session, actor: Actor, draft: CatalogDraft, edits: Mapping[str, Edit]) -> CatalogDraft:
-    """A text that the draft has changed already keeps its base, whatever the edit says."""
+    """Store the edits, and return the draft.
+
+    A text that the draft has changed already keeps its base, whatever the edit says.
+    """
     subject = draft.subject
     kept = {field: Edit(text, text) for field, text in draft.saved_texts.items()} | draft.changes
     for field, edit in edits.items():
@@ -280,7 +286,7 @@ def _needs_choices(message: str, path: str) -> NeedsChoices:
 
 
 def _locked(session: Session, actor: Actor, subject: Subject) -> CatalogDraft:
-    """A user's tabs take turns, also where there is no draft to lock yet."""
+    """Return the draft with its user's row locked, so that their tabs take turns even where there is no draft yet."""
     session.get(User, actor.user_id, with_for_update={"key_share": True})
     return get_draft(session, actor, subject)
 

@@ -1,10 +1,15 @@
+"""The tables of catalog drafts, and of the texts that were set aside from them."""
+
 from datetime import datetime
 
 from sqlmodel import Field, SQLModel
 
 
 class CatalogDraftRow(SQLModel, table=True):
-    """It has no link to its skill or file, so that deleting one loses nobody's typing."""
+    """A user's draft of a skill or a file.
+
+    It has no foreign key to that, so that deleting one loses nobody's typing.
+    """
 
     __tablename__ = "catalog_drafts"
 

@@ -47,7 +47,10 @@ for _logger in ("mcp.client", "mcp.shared", "client"):
 
 
 class Connection:
-    """The SDK's client must be left by the task that entered it, so `hold` runs in a task of its own."""
+    """A session with an MCP server.
+
+    The SDK's client must be left by the task that entered it, so `hold` runs in a task of its own.
+    """
 
     def __init__(self, database: Database, target: Target, signer: Signer | None = None) -> None:
         self.target = target
@@ -117,7 +120,7 @@ class Connection:
         return True
 
     async def list_tools(self) -> list[Document]:
-        """As the catalog stores them, in order of name."""
+        """Return the server's tools as the catalog stores them, in order of name."""
         async with self._explained(self.target.settings.connect_timeout_seconds):
             listed = await self._all_pages() if self._client.server_capabilities.tools else []
         tools = {catalog_name(self.target.id, tool.name): tool for tool in listed}
@@ -135,7 +138,10 @@ class Connection:
         return storable(scrub(text, self._secrets()))
 
     def _clean_error(self, text: str) -> str:
-        """An error may quote the arguments or the address, so even their doubtful values are taken out."""
+        """Take secrets out of an error's text.
+
+        An error may quote the arguments or the address, so even their doubtful values are taken out.
+        """
         return storable(scrub(text, self._secrets() | echoes_of(self.target.sealed.values())))
 
     def _secrets(self) -> set[str]:
@@ -185,7 +191,10 @@ class Connection:
         )
 
     async def _on_request(self, request: httpx2.Request) -> None:
-        """An admin chose the server's host. Any other, as for OAuth, is only the server's word."""
+        """Apply the outbound policy to any host but the server's own.
+
+        An admin chose that one, while any other, as for OAuth, is only the server's word.
+        """
         if request.url.host != httpx2.URL(str(self.target.settings.url)).host:
             await allowed_addresses(self._settings, request.url)
 
@@ -198,7 +207,10 @@ class Connection:
             self.tools_changed.set()
 
     async def _listen(self) -> None:
-        """Since protocol 2026-07-28, notices come only to a client that has asked for them."""
+        """Listen for changes to the list of tools.
+
+        Since protocol 2026-07-28, notices come only to a client that has asked for them.
+        """
         tools = self._client.server_capabilities.tools
         while tools and tools.list_changed:
             try:

@@ -1,3 +1,6 @@
+"""The errors of a connection to an MCP server."""
+
+
 class Failure(Exception):
     """Why a server could not be used, in words for people."""
 

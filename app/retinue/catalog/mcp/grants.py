@@ -48,7 +48,7 @@ def read_grant(session: Session, row: ServerRow) -> Grant | None:
 
 
 def save_grant(session: Session, signer: Actor | None, server_id: str, url: str | None, grant: Grant) -> None:
-    """`signer` is who signed in. Without one, this is a renewal."""
+    """Store a grant, with its tokens as secrets. `signer` is who signed in, or None for a renewal."""
     actor = signer or _renewer(session)
     begin_change(session, actor)
     row = session.get(ServerRow, server_id)

@@ -150,5 +150,5 @@ def own_name(server_id: str, tool_name: str) -> str:
 
 
 def secret_name(server_id: str, kind: str, name: str) -> str:
-    """`kind` is "env", "headers", "sealed" or "oauth"."""
+    """Return the name of one of a server's secrets. `kind` is "env", "headers", "sealed" or "oauth"."""
     return f"mcp.{server_id}.{kind}.{name}"

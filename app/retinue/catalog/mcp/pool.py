@@ -41,7 +41,7 @@ class _Pooled:
     listing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def retire(self) -> None:
-        """Calls that are under way may finish."""
+        """Close the connection once the calls that are under way have finished."""
         self.retired = True
         if not self.users:
             self.connection.close()
@@ -76,7 +76,7 @@ class McpPool:
             pass
 
     async def call(self, server_id: str, tool_name: str, arguments: Document) -> ToolResult:
-        """`tool_name` is the catalog's. A request that has been sent is never sent again."""
+        """Call a tool by its catalog name. A request that has been sent is never sent again."""
         try:
             async with self._using(server_id, TRUSTED_SECONDS) as pooled:
                 result = await self._call(pooled, tool_name, arguments)
@@ -114,7 +114,7 @@ class McpPool:
         return task
 
     async def connect(self, target: Target, seconds: int, signer: Signer | None = None) -> "Connection":
-        """A connection outside the pool, for the caller to close."""
+        """Open a connection outside the pool, for the caller to close."""
         if target.missing:
             raise Failure(target.missing)
         # The SDK takes a second or more to import.
@@ -172,7 +172,7 @@ class McpPool:
                 pooled.retire()
 
     async def _shared_check(self, target: Target) -> _Pooled:
-        """Callers share one attempt, which goes on if one of them is cancelled."""
+        """Return a checked connection. Callers share one attempt, which goes on if one of them is cancelled."""
         other, task = self._opening.get(target.id, (target, None))
         if task is None or task.done() or not other.reaches_like(target):
             task = self.spawn(self._check(target))

@@ -1,3 +1,5 @@
+"""Loading MCP servers and their tools into the catalog."""
+
 from typing import Any
 
 from sqlmodel import col, select
@@ -32,7 +34,10 @@ def _entry(session: Session, row: ServerRow) -> ServerEntry:
 
 
 def _tools(session: Session, row: ServerRow) -> tuple[Tool, ...]:
-    """Kept under their hash, so that a change elsewhere in the catalog doesn't load every list again."""
+    """Return a server's tools.
+
+    They are cached under their hash, so that a change elsewhere in the catalog doesn't load every list again.
+    """
     caches: dict[Any, Any] = session.database.caches
     key = (ToolList, row.id)
     if key not in caches or caches[key][0] != (row.tools_hash, row.risks):

@@ -29,15 +29,15 @@ class ToolSelection:
         self._limited = Globs(patterns)
 
     def holds(self, tool: Tool) -> bool:
-        """Whether `tools.allowed` or a preset has this Program or MCP tool."""
+        """Tell whether `tools.allowed` or a preset has this Program or MCP tool."""
         return tool.name in self._named or any(preset.holds(tool) for preset in self.presets)
 
     def limits(self, server: str) -> bool:
-        """Whether the server gives only the tools that are named."""
+        """Tell whether the server gives only the tools that are named."""
         return server in self._limited
 
     def selects(self, tool: Tool) -> bool:
-        """Whether an MCP tool comes with its server."""
+        """Tell whether an MCP tool comes with its server."""
         assert tool.server
         if not self.limits(tool.server) and not any(preset.excludes(tool) for preset in self.presets):
             return True
@@ -45,7 +45,10 @@ class ToolSelection:
 
 
 def _limits_of_absent_presets(catalog: Catalog, name: str) -> list[str]:
-    """A deleted preset keeps its limits. One that nothing is known of may have limited any server."""
+    """Return the servers that a missing preset still limits.
+
+    A deleted preset keeps its limits, and one that nothing is known of may have limited any server.
+    """
     wanted = Globs([name])
     deleted = [servers for preset, servers in catalog.deleted_presets.items() if preset in wanted]
     if not deleted and not any(preset in wanted for preset in catalog.presets):

@@ -11,7 +11,7 @@ from retinue.core.problems import Refused
 
 
 async def add_server(pool: McpPool, actor: Actor, fields: Document) -> McpServer:
-    """It is saved even if it can't be reached. Its `problem` then says why."""
+    """Save a server and list its tools. It is saved even if it can't be reached, and its `problem` then says why."""
     server = await pool.database.write(store.create_server, actor, fields)
     return await refresh_server(pool, actor, server.id)
 
@@ -41,7 +41,7 @@ async def refresh_server(pool: McpPool, actor: Actor, server_id: str) -> McpServ
 
 
 async def check_server(pool: McpPool, actor: Actor, server_id: str) -> tuple[McpServer, str]:
-    """The server after a new connection, and what it calls itself."""
+    """Try a new connection, and return the server as it then stands and what it calls itself."""
     await administered(pool, actor, server_id)
     identity = ""
     with suppress(Refused):

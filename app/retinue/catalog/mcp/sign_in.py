@@ -30,7 +30,7 @@ _LAPSED = "This sign-in has expired, or is not yours. Start it again from the se
 
 
 async def begin_sign_in(pool: McpPool, actor: Actor, server_id: str, callback_url: str) -> str:
-    """Where to send the browser."""
+    """Start a sign-in to the server, and return where to send the browser."""
     server = await administered(pool, actor, server_id)
     if server.url is None:
         raise refusal(Code.INVALID, "Only a server with an address can use OAuth.")
@@ -46,7 +46,7 @@ async def begin_sign_in(pool: McpPool, actor: Actor, server_id: str, callback_ur
 
 
 async def finish_sign_in(pool: McpPool, actor: Actor, answer: dict[str, str]) -> str:
-    """`answer` is the query with which the browser came back. Returns the server's id."""
+    """Complete a sign-in, and return the server's id. `answer` is the query with which the browser came back."""
     key = text_hash(answer.get("state", ""))
     await pool.database.write(_answer, actor, key, answer)
     try:
@@ -72,7 +72,7 @@ class _Flow:
         self.address = asyncio.Future[str]()
 
     async def run(self, callback_url: str) -> str | None:
-        """Why it failed, if it did."""
+        """Carry out the sign-in, and return why it failed, if it did."""
         signer = Signer(self._actor, callback_url, self._send_to, self._answer)
         error = None
         try:

@@ -50,7 +50,10 @@ def find_server(session: Session, actor: Actor, server_id: str) -> McpServer | N
 
 
 def _as_seen(actor: Actor, row: ServerRow) -> McpServer:
-    """An editor needs the arguments and the address, to plan and pull the files that have them."""
+    """Return the server, with its arguments and address masked for a viewer.
+
+    An editor needs them, to plan and pull the files that have them.
+    """
     server = row.server()
     if actor.may(Permission.EDIT):
         return server
@@ -64,7 +67,7 @@ def get_server(session: Session, actor: Actor, server_id: str) -> McpServer:
 
 
 def list_tools(session: Session, actor: Actor, server_id: str, search: str, window: Window) -> tuple[Page[Tool], int]:
-    """A page of the stored tools that have every word in their name or description, and how many do."""
+    """Return a page of the stored tools that have every word in their name or description, and how many do."""
     entry = read_catalog(session, actor).servers.get(server_id)
     words = search.casefold().split()
     (after,) = window.start("")
@@ -173,7 +176,7 @@ def delete_server(session: Session, actor: Actor, server_id: str, expected_revis
 
 
 def _release(session: Session, actor: Actor, server_id: str, names: Iterable[str]) -> None:
-    """A secret that an agent binds stays. OAuth tokens never do."""
+    """Delete these secrets of the server, except those that an agent binds. OAuth tokens are always deleted."""
     tokens = secret_name(server_id, "oauth", "")
     sealed.discard(session, actor, sorted(n for n in names if n.startswith(tokens) or n not in bound_secrets(session)))
 
@@ -242,7 +245,7 @@ def _checked_marks(settings: Document, changes: ServerChanges) -> list[str]:
 def _seal_placeholders(
     session: Session, actor: Actor, row: ServerRow, changes: ServerChanges, written: dict[str, str]
 ) -> None:
-    """`written` are the values that stood in the arguments or the address."""
+    """Store the values of the server's placeholders. `written` are those that stood in the arguments or the address."""
     for name, value in (placeholders.new_values(row.settings, changes.sealed) | written).items():
         sealed.put(session, actor, row.id, secret_name(row.id, placeholders.KIND, name), value)
 

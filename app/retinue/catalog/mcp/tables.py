@@ -1,3 +1,5 @@
+"""The tables of MCP servers, their lists of tools, and sign-ins that are under way."""
+
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
@@ -14,7 +16,10 @@ from retinue.core.db.revisions import Revised
 
 
 class ServerRow(Revised, table=True):
-    """The revision counts an admin's edits. What connecting finds out, from `oauth` on, leaves it alone."""
+    """A saved MCP server.
+
+    The revision counts an admin's edits: what connecting finds out, from `oauth` on, leaves it alone.
+    """
 
     __tablename__ = "mcp_servers"
 
@@ -34,7 +39,9 @@ class ServerRow(Revised, table=True):
         return tuple(secret_name(self.id, kind, name) for kind in names for name in names[kind])
 
     def doubts(self) -> dict[str, Callable[[str], bool]]:
-        """Return, by its secret, what tells whether a value that nobody has marked is taken out of results."""
+        """Return a test for each secret that nobody has marked, which tells whether its value is taken out of
+        results.
+        """
         names = [(kind, name) for kind in ("env", "headers") for name in self.settings.get(kind, ())]
         marked = self.settings.get("always_secret", ())
         doubts = placeholders.doubts(self.settings)
@@ -52,7 +59,7 @@ class ServerRow(Revised, table=True):
 
 
 class ToolList(SQLModel, table=True):
-    """Apart from its server's row, which is read before every call."""
+    """A server's tools. They are kept apart from its row, which is read before every call."""
 
     __tablename__ = "mcp_tool_lists"
 

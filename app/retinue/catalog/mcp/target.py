@@ -67,7 +67,7 @@ def read_target(session: Session, server_id: str) -> Target:
 
 def save_tools(session: Session, target: Target, tools: list[Document]) -> None:
     digest = json_hash(tools)
-    if row := _to_change(session, target, problem=None, tools_hash=digest):
+    if row := _row_to_change(session, target, problem=None, tools_hash=digest):
         row.problem = None
         row.tools_hash = digest
         row.tool_count = len(tools)
@@ -79,12 +79,14 @@ def save_tools(session: Session, target: Target, tools: list[Document]) -> None:
 
 
 def save_problem(session: Session, target: Target, problem: str) -> None:
-    if row := _to_change(session, target, problem=problem):
+    if row := _row_to_change(session, target, problem=problem):
         row.problem = problem
 
 
-def _to_change(session: Session, target: Target, **values: str | None) -> ServerRow | None:
-    """The server's row, unless it has these values already, or has been edited since the connection was made."""
+def _row_to_change(session: Session, target: Target, **values: str | None) -> ServerRow | None:
+    """Return the server's row, or None if it has these values already or has been edited since the connection was
+    made.
+    """
 
     def differing() -> ServerRow | None:
         row = session.get(ServerRow, target.id, populate_existing=True)

@@ -22,7 +22,10 @@ def stated_risk(read_only: bool | None, destructive: bool | None) -> Risk | None
 
 
 def object_schema(schema: Json) -> Document:
-    """Providers refuse a whole request if one tool's parameters are not an object's schema."""
+    """Return the schema mended into one of an object.
+
+    Providers refuse a whole request if one tool's parameters are not that.
+    """
     if not isinstance(schema, dict) or any(unstorable(schema)):
         schema = {}
     properties = schema.get("properties")
@@ -37,7 +40,10 @@ def object_schema(schema: Json) -> Document:
 
 
 def well_formed(tools: list[Json]) -> list[Document]:
-    """A page of tools as the protocol wants it. The SDK would refuse the page for one careless tool."""
+    """Return a page of tools in the form that the protocol wants.
+
+    The SDK would refuse the page for one careless tool.
+    """
     return [_well_formed(tool) for tool in tools if isinstance(tool, dict) and isinstance(tool.get("name"), str)]
 
 

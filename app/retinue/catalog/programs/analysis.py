@@ -18,7 +18,10 @@ def source_of(function: Callable[..., Any]) -> str:
 
 
 def calls_of(function: Callable[..., Any]) -> list[str]:
-    """The global and imported names that its body calls. A method of a local value can't be known from the text."""
+    """Return the global and imported names that the function's body calls.
+
+    A method of a local value can't be known from the text.
+    """
     source = source_of(function)
     scope = inspect.unwrap(function).__globals__
     try:

@@ -32,7 +32,8 @@ class Application(Value):
     command: list[Annotated[str, Field(max_length=65_536)]] | None = Field(default=None, max_length=200)
     method: Method = "GET"
     url: str | None = Field(default=None, max_length=2_048)
-    always_secret: list[str] = Field(default=[], max_length=100)  # Of its headers.
+    # Names of headers whose values are always taken out of results.
+    always_secret: list[str] = Field(default=[], max_length=100)
 
 
 def checked_application(fields: Document) -> Application:

@@ -31,7 +31,10 @@ class _Sealed(Value):
 
 
 def create_application(session: Session, actor: Actor, fields: Document, headers: Json = None) -> None:
-    """Besides those of an `Application`, `fields` may have `sealed`: the value of each `${sealed:NAME}`."""
+    """Save a new application.
+
+    Besides those of an `Application`, `fields` may have `sealed`: the value of each `${sealed:NAME}`.
+    """
     begin_change(session, actor)
     application, values = _without_credentials(fields)
     if application.name in definitions(session):
@@ -46,7 +49,10 @@ def create_application(session: Session, actor: Actor, fields: Document, headers
 def update_application(
     session: Session, actor: Actor, name: str, expected_revision: int, changes: Document, headers: Json = None
 ) -> None:
-    """`headers` replaces them all, unless it is None. A header whose value is None keeps the saved one."""
+    """Change an application.
+
+    `headers` replaces them all, unless it is None. A header whose value is None keeps the saved one.
+    """
     row = _row(session, actor, name)
     before = Application.model_validate(row.definition).model_dump(mode="json") | {"headers": row.headers}
     had = row.secrets()
@@ -116,7 +122,7 @@ def _seal(session: Session, actor: Actor, application: Application, headers: Jso
 
 
 def _drop_secrets(session: Session, actor: Actor, names: Iterable[str]) -> None:
-    """Those that nothing else has come to use."""
+    """Delete those of these secrets that nothing else has come to use."""
     for name in names:
         used = read_catalog(session, actor).users_of_secret(name) or name in bound_secrets(session)
         if not used and (secret := session.get(Secret, name)):

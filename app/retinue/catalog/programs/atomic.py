@@ -1,3 +1,5 @@
+"""Writing a file in one step."""
+
 import os
 import shutil
 from pathlib import Path
@@ -6,7 +8,7 @@ from retinue.core.ids import new_id
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """A reader sees the old content or the new, never a part. The file keeps its mode."""
+    """Write a file so that a reader sees the old content or the new, never a part. The file keeps its mode."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{new_id('saving')}")
     try:

@@ -54,7 +54,10 @@ class Program:
 
 
 def list_programs(session: Session, actor: Actor, window: Window, search: str = "") -> tuple[Page[Program], int]:
-    """Favourites first, then by name, and how many match. Each word of the search must occur."""
+    """Return a page of Programs, favourites first and then by name, and how many match.
+
+    Each word of the search must occur.
+    """
     entries = read_catalog(session, actor).programs
     known = definitions(session)
     favourites = set(session.exec(select(Favourite.name).where(Favourite.user_id == actor.user_id)))

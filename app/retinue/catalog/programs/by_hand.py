@@ -19,7 +19,7 @@ _PLACEHOLDERS: Document = {"string": "", "integer": 0, "number": 0, "boolean": F
 
 
 def obstacle(actor: Actor, entry: Tool) -> Problem | None:
-    """Why this person can't run it by hand."""
+    """Return why this person can't run the Program by hand, or None if they can."""
     if not entry.enabled:
         return Problem(Code.UNAVAILABLE, f"{entry.name} is off. An admin can turn it on.")
     if (entry.restricted or entry.risk is not Risk.READ) and not actor.may(Permission.ADMINISTER):
@@ -30,7 +30,7 @@ def obstacle(actor: Actor, entry: Tool) -> Problem | None:
 
 
 def blank_arguments(entry: Tool) -> Document:
-    """The required arguments, to be filled in."""
+    """Return the required arguments with placeholder values, for a person to fill in."""
     properties = entry.parameters.get("properties", {})
     rules = {name: properties.get(name) for name in entry.parameters.get("required", ())}
     return {name: _PLACEHOLDERS.get(str(r.get("type"))) if isinstance(r, dict) else None for name, r in rules.items()}

@@ -21,7 +21,7 @@ class Surroundings:
 
 
 async def variables_of(database: Database, surroundings: Surroundings) -> tuple[dict[str, str], list[str]]:
-    """With the secrets among them. They are read now, so a rotation applies."""
+    """Return a command's variables, and the secrets among their values. They are read now, so a rotation applies."""
 
     def revealed(session: Session) -> dict[str, str]:
         bound = ((name, ref) for name, ref in surroundings.env.items() if not isinstance(ref, str))
@@ -36,7 +36,7 @@ async def variables_of(database: Database, surroundings: Surroundings) -> tuple[
 async def prepared(
     database: Database, surroundings: Surroundings, argv: Sequence[str], cwd: Path
 ) -> AsyncIterator[tuple[Launch, list[str]]]:
-    """What to start, and the secrets to take out of what it prints."""
+    """Yield the process to start, and the secrets to take out of what it prints."""
     variables, values = await variables_of(database, surroundings)
     if surroundings.sandbox is None:
         yield Launch(argv, cwd, basic_variables(cwd) | variables), values

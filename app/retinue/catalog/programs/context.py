@@ -1,3 +1,5 @@
+"""What a Program is given when it is called, besides its arguments."""
+
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol

@@ -28,7 +28,8 @@ _KEPT_OF_END = 10_000
 
 
 async def call_program(context: CallContext, name: str, arguments: Document) -> ToolResult:
-    """A failure is a result. Cancellation, and whatever else is no `Exception`, passes through.
+    """Call a Program, and return a failure as a result too. Cancellation, and whatever else is no `Exception`, passes
+    through.
 
     The text is as the Program gave it. Whoever shows or stores it removes the secrets, as `presentable` does.
     """
@@ -44,7 +45,10 @@ async def call_program(context: CallContext, name: str, arguments: Document) -> 
 
 
 def _is_timeout(error: BaseException) -> bool:
-    """Whether a Program's own request got no answer. HTTP libraries share no class for that, but share the word."""
+    """Tell whether a Program's own request got no answer.
+
+    HTTP libraries share no class for that, but all use the word "Timeout".
+    """
     names = [kind.__name__ for kind in type(error).__mro__]
     return any("Timeout" in name for name in names) and "ConnectTimeout" not in names
 

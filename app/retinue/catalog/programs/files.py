@@ -51,7 +51,7 @@ def declared_names(session: Session, file: ProgramSource) -> list[str]:
 
 
 def read_text(session: Session, actor: Actor, name: str) -> FileText:
-    """The whole file is for admins. Everyone else sees the functions that are Programs."""
+    """Return a whole file's text, which is for admins. Everyone else sees only the functions that are Programs."""
     actor.require(Permission.ADMINISTER)
     source = file_source(_existing(session.database.settings, name))
     if source.unreadable:
@@ -64,7 +64,10 @@ def read_text(session: Session, actor: Actor, name: str) -> FileText:
 
 
 async def save_file(database: Database, actor: Actor, name: str, text: str, expected_hash: str | None) -> ProgramSource:
-    """Without a hash the file must be new. One that fails to load is saved too, and says why."""
+    """Write a file and load it.
+
+    Without a hash the file must be new. One that fails to load is saved too, and says why.
+    """
     await database.write(write_file, actor, name, text, expected_hash)
     await sync_programs(database, reload={name})
     return await database.read(get_file, actor, name)
@@ -76,7 +79,7 @@ async def delete_file(database: Database, actor: Actor, name: str, expected_hash
 
 
 def write_file(session: Session, actor: Actor, name: str, text: str, expected_hash: str | None) -> None:
-    """The caller loads the file with `sync_programs` once this is committed."""
+    """Write a file of the programs folder. The caller loads it with `sync_programs` once this is committed."""
     begin_change(session, actor)  # Writers take turns, so nothing comes between the comparison and the write.
     if problems := list(unstorable(text, ("source",))):
         raise Refused(*problems)

@@ -1,3 +1,5 @@
+"""The Git status of a Program's file."""
+
 import asyncio
 
 from retinue.catalog.programs.loading import programs_folder
@@ -10,7 +12,7 @@ _STATES = {"": "Committed", "??": "Untracked", "!!": "Ignored", "A ": "Added", "
 
 
 async def git_status(settings: Settings, file: str) -> str | None:
-    """None if the file is in no repository, or Git is not installed."""
+    """Return the file's status in words, or None if it is in no repository or Git is not installed."""
     path = await asyncio.to_thread((programs_folder(settings) / file).resolve)
     try:
         status = await run_command([*_GIT, "status", "--porcelain", "--ignored", "--", path.name], path.parent, 5)

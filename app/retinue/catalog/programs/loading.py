@@ -86,7 +86,7 @@ def all_sources(settings: Settings) -> list[Source]:
 
 
 async def load(source: Source) -> Loaded:
-    """Each content is run once in a process, unless it fails."""
+    """Run a source, and return its Programs or its error. Each content is run once in a process, unless it fails."""
     if source.unreadable:
         return Loaded(error=source.unreadable)
     known, future = _loads.get(source.place, (None, None))

@@ -1,3 +1,5 @@
+"""The rules for a Program's name."""
+
 import re
 
 RESERVED = frozenset(
@@ -23,7 +25,7 @@ MAX_NAME = 64
 
 
 def checked_name(name: str) -> str:
-    """Every provider accepts such a name, and no MCP tool has one."""
+    """Return the name, or raise ValueError. Every provider accepts a name that passes, and no MCP tool has one."""
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name) or "__" in name or len(name) > MAX_NAME:
         raise ValueError(
             f"A Program's name starts with a lower-case letter, and has up to {MAX_NAME} of a-z, 0-9 and single _."

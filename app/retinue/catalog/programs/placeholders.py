@@ -22,7 +22,10 @@ def as_text(value: Json) -> str:
 
 
 def fill_command(command: list[str], arguments: Document, sealed: Mapping[str, str]) -> list[str]:
-    """An item whose argument is absent is left out, and a list that is a whole item becomes several."""
+    """Return the command with its arguments filled in.
+
+    An item whose argument is absent is left out, and a list that is a whole item becomes several.
+    """
     argv: list[str] = []
     for index, item in enumerate(command):
         names = names_in(item)
@@ -51,7 +54,9 @@ def fill_url(template: str, arguments: Document, sealed: Mapping[str, str]) -> s
 
 
 def _fill(template: str, text_of: Callable[[str], str], sealed: Mapping[str, str]) -> str:
-    """In one pass, so that an argument which reads `${sealed:NAME}` stays text."""
+    """Fill in the arguments and the sealed values in one pass, so that an argument which reads `${sealed:NAME}` stays
+    text.
+    """
 
     def replacement(found: re.Match[str]) -> str:
         if found["sealed"]:

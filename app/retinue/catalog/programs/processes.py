@@ -23,7 +23,7 @@ class Launch:
     argv: Sequence[str]
     cwd: Path
     variables: Mapping[str, str] = field(repr=False)
-    descriptors: tuple[int, ...] = ()  # To pass on.
+    descriptors: tuple[int, ...] = ()  # File descriptors that it inherits.
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ class ProcessResult:
 
 
 class _Watcher(asyncio.SubprocessProtocol):
-    """`Process.wait` would also wait for a background child that holds the pipes."""
+    """Collects a process's output and notices its end.
+
+    `Process.wait` would also wait for a background child that holds the pipes.
+    """
 
     def __init__(self) -> None:
         self.output = {1: bytearray(), 2: bytearray()}
@@ -64,17 +67,17 @@ class _Watcher(asyncio.SubprocessProtocol):
 
 
 def basic_variables(cwd: Path) -> dict[str, str]:
-    """Of the server's own, a command gets only PATH."""
+    """Return the variables that every command gets. Of the server's own, that is only PATH."""
     return {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(cwd), "LANG": "C.UTF-8"}
 
 
 async def run_command(argv: Sequence[str], cwd: Path, seconds: float, stdin: bytes = b"") -> ProcessResult:
-    """One of the server's own, on the host."""
+    """Run one of the server's own commands, on the host."""
     return await run_launch(Launch(argv, cwd, basic_variables(cwd)), seconds, stdin)
 
 
 async def run_launch(launch: Launch, seconds: float, stdin: bytes = b"") -> ProcessResult:
-    """In a process group of its own, which ends with it."""
+    """Run a process in a group of its own, and kill that group when it ends."""
     argv = launch.argv
     try:
         transport, watcher = await asyncio.get_running_loop().subprocess_exec(

@@ -40,7 +40,7 @@ class Sandbox(Value):
 
 
 def narrowest(*sandboxes: Sandbox | None) -> Sandbox | None:
-    """What all of them allow. None is the host, which allows everything."""
+    """Return the sandbox that allows only what all of these do. None is the host, which allows everything."""
     given = [sandbox for sandbox in sandboxes if sandbox]
     folders = (folder for sandbox in given for folder in sandbox.read_only if all(s.reads(folder) for s in given))
     return Sandbox.reading(folders, all(sandbox.network for sandbox in given)) if given else None
@@ -51,7 +51,7 @@ def why_unavailable(database: Database, sandbox: Sandbox, cwd: Path | None = Non
     if bwrap is None:
         return "A sandbox needs Linux and bubblewrap, and the server has no bwrap on its PATH."
     reasons = (
-        _trial(database, bwrap, sandbox.network, time.monotonic() // _TRIAL_KEPT_SECONDS),
+        _why_bwrap_fails(database, bwrap, sandbox.network, time.monotonic() // _TRIAL_KEPT_SECONDS),
         *(why_not_readable(database, Path(folder)) for folder in sandbox.read_only),
         why_not_writable(database, cwd) if cwd else None,
     )
@@ -85,8 +85,11 @@ def _launch(
 
 
 @lru_cache(maxsize=8)
-def _trial(database: Database, bwrap: str, network: bool, period: float) -> str | None:
-    """Having bwrap says little: kernels, containers and AppArmor may each refuse it."""
+def _why_bwrap_fails(database: Database, bwrap: str, network: bool, period: float) -> str | None:
+    """Try an empty command in a sandbox, and return why it failed, if it did.
+
+    Having bwrap says little: kernels, containers and AppArmor may each refuse it.
+    """
     try:
         with (
             TemporaryDirectory() as cwd,

@@ -40,7 +40,7 @@ def parameter_description(docstring: str, name: str) -> str | None:
 
 
 class _Untitled(GenerateJsonSchema):
-    """A title only repeats its property's name, and costs tokens."""
+    """Generates schemas without titles, which only repeat their properties' names and cost tokens."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False
@@ -54,7 +54,10 @@ def _type_of(parameter: inspect.Parameter) -> Any:
 
 class Signature:
     def __init__(self, function: Callable[..., Any], needs_types: bool = True) -> None:
-        """Unless it `needs_types`, a parameter with none has that of its default, and else is text."""
+        """Read the function's signature.
+
+        Unless `needs_types` is set, a parameter with no type takes that of its default, or else is text.
+        """
         self.function = function
         inner = inspect.unwrap(function)
         docstring = inspect.getdoc(function) or ""
@@ -83,6 +86,6 @@ class Signature:
                 schema.setdefault("description", description)
 
     def keywords(self, context: CallContext, arguments: Document) -> dict[str, Any]:
-        """What to call the function with: the arguments, checked and converted to their types."""
+        """Return what to call the function with: the arguments, checked and converted to their types."""
         checked = {name.removeprefix("p_"): value for name, value in validate(self._model, arguments)}
         return checked | dict.fromkeys(self._context, context)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 
 
 class Stopwatch:
-    """Used on the event loop only."""
+    """A timeout that can be paused. Use it on the event loop only."""
 
     def __init__(self) -> None:
         self._deadline: asyncio.Timeout | None = None

@@ -39,7 +39,10 @@ async def sync_programs(database: Database, reload: Container[str] = ()) -> None
 
 @asynccontextmanager
 async def watching_programs(database: Database) -> AsyncIterator[None]:
-    """For a server. It loads everything at its start, since what a file imports may have changed."""
+    """Keep the Programs in step with their sources while a server runs.
+
+    Everything is loaded at the start, since what a file imports may have changed.
+    """
     seen = _fingerprint(database.settings), await database.read(shared_hashes)
     await sync_programs(database, reload=await database.read(_stored))
 

@@ -1,3 +1,5 @@
+"""The tables of Programs: their sources, shared files, applications and favourites."""
+
 from collections.abc import Callable
 from functools import partial
 
@@ -58,7 +60,9 @@ class ApplicationRow(Revised, table=True):
         return [*self.headers.values(), *self.placeholder_secrets().values()]
 
     def doubts(self) -> dict[str, Callable[[str], bool]]:
-        """Return, by its secret, what tells whether a value that nobody has marked is taken out of results."""
+        """Return a test for each secret that nobody has marked, which tells whether its value is taken out of
+        results.
+        """
         marked = {header.lower() for header in self.definition.get("always_secret", ())}
         secrets = self.placeholder_secrets()
         return {secrets[name]: doubt for name, doubt in placeholders.doubts(self.definition).items()} | {

@@ -45,7 +45,7 @@ def endpoint_of(session: Session, provider: Provider) -> ProviderAddress:
 
 
 class _Bounded(httpx2.AsyncByteStream):
-    """The SDKs keep a line, or the body of an error, in memory until it ends."""
+    """A response body with a limit, since the SDKs keep a line, or the body of an error, in memory until it ends."""
 
     def __init__(self, stream: httpx2.AsyncByteStream) -> None:
         self._stream = stream
@@ -107,7 +107,10 @@ def effort_settings(kind: ProviderKind, effort: ThinkingEffort | None) -> "Model
 
 
 def storage_settings(endpoint: ProviderAddress) -> "ModelSettings":
-    """OpenAI keeps each response unless it is told not to. Some compatible servers refuse the field."""
+    """Return the setting that tells OpenAI not to keep each response.
+
+    It goes only to OpenAI, since some compatible servers refuse the field.
+    """
     host = httpx2.URL(endpoint.base_url or "").host
     is_openai = endpoint.kind is ProviderKind.OPENAI or host.endswith((".openai.com", ".openai.azure.com"))
     return cast("ModelSettings", {"openai_store": False} if is_openai else {})

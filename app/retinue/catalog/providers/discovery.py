@@ -64,7 +64,10 @@ async def _list(endpoint: ProviderAddress, http: httpx2.AsyncClient) -> dict[str
 
 
 def _describe(kind: ProviderKind, model_id: str, extra: dict[str, Any]) -> ModelInfo:
-    """OpenRouter adds each model's parameters, and its prices by the token (negative where they vary)."""
+    """Describe a model, with what its provider's list adds.
+
+    OpenRouter adds each model's parameters, and its prices by the token (negative where they vary).
+    """
     info = profiles.describe(kind, model_id)
     if isinstance(parameters := extra.get("supported_parameters"), list):
         efforts = _efforts(kind, parameters, extra.get("reasoning"))

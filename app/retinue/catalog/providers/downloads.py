@@ -46,7 +46,7 @@ def list_downloads(session: Session, actor: Actor) -> list[Download]:
 
 
 def start_download(session: Session, actor: Actor, name: str | None = None) -> Download:
-    """When it is done the model is listed, and is the default if there was none."""
+    """Start downloading a local model. When that is done the model is listed, and is the default if there was none."""
     begin_change(session, actor)
     if not weights.engine_installed():
         raise refusal(Code.UNAVAILABLE, weights.NO_ENGINE)

@@ -1,3 +1,5 @@
+"""The types that describe a provider and its models."""
+
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum

@@ -49,14 +49,17 @@ def describe(kind: ProviderKind, model_id: str) -> ModelInfo:
 
 
 def sendable_efforts(kind: ProviderKind, model_id: str) -> list[ThinkingEffort]:
-    """OpenAI's protocols take any effort as a word. For the others it has to be translated, model by model."""
+    """Return the efforts that the model can be sent.
+
+    OpenAI's protocols take any effort as a word, and for the others it has to be translated, model by model.
+    """
     if kind in (ProviderKind.OPENAI, ProviderKind.OPENROUTER, ProviderKind.OPENAI_COMPATIBLE):
         return list(ThinkingEffort)
     return describe(kind, model_id).efforts
 
 
 def check_details(kind: ProviderKind, model: ModelInfo) -> None:
-    """For a model that an admin has described."""
+    """Refuse details of a model, as an admin has described it, that can't work."""
     if (model.input_price is None) != (model.output_price is None):
         raise refusal(Code.INVALID, "Give both prices, or neither.", "output_price")
     sendable = sendable_efforts(kind, model.id)
@@ -76,7 +79,7 @@ def list_cost(kind: ProviderKind, model_id: str, **usage: int) -> Decimal | None
 
 
 def _efforts(kind: ProviderKind, profile: Mapping[str, Any]) -> set[str]:
-    """Only the efforts that reach the provider as asked. pydantic-ai would turn the others into one of these."""
+    """Return the efforts that reach the provider as asked. pydantic-ai would turn the others into one of these."""
     usual = {"low", "medium", "high"}
 
     def flagged(**flags: str) -> set[str]:

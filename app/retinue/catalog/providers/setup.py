@@ -28,7 +28,10 @@ class ConnectionReport:
 async def add_provider(
     database: Database, actor: Actor, fields: Document, models: Sequence[str] | None, make_default: bool | None
 ) -> Provider:
-    """With `make_default` None, the first model given becomes the default only if there is none."""
+    """Add a provider with its models.
+
+    With `make_default` None, the first model given becomes the default only if there is none.
+    """
     actor.require(Permission.ADMINISTER)
     new = validate(store.NewProvider, fields)
     if make_default and not models:
@@ -68,7 +71,7 @@ async def change_provider(
     fields: Document,
     models: Sequence[str] | None = None,
 ) -> Provider:
-    """`models` replaces the list. Those that stay keep their details."""
+    """Change a provider's connection or models. `models` replaces the list, and those that stay keep their details."""
     actor.require(Permission.ADMINISTER)
     connection = validate(store.Connection, fields)
     provider = await database.read(store.get_provider, actor, provider_id)

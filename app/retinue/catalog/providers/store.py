@@ -98,7 +98,7 @@ def delete_provider(session: Session, actor: Actor, provider_id: str, expected_r
 
 
 def owned_secret(session: Session, actor: Actor, provider_id: str) -> str | None:
-    """The secret that was made for this provider's key, unless something else uses it too."""
+    """Return the secret that was made for this provider's key, or None if something else uses it too."""
     catalog = read_catalog(session, actor)
     name = key_name(provider_id)
     is_only_user = catalog.providers[provider_id].secret == name and len(catalog.users_of_secret(name)) == 1
@@ -139,7 +139,7 @@ def _dump(models: Sequence[ModelInfo]) -> list[Document]:
 
 
 def _connect(session: Session, actor: Actor, row: ProviderRow, new: Connection) -> tuple[str | None, str | None]:
-    """The provider's address and secret name after the change. A new key is sealed on the way."""
+    """Return the provider's address and its secret's name after the change, and seal a new key if one is given."""
     if row.kind == ProviderKind.LOCAL:
         if new.base_url or new.api_key or new.secret:
             raise refusal(Code.INVALID, "A local provider has no address and no key.", "kind")

@@ -1,3 +1,5 @@
+"""The tables of providers, the default model and downloads."""
+
 from datetime import datetime
 
 from sqlalchemy import BigInteger
@@ -28,7 +30,7 @@ class ProviderRow(Revised, table=True):
 
 
 class DefaultModel(SQLModel, table=True):
-    """One row at most. It may name a model that is gone, which then shows as Missing."""
+    """The default model, in one row at most. It may name a model that is gone, which then shows as Missing."""
 
     __tablename__ = "default_model"
 

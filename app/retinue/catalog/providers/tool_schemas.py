@@ -10,7 +10,9 @@ _NOT_AT_THE_TOP = {*_BRANCHING, "enum", "not"}
 
 
 def sendable_schema(schema: Document) -> Document:
-    """One object that has the arguments of all its branches, and requires those that each call needs."""
+    """Flatten a schema's branches into one object, which has all their arguments and requires those that every call
+    needs.
+    """
     if _NOT_AT_THE_TOP.isdisjoint(schema):
         return schema
     variants: dict[str, list[Json]] = {}

@@ -20,7 +20,7 @@ def engine_installed() -> bool:
 
 
 def locate(name: str) -> Path:
-    """The folder that holds the model, without asking the hub."""
+    """Return the folder that holds the model, without asking the hub."""
     from huggingface_hub import try_to_load_from_cache
 
     if Path(name).is_absolute():

@@ -49,7 +49,8 @@ def filled(text: str, values: Mapping[str, str]) -> str:
 
 
 def doubts(settings: Document) -> dict[str, Callable[[str], bool]]:
-    """Return, by name, what tells whether a value that was sealed for its look is a secret where it stands.
+    """Return a test for each placeholder that was made automatically, which tells whether its value is a secret where
+    it stands.
 
     A placeholder that someone has named is left out, since its value always is one.
     """

@@ -41,7 +41,10 @@ def echoes_of(values: Iterable[str]) -> set[str]:
 
 
 def _all_values(session: Session) -> list[str]:
-    """A server's or an application's value with no mark counts only if it looks like a secret."""
+    """Return every secret's value, in each form in which it may be echoed.
+
+    A server's or an application's value with no mark counts only if it looks like a secret.
+    """
     keyring = session.database.keyring
     carriers: list[ServerRow | ApplicationRow] = [
         *session.exec(select(ServerRow)),

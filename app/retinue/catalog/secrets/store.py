@@ -1,3 +1,5 @@
+"""Creating, rotating, reading and deleting the installation's secrets."""
+
 from typing import Annotated
 
 from pydantic import Field
@@ -79,7 +81,7 @@ def describe_secret(
     description: str | None,
     enabled: bool | None = None,
 ) -> Secret:
-    """None keeps what is saved."""
+    """Change a secret's description, or switch it on or off. An argument that is None keeps what is saved."""
     begin_change(session, actor)
     secret = get_secret(session, actor, name)
     described = validate(_Described, {"description": secret.description if description is None else description})
@@ -105,7 +107,7 @@ def delete_all_secrets(session: Session, actor: Actor) -> int:
 
 
 def reveal(session: Session, name: str, version: int | None = None) -> str:
-    """By default the newest value, for the code that is about to send it where it belongs."""
+    """Return a secret's value, by default the newest, for the code that is about to send it where it belongs."""
     if session.run(_SWITCHED_OFF, name=name).first():
         raise refusal(Code.FORBIDDEN, switched_off(name))
     return stored_value(session, name, version)
@@ -116,7 +118,7 @@ def switched_off(name: str) -> str:
 
 
 def stored_value(session: Session, name: str, version: int | None = None) -> str:
-    """To compare a value with, even while the secret is switched off."""
+    """Return a secret's value even while it is switched off, for comparing another value with it."""
     row = session.exec(_NEWEST, params={"name": name}).first()
     if row is None:
         raise refusal(Code.MISSING_REFERENCE, f'The secret "{name}" does not exist.')

@@ -1,3 +1,5 @@
+"""The tables of secrets, their versions, users' own secrets and proposals."""
+
 from datetime import datetime
 from enum import StrEnum
 

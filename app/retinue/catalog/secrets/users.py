@@ -27,7 +27,7 @@ class _Given(Value):
 
 
 def list_user_secrets(session: Session, actor: Actor) -> list[UserSecret]:
-    """Only those who can start runs have any."""
+    """Return the actor's own secrets. Only those who can start runs have any."""
     actor.require(Permission.EDIT)
     return list(session.exec(select(UserSecret).filter_by(user_id=actor.user_id).order_by(col(UserSecret.name))))
 
@@ -71,14 +71,17 @@ def delete_user_secret(session: Session, actor: Actor, name: str, expected_revis
 
 
 def reveal_bound(session: Session, ref: SecretRef | UserSecretRef, person_id: str | None) -> str:
-    """The value behind an entry of `environment.env` or `environment.secrets`."""
+    """Return the value behind an entry of `environment.env` or `environment.secrets`."""
     if isinstance(ref, SecretRef):
         return reveal(session, ref.secret, ref.version)
     return reveal_user_secret(session, person_id, ref.user_secret)
 
 
 def reveal_user_secret(session: Session, user_id: str | None, name: str) -> str:
-    """For the code that is about to send it where it belongs. `user_id` is the person who started the run, if any."""
+    """Return a user's own secret, for the code that is about to send it where it belongs.
+
+    `user_id` is the person who started the run, if any.
+    """
     if user_id is None:
         message = f'"{name}" is the own secret of the person who starts a run, and no person started this.'
         raise refusal(Code.MISSING_REFERENCE, message)
@@ -88,7 +91,7 @@ def reveal_user_secret(session: Session, user_id: str | None, name: str) -> str:
 
 
 def require_user_secrets(session: Session, user_id: str | None, environment: Environment) -> None:
-    """Before a run is accepted."""
+    """Refuse a run, before it is accepted, if the user lacks one of the secrets that its agent asks of them."""
     problems = []
     for at, ref in environment.user_bindings().items():
         try:

@@ -34,7 +34,7 @@ def unzip(archive: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def _is_file(entry: zipfile.ZipInfo) -> bool:
-    """False for a folder. Anything else that is not a plain file is refused."""
+    """Tell a plain file from a folder, and refuse anything else."""
     if entry.orig_filename in ("/", "./"):
         return False
     path = plain_path(entry.orig_filename)
@@ -51,7 +51,10 @@ async def upload_skill(
     expected_revision: int | None = None,
     categories: list[str] | None = None,
 ) -> Skill:
-    """`files` is consumed on a thread, before the transaction begins, so it may unpack or read as it goes."""
+    """Save an uploaded skill.
+
+    `files` is consumed on a thread, before the transaction begins, so it may unpack or read as it goes.
+    """
     actor.require(Permission.EDIT)
     folder = await asyncio.to_thread(read_folder, files)
     return await database.write(store.save_folder, actor, folder, name, expected_revision, categories)

@@ -40,7 +40,7 @@ def get_skill(session: Session, actor: Actor, name: str) -> Skill:
 
 
 def matching_skills(session: Session, actor: Actor, search: str = "", category: str | None = None) -> list[SkillEntry]:
-    """Those that have every word of the search in their name, description or categories."""
+    """Return the skills that have every word of the search in their name, description or categories."""
     words = search.casefold().split()
 
     def matches(entry: SkillEntry) -> bool:
@@ -60,7 +60,7 @@ def list_skills(
 
 
 def get_version(session: Session, actor: Actor, name: str, version: int | None = None) -> SkillVersion:
-    """Without a number, the newest."""
+    """Return a version of the skill, by default the newest."""
     skill = get_skill(session, actor, name)
     return stored_version(session, name, skill.version if version is None else version)
 

@@ -61,7 +61,10 @@ def _collect(uploaded: Iterable[tuple[str, bytes]]) -> dict[str, bytes]:
 
 
 def _manifests(paths: Iterable[str]) -> list[str]:
-    """The outermost first."""
+    """Return the paths of the SKILL.md files, the outermost first.
+
+    Refuse if there is none, or several are outermost.
+    """
     found = sorted((path.count("/"), path) for path in paths if is_manifest(basename(path)))
     if not found:
         raise refusal(Code.INVALID, f"There is no {MANIFEST} in the upload.", "files")

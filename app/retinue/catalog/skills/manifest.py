@@ -82,7 +82,10 @@ def _front_matter(text: str) -> FrontMatter:
 
 
 def _texts(header: str) -> list[tuple[str, str]]:
-    """Each key with its text. Nodes are never built into values, so an alias can't multiply a structure."""
+    """Return each key of the front matter with its text.
+
+    Nodes are never built into values, so an alias can't multiply a structure.
+    """
 
     def text(node: yaml.Node) -> str:
         if isinstance(node, yaml.ScalarNode):

@@ -20,7 +20,7 @@ class SkillFile:
 
     @property
     def text(self) -> str | None:
-        """None for a binary file."""
+        """The file's text, or None for a binary file."""
         try:
             return None if b"\0" in self.content else self.content.decode()
         except UnicodeDecodeError:
@@ -35,7 +35,7 @@ def skill_entries(session: Session) -> list[SkillEntry]:
 
 
 def read_skill(session: Session, name: str, version: int) -> str:
-    """The body, then the paths of the other files, for a model."""
+    """Return a skill as a model reads it: the body, then the paths of the other files."""
     stored = stored_version(session, name, version)
     body = stored.body if stored.body.strip() else "This skill has no instructions."
     paths = "".join(f"\n- {path}" for path in sorted(stored.files))

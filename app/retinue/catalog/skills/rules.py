@@ -46,7 +46,7 @@ Categories = Annotated[list[Category], Field(max_length=100), AfterValidator(lam
 
 
 def name_from(title: str) -> str:
-    """The nearest thing to a skill's name. Empty if the title has no Latin letter or digit."""
+    """Return the skill name that is nearest to the title, or "" if the title has no Latin letter or digit."""
     letters = "".join(char for char in unicodedata.normalize("NFKD", title) if not unicodedata.combining(char))
     return re.sub(r"[^a-z0-9_-]+", "-", letters.casefold()).strip("-_")[:MAX_NAME]
 
@@ -56,7 +56,10 @@ def is_manifest(path: str) -> bool:
 
 
 def plain_path(path: str) -> str:
-    """The one spelling of a path inside a skill. Windows zips separate with backslashes, and macOS decomposes."""
+    """Return the one spelling of a path inside a skill.
+
+    Windows zips separate with backslashes, and macOS decomposes accents.
+    """
     if len(path) > MAX_PATH:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit for a path is {MAX_PATH} characters.", "files")
     if storable(path) != path or re.search(r"[\x00-\x1f]", path):

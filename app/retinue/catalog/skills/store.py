@@ -43,7 +43,7 @@ class NewSkill(Labels):
 
 
 class Changes(Value):
-    """None keeps what is saved."""
+    """Changes to a skill. None keeps what is saved."""
 
     description: Description | None = None
     body: Body | None = None
@@ -67,7 +67,7 @@ def update_skill(
     fields: Document,
     files: Mapping[str, bytes | None] | None = None,
 ) -> Skill:
-    """`files` names only those that change, and None removes one."""
+    """Change a skill's fields or files. `files` names only those that change, and None removes one."""
     skill = _row(session, actor, name, expected_revision)
     changes = validate(Changes, fields)
     content = _content(stored_version(session, name, skill.version))
@@ -91,7 +91,7 @@ def save_folder(
     expected_revision: int | None,
     categories: list[str] | None,
 ) -> Skill:
-    """A new skill, or with a revision, the next version of one."""
+    """Save a folder as a new skill or, with an expected revision, as the next version of one."""
     _begin(session, actor)
     if not (name or folder.name):
         raise refusal(Code.INVALID, "The upload has no usable name. Give the skill one.", "id")
@@ -127,7 +127,10 @@ def may_change(session: Session, actor: Actor, name: str) -> bool:
 
 
 def _begin(session: Session, actor: Actor) -> None:
-    """Unlike the rest of the catalog, skills are open to editors: they are text, and authorise nothing."""
+    """Begin a change to a skill.
+
+    Unlike the rest of the catalog, skills are open to editors: they are text, and authorise nothing.
+    """
     begin_change(session, actor, Permission.EDIT)
 
 
@@ -148,7 +151,7 @@ def _content(version: SkillVersion) -> dict[str, Any]:
 
 
 def _hashed(files: Mapping[str, bytes]) -> tuple[dict[str, str], dict[str, bytes]]:
-    """Each file's hash by its path, and the contents by their hash."""
+    """Return each file's hash by its path, and the contents by their hash."""
     hashes = {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
     return hashes, {hashes[path]: data for path, data in files.items()}
 

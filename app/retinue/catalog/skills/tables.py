@@ -1,3 +1,5 @@
+"""The tables of skills, their versions and their files' contents."""
+
 from datetime import datetime
 
 from sqlmodel import Field, SQLModel
@@ -21,7 +23,10 @@ class Skill(Revised, table=True):
 
 
 class SkillVersion(SQLModel, table=True):
-    """One that a published agent holds outlives its skill, under another name. See `kept.py`."""
+    """One version of a skill.
+
+    If a published agent holds it, it outlives its skill under another name: see `kept.py`.
+    """
 
     __tablename__ = "skill_versions"
 

@@ -1,3 +1,5 @@
+"""The built-in Programs that delegate to other agents."""
+
 from retinue.catalog.programs.context import Agents, CallContext
 from retinue.core.problems import Code, refusal
 

@@ -17,7 +17,10 @@ def working_folder(context: CallContext) -> Path:
 
 
 def is_reachable(context: CallContext, resolved: Path) -> bool:
-    """A working folder that holds the data folder opens neither its key nor its Programs."""
+    """Tell whether a file Program may use the path.
+
+    A working folder that holds the data folder opens neither its key nor its Programs.
+    """
     cwd = context.cwd
     data = context.database.settings.data
     if cwd is None or not resolved.is_relative_to(cwd) or resolved.is_relative_to(data / "programs"):
@@ -26,7 +29,9 @@ def is_reachable(context: CallContext, resolved: Path) -> bool:
 
 
 def _is_database(context: CallContext, resolved: Path) -> bool:
-    """RETINUE_DATABASE_URL can put a SQLite file, and the files beside it, outside the data folder."""
+    """Tell whether the path is the SQLite database or a file beside it, which RETINUE_DATABASE_URL can put outside the
+    data folder.
+    """
     database = context.database
     return database.is_sqlite and str(resolved) in _sqlite_files(str(database.url.database))
 
@@ -37,7 +42,7 @@ def _sqlite_files(path: str) -> set[str]:
 
 
 def confined(context: CallContext, path: str) -> Path:
-    """The path with its links resolved."""
+    """Return the path with its links resolved, and refuse one that the file Programs may not use."""
     resolved = Path(os.path.realpath(working_folder(context) / path))
     if ".." in Path(path).parts or not resolved.is_relative_to(working_folder(context)):
         raise refusal(Code.FORBIDDEN, f'"{path}" is outside the working folder. Give a path inside it, without "..".')

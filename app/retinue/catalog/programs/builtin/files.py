@@ -93,7 +93,10 @@ def edit_file(
 
 
 def lines_of(text: str) -> list[str]:
-    """With their ends. `splitlines` would also split at form feeds, and so number lines unlike other tools."""
+    """Split the text into lines with their ends.
+
+    `splitlines` would also split at form feeds, and so number lines unlike other tools.
+    """
     return io.StringIO(text.removeprefix("\ufeff"), newline="").readlines()
 
 

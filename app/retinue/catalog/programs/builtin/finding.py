@@ -110,7 +110,10 @@ def _translate(glob: str) -> str:
 
 
 def _files(context: CallContext, start: Path) -> Iterator[tuple[str, Path]]:
-    """Each file's path within the working folder, and where it really is. Skips .git, and links to folders."""
+    """Yield each file's path within the working folder, and where it really is.
+
+    This skips .git, and links to folders.
+    """
     cwd = working_folder(context)
     deadline = time.monotonic() + SEARCH_SECONDS
     if start.is_file():

@@ -1,3 +1,5 @@
+"""The built-in Program that runs a shell command."""
+
 from typing import Annotated
 
 from pydantic import Field

@@ -1,3 +1,5 @@
+"""The built-in Program that tells the time."""
+
 from datetime import UTC
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 

@@ -1,3 +1,5 @@
+"""The built-in Program that fetches a web page."""
+
 import asyncio
 import re
 from contextlib import suppress
