@@ -62,7 +62,12 @@ def _described(session: Session, actor: Actor, found: Sequence[Space]) -> list[M
 
     def memory(space: Space) -> Memory:
         owner = agents.get(space.agent_key or 0)
-        name = own_id(owner) if owner else f"kept:{space.agent_key}" if space.kind is SpaceKind.OWN else space.ref
+        if owner:
+            name = own_id(owner)
+        elif space.kind is SpaceKind.OWN:
+            name = f"kept:{space.agent_key}"
+        else:
+            name = space.ref
         rules = listed(space.rules.readers), listed(space.rules.writers)
         return Memory(name, owner.name if owner else space.title, space, counts[space.key], owner, *rules)
 

@@ -51,8 +51,9 @@ def _opened_servers(catalog: Catalog, before: AgentConfig, after: AgentConfig) -
 
 
 def _unfiltered_skills(catalog: Catalog, before: SkillPolicy, after: SkillPolicy) -> list[str]:
-    """Return the skills that would come in only because one list was emptied, where they had to match both names and
-    categories.
+    """Return the skills that would come in only because the list of names or of categories was emptied.
+
+    While both lists had entries, a skill had to match both.
     """
     only_removes = {*after.allowed} <= {*before.allowed} and {*after.categories} <= {*before.categories}
     if not (before.mode is after.mode is AccessMode.SELECTED and before.allowed and before.categories and only_removes):

@@ -74,7 +74,9 @@ class Catalog:
         return sorted({category for skill in self.skills.values() for category in skill.categories})
 
     def entries(self, kind: EntryKind) -> Mapping[str, CatalogEntry]:
-        return self.programs if kind is EntryKind.PROGRAM else self.skills if kind is EntryKind.SKILL else self.servers
+        if kind is EntryKind.PROGRAM:
+            return self.programs
+        return self.skills if kind is EntryKind.SKILL else self.servers
 
     def entry(self, kind: EntryKind, name: str) -> CatalogEntry:
         """Return what has a switch under this name. A deleted skill has one for as long as a version holds it."""

@@ -128,7 +128,9 @@ def former_servers_after(session: Session, preset_id: str, fields: PresetFields)
     """Return the servers that a preset would limit without naming them, once it is saved with these fields."""
     row = session.get(PresetRow, preset_id)
     limits = session.get(PresetLimits, preset_id)
-    had = _with_limits(row, limits).limited_servers if row else limits.servers if limits else []
+    had = limits.servers if limits else []
+    if row:
+        had = _with_limits(row, limits).limited_servers
     return sorted({*had, *fields.former_servers} - _servers_of(fields.include))
 
 

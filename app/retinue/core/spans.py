@@ -66,7 +66,9 @@ class Span:
 def _outcome(error: BaseException | None) -> str:
     if error is None:
         return "ok"
-    return "refused" if isinstance(error, Refused) else "error" if isinstance(error, Exception) else "interrupted"
+    if isinstance(error, Refused):
+        return "refused"
+    return "error" if isinstance(error, Exception) else "interrupted"
 
 
 def note_accepted(run_id: str) -> None:

@@ -26,9 +26,7 @@ from retinue.spec.patch import Leaves
 
 
 def decide_proposals(work: Work, change: Write, decisions: Sequence[Decided]) -> Write:
-    """Decide the proposals, and return the change with the approved bindings added, so that one revision has all of
-    it.
-    """
+    """Decide the proposals, and return the change with the approved bindings, so that one revision has it all."""
     saved = change.saved.fields.get("environment", {}) if change.saved else {}
     for index, decided in enumerate(decisions):
         with within_path("secrets", "proposals", index):

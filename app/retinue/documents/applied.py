@@ -52,9 +52,7 @@ def changed_here(kind: Kind, saved: Saved, row: AppliedRow) -> list[Path]:
 
 
 def drift(session: Session, kind: Kind, change: Write, row: AppliedRow) -> Iterator[Path]:
-    """Yield the paths that have been changed on the installation since the last apply, and that the files would now
-    overwrite.
-    """
+    """Yield the paths that were changed on the installation since the last apply, and that the files overwrite."""
     assert change.saved
     overwritten = changed_paths(kind, change.saved.fields, kind.masked(change.fields))
     yield from (drifted := [path for path in changed_here(kind, change.saved, row) if path in overwritten])
@@ -109,9 +107,7 @@ def remember(
 
 
 def follow_rewrite(session: Session, actor: Actor, kind: Kind, name: str, before: Saved) -> None:
-    """Update the record after Retinue has stored the same thing in another form, so that this doesn't count as
-    drift.
-    """
+    """Update the record after Retinue has stored the same thing in another form, which must not count as drift."""
     row = last_applied(session, kind, name, before)
     after = kind.read(session, actor, name)
     if row and after:

@@ -246,8 +246,9 @@ def _edited_commands(drafted: Document, before: Document, asked: Document) -> Do
 
 
 def _changed_tests(session: Session, agent: SavedAgent, draft: Draft, given: Json) -> Document:
-    """Return the tests if they differ from the saved ones, with the revision that they were edited from, which the save
-    expects.
+    """Return the tests if they differ from the saved ones.
+
+    They come with the revision that they were edited from, which the save expects.
     """
     suite = suite_of(session, agent.key)
     section = checked_section(given, None)
@@ -300,9 +301,7 @@ def _with_drafted_credentials(edits: Leaves, drafted: Leaves) -> Leaves:
 
 
 def _with_drafted_values(commands: Document, drafted: Document) -> Document:
-    """Replace each mask in the commands with the value that was typed for the same secret, or the same credential of a
-    channel.
-    """
+    """Replace each mask in the commands with the value that was typed for the same secret or channel credential."""
 
     def owner(document: Document, path: Path) -> tuple[Path, str]:
         entry = document[str(path[0])][path[1]][path[2]]

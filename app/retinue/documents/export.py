@@ -123,9 +123,7 @@ def _agent_file(
 
 
 def _limits_of_deleted_presets(assessment: Assessment) -> Leaves:
-    """Return edits that make the agent itself limit the servers that its deleted presets still limit, since those have
-    no file.
-    """
+    """Return edits that move the limits of the agent's deleted presets, which have no file, into `mcp.limited`."""
     config = assessment.access.config
     named = Globs(config.tools.presets)
     deleted = assessment.access.catalog.deleted_presets

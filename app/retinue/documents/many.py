@@ -93,8 +93,9 @@ def _perform(work: Work, request: DocumentsRequest) -> Outcome:
 
 
 def _rival_defaults(declarations: Sequence[Declaration]) -> Iterator[Problem]:
-    """Yield a problem if several providers give the default model, since they would take it from each other at every
-    apply.
+    """Yield a problem if several providers give the default model.
+
+    They would take it from each other at every apply.
     """
     giving = [d for d in declarations if d.kind.name == "Provider" and d.fields.get("default_model")]
     for declaration in giving[1:]:

@@ -97,9 +97,7 @@ def dumped(writes: Mapping[str, SlotWrite]) -> Document:
 
 
 def _is_void(session: Session, row: ConversationState, conversation: Conversation) -> bool:
-    """Tell whether the conversation has switched its agent since the slots were written, even if it has switched
-    back.
-    """
+    """Tell whether the conversation has switched its agent since the slots were written, even if only for a time."""
     switched = select(Run.number).where(
         Run.conversation_id == conversation.id,
         Run.number > row.last_run,

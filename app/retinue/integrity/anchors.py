@@ -36,7 +36,10 @@ def loose_anchors(session: Session, chain: str, links: Sequence[Link]) -> Iterat
     posted = select(PostedMessage.conversation_id, PostedMessage.position, PostedMessage.mac)
     held |= set(map(tuple, session.run(posted.where(col(PostedMessage.conversation_id).in_(subjects)))))
     for anchor in anchors:
-        subject, position, mac = link = anchor["subject"], anchor["subject_position"], anchor["subject_mac"]
+        subject = anchor["subject"]
+        position = anchor["subject_position"]
+        mac = anchor["subject_mac"]
+        link = (subject, position, mac)
         head = heads.get(subject)
         if head is None and swept.get(subject, 0) < position:
             yield Break(subject, 1, BreakKind.CUT, "All of it is gone, and no sweep removed it.")

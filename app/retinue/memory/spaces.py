@@ -94,7 +94,9 @@ def lock_space(session: Session, ref: str, agent_key: int | None) -> Space | Non
     if agent_key is None:
         return None
     row = session.run(select(SpaceRow).filter_by(agent_key=agent_key).with_for_update()).first()
-    return own_space(agent_key) if row is None else None if row.gone else space_of(row)
+    if row is None:
+        return own_space(agent_key)
+    return None if row.gone else space_of(row)
 
 
 def _locked(session: Session, **values: object) -> Space | None:

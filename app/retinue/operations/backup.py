@@ -55,8 +55,9 @@ def key_at_hand(settings: Settings) -> str | None:
 
 @contextmanager
 def scratch(parent: Path) -> Iterator[Path]:
-    """Make a temporary folder beside where its files will go, so that a rename gets them there. /tmp is often small, or
-    held in memory.
+    """Make a temporary folder beside where its files will go, so that a rename gets them there.
+
+    The system's /tmp is often small, or held in memory.
     """
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".retinue-", dir=parent) as folder:

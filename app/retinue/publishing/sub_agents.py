@@ -76,9 +76,7 @@ class AgentGraph:
             yield Problem(Code.NOT_READY, _too_deep(tuple(chain)), "routes")
 
     def bypasses_above(self, agent_id: str) -> Iterator[Problem]:
-        """Yield the ways round live agents' gates that publishing the agent would open, by its own tools or by its
-        routes.
-        """
+        """Yield the ways round live agents' gates that publishing the agent would open, by its tools or routes."""
         callers: set[str] = set()
         level = {agent_id}
         while level := {parent for name in level for parent in self._parents(name)} - callers:

@@ -147,9 +147,7 @@ def without_namesakes(catalog: Catalog, pins: Pins) -> Catalog:
 def with_pinned_presets(
     catalog: Catalog, pins: Mapping[str, PinnedPreset], named: list[str], is_overridden: bool = False
 ) -> Catalog:
-    """Return the catalog with the version's own copy of each preset, whatever has become of the preset or of its
-    name.
-    """
+    """Return the catalog with the version's own copy of each preset, whatever has become of the preset since."""
     presets = dict(catalog.presets) if is_overridden else {}
     deleted = {name: servers for name, servers in catalog.deleted_presets.items() if is_overridden or name in named}
     for name, held in pins.items():

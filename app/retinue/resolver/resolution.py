@@ -103,7 +103,9 @@ class Resolution:
 
     @property
     def revision(self) -> int | None:
-        return self.version.revision if self.version else self.agent.revision if self.agent else None
+        if self.version:
+            return self.version.revision
+        return self.agent.revision if self.agent else None
 
     def values(self) -> list[EffectiveValue]:
         effective = leaves(self.config.model_dump(mode="json"))

@@ -126,7 +126,5 @@ def _set_cookie(visit: Visit, response: Response, name: str, value: str, seconds
 
 
 def _cookie_path(visit: Visit, *path: str) -> str:
-    """Return a cookie's path with no slash at its end, so that it is also sent to a prefix that is typed without
-    one.
-    """
+    """Return a cookie's path with no final slash, so that it is also sent to a prefix typed without one."""
     return visit.url(*path).rstrip("/") or "/"

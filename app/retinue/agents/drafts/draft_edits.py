@@ -262,9 +262,7 @@ class _Editing:
         return self._write(draft, path, replace(current, value=merge.result()), value)
 
     def _replace(self, draft: Draft, path: Path, current: Edit, value: Json | Unparsed) -> Draft:
-        """Replace an edit for a button or the API, which give a whole value and only the revision that it was made
-        from.
-        """
+        """Replace an edit for a button or the API, which give only a whole value and the revision it came from."""
         if self.saved is not None and is_leaf(path) and current.revision > self.seen.revision:
             current = replace(current, base=self.saved.get(path), revision=self.seen.revision)
         if value is None and path[:-1] in KEYED_MAPS and self.seen.tab and current.value:

@@ -124,7 +124,9 @@ def pending_proposals(session: Session, actor: Actor) -> list[tuple[SecretPropos
     agents = agents_by_key(session, actor, [proposal.agent_key for proposal in pending])
 
     def cautions(proposal: SecretProposal, agent: SavedAgent | None) -> Iterator[str]:
-        users = [*catalog.users_of_secret(proposal.secret), *["an agent"] * (proposal.secret in bound)]
+        users = list(catalog.users_of_secret(proposal.secret))
+        if proposal.secret in bound:
+            users.append("an agent")
         if users and proposal.is_new:
             yield f"This name is referred to already, by {', '.join(users)}, which would get the value too."
         elif users:

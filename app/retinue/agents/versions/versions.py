@@ -116,7 +116,9 @@ def targeted_version(session: Session, agent: SavedAgent, target: Target = None)
     """Return the version that the target means, or None if it means the head."""
     if target is RunTarget.LIVE and agent.live_version is None:
         raise refusal(Code.NOT_READY, f'"{agent.id}" has no live version. Publish it first.', "target")
-    number = target if isinstance(target, int) else None if target is RunTarget.HEAD else agent.live_version
+    if target is RunTarget.HEAD:
+        return None
+    number = target if isinstance(target, int) else agent.live_version
     return None if number is None else get_version(session, agent, number)
 
 

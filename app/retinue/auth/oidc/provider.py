@@ -34,8 +34,9 @@ async def authorization_url(settings: Settings, redirect_uri: str, state: str, n
 
 
 async def redeem(settings: Settings, redirect_uri: str, code: str, nonce: str, verifier: str) -> Identity:
-    """Exchange the code for an identity, from an ID token whose signature, issuer, audience, times and nonce are
-    right.
+    """Exchange the code for an identity.
+
+    The ID token's signature, issuer, audience, times and nonce must all be right.
     """
     async with _client(settings) as client:
         token = await client.fetch_access_token(redirect_uri, code=code, code_verifier=verifier)

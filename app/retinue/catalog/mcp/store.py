@@ -129,8 +129,12 @@ def update_server(
     _seal_placeholders(session, actor, row, changes, written)
     row.problem = row.problem and scrub(row.problem, written.values())  # It may quote what stood in the open.
     _release(session, actor, row.id, set(had) - set(row.secrets()))
-    changed = [name for name in settings if settings[name] != before[name]] + ["risks"] * (risks != classified)
-    record(session, actor, "mcp_server.update", row.id, changed=changed + ["description"] * (description != described))
+    changed = [name for name in settings if settings[name] != before[name]]
+    if risks != classified:
+        changed.append("risks")
+    if description != described:
+        changed.append("description")
+    record(session, actor, "mcp_server.update", row.id, changed=changed)
     return row.server()
 
 

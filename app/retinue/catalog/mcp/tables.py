@@ -39,9 +39,7 @@ class ServerRow(Revised, table=True):
         return tuple(secret_name(self.id, kind, name) for kind in names for name in names[kind])
 
     def doubts(self) -> dict[str, Callable[[str], bool]]:
-        """Return a test for each secret that nobody has marked, which tells whether its value is taken out of
-        results.
-        """
+        """Return, for each unmarked secret, a test of whether its value is taken out of results."""
         names = [(kind, name) for kind in ("env", "headers") for name in self.settings.get(kind, ())]
         marked = self.settings.get("always_secret", ())
         doubts = placeholders.doubts(self.settings)

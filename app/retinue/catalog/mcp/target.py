@@ -84,9 +84,7 @@ def save_problem(session: Session, target: Target, problem: str) -> None:
 
 
 def _row_to_change(session: Session, target: Target, **values: str | None) -> ServerRow | None:
-    """Return the server's row, or None if it has these values already or has been edited since the connection was
-    made.
-    """
+    """Return the server's row, or None if it has these values already or was edited after connecting."""
 
     def differing() -> ServerRow | None:
         row = session.get(ServerRow, target.id, populate_existing=True)

@@ -28,10 +28,10 @@ _KEPT_OF_END = 10_000
 
 
 async def call_program(context: CallContext, name: str, arguments: Document) -> ToolResult:
-    """Call a Program, and return a failure as a result too. Cancellation, and whatever else is no `Exception`, passes
-    through.
+    """Call a Program, and return its result, which may be a failure.
 
-    The text is as the Program gave it. Whoever shows or stores it removes the secrets, as `presentable` does.
+    Cancellation, and whatever else is no `Exception`, passes through. The text is as the Program gave it. Whoever shows
+    or stores it removes the secrets, as `presentable` does.
     """
     try:
         return await _call(context, name, arguments)

@@ -54,9 +54,7 @@ def fill_url(template: str, arguments: Document, sealed: Mapping[str, str]) -> s
 
 
 def _fill(template: str, text_of: Callable[[str], str], sealed: Mapping[str, str]) -> str:
-    """Fill in the arguments and the sealed values in one pass, so that an argument which reads `${sealed:NAME}` stays
-    text.
-    """
+    """Fill in arguments and sealed values in one pass, so that an argument which reads `${sealed:NAME}` stays text."""
 
     def replacement(found: re.Match[str]) -> str:
         if found["sealed"]:

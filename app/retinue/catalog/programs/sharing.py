@@ -53,8 +53,9 @@ def share_files(session: Session) -> None:
 
 
 async def current_file(database: Database, name: str) -> Source:
-    """Return a file as it is now, without waiting for the next look at the folder, since another server may have saved
-    it a moment ago.
+    """Return a file as it is now, without waiting for the next look at the folder.
+
+    Another server may have saved it a moment ago.
     """
     path = programs_folder(database.settings) / name
     source = file_source(path)

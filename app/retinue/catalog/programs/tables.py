@@ -60,9 +60,7 @@ class ApplicationRow(Revised, table=True):
         return [*self.headers.values(), *self.placeholder_secrets().values()]
 
     def doubts(self) -> dict[str, Callable[[str], bool]]:
-        """Return a test for each secret that nobody has marked, which tells whether its value is taken out of
-        results.
-        """
+        """Return, for each unmarked secret, a test of whether its value is taken out of results."""
         marked = {header.lower() for header in self.definition.get("always_secret", ())}
         secrets = self.placeholder_secrets()
         return {secrets[name]: doubt for name, doubt in placeholders.doubts(self.definition).items()} | {

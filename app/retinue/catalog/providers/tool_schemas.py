@@ -10,9 +10,7 @@ _NOT_AT_THE_TOP = {*_BRANCHING, "enum", "not"}
 
 
 def sendable_schema(schema: Document) -> Document:
-    """Flatten a schema's branches into one object, which has all their arguments and requires those that every call
-    needs.
-    """
+    """Flatten a schema's branches into one object with all their arguments, requiring those that every call needs."""
     if _NOT_AT_THE_TOP.isdisjoint(schema):
         return schema
     variants: dict[str, list[Json]] = {}

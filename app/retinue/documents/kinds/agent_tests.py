@@ -16,8 +16,9 @@ def as_section(saved: SavedSuite) -> Document:
 
 
 def with_revision(session: Session, agent_key: int) -> Document:
-    """Return the `tests` section with its revision, so that a document which is edited and sent back can't undo others'
-    changes.
+    """Return the `tests` section with its revision.
+
+    This is for a document that will be edited and sent back, so that it can't undo what others have changed meanwhile.
     """
     saved = suite_of(session, agent_key)
     return {name: {"revision": saved.revision, **suite} for name, suite in as_section(saved).items()}

@@ -27,9 +27,7 @@ class SecretKind(Kind):
     credentials = (("value",),)
 
     def ids(self, session: Session, actor: Actor) -> list[str]:
-        """Return the secrets' names, except those that a provider, a server or a Program carries in its own
-        document.
-        """
+        """Return the secrets' names, except those that a provider, a server or a Program has in its own document."""
         catalog = read_catalog(session, actor)
         entries = [*catalog.servers.values(), *catalog.programs.values()]
         carried = {name for entry in entries for name in entry.secrets} | {f"provider.{p}" for p in catalog.providers}

@@ -51,7 +51,11 @@ def _agent(source: str, key: str, entry: Fields, root: Fields, reading: Reading)
     agent.id_hint = splitext(basename(source))[0] if key == "root" else None
     _model(agent, entry, root.section("models"))
     tools = [name for toolset in entry.sections("toolsets") for name in _tools(source, toolset, reading)]
-    agent.select(tools + ["transfer_task"] * bool(agent.sub_agents) + ["skills"] * (entry.peek("skills") is True))
+    if agent.sub_agents:
+        tools.append("transfer_task")
+    if entry.peek("skills") is True:
+        tools.append("skills")
+    agent.select(tools)
     agent.skills = [] if isinstance(entry.take("skills"), bool) else entry.names("skills")
     agent.offer(entry.where("max_iterations"), "budget.rounds", entry.take("max_iterations") or None)
     agent.dropped += entry.dropped()
@@ -60,7 +64,8 @@ def _agent(source: str, key: str, entry: Fields, root: Fields, reading: Reading)
 
 def _model(agent: AgentReading, entry: Fields, models: Fields) -> None:
     first, *others = entry.names("model") or [""]
-    agent.dropped += [f"{entry.where('model')} after the first"] * bool(others)
+    if others:
+        agent.dropped.append(f"{entry.where('model')} after the first")
     agent.model = first or None
     if isinstance(models.data.get(first), dict):
         model = models.section(first)
@@ -74,7 +79,7 @@ def _tools(source: str, toolset: Fields, reading: Reading) -> list[str]:
     kind = toolset.text("type")
     only = toolset.names("tools")
     if kind != "mcp":
-        return only or [kind] * bool(kind)
+        return only or ([kind] if kind else [])
     remote = toolset.section("remote")
     fields = {key: toolset.take(key) for key in ("command", "args", "env")}
     if isinstance(fields["env"], list):  # Older files list NAME=value.

@@ -17,7 +17,9 @@ def folded(key: str) -> str:
 
 
 def as_text(value: Json) -> str:
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 class Fields:

@@ -32,7 +32,9 @@ def _definition(agent: AgentReading, profile: Fields) -> Document:
 
     An inclusion that can't be read is left out, and an exclusion that can't be read leaves the preset empty.
     """
-    lists: dict[str, list[Document]] = {"include": [{"name": "*"}] * (profile.text("defaultAction") == "allow")}
+    lists: dict[str, list[Document]] = {"include": []}
+    if profile.text("defaultAction") == "allow":
+        lists["include"].append({"name": "*"})
     is_usable = profile.text("status") in ("", "active")
     for entry in profile.sections("entries"):
         effect = "include" if entry.text("effect") in ("", "include") else "exclude"

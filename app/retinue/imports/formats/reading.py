@@ -120,4 +120,5 @@ def skipping(skipped: list[Skipped], path: str, what: str = "") -> Iterator[None
         yield
     except Refused as refused:
         causes = (f"Line {p.line}: {p}" if p.line and not p.source else str(p) for p in refused.problems[:5])
-        skipped.append(Skipped(path, f"{what}: " * bool(what) + " ".join(causes)))
+        prefix = f"{what}: " if what else ""
+        skipped.append(Skipped(path, prefix + " ".join(causes)))

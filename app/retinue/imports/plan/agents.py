@@ -48,7 +48,8 @@ def plan_agent(scope: ImportContext, agent: AgentReading, agent_id: str) -> Plan
         del values["thinking_effort",]
         dropped.append(f"the reasoning effort, which {info.id} lacks")
     memories = [part for text in agent.memories for part in _passages(text)] if scope.choices.memory else []
-    dropped += ["its memory blocks"] * bool(agent.memories and not memories)
+    if agent.memories and not memories:
+        dropped.append("its memory blocks")
     if memories:
         values.setdefault(("memory", "mode"), "read_only")
     switched_off = _switch_off(values, dropped)
@@ -90,9 +91,9 @@ def _switch_off(values: Leaves, dropped: list[str]) -> list[str]:
     for flag in Flag:
         if values.pop(("permissions", flag.value), False):
             dropped.append(f"permissions.{flag}, which an admin has to grant")
-    notes = ["It arrives paused, so that its heartbeat waits for a person."] * bool(
-        values.get(("heartbeat", "enabled"))
-    )
+    notes = []
+    if values.get(("heartbeat", "enabled")):
+        notes.append("It arrives paused, so that its heartbeat waits for a person.")
     if (kind := values.pop(("adapter", "type"), AdapterType.BUILTIN)) != AdapterType.BUILTIN:
         notes.append(
             f"It arrives on the built-in loop, with adapter.config kept. An admin can set adapter.type to {kind}."

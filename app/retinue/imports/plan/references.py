@@ -36,7 +36,9 @@ def _matching_places(document: Document, patterns: tuple[str, ...], kind: type =
     found: list[Place] = []
     for *outer, last in (pattern.split(".") for pattern in patterns):
         for path, holder in found_at(document, [tuple(outer)]).items():
-            keys = holder if isinstance(holder, dict) else range(len(holder)) if isinstance(holder, list) else ()
+            if not isinstance(holder, dict | list):
+                continue
+            keys = holder if isinstance(holder, dict) else range(len(holder))
             found += [(holder, k, (*path, k)) for k in keys if last in ("*", k) and isinstance(holder[k], kind)]
     return found
 

@@ -99,7 +99,8 @@ class _Sealer:
                 value = REFERENCE.sub(lambda reference: self._looked_up(reference) or REDACTED, value)
             elif kind == "headers" or is_credential(name, value):
                 value = self._stored(own, MappingOutcome.SEALED) or value
-            self.missing += [own] * (REDACTED in value)
+            if REDACTED in value:
+                self.missing.append(own)
             found[name] = value
         return found
 
@@ -125,7 +126,8 @@ class _Sealer:
             return placeholders.placeholder(name)
         if reference["default"] is not None:
             return reference["default"]
-        self.left += [reference[0]] * (not placeholders.names_in({"url": reference[0]}))
+        if not placeholders.names_in({"url": reference[0]}):
+            self.left.append(reference[0])
         return reference[0]
 
     def _looked_up(self, reference: re.Match[str]) -> str | None:

@@ -63,9 +63,7 @@ def restore_backup(
 
 
 def _check(file: Path, folder: Path) -> tuple[str, datetime]:
-    """Check the backup's database, and return the id of the key that it is sealed with and the time of its last
-    change.
-    """
+    """Check the backup's database, and return the id of its key and the time of its last change."""
     try:
         with closing(sqlite3.connect(folder / archive.DATABASE)) as connection:
             is_sound = connection.execute("PRAGMA quick_check").fetchall() == [("ok",)]

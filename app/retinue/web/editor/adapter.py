@@ -62,7 +62,9 @@ def _text(key: str, value: Json) -> str:
         return ""
     if key in SEALED_KEYS:
         return str(value.get("secret")) if isinstance(value, dict) else _KEEP
-    return "\n".join(map(str, value)) if isinstance(value, list) else "on" if value is True else str(value)
+    if isinstance(value, list):
+        return "\n".join(map(str, value))
+    return "on" if value is True else str(value)
 
 
 def _value(key: str, text: str) -> Json:

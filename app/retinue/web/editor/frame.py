@@ -27,8 +27,9 @@ def agent_list(session: Session, actor: Actor, window: Window, search: str = "")
 
 
 async def show_view(visit: Visit, state: EditorState, view: str, status: int = 200, **context: Any) -> Response:
-    """Render a view as a whole page or, for a request from within the page, as only the editor, so that the chat
-    stays.
+    """Render a view as a whole page.
+
+    A request from within the page gets only the editor, so that the chat stays.
     """
     duty_state = await visit.database.read(state_of, state.agent)
     context.update(state=state, agent=state.agent, view=view, duty_state=duty_state)

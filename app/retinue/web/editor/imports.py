@@ -19,7 +19,9 @@ NOTHING = "none"  # Means "map to nothing", since an empty field keeps what was 
 async def _files(visit: Visit) -> service.Files:
     uploads = (file for name in ("files", "folder") for file in visit.form.getlist(name))
     files = [(file.filename, await file.read()) for file in uploads if isinstance(file, UploadFile) and file.filename]
-    return files + [("Pasted text", visit.text("text").encode())] * bool(visit.text("text").strip())
+    if visit.text("text").strip():
+        files.append(("Pasted text", visit.text("text").encode()))
+    return files
 
 
 def _chosen(visit: Visit, kind: str) -> dict[str, str]:

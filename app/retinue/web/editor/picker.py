@@ -77,7 +77,9 @@ def _agent_row(agent: SavedAgent) -> Row:
 def _spaces(session: Session, state: EditorState, search: str) -> list[Row]:
     def row(space: Space) -> Row:
         key = state.agent.key
-        warning = "" if space.writable_by(key) else "Read only" if space.readable_by(key) else "No access"
+        warning = ""
+        if not space.writable_by(key):
+            warning = "Read only" if space.readable_by(key) else "No access"
         return Row(space.ref, space.kind.capitalize(), space.title, warning=warning)
 
     spaces = [own_space(state.agent.key), *named_spaces(session).values()]

@@ -34,8 +34,12 @@ class PublishView:
 
     @property
     def button(self) -> str:
-        *first, last = ["save"] * self.drafted + ["test"] * self.will_test + ["publish"]
-        return (f"{', '.join(first)} and {last}" if first else last).capitalize()
+        steps = []
+        if self.drafted:
+            steps.append("save")
+        if self.will_test:
+            steps.append("test")
+        return f"{', '.join(steps)} and publish".capitalize() if steps else "Publish"
 
     @staticmethod
     def as_yaml(fix: Fix) -> str:

@@ -132,7 +132,9 @@ class Input:
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         match self.kind:
             case Kind.MEMBER:
-                members = [m for m in self._members if m != self.part] + [self.part] * (text == "true")
+                members = [member for member in self._members if member != self.part]
+                if text == "true":
+                    members.append(self.part)
                 if isinstance(saved, list) and sorted(map(str, members)) == sorted(saved):
                     return saved
                 return ABSENT if members == self.default else members

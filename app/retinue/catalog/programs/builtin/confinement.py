@@ -29,8 +29,9 @@ def is_reachable(context: CallContext, resolved: Path) -> bool:
 
 
 def _is_database(context: CallContext, resolved: Path) -> bool:
-    """Tell whether the path is the SQLite database or a file beside it, which RETINUE_DATABASE_URL can put outside the
-    data folder.
+    """Tell whether the path is the SQLite database or a file beside it.
+
+    RETINUE_DATABASE_URL can put those outside the data folder.
     """
     database = context.database
     return database.is_sqlite and str(resolved) in _sqlite_files(str(database.url.database))
