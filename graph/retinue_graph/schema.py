@@ -47,7 +47,7 @@ from retinue_graph.settings.groups import GroupMutation, GroupQuery
 from retinue_graph.settings.integrity import LogMutation, LogQuery
 from retinue_graph.settings.notices import NoticeMutation, NoticeQuery
 from retinue_graph.settings.user_secrets import UserSecretMutation, UserSecretQuery
-from retinue_graph.work.actions import DutyMutation, DutyQuery
+from retinue_graph.work.actions import ScheduleMutation, ScheduleQuery
 from retinue_graph.work.tasks import TaskMutation, TaskQuery
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Query(
     SuiteQuery,
     SkillQuery,
     LogQuery,
-    DutyQuery,
+    ScheduleQuery,
     TaskQuery,
     McpQuery,
     MemoryQuery,
@@ -102,7 +102,7 @@ class Mutation(
     SuiteMutation,
     SkillMutation,
     LogMutation,
-    DutyMutation,
+    ScheduleMutation,
     TaskMutation,
     McpMutation,
     MemoryMutation,

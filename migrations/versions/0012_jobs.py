@@ -18,6 +18,11 @@ def upgrade() -> None:
     op.drop_column("channel_messages", "due_at")
     op.add_column("notices", sa.Column("failures", sa.Integer(), nullable=False, server_default="0"))
     op.execute("UPDATE notices SET failures = attempts WHERE state = 'pending' AND attempts < 8")
+    # A paused agent notes that it has tasks, as an active one does.
+    op.execute(
+        "UPDATE agent_duties SET tasks_at = changed_at WHERE tasks_at IS NULL AND agent_key IN"
+        " (SELECT agent_key FROM tasks WHERE run_id IS NULL AND cancelled_at IS NULL)"
+    )
     # An unfinished suite run has no plan, so it ends as interrupted.
     op.drop_column("suite_runs", "process_id")
     op.add_column("suite_runs", sa.Column("lease", sa.String()))
@@ -26,6 +31,7 @@ def upgrade() -> None:
 
 
 def downgrade() -> None:
+    op.execute("UPDATE agent_duties SET tasks_at = NULL WHERE state <> 'active'")
     op.drop_column("suite_results", "case")
     op.drop_column("suite_runs", "plan")
     op.drop_column("suite_runs", "lease")

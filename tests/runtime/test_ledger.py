@@ -7,6 +7,7 @@ from sqlalchemy import delete, select, update
 
 from retinue import wiring
 from retinue.agents.heads import get_agent
+from retinue.agents.schedules import exhausted
 from retinue.agents.tables import SpendRow
 from retinue.core import clock
 from retinue.core.problems import Refused
@@ -101,7 +102,7 @@ def test_an_agent_warns_at_80_percent_refuses_at_100_and_begins_each_month_anew(
     with database.writing() as session:
         own = saved(session, agent)
         session.run(delete(Run).where(Run.agent_key == own.key))
-        assert ledger.exhausted(session, own).path == "budget.monthly_cost"
+        assert exhausted(session, own).path == "budget.monthly_cost"
     assert "Cost this month" in api.http.get(page).text
     copy = api.ok("duplicateAgent", "agent { id }", id=agent["id"], name="A copy")["agent"]
     assert spending(api, copy) == {"tokens": 0}

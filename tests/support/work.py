@@ -5,9 +5,8 @@ from datetime import timedelta
 from sqlalchemy import update
 from sqlmodel import col, select
 
-from retinue.agents.tables import AgentRow
+from retinue.agents.tables import AgentRow, Schedule
 from retinue.core import clock
-from retinue.work.tables import Duty
 from tests.support.client import Client
 from tests.support.installation import eventually, unique
 
@@ -59,7 +58,7 @@ def set_due(database, agents, ago=timedelta(0)):
     """As if their next heartbeats had been due that long ago."""
     keys = select(AgentRow.key).where(col(AgentRow.id).in_([agent["id"] for agent in agents]))
     with database.writing() as session:
-        session.run(update(Duty).where(col(Duty.agent_key).in_(keys)).values(due_at=clock.now() - ago))
+        session.run(update(Schedule).where(col(Schedule.agent_key).in_(keys)).values(due_at=clock.now() - ago))
 
 
 def audited(api, agent):

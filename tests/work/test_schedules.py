@@ -4,9 +4,9 @@ from datetime import datetime, timedelta
 import pytest
 from sqlmodel import select
 
+from retinue.agents.tables import Schedule
 from retinue.core import clock
 from retinue.jobs.durable import SWEEP_SECONDS
-from retinue.work.tables import Duty
 from tests.support.client import faults
 from tests.support.documents import apply, document, done
 from tests.support.imports import as_input
@@ -47,7 +47,7 @@ def test_two_servers_run_each_tick_once_across_a_restart_and_downtime_leaves_no_
         for tick in (1, 2):
             set_due(database, crowd)
             with database.writing() as session:  # Both servers see them due, and wait for this lock to claim them.
-                session.exec(select(Duty).with_for_update()).all()
+                session.exec(select(Schedule).with_for_update()).all()
                 time.sleep(2 * SWEEP_SECONDS)
             assert [len(ended(second.api, agent, tick)) for agent in crowd] == [tick] * len(crowd)
         first.kill()

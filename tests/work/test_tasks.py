@@ -12,7 +12,7 @@ from retinue.core.problems import Refused
 from retinue.operations.retention.conversations import sweep_conversations
 from retinue.resolver.resolution import Selection
 from retinue.runtime.start.accept import RunRequest, accept_run
-from retinue.work import chains, tasks
+from retinue.work import tasks
 from tests.support.adapters import shell, variables, with_adapter
 from tests.support.client import Client, faults, results
 from tests.support.installation import eventually
@@ -162,7 +162,7 @@ def test_two_agents_cannot_wake_each_other_for_ever(api, model, model_server):
     model_server.next_reply = next_reply
     assign(api, ping, "ping!")
     eventually(lambda: any("5 times in a row" in (task["output"] or "") for task in chain()))
-    assert len(chain()) == 1 + chains.MAX_DEPTH
+    assert len(chain()) == 1 + tasks.MAX_DEPTH
     refused = as_itself(api, pong).send("assignTask", agentId=ping["id"], text="By key, then")
     assert faults(refused) == [("LIMIT_EXCEEDED", None)]
 

@@ -9,10 +9,6 @@ from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.hooks import Hook
 
-# The flag says that the actor didn't write the config: it is a duplicate or an import.
-agent_created: Hook[[Session, Actor, SavedAgent, bool], None] = Hook()
-# It gets the agent as it was before and after a new head or another live version.
-agent_changed: Hook[[Session, SavedAgent, SavedAgent], None] = Hook()
 # It gets what the footprints of the agent's deletion asked to keep.
 agent_restored: Hook[[Session, Actor, SavedAgent, Document], None] = Hook()
 # It gets the key of a deleted agent that can't be restored any more.

@@ -13,9 +13,9 @@ from retinue.agents.access.sharing import renumber_sharing
 from retinue.agents.checks import check_change
 from retinue.agents.credentials import seal_credentials
 from retinue.agents.heads import Lock, SavedAgent, agents_by_key, get_agent
-from retinue.agents.hooks import agent_changed, agent_created
 from retinue.agents.narrowing import without_side_gains
 from retinue.agents.revisions import get_revision, has_revision
+from retinue.agents.schedules import follow_change, start_schedule
 from retinue.agents.stored import Stored, hashes, keep_texts, split
 from retinue.agents.tables import AgentRow, RevisionRow
 from retinue.audit.log import record_for_agent
@@ -158,7 +158,7 @@ def insert_agent(
                 follow_selection(session, actor, key, candidate, None, config)
             record_for_agent(session, actor, key, "agent.create", candidate, **({"note": note} if note else {}))
             reporting.check_line(session, actor, candidate, None, config)
-            agent_created(session, actor, agent, note is not None)
+            start_schedule(session, actor, agent, note is not None)
             return key
     raise refusal(Code.CONFLICT, f'The id "{agent_id}" is taken.', "id")
 
@@ -262,7 +262,7 @@ def _save(
         session, actor, head.key, action, head.id, revision=agent.revision, paths=[format_path(c.path) for c in changes]
     )
     reporting.check_line(session, actor, head.id, head.stored.config, config)
-    agent_changed(session, head, agent)
+    follow_change(session, head, agent)
     return agent
 
 

@@ -1,6 +1,7 @@
 """The tables of agents, and of their revisions, versions, files, grants, spending and drafts."""
 
 from datetime import date, datetime
+from enum import StrEnum
 
 from sqlalchemy import BigInteger, Index, false
 from sqlmodel import Field, SQLModel
@@ -113,3 +114,43 @@ class DraftRow(SQLModel, table=True):
     user_id: str = Field(primary_key=True, foreign_key="users.id")
     base_revision: int
     sealed: str
+
+
+class ScheduleState(StrEnum):
+    """Whether heartbeats and tasks wake an agent. A terminated one starts no run of any kind."""
+
+    ACTIVE = "active"
+    PAUSED = "paused"
+    TERMINATED = "terminated"
+
+
+class PauseCause(StrEnum):
+    """Why an agent is paused: a person did it, it is at a monthly ceiling, or no person wrote its schedule."""
+
+    PERSON = "person"
+    CEILING = "ceiling"
+    UNREVIEWED = "unreviewed"
+
+
+class Schedule(SQLModel, table=True):
+    """Where an agent's unattended work stands. One that has never had any has no row."""
+
+    __tablename__ = "agent_duties"
+    __table_args__ = (
+        partial_index("ix_agent_duties_paused", "pause_cause", where="pause_cause IS NOT NULL"),
+        partial_index("ix_agent_duties_refused", "refused_at", where="refused_at IS NOT NULL"),
+    )
+
+    agent_key: int = Field(primary_key=True, foreign_key="agents.key")
+    state: str = ScheduleState.ACTIVE
+    pause_cause: str | None = None
+    changed_by: str | None = None
+    changed_at: datetime | None = None
+    schedule: str | None = None  # The heartbeat's timing, which `due_at` was worked out from.
+    # Each of these two stays in the past until a run has taken it.
+    due_at: datetime | None = Field(default=None, index=True)  # Of the next heartbeat, while it is active.
+    tasks_at: datetime | None = Field(default=None, index=True)  # When to look at its tasks, while any are queued.
+    run_id: str | None = None  # Of its latest wake-up. Retention may have deleted the run.
+    depth: int = 0  # Of that run: how many tasks lie between it and a person or a heartbeat.
+    problem: Document | None = Field(default=None, sa_type=JsonColumn)  # Its ceiling, or why a wake-up was refused.
+    refused_at: datetime | None = None

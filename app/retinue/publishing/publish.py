@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 from retinue.agents.checks import check_change
 from retinue.agents.heads import Lock, SavedAgent, get_agent
 from retinue.agents.saving import lock_head
+from retinue.agents.schedules import follow_change
 from retinue.agents.versions.versions import (
     RunTarget,
     Version,
@@ -80,6 +81,7 @@ def publish_agents(session: Session, actor: Actor, revisions: Mapping[str, int])
         head = heads[name]
         if name in changed:
             number = add_version(session, actor, head, contents[name])
+            follow_change(session, head, replace(head, live_version=number))
             record_for_agent(session, actor, head.key, "agent.publish", name, version=number, revision=head.revision)
             head = replace(head, live_version=number)
         published.append(Published(head, get_version(session, head, head.live_version or 0), name in changed))
@@ -103,6 +105,7 @@ def roll_back(session: Session, actor: Actor, agent_id: str, expected_version: i
             # What only an admin may set, an editor may bring back while the head has it.
             check_change(session, actor, agent.stored.config, wanted.stored.config)
         move_live(session, agent, number)
+        follow_change(session, agent, replace(agent, live_version=number))
         record_for_agent(session, actor, agent.key, "agent.rollback", agent.id, version=number, was=expected_version)
     return replace(agent, live_version=number)
 

@@ -8,6 +8,7 @@ from retinue.agents import reporting
 from retinue.agents.access.grants import Grants, grants_of
 from retinue.agents.access.makers import known_makers, line_of
 from retinue.agents.heads import SavedAgent, keys_by_id
+from retinue.agents.schedules import terminated
 from retinue.agents.spending import standings
 from retinue.agents.stored import ManagedFiles
 from retinue.agents.versions.versions import Version, live_versions
@@ -20,7 +21,7 @@ from retinue.resolver.adapter import check_adapter
 from retinue.resolver.bypasses import open_decisions
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.flow import check_flow, existing_sub_agents
-from retinue.resolver.hooks import check_notices, halted
+from retinue.resolver.hooks import check_notices
 from retinue.resolver.instructions import available_files
 from retinue.resolver.live_version import changes_in_head, changes_since, lost_tools
 from retinue.resolver.memory import check_memory, memory_tool_names, revoked_memory
@@ -150,14 +151,14 @@ def version_warnings(session: Session, version: Version, head: Assessment, agent
 
 
 def check_halts(session: Session, agents: Sequence[SavedAgent], assessments: Sequence[Assessment]) -> None:
-    halts = halted(session, agents)
+    halts = terminated(session, agents)
     for agent, found in zip(agents, assessments, strict=True):
         if agent.key in halts:
             found.readiness.blockers.insert(0, halts[agent.key])
 
 
 def require_not_halted(session: Session, agent: SavedAgent) -> None:
-    if found := halted(session, [agent]):
+    if found := terminated(session, [agent]):
         raise Refused(*found.values())
 
 

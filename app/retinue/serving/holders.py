@@ -10,7 +10,7 @@ from retinue.publishing.suites.store import restore_suite, suite_footprint
 from retinue.runtime.records import run_footprint
 from retinue.serving.channels.lifecycle import channel_footprint, restore_channels
 from retinue.serving.widget.keys import widget_footprint
-from retinue.work.agent_changes import restore_duty, work_footprint
+from retinue.work.actions import restore_schedule, work_footprint
 
 AGENT_HOLDERS: tuple[Holder, ...] = (
     run_footprint,
@@ -25,4 +25,4 @@ AGENT_HOLDERS: tuple[Holder, ...] = (
 def restore_held(session: Session, actor: Actor, agent: SavedAgent, kept: Document) -> None:
     restore_suite(session, agent)
     restore_channels(session, agent, kept)
-    restore_duty(session, actor, agent, kept)
+    restore_schedule(session, actor, agent, kept)

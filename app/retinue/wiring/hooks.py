@@ -10,11 +10,8 @@ from retinue.flows.handoff import check_notices
 from retinue.notices.subscriptions import drop_subscriptions_of
 from retinue.publishing.suites.store import purge_suite
 from retinue.resolver import hooks as resolver
-from retinue.runtime import hooks as runtime
 from retinue.serving.channels.links import drop_links_of
 from retinue.serving.holders import restore_held
-from retinue.work.agent_changes import follow_change, start_schedule, terminated
-from retinue.work.tools import task_tools
 
 
 def _lose_touch(session: Session, user_id: str) -> None:
@@ -26,10 +23,6 @@ auth.user_shut_out.plug(_lose_touch)
 catalog.bound_secrets.plug(bound_secrets)
 catalog.published_skill_names.plug(published_skill_names)
 catalog.published_skill_versions.plug(published_skill_versions)
-agents.agent_created.plug(start_schedule)
-agents.agent_changed.plug(follow_change)
 agents.agent_restored.plug(restore_held)
 agents.agent_purged.plug(purge_suite)
 resolver.check_notices.plug(check_notices)
-resolver.halted.plug(terminated)
-runtime.task_tools.plug(task_tools)

@@ -27,6 +27,7 @@ from retinue.serving.channels.answering import MESSAGES, answer_message
 from retinue.serving.channels.provisioning import PROVISIONING, provision
 from retinue.serving.channels.replies import REPLIES
 from retinue.work.firing import heartbeat_workers
+from retinue.work.tools import task_tools
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ async def as_server(database: Database, url: str | None, takes_runs: bool = True
         watching_programs(database),
         sweeping(database),
         McpPool(database) as mcp,
-        Runner(database, mcp, _open_flow) as runner,
+        Runner(database, mcp, _open_flow, task_tools) as runner,
     ):
         engine = DurableEngine(database, asks_models=takes_runs)
         launcher = RunLauncher(runner, engine)
@@ -88,7 +89,7 @@ async def as_server(database: Database, url: str | None, takes_runs: bool = True
 @asynccontextmanager
 async def as_command(database: Database) -> AsyncIterator[Installation]:
     await sync_programs(database)
-    async with McpPool(database) as mcp, Runner(database, mcp, _open_flow) as runner:
+    async with McpPool(database) as mcp, Runner(database, mcp, _open_flow, task_tools) as runner:
         engine = LocalEngine(database)
         launcher = RunLauncher(runner, engine)
         installation = Installation(database, runner.feed, launcher, mcp, Tester(runner, launcher))

@@ -9,7 +9,8 @@ from sqlalchemy import exists
 from sqlmodel import col, select
 
 from retinue.agents.heads import Lock, SavedAgent, find_agent
-from retinue.agents.tables import AgentRow
+from retinue.agents.schedules import SCHEDULER, follow_ceiling, lock_schedule, running_config
+from retinue.agents.tables import AgentRow, Schedule, ScheduleState
 from retinue.audit.log import record_for_agent
 from retinue.conversations.content import Content
 from retinue.core import clock
@@ -22,9 +23,9 @@ from retinue.runtime.options import CallOptions
 from retinue.runtime.start.accept import Launcher, RunRequest, accept_run
 from retinue.runtime.tables import Run
 from retinue.spec.config import MAX_PROMPT
-from retinue.work.ceilings import CeilingWatch, follow_ceiling
-from retinue.work.schedules import IS_QUEUED, SCHEDULER, lock_duty, running_config
-from retinue.work.tables import Duty, Task
+from retinue.work.ceilings import CeilingWatch
+from retinue.work.tables import Task
+from retinue.work.tasks import IS_QUEUED
 
 DEFAULT_PROMPT = "This is your scheduled wake-up. Follow your instructions."
 RETRY = timedelta(seconds=10)  # For tasks whose run was refused. A refused heartbeat waits for the next tick.
@@ -33,8 +34,12 @@ log = logging.getLogger(__name__)
 
 
 # While an agent's last run goes on nothing is taken, which is how wake-ups merge.
-_IS_BUSY = exists().where(col(Run.id) == Duty.run_id, col(Run.finished_at).is_(None))
-_DUE = select(Duty.agent_key).where((col(Duty.due_at) <= NOW) | (col(Duty.tasks_at) <= NOW), ~_IS_BUSY)
+_IS_BUSY = exists().where(col(Run.id) == Schedule.run_id, col(Run.finished_at).is_(None))
+_DUE = select(Schedule.agent_key).where(
+    (col(Schedule.due_at) <= NOW) | (col(Schedule.tasks_at) <= NOW),
+    col(Schedule.state) == ScheduleState.ACTIVE,
+    ~_IS_BUSY,
+)
 
 WAKE_UPS = JobKind("wake_up", _DUE)
 
@@ -48,47 +53,48 @@ def heartbeat_workers(database: Database, launcher: Launcher) -> Workers:
     }
 
 
-def _locked(session: Session, key: int, work: Callable[[Session, SavedAgent, Duty], None]) -> None:
+def _locked(session: Session, key: int, work: Callable[[Session, SavedAgent, Schedule], None]) -> None:
     agent_id = session.exec(select(AgentRow.id).where(AgentRow.key == key)).one()
     agent = find_agent(session, SCHEDULER, agent_id, Lock.KEEP)
     if agent and agent.key == key:
-        work(session, agent, lock_duty(session, agent))
+        work(session, agent, lock_schedule(session, agent))
 
 
-def _fire(session: Session, agent: SavedAgent, duty: Duty, launcher: Launcher) -> None:
-    follow_ceiling(session, agent, duty)
+def _fire(session: Session, agent: SavedAgent, schedule: Schedule, launcher: Launcher) -> None:
+    follow_ceiling(session, agent, schedule)
     now = clock.now()
-    if not session.exec(_DUE.where(Duty.agent_key == agent.key)).first():
+    if not session.exec(_DUE.where(Schedule.agent_key == agent.key)).first():
         return
     heartbeat = running_config(session, agent).heartbeat
     prompt = None
-    if duty.due_at and duty.due_at <= now:
+    if schedule.due_at and schedule.due_at <= now:
         # From now, and not from when it was due: however many ticks were missed, they make one run.
-        duty.due_at = heartbeat.next_after(now, duty.due_at)
+        schedule.due_at = heartbeat.next_after(now, schedule.due_at)
         prompt = heartbeat.prompt if heartbeat.prompt.strip() else DEFAULT_PROMPT
     queued = session.exec(select(Task).where(Task.agent_key == agent.key, IS_QUEUED).order_by(col(Task.number))).all()
     message, tasks = _message(prompt, queued)
-    duty.tasks_at = now if len(queued) > len(tasks) else None
+    schedule.tasks_at = now if len(queued) > len(tasks) else None
     if not message:
         return
     try:
         with session.begin_nested():
             run = _start(session, agent, message, prompt is not None, tasks, launcher)
     except Refused as refused:
-        _note_refusal(session, agent, duty, refused.problems[0])
+        _note_refusal(session, agent, schedule, refused.problems[0])
     except Exception:
         log.exception("Waking %s failed unexpectedly", agent.id)
         cause = "Waking it failed unexpectedly. The server's log has the cause."
-        _note_refusal(session, agent, duty, Problem(Code.UNAVAILABLE, cause))
+        _note_refusal(session, agent, schedule, Problem(Code.UNAVAILABLE, cause))
     else:
         for task in tasks:
             task.run_id = run.id
         # The least, so that fresh work isn't held back by what it merged with. Each chain still ends.
-        duty.run_id = run.id
-        duty.depth = 0 if prompt else min(task.depth for task in tasks)
-        duty.problem = duty.refused_at = None
+        schedule.run_id = run.id
+        schedule.depth = 0 if prompt else min(task.depth for task in tasks)
+        schedule.problem = None
+        schedule.refused_at = None
         return
-    duty.tasks_at = now + RETRY if queued else None
+    schedule.tasks_at = now + RETRY if queued else None
 
 
 def _start(
@@ -105,7 +111,7 @@ def _start(
 
 
 def _message(prompt: str | None, queued: Sequence[Task]) -> tuple[str, list[Task]]:
-    """With as many of the tasks as fit. The rest wait for the next run."""
+    """Return the run's message, and the tasks that fit into it. The rest wait for the next run."""
     message = prompt or ""
     taken = []
     for task in queued:
@@ -118,11 +124,11 @@ def _message(prompt: str | None, queued: Sequence[Task]) -> tuple[str, list[Task
     return message, taken
 
 
-def _note_refusal(session: Session, agent: SavedAgent, duty: Duty, problem: Problem) -> None:
-    if duty.problem != problem.to_json():
+def _note_refusal(session: Session, agent: SavedAgent, schedule: Schedule, problem: Problem) -> None:
+    if schedule.problem != problem.to_json():
         log.warning("%s could not be woken: %s", agent.id, problem)
         record_for_agent(
             session, SCHEDULER, agent.key, "agent.wake_refused", agent.id, code=problem.code, path=problem.path
         )
-    duty.problem = problem.to_json()
-    duty.refused_at = clock.now()
+    schedule.problem = problem.to_json()
+    schedule.refused_at = clock.now()

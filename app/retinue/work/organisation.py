@@ -8,14 +8,13 @@ from sqlmodel import col
 
 from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.agents.reporting import MANAGER
-from retinue.agents.tables import AgentRow
+from retinue.agents.schedules import schedules_of
+from retinue.agents.tables import AgentRow, ScheduleState
 from retinue.auth.share_rule import permitted
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code, refusal
-from retinue.work.schedules import duties_of
-from retinue.work.tables import DutyState
 
 MAX_SHOWN = 300
 MAX_REPORTS = 12  # Under one agent, below the top level.
@@ -30,7 +29,7 @@ class Post:
     id: str
     report_count: int
     agent: SavedAgent | None = None  # None is Missing: others report to this id, and no agent has it.
-    state: DutyState | None = None
+    state: ScheduleState | None = None
     reports: list["Post"] = field(default_factory=list)  # As many as there was room for.
 
 
@@ -75,7 +74,9 @@ def chart(session: Session, actor: Actor, window: Window, under: str | None = No
         under = rows[under][3] if under in rows else None
     filled = [found for found in shown if found.id in rows]
     keys = [rows[found.id][1] for found in filled]
-    for found, agent, duty in zip(filled, agents_by_key(session, actor, keys), duties_of(session, keys), strict=True):
+    for found, agent, schedule in zip(
+        filled, agents_by_key(session, actor, keys), schedules_of(session, keys), strict=True
+    ):
         found.agent = agent
-        found.state = DutyState(duty.state)
+        found.state = ScheduleState(schedule.state)
     return Chart(line, page)

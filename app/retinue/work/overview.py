@@ -1,24 +1,37 @@
-"""An agent's unattended work at a glance."""
+"""Where agents' unattended work stands: each at a glance, and those that have stalled."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from sqlalchemy import func
 from sqlmodel import col, select
 
-from retinue.agents.heads import SavedAgent
+from retinue.agents.heads import SavedAgent, agents_by_key
+from retinue.agents.schedules import schedules_of
+from retinue.agents.tables import PauseCause, Schedule, ScheduleState
 from retinue.agents.versions.versions import live_versions
+from retinue.auth.share_rule import permitted
+from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
+from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Problem
 from retinue.runtime.tables import Run
 from retinue.spec.heartbeat import Heartbeat
-from retinue.work.schedules import duties_of
-from retinue.work.tables import DutyState, PauseCause
+
+_STALLED = (col(Schedule.pause_cause) == PauseCause.CEILING) | col(Schedule.refused_at).is_not(None)
+
+
+@dataclass(frozen=True)
+class Stall:
+    agent: SavedAgent
+    schedule: Schedule
+    problem: Problem
 
 
 @dataclass(frozen=True)
 class Overview:
-    state: DutyState
+    state: ScheduleState
     pause_cause: PauseCause | None
     changed_by: str | None
     changed_at: datetime | None
@@ -34,21 +47,44 @@ class Overview:
 
 
 def overviews(session: Session, agents: Sequence[SavedAgent]) -> list[Overview]:
-    """Three queries at most, however many agents there are."""
-    duties = duties_of(session, [agent.key for agent in agents])
-    run_ids = [duty.run_id for duty in duties if duty.run_id]
+    """This takes three queries at most, however many agents there are."""
+    schedules = schedules_of(session, [agent.key for agent in agents])
+    run_ids = [schedule.run_id for schedule in schedules if schedule.run_id]
     runs = {run.id: run for run in session.exec(select(Run).where(col(Run.id).in_(run_ids)))} if run_ids else {}
     return [
         Overview(
-            DutyState(duty.state),
-            PauseCause(duty.pause_cause) if duty.pause_cause else None,
-            duty.changed_by,
-            duty.changed_at,
+            ScheduleState(schedule.state),
+            PauseCause(schedule.pause_cause) if schedule.pause_cause else None,
+            schedule.changed_by,
+            schedule.changed_at,
             (live or agent).stored.config.heartbeat,
-            duty.due_at,
-            runs.get(duty.run_id or ""),
-            Problem.from_json(duty.problem) if duty.problem else None,
-            duty.refused_at,
+            schedule.due_at,
+            runs.get(schedule.run_id or ""),
+            Problem.from_json(schedule.problem) if schedule.problem else None,
+            schedule.refused_at,
         )
-        for agent, duty, live in zip(agents, duties, live_versions(session, agents), strict=True)
+        for agent, schedule, live in zip(agents, schedules, live_versions(session, agents), strict=True)
     ]
+
+
+def stalls(session: Session, actor: Actor, window: Window) -> Page[Stall]:
+    """List the agents that are at a ceiling, or whose latest wake-up was refused, the newest agent first."""
+    actor.require(Permission.READ)
+    query = (
+        select(Schedule)
+        .where(_STALLED, Schedule.agent_key < window.start(MAX_INT)[0])
+        .order_by(col(Schedule.agent_key).desc())
+    )
+    schedules = session.exec(query.where(permitted(actor, Schedule.agent_key)).limit(window.limit)).all()
+    agents = agents_by_key(session, actor, [schedule.agent_key for schedule in schedules])
+    found = [
+        Stall(a, d, Problem.from_json(d.problem)) for a, d in zip(agents, schedules, strict=True) if a and d.problem
+    ]
+    return window.page(found, lambda stall: (stall.agent.key,))
+
+
+def count_stalls(session: Session, actor: Actor) -> int:
+    actor.require(Permission.READ)
+    return session.exec(
+        select(func.count()).select_from(Schedule).where(_STALLED, permitted(actor, Schedule.agent_key))
+    ).one()

@@ -44,7 +44,7 @@ from retinue_graph.agents.embed_keys import EmbedKeyType
 from retinue_graph.agents.keys import ApiKeyType
 from retinue_graph.agents.spending import SpendingType, standings_of
 from retinue_graph.agents.version_types import ReviewType, RollbackReviewType, VersionType
-from retinue_graph.agents.work_types import DutyType
+from retinue_graph.agents.work_types import ScheduleType
 from retinue_graph.configs.capabilities import CapabilitiesType
 from retinue_graph.configs.config import ConfigType, FieldChange, FieldConflict, ReadinessType, path_of
 from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
@@ -218,7 +218,7 @@ class Agent:
         page = await info.context.load(revisions.revision_pages, (agent, Window(first, after)))
         return Listing(page, lambda: info.context.load(revisions.count_revisions, agent))
 
-    @computed("Its schedule, and whether it is paused or terminated.", DutyType)
+    @computed("Its schedule, and whether it is paused or terminated.", ScheduleType)
     @staticmethod
     async def duty(agent: Parent[SavedAgent], info: Info) -> Overview:
         return await info.context.load(overviews, agent)

@@ -28,8 +28,8 @@ def summary(kind: type) -> str:
 
 
 @cache
-def enum_type(kind: type[Enum]) -> Any:
-    return strawberry.enum(kind, description=summary(kind))
+def enum_type(kind: type[Enum], name: str | None = None) -> Any:
+    return strawberry.enum(kind, name=name, description=summary(kind))
 
 
 def list_of(item: Any) -> Any:

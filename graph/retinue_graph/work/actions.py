@@ -6,7 +6,7 @@ from retinue.agents.heads import SavedAgent
 from retinue.core.db.paging import Page, Window
 from retinue.work import actions
 from retinue.work.organisation import Post, chart
-from retinue.work.schedules import count_stalls, stalls
+from retinue.work.overview import count_stalls, stalls
 from retinue_graph.agents.agent_types import Agent
 from retinue_graph.agents.agents import AgentPayload
 from retinue_graph.framework.common import IdInput, Listing, answering, computed, connection, doc
@@ -21,7 +21,7 @@ class PostType:
 
 
 @strawberry.type
-class DutyQuery:
+class ScheduleQuery:
     @computed(
         "One level of the organisation chart, by default the top. Those with reports come first.",
         connection("OrganisationPost", PostType),
@@ -43,7 +43,7 @@ class DutyQuery:
 
 
 @strawberry.type
-class DutyMutation:
+class ScheduleMutation:
     @answering
     async def pause_agent(self, info: Info, input: IdInput) -> AgentPayload:
         """Skip its heartbeats and hold its tasks. Runs that have begun go on, and it still answers messages."""

@@ -1,7 +1,7 @@
 """Versions: published revisions, each with what it pins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -10,7 +10,6 @@ from sqlalchemy import Select, Text, bindparam, cast, delete, func, select, text
 from sqlmodel import col
 
 from retinue.agents.heads import SavedAgent
-from retinue.agents.hooks import agent_changed
 from retinue.agents.stored import Stored
 from retinue.agents.tables import AgentRow, RevisionRow, VersionRow
 from retinue.agents.versions.pins import Candidate, Contents, Pins
@@ -247,4 +246,3 @@ def move_live(session: Session, agent: SavedAgent, number: int) -> None:
 
 def _point_at(session: Session, agent: SavedAgent, number: int) -> None:
     session.run(update(AgentRow).where(col(AgentRow.key) == agent.key).values(live_version=number))
-    agent_changed(session, agent, replace(agent, live_version=number))

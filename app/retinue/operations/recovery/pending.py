@@ -7,7 +7,8 @@ from sqlalchemy import update
 from sqlmodel import col, select
 
 from retinue.agents.heads import find_agent
-from retinue.agents.tables import AgentRow
+from retinue.agents.schedules import SCHEDULER, running_config
+from retinue.agents.tables import AgentRow, Schedule
 from retinue.core import clock
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem
@@ -16,8 +17,8 @@ from retinue.publishing.suites.progress import interrupt_suite_runs
 from retinue.runtime import journal
 from retinue.runtime.tables import Run, RunStatus
 from retinue.serving.channels.tables import ChannelReplyState, Inbound, Reply
-from retinue.work.schedules import IS_QUEUED, SCHEDULER, running_config
-from retinue.work.tables import Duty, Task
+from retinue.work.tables import Task
+from retinue.work.tasks import IS_QUEUED
 
 CAUSE = "Given up at a restore, since it may have been done after the backup was taken."
 
@@ -53,8 +54,8 @@ def _end_runs(session: Session) -> int:
 
 def _skip_heartbeats(session: Session) -> int:
     now = clock.now()
-    overdue = session.exec(select(Duty, AgentRow.id).join(AgentRow).where(col(Duty.due_at) <= now)).all()
-    for duty, agent_id in overdue:
+    overdue = session.exec(select(Schedule, AgentRow.id).join(AgentRow).where(col(Schedule.due_at) <= now)).all()
+    for schedule, agent_id in overdue:
         if agent := find_agent(session, SCHEDULER, agent_id):
-            duty.due_at = running_config(session, agent).heartbeat.next_after(now, duty.due_at)
+            schedule.due_at = running_config(session, agent).heartbeat.next_after(now, schedule.due_at)
     return len(overdue)

@@ -29,7 +29,7 @@ from retinue.operations.retention.conversations import sweep_conversations
 from retinue.runtime.snapshots import delete_unused_texts
 from retinue.serving.channels.traffic import forget_old_traffic
 from retinue.serving.widget.visitors import forget_visitors
-from retinue.work.leftovers import forget_cancelled_tasks
+from retinue.work.tasks import forget_cancelled_tasks
 
 FIRST_SECONDS = 60.0
 EVERY_SECONDS = 3600.0

@@ -52,3 +52,7 @@ Work = Callable[[Attempt], Awaitable[FinalAnswer]]  # The built-in loop, or an a
 
 def has_flow(attempt: Attempt) -> bool:
     return extra_inputs.KEY in attempt.steps or not _SECTIONS.isdisjoint(attempt.snapshot.config)
+
+
+# The tools that packages above the runtime give to a run, such as those for assigning tasks.
+AddedTools = Callable[[Attempt], list[RunTool]]

@@ -18,7 +18,7 @@ from retinue.core.data.validation import storable
 from retinue.core.problems import Code, refusal
 from retinue.resolver.shapes import Shape
 from retinue.runtime.attempt.attempt import Attempt
-from retinue.runtime.attempt.flow_interface import Ended, FinalAnswer, Flow, OpenFlow, has_flow
+from retinue.runtime.attempt.flow_interface import AddedTools, Ended, FinalAnswer, Flow, OpenFlow, has_flow
 from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.attempt.run_tools import Phase
 from retinue.runtime.events import Message
@@ -31,26 +31,26 @@ CORRECTIONS = 2  # How often a model may try again after an empty answer, or one
 RESULT_TOOL = "final_result"
 
 
-async def converse(attempt: Attempt, open_flow: OpenFlow) -> FinalAnswer:
+async def converse(attempt: Attempt, open_flow: OpenFlow, added_tools: AddedTools) -> FinalAnswer:
     if not has_flow(attempt):
-        return await _rounds(attempt, None)
+        return await _rounds(attempt, None, added_tools)
     flow = await open_flow(attempt)
     try:
         await flow.guard()
-        answer = await _rounds(attempt, flow)
+        answer = await _rounds(attempt, flow, added_tools)
     except Ended as ended:
         answer = ended.answer
     return await flow.conclude(answer)
 
 
-async def _rounds(attempt: Attempt, flow: Flow | None) -> FinalAnswer:
+async def _rounds(attempt: Attempt, flow: Flow | None, added_tools: AddedTools) -> FinalAnswer:
     schema = attempt.run.response_schema
     model = attempt.snapshot.model
     rounds = attempt.snapshot.agent_config.budget.rounds
     corrections = 0
     single = attempt.snapshot.shape is Shape.SINGLE
     recall = await Recall.open(attempt)
-    toolbox = await Toolbox.open(attempt, recall, flow.tools() if flow else [])
+    toolbox = await Toolbox.open(attempt, recall, added_tools(attempt), flow.tools() if flow else [])
     view = View(attempt, recall)
     parameters = _parameters(attempt)
     for number in range(1, rounds + 1):

@@ -17,12 +17,11 @@ from weakref import WeakValueDictionary
 from sqlalchemy import delete, select, update
 from sqlmodel import col
 
-from retinue.agents.heads import SavedAgent
 from retinue.agents.spending import NOTHING, Amount, Standing, add_spending, standings
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
-from retinue.core.problems import Code, Problem, TryLater, refusal
+from retinue.core.problems import Code, TryLater, refusal
 from retinue.core.repeating import repeating
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
@@ -56,11 +55,6 @@ class Metered(Protocol):
 
     @property
     def most(self) -> Amount: ...
-
-
-def exhausted(session: Session, agent: SavedAgent) -> Problem | None:
-    """The monthly ceiling that the agent is at now, if any."""
-    return next((found for standing in standings(session, [agent.key]).values() for found in standing.reached), None)
 
 
 def charge(session: Session, agent_key: int, tokens: int, micro_dollars: int | None) -> None:

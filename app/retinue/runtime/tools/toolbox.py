@@ -20,7 +20,6 @@ from retinue.runtime.attempt.call_rules import visible_schema
 from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.attempt.run_tools import MAX_RESULT, Phase, RunTool, RunToolCall, ToolOutput
 from retinue.runtime.attempt.still_allowed import Allowed, allowed_now
-from retinue.runtime.hooks import task_tools
 from retinue.runtime.tools.acting import cleared
 from retinue.runtime.tools.calls import call_tool, tool_span
 from retinue.runtime.tools.memory import memory_tools
@@ -40,7 +39,9 @@ class Toolbox:
         self._run_tools = {tool.name: tool for tool in run_tools}
 
     @classmethod
-    async def open(cls, attempt: Attempt, recall: Recall, flow_tools: list[RunTool]) -> Self:
+    async def open(
+        cls, attempt: Attempt, recall: Recall, added_tools: list[RunTool], flow_tools: list[RunTool]
+    ) -> Self:
         if flow_tools:  # A Program called set_email must not pass for the flow's.
             attempt.offer = replace(attempt.offer, tools=attempt.offer.tools - {tool.name for tool in flow_tools})
         allowed = await attempt.read(allowed_now, attempt.snapshot, attempt.offer)
@@ -49,7 +50,7 @@ class Toolbox:
             *shown.tools(),
             *skill_tools(attempt),
             *memory_tools(attempt, recall),
-            *task_tools(attempt),
+            *added_tools,
             *permission_tools(attempt),
             *flow_tools,
         ]

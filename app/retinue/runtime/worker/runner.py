@@ -17,7 +17,7 @@ from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.adapters.holding import HeldRuns
 from retinue.runtime.attempt.attempt import Attempt, load_attempt
-from retinue.runtime.attempt.flow_interface import FinalAnswer, OpenFlow, Work
+from retinue.runtime.attempt.flow_interface import AddedTools, FinalAnswer, OpenFlow, Work
 from retinue.runtime.feed import Feed, Progress
 from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run, RunStatus
@@ -29,10 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, database: Database, mcp: McpPool, open_flow: OpenFlow) -> None:
+    def __init__(self, database: Database, mcp: McpPool, open_flow: OpenFlow, added_tools: AddedTools) -> None:
         self.database = database
         self.mcp = mcp
         self._open_flow = open_flow
+        self._added_tools = added_tools
         self.feed = Feed(database)
         self.clients = ModelClients()
         self._held_runs = HeldRuns(self, self._carry)
@@ -124,7 +125,7 @@ class Runner:
             self._loop_imported = True
         from retinue.runtime.model.loop import converse
 
-        return await converse(attempt, self._open_flow)
+        return await converse(attempt, self._open_flow, self._added_tools)
 
 
 def _span_of(attempt: Attempt) -> Span:

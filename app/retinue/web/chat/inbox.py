@@ -9,7 +9,7 @@ from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
 from retinue.serving.channels.traffic import FailedChannel, count_failed_channels, failed_channels
 from retinue.web.framework.rendering import TEMPLATES
 from retinue.web.framework.visit import Pages, Visit
-from retinue.work.schedules import Stall, count_stalls, stalls
+from retinue.work.overview import Stall, count_stalls, stalls
 
 pages = Pages("/inbox")
 

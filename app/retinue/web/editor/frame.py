@@ -6,13 +6,13 @@ from typing import Any
 from starlette.responses import Response
 
 from retinue.agents.heads import SavedAgent, list_agents
+from retinue.agents.schedules import state_of
 from retinue.core.actor import Actor
 from retinue.core.db import Session
 from retinue.core.db.paging import Page, Window
 from retinue.resolver.assessment import are_ready
 from retinue.web.editor.state import EditorState
 from retinue.web.framework.visit import Visit
-from retinue.work.schedules import state_of
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ async def show_view(visit: Visit, state: EditorState, view: str, status: int = 2
 
     A request from within the page gets only the editor, so that the chat stays.
     """
-    duty_state = await visit.database.read(state_of, state.agent)
-    context.update(state=state, agent=state.agent, view=view, duty_state=duty_state)
+    schedule_state = await visit.database.read(state_of, state.agent)
+    context.update(state=state, agent=state.agent, view=view, schedule_state=schedule_state)
     if not visit.is_htmx:
         return visit.render("agents/page.html", status, agents=await visit.read(agent_list, Window()), **context)
     response = visit.render("agents/editor.html", status, **context)
