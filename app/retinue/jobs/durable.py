@@ -15,6 +15,7 @@ from functools import partial
 
 from dbos import DBOS, DBOSClient, DBOSConfig, EnqueueOptions, WorkflowStatus
 from dbos import error as dbos_errors
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import DBAPIError
 
 from retinue.core.db import Database, Session
@@ -108,6 +109,10 @@ class DurableEngine(Engine):
             "application_version": WORKFLOW_VERSION,
             "executor_id": self.process_id,
             "log_level": "WARNING",
+            "db_engine_kwargs": {
+                "pool_pre_ping": not self.database.is_sqlite,
+                "pool_events": [(partial(_commit_without_waiting, self.database.is_sqlite), "connect")],
+            },
         }
 
     def _register(self, kinds: list[JobKind]) -> None:
@@ -191,6 +196,15 @@ class DurableEngine(Engine):
                 # Another server's sweep may have come first.
                 with suppress(dbos_errors.DBOSQueueDeduplicatedError), self.database.writing() as session:
                     self.start(session, kind, key)
+
+
+def _commit_without_waiting(is_sqlite: bool, connection: DBAPIConnection, _: object) -> None:
+    """DBOS's own commits needn't wait for the disk.
+
+    One that is lost only has a job queued again, and the job's first write takes all earlier ones to the disk.
+    """
+    connection.cursor().execute("PRAGMA synchronous=NORMAL" if is_sqlite else "SET synchronous_commit = off")
+    connection.commit()
 
 
 def _is_open(workflow: WorkflowStatus) -> bool:

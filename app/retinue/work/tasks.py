@@ -44,7 +44,7 @@ IS_QUEUED = col(Task.run_id).is_(None) & col(Task.cancelled_at).is_(None)
 _NEVER_RUN = col(Task.run_id).is_(None), col(Task.cancelled_at).is_not(None)
 MAX_DEPTH = 5
 RATE = Rate(max=60, per=DurationText("1h"))
-# A key doesn't say which run it works for, and a harness may use it after it has answered.
+# A key doesn't say which run it works for, and an adapter may use it after it has answered.
 AFTERMATH = timedelta(minutes=10)
 MAX_QUEUED = 100
 
