@@ -12,7 +12,11 @@ const swap = (text, target, how) => htmx.swap({ text, target, sourceElement: tar
 const EVENTS = {
   turn: (turn, html) => swap(html, turn, "outerMorph"),
   done: (turn, html) => swap(html, turn, "outerMorph"),
-  text: (turn, edit) => editAnswer(turn.querySelector(".writing"), JSON.parse(edit)),
+  edit(turn, edit) {
+    const writing = turn.querySelector(".writing");
+    editAnswer(writing, JSON.parse(edit));
+    writing.classList.toggle("answer", writing.hasChildNodes());
+  },
   step(turn, html) {
     const known = document.getElementById(html.match(/^<[^>]* id="([^"]+)"/)?.[1]);
     return known ? swap(html, known, "outerMorph") : swap(html, turn.querySelector(".writing"), "beforebegin");
@@ -35,7 +39,7 @@ function follow(turn) {
     const asked = questions();
     await EVENTS[type](target, data);
     if (questions() !== asked) document.dispatchEvent(new Event("pauses-changed"));
-    if (type !== "text") document.dispatchEvent(new Event("turn-changed"));
+    if (type !== "edit") document.dispatchEvent(new Event("turn-changed"));
     if (atEnd) log.scrollTop = log.scrollHeight;
   };
   let shown = Promise.resolve(); // Each event builds on the one before, and a swap takes a moment.

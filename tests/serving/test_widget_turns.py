@@ -89,7 +89,7 @@ def test_an_answer_streams_one_turn_at_a_time_and_can_be_rated(server, api, mode
     gate = model_server.hold("Kettles **ship** soon")
     turn = visitor.say()
     with visitor.events(turn) as events:
-        assert next(events) == ("text", {"anew": True, "add": [[0, {"tag": "p"}], [1, "Kettles"]]})
+        assert next(events) == ("edit", {"anew": True, "add": [[0, {"tag": "p"}], [1, "Kettles"]]})
         assert visitor.post("turns", message="And?").status_code == 409
         assert visitor.post(f"turns/{turn['id']}/rating", rating="up").status_code == 409
         gate.set()

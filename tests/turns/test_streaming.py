@@ -8,6 +8,8 @@ import pytest
 
 from retinue.runtime import events
 from retinue.runtime.tables import Event
+from retinue.spec.config import upgrade
+from retinue.turns import public
 from retinue.turns.turn import Break, Piece, Step, Turn
 from tests.support.answers import SHAPES, Shown
 from tests.support.visitors import Visitor, embedded
@@ -20,7 +22,7 @@ def in_chat(api, run):
 
 def sent_of_the_rest(stream, gate):
     """Return the names of the events that follow the first word, and their bytes."""
-    next(data for name, data in stream if name == "text" and data != '{"anew": true, "add": []}')
+    next(data for name, data in stream if name == "edit" and data != '{"anew": true, "add": []}')
     gate.set()
     rest = list(stream)
     return [name for name, _ in rest], sum(len(str(data)) for _, data in rest)
@@ -68,7 +70,7 @@ def test_a_chat_that_connects_late_is_given_the_steps_and_the_words_so_far(api, 
     name, turn = next(stream)
     shown = Shown()
     while not shown.blocks:
-        shown.edit(json.loads(next(data for name, data in stream if name == "text")))
+        shown.edit(json.loads(next(data for name, data in stream if name == "edit")))
     assert (name, "6 * 7" in turn, "42" in turn, "Forty" in turn) == ("turn", True, True, False)
     assert shown.blocks == [{"tag": "p", "children": [{"tag": "strong", "children": ["Forty-two"]}]}]
 
@@ -95,3 +97,8 @@ def test_the_sources_of_a_turn_are_the_recalled_passages_that_it_cites():
     passages = [events.Passage(number=n, entry_id="e", space="s", source="s", text="t") for n in (10, 2, 3, 4)]
     turn, _ = advanced(events.Recalled(passages=passages), events.Message(text="So [10, 2], see [7] and 3 or [4a]."))
     assert [source["number"] for source in turn.sources] == [2, 10]
+
+
+def test_nothing_streams_to_the_public_if_the_config_of_the_run_cannot_be_read(monkeypatch):
+    monkeypatch.setattr(public, "config_of", lambda session, run: upgrade({}, 999))
+    assert public.may_stream(None, None) is False

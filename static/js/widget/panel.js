@@ -162,8 +162,8 @@ class Panel {
     let waited = Boolean(view.turn.waiting);
     try {
       for await (const [name, data] of eventsOf(await call(`turns/${view.turn.id}/events?peek`, undefined, { signal }))) {
-        this.change(() => (name === "text" ? view.write(data) : view.show(data)));
-        if (name === "text") continue;
+        this.change(() => (name === "edit" ? view.write(data) : view.show(data)));
+        if (name === "edit") continue;
         waited ||= Boolean(data.waiting);
         if (hasEnded(data) || data.waiting?.secure_input) this.onNews();
         this.spoken.textContent = data.waiting?.text ?? view.answer.textContent;

@@ -67,10 +67,10 @@ async def event_views(updates: AsyncIterator[Update]) -> AsyncIterator[tuple[str
         match update:
             case Piece():
                 if edit := text.add(update.text):
-                    yield "text", edit
+                    yield "edit", edit
             case Break():
                 text = GrowingText()
                 if update.void:
-                    yield "text", CLEAR
+                    yield "edit", CLEAR
             case PublicTurn():
                 yield "turn", turn_view(update)

@@ -3,7 +3,7 @@
 | Event | Data |
 | --- | --- |
 | `turn` | The turn so far. It comes first, so a browser that connects again has missed nothing |
-| `text` | An edit to the answer that is being written |
+| `edit` | An edit to the answer that is being written |
 | `step` | A step, which is new or takes the place of the one with its id |
 | `ending` | What follows the answer: sources, questions and the state of the run |
 | `done` | The turn that has ended |
@@ -77,7 +77,7 @@ async def turn_events(visit: Visit, run_id: str) -> AsyncIterator[Sent]:
 
 
 class _Writing:
-    """Turns changes into `text` and `step` events."""
+    """Turns changes into `edit` and `step` events."""
 
     def __init__(self, visit: Visit, turn: Turn) -> None:
         self._visit = visit
@@ -98,12 +98,12 @@ class _Writing:
                 is_over = True
         if is_over:
             self._text = GrowingText()
-            yield {"event": "text", "data": json.dumps(CLEAR)}
+            yield {"event": "edit", "data": json.dumps(CLEAR)}
         for step in steps.values() if with_steps else ():
             if html := self._visit.html("chat/step.html", step=step, run=self._turn.run).strip():
                 yield {"event": "step", "data": html}
         if pieces and (edit := self._text.add("".join(pieces))):
-            yield {"event": "text", "data": json.dumps(edit)}
+            yield {"event": "edit", "data": json.dumps(edit)}
 
 
 def _is_message(change: Change) -> bool:

@@ -1,0 +1,65 @@
+"""An answer that is built from edits, in the chat and in the widget."""
+
+from playwright.sync_api import expect
+
+from retinue.turns.growing_text import GrowingText
+from retinue.turns.markdown import blocks
+from tests.browser.test_chat import say
+from tests.browser.test_widget import host as host
+from tests.support.answers import SHAPES, pieces_of
+from tests.support.pages import button, check
+from tests.support.visitors import embedded
+
+# It has no space, so a reply that is held after its first word stops at its end.
+TABLE = "**Kettles**\n\n|Model|Ships|\n|-|-|\n|`K-1`|Monday|\n|K-2|Fri"
+
+BUILD = """([edits, blocks]) => {
+  const [streamed, whole] = [1, 2].map(() => document.createElement("div"));
+  edits.forEach((edit) => editAnswer(streamed, edit));
+  whole.append(...blocks.map(markdownNode));
+  return [streamed.innerHTML, whole.innerHTML];
+}"""
+
+
+def test_the_edits_of_a_long_answer_build_the_same_elements_as_the_whole(page, agent):
+    page.goto(f"/agents/{agent['id']}")
+    text = "\n\n## 😀 *Next 😀* one\n\n".join(shape(120) for shape in SHAPES.values()) + "\n\nThe end."
+    edits = list(filter(None, map(GrowingText().add, pieces_of(text))))
+    streamed, whole = page.evaluate(BUILD, [edits, blocks(text)])
+    assert streamed == whole
+
+
+def test_the_chat_shows_each_step_once_and_a_table_while_it_is_written(page, api, model, model_server):
+    agent = api.create(model=model, tools={"mode": "SELECTED", "allowed": ["calculator"]})
+    page.goto(f"/agents/{agent['id']}")
+    button(page, "Chat").click()
+    looking = model_server.hold("Let me see.", calls=[("calculator", {"expression": "6 * 7"})])
+    writing = model_server.hold(f"{TABLE} day|")
+    say(page, "When do kettles ship?")
+    expect(page.locator(".answer")).to_have_text("Let")
+    looking.set()
+    expect(page.locator(".writing td")).to_have_text(["K-1", "Monday", "K-2", "Fri"])
+    expect(page.locator(".answer").first).to_have_text("Let me see.")
+    page.locator(".call summary").click()
+    expect(page.locator(".call")).to_contain_text("42")
+    check(page, "chat-writing")
+    writing.set()
+    expect(page.locator(".answer td").last).to_have_text("Fri day")
+    expect(page.locator(".writing")).to_have_count(0)
+    expect(page.locator(".answer")).to_have_count(2)
+    expect(page.locator(".call")).to_have_attribute("open", "")
+
+
+def test_the_widget_shows_a_table_while_it_is_written_also_after_a_reload(server, api, model, model_server, host):
+    shop = host(server)
+    _, key = embedded(api, model, shop.url)
+    page = shop.visit(key["snippet"])
+    page.get_by_role("button", name="Chat with").click()
+    writing = model_server.hold(f"{TABLE} day|")
+    say(page, "When do kettles ship?")
+    expect(page.locator(".answer td")).to_have_text(["K-1", "Monday", "K-2", "Fri"])
+    page.reload()
+    expect(page.locator(".answer td")).to_have_text(["K-1", "Monday", "K-2", "Fri"])
+    check(page, "widget-writing")
+    writing.set()
+    expect(page.locator(".answer td").last).to_have_text("Fri day")
