@@ -10,7 +10,6 @@ from tests.support.answers import SHAPES, pieces_of
 from tests.support.pages import button, check
 from tests.support.visitors import embedded
 
-# It has no space, so a reply that is held after its first word stops at its end.
 TABLE = "**Kettles**\n\n|Model|Ships|\n|-|-|\n|`K-1`|Monday|\n|K-2|Fri"
 
 BUILD = """([edits, blocks]) => {
@@ -34,7 +33,7 @@ def test_the_chat_shows_each_step_once_and_a_table_while_it_is_written(page, api
     page.goto(f"/agents/{agent['id']}")
     button(page, "Chat").click()
     looking = model_server.hold("Let me see.", calls=[("calculator", {"expression": "6 * 7"})])
-    writing = model_server.hold(f"{TABLE} day|")
+    writing = model_server.hold(f"{TABLE} day|", words_before_gate=len(TABLE.split()))
     say(page, "When do kettles ship?")
     expect(page.locator(".answer")).to_have_text("Let")
     looking.set()
@@ -55,7 +54,7 @@ def test_the_widget_shows_a_table_while_it_is_written_also_after_a_reload(server
     _, key = embedded(api, model, shop.url)
     page = shop.visit(key["snippet"])
     page.get_by_role("button", name="Chat with").click()
-    writing = model_server.hold(f"{TABLE} day|")
+    writing = model_server.hold(f"{TABLE} day|", words_before_gate=len(TABLE.split()))
     say(page, "When do kettles ship?")
     expect(page.locator(".answer td")).to_have_text(["K-1", "Monday", "K-2", "Fri"])
     page.reload()

@@ -22,6 +22,7 @@ class Reply:
     headers: dict = field(default_factory=dict)
     raw: str | None = None  # Sent as it is.
     gate: threading.Event | None = None  # After the first word, the rest waits for it.
+    words_before_gate: int = 1
     finish: str = "stop"  # In Chat Completions.
     drop: bool = False  # Close the connection after the first word.
 
