@@ -60,13 +60,17 @@ class Attempt:
     screen: Callable[[str], str] | None = None  # An output filter. With one, no text is stored before it has passed.
     call_order: CallOrder = field(default_factory=CallOrder)
 
+    @property
+    def claim(self) -> journal.Claim:
+        return journal.Claim(self.run.id, self.run.attempt)
+
     async def read(self, work: Callable[Concatenate[Session, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await self.host.database.read(work, *args, **kwargs)
 
     async def write(
         self, work: Callable[Concatenate[Session, journal.Claim, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        result = await self.host.database.write(work, journal.Claim(self.run.id, self.run.attempt), *args, **kwargs)
+        result = await self.host.database.write(work, self.claim, *args, **kwargs)
         self.host.feed.wake(self.run.id)
         return result
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 
 from pydantic import TypeAdapter
 from pydantic_ai.direct import model_request_stream
@@ -47,7 +48,7 @@ from retinue.runtime.events import Message
 from retinue.runtime.model.shared_budget import within_budgets_above
 from retinue.runtime.model.stream_limits import stream_limits
 from retinue.runtime.model.transcript import said
-from retinue.runtime.spending.ledger import payers, spending
+from retinue.runtime.spending.ledger import Write, payers, spending
 from retinue.runtime.spending.metering import Meter
 
 RETRY_WAITS = (0.5, 2.0)
@@ -69,13 +70,20 @@ async def answer_round(
     attempt.check_tokens(1)
     await attempt.check_key()
     async with within_budgets_above(attempt, lambda: Meter(attempt.snapshot.model, messages, parameters).most.tokens):
-        response, message = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt)
-        if attempt.screen and (screened := attempt.screen(message.text)) != message.text:
-            message = message.model_copy(update={"text": "" if response.tool_calls else screened})
+        storing = partial(_storing, attempt, key)
+        response, message = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt, storing)
         attempt.tokens += message.input_tokens + message.output_tokens
-        await attempt.write(journal.store_message, key, message, _RESPONSE.dump_python(response, mode="json"))
+        attempt.host.feed.wake(attempt.run.id)
     attempt.check_tokens(0)
     return response
+
+
+def _storing(attempt: Attempt, key: str, response: ModelResponse, message: Message) -> Write:
+    """Return the write that adds an answer to the run's journal, as the output filter leaves it."""
+    if attempt.screen and (screened := attempt.screen(message.text)) != message.text:
+        message = message.model_copy(update={"text": "" if response.tool_calls else screened})
+    data = _RESPONSE.dump_python(response, mode="json")
+    return lambda session: journal.store_message(session, attempt.claim, key, message, data)
 
 
 async def ask_aside(
@@ -103,6 +111,7 @@ async def _ask(
     messages: list[ModelMessage],
     parameters: ModelRequestParameters,
     attempt: Attempt | None,
+    storing: Callable[[ModelResponse, Message], Write] | None = None,
 ) -> tuple[ModelResponse, Message]:
     """Every request passes here, and so through the ledger. With an attempt, answer and retries show in its run."""
     model = other or snapshot.model
@@ -112,7 +121,7 @@ async def _ask(
     silence = None if model.kind is ProviderKind.LOCAL else host.database.settings.model_silence_seconds
     while True:
         meter = Meter(model, messages, parameters)
-        async with spending(host.database, payers(snapshot), meter):
+        async with spending(host.database, payers(snapshot), meter) as with_charge:
             endpoint = await host.database.read(_current_endpoint, model)
             client = await host.clients.model(endpoint, model.info)
             try:
@@ -120,7 +129,6 @@ async def _ask(
                     response, message = await _stream(client, settings, meter, attempt, silence)
                     span.facts.update(input_tokens=message.input_tokens, output_tokens=message.output_tokens)
                     span.facts["cost"] = None if message.cost is None else float(message.cost)
-                return response, message
             except (Refused, journal.Superseded, SQLAlchemyError):
                 raise
             except Exception as error:  # A server that answers garbage makes the SDKs raise almost anything.
@@ -131,6 +139,10 @@ async def _ask(
                 if wait is None:
                     raise refusal(Code.UNAVAILABLE, reason) from None
                 asked = error.retry_after if isinstance(error, ModelAPIError) else None
+            else:
+                if storing:
+                    with_charge.append(storing(response, message))
+                return response, message
         if attempt:
             await attempt.write(journal.note_retry, reason)
         await asyncio.sleep(min(asked or wait, MAX_RETRY_AFTER))
@@ -194,7 +206,7 @@ def _deltas(attempt: Attempt | None) -> AbstractAsyncContextManager[Callable[[st
     """Under an output filter nothing is passed on, since the filter must see the whole answer first."""
     if attempt is None or attempt.screen:
         return nullcontext(lambda _: None)
-    return attempt.host.feed.deltas.writing(journal.Claim(attempt.run.id, attempt.run.attempt))
+    return attempt.host.feed.deltas.writing(attempt.claim)
 
 
 def _may_pass(error: Exception) -> bool:

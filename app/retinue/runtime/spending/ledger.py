@@ -6,7 +6,7 @@ reserved is below each ceiling, and otherwise waits. So only the last request to
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
@@ -38,6 +38,8 @@ _QUEUES: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictio
 
 
 Payers = Mapping[int, Budget | None]  # By agent key. In a test, the agent under test has the budget that is tested.
+
+Write = Callable[[Session], None]
 
 
 class CeilingReached(TryLater):
@@ -89,19 +91,39 @@ def require_room(session: Session, agent_keys: Payers, model: ResolvedModel | No
 
 
 @asynccontextmanager
-async def spending(database: Database, keys: Payers, request: Metered) -> AsyncIterator[None]:
-    """What the request has used is settled however it ends."""
+async def spending(database: Database, keys: Payers, request: Metered) -> AsyncIterator[list[Write]]:
+    """Keep a request under the ceilings, and settle for what it has used however it ends.
+
+    Yields a list for the writes that store its answer. They commit with the charge, which saves a wait for the disk.
+    """
     request_id = new_id("request")
+    writes: list[Write] = []
     model = request.model
     limited = bool(keys and await database.read(require_room, keys, model))
     try:
         if limited:
             await _reserve_in_turn(database, request_id, keys, request)
         async with repeating(RENEW_SECONDS, partial(database.write, _renew, request_id)) if limited else nullcontext():
-            yield
+            yield writes
     finally:
-        if keys and (limited or request.used != NOTHING):
-            await asyncio.shield(database.write(_settle, request_id if limited else None, keys, request.used))
+        if writes or (keys and (limited or request.used != NOTHING)):
+            settle = partial(_settle, request_id=request_id if limited else None, keys=keys, used=request.used)
+            await asyncio.shield(_write_and_settle(database, writes, settle))
+
+
+async def _write_and_settle(database: Database, writes: list[Write], settle: Write) -> None:
+    def together(session: Session) -> None:
+        for write in (*writes, settle):
+            write(session)
+
+    try:
+        await database.write(together)
+    except Outage:  # It may have committed, and must not be charged twice.
+        raise
+    except Exception:
+        if writes:  # The run may have been cancelled, but the provider bills the answer all the same.
+            await database.write(settle)
+        raise
 
 
 async def _reserve_in_turn(database: Database, request_id: str, keys: Payers, request: Metered) -> None:
