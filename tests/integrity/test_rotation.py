@@ -16,7 +16,7 @@ from retinue.core.problems import Refused
 from retinue.notices.subscriptions import push_key
 from retinue.operations import rotation
 from retinue.runtime import journal
-from retinue.runtime.pauses.answers import read_answer, take_secure_input
+from retinue.runtime.pauses.pauses import read_answer, take_secure_input
 from retinue.runtime.tables import Pause, PauseKind
 from tests.support.acting import key_of, proposals, propose
 from tests.support.adapters import shell, with_adapter

@@ -17,7 +17,7 @@ from retinue.conversations.content import Content
 from retinue.core.actor import Entry, entering
 from retinue.core.crypto.sealing import REDACTED
 from retinue.resolver.resolution import Selection
-from retinue.runtime.adapters.scrubbing import Scrubber
+from retinue.runtime.adapters.outlet import Scrubber
 from retinue.runtime.start.accept import RunRequest, accept_run
 from retinue.runtime.tables import Pause, Run
 from retinue.wiring import operator

@@ -12,7 +12,7 @@ from retinue.resolver.assessment import assess_agents
 from retinue.resolver.impact import CatalogKind, used_by
 from retinue.resolver.instructions import joined
 from retinue.resolver.resolution import Selection, resolve
-from retinue.runtime.scripted_results import Script, ScriptedResult
+from retinue.runtime.options import Script, ScriptedResult
 from retinue.spec.patch import Patch, leaves
 from tests.support.model_server import ModelServer
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from retinue.runtime.effects import UNKNOWN
-from retinue.runtime.scripted_results import Script, ScriptedResult
+from retinue.runtime.options import Script, ScriptedResult
 from retinue.runtime.start.accept import cancel_run
 from retinue.spec.flows.output_filter import WITHHELD
 

@@ -7,8 +7,8 @@ from retinue.catalog.providers.setup import change_model
 from retinue.flows.subagents import NO_ANSWER
 from retinue.notices.webhooks import create_webhook
 from retinue.runtime.attempt.children import MAX_DEPTH
+from retinue.runtime.options import Script, ScriptedResult
 from retinue.runtime.pauses.pauses import expire_pause
-from retinue.runtime.scripted_results import Script, ScriptedResult
 from retinue.spec.flows.output_filter import WITHHELD
 from retinue.spec.patch import Patch, leaves
 from tests.support.installation import eventually

@@ -8,8 +8,7 @@ from retinue import agent as call_agent
 from retinue.conversations.content import Content
 from retinue.notices.tables import Notice
 from retinue.resolver.resolution import Selection
-from retinue.runtime.options import CallOptions
-from retinue.runtime.scripted_results import Script
+from retinue.runtime.options import CallOptions, Script
 from retinue.runtime.start.accept import RunRequest, start_run
 from tests.support.client import data_of, faults
 from tests.support.installation import unique

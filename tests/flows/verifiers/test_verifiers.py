@@ -13,8 +13,7 @@ from sqlmodel import select
 
 from retinue import Conversation, RetinueError, Run, RunPaused, wiring
 from retinue import agent as call_agent
-from retinue.runtime.pauses.answers import _place
-from retinue.runtime.pauses.pauses import answer_pause
+from retinue.runtime.pauses.pauses import _place, answer_pause
 from retinue.runtime.tables import Step
 from tests.support.client import RUN, data_of, faults
 from tests.support.installation import eventually, unique

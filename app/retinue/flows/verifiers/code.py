@@ -18,8 +18,7 @@ from retinue.flows.verifiers.addresses import address_of
 from retinue.flows.verifiers.tries import NO_ARGUMENTS, NO_TRIES_LEFT, Tries
 from retinue.runtime import journal
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput
-from retinue.runtime.pauses.answers import take_secure_input
-from retinue.runtime.pauses.pauses import SecureInput, open_pause
+from retinue.runtime.pauses.pauses import SecureInput, open_pause, take_secure_input
 from retinue.runtime.records import lineage
 from retinue.spec.flows.verifiers import EMAIL_ARGUMENT, CodeVerifier
 from retinue.spec.tool_names import catalog_name

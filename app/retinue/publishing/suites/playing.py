@@ -17,10 +17,9 @@ from retinue.publishing.suites.model import Case, ScriptedAnswer, Step
 from retinue.publishing.suites.results import Check
 from retinue.publishing.suites.turns import PlayedTurn
 from retinue.runtime.attempt.attempt import Host
-from retinue.runtime.options import CallOptions
+from retinue.runtime.options import CallOptions, Script, ScriptedResult
 from retinue.runtime.pauses.pauses import answer_pause, open_pause_of
 from retinue.runtime.records import get_conversation, run_by_id, with_descendants
-from retinue.runtime.scripted_results import Script, ScriptedResult
 from retinue.runtime.start.accept import Launcher, add_run
 from retinue.runtime.tables import Pause, PauseKind, Run
 from retinue.spec.units import length_of

@@ -16,7 +16,7 @@ from retinue.catalog.programs.sandbox import Sandbox
 from retinue.core.db import Database
 from retinue.core.problems import Code, Refused, refusal
 from retinue.runtime.adapters.briefing import Briefing
-from retinue.runtime.adapters.scrubbing import Scrubber
+from retinue.runtime.adapters.outlet import Scrubber
 from retinue.spec.adapter import CommandOptions
 
 MAX_PRINTED = 64 * 1024 * 1024

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
+from pydantic import Field
 from sqlalchemy import or_
 from sqlmodel import col, select
 
@@ -13,19 +14,74 @@ from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
+from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Session
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.runtime import journal
 from retinue.runtime.events import Paused, Resumed
-from retinue.runtime.pauses.answers import PauseAnswer, no_answer, read_answer
 from retinue.runtime.records import find_run, lineage, transcript_of
 from retinue.runtime.start import extra_inputs
 from retinue.runtime.start.accept import Launcher
 from retinue.runtime.tables import Pause, PauseKind, Run, RunStatus, Step
 from retinue.runtime.visibility import pauses_for
 
+MAX_ANSWER = 8_000
 _OPEN = col(Pause.closed_at).is_(None)
+
+
+@dataclass(frozen=True)
+class PauseAnswer:
+    outcome: str
+    step: Document  # Kept under the pause's key until the run ends.
+    note: str = ""  # What its event shows.
+
+
+class _Verdict(Value):
+    approve: bool
+    answer: str = Field(max_length=MAX_ANSWER)
+
+
+class _Text(Value):
+    answer: Annotated[str, Field(max_length=MAX_ANSWER), NOT_BLANK]
+
+
+def read_answer(session: Session, pause: Pause, approve: bool | None, text: str) -> PauseAnswer:
+    fields = {"answer": text.strip()}
+    if not PauseKind(pause.kind).takes_text:
+        given = validate(_Verdict, fields | ({} if approve is None else {"approve": approve}))
+        explanation = f"A person said no{f': {given.answer}' if given.answer else '.'}"
+        step = {"approved": given.approve, "explanation": explanation}
+        return PauseAnswer("approved" if given.approve else "rejected", step, given.answer)
+    if approve is False and pause.kind == PauseKind.HANDOFF:
+        raise refusal(Code.INVALID, "A handoff can't be rejected. Answer it in words.", "approve")
+    if approve is False:
+        return PauseAnswer("declined", {"outcome": "declined"})
+    text = validate(_Text, fields).answer
+    if pause.kind == PauseKind.HANDOFF:
+        return PauseAnswer("answered", {"outcome": "answered", "text": text}, text)
+    # Another process may be the one that goes on with the run, so the value has to pass through the database.
+    sealed = session.database.keyring.seal(text, _place(pause.run_id, pause.key))
+    return PauseAnswer("answered", {"outcome": "answered", "sealed": sealed})
+
+
+def no_answer(pause: Pause) -> PauseAnswer:
+    if PauseKind(pause.kind).takes_text:
+        return PauseAnswer("expired", {"outcome": "expired"})
+    return PauseAnswer("expired", {"approved": False, "explanation": "Nobody answered in time."})
+
+
+def take_secure_input(session: Session, claim: journal.Claim, key: str) -> str | None:
+    """The value, which is then no longer stored. None if there was none, or an earlier attempt has taken it."""
+    journal.hold(session, claim)
+    step = session.exec(select(Step).where(Step.run_id == claim.run_id, Step.key == key)).one()
+    sealed = step.data.get("sealed")
+    step.data = {"outcome": step.data["outcome"]}
+    return session.database.keyring.open(sealed, _place(claim.run_id, key)) if sealed else None
+
+
+def _place(run_id: str, key: str) -> str:
+    return f"the secure input {key} of {run_id}"
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,7 @@ from retinue.core.db import Session
 from retinue.resolver.flow import verifiers_tools
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
-from retinue.runtime.options import CallOptions
-from retinue.runtime.scripted_results import Script
+from retinue.runtime.options import CallOptions, Script
 from retinue.runtime.snapshots import config_of, snapshot_of
 from retinue.runtime.tables import Run, Step
 
