@@ -85,7 +85,10 @@ def _writes_below(session: Session, runs: Sequence[Run]) -> Iterator[tuple[str, 
 
 
 def _writes(session: Session, run: Run, stored: list[Event]) -> Iterator[tuple[str, str, str]]:
-    """The results stay out: they were for the model that made the calls, and not for the one above it."""
+    """Yield the tool, the arguments and the outcome of each writing call of one run.
+
+    The results stay out: they were for the model that made the calls, and not for the one above it.
+    """
     calls = {event.data["call_id"]: event.data for event in stored if event.kind == events.ToolCall.kind}
     if not calls:
         return

@@ -45,7 +45,7 @@ def vouches_for(event: Mapping[Any, Any], run: Any) -> bool:
 
 
 def add_event(session: Session, run: Any, **event: Any) -> None:
-    """`run` is its row as this transaction has just advanced it."""
+    """Store an event as the next link of its chain. `run` is its row, as this transaction has advanced it."""
     if event["kind"] == TextDelta.kind:
         session.run(_ADD, **event)
         return

@@ -149,7 +149,7 @@ def store_texts(session: Session, texts: list[LiveText], *, waits: bool) -> list
 def store_step(
     session: Session, claim: Claim, /, key: str, data: Json, payload: Payload | None = None, **run_values: Any
 ) -> None:
-    """What a replay reuses, with its event and its charges: all or none."""
+    """Store a result that a replay reuses, together with its event and its charges."""
     if payload:
         append(session, claim, payload, key, **run_values)
     else:
@@ -158,7 +158,7 @@ def store_step(
 
 
 def restrict(session: Session, run_id: str, *labels: Document | None) -> None:
-    """The run is about to be shown text with these labels."""
+    """Tighten the run's memory label, because it is about to be shown text with these labels."""
     if current := session.run(_LABEL.with_for_update(key_share=True), run=run_id).one().label:
         session.run(_RELABEL, run=run_id, label=strictest(current, *labels))
 
@@ -203,7 +203,7 @@ def note_retry(session: Session, claim: Claim, reason: str) -> None:
 
 
 def charges(answer: Message, table: type[Run] | type[Extraction] = Run) -> dict[str, Any]:
-    """The values that add an answer's tokens and cost to a row."""
+    """Return the values that add an answer's tokens and cost to a row."""
     values: dict[str, Any] = {
         "input_tokens": table.input_tokens + answer.input_tokens,
         "output_tokens": table.output_tokens + answer.output_tokens,
@@ -262,7 +262,7 @@ def fail_leased_runs(session: Session, process_id: str) -> None:
 
 
 def _wind_up(session: Session, claim: Claim) -> None:
-    """What a run that ends early leaves behind: half an answer, children, calls under way and open questions."""
+    """Close what an early end leaves open: half an answer, children, calls under way and questions."""
     _advance(session, claim, 0)
     partial = _written_so_far(session, claim.run_id)
     session.run(_PASS_UNSTORED, run=claim.run_id)

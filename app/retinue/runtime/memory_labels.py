@@ -1,4 +1,4 @@
-"""Where a piece of text may be remembered. With no label, nowhere."""
+"""A memory label says where a piece of text may be remembered. Text with no label may be remembered nowhere."""
 
 from pydantic import Field
 
@@ -18,7 +18,7 @@ class Label(Value):
 
 
 def label_for(snapshot: Snapshot) -> Document | None:
-    """What the run's own policy allows."""
+    """Return the label that says where the run's own memory policy lets its text go."""
     space = snapshot.memory.write
     agent_key = snapshot.authorities[-1].agent_key
     if space is None or snapshot.draft:
@@ -30,7 +30,7 @@ def label_for(snapshot: Snapshot) -> Document | None:
 
 
 def strictest(first: Document | None, *others: Document | None) -> Document | None:
-    """The label of something made from all of these."""
+    """Return the label of a text that is made from texts with all of these labels."""
     if first is None:
         return None
     label = Label.model_validate(first)

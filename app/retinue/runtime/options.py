@@ -29,7 +29,7 @@ class Script:
     heads: tuple[str, ...] = ()  # The sub-agents that run their heads, even if they have a live version.
 
     def result_of(self, tool: Tool, arguments: Document) -> ToolResult | None:
-        """None if the tool is really to be called."""
+        """Return the test's result for this call, or None if the tool is really to be called."""
         if found := next((result for result in self.results if result.fits(tool.name, arguments)), None):
             return ToolResult(found.text, found.is_error)
         if tool.risk is not Risk.READ:

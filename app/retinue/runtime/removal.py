@@ -12,7 +12,10 @@ from retinue.runtime.tables import Extraction, Pause, Run
 
 
 def lock_family(session: Session, conversation_id: str) -> list[Conversation] | None:
-    """It and those begun for its child runs, so that none gets a new run. None if any is gone or in other hands."""
+    """Lock a conversation and those begun for its child runs, so that none gets a new run.
+
+    Return None if any of them is gone, or locked by another transaction.
+    """
     family: list[Conversation] = []
     ids = {conversation_id}
     while ids:
@@ -29,7 +32,7 @@ def lock_family(session: Session, conversation_id: str) -> list[Conversation] | 
 
 
 def is_needed(session: Session, ids: Collection[str]) -> bool:
-    """Whether a run in these conversations, or above or below one, has still to end or to be answered."""
+    """Tell whether a run in these conversations, or above or below one, has still to end or be answered."""
     their_runs = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
     waiting = or_(
         exists().where(

@@ -16,7 +16,10 @@ _OTHER = aliased(Run)
 
 
 def note_new_run(session: Session, run: Run, parent: Run | None, previous_number: int) -> None:
-    """A run holds the words of its parent and of its conversation so far. The runs above it will hold its answer."""
+    """Note whose words a new run holds, and which runs will hold its words.
+
+    A run holds the words of its parent and of its conversation so far. The runs above it will hold its answer.
+    """
     sources = [col(Run.id) == parent.id] if parent else []
     sources += [col(Run.number) == previous_number] if previous_number else []
     heard = _agents_in(session, or_(*sources)) if sources else set()
@@ -28,7 +31,7 @@ def note_new_run(session: Session, run: Run, parent: Run | None, previous_number
 
 
 def note_runs_read(session: Session, run_id: str, read_ids: Collection[str]) -> None:
-    """For a run that is shown what other runs have answered."""
+    """Note that a run is shown what these other runs have answered."""
     note_agents(session, run_id, _agents_in(session, col(Run.id).in_(read_ids)))
 
 
@@ -55,7 +58,7 @@ def _note(session: Session, run_id: str, own_key: int | None, agent_keys: Set[in
 
 
 def run_open_to(user_id: object, permission: Permission = Permission.READ, run: type[Run] = Run) -> ColumnElement[bool]:
-    """A run takes a share of its own agent, and of each agent whose words it holds."""
+    """Select the runs that a user may see: they need a share of its agent, and of each that it quotes."""
     above = exists().where(col(QuotedAgent.run_id) == run.id, ~open_to(user_id, QuotedAgent.agent_key, permission))
     return open_to(user_id, run.agent_key, permission) & ~above.correlate_except(QuotedAgent)
 
@@ -70,12 +73,12 @@ def runs_for(actor: Actor, permission: Permission = Permission.READ, run: type[R
 
 
 def pauses_for(actor: Actor) -> ColumnElement[bool]:
-    """Those that they may answer."""
+    """Select the pauses that the actor may answer."""
     return pause_open_to(actor.user_id) if is_bound(actor) else true()
 
 
 def conversations_for(actor: Actor) -> ColumnElement[bool]:
-    """One that has gone from agent to agent takes a share of each."""
+    """Select the conversations that the actor may see. One with several agents takes a share of each."""
     if not is_bound(actor):
         return true()
     hidden = exists().where(col(_OTHER.conversation_id) == Conversation.id, ~run_open_to(actor.user_id, run=_OTHER))

@@ -62,7 +62,10 @@ async def work(database: Database, briefing: Briefing, outlet: Outlet) -> None:
 
 
 def _count_tokens(client: Client, event: StreamEvent) -> None:
-    """Agents put a turn's usage in their answer to the prompt. That is a draft of the protocol, which the SDK drops."""
+    """Take the turn's usage from the agent's answer to the prompt.
+
+    Agents put a turn's usage in their answer to the prompt. That is a draft of the protocol, which the SDK drops.
+    """
     match event.message:
         case {"result": {"stopReason": _, "usage": {"inputTokens": int(sent), "outputTokens": int(written)} as usage}}:
             total = usage.get("totalTokens") or 0
@@ -101,7 +104,10 @@ async def _converse(agent: ClientSideConnection, child: Child, briefing: Briefin
 
 
 async def _set_mode(agent: ClientSideConnection, session: schema.NewSessionResponse, mode: str) -> None:
-    """The protocol prefers a config option to `modes`, which it means to remove."""
+    """Put the session in the mode that the config names.
+
+    The protocol prefers a config option to `modes`, which it means to remove.
+    """
     for option in session.config_options or []:
         if isinstance(option, schema.SessionConfigOptionSelect) and option.category == "mode":
             groups = ([o] if isinstance(o, schema.SessionConfigSelectOption) else o.options for o in option.options)
@@ -120,7 +126,10 @@ def _offered(key: str, wanted: str, offered: Sequence[str]) -> str:
 
 
 def _prompt(child: Child, briefing: Briefing) -> list[str]:
-    """The message comes last. A coding agent reads no variables of ours, so it is told what the files hold."""
+    """Return the parts of the prompt.
+
+    The message comes last. A coding agent reads no variables of ours, so it is told what the files hold.
+    """
     blocks = [f"<instructions>\n{briefing.instructions}\n</instructions>"] if briefing.instructions else []
     if any(name.startswith("skills/") for name in briefing.files):
         blocks.append(f"Your skills are in {child.files / 'skills'}, one folder each.")

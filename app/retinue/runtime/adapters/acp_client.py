@@ -26,7 +26,7 @@ class _Call:
 
     @property
     def name(self) -> str:
-        """As a provider would take it, since the conversation may go on with another agent."""
+        """Return a name that a provider accepts, since the conversation may go on with another agent."""
         return re.sub(r"[^A-Za-z0-9_-]", "_", self.known.get("name") or self.known.get("kind") or "tool")[:64]
 
     @property
@@ -89,7 +89,10 @@ class Client:
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
     def count_tokens(self, sent: int, written: int) -> None:
-        """An agent may give several totals, of which some leave out its sub-agents."""
+        """Note the tokens that the agent reports.
+
+        An agent may give several totals, of which some leave out its sub-agents.
+        """
         if sent + written >= self._outlet.usage.input_tokens + self._outlet.usage.output_tokens:
             self._count(input_tokens=sent, output_tokens=written)
 

@@ -47,7 +47,7 @@ class AdapterRun:
 
     @property
     def is_waiting(self) -> bool:
-        """Whether the adapter has asked a person, and must be kept until they answer."""
+        """Tell whether the adapter has asked a person, and must be kept until they answer."""
         return self._asked is not None
 
     async def answer(self, attempt: Attempt) -> FinalAnswer:

@@ -39,7 +39,7 @@ class Briefing:
 
     @property
     def facts(self) -> dict[str, str]:
-        """For a command, each is a variable: RETINUE_, and its name in capitals."""
+        """Return what the adapter is told of its run. A command gets each as the variable RETINUE_<NAME>."""
         run = self.run
         facts = {"run_id": run.id, "conversation_id": run.conversation_id, "agent_id": run.agent_id}
         return {name: value for name, value in (facts | {"url": self.url, "token": self.token}).items() if value}
@@ -71,7 +71,7 @@ def read_briefing(session: Session, attempt: Attempt) -> Briefing:
 
 
 def note_start(session: Session, claim: journal.Claim, key: str, run: Run, holder: str) -> str | None:
-    """Commits the intent to start the adapter. Returns its token, if it gets one."""
+    """Store that the adapter is about to start, and return its token if it gets one."""
     journal.store_step(session, claim, key, True, holder=holder)
     # A stranger's words must not steer the agent's own rights, and nor may a child have rights that its parent lacks.
     is_public = run.entry and Entry(run.entry).is_public

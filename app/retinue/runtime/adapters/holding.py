@@ -45,7 +45,7 @@ class HeldRuns:
             await asyncio.gather(*self._holds, return_exceptions=True)
 
     async def run(self, run: Run) -> None:
-        """Returns when the run has ended or paused. The adapter goes on if its caller's attempt ends first."""
+        """Carry out an adapter's run until it ends or pauses. The adapter goes on if the caller is cancelled."""
         hold = asyncio.create_task(self._hold(run), context=contextvars.Context())
         self._holds.add(hold)
         hold.add_done_callback(self._holds.discard)

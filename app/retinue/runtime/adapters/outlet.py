@@ -31,7 +31,7 @@ class Scrubber:
         return storable(scrub(text, self._secrets))
 
     def value(self, value: Json, depth: int = 0) -> Json:
-        """Also made fit to store."""
+        """Return a JSON value without secrets, and fit to store."""
         if isinstance(value, dict | list) and depth < _MAX_DEPTH:
             if isinstance(value, list):
                 return [self.value(item, depth + 1) for item in value]
@@ -40,7 +40,7 @@ class Scrubber:
         return value if is_plain and self.text(str(value)) == str(value) else self.text(str(value))
 
     def feed(self, piece: str) -> str:
-        """As much of a stream as is known to be safe. An end that may begin a secret is held back."""
+        """Return as much of a stream as is known to be safe. An end that may begin a secret is held back."""
         text = self._held + piece
         cut = len(text)
         while (earlier := min((_start(text, cut, secret) for secret in self._secrets), default=cut)) < cut:
@@ -55,7 +55,7 @@ class Scrubber:
 
 
 def _start(text: str, cut: int, secret: str) -> int:
-    """Where the secret may begin so that it reaches past the cut. The cut, if nowhere."""
+    """Return where a secret may begin that reaches past the cut, or else the cut."""
     at = max(cut - len(secret) + 1, 0)
     while (at := text.find(secret[0], at, cut)) >= 0:
         if secret.startswith(text[at : at + len(secret)]):
@@ -65,7 +65,7 @@ def _start(text: str, cut: int, secret: str) -> int:
 
 
 class Usage(BaseModel):
-    """For the whole run so far."""
+    """What the adapter has reported for the whole run so far."""
 
     input_tokens: int = Field(default=0, ge=0, le=10**12)
     output_tokens: int = Field(default=0, ge=0, le=10**12)
@@ -74,7 +74,7 @@ class Usage(BaseModel):
 
 @dataclass(frozen=True)
 class Request:
-    """For a person's permission."""
+    """The adapter asks for a person's permission."""
 
     tool: str
     arguments: Document
@@ -99,7 +99,7 @@ class Outlet:
         self._add_text(self.scrubber.flush())
 
     def report(self, report: ToolCall | ToolResult | Request) -> None:
-        """The adapter has scrubbed it."""
+        """Queue a call, a result or a question, from which the caller has already removed the secrets."""
         self.end_text()
         self.reports.append(report)
         self.changed.set()

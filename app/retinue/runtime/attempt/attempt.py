@@ -1,4 +1,4 @@
-"""One process's turn at a run: what it starts from, and how it writes."""
+"""An attempt is one process's go at a run. A pause or a crash ends it, and the next one replays its steps."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -81,12 +81,12 @@ class Attempt:
             self.steps[key] = data
 
     async def check_key(self) -> None:
-        """Before each effect."""
+        """Refuse if the key that started the run has been revoked. Call it before each effect."""
         if self.run.key_id:
             await self.read(require_key, self.run.key_id)
 
     async def suspend(self) -> NoReturn:
-        """After a pause is stored. The runner sees that the attempt is over, and cancels this."""
+        """Wait, once a pause is stored, until the runner sees that the attempt is over and cancels it."""
         self.host.feed.wake()
         while True:
             await asyncio.Future()

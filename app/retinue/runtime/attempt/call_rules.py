@@ -53,7 +53,10 @@ class Sources:
 
 
 def _binds(authorities: Sequence[Authority], sources: Sequence[Sources], tool: Tool) -> dict[str, tuple[Bind, Sources]]:
-    """A route's input binds each argument of its name. Where two bind the same argument, the one above holds."""
+    """Return the bind of each bound argument of a tool, with what it draws on.
+
+    A route's input binds each argument of its name. Where two bind the same argument, the one above holds.
+    """
     binds: dict[str, tuple[Bind, Sources]] = {}
     for authority, source in reversed(list(zip(authorities, sources, strict=True))):
         resource = authority.policy.resources.get(tool.name)
@@ -63,7 +66,7 @@ def _binds(authorities: Sequence[Authority], sources: Sequence[Sources], tool: T
 
 
 def bound_arguments(authorities: Sequence[Authority], sources: Sequence[Sources], tool: Tool) -> Document:
-    """Refuses if one of them has no value."""
+    """Return the values of the tool's bound arguments. Refuse if one of them has no value."""
     binds = _binds(authorities, sources, tool)
     return {name: resolve_bind(bind, source.state, source.routed) for name, (bind, source) in binds.items()}
 
@@ -78,7 +81,10 @@ def visible_schema(authorities: Sequence[Authority], sources: Sequence[Sources],
 
 
 def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document, by_code: bool = False) -> Verdict:
-    """Each authority is asked by itself, and the strictest answer holds. A verifier's call needs no `allow`."""
+    """Decide whether a call is blocked, needs approval or counts against a rate.
+
+    Each authority is asked by itself, and the strictest answer holds. A verifier's call needs no `allow`.
+    """
     verdict = Verdict()
     for authority in authorities:
         resource = authority.policy.resources.get(tool.name)
@@ -109,7 +115,10 @@ def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document, by_
 
 
 def _applies(rule: CallPolicy, name: str, arguments: Document) -> bool:
-    """An argument of a type that can't be compared meets every rule but an `allow`, so it gets round none."""
+    """Tell whether a policy covers this call.
+
+    An argument of a type that can't be compared meets every rule but an `allow`, so it gets round none.
+    """
     unsure = rule.action is not CallAction.ALLOW
     checks = (_holds(condition, arguments) for condition in rule.when)
     return name in Globs(rule.tools) and all(unsure if held is None else held for held in checks)

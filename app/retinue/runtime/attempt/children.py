@@ -30,7 +30,7 @@ _NAMED = 20
 
 
 def acting_for(session: Session, run: Run) -> Actor:
-    """Whoever began the run, with the role that they have now."""
+    """Return whoever began the run, with the role that they have now."""
     if run.entry:
         return entering(Entry(run.entry), run.user_id, run.started_by, run.key_id)
     actor = actor_of(session, run.user_id)
@@ -39,7 +39,10 @@ def acting_for(session: Session, run: Run) -> Actor:
 
 
 def unshared_agents(session: Session, run: Run, agent_ids: Collection[str]) -> set[str]:
-    """A run that no user began has no user's shares to go by. Whoever may change its agent can steer it."""
+    """Return those of these agents that the shares keep from a run that no user began.
+
+    A run that no user began has no user's shares to go by. Whoever may change its agent can steer it.
+    """
     return ids_kept_from(session, run.agent_key, agent_ids) if run.entry else set()
 
 
@@ -70,12 +73,12 @@ def require_ungated(session: Session, run: Run, agent_id: str) -> None:
 
 
 def authority_runs(session: Session, run: Run) -> list[Run]:
-    """The run behind each of its authorities. A route's sub-agent takes the place of the run that routed to it."""
+    """Return the runs whose rules bind this one, itself last. A route's sub-agent takes its router's place."""
     return list({len(snapshot_of(session, above).authorities): above for above in lineage(session, run.id)}.values())
 
 
 def delegator_of(session: Session, run: Run) -> Run | None:
-    """The run whose ceiling this one is under."""
+    """Return the run whose ceiling this one is under, if any."""
     return authority_runs(session, run)[-2] if len(snapshot_of(session, run).authorities) > 1 else None
 
 
@@ -84,7 +87,7 @@ def tokens_of(run: Run) -> int:
 
 
 def ceiling_of(session: Session, run_id: str) -> Ceiling:
-    """The most that the run may pass on now. Refuses if it may have no further child."""
+    """Return the most that the run may give a child now. Refuse if it may have no further child."""
     run = run_by_id(session, run_id)
     snapshot = snapshot_of(session, run)
     budget = snapshot.agent_config.budget
@@ -102,14 +105,14 @@ def ceiling_of(session: Session, run_id: str) -> Ceiling:
 
 
 def withheld_from(resolution: Resolution) -> list[str]:
-    """Some of the tools and skills that the child would have had without a parent."""
+    """Name some of the tools and skills that the child would have had without a parent."""
     access = resolution.assessment.access
     alone = Access(access.catalog, access.config, access.grants, access.calls_tools).offer
     return sorted((alone.tools - access.offer.tools) | (alone.skills.keys() - access.offer.skills.keys()))[:_NAMED]
 
 
 async def carry_out(attempt: Attempt, key: str, run_id: str) -> Run:
-    """The child, once it has ended and is paid for. If it pauses, so does this attempt."""
+    """Run a child to its end, charge its parent, and return it. If the child pauses, so does this attempt."""
     await attempt.host.execute(run_id, 1)
     child = await attempt.read(run_by_id, run_id)
     if child.finished_at is None:
@@ -140,11 +143,11 @@ def store_charge(session: Session, claim: journal.Claim, key: str, child: Run) -
 
 
 def lock_run(session: Session, run_id: str) -> None:
-    """A parent is locked before its child, so that a cancellation from above can't deadlock with it."""
+    """Lock a run. A parent is locked before its child, so that a cancellation from above can't deadlock."""
     session.exec(select(Run.id).where(Run.id == run_id).with_for_update(key_share=True))
 
 
 def cancel_child(session: Session, run_id: str) -> None:
-    """Ends it and the runs below it. Its parent goes on."""
+    """End a child and the runs below it. Its parent goes on."""
     with suppress(journal.Superseded):
         journal.finish(session, journal.Claim(run_id), RunStatus.CANCELLED)

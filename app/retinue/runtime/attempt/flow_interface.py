@@ -31,15 +31,15 @@ class Flow(Protocol):
 
     @property
     def wants_finish(self) -> bool:
-        """Whether words alone are no answer."""
+        """Tell whether the model must end by calling `finish`, so that words alone are no answer."""
 
     async def guard(self) -> None:
-        """Before anything else sees the message. May raise `Ended`."""
+        """Check the message before anything else sees it. Raise `Ended` to answer without the model."""
 
     def tools(self) -> list[RunTool]: ...
 
     def status(self) -> str:
-        """What is added to the instructions of the next request."""
+        """Return what is added to the instructions of the next request."""
 
     async def called(self, key: str, name: str, result: ToolResult) -> None: ...
 

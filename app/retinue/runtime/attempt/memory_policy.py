@@ -33,7 +33,10 @@ def readable(session: Session, snapshot: Snapshot) -> list[PinnedSpace]:
 
 
 def writable(session: Session, agent_key: int | None, label: Document | None) -> Space:
-    """The space that text with this label may go to. No policy that allowed it can change until the commit."""
+    """Return the space that text with this label may be written to, or refuse.
+
+    No policy that allowed it can change until the commit.
+    """
     if label is None:
         cause = "this is a draft trial, or it has been shown text that may not be written to its space"
         raise refusal(Code.FORBIDDEN, f"This run can't write to memory: {cause}.")
@@ -49,7 +52,10 @@ def writable(session: Session, agent_key: int | None, label: Document | None) ->
 
 
 def _is_revoked(session: Session, label: Label, agent_key: int, revision: int) -> bool:
-    """A version's leave to write ends when memory is turned off, or when a version without that leave is live."""
+    """Tell whether an agent has since lost its permission to write this text.
+
+    A version loses it when memory is turned off, or when a version without it goes live.
+    """
     policies = _edits(session, agent_key, revision)
     if agent_key in label.published:
         live = find_version(session, agent_key, live_number(session, agent_key) or 0)
@@ -59,7 +65,7 @@ def _is_revoked(session: Session, label: Label, agent_key: int, revision: int) -
 
 
 def _edits(session: Session, agent_key: int, revision: int) -> list[MemoryPolicy]:
-    """Every memory policy that the agent has been given since. Turning it on again doesn't undo turning it off."""
+    """Return each memory policy that the agent has had since. Turning memory on doesn't undo turning it off."""
     since = select(col(RevisionRow.document)["memory"]).where(
         RevisionRow.agent_key == agent_key, RevisionRow.number >= revision
     )

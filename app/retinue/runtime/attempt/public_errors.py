@@ -19,13 +19,13 @@ def is_public(run: Run) -> bool:
 
 
 def safe_cause(run: Run, cause: str) -> str:
-    """For a cause that staff can read in an event or a child run."""
+    """Return the cause, or in a public run a sentence that hides it. Staff can read it in the events."""
     return OUT_OF_ORDER if is_public(run) else cause
 
 
 @contextmanager
 def hiding_causes(run: Run) -> Iterator[None]:
-    """A refusal that the model can act on stays as it is."""
+    """In a public run, hide the cause of a refusal that is the installation's fault."""
     try:
         yield
     except Refused as refused:

@@ -46,7 +46,7 @@ class Recall:
             attempt.steps[key] = await attempt.write(self._store, key, found)
 
     async def text(self, key: str = _FIRST) -> str:
-        """What was stored under the key, for the model. Empty if there is nothing that it may still read."""
+        """Return the passages stored under the key, as text for the model. Those it may no longer read are left out."""
         attempt = self._attempt
         stored = self.passages(key)
         passages = await attempt.read(self._permitted, stored) if stored else []

@@ -48,6 +48,6 @@ class RunTool:
 
 
 def strings(**described: str) -> Document:
-    """The schema of arguments that are all text, and all required."""
+    """Return a schema of arguments that are all text and all required."""
     properties = {name: {"type": "string", "description": text} for name, text in described.items()}
     return {"type": "object", "properties": properties, "required": list(described)}

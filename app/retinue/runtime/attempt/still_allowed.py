@@ -20,6 +20,8 @@ from retinue.spec.environment import Environment
 
 @dataclass(frozen=True)
 class Allowed:
+    """The tools, skills and servers that a run may use at one moment."""
+
     catalog: Catalog
     offer: Offer
     grants: Grants
@@ -28,7 +30,7 @@ class Allowed:
 
     @cached_property
     def folder(self) -> Path | None:
-        """Asked for just before a call. It is checked again, since a link may have changed."""
+        """Return the working folder. It is checked again before each call, since a link may have changed."""
         folder = self.offer.scope.folder(self.environment)
         if obstacles := self.offer.scope.obstacles(self.catalog, self.environment):
             raise refusal(Code.FORBIDDEN, obstacles[0].message)
@@ -98,14 +100,17 @@ def version_of(session: Session, snapshot: Snapshot) -> Version | None:
 
 
 def require_same_agent(session: Session, snapshot: Snapshot, agent_id: str) -> None:
-    """A version calls only the agents that it was published with, and never a later namesake of one."""
+    """Refuse an agent that the run's version was not published with, such as a later namesake."""
     version = version_of(session, snapshot)
     if version and keys_by_id(session, [agent_id]).get(agent_id) != version.pins.agents.get(agent_id):
         raise refusal(Code.NOT_FOUND, f'The "{agent_id}" that this version was published with has been deleted.')
 
 
 def _without_what_a_publish_took(session: Session, snapshot: Snapshot, version: Version, offer: Offer) -> Offer:
-    """A run may wait for days on an approval, and must not then call what has been taken from its agent."""
+    """Return the offer without the tools and skills that a later version has dropped.
+
+    A run may wait for days on an approval, and must not then call what has been taken from its agent.
+    """
     key = version.stored.agent_key
     number = live_number(session, key)
     if number is None or number <= (snapshot.live_version or version.number):
@@ -119,7 +124,10 @@ def _without_what_a_publish_took(session: Session, snapshot: Snapshot, version: 
 
 
 def allowed_now(session: Session, snapshot: Snapshot, offer: Offer) -> Allowed:
-    """A child needs a grant of its own, and so does each run above it."""
+    """Return what the run may use at this moment.
+
+    A child needs a grant of its own, and so does each run above it.
+    """
     saved = grants_of(session, [a.agent_key for a in snapshot.authorities if a.agent_key])
     each = (frozenset(a.granted_for_run) | saved.get(a.agent_key or 0, frozenset()) for a in snapshot.authorities)
     catalog = current_catalog(session)

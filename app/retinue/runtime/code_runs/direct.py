@@ -35,14 +35,14 @@ class Direct:
         return self._actor
 
     def note_given(self, label: Document | None) -> None:
-        """Its runs are unrelated to each other, as a person's are."""
+        """Do nothing: the runs that such code starts are unrelated to each other, as a person's are."""
 
     async def start(self, request: RunRequest, continued: bool) -> Run:
         await self.notice_programs()
         return await self.database.write(start_run, self._actor, request, self.launcher)
 
     async def notice_programs(self) -> None:
-        """Only a server watches the folder."""
+        """Pick up changes to the folder of Programs, which only a server watches by itself."""
         if self.launcher.lease:
             await sync_programs(self.database)
 

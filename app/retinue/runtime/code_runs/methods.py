@@ -95,7 +95,7 @@ class MethodRun:
         await self._direct.answer(pause_id, approve, note)
 
     async def end(self, status: RunStatus, text: str) -> None:
-        """`text` is what the method returned, or why it failed."""
+        """End the method's run. `text` is what the method returned, or why it failed."""
         async with self._turn, self._stack:
             self._ended = True
             if self._id:
@@ -135,7 +135,7 @@ class MethodRun:
 
 
 def _like(session: Session, actor: Actor, request: RunRequest) -> Selection:
-    """A run must name a model, and there may be no default one. So it names that of its first child."""
+    """Choose the config of the method's own run. There may be no default model, so it takes its first child's."""
     selection = request.selection
     if request.conversation_id and selection.agent_id is None and selection.config is None:
         key = get_conversation(session, actor, request.conversation_id).agent_key
@@ -146,7 +146,7 @@ def _like(session: Session, actor: Actor, request: RunRequest) -> Selection:
 
 
 def _restrict_whole(session: Session, run_id: str, labels: list[Document | None]) -> None:
-    """The message too, which may be made from any text with these labels."""
+    """Apply these memory labels to the run and also to its message, which may be made from such text."""
     journal.restrict(session, run_id, *labels)
     message, *_ = events = events_after(session, run_id)
     for event in events:

@@ -62,12 +62,14 @@ def children_of_call(attempt: Attempt, key: str) -> dict[str, str]:
 
 
 async def cancel_leftovers(attempt: Attempt, key: str) -> None:
-    """A child doesn't outlive the call that began it. What it had spent by then is charged all the same."""
+    """Cancel the children that outlive the call that began them, and charge what they have spent."""
     if children := children_of_call(attempt, key):
         attempt.tokens += await attempt.write(_cancel_and_charge, children)
 
 
 class FunctionCall:
+    """One call of a Python function by a model, with the child runs that its code starts."""
+
     def __init__(
         self, attempt: Attempt, key: str, stopwatch: Stopwatch, call: Callable[[], Coroutine[Any, Any, ToolResult]]
     ) -> None:
@@ -89,7 +91,7 @@ class FunctionCall:
             self._function = asyncio.create_task(call())
 
     async def result(self, attempt: Attempt) -> ToolResult:
-        """The function's result. Each attempt asks anew."""
+        """Wait for the function's result. After a pause, the next attempt calls this again."""
         if self._watcher:
             self._watcher.cancel()
         _waiting[attempt.run.id, self._key] = self
@@ -222,7 +224,7 @@ class FunctionCall:
 def add_child(
     session: Session, actor: Actor, parent: Run, request: RunRequest, continued: bool, call_id: str
 ) -> tuple[Run, Delegated]:
-    """A queued child that code has asked for, and the event that tells its parent."""
+    """Queue a child that code has asked for, and return it with the event that tells its parent."""
     selection = replace(request.selection, ceiling=ceiling_of(session, parent.id))
     _require_callable(session, parent, selection.agent_id)
     child, resolution = accept_run(session, actor, replace(request, selection=selection), None, parent)
@@ -235,7 +237,7 @@ def add_child(
 
 
 def _require_callable(session: Session, parent: Run, agent_id: str | None) -> None:
-    """Code may always run an inline config, and its run's own agent."""
+    """Refuse an agent that code may not run. It may always run an inline config, and its run's agent."""
     if agent_id is not None and agent_id != parent.agent_id:
         require_callable(session, parent, agent_id)
 
@@ -265,7 +267,7 @@ def _digest(request: RunRequest) -> str:
 
 
 def _instruction_files(session: Session, snapshot: Snapshot) -> Leaves:
-    """A snapshot's config has no managed files. Those that an inline config uses are pinned with its run."""
+    """Return an inline config's instruction files, which are pinned beside its snapshot and not in it."""
     config = snapshot.agent_config
     hashes = {part.source: part.hash for part in snapshot.instructions}
     files: Leaves = {}
@@ -276,7 +278,7 @@ def _instruction_files(session: Session, snapshot: Snapshot) -> Leaves:
 
 
 def _ambient(snapshot: Snapshot) -> Selection:
-    """The run's own agent, with the overrides that it runs under."""
+    """Return what code means when it names no agent: the run's agent, with the run's overrides."""
     if snapshot.agent_id is None:
         return Selection(config=Patch(leaves(snapshot.config)))
     overridden = {

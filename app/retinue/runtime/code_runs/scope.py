@@ -27,13 +27,13 @@ class RunStarter(Protocol):
     def actor(self, session: Session) -> Actor: ...
 
     def note_given(self, label: Document | None) -> None:
-        """The code has been given text with this label, and may pass it on. Called from any thread."""
+        """Note that the code was given text with this memory label, and may pass it on. Any thread may call it."""
 
     async def start(self, request: RunRequest, continued: bool) -> Run:
-        """`continued` says that the caller keeps the conversation, to go on with it."""
+        """Start a run. `continued` says that the caller keeps the conversation, to go on with it."""
 
     async def settle(self, run_id: str) -> Run:
-        """The run, once it has ended or waits for an answer that the caller has to give."""
+        """Return the run once it has ended, or waits for an answer that the caller has to give."""
 
     async def cancel(self, run_id: str) -> None: ...
 
@@ -69,5 +69,5 @@ def within_program(caller: RunStarter, ambient: Selection | None = None) -> Abst
 
 
 def runs_programs() -> bool:
-    """Whether an installation that is open in this process has called a Program."""
+    """Tell whether an installation that is open in this process has called a Program."""
     return any(loop.is_running() for loop in _PROGRAM_LOOPS)

@@ -90,7 +90,7 @@ class View:
         return _tokens(_written(messages) + self._attempt.instructions + described)
 
     def _plan(self) -> _Plan | None:
-        """The newest turns stay whole as far as they fit. None if there is too little to be worth a summary."""
+        """Choose what to summarise, keeping the newest turns whole. Return None if it isn't worth a summary."""
         assert self._window
         attempt = self._attempt
         earlier = self._earlier
@@ -115,7 +115,7 @@ class View:
             self.work = [said(_GO_ON)]
 
     async def _summarise(self, step: str, plan: _Plan) -> None:
-        """In pieces that fit the window, each with the summary of those before it."""
+        """Summarise in pieces that fit the window. Each piece is sent with the summary of those before it."""
         attempt = self._attempt
         text = plan.text.encode()
         done: Document = {"text": "", "read": 0, "input_tokens": 0, "output_tokens": 0}

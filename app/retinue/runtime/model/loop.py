@@ -153,7 +153,7 @@ def _parameters(attempt: Attempt) -> ModelRequestParameters:
 
 
 def _answer(schema: Document | None, text: str) -> FinalAnswer | str:
-    """The answer, or what is wrong with it."""
+    """Return the model's text as the final answer, or else say what is wrong with it."""
     if not schema:
         return FinalAnswer(text) if text.strip() else "The answer is empty."
     try:

@@ -89,7 +89,7 @@ def _storing(attempt: Attempt, key: str, response: ModelResponse, message: Messa
 async def ask_aside(
     host: Host, snapshot: Snapshot, instructions: str, text: str, model: ResolvedModel | None = None
 ) -> Message:
-    """A request of Retinue's own, by default to the run's model. The caller adds the answer to its run."""
+    """Make a request of Retinue's own, by default to the run's model. The caller charges it to its run."""
     messages: list[ModelMessage] = [said(text)]
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(instructions)])
     _, message = await _ask(host, snapshot, model, messages, parameters, None)
@@ -97,7 +97,7 @@ async def ask_aside(
 
 
 def _current_endpoint(session: Session, model: ResolvedModel) -> ProviderAddress:
-    """Address and key are read before each request, so a rotation or a removal applies at once."""
+    """Read the provider's address and key anew, so that a rotation or a removal applies at once."""
     provider = current_catalog(session).providers.get(model.provider)
     if provider is None or provider.kind is not model.kind or model.info.id not in provider.models:
         raise refusal(Code.NOT_READY, f"The model {model} has been removed.", "model")
@@ -113,7 +113,10 @@ async def _ask(
     attempt: Attempt | None,
     storing: Callable[[ModelResponse, Message], Write] | None = None,
 ) -> tuple[ModelResponse, Message]:
-    """Every request passes here, and so through the ledger. With an attempt, answer and retries show in its run."""
+    """Ask a model, and try again if the failure may pass.
+
+    Every request passes here, and so through the ledger. With an attempt, answer and retries show in its run.
+    """
     model = other or snapshot.model
     waits = iter(RETRY_WAITS)
     settings = effort_settings(model.kind, None if other else snapshot.agent_config.thinking_effort)
@@ -181,7 +184,7 @@ async def _stream(
 
 
 def _check_ending(response: ModelResponse) -> None:
-    """The status was 200 before the answer began, so only its end tells whether it is whole."""
+    """Raise if the answer broke off. The status was 200 before it began, so only its end can tell."""
     reason = (response.provider_details or {}).get("finish_reason")
     if "error" in (reason, response.finish_reason):
         raise ConnectionError(f'the answer ended with "{reason}"')
@@ -203,7 +206,10 @@ def _make_storable(part: ModelResponsePart) -> None:
 
 
 def _deltas(attempt: Attempt | None) -> AbstractAsyncContextManager[Callable[[str], None]]:
-    """Under an output filter nothing is passed on, since the filter must see the whole answer first."""
+    """Yield what to call with each piece of the answer.
+
+    Under an output filter nothing is passed on, since the filter must see the whole answer first.
+    """
     if attempt is None or attempt.screen:
         return nullcontext(lambda _: None)
     return attempt.host.feed.deltas.writing(attempt.claim)

@@ -32,7 +32,10 @@ _QUEUES: WeakValueDictionary[tuple[object, str], asyncio.Lock] = WeakValueDictio
 
 @asynccontextmanager
 async def within_budgets_above(attempt: Attempt, most: Callable[[], int] | None = None) -> AsyncIterator[None]:
-    """Store the request's tokens with its run before leaving this. Without `most` it reserves a whole budget."""
+    """Reserve tokens for one request from the budgets of the runs above.
+
+    Store the request's tokens with its run before leaving this. Without `most` it reserves a whole budget.
+    """
     # A child of a run with a budget always has one of its own.
     is_bound = len(attempt.snapshot.authorities) > 1 and attempt.snapshot.agent_config.budget.tokens
     budgets = await attempt.read(_budgets_above, attempt.run) if is_bound else {}
@@ -77,7 +80,7 @@ def _hold(session: Session, claim: journal.Claim, tokens: int) -> None:
 
 
 def _has_room(session: Session, run_id: str, budgets: dict[str, int]) -> bool:
-    """Refuses if a budget is spent. Returns False while the requests that are under way may yet spend it."""
+    """Refuse if a budget is spent. Return False while the requests that are under way may yet spend it."""
     has_room = True
     for above, budget in budgets.items():
         tree = select(col(Run.id)).where(col(Run.id) == above).cte(recursive=True)

@@ -14,7 +14,10 @@ SILENCES_PER_ANSWER = 12
 
 @asynccontextmanager
 async def stream_limits(silence: float | None) -> AsyncIterator[Callable[[ModelResponseStreamEvent], None]]:
-    """Yields what to call with each event. A socket's timeout won't do: keep-alive pings would put it off for ever."""
+    """Limit a streamed answer, and yield what to call with each of its events.
+
+    A socket's timeout won't do: keep-alive pings would put it off for ever.
+    """
     now = asyncio.get_running_loop().time
     characters = 0
 

@@ -11,7 +11,7 @@ from retinue.runtime.visibility import pauses_for
 
 
 def inbox(session: Session, actor: Actor, window: Window, label: str | None = None) -> Page[Pause]:
-    """Oldest first."""
+    """List the open pauses that the actor may answer, oldest first."""
     query = select(Pause).where(_waiting(actor, label), Pause.number > window.start(0)[0]).order_by(col(Pause.number))
     return window.page(session.exec(query.limit(window.limit)).all(), lambda pause: (pause.number,))
 

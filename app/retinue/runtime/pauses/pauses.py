@@ -72,7 +72,7 @@ def no_answer(pause: Pause) -> PauseAnswer:
 
 
 def take_secure_input(session: Session, claim: journal.Claim, key: str) -> str | None:
-    """The value, which is then no longer stored. None if there was none, or an earlier attempt has taken it."""
+    """Return a secure input and erase it. Return None if there was none, or an earlier attempt took it."""
     journal.hold(session, claim)
     step = session.exec(select(Step).where(Step.run_id == claim.run_id, Step.key == key)).one()
     sealed = step.data.get("sealed")
@@ -211,7 +211,7 @@ def expire_pause(session: Session, pause_id: str, launcher: Launcher) -> None:
 
 
 def pauses_of(session: Session, runs: Sequence[Run]) -> list[list[Pause]]:
-    """Each run's own. A root has those of all its children too."""
+    """Return each run's pauses. A root has those of all its children too."""
     ids = [run.id for run in runs]
     query = select(Pause).where(or_(col(Pause.run_id).in_(ids), col(Pause.root_id).in_(ids)))
     found = session.exec(query.order_by(col(Pause.number))).all()
@@ -219,7 +219,7 @@ def pauses_of(session: Session, runs: Sequence[Run]) -> list[list[Pause]]:
 
 
 def open_pause_of(session: Session, run: Run) -> Pause | None:
-    """The oldest question that a paused run waits for."""
+    """Return the oldest question that a paused run waits for."""
     if run.status != RunStatus.PAUSED:
         return None
     return next((pause for pause in _open_in_tree(session, run.id) if run.id in _above(session, pause)), None)
@@ -231,7 +231,7 @@ def _is_test(session: Session, run: Run) -> bool:
 
 
 def _waiting_for(session: Session, run_id: str) -> list[Run]:
-    """The run's lineage, less a method's run at its top, which is not ours to pause and take up again."""
+    """Return the run and those above it that pause with it. A Python method's run at the top does not."""
     runs = lineage(session, run_id)
     return runs[1:] if len(runs) > 1 and session.get_one(Conversation, runs[0].conversation_id).delegated else runs
 
@@ -246,7 +246,7 @@ def _above(session: Session, pause: Pause) -> set[str]:
 
 
 def _locked(session: Session, pause_id: str) -> Pause:
-    """Whatever changes a tree of runs locks its root first."""
+    """Lock a pause, after its root run, as everything does that changes a tree of runs."""
     pause = session.exec(select(Pause).where(Pause.id == pause_id)).first()
     if pause is None:
         raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
@@ -256,7 +256,7 @@ def _locked(session: Session, pause_id: str) -> Pause:
 
 
 def _paused_since(session: Session, run: Run, last: Pause) -> datetime:
-    """When the first of the questions that overlap with the last one was asked."""
+    """Return when the run began to wait, counting the questions that overlap with the last one."""
     since = last.created_at
     query = select(Pause).where(Pause.root_id == last.root_id, Pause.number != last.number, ~_OPEN)
     for pause in session.exec(query.order_by(col(Pause.closed_at).desc())).all():

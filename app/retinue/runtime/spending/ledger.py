@@ -21,7 +21,7 @@ from retinue.agents.spending import NOTHING, Amount, Standing, add_spending, sta
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
-from retinue.core.problems import Code, TryLater, refusal
+from retinue.core.problems import Code, Outage, TryLater, refusal
 from retinue.core.repeating import repeating
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
@@ -60,17 +60,17 @@ class Metered(Protocol):
 
 
 def charge(session: Session, agent_key: int, tokens: int, micro_dollars: int | None) -> None:
-    """For usage that is reported afterwards, and so can't be refused."""
+    """Add usage that is reported afterwards, and so can't be refused."""
     add_spending(session, agent_key, Amount(max(tokens, 0), max(micro_dollars or 0, 0)))
 
 
 def payers(snapshot: Snapshot) -> Payers:
-    """Neither delegating, routing nor creating an agent escapes a ceiling."""
+    """Return the agents whose ceilings a run counts against, so that delegating or routing escapes none."""
     return {key: snapshot.tested_budgets.get(key) for key in snapshot.payers}
 
 
 def _with_tested(standing: Standing, tested: Budget | None) -> Standing:
-    """A test has the higher of each ceiling. Or else the ceiling would refuse the tests that raising it needs."""
+    """Give a test the higher of each ceiling, or the old one would refuse the tests that raising it needs."""
     if tested is None:
         return standing
     ceilings = {name: (getattr(standing.budget, name), getattr(tested, name)) for name in _CEILINGS}
@@ -79,7 +79,7 @@ def _with_tested(standing: Standing, tested: Budget | None) -> Standing:
 
 
 def require_room(session: Session, agent_keys: Payers, model: ResolvedModel | None) -> dict[int, Standing]:
-    """Returns those of the agents that have a ceiling."""
+    """Refuse if one of the agents is at a ceiling. Return the standing of each that has one."""
     found = {key: _with_tested(standing, agent_keys[key]) for key, standing in standings(session, agent_keys).items()}
     limited = {key: standing for key, standing in found.items() if standing.budget.has_ceiling}
     for standing in limited.values():
@@ -127,7 +127,10 @@ async def _write_and_settle(database: Database, writes: list[Write], settle: Wri
 
 
 async def _reserve_in_turn(database: Database, request_id: str, keys: Payers, request: Metered) -> None:
-    """A process's requests queue up, and the first polls, since those in its way may be another process's."""
+    """Wait until the request fits under the ceilings, and reserve for it.
+
+    A process's requests queue up, and the first polls, since those in its way may be another process's.
+    """
     async with _QUEUES.setdefault((asyncio.get_running_loop(), database, *keys), asyncio.Lock()):
         has_room = True
         while not (has_room and await database.write(_reserve, request_id, keys, request.model, request.most)):

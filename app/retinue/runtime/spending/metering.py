@@ -20,7 +20,7 @@ _MOST_TOKENS = 100_000_000  # A greater count is garbage, and would use up a mon
 
 @dataclass
 class Meter:
-    """For one request."""
+    """Measures the tokens and the cost of one request."""
 
     model: ResolvedModel
     sent: list[ModelMessage]
@@ -29,7 +29,7 @@ class Meter:
 
     @cached_property
     def most(self) -> Amount:
-        """No token is shorter than a byte."""
+        """Return the most that the request can cost, given that no token is shorter than a byte."""
         sent = len(ModelMessagesTypeAdapter.dump_json(self.sent)) + len(_preamble(self.parameters).encode()) + _FRAMING
         received = min(RESERVED_OUTPUT, self.model.info.context_window or RESERVED_OUTPUT)
         return amount_of(sent + received, price_of(self.model, sent, received))
@@ -60,7 +60,7 @@ class Meter:
 
 
 def _preamble(parameters: ModelRequestParameters) -> str:
-    """What is sent besides the messages."""
+    """Return what is sent besides the messages: the instructions and the tools."""
     tools = [*parameters.function_tools, *parameters.output_tools]
     described = (json.dumps([tool.name, tool.description, tool.parameters_json_schema]) for tool in tools)
     return "".join([*(part.content for part in parameters.instruction_parts or ()), *described])

@@ -18,7 +18,10 @@ from retinue.runtime.tables import Run, RunStatus
 
 
 def require_enforceable(session: Session, snapshot: Snapshot, schema: Document | None, parent: Run | None) -> None:
-    """Readiness has judged the agent. A route may have added to its config since."""
+    """Refuse a run that asks of an adapter what Retinue can't enforce.
+
+    Readiness has judged the agent. A route may have added to its config since.
+    """
     config = snapshot.agent_config
     if not config.adapter.is_outside:
         return
@@ -40,7 +43,7 @@ def require_enforceable(session: Session, snapshot: Snapshot, schema: Document |
 
 
 def _unmetered(session: Session, snapshot: Snapshot) -> Iterator[Problem]:
-    """A ceiling can't be kept with an adapter that has once finished without reporting what that ceiling counts."""
+    """Yield each monthly ceiling that can't be kept, because the adapter did not report what it counts."""
     limited = [standing for standing in standings(session, payers(snapshot)).values() if standing.budget.has_ceiling]
     if not limited or (agent_key := snapshot.authorities[-1].agent_key) is None:
         return

@@ -37,7 +37,7 @@ def extra_inputs_in(steps: dict[str, Json]) -> ExtraInputs:
 
 
 def inherited(session: Session, parent: Run | None, options: CallOptions) -> Snapshot | None:
-    """What binds a new run from above. A route's sub-agent is not under the grants and rules of its router."""
+    """Return the snapshot that binds a new run from above. A route's sub-agent is free of its router's rules."""
     above = snapshot_of(session, parent) if parent else None
     if above and options.routed is not None:
         return above.model_copy(update={"authorities": above.authorities[:-1]})
@@ -45,7 +45,7 @@ def inherited(session: Session, parent: Run | None, options: CallOptions) -> Sna
 
 
 def store_extra_inputs(session: Session, run_id: str, options: CallOptions, parent: Run | None) -> None:
-    """Stores nothing for a run that has no test, route or state above it."""
+    """Store a new run's extra inputs as a step. A run with no test, route or state above it has none."""
     extra_inputs = ExtraInputs(options.script, options.routed)
     if parent:
         stored = session.exec(select(Step.data).where(Step.run_id == parent.id, Step.key == KEY)).first()

@@ -1,4 +1,4 @@
-"""Offering and clearing the tools that come with permissions."""
+"""Offering the tools that an agent's permissions give it, and applying its rules to their calls."""
 
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -20,7 +20,7 @@ from retinue.runtime.tools.calls import check_arguments, count_once, obey
 def acting_tools(
     attempt: Attempt, tools: Iterable[tuple[Tool, Callable[[RunToolCall], Awaitable[ToolOutput]]]]
 ) -> list[RunTool]:
-    """Those of them that the run has. A stranger's words must not steer the agent's own rights."""
+    """Return those of the tools that the run may have. A public run has none, since strangers steer it."""
     snapshot = attempt.snapshot
     run = attempt.run
     is_public = run.entry is not None and Entry(run.entry).is_public
@@ -34,7 +34,7 @@ def acting_tools(
 
 
 async def cleared(attempt: Attempt, allowed: Allowed, key: str, tool: Tool, given: Document) -> Document:
-    """The arguments, with those that are bound. Raises `Refused` if a rule or an approver says no."""
+    """Apply the rules to a call, and return its arguments with the bound ones. Refuse if anyone says no."""
     if not allowed.offer.scope.allows(allowed.catalog, tool.name):
         raise refusal(Code.FORBIDDEN, Exclusion.PROJECT_LIMIT.reason)
     authorities = attempt.snapshot.authorities

@@ -50,7 +50,7 @@ async def call_tool(
     by_code: bool = False,
     hidden: Collection[str] = (),
 ) -> ToolResult:
-    """Raises `Refused` if the tool is not called."""
+    """Judge a call, make it and return its result. Raise `Refused` if the tool is not called."""
     try:
         result = await _call(attempt, allowed, key, name, given, by_code, hidden)
         while result.unanswered and not by_code and (start := _starts(attempt, key)):
@@ -78,7 +78,7 @@ def _notes_on_children(session: Session, run_id: str, key: str, children: list[s
 async def call_by_code(
     attempt: Attempt, key: str, name: str, given: Document, hidden: Collection[str] = ()
 ) -> ToolResult:
-    """A call that no model sees, of a tool that need not be on offer. Raises `Refused` if the tool is not called.
+    """Make a call that no model sees, of a tool that need not be on offer. Raise `Refused` if it isn't made.
 
     The `hidden` arguments are stored nowhere, and nor is the result then, which may echo them. So a replay can't
     give that result again: the caller stores what it makes of it.
@@ -98,7 +98,7 @@ async def call_by_code(
 
 
 def tool_span(allowed: Allowed, name: str, is_run_tool: bool = False) -> Span:
-    """A name that no tool has is the model's text, and stays out."""
+    """Return the span of a call. A name that no tool has is the model's text, so it is left out."""
     source = "runtime" if is_run_tool else tool.source if (tool := allowed.catalog.tools.get(name)) else None
     return Span("tool", tool=name if source else None, source=source or "unknown")
 
@@ -169,7 +169,10 @@ async def _call(
 
 
 def _starts(attempt: Attempt, key: str) -> int:
-    """Each start of a tool that isn't read-only is stored first. One with no result may or may not have worked."""
+    """Count how often this call has been started.
+
+    Each start of a tool that isn't read-only is stored first. One with no result may or may not have worked.
+    """
     return next(number for number in count() if f"{key}:start:{number}" not in attempt.steps)
 
 
@@ -181,7 +184,7 @@ async def _note_silence(attempt: Attempt, step: str, result: ToolResult) -> None
 
 
 async def ask_before_repeating(attempt: Attempt, key: str, name: str, arguments: Document, wait: timedelta) -> None:
-    """A model must not get round the question about an unknown outcome by asking for the call anew."""
+    """Ask a person before a model repeats a call whose outcome is unknown."""
     if await attempt.read(is_in_doubt, attempt.run.id, name, arguments):
         question = Question(PauseKind.OUTCOME_UNKNOWN, name, arguments, REPEATED, wait)
         if refused := await ask_person(attempt, f"{key}:repeated", question):
@@ -189,7 +192,7 @@ async def ask_before_repeating(attempt: Attempt, key: str, name: str, arguments:
 
 
 async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdict: call_rules.Verdict) -> None:
-    """Refuses a call that is blocked, or that a person was asked about and did not approve."""
+    """Refuse a call that is blocked, or that a person was asked about and did not approve."""
     if verdict.block:
         raise refusal(Code.FORBIDDEN, verdict.block)
     if verdict.question:
@@ -204,7 +207,7 @@ async def count_once(attempt: Attempt, key: str, verdict: call_rules.Verdict) ->
 
 
 async def _fitted(attempt: Attempt, result: ToolResult) -> ToolResult:
-    """The toolbox removes secrets from every result. One that is cut must lose them before that."""
+    """Cut a long result to the limit. Its secrets are removed first, since half of one would be missed."""
     if len(result.text) <= MAX_RESULT:
         return result
     return replace(result, text=(await presentable(attempt.host.database, result)).text)
@@ -221,7 +224,7 @@ def check_arguments(tool: Tool, arguments: Document, bound: Document, unseen: li
 
 
 def _without_value(problem: Problem, unseen: list[str]) -> Problem:
-    """A schema's message quotes the value at fault, and one about all of the arguments may quote them all."""
+    """Reword a schema's problem that would quote a value which the model may not see."""
     if not problem.path:
         return (
             replace(problem, message="The arguments don't fit the tool.")
@@ -233,7 +236,7 @@ def _without_value(problem: Problem, unseen: list[str]) -> Problem:
 
 
 async def ask_person(attempt: Attempt, key: str, question: Question) -> str | None:
-    """Pauses the run, unless the question has been answered. Returns why the answer was no."""
+    """Pause the run, unless the question has been answered. Return None for a yes, or else why not."""
     if key not in attempt.steps:
         await attempt.write(open_pause, key, question)
         await attempt.suspend()

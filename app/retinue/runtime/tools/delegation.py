@@ -100,7 +100,7 @@ class Delegation:
         return started
 
     def _child(self, session: Session, run_id: str) -> Run:
-        """A child of this run, or of an earlier run of its conversation."""
+        """Find a child of this run, or of an earlier run of its conversation."""
         child = session.exec(select(Run).where(Run.id == run_id)).first()
         if (
             child

@@ -62,7 +62,7 @@ def memory_tools(attempt: Attempt, recall: Recall) -> list[RunTool]:
 
 
 async def _write(attempt: Attempt, call: RunToolCall, change: Callable[[Session], str]) -> ToolOutput:
-    """The change commits with its step, so a replay doesn't make it again."""
+    """Change memory in one transaction with its step, so that a replay doesn't do it again."""
     key = f"{call.key}:written"
 
     def commit(session: Session, claim: journal.Claim) -> str:

@@ -64,7 +64,7 @@ def permission_tools(attempt: Attempt) -> list[RunTool]:
 
 def _running(attempt: Attempt, name: str, act: Act) -> Callable[[RunToolCall], Awaitable[ToolOutput]]:
     def commit(session: Session, claim: journal.Claim, key: str, arguments: Document) -> str:
-        """The change commits with its step, so a replay doesn't make it again."""
+        """Make the change in one transaction with its step, so that a replay doesn't do it again."""
         acting_for(session, attempt.run)
         ceilings = _ceilings(session, attempt.run, name)
         if session.get_one(Conversation, lineage(session, attempt.run.id)[0].conversation_id).is_test:
@@ -82,7 +82,7 @@ def _running(attempt: Attempt, name: str, act: Act) -> Callable[[RunToolCall], A
 
 
 def _ceilings(session: Session, run: Run, name: str) -> list[AgentConfig]:
-    """The run, and each that delegated to it, began with the flag and still has it. Returns their configs."""
+    """Require that the run and each that delegated to it had the flag and still has it. Return their configs."""
     configs = {above.id: config_of(session, above) for above in lineage(session, run.id)}
     if any(config.permissions.is_low_trust for config in configs.values()):
         raise refusal(Code.FORBIDDEN, "This run works for a low-trust agent.")
@@ -105,5 +105,5 @@ def _actor_of(run: Run) -> Actor:
 
 
 def _scrubbed(session: Session, value: Json) -> Json:
-    """A secret that someone has told the model must not reach a revision."""
+    """Remove secrets from a value, so that one which the model was told doesn't reach a revision."""
     return scrub_json(value, all_values(session))

@@ -94,7 +94,7 @@ def _index(entries: Iterable[CatalogEntry]) -> dict[str, dict[str, int]]:
 
 
 def search(catalog: Catalog, collection: str, query: str, allowed: Callable[[str], bool]) -> list[str]:
-    """The best few names among those allowed. Exact names come alone, and a rare word counts for more."""
+    """Return the best few names among those allowed. Exact names come alone, and a rare word counts for more."""
     if exact := [name for name in dict.fromkeys(re.split(r"[\s,]+", query)) if allowed(name)]:
         return exact[:RESULTS]
     index = catalog.remember(("search", collection), lambda: _index(getattr(catalog, collection).values()))

@@ -138,7 +138,10 @@ class Toolbox:
 
 
 async def _servers_down(attempt: Attempt, allowed: Allowed) -> set[str]:
-    """A required server must answer. With only a few servers the optional ones are tried too, briefly."""
+    """Return the MCP servers that the run must go on without.
+
+    A required server must answer. With only a few servers the optional ones are tried too, briefly.
+    """
     required = Globs(attempt.snapshot.agent_config.mcp.required)
     servers = sorted(attempt.offer.servers)
 

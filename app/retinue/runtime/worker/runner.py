@@ -47,12 +47,12 @@ class Runner:
 
     @asynccontextmanager
     async def working(self, process_id: str) -> AsyncIterator[None]:
-        """What goes on beside the runs' own attempts, for as long as the process is present."""
+        """Keep adapters alive between their attempts, for as long as the process is present."""
         async with self._held_runs.working(process_id):
             yield
 
     async def execute(self, run_id: str, launch_number: int) -> None:
-        """Returns when the run has ended or paused, or is another process's."""
+        """Carry out a run until it has ended or paused, or another process has taken it over."""
         while True:
             with suppress(Outage):  # Nobody knows whether the last write landed. The journal does, so it is replayed.
                 return await self._execute(run_id, launch_number)
