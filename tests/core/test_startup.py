@@ -10,6 +10,7 @@ from sqlmodel import SQLModel
 from retinue import wiring
 from retinue.agents.heads import count_agents
 from retinue.catalog.secrets.store import create_secret, list_secrets, reveal
+from retinue.conversations.tables import SEARCH_INDEX
 from retinue.core.crypto.sealing import Keyring
 from retinue.core.db.startup import alembic_config, migrate
 from retinue.core.problems import Refused
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.postgres
 def test_the_migrations_make_the_declared_tables_and_can_be_undone(installation):
     with installation.database() as database:
         with database.engine.begin() as connection:
-            declared = {"include_name": lambda name, kind, _: kind != "table" or not name.startswith(SEARCH_TABLE)}
+            declared = {"include_name": lambda name, *_: not str(name).startswith((SEARCH_TABLE, SEARCH_INDEX))}
             assert compare_metadata(MigrationContext.configure(connection, opts=declared), SQLModel.metadata) == []
             config = alembic_config()
             config.attributes["connection"] = connection

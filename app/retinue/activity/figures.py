@@ -1,27 +1,45 @@
 """Runs added up: in all, by day and by version. The database does the counting, in a fixed number of queries."""
 
+import math
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
-from sqlalchemy import CTE, Date, Float, case, cast, extract, func, literal, or_, select, type_coerce
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Date,
+    Float,
+    String,
+    case,
+    cast,
+    extract,
+    func,
+    or_,
+    select,
+    text,
+    type_coerce,
+)
 from sqlmodel import col
 
-from retinue.activity.filters import RunFilter, conditions
+from retinue.activity.filters import RunFilter, conditions, shortcuts
 from retinue.agents.heads import SavedAgent
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.money import from_micro
 from retinue.core.problems import Code, refusal
-from retinue.runtime.events import RouteTaken
-from retinue.runtime.tables import Event, Run, RunStatus
+from retinue.runtime.tables import IS_ROUTE, Event, Run, RunStatus
 from retinue.turns.feedback import Rating
 
 USUAL_DAYS = 30
 MAX_DAYS = 366
+
+_Conditions = Sequence[ColumnElement[bool]]
 
 
 @dataclass
@@ -40,6 +58,14 @@ class Figures:
     @property
     def handoffs(self) -> int:
         return self.to_people.total()
+
+
+@dataclass
+class _Cell:
+    """The runs of one day and version. Medians can't be added up, so it keeps the time of each run."""
+
+    figures: Figures = field(default_factory=Figures)
+    milliseconds: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -66,22 +92,22 @@ def activity_of(session: Session, actor: Actor, agent: SavedAgent | None, wanted
     wanted = with_period(wanted)
     assert wanted.since
     assert wanted.until
-    chosen = _chosen(session, actor, agent, wanted)
-    total = _grouped(session, chosen, literal(0))[0]
-    by_day = _grouped(session, chosen, chosen.c.day)
-    by_version = _grouped(session, chosen, chosen.c.version)
-    taken = (
-        select(chosen.c.day, chosen.c.version)
-        .add_columns(*(col(Event.data)[name].as_string().label(name) for name in ("route", "target")))
-        .join(Event, (col(Event.run_id) == chosen.c.id) & (col(Event.kind) == RouteTaken.kind))
-        .subquery()
-    )
-    for day, version, route, target, times in session.run(select(taken, func.count()).group_by(*taken.c)):
-        for figures in (total, by_day[day], by_version[version]):
-            figures.routes[route] += times
-            figures.to_people[route] += times if target == "human" else 0
+    met = conditions(session, actor, agent, wanted)
+    chosen = [*met, *shortcuts(session, wanted)]
+    cells = _count_runs(session, chosen, met)
+    for day, version, route, target, times in _count_routes(session, chosen, wanted.since):
+        cell = cells[day, version]
+        cell.figures.routes[route] += times
+        cell.figures.to_people[route] += times if target == "human" else 0
+    of_day = defaultdict(list)
+    of_version = defaultdict(list)
+    for (day, version), cell in cells.items():
+        of_day[day].append(cell)
+        of_version[version].append(cell)
     days = (wanted.since + timedelta(days=number) for number in range((wanted.until - wanted.since).days + 1))
-    return Activity(wanted.since, wanted.until, total, {d: by_day[d] for d in days}, dict(sorted(by_version.items())))
+    by_day = {day: _added_up(of_day[day]) for day in days}
+    by_version = {version: _added_up(of_version[version]) for version in sorted(of_version)}
+    return Activity(wanted.since, wanted.until, _added_up(list(cells.values())), by_day, by_version)
 
 
 def seconds_of(run: Run) -> float | None:
@@ -91,49 +117,85 @@ def seconds_of(run: Run) -> float | None:
     )
 
 
-def _chosen(session: Session, actor: Actor, agent: SavedAgent | None, wanted: RunFilter) -> CTE:
+def _day_and_version(session: Session) -> tuple[Any, Any]:
     day: Any
-    elapsed: Any
     if session.database.is_sqlite:
         day = type_coerce(func.substr(Run.created_at, 1, 10), Date)
-        elapsed = (func.julianday(Run.finished_at) - func.julianday(Run.created_at)) * 86_400
     else:
         day = cast(func.timezone("UTC", Run.created_at), Date)
+    return day.label("its_day"), func.coalesce(Run.version, 0).label("its_version")
+
+
+def _count_runs(session: Session, chosen: _Conditions, met: _Conditions) -> defaultdict[tuple[date, int], _Cell]:
+    """Go through the runs once. `met` is `chosen` without its shortcuts."""
+    elapsed: Any
+    if session.database.is_sqlite:
+        elapsed = (func.julianday(Run.finished_at) - func.julianday(Run.created_at)) * 86_400
+    else:
         elapsed = cast(extract("epoch", col(Run.finished_at) - col(Run.created_at)), Float)
-    columns = (
-        day.label("day"),
-        func.coalesce(Run.version, 0).label("version"),
-        case((col(Run.status) == RunStatus.SUCCEEDED, elapsed - Run.paused_seconds)).label("seconds"),
-        (col(Run.input_tokens) + Run.output_tokens + Run.child_tokens).label("tokens"),
-        *map(col, (Run.id, Run.parent_id, Run.status, Run.rating, Run.micro_dollars)),
-    )
-    met = conditions(actor, agent, wanted)
-    runs = select(*columns).where(*met).subquery()
-    # A parent's use includes its child's. It is looked up by id: SQLite joins a selection to itself in quadratic time.
-    parent_met = select(col(Run.id)).where(col(Run.id) == runs.c.parent_id, *met).exists()
-    return select(runs, or_(runs.c.parent_id.is_(None), ~parent_met).label("pays")).cte("chosen")
-
-
-def _grouped(session: Session, chosen: CTE, key: Any) -> defaultdict[Any, Figures]:
-    ranked = (
-        select(chosen, key.label("key"))
-        .add_columns(func.row_number().over(partition_by=key, order_by=chosen.c.seconds.nulls_last()).label("rank"))
-        .add_columns(func.count(chosen.c.seconds).over(partition_by=key).label("timed"))
+    milliseconds = cast(func.round((elapsed - Run.paused_seconds) * 1000), BigInteger)
+    runs = (
+        select(*_day_and_version(session), *map(col, (Run.parent_id, Run.status, Run.rating, Run.micro_dollars)))
+        .add_columns(case((col(Run.status) == RunStatus.SUCCEEDED, milliseconds)).label("milliseconds"))
+        .add_columns((col(Run.input_tokens) + Run.output_tokens + Run.child_tokens).label("tokens"))
+        .where(*chosen)
         .subquery()
     ).c
+    # A parent's use includes its child's. It is looked up by id: SQLite joins a selection to itself in quadratic time.
+    pays = or_(runs.parent_id.is_(None), ~select(col(Run.id)).where(col(Run.id) == runs.parent_id, *met).exists())
     query = select(
-        ranked.key,
+        runs.its_day,
+        runs.its_version,
         func.count(),
-        func.count().filter(ranked.status == RunStatus.FAILED),
-        *(func.min(ranked.seconds).filter(ranked.rank * 100 >= ranked.timed * percent) for percent in (50, 95)),
-        *(func.sum(amount).filter(ranked.pays) for amount in (ranked.tokens, ranked.micro_dollars)),
-        *(func.count().filter(ranked.rating == rating) for rating in (Rating.UP, Rating.DOWN)),
-    )
-    found: defaultdict[Any, Figures] = defaultdict(Figures)
-    for value, runs, failures, median, p95, tokens, micro, up, down in session.run(query.group_by(ranked.key)):
+        func.count().filter(runs.status == RunStatus.FAILED),
+        func.aggregate_strings(cast(runs.milliseconds, String), ","),
+        *(func.sum(amount).filter(pays) for amount in (runs.tokens, runs.micro_dollars)),
+        *(func.count().filter(runs.rating == rating) for rating in (Rating.UP, Rating.DOWN)),
+    ).group_by(runs.its_day, runs.its_version)
+    cells: defaultdict[tuple[date, int], _Cell] = defaultdict(_Cell)
+    for day, version, count, failures, times, tokens, micro, up, down in session.run(query):
         cost = None if micro is None else from_micro(micro)
-        found[value] = Figures(runs, failures, _rounded(median), _rounded(p95), int(tokens or 0), cost, up, down)
-    return found
+        figures = Figures(count, failures, None, None, int(tokens or 0), cost, up, down)
+        cells[day, version] = _Cell(figures, sorted(map(int, times.split(","))) if times else [])
+    return cells
+
+
+def _count_routes(session: Session, chosen: _Conditions, since: date) -> Sequence[Any]:
+    """Begin with the events, since most runs take no route."""
+    earliest = datetime.combine(since, time.min, UTC) - timedelta(days=1)  # Another server's clock may be behind.
+    routes = (
+        select(col(Event.run_id), *(col(Event.data)[name].as_string().label(name) for name in ("route", "target")))
+        .where(text(IS_ROUTE), col(Event.created_at) >= earliest)
+        .cte("routes")
+    )
+    if session.run(select(routes.c.run_id).limit(1)).first() is None:
+        return []
+    taken = select(*_day_and_version(session), routes.c.route, routes.c.target).where(col(Run.id) == routes.c.run_id)
+    rows = taken.where(*chosen).subquery()
+    return session.run(select(rows, func.count()).group_by(*rows.c)).all()
+
+
+def _added_up(cells: Sequence[_Cell]) -> Figures:
+    total = Figures()
+    for figures in (cell.figures for cell in cells):
+        total.runs += figures.runs
+        total.failures += figures.failures
+        total.tokens += figures.tokens
+        total.thumbs_up += figures.thumbs_up
+        total.thumbs_down += figures.thumbs_down
+        total.routes.update(figures.routes)
+        total.to_people.update(figures.to_people)
+        if figures.cost is not None:
+            total.cost = figures.cost + (total.cost or 0)
+    if times := sorted(chain.from_iterable(cell.milliseconds for cell in cells)):
+        total.median_seconds = _percentile(times, 50)
+        total.p95_seconds = _percentile(times, 95)
+    return total
+
+
+def _percentile(milliseconds: Sequence[int], percent: int) -> float | None:
+    """Return the shortest time that so many percent of these sorted times don't pass, in seconds."""
+    return _rounded(milliseconds[math.ceil(len(milliseconds) * percent / 100) - 1] / 1000)
 
 
 def _rounded(seconds: float | None) -> float | None:

@@ -7,11 +7,12 @@ from enum import StrEnum
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
-from sqlalchemy import ColumnElement, exists, or_
+from sqlalchemy import ColumnElement, exists, func, or_, union_all
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
-from retinue.conversations.tables import Conversation
+from retinue.conversations.search import has_words, likely_runs
+from retinue.conversations.tables import Conversation, PostedMessage
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.data.validation import Value, validate
@@ -23,6 +24,9 @@ from retinue.runtime.visibility import runs_for
 from retinue.turns.feedback import Rating
 
 MAX_TERMS = 16
+LATEST = 250
+FEW = 5_000
+_UNFINISHED = col(Run.finished_at).is_(None)
 _TERM = re.compile(r'"([^"]+)"|([^\s"]+)')
 
 
@@ -91,7 +95,10 @@ def pattern_of(term: str) -> str:
     return r"\s+".join("".join(map(in_any_case, word)) for word in term.split())
 
 
-def conditions(actor: Actor, agent: SavedAgent | None, wanted: RunFilter) -> list[ColumnElement[bool]]:
+def conditions(
+    session: Session, actor: Actor, agent: SavedAgent | None, wanted: RunFilter
+) -> list[ColumnElement[bool]]:
+    """Return what a run must meet. A query that may go through many runs adds `shortcuts`."""
     equal: list[tuple[Any, object]] = [
         (Run.agent_key, agent and agent.key),
         (Run.status, wanted.status),
@@ -100,26 +107,71 @@ def conditions(actor: Actor, agent: SavedAgent | None, wanted: RunFilter) -> lis
     found = [*(column == value for column, value in equal if value), runs_for(actor)]
     if wanted.version is not None:
         found.append(col(Run.version) == (wanted.version or None))
-    if wanted.since:
-        found.append(col(Run.created_at) >= datetime.combine(wanted.since, time.min, UTC))
-    if wanted.until:
-        found.append(col(Run.created_at) <= datetime.combine(wanted.until, time.max, UTC))
+    found += _in_period(wanted)
     if wanted.entry in (RunOrigin.USER, RunOrigin.TEST):
         is_test = exists().where(col(Conversation.id) == Run.conversation_id, col(Conversation.is_test))
         found += [col(Run.entry).is_(None), is_test if wanted.entry is RunOrigin.TEST else ~is_test]
     elif wanted.entry:
         found.append(col(Run.entry) == wanted.entry)
-    for term in wanted.terms:
-        said = (col(text).regexp_match(pattern_of(term)) for text in (Run.message, Run.output))
-        found.append(or_(col(Run.id) == term, col(Run.conversation_id) == term, *said))
+    return found + [_has_term(session, term) for term in wanted.terms]
+
+
+def _in_period(wanted: RunFilter) -> list[ColumnElement[bool]]:
+    found = []
+    if wanted.since:
+        found.append(col(Run.created_at) >= datetime.combine(wanted.since, time.min, UTC))
+    if wanted.until:
+        found.append(col(Run.created_at) <= datetime.combine(wanted.until, time.max, UTC))
+    return found
+
+
+def _has_term(session: Session, term: str) -> ColumnElement[bool]:
+    """A run's own words are indexed when it ends. The index knows no order, so a phrase is looked for in the texts."""
+    pattern = pattern_of(term)
+    in_message = col(Run.message).regexp_match(pattern)
+    is_indexed = has_words(session, Run.number, term)
+    if len(term.split()) > 1:
+        in_posted = exists().where(
+            col(PostedMessage.conversation_id) == Run.conversation_id,
+            col(PostedMessage.after_run) == Run.number,
+            col(PostedMessage.text).regexp_match(pattern),
+        )
+        is_indexed &= or_(in_message, col(Run.output).regexp_match(pattern), in_posted)
+    return or_(is_indexed, _UNFINISHED & in_message, col(Run.id) == term, col(Run.conversation_id) == term)
+
+
+def shortcuts(session: Session, wanted: RunFilter) -> list[ColumnElement[bool]]:
+    """Return conditions that follow from the filter, and by which the database passes over most runs unread."""
+    number = col(Run.number)
+    found: list[ColumnElement[bool]] = []
+    if wanted.since:
+        # The sum keeps the database from walking all runs by number until it meets one of the period.
+        ends = select(func.min(number + 0), func.max(number + 0)).where(*_in_period(wanted))
+        first, last = session.exec(ends).one()
+        found.append(number.between(first or 0, last or 0))
+        if (last or 0) - (first or 0) < FEW:  # The index would list the old runs that have the words too.
+            return found
+    if wanted.status in (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED):
+        found.append(_UNFINISHED)
+    if wanted.terms:
+        others = (_UNFINISHED, col(Run.id).in_(wanted.terms), col(Run.conversation_id).in_(wanted.terms))
+        likely = likely_runs(session, " ".join(wanted.terms))
+        found.append(number.in_(union_all(likely, *(select(number).where(each).correlate(None) for each in others))))
     return found
 
 
 def find_runs(session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter) -> Page[Run]:
     """Newest first."""
     actor.require(Permission.READ)
-    query = select(Run).where(Run.number < window.start(MAX_INT)[0], *conditions(actor, agent, wanted))
-    rows = session.exec(query.order_by(col(Run.number).desc()).limit(window.limit)).all()
+    newest_first = col(Run.number).desc()
+    earlier = [Run.number < window.start(MAX_INT)[0], *([Run.agent_key == agent.key] if agent else [])]
+    query = select(Run).where(*earlier, *conditions(session, actor, agent, wanted))
+    query = query.order_by(newest_first).limit(window.limit)
+    # What many runs meet is found soonest among the latest, and what few meet by the shortcuts.
+    edge = session.exec(select(Run.number).where(*earlier).order_by(newest_first).offset(LATEST).limit(1)).first()
+    rows = session.exec(query.where(Run.number > (edge or 0))).all()
+    if edge and len(rows) < window.limit:
+        rows = session.exec(query.where(*shortcuts(session, wanted))).all()
     return window.page(rows, lambda run: (run.number,))
 
 

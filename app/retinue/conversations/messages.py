@@ -10,6 +10,7 @@ from sqlmodel import col, select
 from retinue.audit.chains import chain_of, lock_head, moment, move_head
 from retinue.audit.links import anchor
 from retinue.conversations.content import Author, AuthorKind, Content, Message
+from retinue.conversations.search import add_words
 from retinue.conversations.tables import Conversation, PostedMessage
 from retinue.core import clock
 from retinue.core.actor import Actor
@@ -72,6 +73,7 @@ def post_message(session: Session, conversation_id: str, author: Author, content
     session.run(insert(PostedMessage), conversation_id=conversation_id, position=head.position, mac=head.mac, **row)
     move_head(session, before, head)
     anchor(session, chain_of(conversation.agent_key), head.chain, head.position, head.mac)
+    add_words(session, conversation.last_run, content.text)
     conversation.updated_at = now
     return Message(message_id, author, content, now)
 

@@ -5,7 +5,11 @@ from sqlmodel import Field, SQLModel
 
 from retinue.conversations.content import Author, AuthorKind, Content, Message
 from retinue.core.data.canonical import Document
-from retinue.core.db.columns import JsonColumn
+from retinue.core.db.columns import JsonColumn, partial_index
+
+# SQLite uses a partial index only for a query that has its condition in the same words.
+NOT_STAFFS = "(entry IS NOT NULL OR is_test)"
+SEARCH_INDEX = "search_index"  # Each database has it in its own form, so only the migrations declare it.
 
 
 class Conversation(SQLModel, table=True):
@@ -13,6 +17,7 @@ class Conversation(SQLModel, table=True):
     __table_args__ = (
         Index("ix_conversations_recent", "user_id", "agent_key", "last_run"),
         Index("ix_conversations_idle", "agent_key", "updated_at"),
+        partial_index("ix_conversations_expiring", "agent_key", "updated_at", where=NOT_STAFFS),
     )
 
     id: str = Field(primary_key=True)
@@ -50,3 +55,12 @@ class PostedMessage(SQLModel, table=True):
     def message(self) -> Message:
         author = Author(AuthorKind(self.author_kind), self.author_id, self.author_name)
         return Message(self.id, author, Content.of(self.text), self.created_at)
+
+
+class SearchText(SQLModel, table=True):
+    """The words by which a run is found. See `search.py`."""
+
+    __tablename__ = "search_texts"
+
+    run_number: int = Field(primary_key=True, foreign_key="runs.number", ondelete="CASCADE")
+    words: str

@@ -18,6 +18,8 @@ from retinue.runtime.tables import Run
 BATCH = 500
 
 _ANCHORS_IT = col(Anchor.subject) == ChainHead.chain
+# The range, which holds in any collation, keeps the query away from the heads of conversations.
+_OF_AN_AGENT = col(ChainHead.chain).between("agent", "agenu") & col(ChainHead.chain).startswith(AGENT_PREFIX)
 _AS_IT_IS = col(Anchor.subject_position) == ChainHead.position
 
 
@@ -51,7 +53,7 @@ async def anchor_agents(database: Database, unless_since: datetime | None = None
     An agent that has an anchor from after `unless_since` is skipped.
     """
     enough = or_(_AS_IT_IS, col(Anchor.created_at) > unless_since) if unless_since else _AS_IT_IS
-    moved = select(ChainHead).where(col(ChainHead.chain).startswith(AGENT_PREFIX), ~exists().where(_ANCHORS_IT, enough))
+    moved = select(ChainHead).where(_OF_AN_AGENT, ~exists().where(_ANCHORS_IT, enough))
 
     def find(session: Session, after: str) -> list[ChainHead]:
         return list(session.exec(moved.where(ChainHead.chain > after).order_by(ChainHead.chain).limit(BATCH)))
@@ -60,7 +62,7 @@ async def anchor_agents(database: Database, unless_since: datetime | None = None
         for head in heads:
             anchor(session, INSTANCE, head.chain, head.position, head.mac)
 
-    after = ""
+    after = "agent"
     while heads := await database.read_slowly(find, after):
         await database.write(add, heads)
         after = heads[-1].chain

@@ -12,6 +12,7 @@ from sqlalchemy import JSON, Column, Connection, MetaData, Table, Text, cast, co
 from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.types import NullType
 
+from retinue.conversations.tables import SEARCH_INDEX
 from retinue.core.db import Database, begin_sqlite
 from retinue.core.db.startup import migrate_on, version_of
 from retinue.core.problems import Code, refusal
@@ -41,7 +42,9 @@ def copy_database(source: Connection, target: Connection) -> int:
     """
     migrate_on(target, str(version_of(source)))
     made = MetaData()
-    made.reflect(target, only=lambda name, _: name != _VERSION_TABLE and not name.startswith(SEARCH_TABLE))
+    made.reflect(
+        target, only=lambda name, _: name != _VERSION_TABLE and not name.startswith((SEARCH_TABLE, SEARCH_INDEX))
+    )
     rows = 0
     for one in made.sorted_tables:
         try:

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Update, bindparam, delete, func, insert, o
 from sqlmodel import col
 
 from retinue.auth.run_tokens import withdraw_from_run
+from retinue.conversations.search import add_words
 from retinue.core import clock
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
@@ -59,6 +60,7 @@ _RUN = select(Run).where(col(Run.id) == bindparam("run")).with_for_update(key_sh
 _LABEL = select(col(Run.label), col(Run.parent_id), col(Run.extracts), col(Run.holder)).where(
     col(Run.id) == bindparam("run")
 )
+_SAID = select(col(Run.number), col(Run.message), col(Run.output)).where(col(Run.id) == bindparam("run"))
 _RELABEL = update(Run).where(col(Run.id) == bindparam("run"), _UNFINISHED)
 _CHILDREN = select(col(Run.id)).where(col(Run.parent_id) == bindparam("run"), _UNFINISHED)
 _CLOSE_PAUSES = update(Pause).where(col(Pause.run_id) == bindparam("run"), col(Pause.closed_at).is_(None))
@@ -115,6 +117,8 @@ def append(session: Session, claim: Claim, /, payload: Payload, key: str | None 
     )
     if isinstance(payload, Finished):  # Nothing that is unsigned may stay.
         session.run(_DROP_DELTAS, run=claim.run_id)
+        said = session.run(_SAID, run=claim.run_id).one()
+        add_words(session, said.number, f"{said.message} {said.output or ''}")
 
 
 def begin_text(session: Session, claim: Claim) -> LiveText | None:

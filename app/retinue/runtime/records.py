@@ -117,11 +117,18 @@ def events_of(session: Session, runs: Sequence[Run]) -> list[list[Event]]:
 
 
 def event_pages(session: Session, wanted: Sequence[tuple[Run, Window]]) -> list[Page[Event]]:
-    events = events_of(session, [run for run, _ in wanted])
-    return [
-        window.page([event for event in found if (event.sequence,) > window.start(0)], lambda event: (event.sequence,))
-        for found, (_, window) in zip(events, wanted, strict=True)
-    ]
+    """Load only the events that are asked for. The runs that ask for the same window share one query."""
+    run_id = col(Event.run_id)
+    sequence = col(Event.sequence)
+    found: dict[tuple[str, Window], list[Event]] = {(run.id, window): [] for run, window in wanted}
+    for window in {window for _, window in wanted}:
+        ids = [each for each, its_window in found if its_window == window]
+        rank = func.row_number().over(partition_by=run_id, order_by=sequence).label("rank")
+        ranked = select(run_id, sequence, rank).where(run_id.in_(ids), sequence > window.start(0)[0]).subquery()
+        shown = (run_id == ranked.c.run_id) & (sequence == ranked.c.sequence) & (ranked.c.rank <= window.limit)
+        for event in session.exec(select(Event).join(ranked, shown).where(run_id.in_(ids)).order_by(sequence)):
+            found[event.run_id, window].append(event)
+    return [window.page(found[run.id, window], lambda event: (event.sequence,)) for run, window in wanted]
 
 
 def run_by_id(session: Session, run_id: str) -> Run:
@@ -179,11 +186,12 @@ def extractions_of(session: Session, runs: Sequence[Run]) -> list[Extraction | N
 
 
 def run_footprint(session: Session, agent: SavedAgent) -> Footprint:
-    total, finished = session.exec(
-        select(func.count(), func.count(col(Run.finished_at))).where(Run.agent_key == agent.key)
-    ).one()
-    unfinished = Problem(Code.IN_USE, f"It has {counted(total - finished, 'unfinished run')}. Wait, or cancel.")
+    """Both counts are taken from indexes, so no run is read."""
+    counting = select(func.count()).where(Run.agent_key == agent.key)
+    total = session.exec(counting).one()
+    under_way = session.exec(counting.where(col(Run.finished_at).is_(None))).one()
+    unfinished = Problem(Code.IN_USE, f"It has {counted(under_way, 'unfinished run')}. Wait, or cancel.")
     return Footprint(
         referenced=[f"The record of {counted(total, 'run')}"] if total else [],
-        blockers=[unfinished] if total > finished else [],
+        blockers=[unfinished] if under_way else [],
     )

@@ -8,6 +8,9 @@ from retinue.conversations.content import Content
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db.columns import JsonColumn, partial_index
 
+# A partial index is used only for a query that has its condition written out, with no parameter.
+IS_ROUTE = "kind = 'route_taken'"
+
 
 class RunStatus(StrEnum):
     """Where a run stands. The last three are final."""
@@ -26,12 +29,17 @@ class Run(SQLModel, table=True):
         partial_index("uq_runs_unfinished", "conversation_id", where="finished_at IS NULL", unique=True),
         Index("ix_runs_conversation", "conversation_id", "number"),
         Index("ix_runs_agent", "agent_key", "number"),
+        Index("ix_runs_created_at", "created_at", "number"),
+        partial_index("ix_runs_unfinished_in_order", "number", where="finished_at IS NULL"),
+        partial_index("ix_runs_unfinished_of_agent", "agent_key", "number", where="finished_at IS NULL"),
+        # Partial, or SQLite would take `parent_id IS NULL` for a narrow condition, and walk nearly every run.
+        partial_index("ix_runs_children", "parent_id", where="parent_id IS NOT NULL"),
     )
 
     number: int = Field(default=None, primary_key=True)  # Orders all runs.
     id: str = Field(unique=True)
     conversation_id: str = Field(foreign_key="conversations.id")
-    parent_id: str | None = Field(default=None, index=True)
+    parent_id: str | None = None
     agent_key: int | None = Field(foreign_key="agents.key")
     # These four are copied from its snapshot, so that a list of runs needn't load any.
     agent_id: str | None = None
@@ -91,7 +99,10 @@ class QuotedAgent(SQLModel, table=True):
 
 class Event(SQLModel, table=True):
     __tablename__ = "run_events"
-    __table_args__ = (UniqueConstraint("run_id", "key"),)
+    __table_args__ = (
+        UniqueConstraint("run_id", "key"),
+        partial_index("ix_run_events_routes", "created_at", where=IS_ROUTE),
+    )
 
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     sequence: int = Field(primary_key=True)

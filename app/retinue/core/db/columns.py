@@ -27,5 +27,5 @@ def starts_with(ordered: Any, prefix: Any) -> ColumnElement[bool]:
     return and_(ordered >= prefix, ordered <= prefix + "\U0010ffff")
 
 
-def partial_index(name: str, on: str, *, where: str, unique: bool = False) -> Index:
-    return Index(name, column(on), unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+def partial_index(name: str, *on: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *map(column, on), unique=unique, sqlite_where=text(where), postgresql_where=text(where))

@@ -4,13 +4,13 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import delete, exists, or_, tuple_
+from sqlalchemy import delete, exists, or_, text, tuple_
 from sqlmodel import col, select
 
 from retinue.audit.chains import chain_of
 from retinue.audit.links import anchor
 from retinue.audit.tables import Anchor, ChainHead
-from retinue.conversations.tables import Conversation
+from retinue.conversations.tables import NOT_STAFFS, Conversation
 from retinue.core.db import Database, Session
 from retinue.integrity.conversations import check_conversation
 from retinue.integrity.findings import Verification
@@ -21,7 +21,7 @@ BATCH = 200
 
 _HAS_PARENT = exists().where(col(Run.conversation_id) == Conversation.id, col(Run.parent_id).is_not(None))
 _IS_ROOT = or_(~col(Conversation.delegated), ~_HAS_PARENT)
-_NOT_STAFFS = or_(col(Conversation.entry).is_not(None), col(Conversation.is_test))
+_NOT_STAFFS = text(NOT_STAFFS)
 _ORDER = (col(Conversation.updated_at), col(Conversation.id))
 
 log = logging.getLogger(__name__)

@@ -25,6 +25,7 @@ def read_backlog(session: Session) -> Backlog:
     unfinished = col(Run.finished_at).is_(None)
     runs: dict[str, int] = dict.fromkeys((RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.PAUSED), 0)
     runs.update(Counter(session.exec(select(Run.status).where(unfinished))))
-    oldest = session.exec(select(func.min(Run.created_at)).where(unfinished, col(Run.started_at).is_(None))).one()
+    waiting = select(Run.created_at).where(unfinished, col(Run.started_at).is_(None))
+    oldest = session.exec(waiting.order_by(col(Run.number)).limit(1)).first()
     processes = session.exec(select(func.count()).where(col(Process.heartbeat_at) > now - SILENCE)).one()
     return Backlog(runs, max(0, (now - oldest).total_seconds()) if oldest else 0, processes)
