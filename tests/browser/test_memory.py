@@ -49,7 +49,7 @@ def test_a_shared_space_is_made_filled_searched_and_deleted(page, shared, api, a
     files = {
         "rules.md": b"# Refunds\nWithin 30 days, with a receipt.",
         "fees.pdf": pdf("Parcels cost 4", ""),
-        "old.txt": b"\xe9",
+        "old.txt": bytes(range(256)),
     }
     for file, content in files.items():
         (tmp_path / file).write_bytes(content)
@@ -57,7 +57,7 @@ def test_a_shared_space_is_made_filled_searched_and_deleted(page, shared, api, a
     button(page, "Upload…").click()
     field(page, "Files").set_input_files([tmp_path / file for file in files])
     button(dialog(page), "Upload").click()
-    expect(dialog(page)).to_contain_text("old.txt: Line 1 is not UTF-8.")
+    expect(dialog(page)).to_contain_text("old.txt: It is not text.")
     assert space(api, ref)["entryCount"] == 2
     field(page, "Files").set_input_files([tmp_path / "rules.md", tmp_path / "fees.pdf"])
     button(dialog(page), "Upload").click()

@@ -29,7 +29,7 @@ def test_a_file_is_read_by_another_process():
 
 
 def test_a_readers_refusal_comes_through():
-    assert refusal_of("a.txt", b"\n\xff") == (Code.INVALID, "Line 2 is not UTF-8. Save the file as UTF-8.")
+    assert refusal_of("a.txt", bytes(range(256))) == (Code.INVALID, "It is not text.")
 
 
 def test_a_file_that_takes_too_much_memory_is_refused(monkeypatch):

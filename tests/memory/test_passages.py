@@ -37,8 +37,11 @@ def test_markdown_is_cut_at_its_headings_however_it_was_saved(saved):
 
 
 def test_html_gives_what_a_reader_sees():
-    assert cut("a.html", PAGE) == [("Fees & rates", "One long line\nTwo\n\nSize | Fee\nS | 2"), ("Code", "a\n  b")]
-    assert cut("a.htm", "<div>" * 2_000 + "Deep") == [("passage 1", "Deep")]
+    assert cut("a.html", PAGE) == [
+        ("Fees & rates", "One *long* line\nTwo\n\n| Size | Fee |\n| --- | --- |\n| S | 2 |"),
+        ("Code", "```\na\n  b\n```"),
+    ]
+    assert cut("a.htm", "<div>" * 100 + "Deep") == [("passage 1", "Deep")]
 
 
 @pytest.mark.parametrize("password", [None, ""])
@@ -65,9 +68,10 @@ def test_a_long_text_is_cut_between_paragraphs_or_else_sentences():
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.docx", lambda: "Text", r"must end in one of \.md"),
-        ("a.txt", lambda: "One\nCafé".encode("cp1252"), "Line 2 is not UTF-8"),
-        ("a.md", lambda: "Text".encode("utf-16-le"), "UTF-16"),
+        ("a.docx", lambda: "Text", "not what its name says"),
+        ("a.exe", lambda: "Text", r"must end in one of \.md"),
+        ("a.txt", lambda: bytes(range(256)), "not text"),
+        ("a.htm", lambda: "Shallow" + "<div>" * 2_000 + "Deep", "can't be read whole"),
         ("a.html", lambda: "<script>x</script> ", "no text"),
         ("a.pdf", lambda: pdf("Secret", password="word"), "encrypted"),
         ("a.pdf", lambda: pdf("", ""), "OCR"),

@@ -1,7 +1,7 @@
 """The process that reads one file for `converter.py`.
 
-Its arguments are its limits, in seconds and in bytes of memory. Its input is the file's name as a line of JSON, and
-then the content. It prints the parts or the problems as JSON.
+Its arguments are its limits, in seconds and in bytes of memory. Its input is a line of JSON, with the file's name and
+whether it may be scanned, and then the content. It prints the parts or the problems as JSON.
 """
 
 import json
@@ -9,6 +9,7 @@ import os
 import resource
 import sys
 from contextlib import suppress
+from dataclasses import astuple
 
 from retinue.converting.formats import parts_of, too_large
 from retinue.core.problems import Refused
@@ -23,10 +24,10 @@ def _limit(kind: int, most: int) -> None:
 
 
 def _answer(memory: int) -> dict[str, object]:
-    name = json.loads(sys.stdin.buffer.readline())
+    name, may_be_scanned = json.loads(sys.stdin.buffer.readline())
     # The refusal is made after the error has been dropped, since that holds on to all of the memory.
     with suppress(MemoryError):
-        return {"parts": [(part.text, part.heading, part.page) for part in parts_of(name, sys.stdin.buffer.read())]}
+        return {"parts": [astuple(part) for part in parts_of(name, sys.stdin.buffer.read(), may_be_scanned)]}
     _limit(resource.RLIMIT_AS, 2 * memory)
     raise too_large(f"{memory // 2**20:,} MiB of memory to read a file")
 

@@ -18,15 +18,15 @@ MAX_WAITING = 16
 _pool = BoundedPool("converting", AT_ONCE, MAX_WAITING, "Too many files are waiting to be read. Try again in a moment.")
 
 
-async def convert(name: str, content: bytes) -> list[Part]:
+async def convert(name: str, content: bytes, may_be_scanned: bool = False) -> list[Part]:
     """Return the text of a file, in the parts that can be cited. The name's ending says what kind of file it is."""
     reader_for(name, content)  # A file of the wrong kind or size is refused without waiting for a turn.
-    return await _pool.run(_read_in_child, name, content)
+    return await _pool.run(_read_in_child, name, content, may_be_scanned)
 
 
-def _read_in_child(name: str, content: bytes) -> list[Part]:
+def _read_in_child(name: str, content: bytes, may_be_scanned: bool) -> list[Part]:
     command = [sys.executable, "-P", "-m", "retinue.converting.child", str(MAX_SECONDS), str(MAX_MEMORY)]
-    request = json.dumps(name).encode() + b"\n" + content
+    request = json.dumps([name, may_be_scanned]).encode() + b"\n" + content
     too_slow = too_large(f"{MAX_SECONDS} seconds to read a file")
     try:
         # In a session of its own, Ctrl-C doesn't end it while the server is still finishing its requests.
@@ -37,10 +37,12 @@ def _read_in_child(name: str, content: bytes) -> list[Part]:
         raise refusal(Code.UNAVAILABLE, f"No process could be started to read it: {error.strerror}.", "file") from None
     if child.returncode == -signal.SIGXCPU:
         raise too_slow
+    if child.returncode == -signal.SIGABRT and b"memory allocation" in child.stderr:  # As a library in Rust ends.
+        raise too_large(f"{MAX_MEMORY // 2**20:,} MiB of memory to read a file")
     if child.returncode:
         # What it printed may quote the file, so that is not shown.
         raise refusal(Code.INVALID, f"The process that read it ended with status {child.returncode}.", "file")
     answer = json.loads(child.stdout)
     if "problems" in answer:
         raise Refused(*map(Problem.from_json, answer["problems"]))
-    return [Part(storable(text), storable(heading), page) for text, heading, page in answer["parts"]]
+    return [Part(storable(text), storable(heading), page, level) for text, heading, page, level in answer["parts"]]

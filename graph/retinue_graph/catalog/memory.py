@@ -93,7 +93,10 @@ class UploadMemoryDocumentInput:
 
 def _content(file: UploadMemoryDocumentInput) -> bytes:
     if file.text is not None and file.base64 is None:
-        return file.text.encode(errors="surrogatepass")  # A lone surrogate is then refused as not UTF-8.
+        try:
+            return file.text.encode()
+        except UnicodeEncodeError:
+            raise refusal(Code.INVALID, "The text has half of a surrogate pair.", "file") from None
     if file.base64 is None or file.text is not None:
         raise refusal(Code.INVALID, "Give either text or base64.", "file")
     return decoded(file.base64, "base64")
