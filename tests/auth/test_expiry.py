@@ -133,9 +133,10 @@ def test_open_streams_end_with_their_credential(server, shared, api, agent, mode
         browser.ok("endSignIns", ids=[sign_in["id"] for sign_in in browser.query("{ signIns { id } }")])
         if run_goes_on:
             gate.set()
-        rest = socket.recv(30), "".join(streams[1]), "".join(streams[2])
+        rest = next(text for text in streams[0] if "text_delta" not in text), "".join(streams[1]), "".join(streams[2])
     assert ["no longer valid" in text for text in rest[:2]] == [True, True]
-    assert "MARK-rest" not in str(rest)
+    # Words may still come for a moment, but no other event does.
+    assert not any(sign in str(rest) for sign in ("output_tokens", "event: step", "event: done"))
 
 
 def test_a_user_sees_and_ends_only_their_own_sign_ins(server, api):

@@ -61,7 +61,7 @@ def test_revoking_a_key_ends_its_tokens_streams_and_runs_at_once(server, api, mo
         next(events)
         api.ok("revokeEmbedKey", agentId=agent["id"], id=key["id"])
         gate.set()
-        assert list(events) == []
+        assert {name for name, _ in events} <= {"edit"}  # Words may still come for a moment.
     ended = api.wait(turn)  # The stream cancels it, if that learns of the revocation first.
     assert ended["status"] == "CANCELLED" or "revoked" in ended["problem"]["message"]
     assert (visitor.status, knock(server, key).status_code, bystander.status) == (401, 404, 200)

@@ -1,6 +1,7 @@
 """A scripted model on loopback that speaks each provider's protocol, and records what it is sent."""
 
 import json
+import queue
 import re
 import threading
 from collections import deque
@@ -11,6 +12,22 @@ from retinue.runtime.model.extraction import INSTRUCTIONS as EXTRACT
 from tests.support import wire_formats
 
 ANSWER = "Hello from the scripted model."
+
+
+class Dictation:
+    """The pieces of an answer, which the model sends as the test says them."""
+
+    def __init__(self):
+        self._pieces = queue.SimpleQueue()
+
+    def say(self, piece):
+        self._pieces.put(piece)
+
+    def end(self):
+        self._pieces.put(None)
+
+    def __iter__(self):
+        return iter(self._pieces.get, None)
 
 
 @dataclass
@@ -25,6 +42,7 @@ class Reply:
     words_before_gate: int = 1
     finish: str = "stop"  # In Chat Completions.
     drop: bool = False  # Close the connection after the first word.
+    dictation: Dictation | None = None  # In place of the text.
 
 
 @dataclass
@@ -61,6 +79,7 @@ class ModelServer(ThreadingHTTPServer):
         self.summaries = []
         self.models = [{"id": "scripted"}]
         self._gates = []
+        self._dictations = []
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def reply(self, text=ANSWER, **options):
@@ -74,6 +93,12 @@ class ModelServer(ThreadingHTTPServer):
         self._gates.append(threading.Event())
         self.reply(text, gate=self._gates[-1], **options)
         return self._gates[-1]
+
+    def dictate(self):
+        """Script an answer that the test says piece by piece."""
+        self._dictations.append(Dictation())
+        self.reply(dictation=self._dictations[-1])
+        return self._dictations[-1]
 
     def hold_facts(self, text):
         self._gates.append(threading.Event())
@@ -97,6 +122,8 @@ class ModelServer(ThreadingHTTPServer):
     def __exit__(self, *_):
         for gate in self._gates:
             gate.set()
+        for dictation in self._dictations:
+            dictation.end()
         self.shutdown()
         self.server_close()
 

@@ -14,7 +14,7 @@ def stream(path, body, reply, number):
 
 
 def _words(reply, event):
-    for index, word in enumerate(re.findall(r"\s*\S+|\s+", reply.text)):
+    for index, word in enumerate(reply.dictation or re.findall(r"\s*\S+|\s+", reply.text)):
         yield event(word)
         if index == reply.words_before_gate - 1:
             yield AFTER_FIRST_WORD

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import socket
+import sys
 import threading
 import webbrowser
 from contextlib import nullcontext
@@ -17,6 +18,10 @@ from retinue.core.settings import Settings, load_settings
 
 HOST = "127.0.0.1"
 PORT = 8420
+# Nearly all that a request makes is freed by its end, so looking for garbage after each 700 objects finds little.
+YOUNG_OBJECTS = 20_000
+# A database thread waits this long for a busy event loop after each call to its driver. Python's default is 0.005.
+SWITCH_SECONDS = 0.001
 
 
 def serve(
@@ -151,6 +156,8 @@ def _begin() -> Settings:
 
 def _collect_again() -> None:
     gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
+    sys.setswitchinterval(SWITCH_SECONDS)
     gc.enable()
 
 

@@ -20,6 +20,7 @@ from retinue.runtime.live_text import LiveText, live_texts
 BATCH_SECONDS = 0.05
 MAX_BATCH_SECONDS = 0.25
 PIECES_A_SECOND = 400
+GRACE_SECONDS = 0.02  # The last words of an answer need no delta, since its message follows.
 # On PostgreSQL a follower is often on another server. SQLite has one server, and only commands beside it.
 STORE_SECONDS = 0.2
 SQLITE_STORE_SECONDS = 0.5
@@ -42,25 +43,27 @@ class DeltaWriter:
 
     @asynccontextmanager
     async def writing(self, claim: journal.Claim) -> AsyncIterator[Callable[[str], None]]:
-        """Yield what to call with each piece of one answer. An answer that ends within a batch makes no delta."""
+        """Yield what to call with each piece of one answer. An answer that comes all at once makes no delta."""
         loop = asyncio.get_running_loop()
         pending: list[str] = []
         text: LiveText | None = None
         timer: asyncio.TimerHandle | None = None
         opening: asyncio.Task[None] | None = None
+        next_at = loop.time()
 
         def say(piece: str) -> None:
             nonlocal timer
             if piece:
                 pending.append(piece)
-                timer = timer or loop.call_later(self.batch_seconds if text else BATCH_SECONDS, hand_out)
+                timer = timer or loop.call_later(max(next_at - loop.time(), GRACE_SECONDS), hand_out)
 
         def hand_out() -> None:
-            nonlocal timer, opening
+            nonlocal timer, opening, next_at
             if text is None:
                 opening = asyncio.create_task(open_text())
                 return
             timer = None
+            next_at = loop.time() + self.batch_seconds
             self._add(text, pending)
 
         async def open_text() -> None:

@@ -7,6 +7,8 @@ can be handed out in small pieces and stored in large ones, and a reader can res
 from bisect import bisect_right
 from weakref import WeakKeyDictionary
 
+from sqlalchemy.orm import class_mapper
+
 from retinue.core import clock
 from retinue.core.data.canonical import Document
 from retinue.core.db import Database
@@ -64,7 +66,14 @@ class LiveText:
 
     def delta_after(self, after: int) -> Event | None:
         """Return all that a follower lacks of it. One who lacks an earlier event must read that first."""
-        return Event(**self.row(after, self.shown)) if self.start <= after < self.shown else None
+        return _event_of(self.row(after, self.shown)) if self.start <= after < self.shown else None
+
+
+def _event_of(row: Document) -> Event:
+    """Make it as SQLAlchemy makes a row that it has read, which is ten times as quick as its constructor."""
+    event: Event = class_mapper(Event).class_manager.new_instance()
+    vars(event).update(row)
+    return event
 
 
 _texts: WeakKeyDictionary[Database, dict[str, LiveText]] = WeakKeyDictionary()
@@ -79,6 +88,6 @@ def without_seen(events: list[Event], after: int) -> list[Event]:
     """Cut from a stored delta the part that a follower has been given, if that number lies inside it."""
     if not (after and events and events[0].kind == TextDelta.kind):
         return events
-    columns = events[0].model_dump()
-    columns["data"] = {"text": events[0].data["text"][after - events[0].sequence :]}
-    return [Event(**columns), *events[1:]]
+    first = events[0]
+    unseen = first.data["text"][after - first.sequence :]
+    return [_event_of(first.model_dump() | {"data": {"text": unseen}}), *events[1:]]

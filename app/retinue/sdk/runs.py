@@ -3,6 +3,7 @@
 import asyncio
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Self, TypeVar, cast, overload
@@ -127,17 +128,20 @@ class Run(Generic[T]):
 
     async def _next(self, deltas: "_Deltas", caller: RunStarter) -> list[Event]:
         """Empty once the run has succeeded and all its events have been given."""
-        await caller.database.read(lambda session: records.get_run(session, caller.actor(session), self.id))
-        while True:
-            now = await caller.feed.until(
-                self.id, lambda now: now.finished or now.paused or now.sequence > deltas.sequence
-            )
-            if batch := deltas.add(caller, await caller.database.read(records.events_after, self.id, deltas.sequence)):
-                return batch
-            if now.finished or now.paused:
-                await self._result(caller)
-            if now.finished:
-                return []
+
+        def check(session: Session) -> None:
+            records.get_run(session, caller.actor(session), self.id)
+
+        await caller.database.read(check)
+        async with aclosing(caller.feed.follow(self.id, check, deltas.sequence)) as news:
+            async for batch in news:
+                if batch:
+                    return deltas.add(caller, batch)
+                now = await caller.feed.until(self.id, lambda _: True)
+                if now.paused and now.sequence <= deltas.sequence:
+                    await self._result(caller)
+        await self._result(caller)
+        return []
 
     async def _answer(self, pause: tables.Pause | None, approve: bool | None, note: str, caller: RunStarter) -> T:
         def waiting(session: Session) -> tables.Pause | None:

@@ -66,10 +66,10 @@ class ExtractionType:
 @strawberry.type(description="Something that happened in a run.")
 class RunEvent:
     id: strawberry.ID = doc("Unique on this installation.")
-    sequence: int = doc("Rises within a run, with gaps where deltas were dropped.")
+    sequence: int = doc("Rises within a run, with gaps. A delta raises it by the length of its text.")
     kind: str = doc("Which payload it has, such as `text_delta`. Skip kinds that you don't know.")
     data: JSON = doc("The payload, in snake_case.")
-    created_at: datetime = doc("When it was stored.")
+    created_at: datetime = doc("When it happened.")
 
     @computed("The payload, typed.", EventPayload)
     @staticmethod

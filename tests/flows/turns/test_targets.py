@@ -202,7 +202,7 @@ def test_a_subagents_tool_vouches_for_one_turn_and_its_model_for_nothing(desk, m
 
 
 def test_nothing_unfiltered_is_streamed_stored_or_shown_later(desk, model_server, monkeypatch):
-    monkeypatch.setattr("retinue.runtime.deltas.BATCH_SECONDS", 0.001)
+    monkeypatch.setattr("retinue.runtime.deltas.GRACE_SECONDS", 0.001)
     agent = desk.agent(publish=FILTER)
     model_server.reply("A-8 first", calls=[("shop__orders", {})])
     model_server.reply("A-9 " * 300)

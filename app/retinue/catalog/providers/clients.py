@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import httpx2
 
+from retinue.catalog.providers.joining import join_pieces
 from retinue.catalog.providers.model import ModelInfo, Provider, ProviderKind
 from retinue.catalog.secrets.store import reveal
 from retinue.core.db import Session
@@ -67,7 +68,7 @@ async def _bound(response: httpx2.Response) -> None:
 
 def http_client() -> httpx2.AsyncClient:
     limits = httpx2.Limits(max_connections=None)
-    return httpx2.AsyncClient(timeout=TIMEOUT, limits=limits, event_hooks={"response": [_bound]})
+    return httpx2.AsyncClient(timeout=TIMEOUT, limits=limits, event_hooks={"response": [_bound, join_pieces]})
 
 
 def openai_client(endpoint: ProviderAddress, http: httpx2.AsyncClient) -> "AsyncOpenAI":

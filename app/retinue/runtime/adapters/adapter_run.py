@@ -26,7 +26,8 @@ from retinue.spec.calls import ToolResource
 from retinue.spec.units import length_of
 
 MAX_TEXT = 1_000_000
-BATCH_SECONDS = 0.05
+# Its text is stored before anyone has it, since the adapter's own calls may add events to its run at any time.
+BATCH_SECONDS = 0.2
 SILENT = "(No output.)"
 _PATIENCE = length_of(ToolResource().approval_timeout)
 _UNKNOWN = "The process that had this run stopped while its adapter was at work, so it is not known what that did."
@@ -130,7 +131,7 @@ class AdapterRun:
             if has_ended:
                 return task.result()
             await outlet.changed.wait()
-            await asyncio.sleep(BATCH_SECONDS)
+            await asyncio.wait([task], timeout=BATCH_SECONDS)
 
     async def _take(self, attempt: Attempt, reports: deque[Report]) -> None:
         report = reports.popleft()

@@ -21,6 +21,7 @@ from pydantic_ai.messages import (
     ModelMessage,
     ModelResponse,
     ModelResponsePart,
+    ModelResponseStreamEvent,
     PartDeltaEvent,
     PartStartEvent,
     TextPart,
@@ -34,6 +35,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers.clients import ProviderAddress, effort_settings, endpoint_of
+from retinue.catalog.providers.joining import joining_pieces
 from retinue.catalog.providers.model import ProviderKind
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.data.validation import storable
@@ -44,6 +46,7 @@ from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt, Host
+from retinue.runtime.deltas import MAX_BATCH_SECONDS
 from retinue.runtime.events import Message
 from retinue.runtime.model.shared_budget import within_budgets_above
 from retinue.runtime.model.stream_limits import stream_limits
@@ -159,19 +162,16 @@ async def _stream(
     )
     stream = None
     try:
-        async with _deltas(attempt) as say, stream_limits(silence) as heard, request as stream:
-            pieces = 0
-            async for event in stream:
-                heard(event)
-                if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
-                    say(event.part.content)
-                elif attempt and isinstance(event, PartDeltaEvent):
-                    # Usage comes only at the end, but each piece is at least one token.
-                    pieces += 1
-                    attempt.check_tokens(pieces)
-                    if isinstance(event.delta, TextPartDelta):
-                        say(event.delta.content_delta)
-            response = stream.get()
+        with joining_pieces(partial(_batch_seconds, attempt)) as joining:
+            async with _deltas(attempt) as say, stream_limits(silence) as heard, request as stream:
+                pieces = 0
+                async for event in stream:
+                    heard(event)
+                    pieces += isinstance(event, PartDeltaEvent)
+                    if attempt:  # Usage comes only at the end, but each piece is at least one token.
+                        attempt.check_tokens(pieces + joining.saved)
+                    say(_text_of(event))
+                response = stream.get()
         _check_ending(response)
     except BaseException as error:
         # A provider bills what it has begun on, so cancelling must not be a way round a ceiling.
@@ -181,6 +181,18 @@ async def _stream(
     for part in response.parts:
         _make_storable(part)
     return response, meter.read(response)
+
+
+def _batch_seconds(attempt: Attempt | None) -> float:
+    return attempt.host.feed.deltas.batch_seconds if attempt else MAX_BATCH_SECONDS
+
+
+def _text_of(event: ModelResponseStreamEvent) -> str:
+    if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+        return event.part.content
+    if isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+        return event.delta.content_delta
+    return ""
 
 
 def _check_ending(response: ModelResponse) -> None:

@@ -112,7 +112,8 @@ async def events(request: Request) -> Response:
 
     async def stream() -> AsyncIterator[dict[str, str]]:
         # A revocation also ends a stream that is open.
-        updates = follow(host.feed, caller, run_id, entry_check=lambda session: _find_visitor(session, request))
+        check = visitors.still_admitted(caller, lambda session: _find_visitor(session, request))
+        updates = follow(host.feed, caller, run_id, entry_check=check)
         with suppress(Refused):
             async for name, data in event_views(updates):
                 if name == "turn" and not data["waiting"] and "peek" not in request.query_params:

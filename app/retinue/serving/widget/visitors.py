@@ -1,10 +1,11 @@
 """Visitor tokens: who gets one, and for how long it is good."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete, exists, func, or_
+from sqlalchemy import bindparam, delete, exists, func, or_
 from sqlmodel import col, select
 
 from retinue.agents.heads import get_agent
@@ -31,6 +32,14 @@ LIFETIME = timedelta(hours=24)
 UNREAD_LIFETIME = timedelta(days=30)  # For how long an answer waits for a visitor who had to wait for staff.
 _RENEWED_AT = func.coalesce(VisitorRow.read_at, VisitorRow.created_at)
 _FOR_STAFF = col(Pause.kind) != PauseKind.SECURE_INPUT
+EXPIRY_CHECK = timedelta(seconds=30)  # How soon an open stream notices that its token has lapsed by itself.
+# What a revocation changes, apart from the key's credential: the token, the key's origins, or the live version.
+_GROUNDS = (
+    select(VisitorRow.key_id, EmbedKey.origins, AgentRow.live_version, AgentRow.deleted_at)
+    .join(AgentRow, col(AgentRow.key) == VisitorRow.agent_key)
+    .join(EmbedKey, col(EmbedKey.id) == VisitorRow.key_id)
+    .where(VisitorRow.id == bindparam("visitor"))
+)
 
 
 class ForeignOrigin(Refused):
@@ -92,6 +101,25 @@ def find_visitor(session: Session, token: str, origin: str | None, ip: str | Non
         published_for(session, row.key_id, row.origin)  # The origin may have been taken off since.
     caller = Caller(row.id, row.name, Entry.WIDGET, published, row.key_id, ip)
     return Visitor(caller, row.conversation_id, _unread_run(session, row) is not None)
+
+
+def still_admitted(caller: Caller, find: Callable[[Session], Visitor]) -> Callable[[Session], None]:
+    """Return the check for an open stream, which checks the key itself.
+
+    Finding a visitor takes a dozen queries. So one query looks for a change, and only then are they found again.
+    """
+    known = None
+    found_at = clock.now()
+
+    def check(session: Session) -> None:
+        nonlocal known, found_at
+        grounds = session.run(_GROUNDS, visitor=caller.id).first()  # A preview has none.
+        if grounds is None or grounds != known or clock.now() - found_at >= EXPIRY_CHECK:
+            find(session)
+            known = grounds
+            found_at = clock.now()
+
+    return check
 
 
 def mark_read(session: Session, caller: Caller) -> None:
