@@ -39,6 +39,7 @@ from retinue_graph.documents.imports import ImportMutation, ImportQuery
 from retinue_graph.framework.answer_size import SizedExecutor
 from retinue_graph.framework.execution import Reading
 from retinue_graph.runs.activity import ActivityQuery
+from retinue_graph.runs.conversations import ConversationMutation
 from retinue_graph.runs.run_types import BigInt
 from retinue_graph.runs.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.runs.suites import SuiteMutation, SuiteQuery
@@ -120,6 +121,7 @@ class Mutation(
     ProposalMutation,
     ProviderMutation,
     RunMutation,
+    ConversationMutation,
     DraftMutation,
     AgentMutation,
 ):

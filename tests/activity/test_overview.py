@@ -7,6 +7,7 @@ from sqlalchemy import delete
 
 from retinue.activity.export import MAX_CELL, as_text
 from retinue.activity.filters import RunOrigin
+from retinue.auth.users import actor_of
 from retinue.core.actor import Entry
 from retinue.runtime.tables import Run
 from retinue.turns.feedback import Rating, rate_run
@@ -42,7 +43,7 @@ def past(shared):
         add(1, 4, "Its own child", version=2, parent_id=down.id, micro_dollars=200)
         add(1, 6, "Tried", version=None)
         for run, rating in [(up, Rating.UP), (down, Rating.UP), (down, Rating.DOWN)]:
-            rate_run(session, run.id, rating)
+            rate_run(session, actor_of(session, run.user_id), run.id, rating)
     return agent | {"run": real}
 
 

@@ -44,7 +44,7 @@ _SUBJECTS = {
     "file": r"ProgramFile|program-files",
     "application": r"[aA]pplication",
     "program": r"[pP]rogram|[sS]witch|[gG]rant|impact",
-    "run": r"^run$|cancelRun|^/runs/",
+    "run": r"^run$|cancelRun|rateRun|^/runs/",
 }
 _FIXED = {
     "kind": "Agent",

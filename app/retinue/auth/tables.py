@@ -26,6 +26,18 @@ class User(Revised, table=True):
     created_at: datetime
 
 
+class EndUserRow(SQLModel, table=True):
+    """A person who does not sign in here, and whom a caller names. See `auth/persons.py`."""
+
+    __tablename__ = "end_users"
+
+    id: str = Field(primary_key=True)
+    name: str = Field(index=True)  # What their caller calls them.
+    named_by: str  # That caller, for people to read.
+    display_name: str | None = None
+    created_at: datetime
+
+
 class CredentialKind(StrEnum):
     LINK = "link"
     COOKIE = "cookie"

@@ -21,6 +21,7 @@ from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.spec.config import MAX_PROMPT
 
+MAX_TITLE = 100
 _FROM_STAFF = "A person on our team wrote:"
 _SIGNED = ("id", "after_run", "author_kind", "author_id", "author_name", "text")
 _POSTED = (
@@ -40,10 +41,17 @@ def check_content(content: Content) -> None:
 
 
 def new_conversation(actor: Actor, first_words: str) -> Conversation:
-    """Make a conversation of the actor's, which the caller stores."""
-    title = " ".join(first_words[:400].split())[:100]
+    """Make a conversation of the actor's, which the caller stores. If the actor is a user, it is private."""
+    title = " ".join(first_words[:400].split())[:MAX_TITLE]
     return Conversation(
-        id=new_id("conv"), user_id=actor.user_id, entry=actor.entry, agent_key=None, title=title, updated_at=clock.now()
+        id=new_id("conv"),
+        user_id=actor.user_id,
+        entry=actor.entry,
+        person_id=actor.person_id,
+        private_to=actor.person_id,
+        agent_key=None,
+        title=title,
+        updated_at=clock.now(),
     )
 
 

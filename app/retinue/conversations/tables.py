@@ -8,7 +8,7 @@ from retinue.core.data.canonical import Document
 from retinue.core.db.columns import JsonColumn, partial_index
 
 # SQLite uses a partial index only for a query that has its condition in the same words.
-NOT_STAFFS = "(entry IS NOT NULL OR is_test)"
+NOT_STAFFS = "private_to IS NULL"
 SEARCH_INDEX = "search_index"  # Each database has it in its own form, so only the migrations declare it.
 
 
@@ -18,11 +18,17 @@ class Conversation(SQLModel, table=True):
         Index("ix_conversations_recent", "user_id", "agent_key", "last_run"),
         Index("ix_conversations_idle", "agent_key", "updated_at"),
         partial_index("ix_conversations_expiring", "agent_key", "updated_at", where=NOT_STAFFS),
+        partial_index("ix_conversations_person", "person_id", "last_run", where="person_id IS NOT NULL"),
+        partial_index("ix_conversations_below", "root_id", where="root_id IS NOT NULL"),
     )
 
     id: str = Field(primary_key=True)
     user_id: str  # Or a caller's, if it has an entry.
     entry: str | None = None
+    person_id: str | None = None  # Whom it is with. An anonymous visitor, a room, a schedule and a test have none.
+    private_to: str | None = None  # The only user who may read it. See `runtime/privacy.py`.
+    shared: bool = False  # That user lets the agent's readers read it.
+    root_id: str | None = None  # For a child run's: the conversation at the top. Sharing or opening that covers this.
     agent_key: int | None = Field(foreign_key="agents.key")  # Of its latest run.
     title: str
     overrides: Document = Field(default={}, sa_type=JsonColumn)
@@ -32,6 +38,16 @@ class Conversation(SQLModel, table=True):
     subject: str | None = None  # A hash of whom a host's token named. Only they may go on with it.
     last_run: int = 0
     updated_at: datetime
+
+
+class Opening(SQLModel, table=True):
+    """An admin has opened a private conversation, and may read it for a while."""
+
+    __tablename__ = "conversation_openings"
+
+    conversation_id: str = Field(primary_key=True, foreign_key="conversations.id", ondelete="CASCADE")
+    user_id: str = Field(primary_key=True, foreign_key="users.id", ondelete="CASCADE")
+    expires_at: datetime
 
 
 class PostedMessage(SQLModel, table=True):

@@ -71,7 +71,7 @@ class Actor:
 
     @property
     def person_id(self) -> str | None:
-        """The id of the user whose personal secrets go to a run that this actor starts, if there is one."""
+        """The user's id as a person, or None if the actor is no user. A run may be for an end user of theirs."""
         return None if self.entry or self.agent_key else self.user_id
 
     @property

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import delete
 from sqlmodel import col
 
+from retinue.auth.persons import MAX_END_USER
 from retinue.core import clock
 from retinue.core.data.canonical import Document, Json, json_hash
 from retinue.core.data.paths import format_path
@@ -30,6 +31,7 @@ _KEPT = timedelta(hours=1)
 class Identity:
     values: dict[str, Json] = field(repr=False)  # By slot. Whoever writes them checks them against the slots.
     subject: str  # A hash that is the same in all of one person's tokens.
+    name: str  # The claim `sub`, or else the start of that hash.
     issuer: str
     jti: str | None
     expires_at: datetime
@@ -65,7 +67,8 @@ async def check_token(database: Database, verifier: JwtVerifier, token: str, sin
         for slot, source in verifier.claims.items()
     }
     subject = json_hash([verifier.issuer, values if claims.get("sub") in (None, "") else claims["sub"]])
-    return Identity(values, subject, verifier.issuer, jti, expires_at)
+    name = subject[:12] if claims.get("sub") in (None, "") else str(claims["sub"])[:MAX_END_USER]
+    return Identity(values, subject, name, verifier.issuer, jti, expires_at)
 
 
 def spend_token(session: Session, identity: Identity) -> None:

@@ -18,6 +18,7 @@ from retinue.core.db import Session
 from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
+from retinue.runtime.privacy import SeenConversation, SeenRun, conversations_as_seen, runs_as_seen
 from retinue.runtime.tables import Event, Extraction, Run
 from retinue.runtime.visibility import conversations_for, run_open_to, runs_for
 
@@ -39,6 +40,17 @@ def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
     return session.exec(
         _SEEN_RUN if is_bound(actor) else _RUN, params={"run": run_id, "viewer_id": actor.user_id}
     ).first()
+
+
+def find_seen_run(session: Session, actor: Actor, run_id: str) -> SeenRun | None:
+    """Return the run, or only its outline if it is private to someone else."""
+    run = find_run(session, actor, run_id)
+    return runs_as_seen(session, actor, [run])[0] if run else None
+
+
+def get_seen_conversation(session: Session, actor: Actor, conversation_id: str) -> SeenConversation:
+    """Return the conversation, or only its outline if it is private to someone else."""
+    return conversations_as_seen(session, actor, [get_conversation(session, actor, conversation_id)])[0]
 
 
 def get_run(session: Session, actor: Actor, run_id: str) -> Run:

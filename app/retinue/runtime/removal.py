@@ -1,10 +1,13 @@
 """Deleting conversations. What hangs on them or on their runs goes by `ON DELETE CASCADE`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import delete, exists, or_, update
 from sqlmodel import col, select
 
+from retinue.audit.chains import chain_of
+from retinue.audit.links import anchor
+from retinue.audit.tables import Anchor, ChainHead
 from retinue.conversations.tables import Conversation
 from retinue.core.db import Session
 from retinue.runtime.records import lineage
@@ -48,6 +51,15 @@ def is_needed(session: Session, ids: Collection[str]) -> bool:
     return any(run.finished_at is None for parent in parents if parent for run in lineage(session, parent))
 
 
+def remove_family(session: Session, family: Sequence[Conversation]) -> None:
+    """Delete what `lock_family` returned, and leave the checkpoints by which the log still verifies."""
+    ids = [member.id for member in family]
+    for member in family:
+        _leave_checkpoints(session, member)
+    delete_conversations(session, ids)
+    session.run(delete(ChainHead).where(col(ChainHead.chain).in_(ids)))
+
+
 def delete_conversations(session: Session, ids: Collection[str]) -> None:
     their_runs = select(Run.id).where(col(Run.conversation_id).in_(ids)).correlate(None)
     # Code may make a child run in a conversation that stands by itself, and that stays.
@@ -55,3 +67,11 @@ def delete_conversations(session: Session, ids: Collection[str]) -> None:
     session.run(orphans.values(parent_id=None))
     session.run(delete(Run).where(col(Run.conversation_id).in_(ids)))
     session.run(delete(Conversation).where(col(Conversation.id).in_(ids)))
+
+
+def _leave_checkpoints(session: Session, conversation: Conversation) -> None:
+    """In every chain that anchors it: it may have changed its agent, and each chain is kept for its own time."""
+    if head := session.get(ChainHead, conversation.id):
+        chains = session.exec(select(Anchor.chain).where(Anchor.subject == conversation.id).distinct())
+        for chain in {chain_of(conversation.agent_key), *chains}:
+            anchor(session, chain, head.chain, head.position, head.mac, swept=True)

@@ -34,6 +34,7 @@ class Run(SQLModel, table=True):
         partial_index("ix_runs_unfinished_of_agent", "agent_key", "number", where="finished_at IS NULL"),
         # Partial, or SQLite would take `parent_id IS NULL` for a narrow condition, and walk nearly every run.
         partial_index("ix_runs_children", "parent_id", where="parent_id IS NOT NULL"),
+        partial_index("ix_runs_person", "person_id", "number", where="person_id IS NOT NULL"),
     )
 
     number: int = Field(default=None, primary_key=True)  # Orders all runs.
@@ -50,6 +51,10 @@ class Run(SQLModel, table=True):
     entry: str | None = None
     key_id: str | None = None  # The credential that let its caller in.
     started_by: str
+    # These two are its conversation's, when it was accepted.
+    person_id: str | None = None
+    private_to: str | None = None
+    caller_metadata: Document | None = Field(default=None, sa_type=JsonColumn)
     status: str
     message: str  # The text of `content`, which is signed and searched.
     response_schema: Document | None = Field(default=None, sa_type=JsonColumn)
@@ -66,7 +71,8 @@ class Run(SQLModel, table=True):
     output_tokens: int = Field(default=0, sa_type=BigInteger)
     child_tokens: int = Field(default=0, sa_type=BigInteger)
     micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
-    rating: str | None = None  # A visitor's.
+    rating: str | None = None  # By whoever asked.
+    rating_comment: str | None = None
     last_sequence: int = 0
     launch_number: int = 1  # Counts the times that it was queued, as after a pause. Its workflow is <id>:<this>.
     attempt: int = 0  # Counts the times that a process took it up. Only the latest may write.

@@ -12,6 +12,7 @@ from sqlmodel import col, select
 from retinue.agents.versions.versions import RunTarget
 from retinue.conversations.content import Content
 from retinue.conversations.tables import Conversation
+from retinue.core.data.canonical import Document
 from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Database, Session
 from retinue.core.db.rates import use_rates
@@ -31,7 +32,7 @@ from retinue.turns.start import Sender, start_turn
 MAX_MESSAGE = 8_000
 UNAVAILABLE = "The agent is not available at the moment."
 SKIP = "skip"
-_CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key"}
+_CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key", "end_user", "metadata"}
 _LIKE_A_CODE = re.compile(r"(?=.*\d)(?:[\w-]{4,64}|[\d -]{4,16})")
 _TOO_LATE = "If that was the code, it came too late, and it was not kept. Ask for a new one, or write a sentence."
 
@@ -74,6 +75,7 @@ async def send(
     overrides: Patch | None = None,
     earlier: Sequence[str] = (),
     background: str = "",
+    metadata: Document | None = None,
 ) -> PublicTurn:
     """Begin a turn. `overrides` are the entry's, never the caller's.
 
@@ -85,7 +87,9 @@ async def send(
         await host.database.read(_refuse_late_input, caller, conversation_id)
     selection = Selection(caller.published.agent.id, overrides=overrides or Patch(), target=RunTarget.LIVE)
     whole = Content.of(*earlier) + content + Content.of(background)
-    request = RunRequest(whole, selection, conversation_id, idempotency_key=idempotency_key)
+    request = RunRequest(
+        whole, selection, conversation_id, idempotency_key=idempotency_key, end_user=caller.end_user, metadata=metadata
+    )
     with hiding_causes(caller):
         run = await start_turn(host.database, caller.actor, request, Sender(identity_token, caller.ip), host.launcher)
     return await host.database.read(turn_of, run)

@@ -1,11 +1,12 @@
 """Who is at a public entry, and which agent they have reached."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from retinue.agents.heads import SavedAgent, find_agent
 from retinue.agents.versions.versions import Version, targeted_version
 from retinue.auth.credentials import bearer, find_key
+from retinue.auth.persons import EndUser, named_by_key
 from retinue.auth.tables import KeyScope
 from retinue.core.actor import Actor, Entry, entering
 from retinue.core.db import Session
@@ -40,10 +41,17 @@ class Caller:
     key_id: str | None = None  # The credential that let it in. Revoking that stops its runs.
     ip: str | None = None
     person: str | None = None  # Has the rate in place of `id`, where several people may share a conversation.
+    end_user: EndUser | None = None  # Whom the conversation is with, if the entry knows.
+    key_name: str = ""
 
     @cached_property
     def actor(self) -> Actor:
         return entering(self.entry, self.id, self.name, self.key_id)
+
+    def asking_for(self, name: str | None) -> "Caller":
+        """Return the holder of a key, as they ask for the end user whom they call that."""
+        end_user = named_by_key(self.published.agent.key, self.key_name, name) if name else None
+        return replace(self, end_user=end_user)
 
 
 def find_published(session: Session, agent_id: str) -> Published | None:
@@ -66,4 +74,6 @@ def key_holder(session: Session, authorization: str, entry: Entry, ip: str | Non
     if not key:
         cause = "Send one of the agent's `invoke` keys as `Authorization: Bearer`."
         raise Unauthenticated(*refusal(Code.FORBIDDEN, cause).problems)
-    return Caller(key.id, f"key {key.name}", entry, get_published(session, str(key.agent_id)), key.id, ip)
+    return Caller(
+        key.id, f"key {key.name}", entry, get_published(session, str(key.agent_id)), key.id, ip, key_name=str(key.name)
+    )

@@ -9,6 +9,7 @@ from strawberry import Parent
 from strawberry.scalars import JSON
 
 from retinue.activity.filters import RunOrigin, origins_of
+from retinue.auth.persons import Person, PersonKind, persons_of
 from retinue.conversations.content import Author, AuthorKind, Message
 from retinue.conversations.tables import Conversation
 from retinue.core.db.paging import Window
@@ -109,6 +110,19 @@ class MessageType:
     created_at: datetime = doc("When it was written.")
 
 
+@strawberry.type(name="Person", description="Whom a conversation is with.")
+class PersonType:
+    id: strawberry.ID = doc("A user's id, or an end user's.")
+    name: str = doc("For people to read.")
+    end_user: str | None = doc("What their caller calls them. Null for a user.")
+    named_by: str | None = doc("That caller: a user, a key, a channel or an identity token. Null for a user.")
+
+    @computed("Whether they sign in here.", enum_type(PersonKind))
+    @staticmethod
+    def kind(person: Parent[Person]) -> PersonKind:
+        return person.kind
+
+
 @strawberry.type(name="Pause", description="A question for a person, on which a run waits.")
 class PauseType:
     id: strawberry.ID = doc("Pass it to `answerPause`.")
@@ -161,6 +175,7 @@ class RunType:
     output_tokens: BigInt = doc("Tokens received so far.")
     child_tokens: BigInt = doc("Tokens of the runs below it, which count against its budget too.")
     started_by: str = doc("Who asked for it.")
+    rating_comment: str | None = doc("What the person who asked wrote about its answer.")
     created_at: datetime = doc("When it was accepted.")
     started_at: datetime | None = doc("When a process took it up.")
     finished_at: datetime | None = doc("When it ended.")
@@ -190,7 +205,23 @@ class RunType:
     async def entry(run: Parent[Run], info: Info) -> RunOrigin:
         return await info.context.load(origins_of, run)
 
-    @computed("What a visitor thought of its answer.", enum_type(Rating) | None)
+    @computed("Whom it is for. Null for an anonymous visitor, a shared room, a schedule or a test.", PersonType | None)
+    @staticmethod
+    async def person(run: Parent[Run], info: Info) -> Person | None:
+        return await info.context.load(persons_of, run.person_id)
+
+    @computed("What its caller, a channel or an identity token calls the end user whom it is for.")
+    @staticmethod
+    async def end_user(run: Parent[Run], info: Info) -> str | None:
+        person = await info.context.load(persons_of, run.person_id)
+        return person.end_user if person else None
+
+    @computed("The object that its caller sent with it.", JSON | None)
+    @staticmethod
+    def metadata(run: Parent[Run]) -> object:
+        return run.caller_metadata
+
+    @computed("What the person who asked thought of its answer.", enum_type(Rating) | None)
     @staticmethod
     def rating(run: Parent[Run]) -> Rating | None:
         return Rating(run.rating) if run.rating else None
@@ -252,9 +283,15 @@ RunConnection = connection("Run", RunType)
 @strawberry.type(name="Conversation", description="Runs that follow one another, each seeing those before it.")
 class ConversationType:
     id: strawberry.ID = doc("Its id.")
-    title: str = doc("The start of its first message.")
+    title: str = doc("The start of its first message, unless it was renamed.")
+    shared: bool = doc("Whether its owner lets those who may read its agent read it.")
     overrides: JSON = doc("What it overrides in each run, by path.")
     updated_at: datetime = doc("When its latest run was accepted.")
+
+    @computed("Whom it is with. Null for an anonymous visitor, a shared room, a schedule or a test.", PersonType | None)
+    @staticmethod
+    async def person(conversation: Parent[Conversation], info: Info) -> Person | None:
+        return await info.context.load(persons_of, conversation.person_id)
 
     @computed("Newest first.", RunConnection)
     @staticmethod

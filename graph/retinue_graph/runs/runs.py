@@ -8,6 +8,7 @@ from strawberry.scalars import JSON
 
 from retinue.activity.filters import find_runs
 from retinue.agents.heads import SavedAgent, get_agent
+from retinue.auth.persons import named_by_user
 from retinue.conversations.content import Content
 from retinue.conversations.tables import Conversation
 from retinue.core.actor import Permission
@@ -48,6 +49,10 @@ class StartRunInput(ResolveInput):
     context_nodes: list[strawberry.ID] | None = optional("For SELECTED: ids of events in conversations of yours.")
     caller_conversation_id: strawberry.ID | None = optional("For INHERIT: the conversation of yours that it is shown.")
     response_schema: Any = optional("A JSON Schema of an object, which the result must fit.", JSON | None)
+    end_user: str | None = optional(
+        "Your id for the person whom you ask for. The conversation is theirs, and the agent's readers can read it."
+    )
+    metadata: Any = optional("A JSON object of your own, which is kept with the run. No model reads it.", JSON | None)
     identity_token: str | None = optional("A JWT for the agent's `host_jwt` verifier. It is not stored.")
     visitor_ip: str | None = optional("The IP address of whoever you ask for, to which `send_limits.ip` then applies.")
     idempotency_key: str | None = optional("A retry with the same key returns the same run.")
@@ -132,6 +137,7 @@ class RunMutation:
         selection = replace(input.selection(), conversation_overrides=to_patch(input.conversation_overrides))
         nodes = tuple(input.context_nodes or ())
         options = CallOptions(input.history, nodes, input.caller_conversation_id, input.keep_history)
+        context = info.context
         request = accept.RunRequest(
             Content.of(input.message),
             selection,
@@ -139,8 +145,9 @@ class RunMutation:
             input.response_schema,
             input.idempotency_key,
             options,
+            end_user=None if input.end_user is None else named_by_user(context.actor, input.end_user),
+            metadata=input.metadata,
         )
-        context = info.context
         sender = Sender(input.identity_token, input.visitor_ip)
         run = await start_turn(context.database, context.actor, request, sender, context.installation.launcher)
         return await _payload(info, run.id, input.wait)

@@ -4,17 +4,14 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import delete, exists, or_, text, tuple_
+from sqlalchemy import exists, or_, text, tuple_
 from sqlmodel import col, select
 
-from retinue.audit.chains import chain_of
-from retinue.audit.links import anchor
-from retinue.audit.tables import Anchor, ChainHead
 from retinue.conversations.tables import NOT_STAFFS, Conversation
 from retinue.core.db import Database, Session
 from retinue.integrity.conversations import check_conversation
 from retinue.integrity.findings import Verification
-from retinue.runtime.removal import delete_conversations, is_needed, lock_family
+from retinue.runtime.removal import is_needed, lock_family, remove_family
 from retinue.runtime.tables import Run
 
 BATCH = 200
@@ -51,10 +48,7 @@ def _sweep(session: Session, conversation_id: str, agent_key: int, cutoff: datet
     ids = [member.id for member in family]
     if is_needed(session, ids) or not all(_is_idle(session, member, cutoff) for member in family):
         return 0
-    for member in family:
-        _leave_checkpoints(session, member)
-    delete_conversations(session, ids)
-    session.run(delete(ChainHead).where(col(ChainHead.chain).in_(ids)))
+    remove_family(session, family)
     return len(ids)
 
 
@@ -66,11 +60,3 @@ def _is_idle(session: Session, conversation: Conversation, cutoff: datetime) -> 
         return max(conversation.updated_at, latest or conversation.updated_at) < cutoff
     log.warning("Conversation %s is not swept, because its log is broken: %s", conversation.id, tally.breaks[0].message)
     return False
-
-
-def _leave_checkpoints(session: Session, conversation: Conversation) -> None:
-    """In every chain that anchors it: it may have changed its agent, and each chain is kept for its own time."""
-    if head := session.get(ChainHead, conversation.id):
-        chains = session.exec(select(Anchor.chain).where(Anchor.subject == conversation.id).distinct())
-        for chain in {chain_of(conversation.agent_key), *chains}:
-            anchor(session, chain, head.chain, head.position, head.mac, swept=True)

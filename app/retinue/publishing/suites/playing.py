@@ -76,6 +76,8 @@ class Play:
     def _open(self, session: Session) -> Known:
         conversation = open_conversation(session, self._actor, self._resolution.agent, self._case.name)
         conversation.is_test = True
+        conversation.person_id = None
+        conversation.private_to = None
         self._conversation_id = conversation.id
         progress.begin_case(session, self._run_id, self._position, conversation.id)
         expected = [step.expect for step in self._case.steps if step.expect]

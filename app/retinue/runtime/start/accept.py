@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from typing import Annotated, Protocol
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 from sqlalchemy import bindparam, update
 from sqlmodel import col, select
 
@@ -12,6 +12,7 @@ from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions.succession import continued_version
 from retinue.agents.versions.versions import RunTarget, Target
 from retinue.audit.log import record_for_agent
+from retinue.auth.persons import EndUser, EndUserName, named_by_token
 from retinue.auth.share_rule import require_write
 from retinue.catalog.secrets.users import require_user_secrets
 from retinue.conversations.content import Content
@@ -19,7 +20,7 @@ from retinue.conversations.messages import new_conversation
 from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
-from retinue.core.data.canonical import Document, text_hash
+from retinue.core.data.canonical import Document, canonical, text_hash
 from retinue.core.data.schemas import ObjectSchema
 from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Session
@@ -43,11 +44,13 @@ from retinue.runtime.snapshots import pin
 from retinue.runtime.spending.ledger import payers, require_room
 from retinue.runtime.start.adapter_limits import require_enforceable
 from retinue.runtime.start.extra_inputs import inherited, store_extra_inputs
+from retinue.runtime.start.persons import begin_with, follow_parent, require_same_person
 from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import note_new_run, note_runs_read
 from retinue.spec.config import MAX_PROMPT
 from retinue.spec.patch import Patch
 
+MAX_METADATA = 16_000  # Characters, as JSON. The most that OpenAI takes is less.
 _CONVERSATION = update(Conversation).where(col(Conversation.id) == bindparam("conversation"))
 
 
@@ -71,11 +74,22 @@ class RunRequest:
     idempotency_key: str | None = None
     options: CallOptions = DEFAULT_OPTIONS
     subject: str | None = None  # As a conversation's, if a host's token has shown who writes.
+    end_user: EndUser | None = None  # Whom the caller asks for. A conversation with anyone else is refused.
+    token_holder: tuple[str, str] | None = None  # A token's subject and name, for a conversation with no end user yet.
+    metadata: Document | None = None  # The caller's own. It is kept with the run, and no model reads it.
+
+
+def _within_limit(metadata: Document) -> Document:
+    if (length := len(canonical(metadata))) > MAX_METADATA:
+        raise ValueError(f"It has {length:,} characters as JSON, and the limit is {MAX_METADATA:,}.")
+    return metadata
 
 
 class _Input(Value):
     message: Annotated[str, Field(max_length=MAX_PROMPT), NOT_BLANK]
     response_schema: ObjectSchema | None
+    end_user: EndUserName | None
+    metadata: Annotated[Document, AfterValidator(_within_limit)] | None
 
 
 def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Launcher) -> Run:
@@ -87,6 +101,8 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
         [None if patch is None else patch.to_json() for patch in patches],
         astuple(request.options),
         selection.target,
+        *([request.end_user.id] if request.end_user else []),
+        *([] if request.metadata is None else [request.metadata]),
     ]
     run_id = once(
         session,
@@ -138,10 +154,14 @@ def add_run(
     lease: str | None = None,
     parent: Run | None = None,
     options: CallOptions = DEFAULT_OPTIONS,
+    metadata: Document | None = None,
 ) -> Run:
     """Pin the resolution, and store a queued run with its first events."""
     if resolution.agent:
         require_not_halted(session, resolution.agent)
+    is_new = conversation not in session
+    if parent:
+        follow_parent(session, conversation, parent, is_new)
     if options.shape is not Shape.ORDINARY:
         resolution = without_tools(session, resolution, options.web_search)
     agent_key = resolution.agent.key if resolution.agent else None
@@ -168,7 +188,7 @@ def add_run(
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
         texts |= {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")}
     conversation.agent_key = agent_key
-    if is_new := conversation not in session:
+    if is_new:
         session.insert_new(conversation)
     run = Run(
         id=new_id("run"),
@@ -183,6 +203,9 @@ def add_run(
         entry=actor.entry,
         key_id=actor.key_id,
         started_by=parent.started_by if parent else actor.label,
+        person_id=conversation.person_id,
+        private_to=conversation.private_to,
+        caller_metadata=metadata,
         status=RunStatus.QUEUED,
         message=content.text,
         response_schema=response_schema,
@@ -224,7 +247,8 @@ def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launc
 def accept_run(
     session: Session, actor: Actor, request: RunRequest, lease: str | None, parent: Run | None = None
 ) -> tuple[Run, Resolution]:
-    validate(_Input, {"message": request.content.text, "response_schema": request.response_schema})
+    given = {"message": request.content.text, "response_schema": request.response_schema, "metadata": request.metadata}
+    validate(_Input, given | {"end_user": request.end_user and request.end_user.name})
     options = request.options
     switched = False
     if request.conversation_id is None:
@@ -236,17 +260,42 @@ def accept_run(
         resolution = _continue(session, actor, conversation, request.selection)
         switched = conversation.agent_key != (resolution.agent.key if resolution.agent else None)
         if switched and not options.keep_history:
-            conversation.subject = None  # The next agent gets neither that person's messages nor their slots.
+            _forget_token(conversation, actor)
         if conversation.subject not in (None, request.subject):
             raise other_subject()
     if switched and not options.keep_history:
         conversation.context_from = conversation.last_run + 1
+    _name_person(session, actor, conversation, request, resolution)
     schema = request.response_schema
-    run = add_run(session, actor, conversation, resolution, request.content, schema, lease, parent, options)
+    run = add_run(
+        session, actor, conversation, resolution, request.content, schema, lease, parent, options, request.metadata
+    )
     if switched:
         event = AgentSwitched(agent_id=run.agent_id, disclosed=options.keep_history)
         journal.append(session, journal.Claim(run.id), event)
     return run, resolution
+
+
+def _forget_token(conversation: Conversation, actor: Actor) -> None:
+    """The next agent gets neither the messages nor the slots of the person whom a token named, nor is it with them."""
+    holder = named_by_token(conversation.agent_key or actor.user_id, conversation.subject or "", "")
+    if conversation.person_id == holder.id:
+        conversation.person_id = actor.person_id
+        conversation.private_to = actor.person_id
+    conversation.subject = None
+
+
+def _name_person(
+    session: Session, actor: Actor, conversation: Conversation, request: RunRequest, resolution: Resolution
+) -> None:
+    """A conversation stays with its person. One that has no end user yet gets the one whom the request names."""
+    if request.end_user:
+        require_same_person(conversation, request.end_user)
+        begin_with(session, conversation, request.end_user)
+    elif request.token_holder:
+        holder = named_by_token(resolution.agent.key if resolution.agent else actor.user_id, *request.token_holder)
+        if conversation.person_id in (None, actor.person_id, holder.id):
+            begin_with(session, conversation, holder)
 
 
 def _continue(session: Session, actor: Actor, conversation: Conversation, selection: Selection) -> Resolution:
@@ -255,6 +304,7 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
         raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation.id}".', "conversation_id")
     if conversation.user_id != actor.user_id or conversation.delegated:
         raise refusal(Code.FORBIDDEN, "Only the person who began a conversation can continue it.", "conversation_id")
+    conversation.root_id = None  # If code began it under a run, it stands by itself from here on.
     (current,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
     if selection.agent_id is None and selection.config is None:
         if conversation.agent_key is None:

@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
+from retinue.auth.persons import EndUserName
 from retinue.conversations.content import Content
-from retinue.core.data.canonical import canonical, text_hash
+from retinue.core.data.canonical import Document, canonical, text_hash
 from retinue.core.data.validation import Value
 from retinue.core.db import Session
 from retinue.core.db.idempotency import once
@@ -22,6 +23,8 @@ class Incoming(Value):
     message_id: str = Field(min_length=1, max_length=MAX_ID)
     context_id: str = Field(max_length=MAX_ID)
     task_id: str = Field(max_length=MAX_ID)
+    metadata: Document | None = Field(default=None, exclude=True)
+    end_user: EndUserName | None = Field(default=None, exclude=True)  # The metadata's `endUser`.
 
     @property
     def idempotency_key(self) -> str:
@@ -30,6 +33,7 @@ class Incoming(Value):
 
 async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
     database = host.database
+    caller = caller.asking_for(message.end_user)
     earlier = None
     if message.task_id:
         task = await database.read(get_task, caller, message.task_id)
@@ -47,7 +51,14 @@ async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
         if not earlier and message.context_id.startswith("conv_"):
             raise refusal(Code.INVALID, "This key has no such context. Leave it out to begin one.", "context_id")
     conversation_id = earlier.turn.conversation_id if earlier else None
-    turn = await send(host, caller, Content.of(message.text), conversation_id, idempotency_key=message.idempotency_key)
+    turn = await send(
+        host,
+        caller,
+        Content.of(message.text),
+        conversation_id,
+        idempotency_key=message.idempotency_key,
+        metadata=message.metadata,
+    )
     if message.context_id and not earlier:
         await database.write(name_context, caller, turn.conversation_id, message.context_id)
     return await database.read(get_task, caller, turn.run_id)

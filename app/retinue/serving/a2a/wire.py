@@ -8,7 +8,7 @@ from datetime import UTC
 from a2a import types
 from a2a.types import Part, Role, TaskState
 from a2a.utils.errors import ContentTypeNotSupportedError
-from google.protobuf.json_format import MessageToJson
+from google.protobuf.json_format import MessageToDict, MessageToJson
 
 from retinue.core.data.validation import validate
 from retinue.core.problems import Code, refusal
@@ -32,11 +32,14 @@ _STATES = {
 }
 
 
-def incoming(message: types.Message) -> Incoming:
+def incoming(request: types.SendMessageRequest) -> Incoming:
+    message = request.message
     if message.role != Role.ROLE_USER:
         raise refusal(Code.INVALID, "Must be the user's.", "role")
     ids = {"message_id": message.message_id, "context_id": message.context_id, "task_id": message.task_id}
-    return validate(Incoming, {"text": "\n\n".join(map(_text, message.parts)), **ids})
+    metadata = MessageToDict(message.metadata) | MessageToDict(request.metadata)  # Clients use either place.
+    callers_own = {"metadata": metadata or None, "end_user": metadata.get("endUser")}
+    return validate(Incoming, {"text": "\n\n".join(map(_text, message.parts)), **ids, **callers_own})
 
 
 def wanted(request: types.ListTasksRequest) -> Wanted:

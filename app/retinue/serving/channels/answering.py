@@ -2,13 +2,14 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import and_, exists, func, or_, update
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
 from retinue.agents.versions.succession import continued_version
+from retinue.auth.persons import named_by_channel
 from retinue.conversations.content import Content
 from retinue.conversations.tables import Conversation
 from retinue.core import clock
@@ -169,7 +170,12 @@ def _prepare(session: Session, number: int) -> tuple[Caller, str, str | None, Pa
         own = (version or published.live).stored.config.response_instructions
         overrides = Patch({("response_instructions",): f"{own}\n\n{added}".strip()})
     text = session.database.keyring.open(str(message.sealed), place_of(message))
-    return caller_of(published, message), text, last.conversation_id if last else None, overrides
+    caller = caller_of(published, message)
+    # A conversation that a linked user has over several channels stays with the account that began it.
+    end_user = named_by_channel(endpoint.key, endpoint.name, message.person_id, message.person_name)
+    if not message.is_shared and (last is None or last.person_id in (None, end_user.id)):
+        caller = replace(caller, end_user=end_user)
+    return caller, text, last.conversation_id if last else None, overrides
 
 
 def _wrote_it(session: Session, message: Inbound, run: Run) -> bool:

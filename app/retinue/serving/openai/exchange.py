@@ -6,6 +6,7 @@ from typing import NoReturn
 
 from retinue.conversations.content import Content
 from retinue.core import clock
+from retinue.core.data.canonical import Document
 from retinue.core.data.validation import validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -130,7 +131,7 @@ class Exchange:
         await self.host.database.write(put_bookmark, bookmark)
 
 
-async def begin(host: Host, caller: Caller, history: History) -> Exchange:
+async def begin(host: Host, caller: Caller, history: History, metadata: Document | None) -> Exchange:
     if not history.names_person:
         await host.database.read(require_no_person_needed, caller.published)
     bookmark, known = await host.database.write(take_bookmark, history)
@@ -157,7 +158,13 @@ async def begin(host: Host, caller: Caller, history: History) -> Exchange:
         conversation_id = last.conversation_id if last else None
         earlier = [history.said[index][1] for index in held]
         turn = await send(
-            host, caller, Content.of(history.text_at(newest)), conversation_id, earlier=earlier, background=background
+            host,
+            caller,
+            Content.of(history.text_at(newest)),
+            conversation_id,
+            earlier=earlier,
+            background=background,
+            metadata=metadata,
         )
         return Exchange(host, caller, history, turn, system_digest, held=held, left_out=left_out)
     except Refused:

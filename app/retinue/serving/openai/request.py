@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from retinue.core.data.canonical import Json
+from retinue.auth.persons import MAX_END_USER
+from retinue.core.data.canonical import Document, Json
 from retinue.core.data.validation import validate
 from retinue.core.problems import Code, Problem, Refused, refusal
 
@@ -39,8 +40,9 @@ class ChatRequest(BaseModel):
     messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_MESSAGES)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
-    user: str | None = None
-    safety_identifier: str | None = None  # OpenAI's newer name for `user`.
+    user: str | None = Field(default=None, max_length=MAX_END_USER)
+    safety_identifier: str | None = Field(default=None, max_length=MAX_END_USER)  # OpenAI's newer name for `user`.
+    metadata: Document | None = None
     # To ignore one of these would give the client an answer of another shape than it has asked for.
     n: int | None = None
     tool_choice: Any = None
@@ -48,6 +50,10 @@ class ChatRequest(BaseModel):
     response_format: dict[str, Any] | None = None
     logprobs: bool | None = None
     modalities: list[str] | None = None
+
+    @property
+    def end_user(self) -> str | None:
+        return next((name for name in (self.user, self.safety_identifier) if name and name.strip()), None)
 
     @property
     def system(self) -> str:

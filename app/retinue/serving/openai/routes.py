@@ -33,7 +33,8 @@ async def get_model(request: Request, caller: Caller) -> Response:
 async def complete(request: Request, caller: Caller) -> Response:
     asked = read_request(await json_of(request))
     _check_model(caller, asked.model)
-    exchange = await begin(host_of(request), caller, History.of(caller, asked))
+    caller = caller.asking_for(asked.end_user)
+    exchange = await begin(host_of(request), caller, History.of(caller, asked), asked.metadata)
     headers = {LEFT_OUT_HEADER: str(exchange.left_out)} if exchange.left_out else {}
     if not asked.stream:
         return await _unless_gone(request, exchange, headers)

@@ -45,6 +45,8 @@ def answered_run(session: Session, caller: Caller, run_id: str) -> Run:
     return run
 
 
-def rate_answer(session: Session, caller: Caller, run_id: str, rating: Rating | None) -> None:
+def rate_answer(
+    session: Session, caller: Caller, run_id: str, rating: Rating | None, comment: str | None = None
+) -> None:
     admission.count_request(session, caller, "rating")
-    rate_run(session, answered_run(session, caller, run_id).id, rating)
+    rate_run(session, caller.actor, answered_run(session, caller, run_id).id, rating, comment)
