@@ -1,10 +1,15 @@
 """Equal snapshots are stored once, for as long as a run has them."""
 
+from contextlib import closing
+
 import pytest
+from alembic import command
 from sqlalchemy import event
 
 from retinue import wiring
+from retinue.core.db import Database
 from retinue.core.db.paging import Window
+from retinue.core.db.startup import alembic_config
 from retinue.runtime import snapshots
 from retinue.runtime.records import list_runs, run_by_id
 from tests.support.installation import unique
@@ -43,6 +48,8 @@ def test_a_further_run_stores_no_copy_of_the_prompt(api, database, model):
     assert (stored_bytes(database) - before) / RUNS < 3_000 < len(words)
     assert runs[-1]["snapshot"]["config"]["system_prompt"] == words
     assert texts_with(database, words) == 2  # The snapshot, and the assembled instructions.
+    page = api.http.get(f"/runs/{runs[-1]['id']}").text
+    assert (f"<code>{model['provider']}:{model['id']}</code>" in page, "config_hash" in page) == (True, True)
 
 
 def test_a_list_of_runs_reads_no_snapshot(api, database, agent):
@@ -108,3 +115,23 @@ def test_what_is_remembered_is_bounded(api, database, model, monkeypatch):
         assert snapshots.snapshot_of(session, first) is remembered
         snapshots.snapshot_of(session, second)
         assert snapshots.snapshot_of(session, first) is not remembered
+
+
+@pytest.mark.needs_postgres
+def test_runs_keep_their_snapshots_through_the_migration(installation, model_server):
+    """The kept database shows this for SQLite."""
+    server = installation.serve()
+    agent = server.api.create(model=server.api.add_provider(model_server), systemPrompt='Zoë’s \\ "desk"')
+    runs = [server.api.ask(agent) for _ in range(2)]
+    server.stop()
+    with closing(Database(installation.settings)) as database:
+        with database.engine.begin() as connection:
+            config = alembic_config()
+            config.attributes["connection"] = connection
+            command.downgrade(config, "0010")
+        assert len(sql(database, "SELECT snapshot FROM runs")) == 2
+        sql(database, "DELETE FROM run_texts WHERE hash NOT IN (SELECT hash FROM run_text_uses)")
+    api = installation.serve().api
+    assert [api.run(run) for run in runs] == runs
+    with installation.database() as database:
+        assert (len(set(sql(database, "SELECT snapshot_hash FROM runs"))), breaks(database)) == (1, [])
