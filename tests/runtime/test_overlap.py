@@ -1,5 +1,7 @@
 """The read-only calls of a round overlap, and all else stays in order. The tools meet at files, so nothing is timed."""
 
+import sys
+
 import pytest
 
 from retinue.runtime.attempt.call_order import MAX_OVERLAPPING
@@ -60,6 +62,25 @@ def consult(folder: str, name: str, after: list[str]) -> str:
     return retinue.llm("Hi")
 '''
 
+SERVER = '''
+import asyncio
+from mcp.server.mcpserver import MCPServer
+from mcp.types import ToolAnnotations
+
+server = MCPServer("meeting")
+barrier = asyncio.Barrier(3)
+
+
+@server.tool(annotations=ToolAnnotations(read_only_hint=True))
+async def meet(name: str) -> str:
+    """Wait for the other two."""
+    await asyncio.wait_for(barrier.wait(), 60)
+    return name
+
+
+server.run()
+'''
+
 
 class Round:
     """Scripts one round of calls, and tells when each began (+name) and ended (-name)."""
@@ -101,6 +122,12 @@ def test_ten_reads_overlap_and_their_results_keep_the_order_of_the_calls(api, ag
     run = api.ask(agent)
     assert calls.notes.take()[10:] == [f"-{name}" for name in reversed(names)]
     assert calls.told() == results(run) == names
+
+
+def test_the_read_only_tools_of_an_mcp_server_overlap(api, agent, model_server):
+    api.ok("createMcpServer", id="meeting", command=sys.executable, args=["-c", SERVER], connectTimeoutSeconds=120)
+    model_server.reply("", calls=[("meeting__meet", {"name": name}) for name in "abc"])
+    assert results(api.ask(agent)) == list("abc")
 
 
 def test_no_more_than_the_limit_are_under_way(api, agent, calls):
