@@ -1,6 +1,5 @@
 """Memory spaces as people see them: with agents by id and name, where `retinue.memory` knows only their keys."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -163,14 +162,13 @@ def delete_memory(session: Session, actor: Actor, memory_id: str, expected_revis
 async def uses_of(database: Database, actor: Actor, memories: Sequence[Memory]) -> list[list[Use]]:
     """Return, for each space, the agents whose heads read from it. This scans all agents, off the event loop."""
 
-    def scan() -> list[list[Use]]:
+    def scan(session: Session) -> list[list[Use]]:
         names_spaces = col(AgentRow.document)["memory", "read_spaces"].as_string().is_not(None)
-        with database.reading() as session:
-            keys = session.exec(select(AgentRow.key).where(names_spaces).order_by(col(AgentRow.position))).all()
-            policies = [(agent, _policy(agent)) for agent in agents_by_key(session, actor, keys) if agent]
+        keys = session.exec(select(AgentRow.key).where(names_spaces).order_by(col(AgentRow.position))).all()
+        policies = [(agent, _policy(agent)) for agent in agents_by_key(session, actor, keys) if agent]
         return [_uses(memory, policies) for memory in memories]
 
-    return await asyncio.to_thread(scan)
+    return await database.read_slowly(scan)
 
 
 def _policy(agent: SavedAgent) -> MemoryPolicy:

@@ -46,9 +46,15 @@ def call(url: str | None, query: str, /, **variables: Json) -> Any:
     return asyncio.run(once())
 
 
+def _problem(error: Json) -> Problem:
+    """Some errors have a code that no problem has, such as that of a change whose answer was too large to send."""
+    code = error.get("extensions", {}).get("code", "")
+    return Problem(Code.__members__.get(code, Code.INVALID), error["message"])
+
+
 def _value(result: Json) -> Any:
     if errors := result.get("errors"):
-        raise Refused(*(Problem(Code(e.get("extensions", {}).get("code", Code.INVALID)), e["message"]) for e in errors))
+        raise Refused(*map(_problem, errors))
     (value,) = result["data"].values()
     if isinstance(value, dict) and value.get("problems"):
         raise Refused(*map(Problem.from_json, value["problems"]))

@@ -1,6 +1,5 @@
 """Which agents use something in the catalog, and what a change to it would do to them."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -244,17 +243,16 @@ async def impact_of_environment_edit(database: Database, actor: Actor, profile_i
 async def agents_by_secret(database: Database, actor: Actor) -> dict[str, list[SavedAgent]]:
     """Return the agents that each secret is bound to, by the secret's name."""
 
-    def collect() -> dict[str, list[SavedAgent]]:
+    def collect(session: Session) -> dict[str, list[SavedAgent]]:
         found: dict[str, list[SavedAgent]] = {}
-        with database.reading() as session:
-            for agent, live, _ in _every_agent(session, actor):
-                states = (state.stored for state in (agent, live) if state)
-                configs = (stored.config for stored in states if not _HOLD_SECRETS.isdisjoint(stored.fields))
-                for name in {name for config in configs for name in _bound_secrets(config)}:
-                    found.setdefault(name, []).append(agent)
+        for agent, live, _ in _every_agent(session, actor):
+            states = (state.stored for state in (agent, live) if state)
+            configs = (stored.config for stored in states if not _HOLD_SECRETS.isdisjoint(stored.fields))
+            for name in {name for config in configs for name in _bound_secrets(config)}:
+                found.setdefault(name, []).append(agent)
         return found
 
-    return await asyncio.to_thread(collect)
+    return await database.read_slowly(collect)
 
 
 def _bound_secrets(config: AgentConfig) -> list[str]:
@@ -270,28 +268,27 @@ async def _impact_on_every_agent(
     This is slow, so it runs off the event loop.
     """
 
-    def scan() -> Impact:
+    def scan(session: Session) -> Impact:
         impact = Impact([], [], [], [])
-        with database.reading() as session:
-            catalog = read_catalog(session, actor)
-            forecast = foresee(session, catalog)
-            for agent, live, grants in _every_agent(session, actor):
-                now = assess_head_and_live(session, catalog, agent, live, grants)
-                with as_if_deleted(session, forecast.deleted_space):
-                    then = assess_head_and_live(session, forecast.catalog, agent, live, grants)
-                pairs = list(zip(now, then, strict=True))
-                loses, gains = map(any, zip(*(forecast.shift(*pair) for pair in pairs), strict=True))
-                if loses:
-                    impact.losing.append(agent)
-                elif any(forecast.names(*pair) for pair in pairs):
-                    impact.naming.append(agent)
-                if gains:
-                    impact.gaining.append(agent)
-                if any(before.readiness.ready and not after.readiness.ready for before, after in pairs):
-                    impact.no_longer_ready.append(agent)
+        catalog = read_catalog(session, actor)
+        forecast = foresee(session, catalog)
+        for agent, live, grants in _every_agent(session, actor):
+            now = assess_head_and_live(session, catalog, agent, live, grants)
+            with as_if_deleted(session, forecast.deleted_space):
+                then = assess_head_and_live(session, forecast.catalog, agent, live, grants)
+            pairs = list(zip(now, then, strict=True))
+            loses, gains = map(any, zip(*(forecast.shift(*pair) for pair in pairs), strict=True))
+            if loses:
+                impact.losing.append(agent)
+            elif any(forecast.names(*pair) for pair in pairs):
+                impact.naming.append(agent)
+            if gains:
+                impact.gaining.append(agent)
+            if any(before.readiness.ready and not after.readiness.ready for before, after in pairs):
+                impact.no_longer_ready.append(agent)
         return impact
 
-    return await asyncio.to_thread(scan)
+    return await database.read_slowly(scan)
 
 
 def _every_agent(session: Session, actor: Actor) -> Iterator[tuple[SavedAgent, Version | None, Grants]]:

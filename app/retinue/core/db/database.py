@@ -190,6 +190,7 @@ class Database:
     async def _within_a_moment(self, unit: Callable[[Callable[[Connection], AbstractContextManager[None]]], T]) -> T:
         loop = asyncio.get_running_loop()
         interrupter = Interrupter()
+        timer: asyncio.TimerHandle
 
         def look() -> None:
             nonlocal timer
