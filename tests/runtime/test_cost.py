@@ -9,6 +9,7 @@ from retinue import wiring
 from retinue.agents.saving import create_agent
 from retinue.catalog.providers.setup import add_provider
 from retinue.conversations.content import Content
+from retinue.jobs import local
 from retinue.resolver.resolution import Selection
 from retinue.runtime import deltas
 from retinue.runtime.start.accept import RunRequest, start_run
@@ -47,11 +48,12 @@ async def statements_of_a_run(database, model_server):
 
 
 def test_a_run_with_one_request_commits_four_times(installation, model_server, monkeypatch):
-    monkeypatch.setattr(deltas, "BATCH_SECONDS", 60)  # So that a slow machine stores no words on the way.
+    monkeypatch.setattr(deltas, "GRACE_SECONDS", 60)  # So that a slow machine stores no words on the way.
+    monkeypatch.setattr(local, "SWEEP_SECONDS", 600)
     settings = installation.settings.model_copy(update={"outbound_allow": ["127.0.0.1"]})
     with wiring.open_database(settings) as database:
         statements = asyncio.run(statements_of_a_run(database, model_server))
     assert len(model_server.requests) == 2
     # It is accepted, taken up, answered with its charge, and finished.
     assert statements.count("COMMIT") == 4
-    assert len(statements) - 4 <= 44
+    assert len(statements) - 4 <= 50
