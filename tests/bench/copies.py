@@ -1,9 +1,7 @@
 """Many runs, made in the database from the rows of a few real ones, whatever tables and columns those have."""
 
 import sqlalchemy
-from sqlalchemy import Integer, String, UniqueConstraint, cast, func, select, true
-
-from tests.bench.tables import progress
+from sqlalchemy import Integer, String, UniqueConstraint, cast, func, or_, select, true
 
 
 def _is_unique(column):
@@ -13,15 +11,15 @@ def _is_unique(column):
     return any(key.columns.keys() == [column.name] for key in keys)
 
 
-def _keys(connection, tables, ids):
+def _has_an_id(connection, column, ids):
+    return isinstance(column.type, String) and connection.scalar(select(column).where(column.in_(ids)).limit(1))
+
+
+def _keys(connection, tables, naming):
     """The columns that must differ in a copy: those that name a run or a conversation, and what follows from that."""
-
-    def has_an_id(column):
-        return isinstance(column.type, String) and connection.scalar(select(column).where(column.in_(ids)).limit(1))
-
     keys = {}
     for table in tables:  # A table comes after those that it points to.
-        found = [column for column in table.c if has_an_id(column) or any(map(column.references, keys))]
+        found = [column for column in table.c if column in naming or any(map(column.references, keys))]
         for column in found + [column for column in table.c if found and _is_unique(column)]:
             origin = next((keys[key] for key in keys if column.references(key)), None)
             keys[column] = origin or connection.scalar(select(func.max(column)))
@@ -39,11 +37,11 @@ def _tables(connection):
     return metadata.sorted_tables
 
 
-def _copying(table, keys, copies):
+def _copying(table, keys, copies, is_about_a_run):
     """A copy's text keys end in `-` and its number, and its numeric keys come after those of the copy before."""
     columns = [column for column in table.c if column.computed is None]
     values = []
-    originals = []
+    originals = [is_about_a_run]
     for column in columns:
         if keys.get(column) is None:
             values.append(column)
@@ -63,13 +61,14 @@ def copy_runs(engine, ids, times):
     """Add `times` copies of all that is stored about the runs and conversations with these ids, which are all."""
     with engine.begin() as connection:
         tables = _tables(connection)
-        keys = _keys(connection, tables, ids)
+        naming = {column for table in tables for column in table.c if _has_an_id(connection, column, ids)}
+        keys = _keys(connection, tables, naming)
         first = select(sqlalchemy.literal(1, Integer).label("number")).cte("copies", recursive=True)
         copies = first.union_all(select(first.c.number + 1).where(first.c.number < times))
         for table in tables:
             if any(keys.get(column) is not None for column in table.c):
-                progress(f"Copying the rows of {table.name}.")
-                connection.execute(_copying(table, keys, copies))
+                named = [column.in_(ids) for column in table.c if column in naming]
+                connection.execute(_copying(table, keys, copies, or_(*named) if named else true()))
                 if (serial := table.autoincrement_column) is not None and connection.dialect.name == "postgresql":
                     sequence = func.pg_get_serial_sequence(table.name, serial.name)
                     connection.execute(select(func.setval(sequence, func.max(serial))))

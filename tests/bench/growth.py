@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.bench.copies import copy_runs
 from tests.bench.rig import milliseconds
+from tests.bench.tables import progress
 from tests.bench.timing import Connection, beside_others, seconds
 from tests.bench.usage import forget_peak, megabytes
 from tests.support.client import Client, results
@@ -54,7 +55,8 @@ def _fill(rig, installation, size):
     server.stop()
     with installation.database() as database:
         before = _stored_bytes(database)
-        copy_runs(database.engine, ids, size // REAL_RUNS - 1)
+        taken = seconds(lambda: copy_runs(database.engine, ids, size // REAL_RUNS - 1))
+        progress(f"Making {size:,} runs took {taken:.0f} s.")
         return agent, (_stored_bytes(database) - before) / (size - REAL_RUNS)
 
 

@@ -138,7 +138,7 @@ def list_agents(session: Session, actor: Actor, window: Window, text: str | None
     query = _PAGE[is_bound(actor)]
     if text:
         query = query.where(*search.conditions(session, text))
-    rows = session.run(query, position=position, key=key, limit=window.limit, viewer_id=actor.user_id)
+    rows = session.run(query, position=position, key=key, limit=window.limit, viewer_id=actor.user_id).all()
     return window.page([_saved(row, actor) for row in rows], lambda agent: (agent.position, agent.key))
 
 
