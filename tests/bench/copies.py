@@ -57,10 +57,10 @@ def _copying(table, keys, copies, is_about_a_run):
     return table.insert().from_select(columns, query)
 
 
-def copy_runs(engine, ids, times):
+def copy_runs(engine, ids, times, only=None):
     """Add `times` copies of all that is stored about the runs and conversations with these ids, which are all."""
     with engine.begin() as connection:
-        tables = _tables(connection)
+        tables = [table for table in _tables(connection) if only is None or table.name in only]
         naming = {column for table in tables for column in table.c if _has_an_id(connection, column, ids)}
         keys = _keys(connection, tables, naming)
         first = select(sqlalchemy.literal(1, Integer).label("number")).cte("copies", recursive=True)

@@ -46,7 +46,8 @@ class _Wary(Client):
 
 
 class Load:
-    def __init__(self, installation, api, model_server):
+    def __init__(self, installation, api, model_server, background=None):
+        self._background = background
         self._installation, self._model_server = installation, model_server
         self._shop = Shop(api, installation.folder)
         self._saved = [api.create()["id"] for _ in range(2)]
@@ -62,7 +63,7 @@ class Load:
             "run": len(self.runs),
             "request": len(self._model_server.requests),
             "tool": len(self._shop.notes.all()),
-        }
+        } | (self._background.progress() if self._background else {})
 
     @contextmanager
     def going(self, server):
@@ -91,6 +92,8 @@ class Load:
             eventually(has_advanced)
 
         jobs = [*((self._save, name) for name in self._saved), (self._apply,), (self._run, ended), (self._run, ended)]
+        if self._background:
+            jobs.append((self._background.step,))
         with ThreadPoolExecutor(len(jobs)) as pool:
             workers = [pool.submit(repeat, *job) for job in jobs]
             try:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from random import Random
 
+from tests.faults.background import Background
 from tests.faults.load import Load, Refunder
 from tests.support import postgres
 from tests.support.installation import Installation
@@ -15,9 +16,12 @@ from tests.support.installation import Installation
 
 def soak(installation, kills, seed, report=lambda _: None):
     """The seed chooses what each kill follows, and how closely. Where that lands also depends on the scheduler."""
-    random, server = Random(seed), installation.serve()
-    with Refunder() as model_server:
-        load = Load(installation, server.api, model_server)
+    installation.env["RETINUE_OUTBOUND_ALLOW"] = "127.0.0.1"
+    random = Random(seed)
+    server = installation.serve()
+    with Refunder() as model_server, ExitStack() as services:
+        background = Background(installation, server.api, services)
+        load = Load(installation, server.api, model_server, background)
         for number in range(1, kills + 1):
             with load.going(server) as advance:
                 after, delay = random.choice(sorted(load.progress())), random.uniform(0, 0.4) ** 2
@@ -28,8 +32,9 @@ def soak(installation, kills, seed, report=lambda _: None):
             report(f"Kill {number}: {delay * 1000:.0f} ms after the next {after}")
             server = installation.serve()
         assert all(load.progress().values())
+        background.check(server.api, kills)
         load.check(server.api)
-    return load
+    return load, background
 
 
 def main():
@@ -45,11 +50,15 @@ def main():
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="retinue-soak-")))
         url = f"{stack.enter_context(postgres.cluster())}/postgres" if given.postgres else None
         installation = stack.enter_context(closing(Installation(folder, url)))
-        load = soak(installation, given.kills, given.seed, lambda line: print(line, flush=True))
+        load, background = soak(installation, given.kills, given.seed, lambda line: print(line, flush=True))
     print(
         f"After {given.kills} kills, all {len(load.saves):,} saves, {len(load.applies):,} applies and "
         f"{len(load.runs):,} runs that were acknowledged are whole. No tool was called twice, and "
-        f"{load.unknown_outcomes} runs asked about an unknown outcome. The log verifies."
+        f"{load.unknown_outcomes} runs asked about an unknown outcome. The log verifies.\n"
+        f"All {len(background.handoffs):,} notices, {len(background.messages):,} replies, "
+        f"{len(background.lessons):,} extractions, {len(background.ticks):,} heartbeats and "
+        f"{len(background.suite_runs):,} suite runs are done. {background.sent_again} deliveries that a kill "
+        "had left unconfirmed were sent again."
     )
 
 

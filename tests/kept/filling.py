@@ -15,6 +15,7 @@ from retinue.catalog.programs.loading import file_source
 from retinue.catalog.programs.tables import SharedFile
 from retinue.catalog.providers.tables import ModelDownload
 from retinue.core import clock
+from retinue.jobs.tables import JobHold
 from retinue.runtime.tables import Reservation
 from tests.support import memory, programs, suites, work
 from tests.support.chat_services import Receiver
@@ -140,6 +141,7 @@ def _passing(installation):
         key, user_id = session.exec(select(AgentRow.key)).first(), wiring.operator(session).user_id
         soon = now + timedelta(minutes=1)
         session.add(Reservation(request_id="request", agent_key=key, tokens=1, micro_dollars=1, expires_at=soon))
+        session.add(JobHold(kind="notice", key="1", process_id="process"))
         session.add(SignIn(state_hash="state", server_id="shop", user_id=user_id, expires_at=soon))
         session.add(ModelDownload(name="example/model", error="The download was interrupted.", updated_at=now))
         session.merge(SharedFile(name=program.origin, hash=program.hash, content=program.content))
