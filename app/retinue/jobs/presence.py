@@ -56,7 +56,7 @@ def living_processes(session: Session) -> list[Process]:
 
 
 def living_addresses(session: Session) -> list[str | None]:
-    """One for each process. It reads only columns that every release has, so it can be asked before a migration."""
+    """List each process's address. This reads only columns that every release has, so it works before a migration."""
     rows = session.exec(select(Process.id, Process.heartbeat_at, Process.url))
     return [url for process_id, heard_at, url in rows if _is_alive(session.database, process_id, heard_at)]
 
@@ -95,7 +95,7 @@ def _is_alive(database: Database, process_id: str, heard_at: datetime) -> bool:
 
 
 def own_address(session: Session) -> str | None:
-    """Where others reach the installation, with no last slash. None with no RETINUE_PUBLIC_URL and no server."""
+    """Return where others reach the installation, or None if there is no RETINUE_PUBLIC_URL and no server runs."""
     serving = (process.url for process in living_processes(session) if process.url)
     address = session.database.settings.public_url or min(serving, default=None)
     return str(address).rstrip("/") if address else None

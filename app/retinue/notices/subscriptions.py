@@ -27,7 +27,7 @@ _KEY_PLACE = "the push key"
 
 
 def push_key(session: Session, actor: Actor) -> str:
-    """The public half. The first call makes the key, so it needs a transaction that writes."""
+    """Return the public key. The first call makes it, so this needs a transaction that writes."""
     actor.require(Permission.RESPOND)
     keyring = session.database.keyring
     if session.get(PushKey, keyring.id) is None:
@@ -38,7 +38,7 @@ def push_key(session: Session, actor: Actor) -> str:
 
 
 def list_subscriptions(session: Session, actor: Actor) -> list[PushSubscription]:
-    """One's own."""
+    """List the actor's own subscriptions."""
     actor.require(Permission.RESPOND)
     query = select(PushSubscription).filter_by(user_id=actor.user_id, key_id=session.database.keyring.id)
     return list(session.exec(query.order_by(col(PushSubscription.created_at))))
@@ -92,7 +92,7 @@ def drop_subscriptions_of(session: Session, user_id: str) -> None:
 def listening(
     session: Session, subscription_id: str | None = None, pause_id: str | None = None
 ) -> list[tuple[PushSubscription, User]]:
-    """The subscriptions, or the one, of users who may answer now: that pause, if one is given."""
+    """Return the subscriptions of the users who may answer now. A subscription or a pause narrows the search."""
     query = select(PushSubscription, User).join(User).where(PushSubscription.key_id == session.database.keyring.id)
     if pause_id:
         kept_from = exists().where(col(Pause.id) == pause_id, ~pause_open_to(PushSubscription.user_id))

@@ -43,7 +43,7 @@ def get_webhook(session: Session, actor: Actor, webhook_id: str) -> Webhook:
 
 
 def secret_users(session: Session, actor: Actor) -> dict[str, str]:
-    """By the name of each secret that exists and holds a webhook's address, that webhook."""
+    """Describe each webhook, by the name of the secret that holds its address."""
     actor.require(Permission.READ)
     webhooks = session.exec(select(Webhook).join(Secret, col(Secret.name) == Webhook.secret))
     return {webhook.secret: describe(webhook) for webhook in webhooks}
@@ -90,7 +90,7 @@ def delete_webhook(session: Session, actor: Actor, webhook_id: str, expected_rev
 
 
 def webhook_for(session: Session, channel: NoticeChannel, inbox_label: str | None) -> Webhook | None:
-    """The label's own, in any letter case, or else the general one."""
+    """Return the label's own webhook, in any letter case, or else the general one."""
     labels = col(Webhook.folded_inbox).in_([_folded(inbox_label or ""), ""])
     fitting = session.exec(select(Webhook).where(Webhook.channel == channel.value, labels))
     return max(fitting, key=lambda webhook: bool(webhook.inbox), default=None)

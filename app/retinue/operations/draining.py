@@ -30,7 +30,7 @@ class Drain:
         return self.engine.count_under_way(self.runs)
 
     async def run(self, hurry: asyncio.Event) -> int:
-        """Waits for the configured time at most, or until `hurry` is set. Returns how many runs are handed over."""
+        """Wait for the configured time at most, or until `hurry` is set. Return how many runs are handed over."""
         self.has_begun = True
         self.engine.stop_asking_models()
         waits = [asyncio.create_task(self._until_idle()), asyncio.create_task(hurry.wait())]

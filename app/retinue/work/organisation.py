@@ -40,7 +40,7 @@ class Chart:
 
 
 def chart(session: Session, actor: Actor, window: Window, under: str | None = None, levels: int = 1) -> Chart:
-    """Those with reports first, then by name. It reads a line of every agent, so it is for `Database.read_slowly`."""
+    """Agents with reports come first, then by name. This reads every agent, so call it through `read_slowly`."""
     actor.require(Permission.READ)
     rows = {row[0]: row for row in session.run(_LINES.where(permitted(actor, AgentRow.key)))}
     below: dict[str | None, list[str]] = defaultdict(list)

@@ -126,7 +126,7 @@ def assign_task(
 
 
 def cancel_task(session: Session, actor: Actor, task_id: str) -> TaskReport:
-    """Cancels its run too. Other tasks that had merged into that run are queued again, if it had changed nothing."""
+    """Cancel a task and its run. Other tasks of that run are queued again, if it had changed nothing."""
     require_may(session, actor, Flag.ASSIGN_TASKS)
     task = get_task(session, actor, task_id)
     if actor.agent_key and task.assigner_key != actor.agent_key:
@@ -164,7 +164,7 @@ def get_task(session: Session, actor: Actor, task_id: str) -> TaskReport:
 def list_tasks(
     session: Session, actor: Actor, window: Window, agent_id: str | None = None, status: TaskStatus | None = None
 ) -> Page[TaskReport]:
-    """Newest first."""
+    """List tasks, the newest first."""
     conditions = [_visible(actor), col(Task.number) < window.start(MAX_INT)[0]]
     if agent_id is not None:
         conditions.append(col(Task.agent_key) == get_agent(session, _reader(actor), agent_id).key)

@@ -25,7 +25,7 @@ MAX_OUTPUT = 4_000
 
 
 def task_tools(attempt: Attempt) -> list[RunTool]:
-    """A child has none, since a task would take it out from under its parent's ceiling."""
+    """A child run has none, since a task would take it out from under its parent's ceiling."""
     run = attempt.run
     snapshot = attempt.snapshot
     agent_key = attempt.run.agent_key

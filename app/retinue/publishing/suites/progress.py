@@ -257,7 +257,7 @@ def cut_short(session: Session, suite_run_id: str, status: SuiteRunStatus) -> bo
 
 
 def cancel_suite_run(session: Session, actor: Actor, suite_run_id: str) -> SuiteRun:
-    """Ends it at once, whichever process has it. The cases that had ended keep their results."""
+    """End it at once, whichever process has it. The cases that had ended keep their results."""
     actor.require(Permission.EDIT)
     run = get_suite_run(session, actor, suite_run_id)
     require_write(session, actor, run.agent_key)

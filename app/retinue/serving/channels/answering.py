@@ -179,7 +179,7 @@ def _prepare(session: Session, number: int) -> tuple[Caller, str, str | None, Pa
 
 
 def _wrote_it(session: Session, message: Inbound, run: Run) -> bool:
-    """Whether the run answered the person who has written this message."""
+    """Tell whether the run answered the person who has written this message."""
     theirs = {"endpoint_key": message.endpoint_key, "person_id": message.person_id}
     return session.exec(select(Inbound.number).filter_by(run_id=run.id, **theirs)).first() is not None
 

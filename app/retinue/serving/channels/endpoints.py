@@ -61,7 +61,7 @@ def has_space_for_a_room(session: Session, endpoint: Endpoint) -> bool:
 
 
 def changing(session: Session, actor: Actor, agent_id: str) -> SavedAgent:
-    """The agent, locked, if the actor may change its channels."""
+    """Lock and return the agent, if the actor may change its channels."""
     actor.require(Permission.EDIT)
     if actor.agent_key:
         raise refusal(Code.FORBIDDEN, "Only a person may change channels.")
@@ -92,7 +92,7 @@ def create_endpoint(session: Session, actor: Actor, agent_id: str, fields: Docum
 
 
 def merged_settings(saved: Document, changes: Document) -> ChannelSettings:
-    """A null resets one."""
+    """A null resets a setting to its default."""
     known = ChannelSettings.model_fields
     with within_path("settings"):
         return validate(
@@ -128,14 +128,14 @@ def drop_waiting(session: Session, endpoint: Endpoint, outcome: str, **only: obj
 
 
 def forget_all_credentials(session: Session) -> None:
-    """For when the key that sealed them is lost."""
+    """Drop all credentials and waiting messages, because the key that sealed them is lost."""
     session.run(update(Endpoint).where(col(Endpoint.sealed).is_not(None)).values(NO_CREDENTIALS))
     waiting = update(Inbound).where(col(Inbound.sealed).is_not(None))
     session.run(waiting.values(outcome="Lost with the instance key.", sealed=None))
 
 
 def _switch(session: Session, endpoint: Endpoint, switches: Sequence[ChannelRoom]) -> bool:
-    """Whether that changed any room. One may be enabled before a message has come from it."""
+    """Tell whether that changed any room. A room may be enabled before a message has come from it."""
     rooms = {room.id: room for room in rooms_of(session, endpoint)}
     before = {room.id for room in rooms.values() if room.enabled}
     for switch in switches:
@@ -152,7 +152,7 @@ def _switch(session: Session, endpoint: Endpoint, switches: Sequence[ChannelRoom
 
 
 def _judge_address(session: Session, actor: Actor, address: str) -> bool:
-    """Whether an admin chose it. Anyone else's must be public, and what a name means is judged at each request."""
+    """Tell whether an admin chose the address. Anyone else's must be public, which is judged at each request."""
     if not address:
         return False
     try:

@@ -73,7 +73,7 @@ def _line(name: str) -> str:
 
 
 def _note_room(session: Session, endpoint: Endpoint, incoming: Incoming) -> bool:
-    """Whether it is enabled. A new one is listed, disabled."""
+    """Tell whether the room is enabled. A new room is listed as disabled."""
     room = session.get(Room, (endpoint.key, incoming.room_id))
     name = _line(incoming.room_name)
     if room:
@@ -108,7 +108,7 @@ def _admit(
     has_file: bool,
     launcher: Launcher,
 ) -> str | None:
-    """The outcome, or None if the message now waits for its turn."""
+    """Return the message's outcome, or None if the message now waits for its turn."""
     settings = endpoint.settings
     user = links.user_of(session, endpoint, message.person_id)
     if not (settings.allow_direct_messages if message.is_direct else settings.allow_group_chats):

@@ -54,7 +54,7 @@ def user_of(session: Session, endpoint: Endpoint, person_id: str) -> User | None
 
 
 def invite(session: Session, actor: Actor, agent_id: str, channel_id: str) -> Invitation:
-    """A code for the actor's own user, in place of their earlier one. It takes an editor, as running an agent does."""
+    """Make a code for the actor's own user, in place of their earlier one."""
     changing(session, actor, agent_id)
     require_lasting(session, actor, "link an account")
     endpoint = get_endpoint(session, actor, agent_id, channel_id)

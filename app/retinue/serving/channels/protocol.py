@@ -67,13 +67,13 @@ class Provider(Protocol):
     ADDRESS: str  # Of its API. Empty if each endpoint has its own.
 
     def checked(self, given: ChannelCredentials) -> ChannelCredentials:
-        """What to seal. No request is made."""
+        """Return the credentials to seal. No request is made."""
 
     def read(self, connection: Connection, headers: Mapping[str, str], body: bytes) -> Incoming | Challenge | None:
-        """None for what is not a person's message. Raises `Unauthenticated`."""
+        """Return None for what is not a person's message. Raise `Unauthenticated` if the signature is wrong."""
 
     def parts(self, text: str) -> list[str]:
-        """An answer as the messages to send."""
+        """Split an answer into the messages to send."""
 
     async def send(self, connection: Connection, reply: Reply) -> None: ...
 
@@ -81,7 +81,7 @@ class Provider(Protocol):
         """Have messages sent to `hook`, where the provider's API can do that."""
 
     async def verify(self, connection: Connection, hook: str) -> Account:
-        """Changes nothing at the provider."""
+        """Check the credentials, and change nothing at the provider."""
 
     async def disconnect(self, connection: Connection, hook: str) -> None: ...
 

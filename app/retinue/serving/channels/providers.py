@@ -67,5 +67,5 @@ def _cause_of(error: Exception, connection: Connection) -> str:
 
 
 def _place(endpoint: Endpoint) -> str:
-    """With the address, so that they don't open for any other."""
+    """The address is part of the place, so that the credentials don't open for any other."""
     return f"the credentials of {endpoint.key} {endpoint.settings.address}".strip()

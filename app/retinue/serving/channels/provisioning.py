@@ -31,7 +31,7 @@ PROVISIONING = JobKind("channel_setup", select(Endpoint.key).where(_DUE), AT_ONC
 
 
 def hook_of(session: Session, endpoint: Endpoint) -> str | None:
-    """Where its provider sends messages. None if there is no RETINUE_PUBLIC_URL, and no server runs."""
+    """Return where its provider sends messages, or None if there is no RETINUE_PUBLIC_URL and no server runs."""
     base = own_address(session)
     return f"{base}/hooks/{endpoint.key}" if base else None
 

@@ -16,7 +16,10 @@ from retinue.spec.units import length_of
 
 
 def owner_of(published: Published, message: Inbound, user_id: str | None) -> tuple[str, bool]:
-    """Who owns its conversations, and whether that is several people. No room shares one with a direct message."""
+    """Return who owns the message's conversations, and whether that is several people.
+
+    No room shares a conversation with a direct message.
+    """
     scope = published.config.context.session_scope
     thread = message.thread if scope is SessionScope.PER_THREAD else None
     is_main = message.is_direct and scope is SessionScope.MAIN
@@ -33,7 +36,7 @@ def owner_of(published: Published, message: Inbound, user_id: str | None) -> tup
 
 
 def run_to_follow(session: Session, published: Published, message: Inbound) -> Run | None:
-    """The last run of the conversation that the message goes on with. None if it begins one."""
+    """Return the last run of the conversation that the message goes on with, or None if it begins one."""
     owned = select(Conversation.last_run).filter_by(
         user_id=message.owner_id, agent_key=published.agent.key, delegated=False
     )

@@ -15,7 +15,7 @@ _PASSING = {"ratelimited", "rate_limited", "internal_error", "fatal_error", "ser
 
 
 class _Builder(WebClient):
-    """Only builds a request. The SDK's own sending blocks, and its asynchronous client needs aiohttp."""
+    """This only builds a request. The SDK's own sending blocks, and its asynchronous client needs aiohttp."""
 
     def api_call(self, api_method: str, **request: Any) -> SlackResponse:
         body = request.get("json") or request.get("params") or {}
