@@ -9,6 +9,7 @@ from sqlmodel import col, select
 
 from retinue.memory.tables import EntryRow
 from retinue.notices.tables import Notice
+from retinue.publishing.suites.tables import SuiteRun
 from retinue.runtime.model.extraction import INSTRUCTIONS
 from retinue.runtime.tables import Extraction, Pause, Run
 from retinue.serving.channels.tables import Inbound, Reply
@@ -34,14 +35,19 @@ class _Model(model_server.ModelServer):
         return model_server.Reply(last["content"])
 
 
-class _Channel(Receiver):
+class _Quiet:
+    def handle_error(self, request, client_address):
+        pass  # A server that is killed hangs up.
+
+
+class _Channel(_Quiet, Receiver):
     def answer(self, request):
         answer = super().answer(request)
         time.sleep(SEND_SECONDS)
         return answer
 
 
-class _Slack(ChatService):
+class _Slack(_Quiet, ChatService):
     def answer(self, request):
         self.replies.append(json.loads(request.raw)["blocks"][1]["text"]["text"].partition("#")[2].partition("|")[0])
         time.sleep(SEND_SECONDS)
@@ -50,7 +56,7 @@ class _Slack(ChatService):
 
 class Background:
     def __init__(self, installation, api, stack):
-        self._installation = installation
+        self._database = stack.enter_context(installation.database())
         self._model_server = stack.enter_context(_Model())
         self._channel = stack.enter_context(_Channel())
         self._slack = stack.enter_context(_Slack())
@@ -127,6 +133,22 @@ class Background:
                 assert (case["status"], case["conversationId"]) == ("PASSED", first), "A finished case was repeated"
         return now
 
+    def _rows(self, query):
+        with self._database.reading() as session:
+            return session.exec(query).all()
+
+    def catch_up(self):
+        """Wait until all has been done. Work that is interrupted many times in a row would be given up."""
+        for pending in (
+            select(Inbound.id).where(col(Inbound.outcome).is_(None)),
+            select(SuiteRun.id).where(col(SuiteRun.finished_at).is_(None)),
+            select(Run.id).where(col(Run.status).in_(["queued", "running"])),
+            select(Reply.id).where(Reply.state != "delivered"),
+            select(Notice.number).where(Notice.state != "delivered"),
+            select(Extraction.run_id).where(Extraction.status != "done"),
+        ):
+            eventually(lambda pending=pending: not self._rows(pending), 120)
+
     def check(self, api, kills):
         """With the kills over. A kill may repeat the one delivery of each line that was on its way, and no other."""
         for suite_run in self.suite_runs:
@@ -134,22 +156,9 @@ class Background:
             assert self._look_at(api, suite_run)["passed"] == len(CASES)
         for agent in self.ticks:
             eventually(lambda agent=agent: [run["status"] for run in work.runs_of(api, agent)] == ["SUCCEEDED"])
-        with self._installation.database() as database:
-
-            def rows(query):
-                with database.reading() as session:
-                    return session.exec(query).all()
-
-            for pending in (
-                select(Run.id).where(col(Run.status).in_(["queued", "running"])),
-                select(Inbound.id).where(col(Inbound.outcome).is_(None)),
-                select(Reply.id).where(Reply.state != "delivered"),
-                select(Notice.number).where(Notice.state != "delivered"),
-                select(Extraction.run_id).where(Extraction.status != "done"),
-            ):
-                eventually(lambda pending=pending: not rows(pending))
-            pauses = dict(rows(select(Pause.id, Pause.run_id).where(Pause.kind == "handoff")))
-            facts = Counter(rows(select(EntryRow.run_id)))
+        self.catch_up()
+        pauses = dict(self._rows(select(Pause.id, Pause.run_id).where(Pause.kind == "handoff")))
+        facts = Counter(self._rows(select(EntryRow.run_id)))
         assert set(self.handoffs) <= set(pauses.values())
         assert set(self._slack.replies) == pauses.keys()
         assert {facts[run_id] for run_id in self.lessons} == {1}

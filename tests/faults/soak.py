@@ -31,6 +31,8 @@ def soak(installation, kills, seed, report=lambda _: None):
             assert "Traceback" not in server.output, server.output
             report(f"Kill {number}: {delay * 1000:.0f} ms after the next {after}")
             server = installation.serve()
+            if number % 4 == 0:
+                background.catch_up()
         assert all(load.progress().values())
         background.check(server.api, kills)
         load.check(server.api)

@@ -3,8 +3,6 @@
 The job's row is stored with the run's end, and the facts commit with its outcome. So they are written once.
 """
 
-import asyncio
-import importlib
 import logging
 import re
 from contextlib import suppress
@@ -16,6 +14,7 @@ from sqlmodel import col
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
 from retinue.core.db import Session
+from retinue.core.importing import import_on_a_thread
 from retinue.core.problems import Code, Outage, Problem, Refused, refusal
 from retinue.memory import entries
 from retinue.runtime.attempt.attempt import Host
@@ -70,7 +69,7 @@ async def _extract(host: Host, run_id: str, attempts: int) -> None:
     snapshot = await database.read(snapshot_of, run)
     most = min(snapshot.model.info.context_window or MAX_READ, MAX_READ)
     exchange = "\n\n".join(f"{node.role.capitalize()}: {node.text[:most]}" for node in nodes)
-    await asyncio.to_thread(importlib.import_module, "retinue.runtime.model.rounds")  # Slow, the first time.
+    await import_on_a_thread("retinue.runtime.model.rounds")
     from retinue.runtime.model.rounds import ask_aside
 
     answer = await ask_aside(host, snapshot, INSTRUCTIONS, await database.read(scrub_all, exchange))

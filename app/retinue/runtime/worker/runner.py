@@ -1,7 +1,6 @@
 """Carries one run to its end, in a server or in a command. Safe to call again after a crash."""
 
 import asyncio
-import importlib
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -11,6 +10,7 @@ from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
 from retinue.core.db import Database, Session
 from retinue.core.db.outages import RETRY_SECONDS, waiting_out_outages
+from retinue.core.importing import import_on_a_thread
 from retinue.core.problems import Code, Outage, Problem, Refused, refusal
 from retinue.core.spans import Span
 from retinue.resolver.snapshot import Snapshot
@@ -37,7 +37,6 @@ class Runner:
         self.feed = Feed(database)
         self.clients = ModelClients()
         self._held_runs = HeldRuns(self, self._carry)
-        self._loop_imported = False
 
     async def __aenter__(self) -> Self:
         return self
@@ -119,10 +118,8 @@ class Runner:
         await attempt.write(journal.finish, RunStatus.FAILED, problem)
 
     async def _converse(self, attempt: Attempt) -> FinalAnswer:
-        if not self._loop_imported:
-            # pydantic-ai takes a second or two to import, which would stall every other request.
-            await asyncio.to_thread(importlib.import_module, "retinue.runtime.model.loop")
-            self._loop_imported = True
+        # pydantic-ai takes a second or two to import, which would stall every other request.
+        await import_on_a_thread("retinue.runtime.model.loop")
         from retinue.runtime.model.loop import converse
 
         return await converse(attempt, self._open_flow, self._added_tools)

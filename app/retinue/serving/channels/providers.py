@@ -1,14 +1,13 @@
 """The providers, and an endpoint's credentials."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib import import_module
 
 from retinue.catalog.secrets.scrubbing import scrub
 from retinue.core.data.validation import storable
 from retinue.core.db import Database
+from retinue.core.importing import import_on_a_thread
 from retinue.core.net.delivery import MAX_CAUSE, DeliveryError
 from retinue.core.problems import Refused
 from retinue.serving.channels.model import ChannelCredentials, ChannelProvider
@@ -25,7 +24,6 @@ PROVIDERS: dict[ChannelProvider, Provider] = {
 }
 
 log = logging.getLogger(__name__)
-_imported: set[str] = set()
 
 
 def sealed(database: Database, endpoint: Endpoint, credentials: ChannelCredentials) -> str:
@@ -35,9 +33,7 @@ def sealed(database: Database, endpoint: Endpoint, credentials: ChannelCredentia
 async def opened(database: Database, endpoint: Endpoint) -> tuple[Provider, Connection]:
     assert endpoint.sealed
     provider = PROVIDERS[endpoint.provider]
-    if provider.SDK not in _imported:
-        await asyncio.to_thread(import_module, provider.SDK)
-        _imported.add(provider.SDK)
+    await import_on_a_thread(provider.SDK)
     credentials = ChannelCredentials.model_validate_json(database.keyring.open(endpoint.sealed, _place(endpoint)))
     account = None if endpoint.account_id is None else Account(endpoint.account_id, endpoint.account_name or "")
     address = endpoint.settings.address or provider.ADDRESS
