@@ -142,7 +142,8 @@ class DurableEngine(Engine):
                 await self._spawn(kind, self._carry_out(kind, key))
         finally:
             self._may_have_workflows = True
-        if kind.at_once or not kind.starts_once:  # DBOS counts the place as free a moment after this returns.
+        # Another job may wait for this key or this place, which DBOS counts as free a moment after this returns.
+        if not kind.starts_once or (kind.at_once and 2 * (self.count_under_way(kind) + 1) > kind.at_once):
             self._loop.call_later(0.05, self._wake, kind)
 
     async def sweep(self) -> None:

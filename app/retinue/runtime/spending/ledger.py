@@ -108,7 +108,10 @@ async def spending(database: Database, keys: Payers, request: Metered) -> AsyncI
     finally:
         if writes or (keys and (limited or request.used != NOTHING)):
             settle = partial(_settle, request_id=request_id if limited else None, keys=keys, used=request.used)
-            await asyncio.shield(_write_and_settle(database, writes, settle))
+            settling = asyncio.create_task(_write_and_settle(database, writes, settle))
+            # If the run is cancelled meanwhile, its answer is refused, and nobody is left to be told of that.
+            settling.add_done_callback(lambda task: task.cancelled() or task.exception())
+            await asyncio.shield(settling)
 
 
 async def _write_and_settle(database: Database, writes: list[Write], settle: Write) -> None:
