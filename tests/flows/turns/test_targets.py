@@ -146,9 +146,7 @@ def test_a_remote_agent_is_not_asked_twice_after_a_crash_unless_a_person_says_so
         model_server.call("forward_request")
         run = desk.start(agent)
         eventually(lambda: remote.asked)
-        for task in list(desk.here.launcher.tasks):
-            desk.portal.call(task.cancel)
-        eventually(lambda: not desk.here.launcher.tasks)
+        desk.portal.call(desk.here.launcher.engine.let_go)
         desk.portal.call(desk.here.database.write, desk.here.launcher.launch, run.id, 1)
         run = desk.settled(run)
         assert (desk.pause(run).kind, len(remote.asked)) == ("outcome_unknown", 1)

@@ -45,7 +45,7 @@ class RunLauncher:
 
     def __init__(self, runner: Runner, engine: Engine) -> None:
         self._runner = runner
-        self._engine = engine
+        self.engine = engine
         self.kind = JobKind(
             "run",
             _LAUNCHED,
@@ -58,14 +58,14 @@ class RunLauncher:
 
     @property
     def lease(self) -> str | None:
-        return self._engine.lease
+        return self.engine.lease
 
     @property
     def workers(self) -> Workers:
         return {self.kind: self._carry_out, PAUSE_EXPIRY: self._expire}
 
     def launch(self, session: Session, run_id: str, launch_number: int) -> None:
-        self._engine.start(session, self.kind, f"{run_id}:{launch_number}")
+        self.engine.start(session, self.kind, f"{run_id}:{launch_number}")
 
     async def _expire(self, pause_id: str) -> None:
         await self._runner.database.write(expire_pause, pause_id, self)
