@@ -173,7 +173,8 @@ def everything_in(kind, choose, left_out=(), seen=None):
             continue
         needed = {key: arg.type for key, arg in field.args.items() if is_required_argument(arg)}
         given = {key: 1 if str(it) == "Int!" else sample(it, key, choose) for key, it in needed.items()}
-        given |= {"first": 8} if "first" in field.args else {}
+        if "first" in field.args:  # A page of conversations with more runs each would pass the limit on cost.
+            given["first"] = 3 if kind.name == "Conversation" else 8
         passed = ", ".join(f"{key}: {json.dumps(value)}" for key, value in given.items())
         parts.append(f"{name}{f'({passed})' if passed else ''} {everything_in(field.type, choose, left_out, seen)}")
     return f"{{ {' '.join(parts)} }}"
