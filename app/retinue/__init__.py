@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from retinue.catalog.entries import File
     from retinue.catalog.programs.decorator import program
     from retinue.core.problems import Problem
     from retinue.sdk.agents import Agent
@@ -20,6 +21,7 @@ __all__ = [
     "Conversation",
     "DecisionError",
     "Event",
+    "File",
     "Problem",
     "RetinueError",
     "Run",
@@ -34,6 +36,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "catalog.entries": "File",
     "catalog.programs.decorator": "program",
     "core.problems": "Problem",
     "sdk.agents": "Agent",

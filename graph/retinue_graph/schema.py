@@ -40,6 +40,7 @@ from retinue_graph.framework.answer_size import SizedExecutor
 from retinue_graph.framework.execution import Reading
 from retinue_graph.runs.activity import ActivityQuery
 from retinue_graph.runs.conversations import ConversationMutation
+from retinue_graph.runs.files import FileMutation, FileQuery
 from retinue_graph.runs.run_types import BigInt
 from retinue_graph.runs.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.runs.suites import SuiteMutation, SuiteQuery
@@ -85,6 +86,7 @@ class Query(
     ProposalQuery,
     ProviderQuery,
     RunQuery,
+    FileQuery,
     PreviewQuery,
     AgentQuery,
 ):
@@ -121,6 +123,7 @@ class Mutation(
     ProposalMutation,
     ProviderMutation,
     RunMutation,
+    FileMutation,
     ConversationMutation,
     DraftMutation,
     AgentMutation,

@@ -78,6 +78,15 @@ class ServerEntry(CatalogEntry):
 
 
 @dataclass(frozen=True)
+class File:
+    """A file that a Program returns, or that Python code attaches to a message."""
+
+    name: str
+    content: bytes = field(repr=False)
+    media_type: str | None = None  # Gives the name an ending, if it has none.
+
+
+@dataclass(frozen=True)
 class ToolResult:
     """What the model is told. A tool that fails gives a result, not an exception."""
 
@@ -85,3 +94,4 @@ class ToolResult:
     is_error: bool = False
     structured: str | None = field(default=None, compare=False, repr=False)  # JSON for verifiers, not yet scrubbed.
     unanswered: bool = field(default=False, compare=False)  # It timed out or was cut off, so it may have worked.
+    files: tuple[File, ...] = ()

@@ -1,9 +1,13 @@
 """What a message holds, as typed parts, and who wrote it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Self
+from typing import Any, Self
+
+PDF = "application/pdf"
+PICTURES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # Those that every provider takes.
 
 
 @dataclass(frozen=True)
@@ -11,7 +15,29 @@ class TextPart:
     text: str
 
 
-Part = TextPart  # The union of all kinds of part. Whoever must handle each kind matches on it.
+@dataclass(frozen=True)
+class FilePart:
+    """A stored file. The log signs these fields, and so, by the hashes, its content and its text."""
+
+    id: str
+    name: str
+    media_type: str
+    size: int
+    sha256: str
+    pages: int = 0  # Of a PDF.
+    text_size: int = 0  # In bytes. A picture, a scan and a tool's file have no text.
+    text_hash: str = ""
+
+    @property
+    def is_picture(self) -> bool:
+        return self.media_type in PICTURES
+
+    def quoting(self, text: str) -> str:
+        """Return the file's text, marked so that a model can tell it from the message."""
+        return f'<file name="{self.name}">\n{text}\n</file>'
+
+
+Part = TextPart | FilePart  # The union of all kinds of part. Whoever must handle each kind matches on it.
 
 
 @dataclass(frozen=True)
@@ -25,13 +51,32 @@ class Content:
         """Make content with a part for each text that is not empty."""
         return cls(tuple(TextPart(text) for text in texts if text))
 
+    @classmethod
+    def stored(cls, text: str, files: Sequence[dict[str, Any]] | None) -> Self:
+        """Make content from the two columns that keep it: `text`, and `stored_files`."""
+        return cls((*cls.of(text).parts, *(FilePart(**file) for file in files or ())))
+
     def __add__(self, other: "Content") -> "Content":
         return Content(self.parts + other.parts)
 
     @property
     def text(self) -> str:
         """The text parts as paragraphs. This is what is stored, signed and searched, and what the APIs give."""
-        return "\n\n".join(part.text for part in self.parts)
+        return "\n\n".join(part.text for part in self.parts if isinstance(part, TextPart))
+
+    @property
+    def files(self) -> list[FilePart]:
+        return [part for part in self.parts if isinstance(part, FilePart)]
+
+    @property
+    def stored_files(self) -> list[dict[str, Any]] | None:
+        return [asdict(file) for file in self.files] or None
+
+    @property
+    def with_file_names(self) -> str:
+        """The text and the names of the files, for a reader who is given no files."""
+        names = ", ".join(file.name for file in self.files)
+        return f"{self.text}\n\n(Attached: {names})".lstrip() if names else self.text
 
 
 class AuthorKind(StrEnum):
@@ -60,3 +105,7 @@ class Message:
     @property
     def text(self) -> str:
         return self.content.text
+
+    @property
+    def files(self) -> list[FilePart]:
+        return self.content.files

@@ -10,6 +10,7 @@ from sqlmodel import col, select
 from retinue.audit.chains import chain_of, lock_head, moment, move_head
 from retinue.audit.links import anchor
 from retinue.conversations.content import Author, AuthorKind, Content, Message
+from retinue.conversations.files import keep_with
 from retinue.conversations.search import add_words
 from retinue.conversations.tables import Conversation, PostedMessage
 from retinue.core import clock
@@ -36,8 +37,8 @@ class _Written(Value):
 
 
 def check_content(content: Content) -> None:
-    """Refuse a message that is blank or too long."""
-    validate(_Written, {"message": content.text})
+    """Refuse a message that is too long, or that has neither text nor a file."""
+    validate(_Written, {"message": content.text if content.text.strip() else content.with_file_names})
 
 
 def new_conversation(actor: Actor, first_words: str) -> Conversation:
@@ -75,10 +76,12 @@ def post_message(session: Session, conversation_id: str, author: Author, content
         "author_id": author.id,
         "author_name": author.name,
         "text": content.text,
+        "files": content.stored_files,
         "created_at": now,
     }
     head = before.after(session.database.keyring, signed_content(row))
     session.run(insert(PostedMessage), conversation_id=conversation_id, position=head.position, mac=head.mac, **row)
+    keep_with(session, conversation_id, content.files)
     move_head(session, before, head)
     anchor(session, chain_of(conversation.agent_key), head.chain, head.position, head.mac)
     add_words(session, conversation.last_run, content.text)
@@ -88,7 +91,8 @@ def post_message(session: Session, conversation_id: str, author: Author, content
 
 def signed_content(row: Mapping[Any, Any]) -> Json:
     """Return what the chain vouches for of a posted message."""
-    return [PostedMessage.__tablename__, moment(row["created_at"]), *(row[name] for name in _SIGNED)]
+    signed = [PostedMessage.__tablename__, moment(row["created_at"]), *(row[name] for name in _SIGNED)]
+    return [*signed, *(row["files"] or ())]
 
 
 def posted_after(session: Session, run_numbers: Sequence[int]) -> list[list[Message]]:

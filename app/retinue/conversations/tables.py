@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from sqlalchemy import Index
+from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from retinue.conversations.content import Author, AuthorKind, Content, Message
@@ -63,6 +63,7 @@ class PostedMessage(SQLModel, table=True):
     author_id: str | None
     author_name: str
     text: str
+    files: list[Document] | None = Field(default=None, sa_type=JsonColumn)
     position: int  # In its conversation's chain, among the events of the runs.
     mac: str
     created_at: datetime
@@ -70,7 +71,7 @@ class PostedMessage(SQLModel, table=True):
     @property
     def message(self) -> Message:
         author = Author(AuthorKind(self.author_kind), self.author_id, self.author_name)
-        return Message(self.id, author, Content.of(self.text), self.created_at)
+        return Message(self.id, author, Content.stored(self.text, self.files), self.created_at)
 
 
 class SearchText(SQLModel, table=True):
@@ -80,3 +81,33 @@ class SearchText(SQLModel, table=True):
 
     run_number: int = Field(primary_key=True, foreign_key="runs.number", ondelete="CASCADE")
     words: str
+
+
+class StoredFile(SQLModel, table=True):
+    __tablename__ = "files"
+    __table_args__ = (UniqueConstraint("owner_id", "fingerprint"),)
+
+    id: str = Field(primary_key=True)
+    owner_id: str  # The user or the caller who sent it. For a tool's file, the conversation.
+    fingerprint: str  # Of its name and its content, by which it is known when it is sent again.
+    part: Document = Field(sa_type=JsonColumn)  # Its `FilePart`.
+    expires_at: datetime | None = Field(default=None, index=True)  # None once a message has it.
+
+
+class FileContent(SQLModel, table=True):
+    """It is apart from its file's row, since SQLite rewrites a whole row at each change."""
+
+    __tablename__ = "file_contents"
+
+    file_id: str = Field(primary_key=True, foreign_key="files.id", ondelete="CASCADE")
+    text: str
+    content: bytes
+
+
+class FileUse(SQLModel, table=True):
+    """A file is kept for as long as it has one of these."""
+
+    __tablename__ = "file_uses"
+
+    conversation_id: str = Field(primary_key=True, foreign_key="conversations.id", ondelete="CASCADE")
+    file_id: str = Field(primary_key=True, foreign_key="files.id", index=True)

@@ -3,6 +3,9 @@
 import json
 
 from retinue.catalog.current import current_catalog
+from retinue.conversations.content import FilePart
+from retinue.conversations.files import text_of_file
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Refused
 from retinue.flows.run_state import FlowState
@@ -65,7 +68,12 @@ async def _ask(turn: FlowState, key: str, ref: ModelRef | None, instructions: st
     key = f"{key}:judged"
     if key not in attempt.steps:
         said = [node for node in attempt.history if node.role in ("user", "assistant")][-EARLIER_MESSAGES:]
-        shown = {"earlier": [{node.role: node.text[:EARLIER_LENGTH]} for node in said], "message": attempt.run.message}
+        shown: Document = {
+            "earlier": [{node.role: node.text[:EARLIER_LENGTH]} for node in said],
+            "message": attempt.run.message,
+        }
+        if files := attempt.run.content.files:
+            shown["attachments"] = await attempt.read(_beginnings, files)
         text = json.dumps(shown | ({"question_for_staff": question} if question else {}), ensure_ascii=False)
         model = await attempt.read(_model, ref) if ref else None
         attempt.check_tokens(1)
@@ -75,6 +83,10 @@ async def _ask(turn: FlowState, key: str, ref: ModelRef | None, instructions: st
         attempt.steps[key] = answer.text
         attempt.tokens += answer.input_tokens + answer.output_tokens
     return str(attempt.steps[key]).strip(" \t\r\n.!\"'`*")
+
+
+def _beginnings(session: Session, files: list[FilePart]) -> list[Document]:
+    return [{"name": file.name, "beginning": text_of_file(session, file)[:EARLIER_LENGTH]} for file in files]
 
 
 def _model(session: Session, ref: ModelRef) -> ResolvedModel | None:

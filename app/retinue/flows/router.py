@@ -32,7 +32,7 @@ async def take_route(turn: FlowState, key: str, question: str | None) -> RouteTa
         route = turn.config.routes[name]
         task = fill(route.task, turn.state).strip()
         if route.human:
-            task = "\n\n".join(filter(None, [task, question])) or attempt.run.message
+            task = "\n\n".join(filter(None, [task, question])) or attempt.run.content.with_file_names
         taken = RouteTaken(
             call_id=key,
             route=name,

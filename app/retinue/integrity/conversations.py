@@ -9,8 +9,11 @@ from sqlmodel import col
 
 from retinue.audit.chains import Checkpoint
 from retinue.audit.tables import ChainHead
+from retinue.conversations.content import Content
+from retinue.conversations.files import is_intact
 from retinue.conversations.messages import signed_content
 from retinue.conversations.tables import PostedMessage
+from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.integrity.findings import BreakKind, Broken, Verification, Walk, checkpoint_of
 from retinue.runtime.event_chain import VOUCHED, content_of, vouches_for
@@ -19,7 +22,7 @@ from retinue.runtime.tables import Event, Run, RunStatus
 
 _OF_IT = col(Run.conversation_id) == bindparam("conversation")
 _COPIES = [getattr(Run, name) for names in VOUCHED.values() for name in names]
-_RUNS = select(col(Run.id), col(Run.finished_at), *_COPIES).where(_OF_IT)
+_RUNS = select(col(Run.id), col(Run.finished_at), col(Run.files), *_COPIES).where(_OF_IT)
 _EVENTS = (
     select(Event).join(Run, col(Run.id) == Event.run_id).where(_OF_IT).order_by(col(Run.number), col(Event.sequence))
 )
@@ -52,6 +55,7 @@ def check_conversation(session: Session, conversation_id: str, tally: Verificati
             row = posted.popleft()
             if not 0 < row["position"] <= checkpoint.position:
                 walk.step(row["position"], row["mac"], signed_content(row), f"Message {row['id']}")
+            _check_files(session, conversation_id, row["position"], row["files"])
             latest = row["created_at"]
 
     for event in session.run(_EVENTS, conversation=conversation_id).mappings().all():
@@ -63,6 +67,7 @@ def check_conversation(session: Session, conversation_id: str, tally: Verificati
         check_posted(position or 0)
         if position is None or not 0 < position <= checkpoint.position:
             walk.step(position, event["mac"], content_of(event), f"Event {run.id}.{event['sequence']} ({kind})")
+        _check_files(session, conversation_id, position, event["data"].get("files"))
         if kind in VOUCHED:
             vouching[run.id, kind] = event
         latest = event["created_at"]
@@ -78,9 +83,17 @@ def check_conversation(session: Session, conversation_id: str, tally: Verificati
     return latest
 
 
+def _check_files(session: Session, chain: str, position: int | None, files: list[Document] | None) -> None:
+    for file in Content.stored("", files).files:
+        if not is_intact(session, file):
+            raise Broken(chain, position, BreakKind.EDITED, f"File {file.id} is gone, or is not what was signed.")
+
+
 def _check_copies(chain: str, run: Any, first: Any, last: Any) -> None:
     if first is None:
         raise Broken(chain, None, BreakKind.ADDED, f"Run {run.id} is not in the chain.")
+    if run.files != first["data"].get("files"):
+        raise Broken(chain, first["position"], BreakKind.EDITED, f"Run {run.id} has other files than were signed.")
     for event, what in ((first, "message, snapshot, agent or caller"), (last, "output or outcome")):
         if event and not vouches_for(event, run):
             message = f"The {what} of run {run.id} is not what its events vouch for."

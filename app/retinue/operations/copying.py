@@ -12,13 +12,14 @@ from sqlalchemy import JSON, Column, Connection, MetaData, Table, Text, cast, co
 from sqlalchemy.exc import DataError, IntegrityError
 from sqlalchemy.types import NullType
 
-from retinue.conversations.tables import SEARCH_INDEX
+from retinue.conversations.tables import SEARCH_INDEX, FileContent
 from retinue.core.db import Database, begin_sqlite
 from retinue.core.db.startup import migrate_on, version_of
 from retinue.core.problems import Code, refusal
 from retinue.memory.tables import SEARCH_TABLE
 
 BATCH = 500
+BATCH_OF_FILES = 4
 
 _SEARCH = table(SEARCH_TABLE, column("rowid"), column("space_key"), column("terms"))
 _VERSION_TABLE = "alembic_version"
@@ -73,8 +74,9 @@ def _copy_table(source: Connection, target: Connection, one: Table) -> int:
 
 def _copy_rows(source: Connection, target: Connection, query: Any, into: Any) -> int:
     rows = 0
-    with source.execute(query, execution_options={"stream_results": True}) as result:
-        for batch in result.mappings().partitions(BATCH):
+    size = BATCH_OF_FILES if into.name == FileContent.__tablename__ else BATCH
+    with source.execute(query, execution_options={"yield_per": size}) as result:
+        for batch in result.mappings().partitions(size):
             target.execute(into.insert(), [{name: _in_utc(value) for name, value in row.items()} for row in batch])
             rows += len(batch)
     return rows

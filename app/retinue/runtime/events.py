@@ -3,10 +3,12 @@
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
+from operator import not_
 from typing import Any, ClassVar
 
 from pydantic import Field, JsonValue
 
+from retinue.conversations.content import FilePart
 from retinue.core.data.validation import Value
 from retinue.core.problems import Problem
 from retinue.runtime.tables import Event, PauseKind, RunStatus
@@ -25,6 +27,7 @@ class UserMessage(Payload):
 
     kind = "user_message"
     text: str = Field(description="The message.")
+    files: list[FilePart] = Field(default=[], exclude_if=not_, description="Its attachments.")
 
 
 class AgentSwitched(Payload):
@@ -124,6 +127,7 @@ class ToolResult(Payload):
     text: str = Field(description="The result, or what went wrong.")
     is_error: bool = Field(description="Whether it failed or was refused.")
     refused: bool = Field(description="Whether the tool was never called.")
+    files: list[FilePart] = Field(default=[], exclude_if=not_, description="The files that it returned.")
 
 
 class Delegated(Payload):

@@ -197,7 +197,9 @@ def _nodes(run: Run, stored: list[Event]) -> dict[str, Node]:
     last_message = next((event for event in reversed(stored) if event.kind == events.Message.kind), None)
     for event in stored:
         data = event.data
-        node = Node(event.id, run.conversation_id, event.label, "user", Content.of(data.get("text", "")))
+        node = Node(
+            event.id, run.conversation_id, event.label, "user", Content.stored(data.get("text", ""), data.get("files"))
+        )
         if event.kind == events.UserMessage.kind:
             nodes[event.id] = replace(node, content=run.content)
         elif event.kind == events.Compacted.kind:

@@ -161,7 +161,7 @@ def transcript_of(session: Session, run: Run) -> list[Document]:
     runs = session.exec(query.order_by(col(Run.number).desc()).limit(TRANSCRIPT_TURNS)).all()[::-1]
     transcript: list[Document] = []
     for each, posted in zip(runs, posted_after(session, [each.number for each in runs]), strict=True):
-        transcript.append({"message": each.message, "output": each.output})
+        transcript.append({"message": each.content.with_file_names, "output": each.output})
         transcript += [
             {"message": message.text, "output": None}
             if message.author.kind is AuthorKind.PERSON

@@ -8,6 +8,7 @@ from sqlmodel import col, select
 from retinue.audit.chains import chain_of
 from retinue.audit.links import anchor
 from retinue.audit.tables import Anchor, ChainHead
+from retinue.conversations.files import delete_unused, files_in
 from retinue.conversations.tables import Conversation
 from retinue.core.db import Session
 from retinue.runtime.records import lineage
@@ -65,8 +66,10 @@ def delete_conversations(session: Session, ids: Collection[str]) -> None:
     # Code may make a child run in a conversation that stands by itself, and that stays.
     orphans = update(Run).where(col(Run.parent_id).in_(their_runs), col(Run.conversation_id).not_in(ids))
     session.run(orphans.values(parent_id=None))
+    files = files_in(session, ids)
     session.run(delete(Run).where(col(Run.conversation_id).in_(ids)))
     session.run(delete(Conversation).where(col(Conversation.id).in_(ids)))
+    delete_unused(session, files)
 
 
 def _leave_checkpoints(session: Session, conversation: Conversation) -> None:

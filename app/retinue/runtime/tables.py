@@ -57,6 +57,7 @@ class Run(SQLModel, table=True):
     caller_metadata: Document | None = Field(default=None, sa_type=JsonColumn)
     status: str
     message: str  # The text of `content`, which is signed and searched.
+    files: list[Document] | None = Field(default=None, sa_type=JsonColumn)  # Those of `content`.
     response_schema: Document | None = Field(default=None, sa_type=JsonColumn)
     snapshot_hash: str = Field(foreign_key="run_texts.hash", index=True)  # See `runtime/snapshots.py`.
     context_from: int
@@ -87,7 +88,7 @@ class Run(SQLModel, table=True):
     @property
     def content(self) -> Content:
         """The message that it answers."""
-        return Content.of(self.message)
+        return Content.stored(self.message, self.files)
 
     def was_under_way_at(self, moment: datetime) -> bool:
         """Whether a message that was posted then comes before this run's answer."""

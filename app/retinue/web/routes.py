@@ -14,7 +14,7 @@ from retinue.spec.config import NamedConfig
 from retinue.web import sign_in
 from retinue.web.activity import activity
 from retinue.web.catalog import catalog, drafts, mcp, memory, models, presets, program_forms, programs, skills
-from retinue.web.chat import chat, inbox
+from retinue.web.chat import attachments, chat, inbox
 from retinue.web.editor import (
     adapter,
     agents,
@@ -69,6 +69,7 @@ class _Static(StaticFiles):
 _MODULES = (
     call_rules,
     catalog,
+    attachments,
     drafts,
     groups,
     key_owners,

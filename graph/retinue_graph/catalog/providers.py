@@ -120,6 +120,8 @@ class UpdateModelInput(AtRevisionInput):
     model: str = doc("The model's id.")
     efforts: list[ThinkingEffort] | None = doc("The efforts that it accepts.", list_of(Effort) | None, default=UNSET)
     tools: bool | None = doc("Whether it can call tools.", default=UNSET)
+    pictures: bool | None = doc("Whether it sees pictures. Null goes by its provider and name.", default=UNSET)
+    pdfs: bool | None = doc("Whether it takes a PDF as it is. Null goes by its provider and name.", default=UNSET)
     context_window: int | None = doc("The most tokens in a request and its answer. Null is unknown.", default=UNSET)
     input_price: Decimal | None = doc("US dollars for a million tokens. Null is unknown.", default=UNSET)
     output_price: Decimal | None = doc("US dollars for a million tokens. Null is unknown.", default=UNSET)
@@ -188,7 +190,7 @@ class ProviderMutation:
     async def update_model(self, info: Info, input: UpdateModelInput) -> ProviderPayload:
         """Say what a model can do, or what it costs."""
         context = info.context
-        fields = given(input, "efforts", "tools", "context_window", "input_price", "output_price")
+        fields = given(input, "efforts", "tools", "pictures", "pdfs", "context_window", "input_price", "output_price")
         return ProviderPayload(
             provider=await setup.change_model(
                 context.database, context.actor, input.id, input.expected_revision, input.model, fields

@@ -13,12 +13,14 @@ from pydantic import BaseModel, JsonValue, TypeAdapter
 from strawberry import Parent
 from strawberry.scalars import JSON
 
+from retinue.conversations.content import FilePart
 from retinue.core.data.canonical import Json
 from retinue.core.data.validation import fields_of
 from retinue.core.problems import Problem
 from retinue.spec.base import Section
 from retinue.spec.units import BigInt, DurationText
 from retinue_graph.framework.common import ProblemType, doc
+from retinue_graph.framework.uploads import FileType
 
 _ANY: TypeAdapter[Any] = TypeAdapter(Any)
 
@@ -53,6 +55,8 @@ def _translate(annotation: Any, nested: Any) -> Any:
         return JSON  # A map with the user's own keys.
     if annotation in (DurationText, BigInt):
         return annotation
+    if annotation is FilePart:
+        return FileType
     if annotation is Problem:
         return ProblemType
     if issubclass(annotation, BaseModel):

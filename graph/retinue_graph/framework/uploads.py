@@ -1,8 +1,20 @@
-"""A file in a request, which is given as text or as base64."""
+"""A file in a request, which is given as text or as base64, and a stored one in an answer."""
 
 from base64 import b64decode
 
+import strawberry
+
 from retinue.core.problems import Code, refusal
+from retinue_graph.framework.common import doc
+
+
+@strawberry.type(name="File", description="A message's attachment, or a file that a tool returned.")
+class FileType:
+    id: strawberry.ID = doc("For `attachments` and `fileContent`.")
+    name: str = doc("Its name, without a folder.")
+    media_type: str = doc("Pictures and PDFs are known by their content, and the rest by their names.")
+    size: int = doc("In bytes.")
+    sha256: str = doc("The hash of its content, which the log vouches for.")
 
 
 def decoded(base64: str, path: str) -> bytes:

@@ -10,7 +10,7 @@ from strawberry.scalars import JSON
 
 from retinue.activity.filters import RunOrigin, origins_of
 from retinue.auth.persons import Person, PersonKind, persons_of
-from retinue.conversations.content import Author, AuthorKind, Message
+from retinue.conversations.content import Author, AuthorKind, FilePart, Message
 from retinue.conversations.tables import Conversation
 from retinue.core.db.paging import Window
 from retinue.core.money import cost_of
@@ -27,6 +27,7 @@ from retinue.turns.standing import standings_of
 from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import enum_type, output_type
+from retinue_graph.framework.uploads import FileType
 
 EventPayload: Any = Annotated[
     functools.reduce(operator.or_, (output_type(payload, "Event") for payload in PAYLOADS.values())),
@@ -106,6 +107,7 @@ class MessageType:
     id: strawberry.ID = doc("Unique on this installation.")
     author: AuthorType = doc("Who wrote it.")
     text: str = doc("What it says.")
+    files: list[FileType] = doc("Its attachments.")
     run_id: strawberry.ID | None = doc("The run that answers it or wrote it. Null if it belongs to none.")
     created_at: datetime = doc("When it was written.")
 
@@ -245,6 +247,11 @@ class RunType:
     @staticmethod
     async def messages(run: Parent[Run], info: Info) -> list[Message]:
         return (await info.context.load(standings_of, run)).messages
+
+    @computed("The files of the message that it answers.", list[FileType])
+    @staticmethod
+    def attachments(run: Parent[Run]) -> list[FilePart]:
+        return run.content.files
 
     @computed("The instructions that the model was given.")
     @staticmethod

@@ -35,7 +35,8 @@ from retinue_graph.runs.run_types import ConversationType, PauseType, RunConnect
     description="A message to answer. With no agent and no config: the conversation's agent, or the default."
 )
 class StartRunInput(ResolveInput):
-    message: str = doc("What the user says.")
+    message: str = doc("What the user says. With attachments it may be empty.")
+    attachments: list[strawberry.ID] | None = optional("The ids of files that you sent with `uploadFile`.")
     conversation_id: strawberry.ID | None = optional("A conversation of yours to continue.")
     conversation_overrides: Any = optional(
         "Overrides that stay with the conversation until its agent changes.", Changes | None
@@ -145,6 +146,7 @@ class RunMutation:
             input.response_schema,
             input.idempotency_key,
             options,
+            attachments=tuple(input.attachments or ()),
             end_user=None if input.end_user is None else named_by_user(context.actor, input.end_user),
             metadata=input.metadata,
         )

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from http import HTTPStatus
 from importlib.metadata import version
 from typing import Any
@@ -132,7 +133,7 @@ class Connection:
         async with self._explained(self.target.settings.timeout_seconds):
             result = as_result(await self._client.call_tool(self.names[name], arguments))
         clean = self._clean_error if result.is_error else self.clean
-        return ToolResult(clean(result.text), result.is_error, result.structured and clean(result.structured))
+        return replace(result, text=clean(result.text), structured=result.structured and clean(result.structured))
 
     def clean(self, text: str) -> str:
         return storable(scrub(text, self._secrets()))

@@ -1,10 +1,12 @@
-"""Turns a server's tools into what the catalog keeps, and their results into text. It imports the SDK."""
+"""Turns a server's tools into what the catalog keeps, and their results into text and files. It imports the SDK."""
 
 import json
+from base64 import b64decode
+from urllib.parse import unquote
 
 from mcp import types
 
-from retinue.catalog.entries import Risk, ToolResult
+from retinue.catalog.entries import File, Risk, ToolResult
 from retinue.core.data.canonical import Document, Json
 from retinue.core.data.validation import storable, unstorable
 
@@ -59,28 +61,34 @@ def _well_formed(tool: Document) -> Document:
 
 
 def as_result(result: types.CallToolResult) -> ToolResult:
-    parts = [_describe(block) for block in result.content]
+    blocks = [_read(block) for block in result.content]
+    parts = [block for block in blocks if isinstance(block, str)]
+    files = tuple(block for block in blocks if isinstance(block, File))
     structured = (
         None if result.structured_content is None else json.dumps(result.structured_content, ensure_ascii=False)
     )
     if structured and not any(block.type == "text" for block in result.content):
         parts.append(structured)
     nothing = "The tool failed, and gave no reason." if result.is_error else "The tool returned nothing."
-    return ToolResult("\n".join(parts) or nothing, result.is_error, structured)
+    return ToolResult("\n".join(parts) or ("" if files else nothing), result.is_error, structured, files=files)
 
 
-def _describe(block: types.ContentBlock) -> str:
+def _read(block: types.ContentBlock) -> str | File:
     if isinstance(block, types.TextContent):
         return block.text
     if isinstance(block, types.ImageContent | types.AudioContent):
-        return f"[{block.type}, {block.mime_type}, {_size(block.data)}, not shown]"
+        return _file("", block.data, block.mime_type)
     if isinstance(block, types.ResourceLink):
         return f"[link to {block.name}: {block.uri}]"
     resource = block.resource
     if isinstance(resource, types.TextResourceContents):
         return f"[resource {resource.uri}]\n{resource.text}"
-    return f"[resource {resource.uri}, {resource.mime_type or 'binary'}, {_size(resource.blob)}, not shown]"
+    name = unquote(str(resource.uri).partition("?")[0].rpartition("/")[2])
+    return _file(name, resource.blob, resource.mime_type)
 
 
-def _size(encoded: str) -> str:
-    return f"{len(encoded.rstrip('=')) * 3 // 4:,} bytes"
+def _file(name: str, encoded: str, media_type: str | None) -> str | File:
+    try:
+        return File(name, b64decode(encoded), media_type)
+    except ValueError:
+        return f"[The tool returned {media_type or 'a file'} that is not base64.]"

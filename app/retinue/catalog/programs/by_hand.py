@@ -1,6 +1,7 @@
 """Running a Program without an agent."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from retinue.audit.log import record
@@ -41,7 +42,11 @@ async def run_by_hand(
 ) -> ToolResult:
     folder = await database.write(_admit, actor, name, arguments, cwd)
     context = CallContext(database, folder, stopwatch=stopwatch)
-    return await presentable(database, await call_program(context, name, arguments))
+    result = await call_program(context, name, arguments)
+    unkept = [
+        f'[The file "{file.name}", of {len(file.content):,} bytes. Only a run keeps it.]' for file in result.files
+    ]
+    return await presentable(database, replace(result, text="\n".join(filter(None, [result.text, *unkept]))))
 
 
 def _admit(session: Session, actor: Actor, name: str, arguments: Json, cwd: str | None) -> Path | None:

@@ -7,7 +7,7 @@ from functools import partial
 
 from pydantic_core import to_json
 
-from retinue.catalog.entries import ToolResult
+from retinue.catalog.entries import File, ToolResult
 from retinue.catalog.programs.application_calls import call_application
 from retinue.catalog.programs.builtin import BuiltIn
 from retinue.catalog.programs.context import CallContext
@@ -110,6 +110,10 @@ async def _signature(context: CallContext, function: Function) -> Signature:
 def _as_result(value: object) -> ToolResult:
     if isinstance(value, ToolResult):
         return value
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    if files := tuple(item for item in items if isinstance(item, File)):
+        texts = (_as_result(item).text for item in items if not isinstance(item, File))
+        return ToolResult("\n".join(texts), files=files)
     return ToolResult(value if isinstance(value, str) else to_json(value, fallback=str).decode())
 
 

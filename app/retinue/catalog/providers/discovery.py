@@ -72,6 +72,11 @@ def _describe(kind: ProviderKind, model_id: str, extra: dict[str, Any]) -> Model
     if isinstance(parameters := extra.get("supported_parameters"), list):
         efforts = _efforts(kind, parameters, extra.get("reasoning"))
         info = validate(ModelInfo, info.model_dump() | {"tools": "tools" in parameters, "efforts": efforts})
+    match extra:
+        case {"architecture": {"input_modalities": list(taken)}}:  # At OpenRouter.
+            info = info.model_copy(update={"pictures": "image" in taken, "pdfs": "file" in taken})
+        case {"capabilities": {"vision": bool(sees)}}:  # At Mistral.
+            info = info.model_copy(update={"pictures": sees})
     # A window that is known already stays: a provider may list one that only a beta header opens.
     if not info.context_window and (window := next(filter(None, map(extra.get, _WINDOW)), None)):
         with suppress(Refused):

@@ -1,5 +1,6 @@
 """The types that describe a provider and its models."""
 
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
@@ -32,12 +33,34 @@ class ProviderKind(StrEnum):
         return self in (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
 
 
+# No library lists which models see, and most providers don't say. So these are the defaults, which an admin can change.
+_MAKERS = (ProviderKind.OPENAI, ProviderKind.ANTHROPIC, ProviderKind.GOOGLE)
+_TEXT_ONLY = re.compile(
+    r"gpt-3\.5|gpt-4($|-0|-1|-32k|-turbo-preview)|o1-(mini|preview)|o3-mini|gpt-oss|-audio|gemma-?3[:-]1b"
+)
+_SEEING = re.compile(
+    r"gpt-(4o|4\.[15]|4-turbo|[5-9])|claude|gemini|gemma-?[3-9]|llama-?4|llava|pixtral|vision|vlm?\b", re.IGNORECASE
+)
+
+
+def _is_unset(value: object) -> bool:
+    return value is None
+
+
 class ModelInfo(Value):
     """What one model can do, and what it costs."""
 
     id: ModelId = Field(description="The model's id at its provider.")
     efforts: list[ThinkingEffort] = Field(default=[], description="The reasoning efforts that it accepts.")
     tools: StrictBool = Field(default=True, description="Whether it can call tools.")
+    pictures: StrictBool | None = Field(
+        default=None, exclude_if=_is_unset, description="Whether it sees pictures. Null goes by its provider and name."
+    )
+    pdfs: StrictBool | None = Field(
+        default=None,
+        exclude_if=_is_unset,
+        description="Whether it takes a PDF as it is, and not only its text. Null goes by its provider and name.",
+    )
     context_window: int | None = Field(
         default=None, ge=1_000, le=100_000_000, description="The most tokens in a request and its answer, if known."
     )
@@ -48,6 +71,18 @@ class ModelInfo(Value):
         description="Whether the prices are the provider's published ones, so that its rates for cached "
         "and long input apply too.",
     )
+
+    def takes_pictures(self, kind: ProviderKind) -> bool:
+        if self.pictures is not None:
+            return self.pictures
+        if kind is ProviderKind.LOCAL or _TEXT_ONLY.search(self.id):
+            return False
+        return kind in _MAKERS or bool(_SEEING.search(self.id))
+
+    def takes_pdfs(self, kind: ProviderKind) -> bool:
+        if self.pdfs is not None:
+            return self.pdfs
+        return kind in _MAKERS and self.takes_pictures(kind) and "gemma" not in self.id
 
 
 @dataclass(frozen=True)

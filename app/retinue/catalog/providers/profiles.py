@@ -67,6 +67,8 @@ def check_details(kind: ProviderKind, model: ModelInfo) -> None:
         raise refusal(Code.INVALID, f"This model can't be asked for {', '.join(unsent)} effort.", "efforts")
     if model.tools and kind is ProviderKind.LOCAL:
         raise refusal(Code.INVALID, "Local models are not given tools.", "tools")
+    if (model.pictures or model.pdfs) and kind is ProviderKind.LOCAL:
+        raise refusal(Code.INVALID, "Local models are given only text.", "pictures" if model.pictures else "pdfs")
 
 
 def list_cost(kind: ProviderKind, model_id: str, **usage: int) -> Decimal | None:

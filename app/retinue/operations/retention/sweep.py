@@ -17,6 +17,7 @@ from retinue.agents.retention import GOVERNING, policy_in
 from retinue.agents.tables import AgentRow
 from retinue.audit.chains import chain_of
 from retinue.audit.tables import Anchor, AuditEntry
+from retinue.conversations.files import delete_expired
 from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.db import Database, Session
@@ -87,6 +88,8 @@ async def sweep(database: Database) -> Counter[str]:
     ):
         while count := await database.write(_delete_some, table, expired):
             removed[str(table.__tablename__)] += count
+    while count := await database.write(delete_expired):
+        removed["files"] += count
     while count := await database.write(purge_expired):
         removed["deleted agents"] += count
     for forget in _LEFTOVERS:

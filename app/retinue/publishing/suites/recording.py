@@ -94,7 +94,7 @@ def _say(turn: PlayedTurn, scripted: Collection[str], codes: Iterator[int]) -> D
         event for _, event in turn.every(events.TargetReturned) if event.status == events.TargetStatus.SUCCEEDED
     )
     return {
-        "say": turn.run.message,
+        "say": turn.run.content.with_file_names,
         "tools": [*verifier_results(turn, typed), *_results(turn, scripted)],
         "remotes": {event.route: event.result for event in returned if event.route in remote},
         "answers": answers,

@@ -16,8 +16,10 @@ from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.jobs.presence import own_address
 from retinue.runtime import journal
+from retinue.runtime.adapters.attachments import newest_files, path_of, with_attachments
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.still_allowed import allowed_now
+from retinue.runtime.history import Node
 from retinue.runtime.snapshots import snapshot_of
 from retinue.runtime.tables import Run
 
@@ -28,6 +30,7 @@ MAX_SKILL_BYTES = 64 * 1024 * 1024
 class Briefing:
     run: Run
     config: Document  # `adapter.config`, whole.
+    message: str  # With the text of its documents.
     instructions: str
     history: list[Document]
     files: dict[str, bytes]
@@ -48,14 +51,14 @@ class Briefing:
 def read_briefing(session: Session, attempt: Attempt) -> Briefing:
     adapter = attempt.snapshot.agent_config.adapter
     allowed = allowed_now(session, attempt.snapshot, attempt.offer)
-    history = [
-        {"role": node.role, "text": node.text} | ({"tool": node.tool, "arguments": node.arguments} if node.tool else {})
-        for node in attempt.history
-    ]
+    attached = attempt.run.content.files
+    attachments = newest_files(session, [*(file for node in attempt.history for file in node.content.files), *attached])
+    history = [_entry(node, attachments) for node in attempt.history]
     files = {
         "instructions.md": attempt.instructions.encode(),
         "history.json": json.dumps(history, ensure_ascii=False).encode(),
         "config.json": json.dumps(adapter.extras, ensure_ascii=False).encode(),
+        **attachments,
     }
     size = 0
     for name in filter(allowed.has_skill, attempt.offer.skills):
@@ -65,9 +68,28 @@ def read_briefing(session: Session, attempt: Attempt) -> Briefing:
             raise refusal(Code.LIMIT_EXCEEDED, cause, "skills.mode")
         files |= {f"skills/{name}/{path}": content for path, content in skill.items()}
     url = own_address(session)
+    message = with_attachments(session, attempt.run.message, attached)
     return Briefing(
-        attempt.run, adapter.config, attempt.instructions, history, files, allowed.folder, allowed.surroundings, url
+        attempt.run,
+        adapter.config,
+        message,
+        attempt.instructions,
+        history,
+        files,
+        allowed.folder,
+        allowed.surroundings,
+        url,
     )
+
+
+def _entry(node: Node, attachments: dict[str, bytes]) -> Document:
+    """Describe a node for `history.json`. A file that there was no room for has no path."""
+    entry: Document = {"role": node.role, "text": node.text}
+    if node.tool:
+        entry |= {"tool": node.tool, "arguments": node.arguments}
+    if files := node.content.files:
+        entry["files"] = [{"name": f.name, "path": path_of(f) if path_of(f) in attachments else None} for f in files]
+    return entry
 
 
 def note_start(session: Session, claim: journal.Claim, key: str, run: Run, holder: str) -> str | None:

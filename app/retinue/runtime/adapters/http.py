@@ -57,7 +57,7 @@ async def work(database: Database, briefing: Briefing, outlet: Outlet) -> None:
     variables, secrets = await variables_of(database, briefing.surroundings)
     outlet.scrubber.add([*secrets, service.secret, service.bearer])
     files = [SkillFile(path, content) for path, content in briefing.files.items()]
-    data: Document = briefing.facts | {"message": briefing.run.message}
+    data: Document = briefing.facts | {"message": briefing.message}
     data["env"] = variables
     data["files"] = {file.path: text for file in files if (text := file.text) is not None}
     data["binary_files"] = {file.path: base64.b64encode(file.content).decode() for file in files if file.text is None}

@@ -19,7 +19,7 @@ async def work(database: Database, briefing: Briefing, outlet: Outlet) -> None:
     async with launched(database, briefing, outlet.scrubber) as child:
         try:
             if not child.stdin.is_closing():  # A quick command has closed its end already.
-                child.stdin.write(briefing.run.message.encode())
+                child.stdin.write(briefing.message.encode())
                 child.stdin.close()
             status, _ = await asyncio.gather(child.ended(), _relay(child, outlet))
         finally:

@@ -262,6 +262,7 @@ def _digest(request: RunRequest) -> str:
         request.response_schema,
         selection.agent_id,
         selection.target,
+        *request.file_ids,
     ]
     return json_hash([asked, patches, astuple(request.options)])[:24]
 

@@ -18,7 +18,9 @@ from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.events import Compacted
 from retinue.runtime.history import Node
 from retinue.runtime.model.rounds import Overflow, answer_round, ask_aside
+from retinue.runtime.model.sent_files import without_bytes
 from retinue.runtime.model.shared_budget import within_budgets_above
+from retinue.runtime.model.shown_files import ShownFiles
 from retinue.runtime.model.transcript import asked, messages_of, said
 from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN
 
@@ -52,6 +54,7 @@ class View:
         self._attempt = attempt
         self._recall = recall
         self._earlier = attempt.history
+        self._files = ShownFiles(attempt)
         self._window = attempt.snapshot.model.info.context_window
         self.work: list[ModelMessage] = []  # The run's own rounds.
 
@@ -71,11 +74,12 @@ class View:
                 return await answer_round(attempt, key, [], parameters)
             recalled = [said(text)] if (text := await self._recall.text()) else []
             messages = [*messages_of(attempt, self._earlier), *recalled, asked(attempt.run.content), *self.work]
+            await self._files.load(messages)
             full = not plan and self._window and self._size(messages, parameters) > self._window * FULL
             if full and (plan := self._plan()):
                 continue
             try:
-                return await answer_round(attempt, key, messages, parameters)
+                return await answer_round(attempt, key, self._files.filled(messages), parameters)
             except Overflow:
                 # The window is not known, or this text has more tokens than its length suggests.
                 size = int(self._size(messages, parameters) * FULL)
@@ -87,25 +91,31 @@ class View:
     def _size(self, messages: list[ModelMessage], parameters: ModelRequestParameters) -> int:
         tools = [*parameters.function_tools, *parameters.output_tools]
         described = json.dumps([(tool.name, tool.description, tool.parameters_json_schema) for tool in tools])
-        return _tokens(_written(messages) + self._attempt.instructions + described)
+        return self._tokens_in(messages) + _tokens(self._attempt.instructions + described)
+
+    def _tokens_in(self, messages: list[ModelMessage]) -> int:
+        as_text, picture_tokens = without_bytes(self._files.filled(messages))
+        return _tokens(_written(as_text)) + picture_tokens
 
     def _plan(self) -> _Plan | None:
         """Choose what to summarise, keeping the newest turns whole. Return None if it isn't worth a summary."""
         assert self._window
         attempt = self._attempt
         earlier = self._earlier
-        room = self._window * KEPT - _tokens(_written(self.work))
+        room = self._window * KEPT - self._tokens_in(self.work)
         cut = len(earlier)
         covers_calls = room < 0
         for index in reversed(range(len(earlier))):
-            room -= _tokens(_written(messages_of(attempt, earlier[index : index + 1])))
+            room -= self._tokens_in(messages_of(attempt, earlier[index : index + 1]))
             if room < 0 or earlier[index].role == "summary":
                 break
             if earlier[index].role == "user":
                 cut = index
         this_turn = [asked(attempt.run.content), *self.work] if covers_calls else []
-        text = _written([*messages_of(attempt, earlier[:cut]), *this_turn])
-        worth_it = _tokens(text) > self._window * LEAST
+        # A summary is made from the documents' text, and from only the names of pictures.
+        as_text, picture_tokens = without_bytes(self._files.filled([*messages_of(attempt, earlier[:cut]), *this_turn]))
+        text = _written(as_text)
+        worth_it = _tokens(text) + picture_tokens > self._window * LEAST
         return _Plan(text, [node.id for node in earlier[cut:]], covers_calls) if worth_it else None
 
     def _apply(self, event: Compacted) -> None:

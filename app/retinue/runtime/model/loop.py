@@ -125,7 +125,7 @@ async def _carry_out(
 
     results = dict(zip(keys, await attempt.call_order.carry_out(keys, make), strict=True))
     too_early = ToolResult("Give the result once the other tools have answered.", True)
-    return [reply(call, results.get(key, too_early)) for key, call in by_key.items()]
+    return [reply(call, results.get(key, too_early), toolbox.files_of(key)) for key, call in by_key.items()]
 
 
 def _is_result(attempt: Attempt, call: ToolCallPart) -> bool:

@@ -130,7 +130,7 @@ def open_pause(session: Session, claim: journal.Claim, key: str, question: Quest
         only_for=None,
         in_inbox=not _is_test(session, run),
         label=None,
-        message=root.message[:500],
+        message=root.content.with_file_names[:500],
         reason=question.reason,
         details={},
         created_at=now,

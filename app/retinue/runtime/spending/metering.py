@@ -11,10 +11,12 @@ from pydantic_ai.usage import RequestUsage
 from retinue.agents.spending import NOTHING, Amount
 from retinue.resolver.models import ResolvedModel
 from retinue.runtime.events import Message
+from retinue.runtime.model.sent_files import without_bytes
 from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
 
 RESERVED_OUTPUT = 32_000
 _FRAMING = 1_000  # Tokens that a provider adds to a request, such as its own words about tools.
+_PICTURE_MARGIN = 4  # Models that see in more detail take several times the usual tokens for a picture.
 _MOST_TOKENS = 100_000_000  # A greater count is garbage, and would use up a month's ceiling.
 
 
@@ -30,7 +32,9 @@ class Meter:
     @cached_property
     def most(self) -> Amount:
         """Return the most that the request can cost, given that no token is shorter than a byte."""
-        sent = len(ModelMessagesTypeAdapter.dump_json(self.sent)) + len(_preamble(self.parameters).encode()) + _FRAMING
+        as_text, picture_tokens = without_bytes(self.sent)
+        sent = len(ModelMessagesTypeAdapter.dump_json(as_text)) + len(_preamble(self.parameters).encode()) + _FRAMING
+        sent += picture_tokens * _PICTURE_MARGIN
         received = min(RESERVED_OUTPUT, self.model.info.context_window or RESERVED_OUTPUT)
         return amount_of(sent + received, price_of(self.model, sent, received))
 
@@ -67,6 +71,7 @@ def _preamble(parameters: ModelRequestParameters) -> str:
 
 
 def _estimate(messages: list[ModelMessage]) -> int:
-    parts = (part for message in messages for part in message.parts)
+    as_text, picture_tokens = without_bytes(messages)
+    parts = (part for message in as_text for part in message.parts)
     characters = sum(len(str(getattr(part, "content", None) or getattr(part, "args", ""))) for part in parts)
-    return characters // CHARACTERS_PER_TOKEN + 1
+    return characters // CHARACTERS_PER_TOKEN + picture_tokens + 1

@@ -16,6 +16,7 @@ from retinue.auth.persons import EndUser, EndUserName, named_by_token
 from retinue.auth.share_rule import require_write
 from retinue.catalog.secrets.users import require_user_secrets
 from retinue.conversations.content import Content
+from retinue.conversations.files import keep_with, own_files
 from retinue.conversations.messages import new_conversation
 from retinue.conversations.tables import Conversation
 from retinue.core import clock
@@ -26,7 +27,7 @@ from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Session
 from retinue.core.db.idempotency import once
 from retinue.core.ids import new_id
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.spans import note_accepted
 from retinue.resolver.assessment import require_not_halted
 from retinue.resolver.instructions import joined
@@ -36,7 +37,8 @@ from retinue.resolver.resolution import Resolution, Selection, resolve
 from retinue.resolver.shapes import Shape, without_tools
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import history, journal
-from retinue.runtime.events import AgentSwitched, HistoryShared, UserMessage
+from retinue.runtime.events import AgentSwitched, HistoryShared, Notice, UserMessage
+from retinue.runtime.file_forms import require_usable
 from retinue.runtime.memory_labels import label_for, strictest
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
 from retinue.runtime.records import get_conversation, get_run, lineage, run_by_id
@@ -51,6 +53,7 @@ from retinue.spec.config import MAX_PROMPT
 from retinue.spec.patch import Patch
 
 MAX_METADATA = 16_000  # Characters, as JSON. The most that OpenAI takes is less.
+_FILES_STAY_ABOVE = "It is not shown the files of the run above. An agent whose history is `inherit` would be."
 _CONVERSATION = update(Conversation).where(col(Conversation.id) == bindparam("conversation"))
 
 
@@ -73,10 +76,15 @@ class RunRequest:
     response_schema: Document | None = None
     idempotency_key: str | None = None
     options: CallOptions = DEFAULT_OPTIONS
+    attachments: tuple[str, ...] = ()  # The ids of the actor's uploads, which join the content.
     subject: str | None = None  # As a conversation's, if a host's token has shown who writes.
     end_user: EndUser | None = None  # Whom the caller asks for. A conversation with anyone else is refused.
     token_holder: tuple[str, str] | None = None  # A token's subject and name, for a conversation with no end user yet.
     metadata: Document | None = None  # The caller's own. It is kept with the run, and no model reads it.
+
+    @property
+    def file_ids(self) -> list[str]:
+        return [*(file.id for file in self.content.files), *self.attachments]
 
 
 def _within_limit(metadata: Document) -> Document:
@@ -87,6 +95,7 @@ def _within_limit(metadata: Document) -> Document:
 
 class _Input(Value):
     message: Annotated[str, Field(max_length=MAX_PROMPT), NOT_BLANK]
+    attachments: list[str]
     response_schema: ObjectSchema | None
     end_user: EndUserName | None
     metadata: Annotated[Document, AfterValidator(_within_limit)] | None
@@ -101,6 +110,7 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
         [None if patch is None else patch.to_json() for patch in patches],
         astuple(request.options),
         selection.target,
+        *request.file_ids,
         *([request.end_user.id] if request.end_user else []),
         *([] if request.metadata is None else [request.metadata]),
     ]
@@ -180,6 +190,8 @@ def add_run(
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
+    if content.files and resolution.assessment.model:
+        require_usable(resolution.assessment.model, content.files)
     require_room(session, payers(snapshot), resolution.assessment.model)
     offer = resolution.assessment.access.offer
     now = clock.now()
@@ -208,6 +220,7 @@ def add_run(
         caller_metadata=metadata,
         status=RunStatus.QUEUED,
         message=content.text,
+        files=content.stored_files,
         response_schema=response_schema,
         snapshot_hash=pin(session, snapshot, texts),
         context_from=conversation.context_from,
@@ -226,7 +239,10 @@ def add_run(
     if is_new:  # The ORM would take longer over it than over the rest of this.
         session.run(_CONVERSATION, conversation=conversation.id, last_run=inserted[0], updated_at=now)
     session.after_commit.append(lambda: note_accepted(run.id))
-    journal.append(session, journal.Claim(run.id), UserMessage(text=content.text), "user_message")
+    keep_with(session, conversation.id, content.files)
+    journal.append(session, journal.Claim(run.id), UserMessage(text=content.text, files=content.files), "user_message")
+    if parent and parent.files and not content.files and not any(node.run_id == parent.id for node in shared):
+        journal.append(session, journal.Claim(run.id), Notice(problem=Problem(Code.UNAVAILABLE, _FILES_STAY_ABOVE)))
     store_extra_inputs(session, run.id, options, parent)
     if label:
         # Only now: the message itself is not made from what the model is about to be shown.
@@ -247,12 +263,21 @@ def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launc
 def accept_run(
     session: Session, actor: Actor, request: RunRequest, lease: str | None, parent: Run | None = None
 ) -> tuple[Run, Resolution]:
-    given = {"message": request.content.text, "response_schema": request.response_schema, "metadata": request.metadata}
+    text = request.content.text
+    if request.file_ids and not text.strip():
+        text = "(files)"  # A message that has files may be blank.
+    given = {
+        "message": text,
+        "attachments": request.file_ids,
+        "response_schema": request.response_schema,
+        "metadata": request.metadata,
+    }
     validate(_Input, given | {"end_user": request.end_user and request.end_user.name})
+    content = Content.of(request.content.text) + Content(own_files(session, actor.user_id, request.file_ids))
     options = request.options
     switched = False
     if request.conversation_id is None:
-        conversation = new_conversation(actor, request.content.text)
+        conversation = new_conversation(actor, content.text.strip() or content.files[0].name)
         conversation.overrides = request.selection.conversation_overrides.to_json()
         resolution = resolve(session, actor, request.selection, Lock.KEEP)
     else:
@@ -267,9 +292,7 @@ def accept_run(
         conversation.context_from = conversation.last_run + 1
     _name_person(session, actor, conversation, request, resolution)
     schema = request.response_schema
-    run = add_run(
-        session, actor, conversation, resolution, request.content, schema, lease, parent, options, request.metadata
-    )
+    run = add_run(session, actor, conversation, resolution, content, schema, lease, parent, options, request.metadata)
     if switched:
         event = AgentSwitched(agent_id=run.agent_id, disclosed=options.keep_history)
         journal.append(session, journal.Claim(run.id), event)

@@ -8,6 +8,7 @@ from typing import Self
 
 from retinue.catalog.entries import ToolResult
 from retinue.catalog.secrets.scrubbing import scrub_all
+from retinue.conversations.content import Content, FilePart
 from retinue.core.data.canonical import Document, Json
 from retinue.core.data.globs import Globs
 from retinue.core.data.schemas import schema_problems
@@ -24,6 +25,7 @@ from retinue.runtime.tools.acting import cleared
 from retinue.runtime.tools.calls import call_tool, tool_span
 from retinue.runtime.tools.memory import memory_tools
 from retinue.runtime.tools.permissions import permission_tools
+from retinue.runtime.tools.returned_files import keep_returned
 from retinue.runtime.tools.shown_tools import Definition, ShownTools
 from retinue.runtime.tools.skills import skill_tools
 
@@ -84,12 +86,17 @@ class Toolbox:
                 event, kept = await self._carry_out(allowed, key, storable(name), arguments_json)
                 span.outcome = "error" if event.is_error else "ok"
             await attempt.call_order.wait_for_earlier(key)  # So a replay finds the results up to some call, and no gap.
-            await attempt.note(f"{key}:result", event, {"text": event.text, "is_error": event.is_error, "kept": kept})
+            step = event.model_dump(include={"text", "is_error", "files"}) | {"kept": kept}
+            await attempt.note(f"{key}:result", event, step)
         done = attempt.steps[f"{key}:result"]
         run_tool = self._run_tools.get(name)
         if run_tool and run_tool.absorb and not done["is_error"]:
             return ToolResult(await run_tool.absorb(ToolOutput(done["text"], done["kept"])))
         return ToolResult(done["text"], done["is_error"])
+
+    def files_of(self, key: str) -> list[FilePart]:
+        """Return the files that a call has returned."""
+        return Content.stored("", self._attempt.steps.get(f"{key}:result", {}).get("files")).files
 
     async def _wait_for_turn(self, key: str, name: str) -> Allowed:
         """Wait for the earlier calls, unless this one only reads. Return what the run may use once it can begin."""
@@ -134,7 +141,14 @@ class Toolbox:
         text = _bounded(
             storable(await attempt.read(scrub_all, result.text)), run_tool.max_result if run_tool else MAX_RESULT
         )
-        return events.ToolResult(call_id=key, name=name, text=text, is_error=result.is_error, refused=refused), kept
+        files: list[FilePart] = []
+        if result.files:
+            files, about_files = await keep_returned(attempt, result.files)
+            text = f"{text}\n{about_files}".lstrip()
+        event = events.ToolResult(
+            call_id=key, name=name, text=text, is_error=result.is_error, refused=refused, files=files
+        )
+        return event, kept
 
 
 async def _servers_down(attempt: Attempt, allowed: Allowed) -> set[str]:

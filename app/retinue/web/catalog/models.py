@@ -144,7 +144,8 @@ async def add_or_remove_model(visit: Visit) -> Response:
 @pages.post("/providers/{id}/model")
 async def change_model(visit: Visit) -> Response:
     prices = {name: visit.text(name).strip().removeprefix("$") or None for name in ("input_price", "output_price")}
-    fields = {"efforts": visit.form.getlist("efforts"), "tools": bool(visit.text("tools")), **prices}
+    abilities = {name: bool(visit.text(name)) for name in ("tools", "pictures", "pdfs")}
+    fields = {"efforts": visit.form.getlist("efforts"), **abilities, **prices}
     fields["context_window"] = visit.text("context_window").replace(",", "").strip() or None
     await setup.change_model(
         visit.database, visit.actor, visit.path["id"], visit.expected_revision, visit.text("model"), fields

@@ -1,0 +1,37 @@
+"""Uploading a file from a chat, and fetching one."""
+
+from urllib.parse import quote
+
+from starlette.datastructures import UploadFile
+from starlette.responses import JSONResponse, Response
+
+from retinue.conversations.uploads import UNKNOWN_TYPE
+from retinue.core.actor import Permission
+from retinue.core.problems import Code, refusal
+from retinue.turns.files import fetch_file, upload_file
+from retinue.web.framework.visit import Pages, Visit
+
+pages = Pages("/files")
+
+
+@pages.post()
+async def upload(visit: Visit) -> Response:
+    visit.actor.require(Permission.RUN)
+    sent = visit.form.get("file")
+    if not isinstance(sent, UploadFile):
+        raise refusal(Code.INVALID, "Choose a file.", "file")
+    file = await upload_file(visit.database, visit.actor, sent.filename or "", await sent.read())
+    return JSONResponse({"id": file.id, "name": file.name})
+
+
+@pages.get("/{id}")
+async def download(visit: Visit) -> Response:
+    """Only a picture, known by its bytes, is shown in the browser. Anything else is saved, and can run nothing."""
+    file, content = await visit.database.read_slowly(fetch_file, visit.actor, visit.path["id"])
+    disposition = "inline" if file.is_picture else "attachment"
+    headers = {
+        "Content-Disposition": f"{disposition}; filename*=UTF-8''{quote(file.name, safe='')}",
+        "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox",
+        "Cross-Origin-Resource-Policy": "same-origin",
+    }
+    return Response(content, 200, headers, file.media_type if file.is_picture else UNKNOWN_TYPE)
