@@ -12,6 +12,7 @@ from sqlmodel import select
 
 from retinue import wiring
 from retinue.jobs import durable
+from retinue.operations.recovery.pending import give_up_pending
 from retinue.serving.channels.tables import Inbound
 from tests.bench.copies import copy_runs
 from tests.support import suites
@@ -148,3 +149,13 @@ def test_a_reply_whose_server_dies_in_mid_send_is_sent_again_before_the_next(ins
         gate.set()
         installation.serve()
         assert [receiver.next_reply().text for _ in range(3)] == ["First", "First", "Second"]
+
+
+def test_a_restore_gives_up_a_suite_run_that_a_server_would_go_on_with(installation, model_server):
+    api = installation.serve(options=["--no-runs"]).api
+    agent = publishable(api, api.add_provider(model_server))
+    suites.save_cases(api, agent, suites.case("Waits", finished=True))
+    run = suites.run_suite(api, agent, wait=False)
+    with installation.database() as database, database.writing() as session:
+        assert give_up_pending(session) == {"test run": 1}
+    assert (suites.suite_run(api, run)["status"], model_server.requests) == ("INTERRUPTED", [])
