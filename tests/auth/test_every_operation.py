@@ -123,6 +123,38 @@ def test_no_count_includes_a_hidden_agent(world):
     assert counts("admin") == [4, 2, 1, 5, 1, 2]  # With the agent that it made while it was shared with nobody.
 
 
+def test_no_text_of_a_private_conversation_is_in_the_answer_of_any_query_or_page(world):
+    api = world.api
+    secret = "wombat"
+    own = {"metadata": {"note": secret}, "conversationOverrides": {"responseInstructions": secret}}
+    world.model_server.call("forward_request")
+    world.model_server.call("finish", result={"accepted": True})
+    world.model_server.reply(secret)
+    run = api.ask(world.agent, secret, **own)
+    at = {"conversationId": run["conversationId"]}
+    world.model_server.reply(secret, status=400)
+    failed = api.ask(world.agent, secret, **at)
+    assert secret in failed["problem"]["message"]
+    world.model_server.call("request_human", question="May I?")
+    paused = api.ask(world.agent, secret, **at)
+    assert paused["status"] == "PAUSED"
+
+    def leaks(who, run_id):
+        answers = told(world, who, run=run_id, conversation=run["conversationId"])
+        return {name for name, text in answers.items() if secret in text}
+
+    for who, run_id in [("admin", run["id"]), ("editor", paused["id"]), ("viewer", run["childIds"][0])]:
+        assert leaks(who, run_id) == set(), who
+    for who in ("responder", "viewer"):
+        events = next(each for each in fields("subscription") if each.name == "runEvents")
+        assert "errors" in events.send(world.senders[who], world.chooser(events, run=run["id"])).text
+    assert "May I?" in world.senders["responder"].request("GET", "/inbox").text
+    assert secret not in world.senders["responder"].request("GET", "/inbox").text
+    api.ok("shareConversation", id=run["conversationId"])
+    pages = {"GET:/runs", "GET:/runs.csv", "GET:/runs/{id}", "GET:/inbox"}
+    assert {"run", "runs", "runsCsv", "conversation", "inbox", *pages} <= leaks("editor", failed["id"])
+
+
 def test_a_field_below_the_root_takes_what_the_root_does_unless_it_declares_more(world):
     for role in ROLES[1:]:
         failed = {}

@@ -145,6 +145,7 @@ class World:
         model_server.call("finish", result={"accepted": True})
         run = api.ask(self.agent, MARK)
         ids |= {"run": run["id"], "conversation": run["conversationId"], "child": run["childIds"][0]}
+        api.ok("shareConversation", id=run["conversationId"])
         model_server.call("request_human", question=MARK)
         ids["pause"] = api.ask(self.agent, MARK)["pauses"][0]["id"]
         save_cases(api, self.agent, case(MARK, MARK, contains="Hello"))

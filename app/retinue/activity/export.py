@@ -9,18 +9,21 @@ from dataclasses import dataclass
 from retinue.activity.figures import seconds_of
 from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of
 from retinue.agents.heads import SavedAgent
+from retinue.auth.persons import Person, persons_of
 from retinue.conversations.content import Message
 from retinue.conversations.messages import posted_after
 from retinue.core.actor import Actor
+from retinue.core.data.canonical import canonical
 from retinue.core.db import Database, Session
 from retinue.core.db.paging import MAX_PAGE, Page, Window
 from retinue.core.money import cost_of
+from retinue.runtime.privacy import SeenRun
 from retinue.runtime.tables import Run
 
 COLUMNS = (
     *("run", "conversation", "parent", "agent", "version", "entry", "started_by", "status", "rating", "started_utc"),
     *("seconds", "input_tokens", "output_tokens", "child_tokens", "cost_usd", "problem", "message", "answer"),
-    *("truncated", "other_messages"),
+    *("truncated", "other_messages", "person", "person_name", "end_user", "comment", "private", "metadata"),
 )
 MAX_CELL = 32_000  # Excel spills a cell of over 32,767 UTF-16 units into the rows below.
 _BOM = "\ufeff"  # Without it, Excel reads UTF-8 as the machine's own code page.
@@ -33,7 +36,7 @@ _AFTER_SEMICOLON = re.compile(rf';(?=["\s]{{0,8}}[{_SIGNS}])')
 @dataclass(frozen=True)
 class CsvPage:
     text: str
-    page: Page[Run]
+    page: Page[SeenRun]
 
 
 def csv_page(session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter) -> CsvPage:
@@ -45,7 +48,8 @@ def csv_page(session: Session, actor: Actor, window: Window, agent: SavedAgent |
         text.write(_BOM)
         writer.writerow(COLUMNS)
     posted = posted_after(session, [run.number for run in page.items])
-    writer.writerows(map(_row, page.items, origins_of(session, page.items), posted))
+    persons = persons_of(session, [run.person_id for run in page.items])
+    writer.writerows(map(_row, page.items, origins_of(session, page.items), posted, persons))
     return CsvPage(text.getvalue(), page)
 
 
@@ -67,12 +71,30 @@ def as_text(words: str | None) -> str:
     return f"'{words}" if _NOT_TEXT.match(words) else words
 
 
-def _row(run: Run, origin: RunOrigin, posted: list[Message]) -> list[object]:
+def _row(run: SeenRun, origin: RunOrigin, posted: list[Message], person: Person | None) -> list[object]:
+    texts = _texts(run, posted) if isinstance(run, Run) else {}
     return [
         *(run.id, run.conversation_id, run.parent_id, as_text(run.agent_id), run.version, origin),
         *(as_text(run.started_by), run.status, run.rating, f"{run.created_at:%Y-%m-%d %H:%M:%S}", seconds_of(run)),
         *(run.input_tokens, run.output_tokens, run.child_tokens, cost_of(run)),
-        *map(as_text, (run.problem["message"] if run.problem else None, run.message, run.output)),
+        *(as_text(texts.get(name)) for name in ("problem", "message", "answer")),
         int(run.truncated),
-        as_text("\n\n".join(f"{message.author.name}: {message.text}" for message in posted)),
+        as_text(texts.get("other_messages")),
+        run.person_id,
+        as_text(person.name if person else None),
+        as_text(person.end_user if person else None),
+        as_text(run.rating_comment),
+        int(not texts),
+        as_text(texts.get("metadata")),
     ]
+
+
+def _texts(run: Run, posted: list[Message]) -> dict[str, str | None]:
+    """Return the cells that stay empty for a private run."""
+    return {
+        "problem": run.problem["message"] if run.problem else None,
+        "message": run.message,
+        "answer": run.output,
+        "other_messages": "\n\n".join(f"{message.author.name}: {message.text}" for message in posted),
+        "metadata": None if run.caller_metadata is None else canonical(run.caller_metadata),
+    }

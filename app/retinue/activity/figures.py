@@ -33,6 +33,7 @@ from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.money import from_micro
 from retinue.core.problems import Code, refusal
+from retinue.runtime.privacy import SeenRun
 from retinue.runtime.tables import IS_ROUTE, Event, Run, RunStatus
 from retinue.turns.feedback import Rating
 
@@ -110,7 +111,7 @@ def activity_of(session: Session, actor: Actor, agent: SavedAgent | None, wanted
     return Activity(wanted.since, wanted.until, _added_up(list(cells.values())), by_day, by_version)
 
 
-def seconds_of(run: Run) -> float | None:
+def seconds_of(run: SeenRun) -> float | None:
     """What its caller waited, apart from the waits for a person."""
     return (
         _rounded((run.finished_at - run.created_at).total_seconds() - run.paused_seconds) if run.finished_at else None
@@ -124,6 +125,12 @@ def _day_and_version(session: Session) -> tuple[Any, Any]:
     else:
         day = cast(func.timezone("UTC", Run.created_at), Date)
     return day.label("its_day"), func.coalesce(Run.version, 0).label("its_version")
+
+
+def is_paid_here(parent_id: Any, met: _Conditions) -> ColumnElement[bool]:
+    """Return the condition that a run's use counts. A parent that is counted too includes it."""
+    # It is looked up by id: SQLite joins a selection to itself in quadratic time.
+    return or_(parent_id.is_(None), ~select(col(Run.id)).where(col(Run.id) == parent_id, *met).exists())
 
 
 def _count_runs(session: Session, chosen: _Conditions, met: _Conditions) -> defaultdict[tuple[date, int], _Cell]:
@@ -141,8 +148,7 @@ def _count_runs(session: Session, chosen: _Conditions, met: _Conditions) -> defa
         .where(*chosen)
         .subquery()
     ).c
-    # A parent's use includes its child's. It is looked up by id: SQLite joins a selection to itself in quadratic time.
-    pays = or_(runs.parent_id.is_(None), ~select(col(Run.id)).where(col(Run.id) == runs.parent_id, *met).exists())
+    pays = is_paid_here(runs.parent_id, met)
     query = select(
         runs.its_day,
         runs.its_version,

@@ -11,6 +11,8 @@ from sqlalchemy import ColumnElement, exists, func, or_, union_all
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
+from retinue.auth.persons import MAX_END_USER
+from retinue.auth.tables import EndUserRow
 from retinue.conversations.search import has_words, likely_runs
 from retinue.conversations.tables import Conversation, PostedMessage
 from retinue.core.actor import Actor, Permission
@@ -19,6 +21,7 @@ from retinue.core.data.validation import Value, validate
 from retinue.core.db import Session
 from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, refusal
+from retinue.runtime.privacy import SeenRun, is_disclosed_to, runs_as_seen
 from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import runs_for
 from retinue.turns.feedback import Rating
@@ -59,14 +62,18 @@ class RunFilter(Value):
         default=None,
         max_length=500,
         description='Words and "quoted phrases" that are all in its message or its answer, in any case. '
-        "The id of a run or a conversation finds that.",
+        "Private ones are not searched. The id of a run or a conversation finds that.",
     )
     status: RunStatus | None = Field(default=None, description="Where it stands.")
     version: int | None = Field(
         default=None, ge=0, le=MAX_INT, description="The version that it ran. 0 is a head, a draft or an inline config."
     )
     entry: RunOrigin | None = Field(default=None, description="How it came about.")
-    rating: Rating | None = Field(default=None, description="What a visitor thought of it.")
+    rating: Rating | None = Field(default=None, description="What the person who asked thought of it.")
+    end_user: str | None = Field(
+        default=None, max_length=MAX_END_USER, description="What any caller calls the end user whom it is for."
+    )
+    person: str | None = Field(default=None, max_length=100, description="The id of the person whom it is for.")
     since: Day | None = Field(default=None, description="The first UTC day.")
     until: Day | None = Field(default=None, description="The last UTC day.")
 
@@ -103,17 +110,20 @@ def conditions(
         (Run.agent_key, agent and agent.key),
         (Run.status, wanted.status),
         (Run.rating, wanted.rating),
+        (Run.person_id, wanted.person),
     ]
     found = [*(column == value for column, value in equal if value), runs_for(actor)]
     if wanted.version is not None:
         found.append(col(Run.version) == (wanted.version or None))
+    if wanted.end_user is not None:
+        found.append(col(Run.person_id).in_(select(EndUserRow.id).where(EndUserRow.name == wanted.end_user)))
     found += _in_period(wanted)
     if wanted.entry in (RunOrigin.USER, RunOrigin.TEST):
         is_test = exists().where(col(Conversation.id) == Run.conversation_id, col(Conversation.is_test))
         found += [col(Run.entry).is_(None), is_test if wanted.entry is RunOrigin.TEST else ~is_test]
     elif wanted.entry:
         found.append(col(Run.entry) == wanted.entry)
-    return found + [_has_term(session, term) for term in wanted.terms]
+    return found + [_has_term(session, actor, term) for term in wanted.terms]
 
 
 def _in_period(wanted: RunFilter) -> list[ColumnElement[bool]]:
@@ -125,7 +135,7 @@ def _in_period(wanted: RunFilter) -> list[ColumnElement[bool]]:
     return found
 
 
-def _has_term(session: Session, term: str) -> ColumnElement[bool]:
+def _has_term(session: Session, actor: Actor, term: str) -> ColumnElement[bool]:
     """A run's own words are indexed when it ends. The index knows no order, so a phrase is looked for in the texts."""
     pattern = pattern_of(term)
     in_message = col(Run.message).regexp_match(pattern)
@@ -137,7 +147,11 @@ def _has_term(session: Session, term: str) -> ColumnElement[bool]:
             col(PostedMessage.text).regexp_match(pattern),
         )
         is_indexed &= or_(in_message, col(Run.output).regexp_match(pattern), in_posted)
-    return or_(is_indexed, _UNFINISHED & in_message, col(Run.id) == term, col(Run.conversation_id) == term)
+    # Or a hit, or a count, would tell what a private run says.
+    disclosed = is_disclosed_to(actor.user_id, Run.private_to, Run.conversation_id, actor.may(Permission.ADMINISTER))
+    return or_(
+        or_(is_indexed, _UNFINISHED & in_message) & disclosed, col(Run.id) == term, col(Run.conversation_id) == term
+    )
 
 
 def shortcuts(session: Session, wanted: RunFilter) -> list[ColumnElement[bool]]:
@@ -160,7 +174,9 @@ def shortcuts(session: Session, wanted: RunFilter) -> list[ColumnElement[bool]]:
     return found
 
 
-def find_runs(session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter) -> Page[Run]:
+def find_runs(
+    session: Session, actor: Actor, window: Window, agent: SavedAgent | None, wanted: RunFilter
+) -> Page[SeenRun]:
     """Newest first."""
     actor.require(Permission.READ)
     newest_first = col(Run.number).desc()
@@ -172,10 +188,10 @@ def find_runs(session: Session, actor: Actor, window: Window, agent: SavedAgent 
     rows = session.exec(query.where(Run.number > (edge or 0))).all()
     if edge and len(rows) < window.limit:
         rows = session.exec(query.where(*shortcuts(session, wanted))).all()
-    return window.page(rows, lambda run: (run.number,))
+    return window.page(runs_as_seen(session, actor, rows), lambda run: (run.number,))
 
 
-def origins_of(session: Session, runs: Sequence[Run]) -> list[RunOrigin]:
+def origins_of(session: Session, runs: Sequence[SeenRun]) -> list[RunOrigin]:
     among = col(Conversation.id).in_({run.conversation_id for run in runs})
     tests = set(session.exec(select(Conversation.id).where(among, col(Conversation.is_test))))
     return [RunOrigin(run.entry or ("test" if run.conversation_id in tests else "user")) for run in runs]

@@ -48,6 +48,7 @@ class RunOutline:
     started_by: str
     status: str
     truncated: bool
+    problem_code: str | None  # A problem's message may quote what was said.
     input_tokens: int
     output_tokens: int
     child_tokens: int

@@ -1,8 +1,11 @@
-"""Reading conversations, runs and their events. Those of an agent that the actor may not see are not found."""
+"""Reading conversations, runs and their events. Those of an agent that the actor may not see are not found.
+
+What is private to someone else is refused or left out. Only the functions with `seen` in their names give its outline.
+"""
 
 from collections.abc import Sequence
 
-from sqlalchemy import bindparam, exists, func
+from sqlalchemy import ColumnElement, bindparam, exists, func
 from sqlmodel import col, select
 
 from retinue.agents.heads import SavedAgent
@@ -18,7 +21,17 @@ from retinue.core.db import Session
 from retinue.core.db.paging import MAX_INT, Page, Window
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.core.wording import counted
-from retinue.runtime.privacy import SeenConversation, SeenRun, conversations_as_seen, runs_as_seen
+from retinue.runtime.privacy import (
+    RunOutline,
+    SeenConversation,
+    SeenRun,
+    are_disclosed,
+    conversations_as_seen,
+    is_disclosed_to,
+    private,
+    readable_runs,
+    runs_as_seen,
+)
 from retinue.runtime.tables import Event, Extraction, Run
 from retinue.runtime.visibility import conversations_for, run_open_to, runs_for
 
@@ -28,6 +41,10 @@ _SEEN_RUN = _RUN.where(run_open_to(USER))
 _READERS = [role.value for role, permissions in PERMISSIONS.items() if Permission.READ in permissions]
 _IS_READER = exists().where(col(User.id) == USER, col(User.role).in_(_READERS))
 _IS_SEEN = select(Run.id).where(Run.id == bindparam("run"), run_open_to(USER), _IS_READER)
+_IS_READABLE = {
+    may_open: _IS_SEEN.where(is_disclosed_to(USER, Run.private_to, Run.conversation_id, may_open))
+    for may_open in (False, True)
+}
 _EVENTS_AFTER = (
     select(Event)
     .where(Event.run_id == bindparam("run"), Event.sequence > bindparam("after"))
@@ -35,7 +52,7 @@ _EVENTS_AFTER = (
 )
 
 
-def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
+def _find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
     actor.require(Permission.READ)
     return session.exec(
         _SEEN_RUN if is_bound(actor) else _RUN, params={"run": run_id, "viewer_id": actor.user_id}
@@ -44,25 +61,38 @@ def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
 
 def find_seen_run(session: Session, actor: Actor, run_id: str) -> SeenRun | None:
     """Return the run, or only its outline if it is private to someone else."""
-    run = find_run(session, actor, run_id)
+    run = _find_run(session, actor, run_id)
     return runs_as_seen(session, actor, [run])[0] if run else None
 
 
 def get_seen_conversation(session: Session, actor: Actor, conversation_id: str) -> SeenConversation:
     """Return the conversation, or only its outline if it is private to someone else."""
-    return conversations_as_seen(session, actor, [get_conversation(session, actor, conversation_id)])[0]
+    return conversations_as_seen(session, actor, [_get_conversation(session, actor, conversation_id)])[0]
 
 
-def get_run(session: Session, actor: Actor, run_id: str) -> Run:
-    if run := find_run(session, actor, run_id):
+def get_seen_run(session: Session, actor: Actor, run_id: str) -> SeenRun:
+    if run := find_seen_run(session, actor, run_id):
         return run
     raise _no_run(run_id)
 
 
+def find_run(session: Session, actor: Actor, run_id: str) -> Run | None:
+    run = find_seen_run(session, actor, run_id)
+    return None if isinstance(run, RunOutline) else run
+
+
+def get_run(session: Session, actor: Actor, run_id: str) -> Run:
+    run = get_seen_run(session, actor, run_id)
+    if isinstance(run, RunOutline):
+        raise private()
+    return run
+
+
 def require_still_seen(session: Session, actor: Actor, run_id: str) -> None:
-    """For a stream, whose actor may have another role by now."""
+    """For a stream, whose actor may have another role by now, and whose conversation may be private again."""
     is_user = not (actor.entry or actor.agent_key)
-    if is_user and session.run(_IS_SEEN, run=run_id, viewer_id=actor.user_id).first() is None:
+    readable = _IS_READABLE[actor.may(Permission.ADMINISTER)]
+    if is_user and session.run(readable, run=run_id, viewer_id=actor.user_id).first() is None:
         raise _no_run(run_id)
 
 
@@ -73,9 +103,28 @@ def _no_run(run_id: str) -> Refused:
 def list_runs(
     session: Session, actor: Actor, window: Window, agent: SavedAgent | None = None, conversation_id: str | None = None
 ) -> Page[Run]:
-    """Newest first."""
+    """List those that the actor may read, newest first."""
+    return _list_runs(session, actor, readable_runs(actor), window, agent, conversation_id)
+
+
+def list_seen_runs(
+    session: Session, actor: Actor, window: Window, agent: SavedAgent | None = None, conversation_id: str | None = None
+) -> Page[SeenRun]:
+    """List those that the actor may see, newest first."""
+    page = _list_runs(session, actor, runs_for(actor), window, agent, conversation_id)
+    return Page(runs_as_seen(session, actor, page.items), page.has_next, page.end_cursor)
+
+
+def _list_runs(
+    session: Session,
+    actor: Actor,
+    allowed: ColumnElement[bool],
+    window: Window,
+    agent: SavedAgent | None,
+    conversation_id: str | None,
+) -> Page[Run]:
     actor.require(Permission.READ)
-    query = select(Run).where(Run.number < window.start(MAX_INT)[0], runs_for(actor))
+    query = select(Run).where(Run.number < window.start(MAX_INT)[0], allowed)
     if agent:
         query = query.where(Run.agent_key == agent.key)
     if conversation_id:
@@ -85,6 +134,13 @@ def list_runs(
 
 
 def get_conversation(session: Session, actor: Actor, conversation_id: str, lock: bool = False) -> Conversation:
+    conversation = _get_conversation(session, actor, conversation_id, lock)
+    if not are_disclosed(session, actor, [conversation])[0]:
+        raise private("conversation_id")
+    return conversation
+
+
+def _get_conversation(session: Session, actor: Actor, conversation_id: str, lock: bool = False) -> Conversation:
     actor.require(Permission.READ)
     conversation = session.get(Conversation, conversation_id, with_for_update=lock or None)
     if conversation and is_seen(session, actor, conversation):

@@ -90,6 +90,10 @@ class Run(SQLModel, table=True):
         """The message that it answers."""
         return Content.stored(self.message, self.files)
 
+    @property
+    def problem_code(self) -> str | None:
+        return self.problem["code"] if self.problem else None
+
     def was_under_way_at(self, moment: datetime) -> bool:
         """Whether a message that was posted then comes before this run's answer."""
         return self.finished_at is None or moment < self.finished_at

@@ -73,9 +73,8 @@ async def start_turn(database: Database, actor: Actor, request: RunRequest, send
         owner = await database.read(_owner_of, request.conversation_id)
         as_owner = replace(request, subject=owner.subject if owner else None)
         # Which config runs depends on the conversation, the draft and the live version. Only accepting knows.
-        rehearsed = replace(as_owner, token_holder=("", ""))  # So that the caller's own ceiling has no say.
         config = await database.rehearse(
-            lambda session: config_of(session, start_run(session, actor, rehearsed, launcher))
+            lambda session: config_of(session, start_run(session, actor, as_owner, launcher))
         )
         checked = await _check(database, config, sender.token, owner)
         if owner and owner.is_named_by(checked.identity):

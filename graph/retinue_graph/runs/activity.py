@@ -7,15 +7,18 @@ from typing import Any
 import strawberry
 from strawberry import Parent
 
+from retinue.activity.by_person import PersonTotal, totals_by_person
 from retinue.activity.export import CsvPage, csv_page
 from retinue.activity.figures import Activity, Figures, activity_of
 from retinue.activity.filters import RunFilter, parse_filter
 from retinue.agents.heads import SavedAgent, get_agent
+from retinue.auth.persons import Person
 from retinue.core.db.paging import Window
 from retinue.spec.units import BigInt
-from retinue_graph.framework.common import PageInfo, computed, doc, page_info_of
+from retinue_graph.framework.common import Listing, PageInfo, computed, connection, doc, page_info_of
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import input_type, to_document
+from retinue_graph.runs.run_types import PersonType
 
 RunFilterInput: Any = input_type(RunFilter)
 
@@ -39,8 +42,8 @@ class FiguresType:
     p95_seconds: float | None = doc("The 95th percentile of the same.")
     tokens: BigInt = doc("With their children's.")
     cost: Decimal | None = doc("US dollars, with their children's. Null if no model had a price.")
-    thumbs_up: int = doc("How many a visitor rated up.")
-    thumbs_down: int = doc("How many a visitor rated down.")
+    thumbs_up: int = doc("How many were rated up.")
+    thumbs_down: int = doc("How many were rated down.")
     handoffs: int = doc("How often a route to a person was taken.")
 
     @computed("The most taken first, handoffs included.")
@@ -79,6 +82,14 @@ class ActivityType:
         return [VersionFigures(version=n or None, figures=figures) for n, figures in activity.by_version.items()]
 
 
+@strawberry.type(name="PersonTotal", description="The runs of one person, added up.")
+class PersonTotalType:
+    person: Person | None = doc("Null for the runs that are for no one, and for someone erased.", PersonType | None)
+    runs: int = doc("How many.")
+    tokens: BigInt = doc("With their children's.")
+    cost: Decimal | None = doc("US dollars, with their children's. Null if no model had a price.")
+
+
 @strawberry.type(name="RunsCsv", description="A part of a CSV file. The parts, joined, are the file.")
 class CsvType:
     text: str = doc("The first part begins with a byte order mark and the headings.")
@@ -97,6 +108,23 @@ class ActivityQuery:
     ) -> Activity:
         return await info.context.database.read_slowly(
             activity_of, info.context.actor, *await selected(info, agent_id, filter)
+        )
+
+    @computed(
+        "What `activity` adds up, for each person. The costliest first.", connection("PersonTotal", PersonTotalType)
+    )
+    async def activity_by_person(
+        self,
+        info: Info,
+        first: int = 50,
+        after: str | None = None,
+        agent_id: strawberry.ID | None = None,
+        filter: RunFilterInput | None = None,
+    ) -> Listing[PersonTotal]:
+        which = await selected(info, agent_id, filter)
+        context = info.context
+        return Listing(
+            await context.database.read_slowly(totals_by_person, context.actor, Window(first, after), *which)
         )
 
     @computed("What `runs` lists, for a spreadsheet.", CsvType)

@@ -14,11 +14,12 @@ from retinue.conversations.content import Author, AuthorKind, FilePart, Message
 from retinue.conversations.tables import Conversation
 from retinue.core.db.paging import Window
 from retinue.core.money import cost_of
-from retinue.core.problems import Problem
+from retinue.core.problems import Code, Problem
 from retinue.flows.inspection import FlowStatus, flow_status
 from retinue.runtime import records
 from retinue.runtime.events import PAYLOADS, Payload, payload_of
-from retinue.runtime.pauses.pauses import pauses_of
+from retinue.runtime.pauses.inbox import pauses_seen
+from retinue.runtime.privacy import SeenConversation, SeenRun, private
 from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_documents
 from retinue.runtime.tables import Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
 from retinue.spec.units import BigInt as BigInt
@@ -28,6 +29,7 @@ from retinue_graph.framework.common import Listing, ProblemType, computed, conne
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import enum_type, output_type
 from retinue_graph.framework.uploads import FileType
+from retinue_graph.runs.withholding import is_readable, withhold_all_but
 
 EventPayload: Any = Annotated[
     functools.reduce(operator.or_, (output_type(payload, "Event") for payload in PAYLOADS.values())),
@@ -130,7 +132,7 @@ class PauseType:
     id: strawberry.ID = doc("Pass it to `answerPause`.")
     run_id: strawberry.ID = doc("The run that asks.")
     agent_id: strawberry.ID | None = doc("That run's agent.")
-    message: str = doc("The start of what the root run was asked. Empty for a handoff without a transcript.")
+    message: str = doc("The start of what the root run was asked. Empty if that is private, or a handoff hides it.")
     reason: str = doc("Why a person is asked. For a handoff or a secure input, what they are asked.")
     label: str | None = doc("A handoff's label in the Inbox.")
     outcome: str | None = doc("`approved`, `rejected`, `answered`, `declined`, `expired` or `cancelled`.")
@@ -153,7 +155,7 @@ class PauseType:
     def arguments(pause: Parent[Pause]) -> object:
         return pause.details.get("arguments")
 
-    @computed("The conversation, oldest first, for a handoff whose route shows it.")
+    @computed("The conversation, oldest first, for a handoff whose route shows it. Null if it is private.")
     @staticmethod
     def transcript(pause: Parent[Pause]) -> list[TranscriptTurn] | None:
         return [TranscriptTurn(**turn) for turn in pause.details.get("transcript", ())] or None
@@ -164,7 +166,9 @@ class PauseType:
         return pause.closed_at is None
 
 
-@strawberry.type(name="Run", description="One message, and all that was done to answer it.")
+@strawberry.type(
+    name="Run", description="One message, and all that was done to answer it. Unless `readable`, it has no text."
+)
 class RunType:
     id: strawberry.ID = doc("Its id.")
     conversation_id: strawberry.ID = doc("Pass it to `startRun` to continue.")
@@ -186,6 +190,11 @@ class RunType:
     @staticmethod
     def status(run: Parent[Run]) -> RunStatus:
         return RunStatus(run.status)
+
+    @computed("False if it is private to someone else.")
+    @staticmethod
+    async def readable(run: Parent[SeenRun], info: Info) -> bool:
+        return await is_readable(run, info)
 
     @computed("Null for an inline config.", strawberry.ID | None)
     @staticmethod
@@ -230,8 +239,10 @@ class RunType:
 
     @computed("Why it failed.", ProblemType | None)
     @staticmethod
-    def problem(run: Parent[Run]) -> Problem | None:
-        return Problem.from_json(run.problem) if run.problem else None
+    async def problem(run: Parent[SeenRun], info: Info) -> Problem | None:
+        if isinstance(run, Run) and run.problem and await is_readable(run, info):
+            return Problem.from_json(run.problem)
+        return Problem(Code(run.problem_code), private().problems[0].message) if run.problem_code else None
 
     @computed("US dollars so far, with its ended children's. Null if the model has no price.")
     @staticmethod
@@ -263,10 +274,13 @@ class RunType:
     async def tools(run: Parent[Run], info: Info) -> list[str]:
         return sorted((await info.context.load(offers_of, run)).tools)
 
-    @computed("Oldest first. A root run has those of the runs below it too.", list[PauseType])
+    @computed(
+        "Oldest first. A root run has those of the runs below it too. If it is private: those in your Inbox.",
+        list[PauseType],
+    )
     @staticmethod
     async def pauses(run: Parent[Run], info: Info) -> list[Pause]:
-        return await info.context.load(pauses_of, run)
+        return await info.context.load_as_actor(pauses_seen, run)
 
     @computed("Null unless it has succeeded, and may write to memory.", ExtractionType | None)
     @staticmethod
@@ -284,16 +298,31 @@ class RunType:
         return Listing(await info.context.load(records.event_pages, (run, Window(first, after))))
 
 
+withhold_all_but(
+    RunType,
+    *("id", "conversation_id", "parent_id", "child_ids", "agent_id", "agent_revision", "agent_version", "entry"),
+    *("started_by", "person", "end_user", "status", "truncated", "readable", "created_at", "started_at", "finished_at"),
+    *("input_tokens", "output_tokens", "child_tokens", "cost", "rating", "rating_comment"),
+    *("problem", "pauses"),  # These two leave out their private parts themselves.
+)
 RunConnection = connection("Run", RunType)
 
 
-@strawberry.type(name="Conversation", description="Runs that follow one another, each seeing those before it.")
+@strawberry.type(
+    name="Conversation",
+    description="Runs that follow one another, each seeing those before it. Unless `readable`, it has no text.",
+)
 class ConversationType:
     id: strawberry.ID = doc("Its id.")
     title: str = doc("The start of its first message, unless it was renamed.")
     shared: bool = doc("Whether its owner lets those who may read its agent read it.")
     overrides: JSON = doc("What it overrides in each run, by path.")
     updated_at: datetime = doc("When its latest run was accepted.")
+
+    @computed("False if it is private to someone else.")
+    @staticmethod
+    async def readable(conversation: Parent[SeenConversation], info: Info) -> bool:
+        return await is_readable(conversation, info)
 
     @computed("Whom it is with. Null for an anonymous visitor, a shared room, a schedule or a test.", PersonType | None)
     @staticmethod
@@ -304,10 +333,13 @@ class ConversationType:
     @staticmethod
     async def runs(
         conversation: Parent[Conversation], info: Info, first: int = 50, after: str | None = None
-    ) -> Listing[Run]:
-        return Listing(await info.context.read(records.list_runs, Window(first, after), None, conversation.id))
+    ) -> Listing[SeenRun]:
+        return Listing(await info.context.read(records.list_seen_runs, Window(first, after), None, conversation.id))
 
     @computed("Its slots, its gates and the routes taken. Null if its agent has none.", output_type(FlowStatus) | None)
     @staticmethod
     async def flow(conversation: Parent[Conversation], info: Info) -> object:
         return await info.context.read(flow_status, conversation.id)
+
+
+withhold_all_but(ConversationType, "id", "person", "readable", "shared", "updated_at", "runs")

@@ -18,8 +18,9 @@ from retinue.runtime.feed import Dismissed, may_read
 from retinue.runtime.options import CallOptions
 from retinue.runtime.pauses import pauses
 from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
+from retinue.runtime.privacy import SeenConversation, SeenRun
 from retinue.runtime.start import accept
-from retinue.runtime.tables import Event, Pause, Run
+from retinue.runtime.tables import Event, Pause
 from retinue.spec.context import HistoryMode
 from retinue.turns.start import Sender, start_turn
 from retinue_graph.configs.config import Changes, to_patch
@@ -69,7 +70,7 @@ class AnswerPauseInput(IdInput):
 
 @strawberry.type(description="A run, or why there is none. A run that failed is a run: see `Run.problem`.")
 class RunPayload(Payload):
-    run: Run | None = optional("The run.", RunType | None)
+    run: SeenRun | None = optional("The run.", RunType | None)
 
 
 async def _agent(info: Info, agent_id: str | None) -> SavedAgent | None:
@@ -81,7 +82,9 @@ async def _payload(info: Info, run_id: str, wait: bool) -> RunPayload:
     if wait:
         with suppress(Dismissed):  # The caller gets the run as it stands.
             await context.installation.feed.settled(run_id, for_client=True)
-    return RunPayload(run=await context.read(records.find_run, run_id) if context.actor.may(Permission.READ) else None)
+    return RunPayload(
+        run=await context.read(records.find_seen_run, run_id) if context.actor.may(Permission.READ) else None
+    )
 
 
 @strawberry.type
@@ -101,8 +104,8 @@ class RunQuery:
         return await info.context.read(inbox_labels)
 
     @computed("One run, or null.", RunType | None)
-    async def run(self, info: Info, id: strawberry.ID) -> Run | None:
-        return await info.context.read(records.find_run, id)
+    async def run(self, info: Info, id: strawberry.ID) -> SeenRun | None:
+        return await info.context.read(records.find_seen_run, id)
 
     @computed("Everyone's runs, newest first.", RunConnection)
     async def runs(
@@ -112,15 +115,15 @@ class RunQuery:
         after: str | None = None,
         agent_id: strawberry.ID | None = None,
         filter: RunFilterInput | None = None,
-    ) -> Listing[Run]:
+    ) -> Listing[SeenRun]:
         which = await selected(info, agent_id, filter)
         return Listing(
             await info.context.database.read_slowly(find_runs, info.context.actor, Window(first, after), *which)
         )
 
     @computed("One conversation.", ConversationType)
-    async def conversation(self, info: Info, id: strawberry.ID) -> Conversation:
-        return await info.context.read(records.get_conversation, id)
+    async def conversation(self, info: Info, id: strawberry.ID) -> SeenConversation:
+        return await info.context.read(records.get_seen_conversation, id)
 
     @computed("Your own conversations, the latest first.", connection("Conversation", ConversationType))
     async def conversations(

@@ -19,6 +19,7 @@ from retinue.publishing.suites.model import Case
 from retinue.publishing.suites.recorded_verifiers import PLACEHOLDER, verifier_results
 from retinue.publishing.suites.turns import PlayedTurn, roots_in
 from retinue.runtime import events
+from retinue.runtime.privacy import needs_no_disclosure
 from retinue.runtime.records import get_conversation, with_descendants
 from retinue.runtime.tables import PauseKind, Run, RunStatus
 from retinue.spec.flows.names import LLM
@@ -35,6 +36,8 @@ def add_recorded_case(
 def recorded_case(session: Session, actor: Actor, conversation_id: str) -> tuple[SavedAgent, Document]:
     """Of the turns that have ended since its agent last changed. Nothing is stored."""
     conversation = get_conversation(session, actor, conversation_id)
+    if not (needs_no_disclosure(actor, conversation) or conversation.shared):  # An admin has only opened it.
+        raise refusal(Code.FORBIDDEN, "Others can read a test case, and this conversation's owner has not shared it.")
     (agent,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
     if agent is None:
         raise refusal(Code.INVALID, "This conversation has no saved agent whose test it could be.")

@@ -20,7 +20,7 @@ from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.runtime import journal
 from retinue.runtime.events import Paused, Resumed
-from retinue.runtime.records import find_run, lineage, transcript_of
+from retinue.runtime.records import find_seen_run, lineage, transcript_of
 from retinue.runtime.start import extra_inputs
 from retinue.runtime.start.accept import Launcher
 from retinue.runtime.tables import Pause, PauseKind, Run, RunStatus, Step
@@ -170,7 +170,7 @@ def answer_pause(
         actor.require(Permission.RESPOND)
     pause = _locked(session, pause_id)
     if not is_shared(session, actor, pause):
-        if actor.may(Permission.READ) and find_run(session, actor, pause.run_id):
+        if actor.may(Permission.READ) and find_seen_run(session, actor, pause.run_id):
             raise refusal(Code.FORBIDDEN, "Answering takes a respond or write share of this run's agents.", "id")
         raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
     if actor.is_public and not may_answer(actor, pause):

@@ -41,7 +41,7 @@ from retinue.runtime.events import AgentSwitched, HistoryShared, Notice, UserMes
 from retinue.runtime.file_forms import require_usable
 from retinue.runtime.memory_labels import label_for, strictest
 from retinue.runtime.options import DEFAULT_OPTIONS, CallOptions
-from retinue.runtime.records import get_conversation, get_run, lineage, run_by_id
+from retinue.runtime.records import get_conversation, get_run, get_seen_run, lineage, run_by_id
 from retinue.runtime.snapshots import pin
 from retinue.runtime.spending.ledger import payers, require_room
 from retinue.runtime.start.adapter_limits import require_enforceable
@@ -128,7 +128,7 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
 def cancel_run(session: Session, actor: Actor, run_id: str) -> Run:
     """Ends the run at once, whichever process has it, with every run above and below it."""
     actor.require(Permission.RUN)
-    get_run(session, actor, run_id)
+    get_seen_run(session, actor, run_id)
     for each in lineage(session, run_id):
         require_write(session, actor, each.agent_key)
     return stop_run(session, actor, run_id)

@@ -7,12 +7,14 @@ from typing import Any
 from markupsafe import Markup
 from starlette.responses import Response, StreamingResponse
 
+from retinue.activity.by_person import totals_by_person
 from retinue.activity.export import csv_file
 from retinue.activity.figures import USUAL_DAYS, activity_of, seconds_of, with_period
 from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of, parse_filter, pattern_of
 from retinue.agents.heads import SavedAgent, get_agent
 from retinue.agents.spending import daily_spending, standings
 from retinue.agents.versions.versions import version_numbers
+from retinue.auth.persons import persons_of
 from retinue.auth.share_rule import permits
 from retinue.core import clock
 from retinue.core.actor import Actor, Permission
@@ -21,8 +23,11 @@ from retinue.core.db.paging import Window
 from retinue.core.money import cost_of
 from retinue.runtime import records
 from retinue.runtime.attempt.children import tokens_of
-from retinue.runtime.pauses.pauses import is_shared, pauses_of
+from retinue.runtime.pauses.inbox import pauses_seen
+from retinue.runtime.pauses.pauses import is_shared
+from retinue.runtime.privacy import RunOutline
 from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_documents, snapshot_of
+from retinue.turns.ownership import open_conversation_as_admin
 from retinue.web.activity.activity_charts import day_label, duration, groups_of, money, month_charts, run_charts
 from retinue.web.editor.configure import editor_state
 from retinue.web.editor.frame import show_view
@@ -31,6 +36,7 @@ from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages()
 
+_MOST_PERSONS = 50
 _PERIODS = (7, USUAL_DAYS, 90)
 _ENTRIES = {origin: origin.capitalize() for origin in RunOrigin} | {RunOrigin.A2A: "A2A", RunOrigin.OPENAI: "OpenAI"}
 
@@ -46,6 +52,7 @@ def excerpt(text: str, terms: list[str], length: int) -> Markup:
 
 
 TEMPLATES.globals.update(cost_of=cost_of, seconds_of=seconds_of, tokens_of=tokens_of)
+TEMPLATES.tests.update(outline=lambda run: isinstance(run, RunOutline))
 TEMPLATES.filters.update(excerpt=excerpt, duration=duration, money=money, day_label=day_label)
 
 
@@ -68,7 +75,9 @@ async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
         return {
             "page": page,
             "origins": origins_of(session, page.items),
-            "has_runs": bool(page.items or records.list_runs(session, actor, Window(1), agent).items),
+            "persons": persons_of(session, [run.person_id for run in page.items]),
+            "chosen_person": persons_of(session, [wanted.person])[0],
+            "has_runs": bool(page.items or records.list_seen_runs(session, actor, Window(1), agent).items),
             "groups": groups,
             "charts": run_charts(found.total, groups) if found.total.runs else [],
             "standing": standing,
@@ -114,22 +123,45 @@ async def all_runs_csv(visit: Visit) -> Response:
     return _download(visit, None)
 
 
+@pages.get("/runs-by-person")
+async def by_person(visit: Visit) -> Response:
+    agent = await visit.read(get_agent, visit.text("agent")) if visit.text("agent") else None
+    given = _given(visit)
+    wanted = parse_filter(given)
+    page = await visit.database.read_slowly(totals_by_person, visit.actor, Window(_MOST_PERSONS), agent, wanted)
+    steps = ("agents", agent.id, "activity") if agent else ("runs",)
+    return visit.render("activity/people.html", totals=page.items, most=_MOST_PERSONS, steps=steps, given=given)
+
+
+@pages.post("/conversations/{id}/open")
+async def open_conversation(visit: Visit) -> Response:
+    await visit.write(open_conversation_as_admin, visit.path["id"], visit.text("reason"))
+    return Response(status_code=204, headers={"HX-Refresh": "true"})
+
+
 @pages.get("/runs/{id}")
 async def one_run(visit: Visit) -> Response:
-    run = await visit.read(records.get_run, visit.path["id"])
+    run = await visit.read(records.get_seen_run, visit.path["id"])
+    (pauses,) = await visit.read(pauses_seen, [run])
+    person, owner = await visit.database.read(persons_of, [run.person_id, run.private_to])
+    for_all: dict[str, Any] = {
+        "run": run,
+        "person": person,
+        "owner": owner,
+        "pauses": pauses,
+        "unshared": [pause.id for pause in pauses if not await visit.read(is_shared, pause)],
+        "read_only": not await visit.read(permits, run.agent_key, Permission.EDIT),
+    }
+    if isinstance(run, RunOutline):
+        return visit.render("runs/private_run.html", **for_all)
     events = await visit.database.read(records.events_after, run.id)
     (instructions,) = await visit.database.read(instructions_of, [run])
     (offer,) = await visit.database.read(offers_of, [run])
     snapshot = await visit.database.read(snapshot_of, run)
     (stored,) = await visit.database.read(snapshot_documents, [run])
-    (pauses,) = await visit.database.read(pauses_of, [run])
     (extraction,) = await visit.database.read(records.extractions_of, [run])
-    shown = {"events": events, "instructions": instructions, "offer": offer, "pauses": pauses, "extraction": extraction}
-    unshared = [pause.id for pause in pauses if not await visit.read(is_shared, pause)]
-    read_only = not await visit.read(permits, run.agent_key, Permission.EDIT)
-    return visit.render(
-        "runs/run.html", run=run, snapshot=snapshot, stored=stored, unshared=unshared, read_only=read_only, **shown
-    )
+    shown = {"events": events, "instructions": instructions, "offer": offer, "extraction": extraction}
+    return visit.render("runs/run.html", snapshot=snapshot, stored=stored, **for_all, **shown)
 
 
 @pages.get("/runs/{id}/extraction")
