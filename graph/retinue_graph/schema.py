@@ -45,6 +45,7 @@ from retinue_graph.runs.run_types import BigInt
 from retinue_graph.runs.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.runs.suites import SuiteMutation, SuiteQuery
 from retinue_graph.settings.access import AccessMutation, AccessQuery
+from retinue_graph.settings.ceilings import CeilingMutation, CeilingQuery
 from retinue_graph.settings.groups import GroupMutation, GroupQuery
 from retinue_graph.settings.integrity import LogMutation, LogQuery
 from retinue_graph.settings.notices import NoticeMutation, NoticeQuery
@@ -79,6 +80,7 @@ class Query(
     ProjectQuery,
     AccessQuery,
     GroupQuery,
+    CeilingQuery,
     KeyQuery,
     ShareQuery,
     SecretQuery,
@@ -117,6 +119,7 @@ class Mutation(
     ProjectMutation,
     AccessMutation,
     GroupMutation,
+    CeilingMutation,
     ShareMutation,
     SecretMutation,
     UserSecretMutation,

@@ -27,3 +27,19 @@ def test_an_admin_finds_a_persons_runs_and_opens_a_private_one(shared, server, p
     button(page, "Open conversation").click()
     expect(page.locator("main")).to_contain_text("What is my notice period?")
     check(page, "run-opened")
+
+
+def test_an_admin_sets_and_resets_a_persons_ceiling(shared, server, page, agent):
+    (ann,) = people(shared, "editor")
+    ann.ask(agent)
+    page.goto(f"{server.url}/settings/ceilings")
+    field(page, "User").select_option(ann.id)
+    button(page, "Set their own ceiling").click()
+    field(page, "Monthly tokens").fill("10")
+    check(page, "ceiling-dialog")
+    button(page, "Save").click()
+    expect(page.get_by_role("row", name=ann.name)).to_contain_text("10 tokens")
+    check(page, "ceilings")
+    assert ann.send("startRun", agentId=agent["id"], message="Hi")["problems"]
+    button(page, f"Reset the ceiling of {ann.name}").click()
+    expect(page.get_by_role("row", name=ann.name)).to_contain_text("Everyone’s")

@@ -14,9 +14,10 @@ from retinue.catalog.mcp.tables import SignIn
 from retinue.catalog.programs.loading import file_source
 from retinue.catalog.programs.tables import SharedFile
 from retinue.catalog.providers.tables import ModelDownload
+from retinue.conversations.tables import Conversation, Opening
 from retinue.core import clock
 from retinue.jobs.tables import JobHold
-from retinue.runtime.tables import Reservation
+from retinue.runtime.tables import PersonReservation, Reservation
 from tests.support import memory, programs, suites, work
 from tests.support.chat_services import Receiver
 from tests.support.installation import eventually
@@ -55,6 +56,7 @@ def fill(installation, server, model_server):
 
 def _people(api, agent):
     user = api.ok("createUser", "user { id }", name="editor", role="EDITOR", password=PASSWORD)["user"]
+    api.ok("setPersonCeiling", personId=user["id"], expectedRevision=0, monthlyTokens=1_000_000)
     api.ok("createGroup", name="Support", userIds=[user["id"]])
     revision = api.agent(agent["id"], "sharing { revision }")["sharing"]["revision"]
     shares = [{"granteeId": user["id"], "level": "READ"}]
@@ -142,6 +144,9 @@ def _passing(installation):
         soon = now + timedelta(minutes=1)
         session.add(Reservation(request_id="request", agent_key=key, tokens=1, micro_dollars=1, expires_at=soon))
         session.add(JobHold(kind="notice", key="1", process_id="process"))
+        session.add(PersonReservation(request_id="r", person_id=user_id, tokens=1, micro_dollars=1, expires_at=soon))
+        conversation_id = session.exec(select(Conversation.id)).first()
+        session.add(Opening(conversation_id=conversation_id, user_id=user_id, expires_at=soon))
         session.add(SignIn(state_hash="state", server_id="shop", user_id=user_id, expires_at=soon))
         session.add(ModelDownload(name="example/model", error="The download was interrupted.", updated_at=now))
         session.merge(SharedFile(name=program.origin, hash=program.hash, content=program.content))

@@ -121,7 +121,7 @@ def test_the_live_versions_ceiling_binds_the_head_a_draft_and_overrides_until_an
         overridden = try_run(api, agent, overrides={"budget": {"monthlyTokens": ceiling}})
         assert faults(overridden) == [("FORBIDDEN", "budget.monthly_tokens")]
     with database.writing() as session:
-        ledger.charge(session, saved(session, agent).key, 100, None)
+        ledger.charge(session, ledger.Payers({saved(session, agent).key: None}), 100, None)
     agent = api.update(agent, budget={"monthlyTokens": 1000})
 
     assert [faults(try_run(api, agent, **how)) for how in ({}, {"target": "HEAD"}, {"draft": True})] == [[TOKENS]] * 3

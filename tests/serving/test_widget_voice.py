@@ -91,7 +91,7 @@ def test_voice_is_refused_once_the_monthly_ceiling_is_reached(shared, server, ap
     visitor = Visitor(server, key)
     turn = visitor.ask()
     with shared.database() as database, database.writing() as session:
-        ledger.charge(session, get_published(session, agent["id"]).agent.key, 100_000, None)
+        ledger.charge(session, ledger.Payers({get_published(session, agent["id"]).agent.key: None}), 100_000, None)
     refused = [visitor.post(f"turns/{turn['id']}/speech"), dictate(visitor, wav(1))]
     assert ([response.status_code for response in refused], audio.requests) == ([429, 429], [])
     assert "ceiling" not in visitor.seen

@@ -182,7 +182,7 @@ def every_flow_field(model):
             "idle_ttl": "5m",
             "voice": {"input": True, "output": True, "transcription_model": model, "speech_model": model, "voice": "x"},
             "a2a": {"enabled": True, "skills": [{"id": "a", "name": "A", "description": "Does A", "tags": ["t"]}]},
-            "rate_limits": {"visitor": {"max": 2, "per": "1m"}, "ip": {"max": 3, "per": "2m"}},
+            "rate_limits": {"visitor": {"max": 2, "per": "1m"}, "key": {"max": 9}, "ip": {"max": 3, "per": "2m"}},
             "retention_days": 7,
             "retention_includes_staff": True,
             "audit_retention_days": 70,

@@ -63,14 +63,12 @@ class Gauge:
 
 
 @dataclass(frozen=True)
-class Standing:
-    """What an agent has spent this month, and its budget."""
+class Allowance:
+    """What has been spent this month, and the ceilings on that."""
 
-    agent_key: int
-    agent_id: str
     month: date  # Its first day.
     spent: Amount
-    budget: Budget  # The live version's, or the head's if none is live.
+    budget: Budget
 
     @property
     def resets_at(self) -> datetime:
@@ -86,6 +84,18 @@ class Standing:
             yield Gauge("budget.monthly_cost", used.micro_dollars, to_micro(self.budget.monthly_cost))
         if self.budget.monthly_tokens:
             yield Gauge("budget.monthly_tokens", used.tokens, self.budget.monthly_tokens)
+
+
+@dataclass(frozen=True)
+class Standing(Allowance):
+    """An agent's allowance. Its budget is the live version's, or the head's if none is live."""
+
+    agent_key: int
+    agent_id: str
+
+    @property
+    def whose(self) -> str:
+        return f'"{self.agent_id}"'
 
     @property
     def reached(self) -> list[Problem]:
@@ -108,7 +118,11 @@ class Standing:
         return Problem(Code.LIMIT_EXCEEDED, f'"{self.agent_id}" {predicate}', gauge.path)
 
 
-def _this_month(column: Any) -> Any:
+def this_month() -> date:
+    return clock.now().date().replace(day=1)
+
+
+def _month_so_far(column: Any) -> Any:
     own = (col(SpendRow.agent_key) == AgentRow.key, col(SpendRow.day) >= bindparam("month"))
     return select(func.coalesce(func.sum(column), 0)).where(*own).scalar_subquery()
 
@@ -117,7 +131,7 @@ _IS_LIVE = (col(VersionRow.agent_key) == AgentRow.key) & (col(VersionRow.number)
 _IN_FORCE = col(RevisionRow.number) == func.coalesce(VersionRow.revision, AgentRow.revision)
 _STANDINGS: Select[Any] = (
     select(col(AgentRow.key), col(AgentRow.id), col(RevisionRow.document)["budget"])
-    .add_columns(_this_month(SpendRow.tokens), _this_month(SpendRow.micro_dollars))
+    .add_columns(_month_so_far(SpendRow.tokens), _month_so_far(SpendRow.micro_dollars))
     .outerjoin(VersionRow, _IS_LIVE)
     .join(RevisionRow, (col(RevisionRow.agent_key) == AgentRow.key) & _IN_FORCE)
     .where(col(AgentRow.key).in_(bindparam("keys", expanding=True)), col(AgentRow.deleted_at).is_(None))
@@ -126,10 +140,10 @@ _STANDINGS: Select[Any] = (
 
 def standings(session: Session, agent_keys: Collection[int]) -> dict[int, Standing]:
     """Return each agent's standing by its key, in one query. A deleted agent has none."""
-    month = clock.now().date().replace(day=1)
+    month = this_month()
     rows = session.run(_STANDINGS, keys=list(agent_keys), month=month) if agent_keys else ()
     return {
-        key: Standing(key, agent_id, month, Amount(int(tokens), int(cost)), Budget.model_validate(budget or {}))
+        key: Standing(month, Amount(int(tokens), int(cost)), Budget.model_validate(budget or {}), key, agent_id)
         for key, agent_id, budget, tokens, cost in rows
     }
 

@@ -20,9 +20,10 @@ from retinue.core.problems import Code, refusal
 LIFETIMES = {CredentialKind.LINK: timedelta(hours=1), CredentialKind.COOKIE: timedelta(days=30)}
 
 _UNEXPIRED = or_(col(Credential.expires_at).is_(None), col(Credential.expires_at) > bindparam("now"))
-_WORKING_KEY = select(Credential).where(
-    col(Credential.hash) == bindparam("hash"), col(Credential.scope) == bindparam("scope"), _UNEXPIRED, IS_UPHELD
+_HAS_SECRET = (col(Credential.hash) == bindparam("hash")) | (
+    (col(Credential.former_hash) == bindparam("hash")) & (col(Credential.former_until) > bindparam("now"))
 )
+_WORKING_KEY = select(Credential).where(_HAS_SECRET, col(Credential.scope) == bindparam("scope"), _UNEXPIRED, IS_UPHELD)
 _KEY = select(col(Credential.expires_at), (~IS_KEY | IS_UPHELD).label("works")).where(
     col(Credential.id) == bindparam("id")
 )
@@ -31,12 +32,7 @@ _HOLDER = (
     .add_columns(col(Credential.agent_key), col(Credential.agent_id), col(Credential.scope), col(Credential.run_id))
     .add_columns(col(Credential.id))
     .join(Credential)
-    .where(
-        col(Credential.hash) == bindparam("hash"),
-        col(Credential.kind) == bindparam("kind"),
-        _UNEXPIRED,
-        ~col(User.disabled),
-    )
+    .where(_HAS_SECRET, col(Credential.kind) == bindparam("kind"), _UNEXPIRED, ~col(User.disabled))
 )
 
 
@@ -47,7 +43,7 @@ def issue(
     now = clock.now()
     # Expired tokens and keys stay listed, so that people can see why something has stopped.
     session.run(delete(Credential).where(col(Credential.kind).in_(LIFETIMES), col(Credential.expires_at) < now))
-    secret = f"rtn_{secrets.token_urlsafe(32)}"
+    secret = _new_secret()
     credential = Credential(
         id=new_id(kind),
         hash=text_hash(secret),
@@ -60,6 +56,19 @@ def issue(
     )
     session.add(credential)
     return credential, secret
+
+
+def reissue(credential: Credential, keep_old_for: timedelta | None) -> str:
+    """Give the credential a new secret, and return it. A secret from before the last one stops at once."""
+    secret = _new_secret()
+    credential.former_hash = credential.hash if keep_old_for else None
+    credential.former_until = clock.now() + keep_old_for if keep_old_for else None
+    credential.hash = text_hash(secret)
+    return secret
+
+
+def _new_secret() -> str:
+    return f"rtn_{secrets.token_urlsafe(32)}"
 
 
 def bearer(authorization: str) -> tuple[CredentialKind, str] | None:

@@ -83,6 +83,9 @@ class Credential(SQLModel, table=True):
     created_at: datetime
     expires_at: datetime | None = None
     stopped_at: datetime | None = None  # For a key: when its owner lost access to its agent.
+    # For a key that was rotated: its token before that, and until when that works too.
+    former_hash: str | None = Field(default=None, index=True)
+    former_until: datetime | None = None
 
 
 class Group(Revised, table=True):

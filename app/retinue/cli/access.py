@@ -60,6 +60,18 @@ def list_keys(agent_id: AgentId, url: Url = None, as_json: AsJson = False) -> No
     _print(agent["apiKeys"], columns, as_json)
 
 
+@keys.command("rotate")
+def rotate_key(
+    agent_id: AgentId,
+    key: Annotated[str, typer.Argument(help="Its name or id.")],
+    keep_old_for: Annotated[str | None, typer.Option(help="How long the old token still works, such as 1h.")] = None,
+    url: Url = None,
+) -> None:
+    """Print a new token for a key, which keeps its end users and its conversations."""
+    mutation = f"mutation($input: RotateApiKeyInput!) {{ rotateApiKey(input: $input) {{ token {PROBLEMS} }} }}"
+    print(call(url, mutation, input={"agentId": agent_id, "id": key, "keepOldFor": keep_old_for})["token"])
+
+
 @keys.command("revoke")
 def revoke_key(agent_id: AgentId, key: Annotated[str, typer.Argument(help="Its name or id.")], url: Url = None) -> None:
     """Make a key useless from now on."""

@@ -78,7 +78,7 @@ async def _ask(turn: FlowState, key: str, ref: ModelRef | None, instructions: st
         model = await attempt.read(_model, ref) if ref else None
         attempt.check_tokens(1)
         async with within_budgets_above(attempt):
-            answer = await ask_aside(attempt.host, attempt.snapshot, instructions, text, model)
+            answer = await ask_aside(attempt.host, attempt.run, attempt.snapshot, instructions, text, model)
             await attempt.write(journal.store_step, key, answer.text, **journal.charges(answer))
         attempt.steps[key] = answer.text
         attempt.tokens += answer.input_tokens + answer.output_tokens

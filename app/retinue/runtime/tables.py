@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 
 from sqlalchemy import BigInteger, Index, UniqueConstraint
@@ -6,10 +6,13 @@ from sqlmodel import Field, SQLModel
 
 from retinue.conversations.content import Content
 from retinue.core.data.canonical import Document, Json
+from retinue.core.db import Session
 from retinue.core.db.columns import JsonColumn, partial_index
+from retinue.core.db.revisions import Revised
 
 # A partial index is used only for a query that has its condition written out, with no parameter.
 IS_ROUTE = "kind = 'route_taken'"
+EVERYONE = "*"  # In the place of a person's id.
 
 
 class RunStatus(StrEnum):
@@ -236,3 +239,39 @@ class Reservation(SQLModel, table=True):
     tokens: int = Field(sa_type=BigInteger)
     micro_dollars: int = Field(sa_type=BigInteger)
     expires_at: datetime
+
+
+class PersonReservation(SQLModel, table=True):
+    """The same, under the ceiling of a person."""
+
+    __tablename__ = "person_reservations"
+
+    request_id: str = Field(primary_key=True)
+    person_id: str = Field(primary_key=True, index=True)
+    tokens: int = Field(sa_type=BigInteger)
+    micro_dollars: int = Field(sa_type=BigInteger)
+    expires_at: datetime
+
+
+class PersonSpend(SQLModel, table=True):
+    """What a person has used in one month. It outlasts their conversations, so deleting those lifts no ceiling."""
+
+    __tablename__ = "person_spending"
+
+    person_id: str = Field(primary_key=True)
+    month: date = Field(primary_key=True)  # Its first day.
+    tokens: int = Field(sa_type=BigInteger)
+    micro_dollars: int = Field(sa_type=BigInteger)
+
+
+class PersonCeiling(Revised, table=True):
+    """The most that a person may use in a month. The row of `EVERYONE` is for those who have none."""
+
+    __tablename__ = "person_ceilings"
+
+    person_id: str = Field(primary_key=True)
+    tokens: int | None = Field(default=None, sa_type=BigInteger)
+    micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
+
+    def reusable_id(self, session: Session) -> str | None:
+        return self.person_id

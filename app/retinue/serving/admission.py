@@ -4,6 +4,8 @@ import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Protocol
 
 from pydantic import Field
@@ -21,6 +23,7 @@ from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
 from retinue.resolver.resolution import Selection
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses.pauses import answer_pause
+from retinue.runtime.spending.persons import PATH as PERSON
 from retinue.runtime.start.accept import Launcher, RunRequest
 from retinue.runtime.tables import Pause, PauseKind, Run
 from retinue.serving.callers import Caller
@@ -32,8 +35,9 @@ from retinue.turns.start import Sender, start_turn
 MAX_MESSAGE = 8_000
 UNAVAILABLE = "The agent is not available at the moment."
 SKIP = "skip"
-_CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key", "end_user", "metadata"}
+_CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key", "end_user", "metadata", PERSON}
 _LIKE_A_CODE = re.compile(r"(?=.*\d)(?:[\w-]{4,64}|[\d -]{4,16})")
+_TOO_MANY = "The limit is {max} in {per}. Please wait a little."
 _TOO_LATE = "If that was the code, it came too late, and it was not kept. Ask for a new one, or write a sentence."
 
 log = logging.getLogger(__name__)
@@ -58,10 +62,22 @@ def count_request(session: Session, caller: Caller, purpose: str = "message") ->
     """Each purpose has counters of its own. Raises `TryLater`."""
     limits = caller.published.config.publish.rate_limits
     prefix = f"{purpose} {caller.published.agent.key}"
-    rates = {f"{prefix} visitor {caller.person or caller.id}": limits.of("visitor")}
-    if caller.ip:
+    who = caller.person or (caller.end_user.id if caller.end_user else caller.id)
+    rates = {f"{prefix} visitor {who}": limits.of("visitor")}
+    if caller.key_name:
+        rates[f"{prefix} key {caller.id}"] = limits.of("key")
+    if caller.ip and not caller.end_user:  # All of a key's end users come from its server's address.
         rates[f"{prefix} ip {session.database.keyring.digest(network_of(caller.ip))}"] = limits.of("ip")
-    use_rates(session, rates, "The limit is {max} in {per}. Please wait a little.")
+    use_rates(session, rates, _TOO_MANY)
+
+
+def _count_identified(caller: Caller, session: Session, run: Run) -> None:
+    """Someone whom a token names has one rate, however many visitors' tokens they get."""
+    rate = caller.published.config.publish.rate_limits.of("visitor")
+    try:
+        use_rates(session, {f"message {run.agent_key} visitor {run.person_id}": rate}, _TOO_MANY)
+    except TryLater as refused:
+        raise TryLater(replace(refused.problems[0], path=PERSON), refused.seconds) from None
 
 
 async def send(
@@ -90,8 +106,9 @@ async def send(
     request = RunRequest(
         whole, selection, conversation_id, idempotency_key=idempotency_key, end_user=caller.end_user, metadata=metadata
     )
+    sender = Sender(identity_token, caller.ip, partial(_count_identified, caller))
     with hiding_causes(caller):
-        run = await start_turn(host.database, caller.actor, request, Sender(identity_token, caller.ip), host.launcher)
+        run = await start_turn(host.database, caller.actor, request, sender, host.launcher)
     return await host.database.read(turn_of, run)
 
 

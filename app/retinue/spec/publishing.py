@@ -13,6 +13,7 @@ from retinue.spec.units import Duration, DurationText, EntryName, Rate
 from retinue.spec.views import View
 
 MAX_ORIGINS = 100
+VISITORS_OF_A_KEY = 50
 MAX_DAYS = 36_500
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -45,10 +46,14 @@ _STRETCH = _editor(Control.LINE, "Rates")
 
 
 class VisitorRate(Section):
-    """How often one visitor, API key or person in a channel may write."""
+    """How often one visitor or end user may write."""
 
     max: Annotated[StrictInt, _COUNT] = Field(
-        default=20, ge=1, le=1_000_000, title="Messages for each visitor", description="An API key is one visitor."
+        default=20,
+        ge=1,
+        le=1_000_000,
+        title="Messages for each visitor",
+        description="Each end user counts apart. A key that names none is one visitor.",
     )
     per: Annotated[Duration, _STRETCH] = Field(
         default=DurationText("10m"), title="Time for a visitor’s messages", description="Any stretch of this length."
@@ -66,13 +71,30 @@ class AddressRate(Section):
     )
 
 
+class KeyRate(Section):
+    """How often one API key may write, for all of its end users together."""
+
+    max: Annotated[StrictInt | None, _editor(Control.NUMBER, "Rates", f"{VISITORS_OF_A_KEY} times a visitor’s")] = (
+        Field(
+            default=None,
+            ge=1,
+            le=1_000_000,
+            title="Messages for each API key",
+            description="Of all its end users together, in the time for a visitor’s messages.",
+        )
+    )
+
+
 class RateLimits(Section):
     """How many messages the public entries take."""
 
     visitor: VisitorRate = section_field(VisitorRate, "For each visitor.")
+    key: KeyRate = section_field(KeyRate, "For each API key.")
     ip: AddressRate = section_field(AddressRate, "For each IP address.")
 
     def of(self, scope: str) -> Rate:
+        if scope == "key":
+            return Rate(max=self.key.max or min(VISITORS_OF_A_KEY * self.visitor.max, 1_000_000), per=self.visitor.per)
         return Rate(**dict(getattr(self, scope)))
 
 

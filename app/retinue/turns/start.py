@@ -4,6 +4,7 @@ Whoever starts one may know something of the sender: a host's token, or an IP ad
 The first token that a conversation accepts makes it that person's. From then on it goes on only with a token of theirs.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -39,6 +40,7 @@ class Sender:
 
     token: str | None = field(default=None, repr=False)
     ip: str | None = None
+    when_identified: Callable[[Session, Run], None] | None = None  # Called as the run is accepted. It may refuse.
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ async def start_turn(database: Database, actor: Actor, request: RunRequest, send
         if checked:
             write = partial(_write, session, actor, run, checked, request.subject)
             once(session, actor, "run.identify", request.idempotency_key, sender.token, write)
+            if sender.when_identified:
+                sender.when_identified(session, run)
         return run
 
     return await database.write(start)

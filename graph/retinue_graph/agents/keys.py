@@ -75,7 +75,14 @@ class RevokeApiKeyInput:
     id: strawberry.ID = doc("Its id or its name.")
 
 
-@strawberry.type(description="The result of making a key.")
+@strawberry.input(description="Names a key that is to get a new token.")
+class RotateApiKeyInput(RevokeApiKeyInput):
+    keep_old_for: str | None = optional(
+        "How long the old token still works, such as `1h`. By default it stops at once."
+    )
+
+
+@strawberry.type(description="The result of making or rotating a key.")
 class ApiKeyPayload(Payload):
     api_key: Key | None = optional("The key.", ApiKeyType | None)
     token: str | None = optional("Shown only now.")
@@ -111,6 +118,12 @@ class KeyMutation:
         key, token = await info.context.write(
             keys.create_key, input.agent_id, input.name, input.scope, input.expires_in
         )
+        return ApiKeyPayload(api_key=key, token=token)
+
+    @answering
+    async def rotate_api_key(self, info: Info, input: RotateApiKeyInput) -> ApiKeyPayload:
+        """Give a key a new token. It keeps its end users and its conversations. For its owner, and admins."""
+        key, token = await info.context.write(keys.rotate_key, input.agent_id, input.id, input.keep_old_for)
         return ApiKeyPayload(api_key=key, token=token)
 
     @answering

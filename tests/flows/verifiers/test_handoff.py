@@ -28,7 +28,7 @@ def front_desk(api, model, human, **fields):
 def test_a_responder_sees_the_conversation_only_if_the_route_shows_it(server, api, model, model_server, shows):
     label, responder = unique("Team <b>"), server.user("responder")
     agent = front_desk(api, model, {"inbox": label, "transcript": shows})
-    first = api.ask(agent, "MARK-first")
+    first = api.ask(agent, "MARK-first", endUser="a-customer")
     model_server.call("request_human", question="Are we open on Sundays?")
     run = api.ask(agent, "MARK-second", conversationId=first["conversationId"])
 

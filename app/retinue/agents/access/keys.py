@@ -19,13 +19,17 @@ from retinue.core.data.validation import Name, Value, validate
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Refused, refusal
 from retinue.spec.environment import SecretRef
-from retinue.spec.units import Duration
+from retinue.spec.units import Duration, length_of
 
 
 class _NewKey(Value):
     name: Name
     scope: KeyScope
     expires_in: Duration | None
+
+
+class _Rotation(Value):
+    keep_old_for: Duration | None
 
 
 def list_keys(session: Session, actor: Actor, agent_id: str) -> list[Key]:
@@ -104,6 +108,26 @@ def create_key(
     credential.expires_at = expires_at
     record_for_agent(session, actor, agent.key, "api_key.create", agent.id, name=new.name, scope=new.scope)
     return get_key(session, actor, agent_id, credential.id), token
+
+
+def rotate_key(
+    session: Session, actor: Actor, agent_id: str, name_or_id: str, keep_old_for: str | None = None
+) -> tuple[Key, str]:
+    """Give a key a new token, and return both. It stays the same caller, with its end users and its conversations."""
+    agent = get_agent(session, actor, agent_id, Lock.CHANGE)
+    key = get_key(session, actor, agent_id, name_or_id)
+    overlap = validate(_Rotation, {"keep_old_for": keep_old_for}).keep_old_for
+    # Or an editor would get a token that outlasts their own access.
+    if (key.scope is KeyScope.AGENT or key.owner_id != actor.user_id) and not actor.may(Permission.ADMINISTER):
+        raise refusal(Code.FORBIDDEN, "Only an admin rotates another's key, or one with the scope `agent`.", "id")
+    if key.state is not KeyState.WORKING:
+        raise refusal(Code.CONFLICT, f"The key is {key.state}, so a new token would not work.", "id")
+    latest = expiry_of(session, actor)
+    if latest and (key.expires_at is None or key.expires_at > latest):
+        raise refusal(Code.FORBIDDEN, "A token can't rotate a key that outlasts it.", "id")
+    token = credentials.reissue(session.get_one(Credential, key.id), length_of(overlap) if overlap else None)
+    record_for_agent(session, actor, agent.key, "api_key.rotate", agent.id, name=key.name, keep_old_for=overlap)
+    return key, token
 
 
 def get_key(session: Session, actor: Actor, agent_id: str, name_or_id: str) -> Key:

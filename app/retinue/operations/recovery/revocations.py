@@ -149,6 +149,9 @@ def _carry_credentials(session: Session, replaced: Replaced) -> Iterator[str]:
     now = replaced.by(Credential, "id")
     users = set(session.exec(select(User.id)))
     for credential in session.exec(select(Credential)).all():
+        if credential.id in now and now[credential.id]["hash"] != credential.hash:
+            credential.sqlmodel_update({"hash": now[credential.id]["hash"], "former_hash": None, "former_until": None})
+            yield "rotated key"
         if credential.id not in now:
             if credential.kind in LIFETIMES or replaced.knows(credential.created_at):
                 session.run(withdrawal([credential.id]))

@@ -30,7 +30,7 @@ async def judge(host: Host, rubric: str, runs: Sequence[Run]) -> tuple[Judgement
     turns = [{"visitor": run.message[:_MAX_READ], "agent": (run.output or "")[:_MAX_READ]} for run in runs]
     text = json.dumps({"rubric": rubric, "conversation": turns}, ensure_ascii=False)
     try:
-        answer = await ask_aside(host, snapshot, INSTRUCTIONS, await host.database.read(scrub_all, text))
+        answer = await ask_aside(host, runs[-1], snapshot, INSTRUCTIONS, await host.database.read(scrub_all, text))
     except Refused as refused:
         return Judgement(met=None, reason=refused.problems[0].message, model=snapshot.worker), None
     said = storable(await host.database.read(scrub_all, answer.text))

@@ -11,7 +11,6 @@ from retinue.catalog.secrets.scrubbing import all_values
 from retinue.core.db import Session
 from retinue.core.money import to_micro
 from retinue.core.problems import Code, Refused, refusal
-from retinue.resolver.snapshot import Snapshot
 from retinue.runtime import journal
 from retinue.runtime.adapters.briefing import note_start, read_briefing
 from retinue.runtime.adapters.outlet import Outlet, Report, Request, Usage
@@ -86,7 +85,7 @@ class AdapterRun:
     async def _end(self, task: asyncio.Task[None], attempt: Attempt) -> None:
         await asyncio.gather(task, return_exceptions=True)
         if self._outlet.usage != Usage():
-            await attempt.host.database.write(_charge, attempt.snapshot, self._outlet.usage)
+            await attempt.host.database.write(_charge, ledger.payers(attempt.snapshot, attempt.run), self._outlet.usage)
 
     async def _begin(self, attempt: Attempt) -> asyncio.Task[None]:
         kind = attempt.snapshot.agent_config.adapter.type
@@ -100,7 +99,9 @@ class AdapterRun:
         if attempt.extra_inputs.script:
             attempt.extra_inputs.script.require_real_effects(f"the {kind} adapter")
         await attempt.check_key()
-        await attempt.read(ledger.require_room, ledger.payers(attempt.snapshot), None)  # It may have been queued.
+        payers = ledger.payers(attempt.snapshot, attempt.run)
+        # It may have been queued.
+        await attempt.read(ledger.require_room, payers, None)
         module = await asyncio.to_thread(importlib.import_module, f"{__package__}.{kind}")  # An SDK is slow to import.
         database = attempt.host.database
         briefing = await database.read_slowly(read_briefing, attempt)
@@ -159,7 +160,6 @@ class AdapterRun:
         await attempt.write(journal.store_message, next(self._keys), message, True)
 
 
-def _charge(session: Session, snapshot: Snapshot, usage: Usage) -> None:
+def _charge(session: Session, payers: ledger.Payers, usage: Usage) -> None:
     micro_dollars = None if usage.cost is None else to_micro(usage.cost)
-    for agent_key in ledger.payers(snapshot):
-        ledger.charge(session, agent_key, usage.input_tokens + usage.output_tokens, micro_dollars)
+    ledger.charge(session, payers, usage.input_tokens + usage.output_tokens, micro_dollars)

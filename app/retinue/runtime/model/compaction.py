@@ -149,7 +149,9 @@ class View:
         prompt = f"The summary so far:\n{done['text']}\n\nIt goes on:\n{piece}" if done["text"] else piece
         attempt.check_tokens(1)
         try:
-            answer = await ask_aside(attempt.host, attempt.snapshot, _INSTRUCTIONS.format(words=tokens // 2), prompt)
+            answer = await ask_aside(
+                attempt.host, attempt.run, attempt.snapshot, _INSTRUCTIONS.format(words=tokens // 2), prompt
+            )
         except Overflow:
             if self._window <= MIN_WINDOW:
                 raise

@@ -72,7 +72,7 @@ async def _extract(host: Host, run_id: str, attempts: int) -> None:
     await import_on_a_thread("retinue.runtime.model.rounds")
     from retinue.runtime.model.rounds import ask_aside
 
-    answer = await ask_aside(host, snapshot, INSTRUCTIONS, await database.read(scrub_all, exchange))
+    answer = await ask_aside(host, run, snapshot, INSTRUCTIONS, await database.read(scrub_all, exchange))
     await database.write(_charge, run_id, answer)
     await database.write(_commit, run, nodes, answer.text)
 

@@ -53,6 +53,7 @@ from retinue.runtime.model.stream_limits import stream_limits
 from retinue.runtime.model.transcript import said
 from retinue.runtime.spending.ledger import Write, payers, spending
 from retinue.runtime.spending.metering import Meter
+from retinue.runtime.tables import Run
 
 RETRY_WAITS = (0.5, 2.0)
 MAX_RETRY_AFTER = 30.0
@@ -74,7 +75,9 @@ async def answer_round(
     await attempt.check_key()
     async with within_budgets_above(attempt, lambda: Meter(attempt.snapshot.model, messages, parameters).most.tokens):
         storing = partial(_storing, attempt, key)
-        response, message = await _ask(attempt.host, attempt.snapshot, None, messages, parameters, attempt, storing)
+        response, message = await _ask(
+            attempt.host, attempt.run, attempt.snapshot, None, messages, parameters, attempt, storing
+        )
         attempt.tokens += message.input_tokens + message.output_tokens
         attempt.host.feed.wake(attempt.run.id)
     attempt.check_tokens(0)
@@ -90,12 +93,12 @@ def _storing(attempt: Attempt, key: str, response: ModelResponse, message: Messa
 
 
 async def ask_aside(
-    host: Host, snapshot: Snapshot, instructions: str, text: str, model: ResolvedModel | None = None
+    host: Host, run: Run, snapshot: Snapshot, instructions: str, text: str, model: ResolvedModel | None = None
 ) -> Message:
     """Make a request of Retinue's own, by default to the run's model. The caller charges it to its run."""
     messages: list[ModelMessage] = [said(text)]
     parameters = ModelRequestParameters(instruction_parts=[InstructionPart(instructions)])
-    _, message = await _ask(host, snapshot, model, messages, parameters, None)
+    _, message = await _ask(host, run, snapshot, model, messages, parameters, None)
     return message
 
 
@@ -109,6 +112,7 @@ def _current_endpoint(session: Session, model: ResolvedModel) -> ProviderAddress
 
 async def _ask(
     host: Host,
+    run: Run,
     snapshot: Snapshot,
     other: ResolvedModel | None,
     messages: list[ModelMessage],
@@ -127,7 +131,7 @@ async def _ask(
     silence = None if model.kind is ProviderKind.LOCAL else host.database.settings.model_silence_seconds
     while True:
         meter = Meter(model, messages, parameters)
-        async with spending(host.database, payers(snapshot), meter) as with_charge:
+        async with spending(host.database, payers(snapshot, run), meter) as with_charge:
             endpoint = await host.database.read(_current_endpoint, model)
             client = await host.clients.model(endpoint, model.info)
             try:

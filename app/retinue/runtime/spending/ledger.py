@@ -1,4 +1,4 @@
-"""The monthly ceilings, kept across processes.
+"""The monthly ceilings of agents and of persons, kept across processes.
 
 A request reserves the most that it may cost, and settles for what it did. It begins only while what is spent and
 reserved is below each ceiling, and otherwise waits. So only the last request to begin can pass a ceiling.
@@ -6,18 +6,20 @@ reserved is below each ceiling, and otherwise waits. So only the last request to
 
 import asyncio
 import math
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
 from sqlalchemy import delete, select, update
 from sqlmodel import col
 
 from retinue.agents.spending import NOTHING, Amount, Standing, add_spending, standings
+from retinue.conversations.tables import Conversation
 from retinue.core import clock
 from retinue.core.db import Database, Session
 from retinue.core.ids import new_id
@@ -26,7 +28,8 @@ from retinue.core.repeating import repeating
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.snapshot import Snapshot
 from retinue.resolver.spending import unpriced
-from retinue.runtime.tables import Reservation
+from retinue.runtime.spending.persons import PersonStanding, add_person_spending, person_standings
+from retinue.runtime.tables import PersonReservation, Reservation, Run
 from retinue.spec.budget import Budget
 
 LAPSE = timedelta(seconds=30)
@@ -37,15 +40,25 @@ _CEILINGS = ("monthly_cost", "monthly_tokens")
 _QUEUES: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
 
-Payers = Mapping[int, Budget | None]  # By agent key. In a test, the agent under test has the budget that is tested.
-
 Write = Callable[[Session], None]
+Limited = Standing | PersonStanding
+
+
+@dataclass(frozen=True)
+class Payers:
+    """Those against whose ceilings a request counts."""
+
+    agents: Mapping[int, Budget | None]  # By key. In a test, the agent under test has the budget that is tested.
+    persons: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.agents or self.persons)
 
 
 class CeilingReached(TryLater):
-    """Its problem's path is `budget.monthly_cost` or `budget.monthly_tokens`."""
+    """Its problem's path is `budget.monthly_cost` or `budget.monthly_tokens` for an agent, and else `person`."""
 
-    def __init__(self, standing: Standing) -> None:
+    def __init__(self, standing: Limited) -> None:
         super().__init__(standing.reached[0], math.ceil((standing.resets_at - clock.now()).total_seconds()))
 
 
@@ -59,14 +72,19 @@ class Metered(Protocol):
     def most(self) -> Amount: ...
 
 
-def charge(session: Session, agent_key: int, tokens: int, micro_dollars: int | None) -> None:
+def charge(session: Session, keys: Payers, tokens: int, micro_dollars: int | None) -> None:
     """Add usage that is reported afterwards, and so can't be refused."""
-    add_spending(session, agent_key, Amount(max(tokens, 0), max(micro_dollars or 0, 0)))
+    _settle(session, None, keys, Amount(max(tokens, 0), max(micro_dollars or 0, 0)))
 
 
-def payers(snapshot: Snapshot) -> Payers:
-    """Return the agents whose ceilings a run counts against, so that delegating or routing escapes none."""
-    return {key: snapshot.tested_budgets.get(key) for key in snapshot.payers}
+def payers(snapshot: Snapshot, run: Run | Conversation) -> Payers:
+    """Return those whose ceilings a run counts against, so that delegating or routing escapes none.
+
+    A user pays for their end users' runs too. Or else they could pass their ceiling by making up names.
+    """
+    persons = {run.person_id, None if run.entry else run.user_id}
+    agents = {key: snapshot.tested_budgets.get(key) for key in snapshot.payers}
+    return Payers(agents, tuple(sorted(filter(None, persons))))
 
 
 def _with_tested(standing: Standing, tested: Budget | None) -> Standing:
@@ -78,14 +96,19 @@ def _with_tested(standing: Standing, tested: Budget | None) -> Standing:
     return replace(standing, budget=standing.budget.model_copy(update=higher))
 
 
-def require_room(session: Session, agent_keys: Payers, model: ResolvedModel | None) -> dict[int, Standing]:
-    """Refuse if one of the agents is at a ceiling. Return the standing of each that has one."""
-    found = {key: _with_tested(standing, agent_keys[key]) for key, standing in standings(session, agent_keys).items()}
-    limited = {key: standing for key, standing in found.items() if standing.budget.has_ceiling}
-    for standing in limited.values():
+def with_ceilings(session: Session, keys: Payers) -> list[Limited]:
+    """Return the standing of each of them that has a ceiling."""
+    agents = (_with_tested(standing, keys.agents[key]) for key, standing in standings(session, keys.agents).items())
+    return [*(each for each in agents if each.budget.has_ceiling), *person_standings(session, keys.persons)]
+
+
+def require_room(session: Session, keys: Payers, model: ResolvedModel | None) -> list[Limited]:
+    """Refuse if one of them is at a ceiling. Return the standing of each that has one."""
+    limited = with_ceilings(session, keys)
+    for standing in limited:
         if standing.reached:
             raise CeilingReached(standing)
-        if standing.budget.monthly_cost and (cause := unpriced(model, f'"{standing.agent_id}"')):
+        if standing.budget.monthly_cost and (cause := unpriced(model, standing.whose)):
             raise refusal(Code.NOT_READY, cause, "budget.monthly_cost")
     return limited
 
@@ -99,10 +122,10 @@ async def spending(database: Database, keys: Payers, request: Metered) -> AsyncI
     request_id = new_id("request")
     writes: list[Write] = []
     model = request.model
-    limited = bool(keys and await database.read(require_room, keys, model))
+    limited = await database.read(require_room, keys, model) if keys else []
     try:
         if limited:
-            await _reserve_in_turn(database, request_id, keys, request)
+            await _reserve_in_turn(database, request_id, keys, limited, request)
         async with repeating(RENEW_SECONDS, partial(database.write, _renew, request_id)) if limited else nullcontext():
             yield writes
     finally:
@@ -129,50 +152,68 @@ async def _write_and_settle(database: Database, writes: list[Write], settle: Wri
         raise
 
 
-async def _reserve_in_turn(database: Database, request_id: str, keys: Payers, request: Metered) -> None:
+async def _reserve_in_turn(
+    database: Database, request_id: str, keys: Payers, limited: list[Limited], request: Metered
+) -> None:
     """Wait until the request fits under the ceilings, and reserve for it.
 
     A process's requests queue up, and the first polls, since those in its way may be another process's.
     """
-    async with _QUEUES.setdefault((asyncio.get_running_loop(), database, *keys), asyncio.Lock()):
+    async with _QUEUES.setdefault((asyncio.get_running_loop(), database, *map(_key_of, limited)), asyncio.Lock()):
         has_room = True
         while not (has_room and await database.write(_reserve, request_id, keys, request.model, request.most)):
             await asyncio.sleep(POLL_SECONDS)
             has_room = await database.read(_has_room, keys, request.model)
 
 
+def _key_of(standing: Limited) -> int | str:
+    return standing.agent_key if isinstance(standing, Standing) else standing.person_id
+
+
+def _reservations_of(keys: Payers) -> list[tuple[Any, Any, list[Any]]]:
+    """Return each table of reservations, with its column that names a payer and the payers of that kind."""
+    return [
+        (Reservation, col(Reservation.agent_key), list(keys.agents)),
+        (PersonReservation, col(PersonReservation.person_id), list(keys.persons)),
+    ]
+
+
 def _has_room(session: Session, keys: Payers, model: ResolvedModel) -> bool:
     # Reservations are read first: a request that settles in between is then counted twice, rather than not at all.
-    reserved = dict.fromkeys(keys, NOTHING)
-    held = select(Reservation).where(
-        col(Reservation.agent_key).in_(list(keys)), col(Reservation.expires_at) > clock.now()
-    )
-    for row in session.run(held):
-        reserved[row.agent_key] += Amount(row.tokens, row.micro_dollars)
+    reserved: defaultdict[int | str, Amount] = defaultdict(Amount)
+    for table, payer, names in _reservations_of(keys):
+        held = select(payer, table.tokens, table.micro_dollars).where(payer.in_(names), table.expires_at > clock.now())
+        for name, tokens, micro_dollars in session.run(held) if names else ():
+            reserved[name] += Amount(tokens, micro_dollars)
     limited = require_room(session, keys, model)
-    return not any(gauge.is_full for key, standing in limited.items() for gauge in standing.gauges(reserved[key]))
+    return not any(gauge.is_full for standing in limited for gauge in standing.gauges(reserved[_key_of(standing)]))
 
 
 def _reserve(session: Session, request_id: str, keys: Payers, model: ResolvedModel, most: Amount) -> bool:
-    for key in keys:
+    for key in (*keys.agents, *keys.persons):
         session.take_turns(f"spending {key}")
     now = clock.now()
-    session.run(
-        delete(Reservation).where(col(Reservation.agent_key).in_(list(keys)), col(Reservation.expires_at) <= now)
-    )
+    for table, payer, names in _reservations_of(keys):
+        session.run(delete(table).where(payer.in_(names), table.expires_at <= now))
     if not _has_room(session, keys, model):
         return False
-    session.add_all(Reservation(request_id=request_id, agent_key=k, expires_at=now + LAPSE, **vars(most)) for k in keys)
+    row = {"request_id": request_id, "expires_at": now + LAPSE, **vars(most)}
+    session.add_all(
+        table(**row, **{payer.key: name}) for table, payer, names in _reservations_of(keys) for name in names
+    )
     return True
 
 
 def _renew(session: Session, request_id: str) -> None:
-    reservations = update(Reservation).where(col(Reservation.request_id) == request_id)
-    session.run(reservations.values(expires_at=clock.now() + LAPSE))
+    for table in (Reservation, PersonReservation):
+        session.run(update(table).where(col(table.request_id) == request_id).values(expires_at=clock.now() + LAPSE))
 
 
 def _settle(session: Session, request_id: str | None, keys: Payers, used: Amount) -> None:
-    if request_id:
-        session.run(delete(Reservation).where(col(Reservation.request_id) == request_id))
-    for key in keys if used != NOTHING else ():
-        add_spending(session, key, used)
+    for table in (Reservation, PersonReservation) if request_id else ():
+        session.run(delete(table).where(col(table.request_id) == request_id))
+    if used != NOTHING:
+        for key in keys.agents:
+            add_spending(session, key, used)
+        for person_id in keys.persons:
+            add_person_spending(session, person_id, used)

@@ -192,10 +192,11 @@ def add_run(
     earlier = history.latest_in_context(session, conversation) if label else None
     if content.files and resolution.assessment.model:
         require_usable(resolution.assessment.model, content.files)
-    require_room(session, payers(snapshot), resolution.assessment.model)
+    paying = payers(snapshot, conversation)
+    require_room(session, paying, resolution.assessment.model)
     offer = resolution.assessment.access.offer
     now = clock.now()
-    require_enforceable(session, snapshot, response_schema, parent)
+    require_enforceable(session, snapshot, paying, response_schema, parent)
     texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
         texts |= {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")}

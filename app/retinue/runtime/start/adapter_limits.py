@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from sqlmodel import col, select
 
-from retinue.agents.spending import standings
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused
@@ -13,11 +12,13 @@ from retinue.resolver.shapes import Shape
 from retinue.resolver.snapshot import Snapshot
 from retinue.runtime.records import lineage
 from retinue.runtime.snapshots import config_of, snapshot_of
-from retinue.runtime.spending.ledger import payers
+from retinue.runtime.spending.ledger import Payers, with_ceilings
 from retinue.runtime.tables import Run, RunStatus
 
 
-def require_enforceable(session: Session, snapshot: Snapshot, schema: Document | None, parent: Run | None) -> None:
+def require_enforceable(
+    session: Session, snapshot: Snapshot, payers: Payers, schema: Document | None, parent: Run | None
+) -> None:
     """Refuse a run that asks of an adapter what Retinue can't enforce.
 
     Readiness has judged the agent. A route may have added to its config since.
@@ -38,13 +39,13 @@ def require_enforceable(session: Session, snapshot: Snapshot, schema: Document |
         found.append((None, "enforce the tool rules of the run that delegates to it"))
     if found:
         raise Refused(*(Problem(Code.NOT_READY, cannot(config, what), path) for path, what in found))
-    if unmetered := list(_unmetered(session, snapshot)):
+    if unmetered := list(_unmetered(session, snapshot, payers)):
         raise Refused(*unmetered)
 
 
-def _unmetered(session: Session, snapshot: Snapshot) -> Iterator[Problem]:
+def _unmetered(session: Session, snapshot: Snapshot, payers: Payers) -> Iterator[Problem]:
     """Yield each monthly ceiling that can't be kept, because the adapter did not report what it counts."""
-    limited = [standing for standing in standings(session, payers(snapshot)).values() if standing.budget.has_ceiling]
+    limited = with_ceilings(session, payers)
     if not limited or (agent_key := snapshot.authorities[-1].agent_key) is None:
         return
     done = select(Run).where(Run.agent_key == agent_key, Run.status == RunStatus.SUCCEEDED)
@@ -58,7 +59,7 @@ def _unmetered(session: Session, snapshot: Snapshot) -> Iterator[Problem]:
     for standing in limited:
         for unit in (unit for unit, was in reported.items() if not was and getattr(standing.budget, f"monthly_{unit}")):
             message = (
-                f'The adapter reported no {unit} for its last run, so the monthly ceiling of "{standing.agent_id}" '
+                f"The adapter reported no {unit} for its last run, so the monthly ceiling of {standing.whose} "
                 "can't be kept. Clear that, or mend the adapter and save a change to the agent."
             )
             yield Problem(Code.NOT_READY, message, f"budget.monthly_{unit}")

@@ -12,17 +12,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Self
 
+from sqlmodel import select
+
 from retinue.agents.spending import NOTHING, Amount
 from retinue.catalog.current import current_catalog
 from retinue.catalog.providers import clients
 from retinue.catalog.secrets.scrubbing import scrub
+from retinue.conversations.tables import Conversation
 from retinue.core.data.validation import storable
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, refusal
 from retinue.resolver.assessment import require_not_halted
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.voice import Direction, resolve_audio, usable_model
-from retinue.runtime.spending.ledger import spending
+from retinue.runtime.spending.ledger import Payers, spending
 from retinue.runtime.spending.prices import CHARACTERS_PER_TOKEN, amount_of, price_of
 from retinue.serving.admission import MAX_MESSAGE, count_request, hiding_causes
 from retinue.serving.callers import Caller
@@ -150,7 +153,8 @@ async def _provider(
     meter = await asyncio.to_thread(measure, model)  # The list of prices is slow to import.
     async with AsyncExitStack() as stack:
         with hiding_causes(caller):
-            await stack.enter_async_context(spending(database, {caller.published.agent.key: None}, meter))
+            payers = Payers({caller.published.agent.key: None}, await database.read(_persons_at, caller))
+            await stack.enter_async_context(spending(database, payers, meter))
         meter.used = meter.most  # A provider bills what it has begun on, however that ends.
         try:
             async with asyncio.timeout(SECONDS), clients.http_client() as http:
@@ -163,3 +167,9 @@ async def _provider(
             cause = scrub(f"{type(error).__name__}: {error} {getattr(error, 'body', '')}", [endpoint.key])[:500]
             log.warning("Voice %s of %s failed at %s: %s", way, caller.published.agent.id, endpoint.provider, cause)
             raise refusal(Code.UNAVAILABLE, _UNAVAILABLE) from None
+
+
+def _persons_at(session: Session, caller: Caller) -> tuple[str, ...]:
+    """Return the visitor's person, if a token has named one."""
+    theirs = select(Conversation.person_id).filter_by(user_id=caller.id, agent_key=caller.published.agent.key)
+    return tuple(filter(None, session.exec(theirs.limit(1))))

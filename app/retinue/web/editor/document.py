@@ -75,6 +75,19 @@ async def create_key(visit: Visit) -> Response:
     return visit.dialog("settings/dialogs/shown_once.html", title=key.name, label="Token", value=token)
 
 
+@pages.get("/keys/{key}/rotate")
+async def ask_to_rotate(visit: Visit) -> Response:
+    key = await visit.read(keys.get_key, visit.path["id"], visit.path["key"])
+    return visit.dialog("agents/dialogs/rotate_key.html", key=key)
+
+
+@pages.post("/keys/{key}/rotate")
+async def rotate_key(visit: Visit) -> Response:
+    overlap = visit.text("keep_old_for") or None
+    key, token = await visit.write(keys.rotate_key, visit.path["id"], visit.path["key"], overlap)
+    return visit.dialog("settings/dialogs/shown_once.html", title=key.name, label="Token", value=token)
+
+
 @pages.get("/keys/{key}/revoke")
 async def ask_to_revoke(visit: Visit) -> Response:
     key = await visit.read(keys.get_key, visit.path["id"], visit.path["key"])
