@@ -180,7 +180,7 @@ class PublishPolicy(Section):
         le=MAX_DAYS,
         title="Days to keep conversations",
         description="A conversation that is idle for this long is deleted for good, with its runs, events, state and "
-        "child runs. That holds for those of visitors, API keys, channels, heartbeats, tasks and tests.",
+        "child runs. That holds for those of visitors, end users, API keys, channels, heartbeats, tasks and tests.",
     )
     retention_includes_staff: Annotated[StrictBool, _editor(Control.FLAG, "Retention")] = Field(
         default=False,

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import update
-from sqlmodel import col
+from sqlmodel import col, select
 
 from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core import clock
@@ -51,14 +51,22 @@ async def extract(host: Host, run_id: str) -> None:
         revoked = refused.problems[0].code is Code.FORBIDDEN
         status = ExtractionStatus.STOPPED if revoked else ExtractionStatus.FAILED
         await database.write(_end, run_id, status, problem=refused.problems[0].to_json())
-        if not revoked:  # A command or a script prints this.
-            log.warning("Nothing from %s was remembered. %s", run_id, refused.problems[0].message)
+        if not revoked:
+            # A provider's refusal may quote the run. A command or a script prints this, and its run is its user's own.
+            is_private = await database.read(_is_private_in_a_server, run_id)
+            cause = refused.problems[0].code if is_private else refused.problems[0].message
+            log.warning("Nothing from %s was remembered. %s", run_id, cause)
     except Outage:
         raise  # The job stays due.
     except Exception:
         log.exception("Extraction from %s failed unexpectedly", run_id)
         problem = Problem(Code.UNAVAILABLE, "It failed unexpectedly. The server's log has the cause.")
         await database.write(_end, run_id, ExtractionStatus.FAILED, problem=problem.to_json())
+
+
+def _is_private_in_a_server(session: Session, run_id: str) -> bool:
+    run = session.exec(select(Run).where(Run.id == run_id)).first()
+    return run is None or (run.private_to is not None and run.lease is None)
 
 
 async def _extract(host: Host, run_id: str, attempts: int) -> None:
