@@ -151,8 +151,8 @@ def test_no_text_of_a_private_conversation_is_in_the_answer_of_any_query_or_page
     assert "May I?" in world.senders["responder"].request("GET", "/inbox").text
     assert secret not in world.senders["responder"].request("GET", "/inbox").text
     api.ok("shareConversation", id=run["conversationId"])
-    pages = {"GET:/runs", "GET:/runs.csv", "GET:/runs/{id}", "GET:/inbox"}
-    assert {"run", "runs", "runsCsv", "conversation", "inbox", *pages} <= leaks("editor", failed["id"])
+    pages = {"GET:/runs", "GET:/runs.csv", "GET:/runs/{id}"}
+    assert {"run", "runs", "runsCsv", "conversation", *pages} <= leaks("editor", failed["id"])
 
 
 def test_a_field_below_the_root_takes_what_the_root_does_unless_it_declares_more(world):

@@ -110,7 +110,7 @@ def test_a_key_gets_a_lifetime_in_the_pages_and_in_a_document(api, agent):
 def test_open_streams_end_with_their_credential(server, shared, api, agent, model_server, run_goes_on):
     expiring, revoked = (api.ok("createApiToken", "token apiToken { id }", name=name) for name in ("a", "b"))
     browser, gate = server.user("viewer"), model_server.hold("Begun MARK-rest")
-    run = api.start(agent)
+    run = api.start(agent, endUser="a-customer")
     api.until(run, "text_delta")
     body = {"query": f'subscription {{ runEvents(runId: "{run["id"]}") {{ kind data }} }}'}
     headers = {"Authorization": f"Bearer {revoked['token']}", "Accept": "text/event-stream"}

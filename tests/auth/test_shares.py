@@ -33,7 +33,7 @@ def paused(api, model, model_server, **fields):
     name = unique("desk")
     agent = api.create(name, model=model, routes={"staff": {"human": {"inbox": name}}}, **fields)
     model_server.call("request_human", question="Anyone?")
-    return agent, api.ask(agent)
+    return agent, api.ask(agent, endUser="a-customer")
 
 
 def abilities(person, agent):

@@ -37,6 +37,8 @@ def test_a_customer_is_verified_refunded_and_handed_to_staff(installation, open_
     support.script_handoff()
     say(page, "Can I collect a lamp?")
     expect(page.get_by_role("form", name="Handoff")).to_be_visible()
+    (own,) = support.server.api.query("{ conversations(first: 1) { nodes { id } } }")["nodes"]
+    support.server.api.ok("shareConversation", id=own["id"])
     staff = open_page(support.server, "phone", support.server.user("responder").id)
     staff.goto("/inbox")
     field(staff, "Labels").get_by_role("link", name="Front desk").click()

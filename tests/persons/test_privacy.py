@@ -83,6 +83,24 @@ def test_feedback_reaches_others_with_the_conversation_only_if_it_is_sent(cast, 
     bob.ok("addCaseFromConversation", conversationId=run["conversationId"])
 
 
+def test_the_inbox_has_only_the_question_until_it_is_shared(cast, api, model, model_server):
+    ann, bob, viewer, *_ = cast
+    label = unique("desk")
+    agent = api.create(model=model, routes={"staff": {"human": {"inbox": label, "transcript": True}}})
+    model_server.call("request_human", question="May I?")
+    run = ann.ask(agent, "quokka")
+    pause = "reason message transcript { message }"
+    inbox = f'{{ inbox(label: "{label}") {{ nodes {{ {pause} }} }} }}'
+    alone = [{"reason": "May I?", "message": "", "transcript": None}]
+    assert bob.query(inbox)["nodes"] == bob.run(run, f"pauses {{ {pause} }}")["pauses"] == alone
+    assert viewer.run(run, "pauses { id }") == {"pauses": []}
+    assert "May I?" not in viewer.http.get(f"/runs/{run['id']}").text
+    ann.ok("shareConversation", id=run["conversationId"])
+    whole = {"reason": "May I?", "message": "quokka", "transcript": [{"message": "quokka"}]}
+    assert bob.query(inbox)["nodes"] == [whole]
+    ann.ok("cancelRun", id=run["id"])
+
+
 def test_an_end_users_conversation_is_readable(cast, agent):
     ann, _, viewer, *_ = cast
     assert reads(viewer, ann.ask(agent, endUser="c-1"))

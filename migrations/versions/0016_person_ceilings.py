@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0015"
-down_revision = "0014"
+revision = "0016"
+down_revision = "0015"
 
 _THIS_MONTH = """
     INSERT INTO person_spending (person_id, month, tokens, micro_dollars)
