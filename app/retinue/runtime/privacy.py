@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, exists, or_
+from sqlalchemy import ColumnElement, bindparam, exists, inspect, or_
 from sqlalchemy.orm import aliased
 from sqlmodel import col, select
 
@@ -25,7 +25,7 @@ from retinue.runtime.visibility import conversations_for, runs_for
 
 _OWN = aliased(Conversation)
 _DISCLOSED = aliased(Conversation)
-_NOW = bindparam("now", callable_=lambda: clock.now(), type_=col(Opening.expires_at).type)
+_NOW = bindparam("now", callable_=lambda: clock.now(), type_=inspect(Opening, raiseerr=True).columns.expires_at.type)
 
 
 @dataclass(frozen=True)

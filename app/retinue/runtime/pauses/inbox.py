@@ -55,7 +55,7 @@ def _as_seen(session: Session, actor: Actor, pauses: Sequence[Pause]) -> list[Pa
 
 def _question_alone(pause: Pause) -> Pause:
     details = {name: value for name, value in pause.details.items() if name in ("tool", "arguments")}
-    return Pause(**pause.model_dump() | {"message": "", "details": details})
+    return Pause(**pause.model_dump(exclude={"message", "details"}), message="", details=details)
 
 
 def _waiting(actor: Actor, label: str | None) -> ColumnElement[bool]:

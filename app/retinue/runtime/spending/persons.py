@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Executable, Select, bindparam, delete, literal, select, union_all
+from sqlalchemy import Executable, bindparam, delete, literal, select, union_all
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlmodel import col
 
@@ -25,9 +25,8 @@ from retinue.runtime.tables import EVERYONE, PersonCeiling, PersonSpend
 from retinue.spec.budget import Budget, Money, Tokens
 
 PATH = "person"  # Of the problem, when a ceiling is reached.
-_IDS = bindparam("ids", expanding=True)
-_CEILINGS: Select[Any] = select(*map(col, (PersonCeiling.person_id, PersonCeiling.micro_dollars, PersonCeiling.tokens)))
-_CEILINGS = _CEILINGS.where(col(PersonCeiling.person_id).in_(_IDS))
+_IDS: Any = bindparam("ids", expanding=True)
+_CEILINGS = select(PersonCeiling).where(col(PersonCeiling.person_id).in_(_IDS))
 _SPENT = select(PersonSpend).where(col(PersonSpend.person_id).in_(_IDS), col(PersonSpend.month) == bindparam("month"))
 
 
@@ -69,8 +68,10 @@ def person_standings(session: Session, person_ids: Collection[str]) -> list[Pers
     """Return the standing of each of these persons who has a ceiling. Where none has, that takes one query."""
     rows = session.run(_CEILINGS, ids=[EVERYONE, *person_ids]) if person_ids else ()
     budgets = {
-        person_id: Budget(monthly_cost=from_micro(cost) if cost else None, monthly_tokens=tokens)
-        for person_id, cost, tokens in rows
+        row.person_id: Budget(
+            monthly_cost=from_micro(row.micro_dollars) if row.micro_dollars else None, monthly_tokens=row.tokens
+        )
+        for row in rows
     }
     in_force = {person_id: budgets.get(person_id, budgets.get(EVERYONE)) for person_id in person_ids}
     limited = {person_id: budget for person_id, budget in in_force.items() if budget and budget.has_ceiling}
@@ -96,7 +97,9 @@ def list_ceilings(session: Session, actor: Actor, window: Window) -> Page[Ceilin
     has_own = select(col(PersonCeiling.person_id)).where(col(PersonCeiling.person_id) != EVERYONE)
     spenders = select(col(PersonSpend.person_id), literal(1), col(PersonSpend.micro_dollars), col(PersonSpend.tokens))
     spenders = spenders.where(col(PersonSpend.month) == this_month(), col(PersonSpend.person_id).not_in(has_own))
-    both = union_all(has_own.add_columns(*(literal(0).label(name) for name in ("place", "cost", "tokens"))), spenders)
+    both: Any = union_all(
+        has_own.add_columns(*(literal(0).label(name) for name in ("place", "cost", "tokens"))), spenders
+    )
     listed = both.subquery().c
     query = select(listed.person_id).order_by(listed.place, listed.cost.desc(), listed.tokens.desc(), listed.person_id)
     skipped = max(window.start(0)[0], 0)
@@ -112,7 +115,10 @@ def set_ceiling(
     """A person's own ceiling replaces everyone's, so one without amounts frees them of it."""
     get_ceiling(session, actor, person_id)
     new = validate(_Amounts, amounts)
-    values = {"micro_dollars": to_micro(new.monthly_cost) if new.monthly_cost else None, "tokens": new.monthly_tokens}
+    values: Document = {
+        "micro_dollars": to_micro(new.monthly_cost) if new.monthly_cost else None,
+        "tokens": new.monthly_tokens,
+    }
     key = person_id or EVERYONE
     if row := session.get(PersonCeiling, key):
         revise(session, row, expected_revision, **values)
