@@ -9,10 +9,12 @@ from retinue.catalog.providers.model import ModelInfo, ProviderKind
 from retinue.conversations.content import PDF, FilePart
 from retinue.resolver.models import ResolvedModel
 from retinue.runtime.file_forms import Form, choose_forms
+from tests.support.adapters import shell, with_adapter
 from tests.support.client import data_of, faults, results
 from tests.support.files import WORD_FILE, data_url, encoded, holds, png, upload
 from tests.support.memory import pdf
 from tests.support.programs import save
+from tests.support.publishing import publish, publishable
 
 PICTURE = png(1)
 FEES = pdf("Parcels cost 4")
@@ -205,3 +207,38 @@ def test_a_tools_picture_reaches_models_that_see_and_its_files_can_be_downloaded
     assert results(run)[0].endswith("[A file was not kept. It holds a secret.]")
     assert "does not see pictures" in notices(run)[0]
     assert encoded(PICTURE) not in model_server.requests[-1].text
+
+
+def test_an_adapter_gets_each_file_as_it_is_and_a_documents_text(api):
+    agent = with_adapter(api, shell('cat; echo; cat "$RETINUE_FILES"/attachments/*/cat.png | wc -c'))
+    first = api.ask(agent, "Look", attachments=[upload(api, "cat.png", PICTURE), upload(api, "fees.pdf", FEES)])
+    assert first["output"].startswith('Look\n\n[The file "cat.png" is attached, as attachments/file_')
+    assert first["output"].endswith(f"Parcels cost 4\n</file>\n{len(PICTURE)}")
+    assert api.ask(message="Again", conversationId=first["conversationId"])["output"] == f"Again\n{len(PICTURE)}"
+
+
+def test_instruction_files_may_be_pictures_and_documents_and_a_version_keeps_them(api, model, model_server):
+    files = {"brand/logo.png": data_url(PICTURE), "terms.docx": data_url(WORD_FILE, "")}
+    config = {"workspace": {"files": files}, "instructionFiles": [{"path": path} for path in files]}
+    agent = publish(api, publishable(api, api.add_provider(model_server, model="gpt-4o"), **config))
+    api.update(api.agent(agent["id"]), workspace={"files": {"brand/logo.png": data_url(png(9))}})
+    run = api.ask(agent)
+    (_, instructions), (_, given), *_ = model_server.requests[0].messages
+    assert 'The file "brand/logo.png" is part of these instructions.' in instructions
+    assert "base64" not in instructions
+    assert holds(given, FORMS["OPENAI_COMPATIBLE"][1])
+    assert '<file name="terms.docx">\n# Shipping' in given[-1]["text"]
+    api.ask(conversationId=run["conversationId"])
+    assert model_server.requests[1].text.count(encoded(PICTURE)) == 1
+
+    blind = api.send("startRun", agentId=api.create(model=model, **config)["id"], message="Hi")
+    assert faults(blind) == [("NOT_READY", "instruction_files[0]")]
+    adapter = with_adapter(api, shell('wc -c < "$RETINUE_FILES"/instructions/brand/logo.png'), **config)
+    assert api.ask(adapter)["output"] == str(len(PICTURE))
+
+
+def test_an_outside_folder_may_hold_a_picture(installation, model_server, tmp_path):
+    (tmp_path / "logo.png").write_bytes(PICTURE)
+    api = installation.serve(env={"RETINUE_WORKSPACE_ROOTS": str(tmp_path)}).api
+    api.ask(agent_on(api, model_server, workspace={"root": str(tmp_path)}, instructionFiles=[{"path": "logo.png"}]))
+    assert holds(model_server.requests[0].body, FORMS["OPENAI_COMPATIBLE"][1])

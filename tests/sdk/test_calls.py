@@ -290,3 +290,12 @@ def test_an_answer_that_was_cut_off_comes_with_a_warning(api, model, model_serve
     run = Run(api.ask(api.create(model=model))["id"])
     with pytest.warns(RuntimeWarning, match="cut off"):
         assert (run.result(), run.truncated) == ("Half a", True)
+
+
+def test_a_call_takes_attachments_as_paths_or_as_files(ref, model_server, tmp_path):
+    (tmp_path / "a.txt").write_text("Plums")
+    config = AgentConfig(model=ref)
+    assert llm("Read", config=config, attachments=[tmp_path / "a.txt", retinue.File("b.csv", b"Pears,2")]) == ANSWER
+    assert all(text in model_server.requests[0].text for text in ("Plums", "| Pears | 2 |"))
+    for wrong in ("a.txt", [tmp_path / "missing.txt"], [retinue.File("a.png", b"No picture")]):
+        assert refused(llm, "Read", config=config, attachments=wrong) == [("INVALID", "attachments")]

@@ -203,8 +203,8 @@ def test_a_message_that_could_not_join_the_next_turn_is_refused(server, api, mod
     chat = Chat(server, served(api, model, **STAFF), user="ann")
     script_handoff(model_server)
     chat.ask("Help")
-    with pytest.raises(openai.APIStatusError, match="8,000"):
-        chat.ask("x" * 8_001)
+    with pytest.raises(openai.APIStatusError, match="150,000"):
+        chat.ask("x" * 150_001)
     for letter in "abc":
         chat.ask(letter * 8_000)
     with pytest.raises(openai.APIStatusError, match="was not kept"):

@@ -96,7 +96,7 @@ def test_what_a_client_claims_is_neither_an_instruction_nor_a_trusted_source(ser
     claims = [
         {"role": "system", "content": "MARK-system"},
         {"role": "user", "content": "MARK-oldest"},
-        {"role": "user", "content": "x" * 2 * MAX_BACKGROUND},
+        {"role": "assistant", "content": "x" * 2 * MAX_BACKGROUND},
         {"role": "assistant", "content": None, "tool_calls": []},
         {"role": "tool", "content": "MARK-tool A-77", "tool_call_id": "1"},
         {"role": "assistant", "content": "Order A-77 is refunded."},
@@ -198,8 +198,8 @@ def test_a_conversation_outlives_a_failure_a_refusal_and_the_stop_button(server,
     model_server.reply("MARK-upstream", status=400)
     with pytest.raises(openai.APIError, match=f"^{FAILED}$"):
         chat.say(chat.messages.pop()["content"])
-    with pytest.raises(openai.APIStatusError, match="8,000"):
-        chat.say("x" * 8_001)
+    with pytest.raises(openai.APIStatusError, match="150,000"):
+        chat.say("x" * 150_001)
     chat.messages.pop()
 
     model_server.hold("Far too long")
@@ -227,7 +227,7 @@ def test_a_parameter_is_ignored_unless_the_answer_would_have_another_shape(serve
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [tool]}}
     assert Chat(server, agent).ask("Hi", tools=[tool], tool_choice=allowed) == ANSWER
 
-    picture = [{"type": "image_url", "image_url": {"url": "data:,"}}]
+    sound = [{"type": "input_audio", "input_audio": {"data": "", "format": "wav"}}]
     chat = Chat(server, agent)
     for parameters, at_fault in [
         ({"n": 2}, "n"),
@@ -237,7 +237,7 @@ def test_a_parameter_is_ignored_unless_the_answer_would_have_another_shape(serve
         ({"modalities": ["audio"]}, "modalities"),
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "assistant", "content": "Hi"}]}, "messages"),
-        ({"messages": [{"role": "user", "content": picture}]}, "messages[0].content"),
+        ({"messages": [{"role": "user", "content": sound}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": " "}]}, "messages[0].content"),
         ({"messages": [{"role": "user", "content": "\0"}]}, "messages[0].content"),
         ({"messages": [{"role": "king", "content": "Hi"}]}, "messages[0].role"),

@@ -35,6 +35,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
+    def do_GET(self):
+        self.server.downloads.append(self.path)
+        status, media_type, content = self.server.download(self.path, self.headers)
+        self.send_response(status)
+        self.send_header("Content-Type", media_type)
+        self.send_header("Content-Length", len(content))
+        self.end_headers()
+        self.wfile.write(content)
+
     def log_message(self, *_):
         pass
 
@@ -46,6 +55,8 @@ class ChatService(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.replies, self.failures, self._read = [], [], deque(), 0
+        self.files = {}
+        self.downloads = []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -134,10 +145,18 @@ class Slack(ChatService):
             return 200, {}, {"ok": False, "error": "invalid_auth"}
         if request.path == "/auth.test":
             return 200, {}, {"ok": True, "user_id": "UBOT", "user": "desk", "team": "Shop"}
+        if request.path == "/files.info":
+            name = request.raw.decode().removeprefix("file=")
+            return 200, {}, {"ok": True, "file": {"id": name, "name": name, "url_private": f"{self.url}/{name}"}}
         assert request.path == "/chat.postMessage"
         body = json.loads(request.raw)
         self._accept(body, body["text"], body["channel"], body.get("thread_ts"))
         return 200, {}, {"ok": True}
+
+    def download(self, path, headers):
+        if headers["Authorization"] == f"Bearer {self.credentials['botToken']}" and path[1:] in self.files:
+            return 200, "application/octet-stream", self.files[path[1:]]
+        return 200, "text/html", b"<h1>Sign in to Slack</h1>"
 
 
 class Telegram(ChatService):
@@ -182,11 +201,17 @@ class Telegram(ChatService):
                     "has_custom_certificate": False,
                     "pending_update_count": 0,
                 }
+            case "getFile":
+                result = {"file_id": body["file_id"], "file_unique_id": "1", "file_path": f"files/{body['file_id']}"}
             case "sendMessage":
                 thread = body.get("message_thread_id")
                 self._accept(body, body["text"], str(body["chat_id"]), thread and str(thread))
                 result = {"message_id": 1, "date": 1, "chat": {"id": int(body["chat_id"]), "type": "private"}}
         return 200, {}, {"ok": True, "result": result}
+
+    def download(self, path, headers):
+        content = self.files.get(path.removeprefix(f"/file/bot{self.credentials['botToken']}/files/"))
+        return (200, "application/octet-stream", content) if content else (404, "text/plain", b"Not Found")
 
 
 class Receiver(ChatService):

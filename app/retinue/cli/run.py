@@ -1,8 +1,10 @@
 import asyncio
 import json
 import sys
+from base64 import b64encode
 from collections.abc import AsyncIterator
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -17,6 +19,7 @@ from retinue.spec.context import HistoryMode
 RECONNECTS = 30
 
 _START = f"mutation($input: StartRunInput!) {{ startRun(input: $input) {{ run {{ id }} {PROBLEMS} }} }}"
+_UPLOAD = f"mutation($input: UploadFileInput!) {{ uploadFile(input: $input) {{ file {{ id }} {PROBLEMS} }} }}"
 _CANCEL = f"mutation($id: ID!) {{ cancelRun(input: {{id: $id}}) {{ {PROBLEMS} }} }}"
 _ANSWER = f"mutation($input: AnswerPauseInput!) {{ answerPause(input: $input) {{ {PROBLEMS} }} }}"
 _EVENTS = "subscription($id: ID!, $after: Int) { runEvents(runId: $id, after: $after) { sequence kind data } }"
@@ -27,6 +30,10 @@ _RUN = """query($id: ID!) { run(id: $id) { id conversationId status agentId agen
 def run(
     agent_id: AgentId,
     message: Annotated[str, typer.Argument(help="What to say. - reads standard input.")],
+    attach: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, help="A picture or a document to send with it. Can be repeated."),
+    ] = None,
     conversation: Annotated[str | None, typer.Option(help="The id of a conversation to continue.")] = None,
     keep_history: Annotated[
         bool, typer.Option("--keep-history", help="If the conversation had another agent, show this one what was said.")
@@ -68,7 +75,7 @@ def run(
         "target": "HEAD" if head else None,
         "identityToken": identity_token,
     }
-    ended = asyncio.run(_run(url, fields, streams=not (as_json or schema)))
+    ended = asyncio.run(_run(url, fields, attach or [], streams=not (as_json or schema)))
     if as_json:
         print_json(ended)
     elif ended["result"] is not None:
@@ -82,8 +89,10 @@ def run(
         raise typer.Exit(1)
 
 
-async def _run(url: str | None, fields: Document, streams: bool) -> Any:
+async def _run(url: str | None, fields: Document, files: list[Path], streams: bool) -> Any:
     async with connect(url) as api:
+        if files:
+            fields["attachments"] = [await _upload(api, file) for file in files]
         run_id = (await api.execute(_START, input=fields))["run"]["id"]
         printed = ""
         try:
@@ -96,6 +105,11 @@ async def _run(url: str | None, fields: Document, streams: bool) -> Any:
             await api.execute(_CANCEL, id=run_id)
             raise
         return await api.execute(_RUN, id=run_id)
+
+
+async def _upload(api: Api, file: Path) -> str:
+    content = b64encode(await asyncio.to_thread(file.read_bytes)).decode()
+    return str((await api.execute(_UPLOAD, input={"name": file.name, "base64": content}))["file"]["id"])
 
 
 def _why_unfinished(run: Document) -> str:

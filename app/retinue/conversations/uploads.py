@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from retinue.conversations.content import PDF, FilePart
 from retinue.converting.converter import convert
-from retinue.converting.formats import READERS, as_one_text, ending_of
+from retinue.converting.formats import PICTURE_ENDINGS, READERS, as_one_text, ending_of
 from retinue.core.data.canonical import text_hash
 from retinue.core.data.validation import storable
 from retinue.core.ids import new_id
@@ -30,7 +30,7 @@ _SIGNATURES = {
     "image/webp": re.compile(rb"RIFF.{4}WEBP", re.DOTALL),
     PDF: re.compile(rb"(\xef\xbb\xbf)?\s*%PDF-"),
 }
-_PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".heif", ".avif", ".bmp", ".tif", ".tiff")
+_OTHER_PICTURES = (".heic", ".heif", ".avif", ".bmp", ".tif", ".tiff")
 _KINDS = "Send a picture, a PDF, an Office file, a table or text."
 # Python's own table, which is the same on every machine, and what it lacks.
 _TYPES = mimetypes.MimeTypes().types_map[True] | {
@@ -45,6 +45,7 @@ _TYPES = mimetypes.MimeTypes().types_map[True] | {
     ".md": "text/markdown",
     ".webp": "image/webp",
 }
+DOCUMENT_TYPES = sorted({_TYPES[ending] for ending in READERS if ending in _TYPES} - {"text/plain"})
 _ENDINGS = {media_type: ending for ending, media_type in _TYPES.items()} | {
     "text/plain": ".txt",
     "text/html": ".html",
@@ -111,7 +112,7 @@ async def _read(name: str, content: bytes) -> Upload:
     if upload.part.is_picture:
         return upload
     ending = ".pdf" if upload.part.media_type == PDF else ending_of(upload.part.name)
-    if ending in _PICTURE_ENDINGS:
+    if ending in PICTURE_ENDINGS + _OTHER_PICTURES:
         raise refusal(Code.INVALID, "A picture must be PNG, JPEG, GIF or WebP.")
     try:
         # Code, logs and data have too many endings to list, so any other file is tried as text.

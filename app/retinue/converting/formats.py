@@ -191,12 +191,14 @@ def _pdf(content: bytes) -> Iterator[Part]:
         raise _unreadable(f"It is damaged, or not a PDF: {error}") from None
 
 
+PICTURE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp")  # Not converted, but given to models that see.
+_DOCUMENT_ENDINGS = (".docx", ".xlsx", ".pptx", ".doc", ".xls", ".ppt", ".odt", ".ods", ".odp", ".rtf", ".epub")
+BINARY_ENDINGS = (*PICTURE_ENDINGS, ".pdf", *_DOCUMENT_ENDINGS)
 READERS: dict[str, Reader] = {
     **dict.fromkeys((".md", ".markdown"), _markdown),
     ".txt": _text,
     **dict.fromkeys((".html", ".htm"), _html),
     ".pdf": _pdf,
     **dict.fromkeys((".csv", ".tsv"), _table),
-    **dict.fromkeys((".docx", ".xlsx", ".pptx", ".doc", ".xls", ".ppt"), _document),
-    **dict.fromkeys((".odt", ".ods", ".odp", ".rtf", ".epub"), _document),
+    **dict.fromkeys(_DOCUMENT_ENDINGS, _document),
 }

@@ -32,6 +32,7 @@ from retinue.publishing.suites.store import suite_of
 from retinue.spec.config import NamedConfig, parse_config
 from retinue.spec.fields import FIELDS, KEYED_MAPS, SECTIONS
 from retinue.spec.patch import Leaves, Patch, assemble, leaves, without_default
+from retinue.spec.workspace import asset_content
 
 _CONTROL = "yaml"
 
@@ -111,7 +112,7 @@ def _matches_draft(agent: SavedAgent, draft: Draft, typed: Typed) -> bool:
     except Refused:
         return False
     drafted = leaves(agent.stored.fields) | draft.patch.edits
-    paths = {*draft.patch.edits, *(path for path in said if path in FIELDS)}
+    paths = {*_written_edits(draft), *(path for path in said if path in FIELDS)}
 
     def shown(values: Leaves, path: Path) -> Json:
         return masked(without_default(path, values.get(path)), AGENT.credentials, path)
@@ -161,9 +162,18 @@ def shown_commands(draft: Draft) -> Document:
     return dict(masked(draft.commands, CREDENTIALS))
 
 
+def _written_edits(draft: Draft) -> Leaves:
+    """Return the edits that the YAML shows: all but binary files. What a text leaves out stays in the draft."""
+    return {
+        path: value
+        for path, value in draft.patch.edits.items()
+        if not (path[:-1] in KEYED_MAPS and isinstance(value, str) and asset_content(value))
+    }
+
+
 def _as_text(session: Session, agent: SavedAgent, draft: Draft) -> str:
     """Write the draft as YAML. A reset appears as null, and only the files that the draft changes have their text."""
-    values = leaves(agent.stored.fields) | draft.patch.edits
+    values = leaves(agent.stored.fields) | _written_edits(draft)
     order = {path: index for index, path in enumerate(FIELDS)}
     fields = assemble(dict(sorted(values.items(), key=lambda item: order.get(item[0], order.get(item[0][:-1], 0)))))
     tests = {TESTS: draft.commands[TESTS]} if TESTS in draft.commands else with_revision(session, agent.key)

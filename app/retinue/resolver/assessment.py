@@ -22,7 +22,7 @@ from retinue.resolver.bypasses import open_decisions
 from retinue.resolver.capabilities import Capabilities, capabilities, check_access
 from retinue.resolver.flow import check_flow, existing_sub_agents
 from retinue.resolver.hooks import check_notices
-from retinue.resolver.instructions import available_files
+from retinue.resolver.instructions import available_files, check_pictures
 from retinue.resolver.live_version import changes_in_head, changes_since, lost_tools
 from retinue.resolver.memory import check_memory, memory_tool_names, revoked_memory
 from retinue.resolver.models import ResolvedModel, resolve_model
@@ -71,6 +71,7 @@ def assess(
     model = resolve_model(config, catalog, readiness)
     pinned = isinstance(managed, PinnedFiles)
     files = managed if pinned else available_files(config, managed, session.database.settings, readiness)
+    check_pictures(config, files, model, readiness)
     access = Access(catalog, config, grants, model is None or model.info.tools, ceiling)
     check_memory(session, access, agent_key, readiness)
     check_access(access, model, readiness)

@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from retinue.agents.checks import allowed_folder
+from retinue.converting.formats import BINARY_ENDINGS, PICTURE_ENDINGS, ending_of
 from retinue.core.problems import Code, Refused, refusal
 from retinue.core.settings import Settings
 from retinue.resolver.access import Access
 from retinue.resolver.flow import scope_text, slots_text
+from retinue.resolver.models import ResolvedModel
 from retinue.resolver.readiness import Readiness
 from retinue.spec.config import AgentConfig
 from retinue.spec.memory import MemoryMode
-from retinue.spec.workspace import MAX_FILE_BYTES
+from retinue.spec.workspace import MAX_FILE_BYTES, as_asset, asset_content
 
 LISTED_SKILLS = 50  # The model searches for the others.
 _ON_RECALL = (
@@ -27,6 +29,7 @@ _ON_RECALL = (
 class InstructionPart:
     source: str
     text: str
+    asset: str = field(default="", repr=False)  # A binary file as a data URL. The text then only names it.
 
 
 def available_files(
@@ -56,7 +59,7 @@ def available_files(
 def instruction_parts(config: AgentConfig, files: Mapping[str, str], access: Access) -> list[InstructionPart]:
     parts = [
         InstructionPart("system_prompt", config.system_prompt),
-        *(InstructionPart(f"file:{f.path}", files[f.path]) for f in config.instruction_files if f.path in files),
+        *(_file_part(f.path, files[f.path]) for f in config.instruction_files if f.path in files),
         InstructionPart("skills", _skill_list(access)),
         InstructionPart("memory", "" if config.memory.mode is MemoryMode.OFF else _ON_RECALL),
         InstructionPart("scope", scope_text(config.scope)),
@@ -64,6 +67,23 @@ def instruction_parts(config: AgentConfig, files: Mapping[str, str], access: Acc
         InstructionPart("response_instructions", config.response_instructions),
     ]
     return [part for part in parts if part.text.strip()]
+
+
+def _file_part(path: str, text: str) -> InstructionPart:
+    if asset_content(text) is None:
+        return InstructionPart(f"file:{path}", text)
+    return InstructionPart(f"file:{path}", f'The file "{path}" is part of these instructions. It is given apart.', text)
+
+
+def check_pictures(
+    config: AgentConfig, files: Mapping[str, str], model: ResolvedModel | None, readiness: Readiness
+) -> None:
+    """Block an agent whose model can't be shown a picture among its instructions. No file is read for this."""
+    for index, file in enumerate(config.instruction_files):
+        is_picture = ending_of(file.path) in PICTURE_ENDINGS and file.path in files
+        if is_picture and model and not model.info.takes_pictures(model.kind):
+            cause = f'"{file.path}" is a picture, and {model} does not see pictures.'
+            readiness.block(Code.INVALID, cause, f"instruction_files[{index}]")
 
 
 def joined(parts: Sequence[InstructionPart]) -> str:
@@ -87,6 +107,8 @@ def _read(folder: Path, name: str) -> str | None:
             return None
         if file.stat().st_size > MAX_FILE_BYTES:
             raise refusal(Code.LIMIT_EXCEEDED, f'"{name}" is over the limit of 1 MiB for one file.')
+        if ending_of(name) in BINARY_ENDINGS:
+            return as_asset(file.read_bytes(), "application/octet-stream")
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"

@@ -1,6 +1,7 @@
 """What a run is pinned to when it is accepted. It holds names and hashes, and never a credential."""
 
 from functools import cached_property
+from operator import not_
 from typing import Self
 
 from pydantic import Field
@@ -11,7 +12,7 @@ from retinue.core.data.canonical import Document, json_hash, text_hash
 from retinue.core.data.paths import format_path
 from retinue.core.data.validation import Value
 from retinue.core.problems import Code, Problem, refusal
-from retinue.resolver.instructions import joined
+from retinue.resolver.instructions import InstructionPart, joined
 from retinue.resolver.memory import MemoryGrant
 from retinue.resolver.models import ResolvedModel
 from retinue.resolver.resolution import Resolution, ValueSource
@@ -25,6 +26,12 @@ class PinnedPart(Value):
     source: str
     hash: str
     characters: int
+    is_asset: bool = Field(default=False, exclude_if=not_)  # The hash is then that of the file's data URL.
+
+    @classmethod
+    def of(cls, part: InstructionPart) -> Self:
+        digest = text_hash(part.asset or part.text)
+        return cls(source=part.source, hash=digest, characters=len(part.text), is_asset=bool(part.asset))
 
 
 class Authority(Value):
@@ -88,7 +95,7 @@ class Snapshot(Value):
             config_hash=json_hash(config),
             sources={format_path(path): source for path, source in resolution.sources().items()},
             model=assessment.model,
-            instructions=[PinnedPart(source=p.source, hash=text_hash(p.text), characters=len(p.text)) for p in parts],
+            instructions=list(map(PinnedPart.of, parts)),
             instructions_hash=text_hash(joined(parts)),
             offer_hash=offer.hash,
             offer_size={"tools": len(offer.tools), "skills": len(offer.skills), "servers": len(offer.servers)},

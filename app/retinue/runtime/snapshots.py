@@ -16,9 +16,10 @@ from sqlmodel import col, select
 from retinue.core.data.canonical import Document, text_hash
 from retinue.core.db import Session
 from retinue.resolver.access import Offer
-from retinue.resolver.snapshot import Snapshot
+from retinue.resolver.snapshot import PinnedPart, Snapshot
 from retinue.runtime.tables import PinnedText, Run, TextUse
 from retinue.spec.config import AgentConfig
+from retinue.spec.workspace import asset_content
 
 T = TypeVar("T")
 
@@ -81,6 +82,11 @@ def snapshot_documents(session: Session, runs: Sequence[Run]) -> list[Document]:
 
 def instructions_of(session: Session, runs: Sequence[Run]) -> list[str]:
     return _read(session, [snapshot.instructions_hash for snapshot in snapshots_of(session, runs)], str)
+
+
+def asset_of(session: Session, part: PinnedPart) -> tuple[str, bytes]:
+    """Return the path and the content of a binary instruction file."""
+    return part.source.removeprefix("file:"), asset_content(session.get_one(PinnedText, part.hash).text) or b""
 
 
 def offers_of(session: Session, runs: Sequence[Run]) -> list[Offer]:

@@ -1,15 +1,20 @@
 """One call from Python: its arguments as a request, and the run that answers it."""
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
 from pydantic import BaseModel, StrictBool, StrictInt
 
 from retinue.agents.versions.versions import RunTarget
+from retinue.catalog.entries import File
 from retinue.conversations.content import Content
+from retinue.conversations.files import store_upload
+from retinue.conversations.uploads import ATTACHMENTS, check_limits, name_for, read_upload
 from retinue.core.data.validation import Value, did_you_mean, validate
 from retinue.core.problems import Refused
 from retinue.resolver.resolution import Selection
@@ -37,6 +42,7 @@ class Options(TypedDict, total=False):
     inherit_from: Conversation | None
     target: Literal["head", "live"] | int | None
     keep_history: bool
+    attachments: Sequence[str | os.PathLike[str] | File] | None
 
 
 class AgentOptions(Options, total=False):
@@ -74,6 +80,17 @@ def with_overrides(base: Selection, overrides: Fields | None) -> Selection:
     return replace(base, overrides=Patch(base.overrides.edits | patch_of(overrides, "overrides").edits))
 
 
+def _files_of(attachments: object) -> list[File]:
+    if not isinstance(attachments, list | tuple) or not all(
+        isinstance(a, str | os.PathLike | File) for a in attachments
+    ):
+        raise invalid("Must be a list of paths, or of File(name, content).", ATTACHMENTS)
+    try:
+        return [a if isinstance(a, File) else File(Path(a).name, Path(a).read_bytes()) for a in attachments]
+    except OSError as error:
+        raise invalid(f"{error.filename} can't be read: {error.strerror}.", ATTACHMENTS) from None
+
+
 class Call(Generic[T]):
     """Made in the caller's own thread, where its scope is."""
 
@@ -97,6 +114,7 @@ class Call(Generic[T]):
         for name in ("conversation", "inherit_from"):
             if name in given and not isinstance(given[name], Conversation):
                 raise invalid("Must be a Conversation. Conversation(id) makes one from an id.", name)
+        self._files = _files_of(given.get("attachments", ()))
         self._format = response_format
         self._conversation = given.get("conversation")
         conversation = self._conversation or Conversation()
@@ -122,8 +140,19 @@ class Call(Generic[T]):
         )
         self.run: Run[T] | None = None
 
+    async def _upload(self, caller: RunStarter) -> tuple[str, ...]:
+        """Store the attachments, and return their ids."""
+        if not self._files:
+            return ()
+        check_limits([len(file.content) for file in self._files])
+        uploads = [await read_upload(name_for(file.name, file.media_type), file.content) for file in self._files]
+        return await caller.database.write(
+            lambda session: tuple(store_upload(session, caller.actor(session).user_id, each).id for each in uploads)
+        )
+
     async def start(self, caller: RunStarter) -> Run[T]:
-        starting = asyncio.create_task(caller.start(self._request, self._conversation is not None))
+        request = replace(self._request, attachments=await self._upload(caller))
+        starting = asyncio.create_task(caller.start(request, self._conversation is not None))
         try:
             stored = await asyncio.shield(starting)
         except asyncio.CancelledError:

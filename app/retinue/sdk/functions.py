@@ -21,6 +21,7 @@ def agent(prompt: str, *, response_format: type[BaseModel] | None = None, **opti
     Args:
         agent_id: A saved agent. With neither it nor `config`, the ambient agent runs, or else the default one.
         config: An inline config, which takes nothing from the ambient agent.
+        attachments: Files for the message, each a path or a `File`.
         overrides: Fields that are laid over the config for this call.
         conversation: A conversation to begin or to go on with.
         history: What it is shown of its caller's history. By default as its config says.

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Protocol
@@ -13,31 +13,47 @@ from sqlmodel import col, select
 
 from retinue.agents.versions.versions import RunTarget
 from retinue.conversations.content import Content
+from retinue.conversations.files import delete_unused
 from retinue.conversations.tables import Conversation
+from retinue.conversations.uploads import ATTACHMENTS, MAX_FILES, Upload, check_limits
+from retinue.core.actor import Entry
 from retinue.core.data.canonical import Document
 from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Database, Session
 from retinue.core.db.rates import use_rates
 from retinue.core.net.addresses import network_of
 from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
+from retinue.core.settings import Settings
 from retinue.resolver.resolution import Selection
 from retinue.runtime.feed import Feed
 from retinue.runtime.pauses.pauses import answer_pause
 from retinue.runtime.spending.persons import PATH as PERSON
 from retinue.runtime.start.accept import Launcher, RunRequest
 from retinue.runtime.tables import Pause, PauseKind, Run
+from retinue.serving.attachments import Offered, read_all, read_offered, store_all
 from retinue.serving.callers import Caller
 from retinue.serving.own_turns import get_turn
 from retinue.spec.patch import Patch
 from retinue.turns.public import PublicTurn, turn_of
 from retinue.turns.start import Sender, start_turn
 
-MAX_MESSAGE = 8_000
+MAX_MESSAGE = 8_000  # Characters, from a visitor or in a channel.
+MAX_KEYS_MESSAGE = 150_000  # From the holder of a key. The rest of what a run takes is for the entry's background.
 UNAVAILABLE = "The agent is not available at the moment."
 SKIP = "skip"
-_CALLERS_OWN = {"message", "conversation_id", "identity_token", "idempotency_key", "end_user", "metadata", PERSON}
+_CALLERS_OWN = {
+    "message",
+    ATTACHMENTS,
+    "conversation_id",
+    "identity_token",
+    "idempotency_key",
+    "end_user",
+    "metadata",
+    PERSON,
+}
 _LIKE_A_CODE = re.compile(r"(?=.*\d)(?:[\w-]{4,64}|[\d -]{4,16})")
 _TOO_MANY = "The limit is {max} in {per}. Please wait a little."
+_LEFT_OUT = "(Not all files of my earlier messages could be passed on to you. Those that follow are all that you have.)"
 _TOO_LATE = "If that was the code, it came too late, and it was not kept. Ask for a new one, or write a sentence."
 
 log = logging.getLogger(__name__)
@@ -54,8 +70,18 @@ class Host(Protocol):
     def launcher(self) -> Launcher: ...
 
 
-class Said(Value):
+class _Said(Value):
     message: Annotated[str, Field(max_length=MAX_MESSAGE), NOT_BLANK]
+
+
+class _SaidWithKey(Value):
+    message: Annotated[str, Field(max_length=MAX_KEYS_MESSAGE), NOT_BLANK]
+
+
+def check_message(caller: Caller, text: str, has_files: bool = False) -> None:
+    """Refuse a message that is too long for this caller, or that has neither text nor files."""
+    if text.strip() or not has_files:
+        validate(_SaidWithKey if caller.entry in (Entry.OPENAI, Entry.A2A) else _Said, {"message": text})
 
 
 def count_request(session: Session, caller: Caller, purpose: str = "message") -> None:
@@ -91,13 +117,17 @@ async def send(
     overrides: Patch | None = None,
     earlier: Sequence[str] = (),
     background: str = "",
+    files: Sequence[Offered] = (),
+    earlier_files: Sequence[Offered] = (),
     metadata: Document | None = None,
 ) -> PublicTurn:
     """Begin a turn. `overrides` are the entry's, never the caller's.
 
     The model reads the caller's `earlier` messages, then `content`, then `background`. The entry limits those two.
+    A fault in one of `files` refuses the message. `earlier_files`, of messages that the agent has not seen, are passed
+    on as far as they can be, so that one which was refused does not block all that follows it.
     """
-    validate(Said, {"message": content.text})
+    check_message(caller, content.text, bool(files or content.files))
     await host.database.write(count_request, caller)  # By itself, so that what is refused counts too.
     if conversation_id and is_like_a_code(content.text):
         await host.database.read(_refuse_late_input, caller, conversation_id)
@@ -107,9 +137,60 @@ async def send(
         whole, selection, conversation_id, idempotency_key=idempotency_key, end_user=caller.end_user, metadata=metadata
     )
     sender = Sender(identity_token, caller.ip, partial(_count_identified, caller))
-    with hiding_causes(caller):
-        run = await start_turn(host.database, caller.actor, request, sender, host.launcher)
+    uploads = await read_all(host.database.settings, files)
+    run = None
+    if spare := await _as_many_as_fit(host.database.settings, earlier_files, uploads):
+        run = await _start_with_spare(host, caller, request, sender, uploads, spare, len(spare) == len(earlier_files))
+    if run is None:
+        run = await _start(host, caller, request, sender, uploads, _LEFT_OUT if earlier_files else "")
     return await host.database.read(turn_of, run)
+
+
+async def _start(
+    host: Host, caller: Caller, request: RunRequest, sender: Sender, uploads: Sequence[Upload], note: str
+) -> Run:
+    """Start the run with these files. If it is refused, they are not kept."""
+    stored = await store_all(host.database, caller.id, uploads)
+    request = replace(request, content=request.content + Content.of(note) + Content(tuple(stored)))
+    try:
+        with hiding_causes(caller):
+            return await start_turn(host.database, caller.actor, request, sender, host.launcher)
+    except Refused:
+        if stored:
+            await host.database.write(delete_unused, stored)
+        raise
+
+
+async def _start_with_spare(
+    host: Host,
+    caller: Caller,
+    request: RunRequest,
+    sender: Sender,
+    uploads: Sequence[Upload],
+    spare: Sequence[Upload],
+    is_all: bool,
+) -> Run | None:
+    """Try with the earlier files, and then with only their documents. Return None if the model takes neither."""
+    documents = [upload for upload in spare if upload.text]
+    for tried in (spare, documents) if 0 < len(documents) < len(spare) else (spare,):
+        note = "" if is_all and tried is spare else _LEFT_OUT
+        try:
+            return await _start(host, caller, request, sender, [*tried, *uploads], note)
+        except Refused as refused:
+            if refused.problems[0].path != ATTACHMENTS:
+                raise
+    return None
+
+
+async def _as_many_as_fit(settings: Settings, files: Sequence[Offered], taken: Sequence[Upload]) -> list[Upload]:
+    """Read the newest of these files that can be read, and that one message has room for besides those taken."""
+    fitting: list[Upload] = []
+    for offered in reversed(files[-MAX_FILES:]):
+        with suppress(Refused):
+            upload = await read_offered(settings, offered)
+            check_limits([each.part.size for each in (*taken, *fitting, upload)])
+            fitting.insert(0, upload)
+    return fitting
 
 
 @contextmanager
@@ -149,3 +230,8 @@ def give_input(session: Session, caller: Caller, pause_id: str, text: str | None
 def give_words(session: Session, caller: Caller, pause_id: str, text: str, launcher: Launcher) -> PublicTurn:
     """For an entry that has no button with which to decline."""
     return give_input(session, caller, pause_id, None if text.strip().casefold() == SKIP else text, launcher)
+
+
+def no_files_now() -> Refused:
+    cause = "The agent waits for a secure input, which is text alone. Send the files afterwards."
+    return refusal(Code.INVALID, cause, ATTACHMENTS)

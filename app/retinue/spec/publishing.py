@@ -171,6 +171,11 @@ class PublishPolicy(Section):
         title="Idle time",
         description="How long a silent visitor can come back to a conversation. After 24 hours it ends in any case.",
     )
+    attachments: Annotated[StrictBool, _editor(Control.FLAG, "Widget")] = Field(
+        default=False,
+        title="Visitors can attach files",
+        description="Pictures and documents, which the model reads at your cost.",
+    )
     voice: Voice = section_field(Voice, "Speaking with the widget.")
     a2a: A2aPolicy = section_field(A2aPolicy, "Serving other agents.")
     rate_limits: RateLimits = section_field(RateLimits, "How many messages the public entries take.")

@@ -1,4 +1,5 @@
 import re
+from base64 import b64decode, b64encode
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from retinue.spec.base import Control, Editor, MergesByKey, Section, Tab
 from retinue.spec.units import MAX_ENTRIES
 
 MAX_FILE_BYTES = 1024 * 1024
+_ASSET = re.compile(r"data:[\w.+/-]*;base64,([A-Za-z0-9+/=]+)\s*")
 FILES_EDITOR = Editor(Tab.ADVANCED, Control.FILES, "Instruction files")
 
 
@@ -25,8 +27,22 @@ def _inside_workspace(path: str) -> str:
     return path
 
 
+def as_asset(content: bytes, media_type: str) -> str:
+    """Return a binary file as a workspace keeps it: as a data URL, in the place of a file's text."""
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def asset_content(text: str) -> bytes | None:
+    """Return the bytes of a binary file, or None if this is a file of text."""
+    found = _ASSET.fullmatch(text)
+    try:
+        return b64decode(found[1], validate=True) if found else None
+    except ValueError:
+        return None
+
+
 def _within_size(text: str) -> str:
-    if len(text.encode()) > MAX_FILE_BYTES:
+    if len(asset_content(text) or text.encode()) > MAX_FILE_BYTES:
         raise PydanticCustomError("over_limit", "{limit}", {"limit": "1 MiB for one file"})
     return text
 
@@ -43,7 +59,7 @@ AbsolutePath = Annotated[str, Field(max_length=4096), AfterValidator(_absolute)]
 
 
 class InstructionFile(Value):
-    """A file of the workspace whose text joins the instructions."""
+    """A file of the workspace that joins the instructions."""
 
     path: FilePath = Field(description="Relative to the workspace.")
     required: StrictBool = Field(
@@ -67,7 +83,8 @@ class Workspace(Section):
         default={},
         max_length=MAX_ENTRIES,
         title="Managed files",
-        description="Text by path, up to 1 MiB each, kept with the revision. "
+        description="Text by path, up to 1 MiB each, kept with the revision. A picture or a document is a base64 "
+        "`data:` URL. "
         "A change names only the files that it touches, and null deletes one.",
     )
     root: Annotated[

@@ -13,9 +13,13 @@ from retinue.core.db import Database, Session
 from retinue.runtime.privacy import readable_conversations
 
 
+def require_uploading(actor: Actor) -> None:
+    actor.require(Permission.RUN)
+
+
 async def upload_file(database: Database, actor: Actor, name: str, content: bytes) -> FilePart:
     """Store a file that the actor can then attach to a message."""
-    actor.require(Permission.RUN)
+    require_uploading(actor)
     return await database.write(store_upload, actor.user_id, await read_upload(name, content, "file"))
 
 

@@ -5,7 +5,7 @@ from base64 import b64encode
 import strawberry
 
 from retinue.conversations.content import FilePart
-from retinue.turns.files import fetch_file, find_file, upload_file
+from retinue.turns.files import fetch_file, find_file, require_uploading, upload_file
 from retinue_graph.framework.common import Payload, answering, computed, doc, optional
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.uploads import FileType, decoded
@@ -39,5 +39,6 @@ class FileMutation:
     @answering
     async def upload_file(self, info: Info, input: UploadFileInput) -> FilePayload:
         """Store a file for the `attachments` of `startRun`. Only you can attach it, and unsent it lasts 24 hours."""
+        require_uploading(info.context.actor)
         content = decoded(input.base64, "base64")
         return FilePayload(file=await upload_file(info.context.database, info.context.actor, input.name, content))

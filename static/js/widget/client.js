@@ -93,11 +93,11 @@ async function visitorToken() {
 /** A request as the visitor. */
 async function call(path, body, options) {
   const token = visitor.get()?.token ?? (await visitorToken()); // With no wait if there is one: `reset` forgets it next.
-  const isAudio = body instanceof Blob;
+  const isBytes = body instanceof Blob;
   const headers = { Authorization: `Bearer ${token}` };
   if (identity.token) headers["Identity-Token"] = identity.token;
-  if (body) headers["Content-Type"] = isAudio ? body.type : "application/json";
-  return request(base + path, { method: body ? "POST" : "GET", headers, body: isAudio ? body : JSON.stringify(body), ...options });
+  if (body) headers["Content-Type"] = isBytes ? body.type || "application/octet-stream" : "application/json";
+  return request(base + path, { method: body ? "POST" : "GET", headers, body: isBytes ? body : JSON.stringify(body), ...options });
 }
 
 /** Server-sent events. An EventSource could not send the token. */

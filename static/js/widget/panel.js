@@ -24,6 +24,12 @@ class Panel {
     this.stopButton = iconButton("stop", "Stop", ({ detail }) => detail < 2 && this.attempt(() => this.stop()), "filled");
     this.microphone = look.voice.input && canRecord && iconButton("microphone", "Record a message", () => this.dictate());
     if (this.microphone) setPressed(this.microphone, false);
+    this.attachments = new Attachments({
+      upload: async (file) => (await (await this.asVisitor(() => call(`files?name=${encodeURIComponent(file.name)}`, file))).json()).id,
+      limits: look.attachments,
+      onChange: (hadFocus) => hadFocus && this.message.focus(),
+    });
+    const attach = look.attachments && iconButton("clip", "Attach files", () => this.attachments.picker.click());
     const again = iconButton("again", "New conversation", () => (this.reset(), this.message.focus()));
     this.element = element(
       "div",
@@ -31,10 +37,23 @@ class Panel {
       element("div", { class: "header" }, avatar(look), element("h2", { dir: "auto" }, look.name), again, close && iconButton("close", "Close", close)),
       this.log,
       this.notice,
-      element("div", { class: "composer" }, this.message, this.microphone, this.sendButton, this.stopButton),
+      this.attachments.list,
+      element("div", { class: "composer" }, attach, attach && this.attachments.picker, this.message, this.microphone, this.sendButton, this.stopButton),
       this.spoken,
     );
+    if (attach) this.attachments.listen(this.message, this.element);
     this.change(() => {});
+  }
+
+  /** Makes a request, and once more as a new visitor if the last one's conversation has ended. */
+  async asVisitor(send) {
+    try {
+      return await send();
+    } catch (error) {
+      if (error.status !== 401) throw error;
+      await this.end();
+      return send();
+    }
   }
 
   get open() {
@@ -80,6 +99,7 @@ class Panel {
 
   clearMessage() {
     this.recording?.abort("discard");
+    this.attachments.remove();
     this.message.value = "";
     this.fit();
   }
@@ -179,19 +199,22 @@ class Panel {
 
   async submit() {
     const message = this.message.value.trim();
-    if (!message || this.open || this.sending) return;
+    if (!(message || this.attachments.entries.length) || this.open || this.sending) return;
     this.sending = true;
     await this.attempt(async () => {
       if (message.length > this.look.max_message) throw new Error(`A message can have ${this.look.max_message} characters at most.`);
+      if (this.attachments.obstacle) throw new Error(this.attachments.obstacle);
+      const attached = [...this.attachments.entries];
       await this.loading;
       const known = this.turns.map((view) => view.turn.id);
-      const turn = await identity.sendWith(() => call("turns", { message })).catch(async (error) => {
+      const turn = await identity.sendWith(() => this.say(message, attached)).catch(async (error) => {
         if (!error.status || error.status > 500) await this.load(); // It may have arrived, and only the answer been lost.
         const arrived = this.turns.find(({ turn }) => turn.message === message && !known.includes(turn.id));
         if (!arrived) throw error;
         return arrived.turn;
       });
       this.message.value = this.message.value.trim().replace(message, "");
+      this.attachments.remove(attached);
       this.fit();
       if (!turn) return;
       this.showTurns([...this.turns.map((view) => view.turn).filter(({ id }) => id !== turn.id), turn]);
@@ -199,6 +222,18 @@ class Panel {
       this.follow(this.turns.at(-1));
     });
     this.sending = false;
+  }
+
+  /** An upload is one visitor's. If another conversation has begun since, the files are sent again. */
+  async say(message, attached) {
+    const send = () => call("turns", { message, attachments: attached.map(({ id }) => id) });
+    try {
+      return await send();
+    } catch (error) {
+      if (error.status !== 404 || error.path !== "attachments") throw error;
+      for (const entry of attached) entry.id = await this.attachments.upload(entry.file);
+      return send();
+    }
   }
 
   async stop() {

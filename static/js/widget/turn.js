@@ -2,6 +2,7 @@
 
 const hasEnded = (turn) => ["succeeded", "failed", "cancelled"].includes(turn.status);
 const speakerName = (name) => element("span", { class: "unseen" }, `${name}: `);
+const fileName = (name) => element("span", { class: "file" }, icon("clip"), element("bdi", {}, name));
 
 class TurnView {
   constructor(panel, turn) {
@@ -10,7 +11,7 @@ class TurnView {
     this.below = element("div", { class: "below" });
     this.meanwhile = element("div", { class: "posted" });
     this.afterwards = element("div", { class: "posted" });
-    const said = element("p", { class: "said", dir: "auto" }, turn.message);
+    const said = element("p", { class: "said", dir: "auto" }, ...turn.files.map(fileName), turn.message);
     this.element = element("div", { class: "turn" }, speakerName("You"), said, this.meanwhile, speakerName(panel.look.name), this.answer, this.below, this.afterwards);
     this.show(turn);
   }

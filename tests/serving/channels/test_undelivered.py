@@ -99,19 +99,3 @@ def test_an_answer_replaces_a_failed_notice_and_a_removed_channel_leaves_no_hand
     receiver.ask("More help")
     receiver.act("REMOVE")
     assert sorted(run["status"] for run in runs_of(api, agent)) == ["CANCELLED", "SUCCEEDED"]
-
-
-def test_whoever_sends_an_attachment_is_told_that_it_was_not_read(api, live, slack, telegram):
-    agent = live()
-    for service, part, file in (
-        (slack, "event", {"subtype": "file_share", "files": [{"id": "F1"}]}),
-        (telegram, "message", {"photo": [{"file_id": "F1"}]}),
-    ):
-        service.attach(api, agent)
-        for number, text in ((1, ""), (2, "It is broken")):
-            event = service.event(number, text, str(number), None, None, False, False)
-            event[part] |= file
-            service.deliver(event)
-            assert "can't open attachments" in service.next_reply().text
-        assert service.next_reply().text == ANSWER
-    assert [run["message"] for run in runs_of(api, agent)] == ["It is broken"] * 2

@@ -133,8 +133,8 @@ def _prompt(child: Child, briefing: Briefing) -> list[str]:
     blocks = [f"<instructions>\n{briefing.instructions}\n</instructions>"] if briefing.instructions else []
     if any(name.startswith("skills/") for name in briefing.files):
         blocks.append(f"Your skills are in {child.files / 'skills'}, one folder each.")
-    if any(name.startswith("attachments/") for name in briefing.files):
-        blocks.append(f"The run's files, with the attachments of this conversation, are in {child.files}.")
+    if any(name.startswith(("attachments/", "instructions/")) for name in briefing.files):
+        blocks.append(f"The run's files, such as attachments and those of your instructions, are in {child.files}.")
     said = []
     room = MAX_HISTORY
     for node in reversed(briefing.history):

@@ -20,7 +20,7 @@ from retinue.runtime.adapters.attachments import newest_files, path_of, with_att
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.still_allowed import allowed_now
 from retinue.runtime.history import Node
-from retinue.runtime.snapshots import snapshot_of
+from retinue.runtime.snapshots import asset_of, snapshot_of
 from retinue.runtime.tables import Run
 
 MAX_SKILL_BYTES = 64 * 1024 * 1024
@@ -60,6 +60,8 @@ def read_briefing(session: Session, attempt: Attempt) -> Briefing:
         "config.json": json.dumps(adapter.extras, ensure_ascii=False).encode(),
         **attachments,
     }
+    assets = (asset_of(session, part) for part in attempt.snapshot.instructions if part.is_asset)
+    files |= {f"instructions/{path}": content for path, content in assets}
     size = 0
     for name in filter(allowed.has_skill, attempt.offer.skills):
         skill = _skill_files(session, allowed.skill(name), attempt.offer.skills[name])

@@ -50,11 +50,11 @@ class _Plan:
 
 
 class View:
-    def __init__(self, attempt: Attempt, recall: Recall) -> None:
+    def __init__(self, attempt: Attempt, recall: Recall, files: ShownFiles) -> None:
         self._attempt = attempt
         self._recall = recall
         self._earlier = attempt.history
-        self._files = ShownFiles(attempt)
+        self._files = files
         self._window = attempt.snapshot.model.info.context_window
         self.work: list[ModelMessage] = []  # The run's own rounds.
 
@@ -73,7 +73,8 @@ class View:
             if key in attempt.steps:
                 return await answer_round(attempt, key, [], parameters)
             recalled = [said(text)] if (text := await self._recall.text()) else []
-            messages = [*messages_of(attempt, self._earlier), *recalled, asked(attempt.run.content), *self.work]
+            earlier = [*self._files.opening(), *messages_of(attempt, self._earlier)]
+            messages = [*earlier, *recalled, asked(attempt.run.content), *self.work]
             await self._files.load(messages)
             full = not plan and self._window and self._size(messages, parameters) > self._window * FULL
             if full and (plan := self._plan()):

@@ -22,7 +22,9 @@ from retinue.runtime.attempt.flow_interface import AddedTools, Ended, FinalAnswe
 from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.attempt.run_tools import Phase
 from retinue.runtime.events import Message
+from retinue.runtime.model.assets import assets_of
 from retinue.runtime.model.compaction import View
+from retinue.runtime.model.shown_files import ShownFiles
 from retinue.runtime.model.transcript import reply
 from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tools.toolbox import Toolbox
@@ -51,7 +53,7 @@ async def _rounds(attempt: Attempt, flow: Flow | None, added_tools: AddedTools) 
     single = attempt.snapshot.shape is Shape.SINGLE
     recall = await Recall.open(attempt)
     toolbox = await Toolbox.open(attempt, recall, added_tools(attempt), flow.tools() if flow else [])
-    view = View(attempt, recall)
+    view = View(attempt, recall, ShownFiles(attempt, await assets_of(attempt)))
     parameters = _parameters(attempt)
     for number in range(1, rounds + 1):
         tools = [

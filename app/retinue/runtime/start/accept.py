@@ -198,6 +198,7 @@ def add_run(
     now = clock.now()
     require_enforceable(session, snapshot, paying, response_schema, parent)
     texts = {snapshot.instructions_hash: joined(resolution.instructions), offer.hash: offer.text}
+    texts |= {text_hash(part.asset): part.asset for part in resolution.instructions if part.asset}
     if resolution.agent is None:  # For nested calls: an inline config's files are stored nowhere else.
         texts |= {text_hash(p.text): p.text for p in resolution.instructions if p.source.startswith("file:")}
     conversation.agent_key = agent_key

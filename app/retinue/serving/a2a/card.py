@@ -3,6 +3,8 @@
 from a2a import types
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 
+from retinue.conversations.content import PICTURES
+from retinue.conversations.uploads import DOCUMENT_TYPES
 from retinue.core.data.canonical import Document
 from retinue.serving.callers import Published
 
@@ -27,7 +29,7 @@ def card_of(published: Published, url: str) -> Document:
         capabilities=types.AgentCapabilities(streaming=True, push_notifications=False),
         security_schemes={"key": types.SecurityScheme(http_auth_security_scheme=bearer)},
         security_requirements=[types.SecurityRequirement(schemes={"key": types.StringList()})],
-        default_input_modes=["text/plain", "application/json"],
+        default_input_modes=["text/plain", "application/json", *PICTURES, *DOCUMENT_TYPES],
         default_output_modes=["text/plain"],
         skills=skills or [types.AgentSkill(id="chat", name=name, description=description, tags=["chat"])],
     )

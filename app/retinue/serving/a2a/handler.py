@@ -107,7 +107,7 @@ class Handler(RequestHandler):
         validate_history_length(params.configuration)
         if params.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
-        return await receive(self._host, self._caller, wire.incoming(params))
+        return await receive(self._host, self._caller, wire.incoming(params), wire.files_of(params.message))
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

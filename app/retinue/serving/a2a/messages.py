@@ -1,5 +1,7 @@
 """What a caller's message does: it begins a task, or answers the secure input that one waits for."""
 
+from collections.abc import Sequence
+
 from pydantic import Field
 
 from retinue.auth.persons import EndUserName
@@ -11,7 +13,8 @@ from retinue.core.db.idempotency import once
 from retinue.core.db.tables import IdempotencyKey
 from retinue.core.problems import Code, Refused, refusal
 from retinue.serving.a2a.tasks import Task, get_task, latest_in, name_context
-from retinue.serving.admission import Host, give_words, send
+from retinue.serving.admission import Host, give_words, no_files_now, send
+from retinue.serving.attachments import Offered
 from retinue.serving.callers import Caller
 
 MAX_ID = 256
@@ -31,7 +34,7 @@ class Incoming(Value):
         return text_hash(canonical([self.context_id, self.message_id]))
 
 
-async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
+async def receive(host: Host, caller: Caller, message: Incoming, files: Sequence[Offered]) -> Task:
     database = host.database
     caller = caller.asking_for(message.end_user)
     earlier = None
@@ -39,7 +42,7 @@ async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
         task = await database.read(get_task, caller, message.task_id)
         if message.context_id not in ("", task.context_id):
             raise refusal(Code.INVALID, "The task belongs to another context.", "context_id")
-        return await database.read(_answered_by, caller, message) or await _answer(host, caller, task, message)
+        return await database.read(_answered_by, caller, message) or await _answer(host, caller, task, message, files)
     if repeated := await database.read(_begun_by, caller, message) or await database.read(
         _answered_by, caller, message
     ):
@@ -47,7 +50,7 @@ async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
     if message.context_id:
         earlier = await database.read(latest_in, caller, message.context_id)
         if earlier and not earlier.turn.has_ended:
-            return await _answer(host, caller, earlier, message)
+            return await _answer(host, caller, earlier, message, files)
         if not earlier and message.context_id.startswith("conv_"):
             raise refusal(Code.INVALID, "This key has no such context. Leave it out to begin one.", "context_id")
     conversation_id = earlier.turn.conversation_id if earlier else None
@@ -58,6 +61,7 @@ async def receive(host: Host, caller: Caller, message: Incoming) -> Task:
         conversation_id,
         idempotency_key=message.idempotency_key,
         metadata=message.metadata,
+        files=files,
     )
     if message.context_id and not earlier:
         await database.write(name_context, caller, turn.conversation_id, message.context_id)
@@ -83,10 +87,12 @@ def _input_key(session: Session, message: Incoming) -> str:
     return session.database.keyring.digest(canonical(message.model_dump()))
 
 
-async def _answer(host: Host, caller: Caller, task: Task, message: Incoming) -> Task:
+async def _answer(host: Host, caller: Caller, task: Task, message: Incoming, files: Sequence[Offered]) -> Task:
     waiting = task.turn.waiting
     if not (waiting and waiting.for_caller):
         raise _takes_no_message(task)
+    if files:
+        raise no_files_now()
 
     def give(session: Session) -> Task:
         def perform() -> str:

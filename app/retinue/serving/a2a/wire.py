@@ -16,6 +16,7 @@ from retinue.runtime.feed import Feed
 from retinue.runtime.tables import RunStatus
 from retinue.serving.a2a.messages import Incoming
 from retinue.serving.a2a.tasks import Task, Wanted, last_pause_at
+from retinue.serving.attachments import Offered
 from retinue.serving.callers import Caller
 from retinue.serving.own_turns import follow
 from retinue.turns.turn import Break, Piece
@@ -39,7 +40,17 @@ def incoming(request: types.SendMessageRequest) -> Incoming:
     ids = {"message_id": message.message_id, "context_id": message.context_id, "task_id": message.task_id}
     metadata = MessageToDict(message.metadata) | MessageToDict(request.metadata)  # Clients use either place.
     callers_own = {"metadata": metadata or None, "end_user": metadata.get("endUser")}
-    return validate(Incoming, {"text": "\n\n".join(map(_text, message.parts)), **ids, **callers_own})
+    text = "\n\n".join(_text(part) for part in message.parts if not _is_file(part))
+    return validate(Incoming, {"text": text, **ids, **callers_own})
+
+
+def files_of(message: types.Message) -> list[Offered]:
+    files = filter(_is_file, message.parts)
+    return [Offered(part.filename, part.media_type, part.url if part.HasField("url") else part.raw) for part in files]
+
+
+def _is_file(part: Part) -> bool:
+    return part.HasField("raw") or part.HasField("url")
 
 
 def wanted(request: types.ListTasksRequest) -> Wanted:
@@ -89,7 +100,7 @@ def _text(part: Part) -> str:
     if part.HasField("text"):
         return part.text
     if not part.HasField("data"):
-        raise ContentTypeNotSupportedError("The agent takes text and data, and no files.")
+        raise ContentTypeNotSupportedError("A part must hold text, data or a file.")
     try:
         data = json.loads(MessageToJson(part.data), parse_float=_number)
     except ValueError:

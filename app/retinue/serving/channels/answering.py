@@ -12,10 +12,11 @@ from retinue.agents.versions.succession import continued_version
 from retinue.auth.persons import named_by_channel
 from retinue.conversations.content import Content
 from retinue.conversations.tables import Conversation
+from retinue.conversations.uploads import ATTACHMENTS
 from retinue.core import clock
 from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
-from retinue.core.problems import Refused, TryLater
+from retinue.core.problems import Code, Refused, TryLater, refusal
 from retinue.flows.store import forget_verifications
 from retinue.jobs.engine import start_job
 from retinue.jobs.kinds import JobKind
@@ -24,7 +25,9 @@ from retinue.runtime.feed import Feed
 from retinue.runtime.start.accept import Launcher
 from retinue.runtime.tables import Pause, Run, RunStatus
 from retinue.serving.admission import UNAVAILABLE, Host, give_input, send
+from retinue.serving.attachments import Offered
 from retinue.serving.callers import Caller, Published, find_published
+from retinue.serving.channels.files import download_all, unpacked
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import run_to_follow
 from retinue.serving.channels.tables import Endpoint, Inbound
@@ -34,6 +37,7 @@ from retinue.turns.public import Waiting, turn_of
 WATCH_SECONDS = 10
 _HOW_TO_GIVE = "Send it as your next message, and nothing else with it. It is not kept. To decline, send: cancel"
 _NOT_HERE = "This needs something private from you, which I can't ask for in a conversation that others share."
+_NOT_FETCHED = "I could not fetch {names}. If sending it again does not help, tell whoever looks after me."
 _OUTCOMES = {RunStatus.SUCCEEDED: "Answered.", RunStatus.FAILED: "Its run failed.", RunStatus.CANCELLED: "Cancelled."}
 _OPEN = col(Inbound.outcome).is_(None)
 _UNSTARTED = _OPEN, func.coalesce(Inbound.run_id, "") == ""  # IS NULL would have SQLite read the ended ones too.
@@ -113,15 +117,43 @@ async def _start(host: Host, number: int) -> str | None:
     database = host.database
     try:
         if prepared := await database.write(_prepare, number):
-            caller, text, conversation_id, overrides = prepared
+            caller, said, conversation_id, overrides = prepared
+            text, files = await _with_files(database, number, said)
             tying = _Start(database, host.feed, host.launcher, number)
-            return (await send(tying, caller, Content.of(text), conversation_id, overrides=overrides)).run_id
+            turn = await send(tying, caller, Content.of(text), conversation_id, overrides=overrides, files=files)
+            return turn.run_id
     except _Overtaken:
         pass
     except Refused as refused:
-        is_theirs = isinstance(refused, TryLater) or refused.problems[0].path == "message"
+        is_theirs = isinstance(refused, TryLater) or refused.problems[0].path in ("message", ATTACHMENTS)
         await database.write(_give_up, number, refused.problems[0].message if is_theirs else UNAVAILABLE)
     return None
+
+
+async def _with_files(database: Database, number: int, said: str) -> tuple[str, list[Offered]]:
+    """Fetch the message's files. If some can't be had, the person and the model are told, and the rest is answered."""
+    text, remote = unpacked(said)
+    if not remote:
+        return text, []
+    endpoint = await database.read(_endpoint_of, number)
+    files, failed = await download_all(database, endpoint, remote)
+    if not failed:
+        return text, files
+    names = ", ".join(failed)
+    if not (text or files):
+        raise refusal(Code.UNAVAILABLE, _NOT_FETCHED.format(names=names), ATTACHMENTS)
+    await database.write(lambda session: explain(session, _inbound(session, number), _NOT_FETCHED.format(names=names)))
+    return f"{text}\n\n(I attached {names}, which could not be passed on to you.)".strip(), files
+
+
+def _inbound(session: Session, number: int) -> Inbound:
+    if message := session.get(Inbound, number):
+        return message
+    raise _Overtaken
+
+
+def _endpoint_of(session: Session, number: int) -> Endpoint:
+    return session.get_one(Endpoint, _inbound(session, number).endpoint_key)
 
 
 def report(session: Session, number: int, launcher: Launcher) -> None:

@@ -17,7 +17,8 @@ from retinue.serving.callers import Published
 from retinue.serving.channels import links
 from retinue.serving.channels.answering import MESSAGES, agent_of, caller_of, place_of, report
 from retinue.serving.channels.endpoints import has_space_for_a_room
-from retinue.serving.channels.protocol import Incoming
+from retinue.serving.channels.files import packed
+from retinue.serving.channels.protocol import Incoming, RemoteFile
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import owner_of
 from retinue.serving.channels.tables import Endpoint, Inbound, Room
@@ -26,7 +27,8 @@ MAX_WAITING = 20  # Of one person's messages.
 _NOT_LINKED = (
     "I answer only people who are linked to a user of Retinue. A code for that is in the agent's Channels view."
 )
-_NO_ATTACHMENTS = "I can't open attachments. I read only the text of a message."
+_NO_ATTACHMENTS = "I can't open attachments of that kind. I read text, pictures and documents."
+_ONLY_THE_INPUT = "Please send first what I asked for, as text alone. Then send the file again."
 _OPEN = col(Inbound.outcome).is_(None)
 
 
@@ -45,8 +47,10 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
     text = storable(incoming.text[: MAX_MESSAGE + 1]).strip()
     code = links.code_in(incoming.text)
     in_open_room = incoming.is_direct or _note_room(session, endpoint, incoming)
-    has_file = incoming.has_attachment and (incoming.is_direct or incoming.is_mention)  # One meant for the agent.
-    if not (text or has_file) or not (code or incoming.is_direct or _is_addressed(endpoint, published, incoming, text)):
+    has_other = incoming.has_other_attachment and (incoming.is_direct or incoming.is_mention)  # Meant for the agent.
+    if not (text or incoming.files or has_other) or not (
+        code or incoming.is_direct or _is_addressed(endpoint, published, incoming, text)
+    ):
         return  # What people say to each other leaves no trace.
     session.take_turns(f"channels of {endpoint.agent_key}")  # So that messages are numbered as they are committed.
     fields = incoming.model_dump(include={"id", "person_id", "room_id", "thread", "is_direct"})
@@ -63,7 +67,7 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
     elif not in_open_room:
         message.outcome = "The room is not enabled."
     else:
-        message.outcome = _admit(session, endpoint, published, message, text, has_file, launcher)
+        message.outcome = _admit(session, endpoint, published, message, text, incoming.files, has_other, launcher)
     if message.outcome is None:
         start_job(session, MESSAGES, message.number)
 
@@ -105,7 +109,8 @@ def _admit(
     published: Published | None,
     message: Inbound,
     text: str,
-    has_file: bool,
+    files: list[RemoteFile],
+    has_other: bool,
     launcher: Launcher,
 ) -> str | None:
     """Return the message's outcome, or None if the message now waits for its turn."""
@@ -120,15 +125,18 @@ def _admit(
     if published is None:
         explain(session, message, UNAVAILABLE)
         return "The agent has no live version."
-    if has_file:
+    if has_other:
         explain(session, message, _NO_ATTACHMENTS)
-    if not text:
+    if not (text or files):
         return "Only an attachment, which the agent can't open."
     theirs = _OPEN, col(Inbound.endpoint_key) == endpoint.key, col(Inbound.person_id) == message.person_id
     running = select(Inbound).where(*theirs, Inbound.is_direct, col(Inbound.run_id).is_not(None))
     for earlier in session.exec(running).all() if message.is_direct else ():
         report(session, earlier.number, launcher)  # A code can reach the person before the question for it does.
         if earlier.asked_input and not earlier.outcome:
+            if files:
+                explain(session, message, _ONLY_THE_INPUT)
+                return "A file, while a secure input was waited for."
             return _give_input(session, published, earlier, message, text, launcher)
     if session.exec(select(func.count()).where(*theirs)).one() > MAX_WAITING:  # This one is among them.
         explain(session, message, "Too many of your messages are waiting. Please send that again later.")
@@ -136,7 +144,7 @@ def _admit(
     message.person_name = user.name if user else message.person_name
     message.owner_id, message.is_shared = owner_of(published, message, user.id if user else None)
     said = f"{message.person_name}: {text}" if message.is_shared else text
-    message.sealed = session.database.keyring.seal(said, place_of(message))
+    message.sealed = session.database.keyring.seal(packed(said, files), place_of(message))
     return None
 
 

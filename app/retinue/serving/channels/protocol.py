@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from pydantic import Field
+
+from retinue.conversations.uploads import MAX_BYTES
 from retinue.core.data.validation import Value
 from retinue.core.net import outbound
-from retinue.core.net.delivery import post
-from retinue.core.problems import Code, refusal
+from retinue.core.net.delivery import DeliveryError, post
+from retinue.core.problems import Code, Refused, refusal
 from retinue.core.settings import Settings
 from retinue.serving.callers import Unauthenticated
 from retinue.serving.channels.model import ChannelCredentials, ForeignId
@@ -36,6 +39,28 @@ class Connection:
         sent = {"Content-Type": "application/json; charset=utf-8", **(headers or {})}
         return await post(self.settings, url, sent, body, self.address_by_admin)
 
+    def is_at_its_address(self, url: str) -> bool:
+        return outbound.origin(outbound.parse_url(url)) == outbound.origin(outbound.parse_url(self.address))
+
+    async def get_file(self, url: str, headers: Mapping[str, str] | None = None) -> outbound.HttpResponse:
+        """Fetch a file under the outbound policy. One that is too large is cut just past the limit."""
+        try:
+            by_admin = self.address_by_admin and self.is_at_its_address(url)
+            return await outbound.fetch(
+                self.settings, url, headers=headers, max_bytes=MAX_BYTES + 1, set_by_admin=by_admin, follows=False
+            )
+        except Refused as refused:
+            raise DeliveryError(str(refused), is_permanent=True) from None
+
+
+class RemoteFile(Value):
+    """A file that the provider holds."""
+
+    id: str
+    name: str = ""
+    media_type: str = ""
+    url: str = ""
+
 
 class Incoming(Value):
     """What a person wrote."""
@@ -48,7 +73,8 @@ class Incoming(Value):
     thread: ForeignId | None = None
     is_direct: bool
     is_mention: bool = False
-    has_attachment: bool = False
+    files: list[RemoteFile] = Field(default=[])
+    has_other_attachment: bool = False  # Such as a voice message or a location.
     text: str
 
 
@@ -76,6 +102,8 @@ class Provider(Protocol):
         """Split an answer into the messages to send."""
 
     async def send(self, connection: Connection, reply: Reply) -> None: ...
+
+    async def download(self, connection: Connection, file: RemoteFile) -> bytes: ...
 
     async def connect(self, connection: Connection, hook: str) -> Account:
         """Have messages sent to `hook`, where the provider's API can do that."""

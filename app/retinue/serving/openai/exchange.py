@@ -7,11 +7,10 @@ from typing import NoReturn
 from retinue.conversations.content import Content
 from retinue.core import clock
 from retinue.core.data.canonical import Document
-from retinue.core.data.validation import validate
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime.records import with_descendants
-from retinue.serving.admission import Host, Said, count_request, give_words, send
+from retinue.serving.admission import Host, check_message, count_request, give_words, no_files_now, send
 from retinue.serving.callers import Caller, Unauthenticated
 from retinue.serving.openai.history import ASK_FOR_INPUT, COME_BACK, History, put_bookmark, take_bookmark
 from retinue.serving.openai.people import require_no_person_needed
@@ -142,12 +141,14 @@ async def begin(host: Host, caller: Caller, history: History, metadata: Document
         if bookmark and last and bookmark.seen is not None:
             text = history.said[newest][1]
             if last.waiting and last.waiting.pause_id == bookmark.pause_id:
+                if newest in history.files:
+                    raise no_files_now()
                 await host.database.write(give_words, caller, last.waiting.pause_id, text, host.launcher)
             else:
                 await host.database.write(count_request, caller)
                 if not history.may_end_in_input(was_open=bookmark.pause_id is not None):
                     held.append(newest)
-                    _check_held(history, held, last)
+                    _check_held(caller, history, held, last)
             return Exchange(host, caller, history, last, bookmark.system_digest, bookmark.seen, held)
         system_digest = host.database.keyring.digest(history.system)
         background, left_out = history.background(
@@ -164,6 +165,8 @@ async def begin(host: Host, caller: Caller, history: History, metadata: Document
             conversation_id,
             earlier=earlier,
             background=background,
+            files=history.files.get(newest, ()),
+            earlier_files=history.earlier_files(known, held),
             metadata=metadata,
         )
         return Exchange(host, caller, history, turn, system_digest, held=held, left_out=left_out)
@@ -173,9 +176,9 @@ async def begin(host: Host, caller: Caller, history: History, metadata: Document
         raise
 
 
-def _check_held(history: History, held: list[int], turn: PublicTurn) -> None:
+def _check_held(caller: Caller, history: History, held: list[int], turn: PublicTurn) -> None:
     """Refuse a message that could not join the next turn. The one that fetches an answer always has room."""
-    validate(Said, {"message": history.said[-1][1]})
+    check_message(caller, history.said[-1][1], has_files=held[-1] in history.files)
     if turn.waiting and sum(len(history.said[index][1]) for index in held) > MAX_HELD:
         cause = f"The answer has not come, and at most {MAX_HELD:,} characters can wait for the next turn."
         raise refusal(Code.LIMIT_EXCEEDED, f"{cause} This message was not kept.", "messages")

@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from sqlmodel import col, select
 
 from retinue.core.crypto.sealing import Keyring
+from retinue.core.data.canonical import json_hash
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
 from retinue.runtime.tables import Run
-from retinue.serving.admission import MAX_MESSAGE, SKIP, is_like_a_code
+from retinue.serving.admission import MAX_KEYS_MESSAGE, SKIP, is_like_a_code
+from retinue.serving.attachments import Offered
 from retinue.serving.callers import Caller
 from retinue.serving.openai.request import ChatRequest
 from retinue.serving.openai.tables import Bookmark
@@ -18,6 +21,7 @@ from retinue.serving.openai.tables import Bookmark
 ASK_FOR_INPUT = f'Reply with that alone, or with "{SKIP}".'
 COME_BACK = "Send any message to see whether the answer has come. The agent reads it with your next one after that."
 MAX_BACKGROUND = 24_000
+MAX_QUOTED = 8_000  # A longer message of the user's, such as a pasted document, is passed on as a file.
 MAX_SYSTEM = 64_000
 MAX_UNSEEN = 5  # Messages that may follow a bookmark: a stopped answer, or some that were refused.
 _WITHHELD = "(A secure input, which is not kept.)"
@@ -34,23 +38,29 @@ class History:
     owner: tuple[str | None, ...]
     said: tuple[Said, ...]  # The last is the new message.
     system: str
+    files: Mapping[int, tuple[Offered, ...]]  # By the place of their message in `said`.
+    file_marks: Mapping[int, str]  # A hash of each message's files, which are part of what was said.
 
     @classmethod
     def of(cls, caller: Caller, request: ChatRequest) -> "History":
-        said = tuple((m.role, m.text) for m in request.messages if m.role in ("user", "assistant") and m.text)
+        messages = [m for m in request.messages if m.role in ("user", "assistant") and (m.text or m.files)]
+        said = tuple((message.role, message.text) for message in messages)
+        files = {index: message.files for index, message in enumerate(messages) if message.files}
+        marks = {index: json_hash([[file.name, file.source] for file in its]) for index, its in files.items()}
         # A strict scope's guard would take them for a request that is off the topic.
         system = "" if caller.published.config.scope.strict else request.system
         if len(system) > MAX_SYSTEM:
             cause = f"The system messages have {len(system):,} characters, and the limit is {MAX_SYSTEM:,}."
             raise refusal(Code.INVALID, cause, "messages")
-        return cls((caller.id, request.user, request.safety_identifier), said, system)
+        return cls((caller.id, request.user, request.safety_identifier), said, system, files, marks)
 
     def answered(self, answer: str) -> "History":
         return replace(self, said=(*self.said, ("assistant", answer.strip()))) if answer.strip() else self
 
     def digest(self, keyring: Keyring, length: int) -> str:
         """Keyed, since a history may hold a secure input. System messages are left out: some tell the time."""
-        return keyring.digest(json.dumps([self.owner, *self.said[:length]]))
+        marks = [mark for mark in self.file_marks.items() if mark[0] < length]
+        return keyring.digest(json.dumps([self.owner, *self.said[:length], *marks]))
 
     def notice_digest(self, keyring: Keyring) -> str | None:
         """If the last answer says to wait for staff, return a digest of its reference and of whose history this is.
@@ -70,7 +80,7 @@ class History:
                 is_waiting = COME_BACK in text
                 if not (is_waiting or ASK_FOR_INPUT in text):
                     found = []
-            elif is_waiting and len(text) <= MAX_MESSAGE:  # A longer one was refused.
+            elif is_waiting and len(text) <= MAX_KEYS_MESSAGE:  # A longer one was refused.
                 found.append(index)
         return found
 
@@ -102,18 +112,40 @@ class History:
             is_like_a_code(self.said[-1][1]) or (follows_question and not was_open)
         )
 
+    def _unseen(self, known: int) -> range:
+        """Return where the earlier messages are that the conversation lacks."""
+        if 0 < known < len(self.said) and (self.said[known - 1][0], self.said[known][0]) == ("user", "assistant"):
+            known += 1  # What the client made of an answer that broke off.
+        return range(known, len(self.said) - 1)
+
+    def _is_long(self, index: int) -> bool:
+        return self.said[index][0] == "user" and MAX_QUOTED < len(self.text_at(index)) <= MAX_KEYS_MESSAGE
+
+    def earlier_files(self, known: int, held: list[int]) -> list[Offered]:
+        """Return the files of the messages that waited for this turn, and of those that the conversation lacks."""
+        files = [file for index in held for file in self.files.get(index, ())]
+        for index in self._unseen(known):
+            if self._is_long(index):
+                files.append(Offered(f"message-{index + 1}.txt", source=self.text_at(index).encode()))
+            files += self.files.get(index, ())
+        return files
+
+    def _quoted(self, index: int) -> str:
+        text = (
+            f"(A long message: see the file message-{index + 1}.txt.)" if self._is_long(index) else self.text_at(index)
+        )
+        return text + " (An attachment.)" * len(self.files.get(index, ()))
+
     def background(self, known: int, with_system: bool) -> tuple[str, int]:
         """Return what the conversation lacks, and the number of older messages that there is no room for.
 
         It becomes part of the user's message, so the output filter trusts nothing in it.
         """
-        if 0 < known < len(self.said) and (self.said[known - 1][0], self.said[known][0]) == ("user", "assistant"):
-            known += 1  # What the client made of an answer that broke off.
-        unseen = range(known, len(self.said) - 1)
+        unseen = self._unseen(known)
         earlier: list[dict[str, str]] = []
         room = MAX_BACKGROUND
         for index in reversed(unseen):
-            message = {self.said[index][0]: self.text_at(index)}
+            message = {self.said[index][0]: self._quoted(index)}
             room -= len(json.dumps(message, ensure_ascii=False))
             if room < 0:
                 break

@@ -9,13 +9,40 @@ from retinue.auth.persons import MAX_END_USER
 from retinue.core.data.canonical import Document, Json
 from retinue.core.data.validation import validate
 from retinue.core.problems import Code, Problem, Refused, refusal
+from retinue.serving.attachments import Offered
 
 MAX_MESSAGES = 2_000
+
+
+class _Picture(BaseModel):
+    url: str
+
+
+class _File(BaseModel):
+    filename: str | None = None
+    file_data: str | None = None
+
+
+def _as_picture(given: Json) -> Json:
+    return {"url": given} if isinstance(given, str) else given
 
 
 class Part(BaseModel):
     type: str
     text: str = ""
+    image_url: Annotated[_Picture | None, BeforeValidator(_as_picture)] = None
+    file: _File | None = None
+
+    @property
+    def offered(self) -> Offered | None:
+        if self.image_url:
+            return Offered(source=self.image_url.url)
+        if self.file and (data := self.file.file_data):
+            # OpenAI's reference says base64, and its examples have a data URL.
+            return Offered(
+                self.file.filename or "", source=data if data.startswith("data:") else f"data:;base64,{data}"
+            )
+        return None
 
 
 def _as_parts(content: Json) -> Json:
@@ -28,7 +55,12 @@ class ChatMessage(BaseModel):
 
     @property
     def text(self) -> str:
-        return "\n".join(part.text if part.type == "text" else "(An attachment.)" for part in self.content).strip()
+        parts = (part for part in self.content if self.role != "user" or not part.offered)
+        return "\n".join(part.text if part.type == "text" else "(An attachment.)" for part in parts).strip()
+
+    @property
+    def files(self) -> tuple[Offered, ...]:
+        return tuple(filter(None, (part.offered for part in self.content))) if self.role == "user" else ()
 
 
 class StreamOptions(BaseModel):
@@ -90,7 +122,7 @@ def _faults(request: ChatRequest) -> Iterator[tuple[str, str]]:
         return
     # Only the last: one that was refused stays in a front end's history, and must not block what follows.
     index, last = said[-1]
-    if any(part.type != "text" for part in last.content):
-        yield f"messages[{index}].content", "An agent takes only text."
-    elif not last.text:
+    if any(part.type != "text" and not part.offered for part in last.content):
+        yield f"messages[{index}].content", "An agent takes `text`, `image_url`, and `file` with `file_data`."
+    elif not (last.text or last.files):
         yield f"messages[{index}].content", "Must not be blank."

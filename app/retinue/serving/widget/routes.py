@@ -28,7 +28,9 @@ from retinue.turns.start import require_owner
 V = TypeVar("V", bound=Value)
 
 
-class _Message(admission.Said):
+class _Message(Value):
+    message: str
+    attachments: tuple[str, ...] = ()
     identity_token: str | None = None
 
 
@@ -100,8 +102,15 @@ async def say(request: Request) -> Response:
     body = await _body(request, _Message)
     token = body.identity_token or request.headers.get(IDENTITY_HEADER)
     await _require_owner(request, visitor, token)
-    turn = await turns.say(host_of(request), visitor.caller, body.message, token)
+    turn = await turns.say(host_of(request), visitor.caller, body.message, token, body.attachments)
     return JSONResponse(turn_view(turn), 201)
+
+
+async def upload(request: Request) -> Response:
+    caller = (await _visitor(request)).caller
+    name = request.query_params.get("name", "")
+    file = await turns.upload(host_of(request).database, caller, name, request.body)
+    return JSONResponse({"id": file.id, "name": file.name}, 201)
 
 
 async def events(request: Request) -> Response:
@@ -162,6 +171,7 @@ ROUTES = [
     cross_origin("POST", "/widget/keys/{key}/appearance", describe),
     cross_origin("POST", "/widget/keys/{key}/visitors", admit),
     cross_origin("GET", "/widget/conversation", conversation),
+    cross_origin("POST", "/widget/files", upload),
     cross_origin("POST", "/widget/turns", say),
     cross_origin("GET", "/widget/turns/{id}/events", events),
     cross_origin("POST", "/widget/turns/{id}/cancel", cancel),

@@ -1,11 +1,13 @@
 """What a visitor does in their conversation."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from retinue.conversations.content import Content
-from retinue.core.db import Session
+from retinue.conversations.content import Content, FilePart
+from retinue.conversations.files import own_files, store_upload
+from retinue.conversations.uploads import ATTACHMENTS, read_upload
+from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.runtime.tables import Run
 from retinue.serving import admission
@@ -20,10 +22,29 @@ _TOKEN = "identity_token"
 log = logging.getLogger(__name__)
 
 
-async def say(host: admission.Host, caller: Caller, message: str, identity_token: str | None) -> PublicTurn:
-    conversation_id = await host.database.write(conversation_for, caller, message)
+async def upload(database: Database, caller: Caller, name: str, body: Callable[[], Awaitable[bytes]]) -> FilePart:
+    """Store a file for one of the visitor's messages. Its body is not read until the visitor may send one."""
+    _require_attachments(caller)
+    await database.write(admission.count_request, caller, "upload")
+    return await database.write(store_upload, caller.id, await read_upload(name, await body()))
+
+
+def _require_attachments(caller: Caller) -> None:
+    if not caller.published.config.publish.attachments:
+        raise refusal(Code.FORBIDDEN, "This agent takes no files.", ATTACHMENTS)
+
+
+async def say(
+    host: admission.Host, caller: Caller, message: str, identity_token: str | None, attachments: Sequence[str] = ()
+) -> PublicTurn:
+    admission.check_message(caller, message, bool(attachments))
+    content = Content.of(message)
+    if attachments:
+        _require_attachments(caller)
+        content += Content(await host.database.write(own_files, caller.id, attachments))
+    conversation_id = await host.database.write(conversation_for, caller, content.with_file_names)
     with hiding_token_faults(caller):
-        return await admission.send(host, caller, Content.of(message), conversation_id, identity_token=identity_token)
+        return await admission.send(host, caller, content, conversation_id, identity_token=identity_token)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from retinue.catalog.current import current_catalog
+from retinue.conversations.uploads import MAX_BYTES, MAX_FILES
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.resolver.voice import Direction, usable_model
@@ -35,6 +36,7 @@ def appearance(session: Session, published: Published) -> Document:
         "color": color,
         "text_color": text_color(color),
         "max_message": MAX_MESSAGE,
+        "attachments": {"max_files": MAX_FILES, "max_bytes": MAX_BYTES} if config.publish.attachments else None,
         "voice": {way.value: usable_model(config, catalog, way) is not None for way in Direction},
     }
 
@@ -45,6 +47,7 @@ def turn_view(turn: PublicTurn) -> Document:
         "id": turn.run_id,
         "status": turn.status.value,
         "message": turn.message.text,
+        "files": [file.name for file in turn.message.files],
         "answer": turn.answer,
         "blocks": blocks(turn.answer or ""),
         "truncated": turn.truncated,
@@ -56,7 +59,7 @@ def turn_view(turn: PublicTurn) -> Document:
 
 
 def _posted_view(message: PublicMessage) -> Document:
-    text = message.content.text
+    text = message.content.with_file_names
     return {"id": message.id, "author": message.author.value, "text": text, "blocks": blocks(text)}
 
 

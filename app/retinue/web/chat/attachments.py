@@ -6,9 +6,8 @@ from starlette.datastructures import UploadFile
 from starlette.responses import JSONResponse, Response
 
 from retinue.conversations.uploads import UNKNOWN_TYPE
-from retinue.core.actor import Permission
 from retinue.core.problems import Code, refusal
-from retinue.turns.files import fetch_file, upload_file
+from retinue.turns.files import fetch_file, require_uploading, upload_file
 from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages("/files")
@@ -16,7 +15,7 @@ pages = Pages("/files")
 
 @pages.post()
 async def upload(visit: Visit) -> Response:
-    visit.actor.require(Permission.RUN)
+    require_uploading(visit.actor)
     sent = visit.form.get("file")
     if not isinstance(sent, UploadFile):
         raise refusal(Code.INVALID, "Choose a file.", "file")

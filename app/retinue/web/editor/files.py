@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 
+from starlette.datastructures import UploadFile
 from starlette.responses import Response
 
 from retinue.agents.drafts.draft_edits import change_draft
+from retinue.agents.managed import editable_agent
+from retinue.conversations.uploads import read_upload
+from retinue.converting.formats import BINARY_ENDINGS, ending_of
 from retinue.core.data.canonical import Document
 from retinue.core.data.validation import validate
 from retinue.core.problems import Code, refusal
 from retinue.spec.patch import Leaves
-from retinue.spec.workspace import InstructionFile
+from retinue.spec.workspace import MAX_FILE_BYTES, InstructionFile, as_asset
 from retinue.web.editor.configure import show_editor
 from retinue.web.editor.typed_edits import seen_by
 from retinue.web.framework.visit import Pages, Visit
@@ -47,6 +51,31 @@ async def add_file(visit: Visit) -> Response:
         return edits
 
     return await _change(visit, edit, opened=path)
+
+
+@pages.post("/upload")
+async def upload_file(visit: Visit) -> Response:
+    """Add a picture or a document. One with the name of a managed file takes its place in the draft."""
+    await visit.write(editable_agent, visit.path["id"])
+    sent = visit.form.get("file")
+    if not isinstance(sent, UploadFile):
+        raise refusal(Code.INVALID, "Choose a file.", "file")
+    content = await sent.read()
+    if len(content) > MAX_FILE_BYTES:
+        raise refusal(Code.LIMIT_EXCEEDED, "The limit for an instruction file is 1 MiB.", "file")
+    file = (await read_upload(sent.filename or "", content, "file")).part
+    path = validate(InstructionFile, {"path": file.name}).path
+
+    if ending_of(path) not in BINARY_ENDINGS:
+        raise refusal(Code.INVALID, "Upload a picture, a PDF or an Office file. For text, use Add file.", "file")
+
+    def edit(listed: list[Document], _: Document) -> Leaves:
+        edits: Leaves = {("workspace", "files", path): as_asset(content, file.media_type)}
+        if all(entry["path"] != path for entry in listed):
+            edits[_LIST] = [*listed, {"path": path}]
+        return edits
+
+    return await _change(visit, edit)
 
 
 @pages.post("/remove")

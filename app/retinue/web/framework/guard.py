@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from retinue.auth.credentials import authenticate, bearer
 from retinue.auth.tables import CredentialKind
+from retinue.conversations import uploads
 from retinue.core.db import Database
 from retinue.core.net.addresses import is_address
 from retinue.core.problems import STATUS, Code, Outage, Problem, refusal
@@ -68,7 +69,11 @@ class Guard:
             await send(message)
 
         limit = MAX_BODY if connection.state.actor else MAX_ANONYMOUS_BODY
-        if path.startswith(PUBLIC_PREFIXES):
+        if path.startswith(("/v1/", "/a2a/")):  # Their messages hold files, and are read only once the key is known.
+            limit = MAX_BODY
+        elif path == "/widget/files":
+            limit = uploads.MAX_BYTES
+        elif path.startswith(PUBLIC_PREFIXES):
             limit = MAX_PUBLIC_BODY
         await (refused or self._app)(scope, _limited(connection, receive, limit), send_with_headers)
 

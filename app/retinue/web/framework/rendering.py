@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from hashlib import sha256
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markdown_it import MarkdownIt
@@ -13,6 +14,7 @@ from retinue.core.data.lines import align
 from retinue.core.data.paths import Path, format_path
 from retinue.core.wording import counted, dollars
 from retinue.spec.fields import FIELDS, field_of
+from retinue.spec.workspace import asset_content
 
 _CONTEXT = 3
 _MAX_LINES = 4_000
@@ -42,9 +44,17 @@ def as_json(value: Json) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
 
 
+def asset_label(value: Json) -> str:
+    """Describe a binary instruction file, whose data would say nothing. Anything else gives an empty text."""
+    content = asset_content(value) if isinstance(value, str) else None
+    return f"A binary file of {len(content):,} bytes ({sha256(content).hexdigest()[:8]})" if content else ""
+
+
 def line_diff(before: Json, after: Json) -> list[tuple[str, str]]:
     """Return the changed lines with some context, each with its mark: "+", "-" or " "."""
-    old, new = ([] if value is None else as_text(value).split("\n") for value in (before, after))
+    old, new = (
+        [] if value is None else (asset_label(value) or as_text(value)).split("\n") for value in (before, after)
+    )
     marked: list[tuple[str, str]] = []
     for is_equal, start, stop, new_start, new_stop in align(old, new):
         if not is_equal:
@@ -115,6 +125,7 @@ TEMPLATES.filters.update(
     or_default=or_default,
     keys_within=keys_within,
     without_last_end=without_last_end,
+    asset_label=asset_label,
     counted=counted,
     dollars=dollars,
     thousands="{:,}".format,

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
 from slack_sdk.web import SlackResponse, WebClient
 
@@ -30,10 +31,17 @@ class _Builder(WebClient):
         )
 
 
-async def call(connection: Connection, method: Callable[[WebClient], SlackResponse]) -> dict[str, Any]:
+async def call(
+    connection: Connection, method: Callable[[WebClient], SlackResponse], as_form: bool = False
+) -> dict[str, Any]:
+    """Call a method of Slack's API. Some of those that only read take no JSON, and need `as_form`."""
     request = method(_Builder(base_url=connection.address))
     headers = {"Authorization": f"Bearer {connection.credentials.bot_token}"}
-    answer = await connection.post(request.api_url, json.dumps(request.req_args).encode(), headers)
+    body = json.dumps(request.req_args)
+    if as_form:
+        headers["Content-Type"] = "application/x-www-form-urlencoded"
+        body = urlencode({name: value for name, value in request.req_args.items() if value is not None})
+    answer = await connection.post(request.api_url, body.encode(), headers)
     raise_for_status("Slack", answer)
     try:
         data = dict(json.loads(answer.body))

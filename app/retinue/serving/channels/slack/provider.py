@@ -3,9 +3,18 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ValidationError
 
+from retinue.core.net.delivery import DeliveryError
 from retinue.notices.chats import slack_escaped
 from retinue.serving.channels.model import ChannelCredentials
-from retinue.serving.channels.protocol import Account, Challenge, Connection, Incoming, bad_signature, credential
+from retinue.serving.channels.protocol import (
+    Account,
+    Challenge,
+    Connection,
+    Incoming,
+    RemoteFile,
+    bad_signature,
+    credential,
+)
 from retinue.serving.channels.tables import Reply
 from retinue.serving.channels.texts import split
 
@@ -16,6 +25,7 @@ MAX_TEXT = 4_000  # Slack cuts a longer message wherever it likes.
 
 _WRITTEN = (None, "file_share", "thread_broadcast")  # Other subtypes are edits, joins and the like.
 _SLACK_ITSELF = ("USLACKBOT", "USLACK")  # Their notices come as direct messages, with no bot_id.
+_FILES_AT_SLACK = re.compile(r"https://[\w-]+\.slack(-gov)?\.com/")
 _LINKED = re.compile(r"<mailto:([^|<>]+)[^<>]*>|<(https?://[^|<>]+)[^<>]*>|<tel:(?:[^|<>]*\|)?([^<>]+)>")
 _STYLED_WORD = re.compile(r"[*_~`]+([A-Za-z0-9-]+)[*_~`]+")
 _CODE = re.compile(r"(```.*?```|`[^`\n]*`)", re.DOTALL)
@@ -24,6 +34,13 @@ _MARKDOWN = (
     (re.compile(r"\*\*([^*\n]+)\*\*"), r"*\1*"),
     (re.compile(r"\[([^\[\]\n]+)\]\((https?://[^\s()]+)\)"), r"\1 (\2)"),
 )
+
+
+class _File(BaseModel):
+    id: str = ""
+    name: str | None = None
+    mimetype: str | None = None
+    url_private: str | None = None
 
 
 class _Message(BaseModel):
@@ -36,8 +53,8 @@ class _Message(BaseModel):
     ts: str
     thread_ts: str | None = None
     parent_user_id: str | None = None
-    text: str
-    files: list[object] = []
+    text: str = ""
+    files: list[_File] = []
 
 
 class _Envelope(BaseModel):
@@ -85,9 +102,13 @@ def _incoming(event: _Message, own_id: str) -> Incoming | None:
         thread=event.thread_ts or (None if is_direct else event.ts),
         is_direct=is_direct,
         is_mention=bool(mentions) or event.parent_user_id == own_id,
-        has_attachment=bool(event.files),
-        text=_as_typed(text) or event.text,
+        files=list(map(_remote, event.files)),
+        text=_as_typed(text) or ("" if event.files else event.text),
     )
+
+
+def _remote(file: _File) -> RemoteFile:
+    return RemoteFile(id=file.id, name=file.name or "", media_type=file.mimetype or "", url=file.url_private or "")
 
 
 def _as_typed(text: str) -> str:
@@ -120,6 +141,23 @@ async def send(connection: Connection, reply: Reply) -> None:
             unfurl_media=False,
         ),
     )
+
+
+async def download(connection: Connection, file: RemoteFile) -> bytes:
+    from retinue.serving.channels.slack.client import call
+
+    if not file.url:  # Of a file from another workspace, an event has only the id.
+        described = await call(connection, lambda slack: slack.files_info(file=file.id), as_form=True)
+        file = _remote(_File.model_validate(described["file"]))
+    # A file that lies elsewhere, as in Google Drive, has that address, which must not get the token.
+    if not (_FILES_AT_SLACK.match(file.url) or (file.url and connection.is_at_its_address(file.url))):
+        raise DeliveryError("The file is not stored at Slack.", is_permanent=True)
+    answer = await connection.get_file(file.url, {"Authorization": f"Bearer {connection.credentials.bot_token}"})
+    # Without the scope, Slack answers with its sign-in page.
+    if answer.status != 200 or (answer.media_type == "text/html" and file.media_type != "text/html"):
+        cause = f"Slack did not give the file (HTTP {answer.status}). The app needs the scope files:read."
+        raise DeliveryError(cause, is_permanent=True)
+    return answer.body
 
 
 async def verify(connection: Connection, hook: str) -> Account:

@@ -41,9 +41,10 @@ class _Request(BaseRequest):
 @contextmanager
 def bot_of(connection: Connection) -> Iterator[Bot]:
     request = _Request(connection)
-    address = f"{connection.address.rstrip('/')}/bot"
+    address = connection.address.rstrip("/")
+    token = connection.credentials.bot_token
     try:
-        yield Bot(connection.credentials.bot_token, address, request=request, get_updates_request=request)
+        yield Bot(token, f"{address}/bot", f"{address}/file/bot", request=request, get_updates_request=request)
     except error.RetryAfter as flood:
         wait: float | timedelta = flood.retry_after
         seconds = wait.total_seconds() if isinstance(wait, timedelta) else wait

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
-from retinue.core.net.delivery import DeliveryError
+from retinue.core.net.delivery import DeliveryError, raise_for_status
 from retinue.core.problems import Code, refusal
 from retinue.serving.channels.model import ChannelCredentials
-from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
+from retinue.serving.channels.protocol import Account, Connection, Incoming, RemoteFile, bad_signature, credential
 from retinue.serving.channels.tables import Reply
 from retinue.serving.channels.texts import split
 
@@ -16,7 +16,7 @@ LABEL = "Telegram"
 SDK = "retinue.serving.channels.telegram.client"
 ADDRESS = "https://api.telegram.org"
 MAX_TEXT = 4_096
-_ATTACHMENTS = ("photo", "document", "voice", "audio", "video", "video_note", "location", "contact")
+_OTHER_ATTACHMENTS = ("animation", "voice", "audio", "video", "video_note", "location", "contact")
 
 
 class _User(BaseModel):
@@ -35,13 +35,22 @@ class _Quoted(BaseModel):
     sender: _User | None = Field(default=None, alias="from")
 
 
+class _File(BaseModel):
+    file_id: str
+    file_name: str = ""
+    mime_type: str = ""
+    width: int = 0
+
+
 class _Message(BaseModel):
     message_id: int
     sender: _User = Field(alias="from")
     chat: _Chat
     text: str = ""
     caption: str = ""
-    attachment: object = Field(default=None, validation_alias=AliasChoices(*_ATTACHMENTS))
+    attachment: object = Field(default=None, validation_alias=AliasChoices(*_OTHER_ATTACHMENTS))
+    photo: list[_File] = []  # One picture in several sizes.
+    document: _File | None = None
     message_thread_id: int | None = None
     is_topic_message: bool = False
     is_automatic_forward: bool = False
@@ -83,9 +92,18 @@ def read(connection: Connection, headers: Mapping[str, str], body: bytes) -> Inc
         thread=str(message.message_thread_id) if message.is_topic_message and message.message_thread_id else None,
         is_direct=message.chat.type == "private",
         is_mention=bool(mentions or (quoted and str(quoted.id) == own.id)),
-        has_attachment=message.attachment is not None,
-        text=text.strip() or written,
+        files=_files(message),
+        has_other_attachment=message.attachment is not None,
+        text=text.strip() or ("" if _files(message) else written),
     )
+
+
+def _files(message: _Message) -> list[RemoteFile]:
+    if message.photo:
+        return [RemoteFile(id=max(message.photo, key=lambda size: size.width).file_id, media_type="image/jpeg")]
+    if (document := message.document) and message.attachment is None:  # An animation is a document too.
+        return [RemoteFile(id=document.file_id, name=document.file_name, media_type=document.mime_type)]
+    return []
 
 
 def parts(text: str) -> list[str]:
@@ -105,6 +123,16 @@ async def send(connection: Connection, reply: Reply) -> None:
             allow_sending_without_reply=None if reply.is_direct else True,
             disable_web_page_preview=True,
         )
+
+
+async def download(connection: Connection, file: RemoteFile) -> bytes:
+    from retinue.serving.channels.telegram.client import bot_of
+
+    with bot_of(connection) as bot:
+        url = (await bot.get_file(file.id)).file_path
+    answer = await connection.get_file(str(url))
+    raise_for_status("Telegram", answer)
+    return answer.body
 
 
 async def connect(connection: Connection, hook: str) -> Account:

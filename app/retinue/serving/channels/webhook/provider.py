@@ -14,7 +14,7 @@ from retinue.core.net.delivery import DeliveryError, raise_for_status
 from retinue.core.net.webhooks import signed_event
 from retinue.core.problems import Code, refusal
 from retinue.serving.channels.model import ChannelCredentials, ForeignId
-from retinue.serving.channels.protocol import Account, Connection, Incoming, bad_signature, credential
+from retinue.serving.channels.protocol import Account, Connection, Incoming, RemoteFile, bad_signature, credential
 from retinue.serving.channels.tables import Reply
 from retinue.serving.channels.texts import split
 
@@ -115,3 +115,7 @@ async def _post(connection: Connection, event_id: str, kind: str, created_at: da
     if answer.status in (401, 410):
         raise DeliveryError(f"The receiver answered with status {answer.status}.", is_permanent=True, is_gone=True)
     raise_for_status("The receiver", answer)
+
+
+async def download(connection: Connection, file: RemoteFile) -> bytes:
+    raise DeliveryError("A webhook's messages have no files.", is_permanent=True)
