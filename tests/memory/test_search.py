@@ -100,7 +100,7 @@ def test_the_index_follows_edits_and_the_same_text_is_one_entry(session, admin, 
     edited = update_entry(session, admin, entry.id, 1, "Prefers coffee")
     assert (edited.run_id, edited.revision, edited.edited_by) == ("first", 2, admin.label)
     assert (found(session, space, "tea"), found(session, space, "coffee")) == ([], ["Prefers coffee"])
-    assert count_entries(session, admin, [space.key]) == {space.key: 1}
+    assert count_entries(session, admin, [space]) == {space.key: 1}
 
 
 @pytest.mark.parametrize("search", ["", "plum"])

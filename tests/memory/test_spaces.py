@@ -100,7 +100,7 @@ def test_first_writes_at_the_same_time_share_one_space_and_one_entry(database):
     with ThreadPoolExecutor(6) as pool:
         assert len(set(pool.map(write, range(6)))) == 1
     with database.reading() as session:
-        assert count_entries(session, wiring.operator(session), [own.key]) == {own.key: 7}
+        assert count_entries(session, wiring.operator(session), [own]) == {own.key: 7}
 
 
 def test_a_documents_words_are_found_while_others_can_still_write_to_its_space(database, monkeypatch):

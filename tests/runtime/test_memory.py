@@ -11,6 +11,7 @@ from retinue.core.db.paging import Window
 from retinue.memory import current, entries, spaces
 from retinue.memory.backend import MemoryFailure
 from retinue.memory.builtin import BuiltinBackend
+from retinue.memory.spaces import keys_shown
 from tests.runtime.test_history import NO_TOOLS, node, run_here
 from tests.support.client import data_of, faults, results
 from tests.support.installation import eventually, unique
@@ -127,7 +128,11 @@ def test_the_tools_remember_without_secrets_and_forget_only_in_the_write_space(a
     ref, secret = store.shared(), unique("a-long-secret-value")
     api.add_provider(model_server, apiKey=secret)
     agent = api.create(model=model, memory=WRITES | {"readSpaces": ["self", ref]})
-    own, other = store.add(agent, "Stale note"), store.add(ref, "Their note")
+    extracted(api, api.ask(agent, "MARK-stale"))
+    space = store.space(agent)
+    (own,) = store.do(lambda session, actor: entries.recall(session, keys_shown(actor, space), "stale", 1))
+    other = store.add(ref, "Their note")
+    model_server.extractions.clear()
     forgetting = [("memory_forget", {"id": entry.id}) for entry in (own, other)]
     model_server.reply("", calls=[("memory_remember", {"text": f"Key {secret}"}), *forgetting])
     model_server.facts.append(Reply(f"1. Extracted {secret}\n\nNONE"))

@@ -52,7 +52,7 @@ def own_id(agent: SavedAgent) -> str:
 
 
 def _described(session: Session, actor: Actor, found: Sequence[Space]) -> list[Memory]:
-    counts = count_entries(session, actor, [space.key for space in found])
+    counts = count_entries(session, actor, found)
     named = {key for space in found for keys in (space.rules.readers, space.rules.writers) for key in keys or ()}
     agents = {agent.key: agent for agent in agents_by_key(session, actor, list(named)) if agent}
 

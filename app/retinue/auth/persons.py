@@ -53,6 +53,10 @@ def _end_user_id(*caller_and_name: str | int) -> str:
     return f"person_{json_hash(caller_and_name)[:32]}"
 
 
+def is_end_user(person_id: str | None) -> bool:
+    return person_id is not None and person_id.startswith("person_")
+
+
 def named_by_user(actor: Actor, name: str) -> EndUser:
     """All of one user's tokens are the same caller."""
     return EndUser(_end_user_id("user", actor.user_id, name), name, actor.name)

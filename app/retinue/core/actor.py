@@ -45,7 +45,7 @@ class Entry(StrEnum):
     def is_public(self) -> bool:
         """Whether outsiders come this way.
 
-        Their runs, and every run below those, need a live version and write no memory.
+        Their runs, and every run below those, need a live version and write no common memory.
         """
         return self not in (Entry.HEARTBEAT, Entry.TASK)
 

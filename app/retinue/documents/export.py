@@ -26,8 +26,8 @@ from retinue.documents.kinds import AGENT, PRESET, SKILL
 from retinue.documents.kinds.agent_channels import channels_section
 from retinue.documents.kinds.agent_tests import as_section, with_revision
 from retinue.documents.kinds.base import Kind, Switched
-from retinue.memory.current import backend
 from retinue.memory.model import own_space
+from retinue.memory.spaces import has_entries
 from retinue.publishing.suites.store import suite_of
 from retinue.resolver.assessment import Assessment, assess_agents
 from retinue.serving.channels.endpoints import endpoints_of
@@ -193,8 +193,7 @@ def _beside_config(session: Session, agent: SavedAgent) -> Iterator[str]:
         yield f"The channel {endpoint.name}"
     if agent.restricted:
         yield "Its restriction, and whom it is shared with"
-    space = own_space(agent.key).key
-    if backend().count(session, [space])[space]:
+    if has_entries(session, own_space(agent.key)):
         yield "Its own memory"
     drafts = session.exec(select(func.count()).where(DraftRow.agent_key == agent.key)).one()
     counts = {

@@ -16,7 +16,7 @@ from retinue.conversations.tables import PostedMessage
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.integrity.findings import BreakKind, Broken, Verification, Walk, checkpoint_of
-from retinue.runtime.event_chain import VOUCHED, content_of, vouches_for
+from retinue.runtime.event_chain import VOUCHED, blanked_signature, content_of, vouches_for
 from retinue.runtime.events import Finished, TextDelta, UserMessage
 from retinue.runtime.tables import Event, Run, RunStatus
 
@@ -66,7 +66,11 @@ def check_conversation(session: Session, conversation_id: str, tally: Verificati
             continue
         check_posted(position or 0)
         if position is None or not 0 < position <= checkpoint.position:
-            walk.step(position, event["mac"], content_of(event), f"Event {run.id}.{event['sequence']} ({kind})")
+            is_blanked = bool(event["blanked"]) and event["blanked"] == blanked_signature(
+                keyring, conversation_id, event
+            )
+            name = f"Event {run.id}.{event['sequence']} ({kind})"
+            walk.step(position, event["mac"], content_of(event), name, is_vouched=is_blanked)
         _check_files(session, conversation_id, position, event["data"].get("files"))
         if kind in VOUCHED:
             vouching[run.id, kind] = event

@@ -79,9 +79,12 @@ class Walk:
             self._tally.unchecked += checkpoint.position - max(checkpoint.swept, self.head.position)
             self.head = Head.at(self._keyring, self.head.chain, checkpoint.position, checkpoint.mac)
 
-    def step(self, position: int | None, mac: str | None, content: Json, name: str) -> None:
+    def step(self, position: int | None, mac: str | None, content: Json, name: str, is_vouched: bool = False) -> None:
+        """`is_vouched` is for a blanked link, whose place, MAC and content have a signature of their own."""
         chain = self.head.chain
         due = self.head.after(self._keyring, content)
+        if is_vouched:
+            due = Head.at(self._keyring, chain, due.position, mac or "")
         if position is None or position < due.position:
             raise Broken(chain, position, BreakKind.ADDED, f"{name} is not a link of the chain.")
         if position > due.position:

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from retinue.core.db import Session
 from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code, Problem, Refused
+from retinue.memory.model import split_key
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -16,6 +17,7 @@ class NewEntry:
 
     text: str
     run_id: str | None = None
+    person_id: str | None = None  # Whom the run was for.
     author: str | None = None
     document_id: str | None = None
     passage: int | None = None  # Numbered from 1 in its document.
@@ -31,6 +33,11 @@ class StoredEntry(NewEntry):
     edited_by: str | None
     created_at: datetime
     updated_at: datetime
+
+    @property
+    def is_personal(self) -> bool:
+        """Whether it is recalled and shown only for its person."""
+        return split_key(self.space_key)[1] is not None
 
 
 class MemoryFailure(Refused):
@@ -55,6 +62,14 @@ class MemoryBackend(Protocol):
 
     def get(self, session: Session, entry_id: str) -> StoredEntry | None: ...
 
+    def still_in(
+        self, session: Session, space_keys: Sequence[str], entry_ids: Sequence[str], *, keep: bool
+    ) -> set[str]:
+        """Return those of the ids that these spaces have. With `keep`, nobody deletes them until the commit."""
+
+    def of_person(self, session: Session, person_id: str, window: Window) -> Page[StoredEntry]:
+        """Return a page of what this person's runs wrote, in any space, newest first."""
+
     def twin(self, session: Session, space_key: str, text: str) -> StoredEntry | None:
         """Return the entry, other than a passage, that has this text apart from case and spacing."""
 
@@ -77,6 +92,6 @@ class MemoryBackend(Protocol):
     def count(self, session: Session, space_keys: Sequence[str]) -> dict[str, int]: ...
 
     def list(
-        self, session: Session, space_key: str, window: Window, document_id: str | None = None
+        self, session: Session, space_keys: Sequence[str], window: Window, document_id: str | None = None
     ) -> Page[StoredEntry]:
         """Return a page of entries, newest first, or of one document's passages, in their order."""

@@ -25,6 +25,10 @@ _FIELDS = [field.name for field in fields(StoredEntry)]
 _KEY = col(EntryRow.key)
 _ALL: Select[Any] = select(EntryRow)
 _BY_KEYS = _ALL.where(_KEY.in_(bindparam("keys", expanding=True)))
+_STILL_IN = select(col(EntryRow.id)).where(
+    col(EntryRow.id).in_(bindparam("ids", expanding=True)),
+    col(EntryRow.space_key).in_(bindparam("spaces", expanding=True)),
+)
 
 
 def _entry(row: Any) -> StoredEntry:
@@ -72,6 +76,19 @@ class BuiltinBackend:
 
     def get(self, session: Session, entry_id: str) -> StoredEntry | None:
         return self._find(session, id=entry_id)
+
+    def still_in(
+        self, session: Session, space_keys: Sequence[str], entry_ids: Sequence[str], *, keep: bool
+    ) -> set[str]:
+        query = _STILL_IN.with_for_update(read=True, key_share=True) if keep else _STILL_IN
+        return set(session.run(query, spaces=list(space_keys), ids=list(entry_ids)).scalars())
+
+    def of_person(self, session: Session, person_id: str, window: Window) -> Page[StoredEntry]:
+        query = _ALL.filter_by(person_id=person_id).where(window.start(MAX_INT)[0] > _KEY)
+        with _guarded(session):
+            rows = session.run(query.order_by(_KEY.desc()).limit(window.limit)).all()
+        page = window.page(rows, lambda row: (row.key,))
+        return Page([_entry(row) for row in page.items], page.has_next, page.end_cursor)
 
     def twin(self, session: Session, space_key: str, text: str) -> StoredEntry | None:
         return self._find(session, space_key=space_key, fingerprint=_fingerprint(text))
@@ -133,15 +150,18 @@ class BuiltinBackend:
         return {key: found.get((key, index.EVERY_ENTRY), 0) for key in space_keys}
 
     def list(
-        self, session: Session, space_key: str, window: Window, document_id: str | None = None
+        self, session: Session, space_keys: Sequence[str], window: Window, document_id: str | None = None
     ) -> Page[StoredEntry]:
-        query = _ALL.filter_by(space_key=space_key).limit(window.limit)
+        query = _ALL.limit(window.limit)
         if document_id:
             position = col(EntryRow.passage)
             query = query.filter_by(document_id=document_id).where(position > window.start(0)[0]).order_by(position)
         else:
             query = query.where(window.start(MAX_INT)[0] > _KEY).order_by(_KEY.desc())
         with _guarded(session):
-            rows = session.run(query).all()
+            # One query for each space, which its index answers without sorting.
+            rows = [row for key in space_keys for row in session.run(query.filter_by(space_key=key))]
+        if not document_id:
+            rows.sort(key=lambda row: row.key, reverse=True)
         page = window.page(rows, lambda row: (row.passage if document_id else row.key,))
         return Page([_entry(row) for row in page.items], page.has_next, page.end_cursor)

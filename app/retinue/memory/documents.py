@@ -20,6 +20,7 @@ from retinue.core.db.revisions import insert_revised, revise
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, Problem, Refused, TryLater, refusal
 from retinue.core.wording import counted
+from retinue.memory import hooks
 from retinue.memory.backend import NewEntry, StoredEntry
 from retinue.memory.current import backend
 from retinue.memory.passages import passages_of
@@ -148,7 +149,7 @@ def _corrected(session: Session, row: DocumentRow) -> list[StoredEntry]:
     found: list[StoredEntry] = []
     after = None
     while row.hand_edits and len(found) < _NAMED:
-        page = backend().list(session, row.space_key, Window(MAX_PAGE, after), row.id)
+        page = backend().list(session, [row.space_key], Window(MAX_PAGE, after), row.id)
         found += (entry for entry in page.items if entry.edited_by)
         if not page.has_next:
             break
@@ -202,5 +203,6 @@ def delete_document(session: Session, actor: Actor, document_id: str, expected_r
     spaces = [hold_for(session, actor, space) for space in stored_spaces(session, [row.space_key]).values()]
     revise(session, row, expected_revision)
     backend().clear(session, row.space_key, row.id)
+    hooks.entries_deleted(session, "document_id", [row.id])
     session.delete(row)
     record(session, actor, "memory.document.delete", row.id, space=audit_name(spaces[0]), name=row.name)

@@ -12,9 +12,21 @@ from retinue.core.db import Session
 from retinue.core.db.paging import MAX_PAGE, Page, Window
 from retinue.core.db.revisions import revise
 from retinue.core.problems import Code, refusal
+from retinue.memory import hooks
 from retinue.memory.backend import NewEntry, StoredEntry
 from retinue.memory.current import backend
-from retinue.memory.spaces import Space, audit_name, hold, hold_for, is_shown, stored_spaces
+from retinue.memory.spaces import (
+    Space,
+    SpaceKind,
+    audit_name,
+    hold,
+    hold_for,
+    is_shown,
+    keys_for,
+    keys_shown,
+    open_part,
+    stored_spaces,
+)
 from retinue.memory.tables import DocumentRow
 
 MAX_TEXT = 4_000
@@ -41,28 +53,49 @@ def recall(session: Session, space_keys: Sequence[str], query: str, limit: int) 
     return backend().search(session, space_keys, storable(query), min(limit, MAX_RESULTS))
 
 
-def remember(session: Session, space: Space, text: str, run_id: str) -> StoredEntry:
-    """Add an entry for a run, whose caller has checked the policy. The same text twice is one entry."""
+def remember(session: Session, space: Space, text: str, run_id: str, person_id: str | None = None) -> StoredEntry:
+    """Add an entry for a run, whose caller has checked the policy. The same text twice is one entry.
+
+    In an agent's own space, it is the entry of the person whom the run is for.
+    """
     text = _checked(storable(text))
     hold(session, space)
-    twin = backend().twin(session, space.key, text)
-    return twin or backend().add(session, space.key, [NewEntry(text=text, run_id=run_id)])[0]
+    key = open_part(session, space, person_id) if person_id and space.kind is SpaceKind.OWN else space.key
+    twin = backend().twin(session, key, text)
+    return twin or backend().add(session, key, [NewEntry(text=text, run_id=run_id, person_id=person_id)])[0]
 
 
-def forget(session: Session, space: Space, entry_id: str) -> None:
-    """Delete an entry for a run, whose caller has checked the policy."""
+def forget(session: Session, space: Space, entry_id: str, person_id: str | None = None) -> None:
+    """Delete an entry for a run, whose caller has checked the policy. It forgets only where it would remember."""
     hold(session, space)
     entry = backend().get(session, entry_id)
-    if entry is None or entry.space_key != space.key:
+    keys = keys_for(space.key, space.ref, person_id)
+    if entry is None or entry.space_key not in keys:
         raise refusal(Code.NOT_FOUND, f'There is no entry "{entry_id}" in {space.ref}.', "id")
     if entry.document_id:
         raise refusal(Code.FORBIDDEN, "This is a passage of a document, which only a person can delete.", "id")
+    if entry.space_key != keys[-1]:
+        raise refusal(Code.FORBIDDEN, "This entry is everyone's. An editor can delete it on the Memory page.", "id")
+    remove(session, entry)
+
+
+def remove(session: Session, entry: StoredEntry) -> None:
+    """Delete an entry, and blank the copies that runs have of it. The caller holds its space."""
     backend().delete(session, entry)
+    hooks.entries_deleted(session, "entry_id", [entry.id])
 
 
-def count_entries(session: Session, actor: Actor, space_keys: Sequence[str]) -> dict[str, int]:
+def still_in(session: Session, space_keys: Sequence[str], entry_ids: Sequence[str], *, keep: bool) -> set[str]:
+    """Return those of the ids that these spaces have. With `keep`, nobody deletes them until the commit."""
+    return backend().still_in(session, space_keys, entry_ids, keep=keep) if entry_ids else set()
+
+
+def count_entries(session: Session, actor: Actor, spaces: Sequence[Space]) -> dict[str, int]:
+    """Return how many entries the actor sees in each space, by its key."""
     actor.require(Permission.READ)
-    return backend().count(session, space_keys)
+    shown = {space.key: keys_shown(actor, space) for space in spaces}
+    counts = backend().count(session, [key for keys in shown.values() for key in keys])
+    return {whole: sum(counts[key] for key in keys) for whole, keys in shown.items()}
 
 
 def get_entry(session: Session, actor: Actor, entry_id: str) -> StoredEntry:
@@ -78,11 +111,11 @@ def list_entries(
     """Return a page of entries: the newest first, or with `search` the best matches, as a run would recall them."""
     actor.require(Permission.READ)
     if not search.strip():
-        return backend().list(session, space.key, window, document_id)
+        return backend().list(session, keys_shown(actor, space), window, document_id)
     if document_id:
         raise refusal(Code.INVALID, "A search covers the whole space, so it takes no document.", "search")
     (shown,) = window.start(0)
-    found = recall(session, [space.key], search, MAX_RESULTS)
+    found = recall(session, keys_shown(actor, space), search, MAX_RESULTS)
     return window.page(found[max(shown, 0) :], lambda entry: (found.index(entry) + 1,))
 
 
@@ -90,7 +123,7 @@ def add_entry(session: Session, actor: Actor, space: Space, text: str) -> Stored
     actor.require(Permission.EDIT)
     text = _checked(text)
     hold_for(session, actor, space)
-    _refuse_twin(session, space, text)
+    _refuse_twin(session, space.key, text)
     (entry,) = backend().add(session, space.key, [NewEntry(text=text, author=actor.label)])
     record(session, actor, "memory.entry.create", entry.id, space=audit_name(space))
     return entry
@@ -101,7 +134,7 @@ def update_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
     if (text := _checked(text)) == entry.text:
         return entry
     if not entry.document_id:
-        _refuse_twin(session, space, text, entry.id)
+        _refuse_twin(session, entry.space_key, text, entry.id)
     entry = backend().replace(session, entry, expected_revision, text, actor.label)
     _note_hand_edit(session, entry)
     record(session, actor, "memory.entry.update", entry.id, space=audit_name(space), revision=entry.revision)
@@ -110,7 +143,7 @@ def update_entry(session: Session, actor: Actor, entry_id: str, expected_revisio
 
 def delete_entry(session: Session, actor: Actor, entry_id: str, expected_revision: int) -> StoredEntry:
     space, entry = _held_entry(session, actor, entry_id, expected_revision)
-    backend().delete(session, entry)
+    remove(session, entry)
     _note_hand_edit(session, entry, removed=1)
     record(session, actor, "memory.entry.delete", entry.id, space=audit_name(space))
     return entry
@@ -134,6 +167,6 @@ def _held_entry(session: Session, actor: Actor, entry_id: str, expected_revision
     return space, entry
 
 
-def _refuse_twin(session: Session, space: Space, text: str, own_id: str | None = None) -> None:
-    if (twin := backend().twin(session, space.key, text)) and twin.id != own_id:
+def _refuse_twin(session: Session, space_key: str, text: str, own_id: str | None = None) -> None:
+    if (twin := backend().twin(session, space_key, text)) and twin.id != own_id:
         raise refusal(Code.CONFLICT, "This space has an entry with that text already.", "text")

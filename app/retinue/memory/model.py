@@ -5,6 +5,10 @@ from enum import StrEnum
 
 from retinue.spec.memory import SELF
 
+# The person of an entry from version 0.1.0 whose run is gone. Nobody's runs recall it, and admins see it.
+UNKNOWN_PERSON = "unknown"
+_PART = "/"
+
 
 class SpaceKind(StrEnum):
     """Whose a space is."""
@@ -52,3 +56,14 @@ def own_space(agent_key: int) -> Space:
     """Return an agent's own space, which has no row until the first write."""
     owner = frozenset({agent_key})
     return Space(f"agent_{agent_key}", SELF, "Own memory", Rules(owner, owner), agent_key=agent_key)
+
+
+def personal_key(own_key: str, person_id: str) -> str:
+    """Return the key of the part of an agent's own space that is one person's."""
+    return f"{own_key}{_PART}{person_id}"
+
+
+def split_key(space_key: str) -> tuple[str, str | None]:
+    """Return the key of the whole space, and the person if this is the key of a personal part."""
+    whole, _, person_id = space_key.partition(_PART)
+    return whole, person_id or None

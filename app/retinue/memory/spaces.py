@@ -17,7 +17,9 @@ from retinue.core.db.paging import Page, Window
 from retinue.core.db.revisions import claim_revision, insert_revised, revise
 from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
+from retinue.memory import hooks
 from retinue.memory.current import backend
+from retinue.memory.model import UNKNOWN_PERSON, personal_key, split_key
 from retinue.memory.model import Rules as Rules
 from retinue.memory.model import Space as Space
 from retinue.memory.model import SpaceKind as SpaceKind
@@ -26,6 +28,7 @@ from retinue.memory.tables import DocumentRow, SpaceRow
 from retinue.spec.memory import SELF
 
 GENERATION = "memory spaces"
+_BATCH = 1_000
 
 
 class _Titled(Value):
@@ -118,8 +121,54 @@ def hold(session: Session, space: Space) -> Space:
     raise refusal(Code.NOT_FOUND, "This memory space has been deleted.")
 
 
+def open_part(session: Session, own: Space, person_id: str) -> str:
+    """Return the key of a person's part of an agent's own space, which the caller holds. Make it if it is new."""
+    key = personal_key(own.key, person_id)
+    session.insert_new(SpaceRow(key=key, part_of=own.key, person_id=person_id, listed=False))
+    return key
+
+
+def keys_for(space_key: str, ref: str, *person_ids: str | None) -> list[str]:
+    """Return the keys under which a space has its common entries, and those of these persons."""
+    parts = [personal_key(space_key, person_id) for person_id in person_ids if person_id and ref == SELF]
+    return [space_key, *parts]
+
+
+def keys_shown(actor: Actor, space: Space) -> list[str]:
+    """Return the keys of what the actor sees of a space. Not even an admin sees another person's part."""
+    return keys_for(space.key, space.ref, *_persons_shown(actor))
+
+
+def _persons_shown(actor: Actor) -> list[str | None]:
+    return [actor.person_id, UNKNOWN_PERSON] if actor.may(Permission.ADMINISTER) else [actor.person_id]
+
+
+def _parts_of(session: Session, space: Space) -> list[str]:
+    return list(session.run(select(col(SpaceRow.key)).filter_by(part_of=space.key)).scalars())
+
+
+def has_entries(session: Session, space: Space) -> bool:
+    """Tell whether the space has any entry, whoever's it is."""
+    return _size(session, [space.key, *_parts_of(session, space)]) > 0
+
+
+def _size(session: Session, keys: Sequence[str]) -> int:
+    batches = (keys[start : start + _BATCH] for start in range(0, len(keys), _BATCH))
+    return sum(sum(backend().count(session, batch).values()) for batch in batches)
+
+
+def drop_parts(session: Session, **which: str) -> None:
+    """Delete the personal parts of one space (`part_of`) or of one person (`person_id`), with their entries."""
+    for key in session.run(select(col(SpaceRow.key)).filter_by(**which)).scalars().all():
+        backend().clear(session, key)
+        hooks.entries_deleted(session, "space_key", [key])
+    session.run(delete(SpaceRow).filter_by(**which))
+
+
 def stored_spaces(session: Session, keys: Sequence[str]) -> dict[str, Space]:
-    return {row.key: space_of(row) for row in session.run(_ALL.where(col(SpaceRow.key).in_(keys)))}
+    """Return the spaces by their keys. For the key of a personal part, that is the whole space."""
+    wholes = [split_key(key)[0] for key in keys]
+    return {row.key: space_of(row) for row in session.run(_ALL.where(col(SpaceRow.key).in_(wholes)))}
 
 
 def kept_space(session: Session, agent_key: str) -> Space | None:
@@ -138,6 +187,8 @@ def list_spaces(session: Session, actor: Actor, window: Window) -> Page[Space]:
 
 def is_shown(session: Session, actor: Actor, space_key: str) -> bool:
     """Tell whether the actor may see the space. An agent's own space is as hidden as the agent."""
+    if split_key(space_key)[1] not in (None, *_persons_shown(actor)):
+        return False
     found = stored_spaces(session, [space_key]).values() if is_bound(actor) else ()
     return all(permits(session, actor, space.agent_key) for space in found)
 
@@ -219,7 +270,7 @@ def delete_space(session: Session, actor: Actor, space: Space, expected_revision
 
 
 def empty_space(session: Session, actor: Actor, space: Space, expected_revision: int, agent_id: str = "") -> Space:
-    """Delete every entry and document. The space and its rules stay. `agent_id` is that of an own space's agent."""
+    """Delete every entry and document, each person's too. `agent_id` is that of an own space's agent."""
     actor.require(Permission.EDIT if space.kind is SpaceKind.OWN else Permission.ADMINISTER)
     bump(session, GENERATION)
     hold(session, space)
@@ -232,8 +283,10 @@ def empty_space(session: Session, actor: Actor, space: Space, expected_revision:
 
 
 def _clear(session: Session, space: Space) -> int:
-    entries = backend().count(session, [space.key])[space.key]
+    entries = _size(session, [space.key, *_parts_of(session, space)])
     backend().clear(session, space.key)
+    hooks.entries_deleted(session, "space_key", [space.key])
+    drop_parts(session, part_of=space.key)
     session.run(delete(DocumentRow).filter_by(space_key=space.key))
     return entries
 
@@ -278,7 +331,7 @@ def close_own_space(session: Session, actor: Actor, agent_key: int, title: str, 
     if session.insert_new(SpaceRow(key=own_space(agent_key).key, agent_key=agent_key, gone=True)):
         return
     space = hold(session, own_space(agent_key))
-    if keep and backend().count(session, [space.key])[space.key]:
+    if keep and has_entries(session, space):
         closed = {"readers": [], "writers": [], "epoch": space.epoch + 1, "revision": space.revision + 1}
         session.run(update(SpaceRow).filter_by(key=space.key).values(kept=True, title=title, **closed))
     else:

@@ -6,7 +6,7 @@ from sqlalchemy import Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from retinue.core.db import Session
-from retinue.core.db.columns import JsonColumn, OrderedText
+from retinue.core.db.columns import JsonColumn, OrderedText, partial_index
 from retinue.core.db.revisions import Revised
 
 # The full-text index. Each database has its own kind, so a hand-written migration makes it.
@@ -25,6 +25,9 @@ class SpaceRow(Revised, table=True):
     epoch: int = 1
     listed: bool = True  # An agent's own space is listed once it has been written to.
     kept: bool = False  # Its agent is deleted.
+    # What an agent remembers of one person is a space of its own, so that no search of another can find it.
+    part_of: str | None = Field(default=None, index=True)  # The key of the agent's own space.
+    person_id: str | None = Field(default=None, index=True)
     gone: bool = False  # A deleted agent's space leaves a tombstone, so that no late write makes it again.
 
     def reusable_id(self, session: Session) -> str | None:
@@ -56,6 +59,7 @@ class EntryRow(Revised, table=True):
     __table_args__ = (
         Index("ix_memory_entries_space", "space_key", "key"),
         UniqueConstraint("space_key", "fingerprint"),
+        partial_index("ix_memory_entries_person", "person_id", "key", where="person_id IS NOT NULL"),
     )
 
     key: int = Field(default=None, primary_key=True)
@@ -64,6 +68,7 @@ class EntryRow(Revised, table=True):
     text: str
     fingerprint: str | None  # A passage has none, since documents may repeat each other.
     run_id: str | None  # Not a foreign key: an entry outlives its run.
+    person_id: str | None = None  # Whom that run was for.
     author: str | None
     document_id: str | None = Field(foreign_key="memory_documents.id", index=True)
     passage: int | None

@@ -22,6 +22,11 @@ class MemoryGrant(Value):
     reads: tuple[PinnedSpace, ...] = ()
     write: PinnedSpace | None = None
 
+    def for_outsider(self, is_identified: bool) -> "MemoryGrant":
+        """Return the grant of a run for someone who is no user. At most, it writes their own part of `self`."""
+        may_write = is_identified and self.write and self.write.ref == SELF
+        return self if may_write else MemoryGrant(reads=self.reads)
+
 
 def memory_grant(
     session: Session, policy: MemoryPolicy, agent_key: int | None, readiness: Readiness, published: Mapping[str, str]

@@ -7,14 +7,17 @@ adds no wait that the run's own lock has not settled.
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import insert
+from sqlalchemy import insert, select, update
+from sqlmodel import col
 
-from retinue.audit.chains import chain_of, lock_head, moment, move_head
+from retinue.audit.chains import Head, chain_of, lock_head, moment, move_head
 from retinue.audit.links import anchor
-from retinue.core.data.canonical import Json, json_hash
+from retinue.conversations.tables import PostedMessage
+from retinue.core.crypto.sealing import Keyring
+from retinue.core.data.canonical import Document, Json, canonical, json_hash
 from retinue.core.db import Session
 from retinue.runtime.events import Finished, Paused, TextDelta, UserMessage
-from retinue.runtime.tables import Event
+from retinue.runtime.tables import Event, Run
 
 _OF_SNAPSHOT = ("snapshot_hash", "agent_id", "revision", "is_draft")
 # The columns of its run that an event vouches for. Pages show these in place of the events.
@@ -56,3 +59,30 @@ def add_event(session: Session, run: Any, **event: Any) -> None:
     move_head(session, before, head)
     if event["kind"] in _ANCHORED:
         anchor(session, chain_of(run.agent_key), head.chain, head.position, head.mac)
+
+
+def blanked_signature(keyring: Keyring, chain: str, event: Mapping[Any, Any]) -> str:
+    """Sign that the link with this place and MAC now has this content. It keeps its MAC, so later links still hold."""
+    return keyring.sign(f"blanked {chain} {event['position']} {event['mac']} {canonical(content_of(event))}")
+
+
+def blank_event(session: Session, event: Mapping[Any, Any], data: Document) -> None:
+    """Give a locked event data from which text was taken out.
+
+    One that had been tampered with is not signed, or blanking would hide that.
+    """
+    chain = session.run(select(col(Run.conversation_id)).filter_by(id=event["run_id"])).scalar_one()
+    signature = blanked_signature(session.database.keyring, chain, {**event, "data": data})
+    row = update(Event).filter_by(run_id=event["run_id"], sequence=event["sequence"])
+    session.run(row.values(data=data, blanked=signature if _is_as_signed(session, chain, event) else "broken"))
+
+
+def _is_as_signed(session: Session, chain: str, event: Mapping[Any, Any]) -> bool:
+    keyring = session.database.keyring
+    if event["blanked"]:
+        return bool(event["blanked"] == blanked_signature(keyring, chain, event))
+    before = (event["position"] or 0) - 1
+    of_chain = select(col(Event.mac)).join(Run, col(Run.id) == Event.run_id).where(col(Run.conversation_id) == chain)
+    posted = select(col(PostedMessage.mac)).filter_by(conversation_id=chain, position=before)
+    mac = session.run(of_chain.where(col(Event.position) == before)).scalar() or session.run(posted).scalar()
+    return bool(event["mac"] == Head.at(keyring, chain, before, mac or "").after(keyring, content_of(event)).mac)

@@ -64,7 +64,7 @@ class Passage(Value):
     entry_id: str = Field(description="The entry.")
     space: str = Field(description="Its space, as the agent names it.")
     source: str = Field(description="Its document and page, or else its space.")
-    text: str = Field(description="What it says.")
+    text: str = Field(description="What it says. Empty if it is personal memory, or has been deleted since.")
 
 
 class Recalled(Payload):

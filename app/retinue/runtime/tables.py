@@ -13,6 +13,7 @@ from retinue.core.db.revisions import Revised
 # A partial index is used only for a query that has its condition written out, with no parameter.
 IS_ROUTE = "kind = 'route_taken'"
 EVERYONE = "*"  # In the place of a person's id.
+IS_DUE = "is_due"
 
 
 class RunStatus(StrEnum):
@@ -127,6 +128,7 @@ class Event(SQLModel, table=True):
     position: int | None = None  # In its conversation's chain. A text delta has none.
     mac: str | None = None
     run_hash: str | None = None  # Of the columns of its run that it vouches for.
+    blanked: str | None = None  # Signs what is left of it, once text was taken out. See `event_chain.py`.
     created_at: datetime
 
     @property
@@ -142,6 +144,23 @@ class Step(SQLModel, table=True):
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     key: str = Field(primary_key=True)
     data: Json = Field(sa_type=JsonColumn)
+
+
+class MemoryCopy(SQLModel, table=True):
+    """An event, and the step with its key, hold the text of a memory entry. See `memory_copies.py`."""
+
+    __tablename__ = "memory_copies"
+    __table_args__ = (
+        partial_index("ix_memory_copies_due", "run_id", "key", where=IS_DUE),
+        partial_index("ix_memory_copies_document", "document_id", where="document_id IS NOT NULL"),
+    )
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    key: str = Field(primary_key=True)
+    entry_id: str = Field(primary_key=True, index=True)
+    space_key: str = Field(index=True)
+    document_id: str | None = None
+    is_due: bool = False  # It waits to be blanked.
 
 
 class ExtractionStatus(StrEnum):

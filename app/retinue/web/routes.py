@@ -33,7 +33,17 @@ from retinue.web.framework.guard import CONTENT_POLICY
 from retinue.web.framework.probes import PROBE_ROUTES
 from retinue.web.framework.visit import Pages, Visit
 from retinue.web.publishing import channels, publish, widget
-from retinue.web.settings import ceilings, groups, integrity, key_owners, notices, projects, settings, user_secrets
+from retinue.web.settings import (
+    ceilings,
+    groups,
+    integrity,
+    key_owners,
+    notices,
+    projects,
+    settings,
+    user_secrets,
+    your_memory,
+)
 from retinue.web.suites import cases, suites
 from retinue.web.work import organisation, work
 
@@ -77,6 +87,7 @@ _MODULES = (
     sharing,
     imports,
     user_secrets,
+    your_memory,
     inbox,
     picker,
     presets,

@@ -7,9 +7,11 @@ from retinue.auth import hooks as auth
 from retinue.catalog import hooks as catalog
 from retinue.core.db import Session
 from retinue.flows.handoff import check_notices
+from retinue.memory import hooks as memory
 from retinue.notices.subscriptions import drop_subscriptions_of
 from retinue.publishing.suites.store import purge_suite
 from retinue.resolver import hooks as resolver
+from retinue.runtime.memory_copies import blank_copies
 from retinue.serving.channels.links import drop_links_of
 from retinue.serving.holders import restore_held
 
@@ -23,6 +25,7 @@ auth.user_shut_out.plug(_lose_touch)
 catalog.bound_secrets.plug(bound_secrets)
 catalog.published_skill_names.plug(published_skill_names)
 catalog.published_skill_versions.plug(published_skill_versions)
+memory.entries_deleted.plug(blank_copies)
 agents.agent_restored.plug(restore_held)
 agents.agent_purged.plug(purge_suite)
 resolver.check_notices.plug(check_notices)

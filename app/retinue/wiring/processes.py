@@ -19,6 +19,7 @@ from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.flow_interface import Flow
 from retinue.runtime.feed import Feed
 from retinue.runtime.journal import EXTRACTION
+from retinue.runtime.memory_copies import BLANKING, blank_due_copies
 from retinue.runtime.model.extraction import extract
 from retinue.runtime.start.accept import Launcher
 from retinue.runtime.worker.launching import RunLauncher
@@ -60,6 +61,7 @@ def _workers(installation: Installation, runner: Runner, launcher: RunLauncher) 
         **launcher.workers,
         **heartbeat_workers(database, launcher),
         EXTRACTION: partial(extract, runner),
+        BLANKING: partial(blank_due_copies, database),
         SUITE_RUNS: installation.tester.play,
         NOTICES.kind: partial(NOTICES.deliver, database),
         REPLIES.kind: partial(REPLIES.deliver, database),

@@ -9,7 +9,8 @@ from retinue.core.problems import Code, refusal
 from retinue.memory import documents, entries
 from retinue.memory.backend import StoredEntry
 from retinue.memory.tables import DocumentRow
-from retinue_graph.catalog.memory_types import MemoryDocument, MemoryEntry, MemorySpace
+from retinue.turns.remembered import Remembered, forget_entry, forget_everything, list_remembered
+from retinue_graph.catalog.memory_types import MemoryDocument, MemoryEntry, MemorySpace, RememberedType
 from retinue_graph.framework.common import (
     AtRevisionInput,
     DeletePayload,
@@ -91,6 +92,21 @@ class UploadMemoryDocumentInput:
     )
 
 
+@strawberry.input(description="Names you, or an end user of yours.")
+class ForgetEverythingInput:
+    end_user: str | None = optional("As you name them in `startRun`. Without it, this is about you.")
+
+
+@strawberry.input(description="Names something that is remembered of you, or of an end user of yours.")
+class ForgetEntryInput(ForgetEverythingInput):
+    id: strawberry.ID = doc("The entry.")
+
+
+@strawberry.type(description="The result of forgetting a person.")
+class ForgetEverythingPayload(Payload):
+    count: int | None = optional("How many entries were deleted.")
+
+
 def _content(file: UploadMemoryDocumentInput) -> bytes:
     if file.text is not None and file.base64 is None:
         try:
@@ -114,6 +130,15 @@ class MemoryQuery:
     @computed("One memory space, or null. Every agent has `agent:<id>`.", MemorySpace | None)
     async def memory_space(self, info: Info, id: strawberry.ID) -> Memory | None:
         return await info.context.read(memories.find_memory, id)
+
+    @computed(
+        "What agents remember of you, or of the end user whom you name so in `startRun`. The newest first.",
+        connection("Remembered", RememberedType),
+    )
+    async def remembered(
+        self, info: Info, end_user: str | None = None, first: int = 50, after: str | None = None
+    ) -> Listing[Remembered]:
+        return Listing(await info.context.read(list_remembered, Window(first, after), end_user))
 
     @computed("One memory entry.", MemoryEntry)
     async def memory_entry(self, info: Info, id: strawberry.ID) -> StoredEntry:
@@ -162,9 +187,20 @@ class MemoryMutation:
 
     @answering
     async def delete_memory_entry(self, info: Info, input: AtRevisionInput) -> DeletePayload:
-        """Delete an entry."""
+        """Delete an entry, and blank its copies in runs."""
         await info.context.write(entries.delete_entry, input.id, input.expected_revision)
         return DeletePayload(deleted_id=input.id)
+
+    @answering
+    async def forget_entry(self, info: Info, input: ForgetEntryInput) -> DeletePayload:
+        """Delete an entry that `remembered` lists, and blank its copies in runs."""
+        await info.context.write(forget_entry, input.id, input.end_user)
+        return DeletePayload(deleted_id=input.id)
+
+    @answering
+    async def forget_everything(self, info: Info, input: ForgetEverythingInput) -> ForgetEverythingPayload:
+        """Delete all that `remembered` lists. Conversations stay."""
+        return ForgetEverythingPayload(count=await info.context.write(forget_everything, input.end_user))
 
     @answering
     async def upload_memory_document(self, info: Info, input: UploadMemoryDocumentInput) -> MemoryDocumentPayload:

@@ -26,6 +26,7 @@ class MemoryEntry:
     id: strawberry.ID = doc("It never changes.")
     revision: int = doc(_REVISION)
     text: str = doc("What is remembered.")
+    is_personal: bool = doc("Whether it is recalled and shown only for the person whose run wrote it.")
     run_id: strawberry.ID | None = doc("The run that it came from.")
     author: str | None = doc("The person who added it.")
     document_id: strawberry.ID | None = doc("The document that it is a passage of.")
@@ -35,6 +36,15 @@ class MemoryEntry:
     edited_by: str | None = doc("Who last changed its text.")
     created_at: datetime = doc("When it was added.")
     updated_at: datetime = doc("When its text was last written.")
+
+
+@strawberry.type(name="Remembered", description="A memory entry that came from a person's conversation.")
+class RememberedType:
+    id: strawberry.ID = doc("The entry's id.")
+    text: str = doc("What is remembered.")
+    kept_by: str = doc("The name of the agent that has it, or the title of a shared or project space.")
+    is_personal: bool = doc("Whether it is recalled only for this person.")
+    created_at: datetime = doc("When it was added.")
 
 
 @strawberry.type(description="A file that was uploaded to a memory space. Only its passages are kept.")
@@ -62,7 +72,7 @@ class MemoryUse:
 class MemorySpace:
     id: strawberry.ID = doc("`shared:<id>`, `project:<id>`, `agent:<id>`, or for a deleted agent `kept:<number>`.")
     title: str = doc("What people call it. For an agent's own, the agent's name.")
-    entry_count: int = doc("How many entries it has, passages included.")
+    entry_count: int = doc("How many entries it has, with passages and your personal ones, and without other people's.")
     agent: Agent | None = doc("The agent whose own it is, unless that is deleted.")
     readers: list[Agent] | None = doc("The only agents that may read it. Null is any agent that names it.")
     writers: list[Agent] | None = doc("The only agents that may write to it. Null is any that may read it.")

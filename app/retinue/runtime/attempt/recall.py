@@ -8,15 +8,19 @@ from retinue.catalog.secrets.scrubbing import scrub_all
 from retinue.core.db import Session
 from retinue.core.problems import Code, Problem, refusal
 from retinue.memory import entries
-from retinue.memory.backend import MemoryFailure
+from retinue.memory.backend import MemoryFailure, StoredEntry
+from retinue.memory.spaces import keys_for
 from retinue.runtime import journal
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.attempt.memory_policy import readable
 from retinue.runtime.events import Notice, Passage, Recalled
+from retinue.runtime.memory_copies import PERSONAL, note_copies
 from retinue.spec.memory import SELF
 
 PASSAGES = 6
 _FIRST = "recall"
+
+_Found = list[tuple[StoredEntry, Passage]]
 
 
 class Recall:
@@ -49,8 +53,8 @@ class Recall:
         """Return the passages stored under the key, as text for the model. Those it may no longer read are left out."""
         attempt = self._attempt
         stored = self.passages(key)
-        passages = await attempt.read(self._permitted, stored) if stored else []
-        if len(passages) < len(stored):
+        refs, passages = await attempt.read(self._permitted, stored) if stored else (set(), [])
+        if any(passage.space not in refs for passage in stored):
             problem = Problem(Code.FORBIDDEN, "Recalled passages are left out: reading was turned off.", "memory")
             await attempt.note(f"{key}:dropped", Notice(problem=problem))
         listed = [{"cite": f"[{p.number}]", "id": p.entry_id, "source": p.source, "text": p.text} for p in passages]
@@ -60,35 +64,50 @@ class Recall:
     def passages(self, key: str) -> list[Passage]:
         return [Passage.model_validate(data) for data in self._attempt.steps.get(key, {}).get("passages", ())]
 
-    def _permitted(self, session: Session, passages: Sequence[Passage]) -> list[Passage]:
-        refs = {space.ref for space in readable(session, self._attempt.snapshot)}
-        return [passage for passage in passages if passage.space in refs]
-
-    def _find(self, session: Session, query: str) -> list[Passage]:
+    def _readable(self, session: Session) -> dict[str, str]:
+        """Return the refs of the spaces that the run may read now, by key. Of `self`, its person's part is one too."""
         attempt = self._attempt
-        refs = {space.key: space.ref for space in readable(session, attempt.snapshot)}
+        spaces = readable(session, attempt.snapshot)
+        person_id = None if attempt.extra_inputs.script else attempt.run.person_id  # A test may play anyone.
+        return {key: space.ref for space in spaces for key in keys_for(space.key, space.ref, person_id)}
+
+    def _permitted(
+        self, session: Session, passages: Sequence[Passage], keep: bool = False
+    ) -> tuple[set[str], list[Passage]]:
+        """Return the refs that the run may read, and the passages whose entries are still there."""
+        refs = self._readable(session)
+        present = entries.still_in(session, list(refs), [passage.entry_id for passage in passages], keep=keep)
+        return set(refs.values()), [passage for passage in passages if passage.entry_id in present and passage.text]
+
+    def _find(self, session: Session, query: str) -> _Found:
+        attempt = self._attempt
+        refs = self._readable(session)
         entries.check_backend(session)
         # A passage keeps its number through the run.
         numbers = {p.entry_id: p.number for key in attempt.steps if key.endswith(_FIRST) for p in self.passages(key)}
         # About a quarter of the window, in characters.
         room = attempt.snapshot.model.info.context_window or PASSAGES * entries.MAX_TEXT
-        found: list[Passage] = []
+        found: _Found = []
         for entry in entries.recall(session, list(refs), query, PASSAGES):
             if (room := room - len(entry.text)) < 0 and found:
                 break
             number = numbers.setdefault(entry.id, max(numbers.values(), default=0) + 1)
             ref = refs[entry.space_key]
             text = scrub_all(session, entry.text)
-            source = entry.label or ("Own memory" if ref == SELF else ref)
-            found.append(Passage(number=number, entry_id=entry.id, space=ref, source=source, text=text))
+            source = PERSONAL if entry.is_personal else entry.label or ("Own memory" if ref == SELF else ref)
+            found.append((entry, Passage(number=number, entry_id=entry.id, space=ref, source=source, text=text)))
         return found
 
-    def _store(self, session: Session, claim: journal.Claim, key: str, found: list[Passage]) -> dict[str, object]:
-        event = Recalled(passages=self._permitted(session, found))
+    def _store(self, session: Session, claim: journal.Claim, key: str, found: _Found) -> dict[str, object]:
+        _, passages = self._permitted(session, [passage for _, passage in found], keep=True)
+        entry_of = {entry.id: entry for entry, _ in found}
         write = self._attempt.snapshot.memory.write
         # Only its own space is sure to have no reader who couldn't read the passage where it was.
-        if write and write.ref != SELF and any(passage.space != write.ref for passage in event.passages):
+        if write and write.ref != SELF and any(passage.space != write.ref for passage in passages):
             journal.restrict(session, claim.run_id, None)
-        data = event.model_dump(mode="json")
-        journal.store_step(session, claim, key, data, event if event.passages else None)
+        # Others may read the conversation, now or later. So only the step, which ends with the run, has personal text.
+        shown = [p.model_copy(update={"text": ""}) if entry_of[p.entry_id].is_personal else p for p in passages]
+        data = Recalled(passages=passages).model_dump(mode="json")
+        journal.store_step(session, claim, key, data, Recalled(passages=shown) if shown else None)
+        note_copies(session, claim.run_id, key, [entry_of[passage.entry_id] for passage in passages])
         return data

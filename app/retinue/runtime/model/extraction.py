@@ -113,7 +113,7 @@ def _commit(session: Session, run: Run, nodes: list[Node], answer: str) -> None:
     facts = [line for line in dict.fromkeys(lines) if line.strip(".*` ").upper() not in ("", "NONE")][:MAX_FACTS]
     if _end(session, run.id, ExtractionStatus.DONE, facts=len(facts)):
         for fact in facts:
-            entries.remember(session, space, fact[: entries.MAX_TEXT], run.id)
+            entries.remember(session, space, fact[: entries.MAX_TEXT], run.id, run.person_id)
 
 
 def _end(session: Session, /, run_id: str, status: ExtractionStatus, **values: Any) -> bool:

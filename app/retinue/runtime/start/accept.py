@@ -12,7 +12,7 @@ from retinue.agents.heads import Lock, SavedAgent, agents_by_key
 from retinue.agents.versions.succession import continued_version
 from retinue.agents.versions.versions import RunTarget, Target
 from retinue.audit.log import record_for_agent
-from retinue.auth.persons import EndUser, EndUserName, named_by_token
+from retinue.auth.persons import EndUser, EndUserName, is_end_user, named_by_token
 from retinue.auth.share_rule import require_write
 from retinue.catalog.secrets.users import require_user_secrets
 from retinue.conversations.content import Content
@@ -177,6 +177,8 @@ def add_run(
     agent_key = resolution.agent.key if resolution.agent else None
     published_spaces = resolution.assessment.access.catalog.published_spaces
     memory = memory_grant(session, resolution.config.memory, agent_key, Readiness(), published_spaces)
+    if actor.is_public or is_end_user(conversation.person_id):
+        memory = memory.for_outsider(is_identified=is_end_user(conversation.person_id))
     snapshot = Snapshot.of(resolution, memory, options.shape, inherited(session, parent, options))
     if resolution.config.environment.user_bindings():
         require_user_secrets(session, actor.person_id, resolution.config.environment)
@@ -186,7 +188,7 @@ def add_run(
         snapshot = snapshot.model_copy(update={"tested_budgets": tested})
     mode = options.history or resolution.config.context.history
     shared = history.from_caller(session, actor, mode, options, parent)
-    label = None if options.script or options.second_hand or actor.is_public else label_for(snapshot)
+    label = None if options.script or options.second_hand else label_for(snapshot, conversation.person_id)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None

@@ -15,6 +15,7 @@ from retinue.runtime.attempt.memory_policy import writable
 from retinue.runtime.attempt.recall import Recall
 from retinue.runtime.attempt.run_tools import RunTool, RunToolCall, ToolOutput, strings
 from retinue.runtime.events import Notice
+from retinue.runtime.memory_copies import note_copies
 from retinue.runtime.tables import Event
 
 
@@ -34,7 +35,8 @@ def memory_tools(attempt: Attempt, recall: Recall) -> list[RunTool]:
     async def remember(call: RunToolCall) -> ToolOutput:
         def change(session: Session) -> str:
             space = writable(session, run.agent_key, journal.label_of(session, run.id))
-            entry = entries.remember(session, space, scrub_all(session, call.arguments["text"]), run.id)
+            entry = entries.remember(session, space, scrub_all(session, call.arguments["text"]), run.id, run.person_id)
+            note_copies(session, run.id, call.key, [entry])
             return f"Remembered as {entry.id}."
 
         return await _write(attempt, call, change)
@@ -43,7 +45,7 @@ def memory_tools(attempt: Attempt, recall: Recall) -> list[RunTool]:
         def change(session: Session) -> str:
             # No text goes to memory, so what the run has been shown since its message doesn't matter.
             space = writable(session, run.agent_key, session.get_one(Event, (run.id, 1)).label)
-            entries.forget(session, space, call.arguments["id"])
+            entries.forget(session, space, call.arguments["id"], run.person_id)
             return "Forgotten."
 
         return await _write(attempt, call, change)

@@ -11,6 +11,7 @@ from starlette.routing import BaseRoute, Mount, Route
 
 from retinue.core.actor import Entry
 from retinue.core.problems import Code, Refused, refusal
+from retinue.serving import own_memory
 from retinue.serving.callers import Caller, key_holder
 from retinue.serving.http import ANY_ORIGIN, LEFT_OUT_HEADER, address_of, host_of, json_of, masking_outages, status_of
 from retinue.serving.openai import replies
@@ -42,8 +43,25 @@ async def complete(request: Request, caller: Caller) -> Response:
     return EventSourceResponse(chunks, headers=headers, sep="\n", background=BackgroundTask(exchange.close))
 
 
+async def list_memory(request: Request, caller: Caller) -> Response:
+    after = request.query_params.get("after")
+    return JSONResponse(await host_of(request).database.read(own_memory.list_entries, _person(request, caller), after))
+
+
+async def forget(request: Request, caller: Caller) -> Response:
+    person_id = _person(request, caller)
+    await host_of(request).database.write(own_memory.forget_entry, caller, person_id, request.path_params["id"])
+    return Response(None, 204)
+
+
+def _person(request: Request, caller: Caller) -> str:
+    if end_user := caller.asking_for(request.query_params.get("user")).end_user:
+        return end_user.id
+    raise refusal(Code.INVALID, "Name the person with `?user=`, as in their chat completions.", "user")
+
+
 async def elsewhere(*_: object) -> Response:
-    raise refusal(Code.NOT_FOUND, "Only GET /v1/models and POST /v1/chat/completions are served.")
+    raise refusal(Code.NOT_FOUND, "Only /v1/models, /v1/chat/completions and /v1/memory are served.")
 
 
 async def _unless_gone(request: Request, exchange: Exchange, headers: dict[str, str]) -> Response:
@@ -85,6 +103,8 @@ _ROUTES = [
     _route("/models", list_models, "GET"),
     _route("/models/{model:path}", get_model, "GET"),
     _route("/chat/completions", complete, "POST"),
+    _route("/memory", list_memory, "GET"),
+    _route("/memory/{id}", forget, "DELETE"),
     _route("/{rest:path}", elsewhere, "GET", "POST", "PUT", "PATCH", "DELETE"),
 ]
 ROUTES: list[BaseRoute] = [Mount("/v1", routes=_ROUTES, middleware=[ANY_ORIGIN])]

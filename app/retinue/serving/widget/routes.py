@@ -15,7 +15,8 @@ from retinue.auth.credentials import bearer
 from retinue.core.data.validation import NOT_BLANK, Value, validate
 from retinue.core.db import Session
 from retinue.core.problems import Refused
-from retinue.serving import admission, own_turns
+from retinue.serving import admission, own_memory, own_turns
+from retinue.serving.callers import Caller
 from retinue.serving.http import address_of, host_of, json_of
 from retinue.serving.own_turns import follow, list_turns, own_run
 from retinue.serving.widget import turns, visitors, voice
@@ -153,6 +154,25 @@ async def rate(request: Request) -> Response:
     return Response(None, 204)
 
 
+async def _identified(request: Request) -> tuple[Caller, str]:
+    """Return the visitor, and the person whom their conversation is with, once they have shown that it is them."""
+    visitor = await _visitor(request)
+    await _require_owner(request, visitor, request.headers.get(IDENTITY_HEADER))
+    return visitor.caller, await host_of(request).database.read(turns.person_in, visitor.conversation_id)
+
+
+async def list_memory(request: Request) -> Response:
+    _, person_id = await _identified(request)
+    after = request.query_params.get("after")
+    return JSONResponse(await host_of(request).database.read(own_memory.list_entries, person_id, after))
+
+
+async def forget(request: Request) -> Response:
+    caller, person_id = await _identified(request)
+    await host_of(request).database.write(own_memory.forget_entry, caller, person_id, request.path_params["id"])
+    return Response(None, 204)
+
+
 async def transcribe(request: Request) -> Response:
     caller = (await _visitor(request)).caller
     return JSONResponse({"text": await voice.transcribe(host_of(request).database, caller, await request.body())})
@@ -178,5 +198,7 @@ ROUTES = [
     cross_origin("POST", "/widget/turns/{id}/rating", rate),
     cross_origin("POST", "/widget/turns/{id}/speech", speak),
     cross_origin("POST", "/widget/inputs/{id}", give_input),
+    cross_origin("GET", "/widget/memory", list_memory),
+    cross_origin("POST", "/widget/memory/{id}/forget", forget),
     cross_origin("POST", "/widget/transcriptions", transcribe),
 ]

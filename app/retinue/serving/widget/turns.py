@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from retinue.conversations.content import Content, FilePart
 from retinue.conversations.files import own_files, store_upload
+from retinue.conversations.tables import Conversation
 from retinue.conversations.uploads import ATTACHMENTS, read_upload
 from retinue.core.db import Database, Session
 from retinue.core.problems import Code, Problem, Refused, refusal
@@ -57,6 +58,13 @@ def hiding_token_faults(caller: Caller) -> Iterator[None]:
         # The causes name verifiers, and may quote the server that has their keys.
         log.warning("%s refused an identity token: %s", caller.published.agent.id, refused)
         raise Refused(Problem(Code.FORBIDDEN, "Your sign-in could not be confirmed.", _TOKEN)) from None
+
+
+def person_in(session: Session, conversation_id: str | None) -> str:
+    conversation = session.get(Conversation, conversation_id) if conversation_id else None
+    if conversation and conversation.subject and conversation.person_id:
+        return conversation.person_id
+    raise refusal(Code.FORBIDDEN, "Send a message with an identity token first.", _TOKEN)
 
 
 def answered_run(session: Session, caller: Caller, run_id: str) -> Run:

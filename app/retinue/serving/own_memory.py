@@ -1,0 +1,18 @@
+"""How an end user sees and deletes what is remembered of them, through the entry that has identified them."""
+
+from retinue.core.data.canonical import Document
+from retinue.core.db import Session
+from retinue.core.db.paging import MAX_PAGE, Window
+from retinue.memory import personal
+from retinue.serving.callers import Caller
+
+
+def list_entries(session: Session, person_id: str, after: str | None) -> Document:
+    """Return a page of entries, newest first. It names no agent or space, which outsiders are not told of."""
+    page = personal.entries_of(session, person_id, Window(MAX_PAGE, after))
+    entries = [{"id": each.id, "text": each.text, "created_at": each.created_at.isoformat()} for each in page.items]
+    return {"entries": entries, "next": page.end_cursor if page.has_next else None}
+
+
+def forget_entry(session: Session, caller: Caller, person_id: str, entry_id: str) -> None:
+    personal.delete_entry_of(session, caller.actor, person_id, entry_id)
