@@ -93,7 +93,7 @@ async def test_calls_errors_hangs_cancellation_and_notices_on_each_transport(ben
             answers = await asyncio.gather(*(call("echo", text=str(n)) for n in range(10)))
             assert [(answer.text, answer.is_error) for answer in answers] == [(str(n), False) for n in range(10)]
             (picture,) = (await call("picture")).files
-            assert (picture.media_type, len(picture.content)) == ("image/png", 3)
+            assert (picture.media_type, len(picture.content)) == ("image/png", 8)
             assert (await call("fail")).is_error
             for name, cause in [("crash", "disk is full"), ("hang", "within 3 seconds"), ("absent", "has no tool")]:
                 result = await call(name)

@@ -12,9 +12,11 @@ from retinue.runtime.file_forms import Form, choose_forms
 from tests.support.adapters import shell, with_adapter
 from tests.support.client import data_of, faults, results
 from tests.support.files import WORD_FILE, data_url, encoded, holds, png, upload
+from tests.support.mcp_servers import add_server
 from tests.support.memory import pdf
 from tests.support.programs import save
 from tests.support.publishing import publish, publishable
+from tests.support.remote_agent import RemoteAgent
 
 PICTURE = png(1)
 FEES = pdf("Parcels cost 4")
@@ -242,3 +244,22 @@ def test_an_outside_folder_may_hold_a_picture(installation, model_server, tmp_pa
     api = installation.serve(env={"RETINUE_WORKSPACE_ROOTS": str(tmp_path)}).api
     api.ask(agent_on(api, model_server, workspace={"root": str(tmp_path)}, instructionFiles=[{"path": "logo.png"}]))
     assert holds(model_server.requests[0].body, FORMS["OPENAI_COMPATIBLE"][1])
+
+
+def test_an_mcp_tools_picture_reaches_the_model(installation, model_server, tmp_path):
+    api = installation.serve().api
+    sample = add_server(api, tmp_path)
+    model_server.call(sample.tool("picture"))
+    run = api.ask(agent_on(api, model_server, mcp={"mode": "SELECTED", "allowed": [sample.id]}))
+    assert results(run) == ['[The file "picture.png" (image/png, 8 bytes) is kept with this conversation.]']
+    assert holds(model_server.requests[1].body, {"url": data_url(PICTURE[:8])})
+
+
+def test_a_remote_agent_is_sent_no_file_and_the_run_says_so(installation, model_server):
+    api = installation.serve(env={"RETINUE_OUTBOUND_ALLOW": "127.0.0.1"}).api
+    with RemoteAgent("Soon.") as remote:
+        agent = agent_on(api, model_server, routes={"far": {"a2a": {"card_url": remote.card_url}}})
+        model_server.call("forward_request")
+        run = api.ask(agent, "", attachments=[upload(api, "a.txt", b"Plums")])
+    assert notices(run) == ['The remote agent of "far" is not sent the message\'s files.']
+    assert "Plums" not in remote.asked[0].text

@@ -131,3 +131,18 @@ def test_a_file_is_stored_once_is_vouched_for_and_ends_with_its_last_conversatio
 
     with installation.database() as database:
         asyncio.run(check(database))
+
+
+@pytest.mark.postgres
+def test_a_backup_has_the_files(installation, model_server, tmp_path):
+    server = installation.serve()
+    agent = server.api.create(model=server.api.add_provider(model_server, model="gpt-4o"))
+    files = [upload(server.api, f"{shade}.png", png(shade)) for shade in range(6)]
+    conversation = server.api.ask(agent, attachments=files)["conversationId"]
+    installation.cli("backup", tmp_path / "backup.zip")
+    server.api.ok("deleteConversation", id=conversation)
+    assert server.api.http.get(f"/files/{files[0]}").status_code == 404
+    server.stop()
+    installation.cli("restore", tmp_path / "backup.zip", "--replace")
+    api = installation.serve().api
+    assert [api.http.get(f"/files/{file}").content for file in files] == [png(shade) for shade in range(6)]

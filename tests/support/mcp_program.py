@@ -70,7 +70,7 @@ async def call_tool(context, params):
             text = json.dumps({"pid": os.getpid(), "env": dict(os.environ), "headers": headers})
             note("environments", json.loads(text))
         case "picture":
-            return types.CallToolResult(content=[types.ImageContent(data="AAAA", mime_type="image/png")])
+            return types.CallToolResult(content=[types.ImageContent(data="iVBORw0KGgo=", mime_type="image/png")])
         case "crash":
             raise MCPError(code=types.INTERNAL_ERROR, message="The disk is full")
         case "hang":

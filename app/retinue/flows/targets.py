@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from itertools import count
 
-from retinue.core.problems import Code, Refused, refusal
+from retinue.core.problems import Code, Problem, Refused, refusal
 from retinue.flows.handoff import hand_off
 from retinue.flows.remote.target import ask_remote
 from retinue.flows.run_state import FlowState
 from retinue.flows.subagents import Returned, ask_agent, run_loop
 from retinue.runtime import journal
-from retinue.runtime.events import RouteTaken, TargetReturned, TargetStatus
+from retinue.runtime.events import Notice, RouteTaken, TargetReturned, TargetStatus
 from retinue.runtime.pauses.pauses import Question
 from retinue.runtime.tables import PauseKind
 from retinue.runtime.tools.calls import ask_before_repeating, ask_person
@@ -67,6 +67,9 @@ async def _remote(turn: FlowState, taken: RouteTaken, target: RemoteTarget) -> R
         question = Question(PauseKind.OUTCOME_UNKNOWN, f"route {taken.route}", asked, _UNKNOWN, timeout)
         if refused := await ask_person(attempt, f"{key}:unknown:{sent}", question):
             raise refusal(Code.UNAVAILABLE, f"{_UNKNOWN} It was not asked again. {refused}")
+    if attempt.run.files:
+        problem = Problem(Code.UNAVAILABLE, f'The remote agent of "{taken.route}" is not sent the message\'s files.')
+        await attempt.note(f"{key}:files", Notice(problem=problem))
     await attempt.write(journal.store_step, f"{key}:sent:{sent}", True)
     answer = await ask_remote(attempt.host.database, target, taken.task, taken.inputs, f"{attempt.run.id}:{key}")
     return Returned(TargetStatus.SUCCEEDED, answer.text if answer.result is None else answer.result)
