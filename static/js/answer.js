@@ -1,19 +1,21 @@
 // An answer's elements, in the chat and in the widget. The server parses the Markdown, and no text is read as HTML.
 
-const MARKDOWN_TAGS = new Set("a blockquote br code em h3 hr li ol p pre s strong table tbody td th thead tr ul".split(" "));
+const MARKDOWN_TAGS = new Set("a blockquote br button code em h3 hr li ol p pre s strong table tbody td th thead tr ul".split(" "));
+const MATHS_TAGS = new Set("math mfrac mi mn mo mover mroot mrow mspace msqrt mstyle msub msubsup msup mtable mtd mtext mtr munder munderover".split(" "));
+// `turns/markdown.py` has the same.
+const FIXED_ATTRIBUTES = {
+  a: { target: "_blank", rel: "noopener noreferrer nofollow" },
+  button: { type: "button", class: "copy-code", "aria-label": "Copy the code" },
+  table: { tabindex: 0 },
+};
 
 /** A node of the tree that the server makes of Markdown. */
 function markdownNode(node) {
   if (typeof node === "string") return node;
-  const attributes = {
-    a: { href: node.href, target: "_blank", rel: "noopener noreferrer nofollow" },
-    ol: { start: node.start },
-    pre: { tabindex: 0 },
-    table: { tabindex: 0 },
-  }[node.tag];
-  const made = document.createElement(MARKDOWN_TAGS.has(node.tag) ? node.tag : "span");
-  for (const [name, value] of Object.entries(attributes ?? {})) made.setAttribute(name, value);
-  for (const child of node.children ?? []) made.append(markdownNode(child));
+  const { tag, children, ...attributes } = node;
+  const made = MATHS_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/1998/Math/MathML", tag) : document.createElement(MARKDOWN_TAGS.has(tag) ? tag : "span");
+  for (const [name, value] of Object.entries({ ...attributes, ...FIXED_ATTRIBUTES[tag] })) made.setAttribute(name, value);
+  for (const child of children ?? []) made.append(markdownNode(child));
   return made;
 }
 
@@ -36,3 +38,16 @@ function editAnswer(answer, { anew, drop = 0, add }) {
     else parent.append(markdownNode(node));
   }
 }
+
+document.addEventListener("click", async (event) => {
+  const [button] = event.composedPath(); // The widget's elements are in a shadow root.
+  if (!button.matches?.(".answer pre > button.copy-code")) return;
+  const code = button.nextElementSibling;
+  const copied = await navigator.clipboard?.writeText(code.textContent.replace(/\n$/, "")).then(() => true, () => false);
+  if (!copied) getSelection().selectAllChildren(code); // Without HTTPS there is no clipboard.
+  button.ariaLabel = button.dataset.done = copied ? "Copied" : "Selected";
+  setTimeout(() => {
+    delete button.dataset.done;
+    button.ariaLabel = FIXED_ATTRIBUTES.button["aria-label"];
+  }, 2000);
+});

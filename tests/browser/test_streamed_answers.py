@@ -7,7 +7,7 @@ from retinue.turns.markdown import blocks
 from tests.browser.test_chat import say
 from tests.browser.test_widget import host as host
 from tests.support.answers import SHAPES, pieces_of
-from tests.support.pages import button, check
+from tests.support.pages import button, check, field
 from tests.support.visitors import embedded
 
 TABLE = "**Kettles**\n\n|Model|Ships|\n|-|-|\n|`K-1`|Monday|\n|K-2|Fri"
@@ -18,6 +18,33 @@ BUILD = """([edits, blocks]) => {
   whole.append(...blocks.map(markdownNode));
   return [streamed.innerHTML, whole.innerHTML];
 }"""
+
+RICH = r"""So \(a*b*c\) is 2*3*4, for $5 and $10: https://example.com/a
+\[ x = \frac{-b \pm \sqrt{b^2-4ac}}{2a} \]
+
+```python
+def area(r):  # Of a circle
+    return 3.14 * r**2, "in square metres, which makes this line a long one"
+```"""
+
+
+def test_the_widget_draws_maths_copies_code_and_leaves_a_composition_alone(server, api, model, model_server, host):
+    model_server.hold(RICH).set()
+    shop = host(server)
+    page = shop.visit(embedded(api, model, shop.url)[1]["snippet"])
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Chat with").click()
+    field(page, "Message").fill("にほん")
+    for confirming in ({"isComposing": True}, {"keyCode": 229}):
+        field(page, "Message").dispatch_event("keydown", {"key": "Enter", **confirming})
+    say(page, "日本")
+    expect(page.get_by_role("button", name="Helpful", exact=True)).to_be_visible()
+    expect(page.locator(".said")).to_have_text(["日本"])
+    assert page.locator(".answer mfrac").evaluate("drawn => drawn instanceof MathMLElement")
+    button(page, "Copy the code").click()
+    expect(button(page, "Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == RICH.split("```")[1].removeprefix("python").strip()
+    check(page, "widget-rich-answer")
 
 
 def test_the_edits_of_a_long_answer_build_the_same_elements_as_the_whole(page, agent):

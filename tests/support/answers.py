@@ -21,6 +21,9 @@ SHAPES = {
     "nested list": lambda size: "- Top\n" + "\n".join(f"  - {_words(7, n)}" for n in range(0, size, 8)),
     "quotation": lambda size: "\n>\n".join(f"> {_words(20, n)}" for n in range(0, size, 20)),
     "code block": lambda size: "```py\n" + "".join(f"def f(*a):\n    a[{n}]\n\n" for n in range(0, size, 5)) + "```",
+    "formulas": lambda size: " ".join(f"So $x_{n}^2$ is \\(a*{n}\\), for $5 or $6," for n in range(0, size, 8)),
+    "formulas on lines": lambda size: "\n".join(f"So\n$$\na_{n}\n- b\n=\nc\n$$" for n in range(0, size, 8)),
+    "addresses": lambda size: " ".join(f"see https://example.com/a_{n}_b.html now," for n in range(0, size, 4)),
     "one line of code": lambda size: "```\n" + "".join(f'{{"a":[{n}]}},' for n in range(0, size, 2)) + "\n```",
 }
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from retinue.core.data.lines import align, keep_line_ends
-from retinue.web.framework.rendering import line_diff, markdown
+from retinue.turns.markdown import as_html
+from retinue.web.framework.rendering import line_diff
 
 
 @given(st.text("ab\r\n", max_size=30))
@@ -26,7 +27,7 @@ def test_edited_text_keeps_the_line_ends_that_it_had(typed, saved, kept):
 
 
 def test_markdown_from_a_model_has_no_markup_scripts_or_images_of_its_own():
-    html = markdown("**b** <img src=x onerror=y> [a](javascript:alert(1)) ![i](http://localhost/leak)")
+    html = as_html("**b** <img src=x onerror=y> [a](javascript:alert(1)) ![i](http://localhost/leak)")
     assert ("<strong>b</strong>" in html, "<img" in html, 'href="javascript' in html) == (True, False, False)
 
 

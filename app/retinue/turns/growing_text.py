@@ -4,7 +4,8 @@ What is shown is taken as a row of marks, one for each element and each characte
 drops some marks from the end and adds others. So it means the same however much has come before, and text that can no
 longer change is left out of the next parse, also within a long paragraph, list, table or code block.
 
-This is a preview: a link that is defined further down, for one, shows only when the whole answer takes its place.
+This is a preview. A link that is defined further down, and the colour of a string of many lines, may be right only when
+the whole answer takes its place.
 """
 
 import re
@@ -14,6 +15,7 @@ from itertools import groupby, pairwise, repeat
 from markdown_it.token import Token
 
 from retinue.core.data.canonical import Document
+from retinue.core.markdown.syntax import FORMULA, OPEN_FORMULA
 from retinue.turns.markdown import Node, tokens_of, tree_of
 
 Mark = tuple[int, str | Document]  # Its depth, and a character or an element without its children.
@@ -41,6 +43,7 @@ class GrowingText:
         self._false_marks = 0  # So many at its start only stand in for what was left out.
         self._credit = 10 * _WINDOW
         self._is_shown = False
+        self._ends_in_coloured_code = False
 
     def add(self, piece: str) -> Document | None:
         """Return the edit, if anything changes. With `anew` it begins from nothing."""
@@ -70,6 +73,8 @@ class GrowingText:
     def _continues_words(self, text: str) -> bool:
         """Whether plain words follow plain words, which takes no parse."""
         last = self._source[-1:]
+        if self._ends_in_coloured_code or "://" in self._source[-_WINDOW:].rpartition(" ")[2]:
+            return False
         return bool(self._marks and self._marks[-1][1] == last and _WORDS.fullmatch(last + text))
 
     def _parse_with(self, text: str) -> Document | None:
@@ -85,7 +90,9 @@ class GrowingText:
             edit = {"anew": True}
         self._is_shown = True
         self._marks = marks
-        if len(self._source) > _WINDOW:
+        last = next((token for token in reversed(tokens) if not token.nesting), None)
+        self._ends_in_coloured_code = bool(last and last.info)
+        if len(self._source) > _WINDOW and not (last and _needs_its_beginning(last)):
             self._shorten(tokens)
         return edit | {"add": _joined(marks[same:])} if marks[same:] or any(edit.values()) else None
 
@@ -111,6 +118,13 @@ class GrowingText:
         marks: list[Mark] = []
         _flatten(tree_of(tokens), 0, marks)
         return tokens, marks
+
+
+def _needs_its_beginning(block: Token) -> bool:
+    """Whether the block is a formula or may yet end in one, which is drawn only as a whole."""
+    is_formula = block.type == FORMULA or (block.type == "code_block" and bool(block.markup))
+    lengths = (child.meta["length"] for child in block.children or () if child.type == OPEN_FORMULA)
+    return is_formula or max(lengths, default=0) >= _TAIL
 
 
 def _unix(text: str) -> str:

@@ -3,22 +3,46 @@
 import re
 from collections.abc import Iterator
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
+from markupsafe import Markup, escape
 
 from retinue.core.data.canonical import Document
+from retinue.core.markdown.highlighting import highlighted
+from retinue.core.markdown.maths import formula, text_of
+from retinue.core.markdown.syntax import FORMULA, OPEN_FORMULA, parser
 
-Node = str | Document  # Text, or `tag` and `children`, with `href` for a link and `start` for a numbered list.
+Node = str | Document  # Text, or an element: its `tag`, its `children`, and any attributes by their names.
 
-# No HTML, and no images: loading one would tell another host what the model chose to put in its address.
-_PARSER = MarkdownIt("js-default", {"maxNesting": 20}).disable("image")
+# `static/js/answer.js` has the same.
+_FIXED_ATTRIBUTES: dict[str, Document] = {
+    "a": {"target": "_blank", "rel": "noopener noreferrer nofollow"},
+    "button": {"type": "button", "class": "copy-code", "aria-label": "Copy the code"},
+    "table": {"tabindex": 0},
+}
 _LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
-_INLINE = {"a", "code", "em", "strong", "s"}
+_INLINE = {"a", "code", "em", "strong", "s", "span", "button"}
 _MAX_DEPTH = 30  # The parser's own limit doesn't count emphasis.
 
 
 def blocks(text: str) -> list[Node]:
     return tree_of(tokens_of(text))
+
+
+def as_html(text: str) -> Markup:
+    """Return the same elements for a page that the server draws. All text and all attributes are escaped."""
+    return Markup("".join(map(_html, blocks(text))))
+
+
+def _html(node: Node) -> str:
+    if isinstance(node, str):
+        return str(escape(node))
+    tag = node["tag"]
+    attributes = {name: value for name, value in node.items() if name not in ("tag", "children")}
+    attributes |= _FIXED_ATTRIBUTES.get(tag, {})
+    written = "".join(f' {name}="{escape(value)}"' for name, value in attributes.items())
+    if tag in ("br", "hr"):
+        return f"<{tag}>"
+    return f"<{tag}{written}>{''.join(map(_html, node['children']))}</{tag}>"
 
 
 def plain_text(text: str) -> str:
@@ -27,13 +51,15 @@ def plain_text(text: str) -> str:
     def words(node: Node) -> str:
         if isinstance(node, str):
             return node
+        if node["tag"] == "math":
+            return text_of(node)
         return "".join(map(words, node["children"])) + ("" if node["tag"] in _INLINE else "\n")
 
     return re.sub(r"\n+", "\n", "".join(map(words, blocks(text)))).strip()
 
 
 def tokens_of(text: str) -> list[Token]:
-    return _PARSER.parse(text)
+    return parser().parse(text)
 
 
 def tree_of(tokens: list[Token]) -> list[Node]:
@@ -43,7 +69,7 @@ def tree_of(tokens: list[Token]) -> list[Node]:
         if token.nesting < 0:
             inside.pop()
         elif token.nesting == 0:
-            inside[-1] += _leaf(token)
+            _add(inside[-1], _leaf(token))
         elif element := _element(token):
             children: list[Node] = []
             inside[-1].append(element | {"children": children})
@@ -51,6 +77,14 @@ def tree_of(tokens: list[Token]) -> list[Node]:
         else:
             inside.append(inside[-1])
     return top
+
+
+def _add(siblings: list[Node], nodes: list[Node]) -> None:
+    for node in nodes:
+        if isinstance(node, str) and siblings and isinstance(siblings[-1], str):
+            siblings[-1] += node
+        else:
+            siblings.append(node)
 
 
 def _in_order(tokens: list[Token]) -> Iterator[Token]:
@@ -62,6 +96,10 @@ def _in_order(tokens: list[Token]) -> Iterator[Token]:
 
 
 def _leaf(token: Token) -> list[Node]:
+    if token.type == FORMULA:
+        return [formula(token.content, token.markup)]
+    if token.type == OPEN_FORMULA:
+        return []
     match token.type:
         case "text":
             return [token.content] if token.content else []
@@ -70,7 +108,9 @@ def _leaf(token: Token) -> list[Node]:
         case "code_inline":
             return [{"tag": "code", "children": [token.content]}]
         case "fence" | "code_block":
-            return [{"tag": "pre", "children": [token.content]}]
+            language = "".join(token.info.lower().split()[:1])
+            code = {"tag": "code", "tabindex": 0, "children": highlighted(token.content, language)}
+            return [{"tag": "pre", "children": [{"tag": "button", "children": []}, code]}]
     return [{"tag": token.tag, "children": []}]
 
 
@@ -84,4 +124,6 @@ def _element(token: Token) -> Document | None:
             return {"tag": "h3"}
         case "ordered_list_open":
             return {"tag": "ol", "start": token.attrs.get("start", 1)}
+        case "th_open" | "td_open" if "style" in token.attrs:
+            return {"tag": token.tag, "align": str(token.attrs["style"]).removeprefix("text-align:")}
     return None if token.hidden else {"tag": token.tag}

@@ -17,7 +17,8 @@ class Panel {
     this.message = element("textarea", { rows: 1, dir: "auto", "aria-label": "Message", placeholder: "Write a message…" });
     this.message.oninput = () => this.fit();
     this.message.onkeydown = (event) => {
-      if (event.key === "Enter" && !event.shiftKey && !event.isComposing) event.preventDefault(), this.submit();
+      // Safari ends a composition before the Enter that confirms it, which then has only this key code to show for it.
+      if (event.key === "Enter" && !event.shiftKey && !event.isComposing && event.keyCode !== 229) event.preventDefault(), this.submit();
     };
     this.sendButton = iconButton("send", "Send", () => this.submit(), "filled");
     // It takes the place of Send, so the second half of a double click would land on it.

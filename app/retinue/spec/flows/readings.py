@@ -8,11 +8,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
 
 _MARKUP = re.compile(
     r"""
@@ -60,19 +55,16 @@ def readings(text: str) -> list[Reading]:
 
 def drawn(markdown: str) -> str:
     """Return the text that the chat and the widget show for this Markdown."""
+    from retinue.core.markdown.maths import formula, text_of  # Few commands need these.
+    from retinue.core.markdown.syntax import FORMULA, parser
+
     pieces = []
-    for block in _parser().parse(markdown):
+    for block in parser().parse(markdown):
         for token in block.children or [block]:
-            pieces.append("\n" if token.type.endswith("break") else token.content)
+            text = text_of(formula(token.content, token.markup)) if token.type == FORMULA else token.content
+            pieces.append("\n" if token.type.endswith("break") else text.replace("\u2212", "-"))
         pieces.append("\n")
     return "".join(pieces)
-
-
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt  # Few commands need it.
-
-    return MarkdownIt("js-default").disable("image")
 
 
 def _as_it_looks(reading: Reading) -> Reading:

@@ -5,7 +5,6 @@ from datetime import datetime
 from hashlib import sha256
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from retinue.core import resources
@@ -15,19 +14,10 @@ from retinue.core.data.paths import Path, format_path
 from retinue.core.wording import counted, dollars
 from retinue.spec.fields import FIELDS, field_of
 from retinue.spec.workspace import asset_content
+from retinue.turns.markdown import as_html
 
 _CONTEXT = 3
 _MAX_LINES = 4_000
-
-# No HTML, and no images: loading one would tell another host what the model chose to put in its address.
-_MARKDOWN = MarkdownIt("js-default").disable("image")
-
-
-def markdown(text: str) -> Markup:
-    # The page's policy blocks the style attribute with which tables are aligned.
-    return Markup(
-        _MARKDOWN.render(text).replace(' style="text-align:', ' class="align-').replace("<pre>", '<pre tabindex="0">')
-    )
 
 
 def when(moment: datetime) -> Markup:
@@ -116,7 +106,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters.update(
-    markdown=markdown,
+    markdown=as_html,
     when=when,
     as_text=as_text,
     as_json=as_json,

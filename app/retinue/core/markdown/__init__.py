@@ -1,0 +1,1 @@
+"""The Markdown that models write, as every chat reads it."""
