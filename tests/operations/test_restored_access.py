@@ -53,6 +53,8 @@ def test_what_was_taken_away_since_the_backup_stays_away(installation, model_ser
 
     revoked.ok("revokeApiToken", id=revoked.query("{ apiTokens { id } }")[0]["id"])
     api.ok("revokeApiKey", agentId=desk["id"], id=leaked["keyName"])
+    old = dict(lasting)
+    lasting["key"] = api.ok("rotateApiKey", "token", agentId=desk["id"], id=old["keyName"])["token"]
     api.ok("revokeEmbedKey", agentId=desk["id"], id=embed["id"])
     api.ok("takeOverKeys", ids=[api.query(f'{{ ownedKeys(ownerId: "{disabled.id}") {{ id }} }}')[0]["id"]])
     api.ok("updateUser", id=disabled.id, expectedRevision=1, disabled=True)
@@ -76,6 +78,7 @@ def test_what_was_taken_away_since_the_backup_stays_away(installation, model_ser
     assert [signs_in(server, signed_out.name, it) for it in ("correct horse", "a newer password")] == [False, True]
     statuses = [request(server, key, "GET", "/v1/models").status_code for key in (lasting, adopted, leaked, orphaned)]
     assert (statuses, knock(server, embed).status_code) == ([200, 200, 401, 401], 404)
+    assert request(server, old, "GET", "/v1/models").status_code == 401
     reach = [[who.agent(it["id"], "writable") for it in (closed, opened)] for who in (kept, unshared, member)]
     assert reach == [[{"writable": False}, {"writable": True}], [None, None], [None, None]]
     assert {"id": "mail", "enabled": False} in server.api.query("{ secrets { id enabled } }")

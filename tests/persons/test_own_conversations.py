@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.client import faults
-from tests.support.installation import unique
+from tests.support.installation import eventually, unique
 from tests.support.sharing import people
 
 FEEDBACK = "run { rating ratingComment }"
@@ -67,3 +67,19 @@ def test_a_conversation_is_not_deleted_under_a_run(api, agent, model_server):
     api.ok("cancelRun", id=run["id"])
     held.set()
     api.ok("deleteConversation", id=run["conversationId"])
+
+
+def test_nothing_is_remembered_of_a_conversation_that_is_deleted_meanwhile(shared, server, api, model, model_server):
+    marker = unique("marker")
+    agent = api.create(model=model, memory={"mode": "READ_WRITE"})
+    held = model_server.hold_facts(f"- Likes {marker}")
+    run = api.ask(agent)
+    eventually(lambda: not model_server.facts)
+    spent = api.agent(agent["id"], "spending { tokens }")
+    api.ok("deleteConversation", id=run["conversationId"])
+    held.set()
+    eventually(lambda: api.agent(agent["id"], "spending { tokens }") != spent)
+    later = api.ask(agent)
+    eventually(lambda: api.run(later, "extraction { finishedAt }")["extraction"]["finishedAt"])
+    assert marker not in shared.dump()
+    assert run["id"] not in server.output

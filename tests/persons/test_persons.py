@@ -45,6 +45,17 @@ def test_a_conversation_stays_with_its_person(api, agent):
         assert faults(refused) == [("FORBIDDEN", "end_user")]
 
 
+def test_an_end_users_run_is_shown_no_history_of_another_person(api, agent):
+    for earlier, is_shown in [({"endUser": "c-1"}, True), ({"endUser": "c-2"}, False), ({}, False)]:
+        run = api.ask(agent, **earlier)
+        for fields in (
+            {"history": "INHERIT", "callerConversationId": run["conversationId"]},
+            {"history": "SELECTED", "contextNodes": [f"{run['id']}.1"]},
+        ):
+            sent = api.send("startRun", agentId=agent["id"], message="Hi", endUser="c-1", wait=True, **fields)
+            assert [code for code, _ in faults(sent)] == ([] if is_shown else ["NOT_FOUND"])
+
+
 def test_a_retry_for_another_end_user_is_not_given_the_first_ones_run(api, agent):
     key = agent["id"]
     first = api.ask(agent, endUser="c-1", idempotencyKey=key)

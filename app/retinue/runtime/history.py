@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from sqlalchemy import ColumnElement, bindparam, exists
+from sqlalchemy import ColumnElement, bindparam, exists, true
 from sqlmodel import col, select
 
 from retinue.conversations.content import AuthorKind, Content, Message
@@ -83,19 +83,26 @@ def latest_in_context(session: Session, conversation: Conversation) -> Run | Non
 
 
 def from_caller(
-    session: Session, actor: Actor, mode: HistoryMode, options: CallOptions, parent: Run | None
+    session: Session, actor: Actor, mode: HistoryMode, options: CallOptions, parent: Run | None, person_id: str | None
 ) -> list[Node]:
-    """What a new run is shown of its caller's history, once the caller is known to be allowed to see it."""
+    """What a new run is shown of its caller's history, once the caller is known to be allowed to see it.
+
+    A run for anyone but the caller is shown only what is that person's, since they will read its answer.
+    """
+    is_for_caller = person_id == actor.user_id
     if options.context_nodes and mode is not HistoryMode.SELECTED:
         raise refusal(Code.INVALID, f"Nodes need the history to be selected, and it is {mode}.", "context_nodes")
     if mode is HistoryMode.SELECTED:
-        return _selected(session, actor, options.context_nodes)
+        return _selected(
+            session, actor, options.context_nodes, true() if is_for_caller else col(Run.person_id) == person_id
+        )
     if mode is HistoryMode.INHERIT and parent and options.caller_conversation_id is None:
         return _fold(session, _in_context(session, parent.conversation_id, parent.context_from, parent.number))
     if options.caller_conversation_id is None:
         return []
     caller = session.get(Conversation, options.caller_conversation_id)
-    if caller is None or caller.user_id != actor.user_id or not is_seen(session, actor, caller):
+    is_theirs = caller and caller.user_id == actor.user_id and (is_for_caller or caller.person_id == person_id)
+    if not (caller and is_theirs and is_seen(session, actor, caller)):
         cause = f'You have no conversation "{options.caller_conversation_id}".'
         raise refusal(Code.NOT_FOUND, cause, "caller_conversation_id")
     if mode is HistoryMode.CLEAN:
@@ -103,11 +110,11 @@ def from_caller(
     return _fold(session, _in_context(session, caller.id, caller.context_from, caller.last_run))
 
 
-def _selected(session: Session, actor: Actor, ids: Sequence[str]) -> list[Node]:
+def _selected(session: Session, actor: Actor, ids: Sequence[str], is_theirs: ColumnElement[bool]) -> list[Node]:
     if len(ids) > MAX_NODES:
         raise refusal(Code.LIMIT_EXCEEDED, f"The limit is {MAX_NODES:,} nodes.", "context_nodes")
     # Whoever may read everyone's runs may still hand an agent only their own.
-    found = _look_up(session, _runs_of(session, ids, col(Run.user_id) == actor.user_id, runs_for(actor)))
+    found = _look_up(session, _runs_of(session, ids, col(Run.user_id) == actor.user_id, is_theirs, runs_for(actor)))
     problems = [
         Problem(Code.INVALID, f'"{id}" is not a message, a tool\'s result or a summary.', f"context_nodes[{index}]")
         if id in found

@@ -187,8 +187,8 @@ def add_run(
         tested = snapshot.tested_budgets | {agent_key: resolution.base.budget}
         snapshot = snapshot.model_copy(update={"tested_budgets": tested})
     mode = options.history or resolution.config.context.history
-    shared = history.from_caller(session, actor, mode, options, parent)
     label = None if options.script or options.second_hand else label_for(snapshot, conversation.person_id)
+    shared = history.from_caller(session, actor, mode, options, parent, conversation.person_id)
     if label and parent:
         label = strictest(label, journal.label_of(session, parent.id))  # The parent wrote the message.
     earlier = history.latest_in_context(session, conversation) if label else None
