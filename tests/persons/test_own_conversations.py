@@ -6,6 +6,8 @@ from tests.support.client import faults
 from tests.support.installation import eventually, unique
 from tests.support.sharing import people
 
+pytestmark = pytest.mark.own_catalog  # Other tests forge runs, after which the common log would not verify.
+
 FEEDBACK = "run { rating ratingComment }"
 
 
