@@ -1,12 +1,14 @@
 """A provider's pieces of text are joined before its SDK reads them, and nothing else about its stream changes."""
 
+import asyncio
 import json
 import random
 from itertools import pairwise
 
+import httpx2
 import pytest
 
-from retinue.catalog.providers.joining import Joiner
+from retinue.catalog.providers.joining import Joiner, join_pieces, joining_pieces
 from tests.support import wire_formats
 from tests.support.model_server import Reply
 
@@ -80,3 +82,23 @@ def test_what_differs_in_each_of_openais_events_does_not_keep_them_apart():
 )
 def test_anything_but_plain_neighbours_passes_byte_for_byte(events):
     assert Joiner().join(encoded(events)) == encoded(events)
+
+
+def test_an_sdk_that_reads_on_after_the_last_event_does_not_begin_the_response_anew():
+    """OpenAI's does, and would wait out its patience of 100 ms after every answer."""
+    begun = []
+
+    class Body(httpx2.AsyncByteStream):
+        async def __aiter__(self):
+            begun.append(self)
+            yield b"data: [DONE]\n\n"
+
+    async def read():
+        response = httpx2.Response(200, headers={"Content-Type": "text/event-stream"}, stream=Body())
+        with joining_pieces(lambda: 0):
+            await join_pieces(response)
+        first = await anext(aiter(response.stream))
+        return first, [rest async for rest in response.stream]
+
+    assert asyncio.run(read()) == (b"data: [DONE]\n\n", [])
+    assert len(begun) == 1

@@ -59,7 +59,8 @@ class _Gathered(httpx2.AsyncByteStream):
         self._receiver: asyncio.Task[None] | None = None
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        self._receiver = receiver = asyncio.create_task(self._receive())
+        # OpenAI's SDK iterates a second time after `[DONE]`, to read what is left. That must not begin anew.
+        receiver = self._receiver = self._receiver or asyncio.create_task(self._receive())
         joiner = Joiner()
         while self._chunks or not receiver.done():
             await self._arrived.wait()
