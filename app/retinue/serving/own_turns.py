@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from retinue.auth.credentials import require_key
@@ -19,6 +20,7 @@ from retinue.turns.public import PublicTurn, Update, follow_public, public_view,
 from retinue.turns.standing import standings_of
 
 REVOKED = "The key has been revoked or has expired."
+_RUN = select(Run).where(Run.id == bindparam("run"))
 
 
 class _Revoked(Refused):
@@ -26,7 +28,7 @@ class _Revoked(Refused):
 
 
 def own_run(session: Session, caller: Caller, run_id: str) -> Run:
-    run = session.exec(select(Run).where(Run.id == run_id)).first()
+    run = session.scalars(_RUN, {"run": run_id}).first()
     if not run or run.parent_id or (run.user_id, run.agent_key) != (caller.id, caller.published.agent.key):
         raise refusal(Code.NOT_FOUND, "There is no such turn.")
     return run

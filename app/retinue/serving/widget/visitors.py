@@ -40,6 +40,16 @@ _GROUNDS = (
     .join(EmbedKey, col(EmbedKey.id) == VisitorRow.key_id)
     .where(VisitorRow.id == bindparam("visitor"))
 )
+# A visitor is found several times in each turn, and building a query costs more than running it.
+_BY_HASH = select(VisitorRow).where(VisitorRow.hash == bindparam("hash"))
+_ORIGINS = select(EmbedKey.origins).where(EmbedKey.id == bindparam("key"))
+_LATEST_RUN = (
+    select(Run)
+    .where(Run.conversation_id == bindparam("conversation"), col(Run.parent_id).is_(None))
+    .order_by(col(Run.number).desc())
+    .limit(1)
+)
+_WAITED_FOR_STAFF = select(exists().where(col(Pause.root_id) == bindparam("run"), _FOR_STAFF))
 
 
 class ForeignOrigin(Refused):
@@ -59,10 +69,16 @@ class Visitor:
 def published_for(session: Session, key_id: str, origin: str | None) -> Published:
     """The agent that the key opens to a page of that origin."""
     key = session.get(EmbedKey, key_id)
-    published = key and find_published(session, session.get_one(AgentRow, key.agent_key).id)
-    if not (key and published and is_working(session, key_id)):
+    published = find_published(session, session.get_one(AgentRow, key.agent_key).id) if key else None
+    return _opened_by(session, key_id, published, origin)
+
+
+def _opened_by(session: Session, key_id: str, published: Published | None, origin: str | None) -> Published:
+    """Return the key's agent, or refuse if the key doesn't work, or not for this origin."""
+    origins = session.run(_ORIGINS, key=key_id).scalar()
+    if origins is None or not (published and is_working(session, key_id)):
         raise refusal(Code.NOT_FOUND, "No working embed key has this id, or its agent has not been published.")
-    if origin not in (*key.origins, *published.config.publish.origins):
+    if origin not in (*origins, *published.config.publish.origins):
         raise ForeignOrigin
     return published
 
@@ -91,22 +107,23 @@ def admit_previewer(session: Session, actor: Actor, agent_id: str, ip: str | Non
 
 
 def find_visitor(session: Session, token: str, origin: str | None, ip: str | None) -> Visitor:
-    row = session.exec(select(VisitorRow).where(VisitorRow.hash == text_hash(token))).first()
+    row = session.scalars(_BY_HASH, {"hash": text_hash(token)}).first()
     published = row and find_published(session, row.agent_id)
-    if not (row and published) or published.agent.key != row.agent_key or _has_expired(session, row, published):
+    run = row and _latest_run(session, row)
+    if not (row and published) or published.agent.key != row.agent_key or _has_expired(session, row, run, published):
         raise Unauthenticated(Problem(Code.FORBIDDEN, "This conversation has ended."))
     if row.key_id:
         if origin not in (None, row.origin):
             raise ForeignOrigin
-        published_for(session, row.key_id, row.origin)  # The origin may have been taken off since.
+        _opened_by(session, row.key_id, published, row.origin)  # The origin may have been taken off since.
     caller = Caller(row.id, row.name, Entry.WIDGET, published, row.key_id, ip)
-    return Visitor(caller, row.conversation_id, _unread_run(session, row) is not None)
+    return Visitor(caller, row.conversation_id, _is_unread(session, row, run))
 
 
 def still_admitted(caller: Caller, find: Callable[[Session], Visitor]) -> Callable[[Session], None]:
     """Return the check for an open stream, which checks the key itself.
 
-    Finding a visitor takes a dozen queries. So one query looks for a change, and only then are they found again.
+    Finding a visitor takes several queries. So one query looks for a change, and only then are they found again.
     """
     known = None
     found_at = clock.now()
@@ -125,8 +142,8 @@ def still_admitted(caller: Caller, find: Callable[[Session], Visitor]) -> Callab
 def mark_read(session: Session, caller: Caller) -> None:
     """Note that the visitor has seen the answer that waited for them. Their idle time begins now."""
     row = session.get(VisitorRow, caller.id, with_for_update=True)
-    run = row and _unread_run(session, row)
-    if not (row and run and run.finished_at):
+    run = row and _latest_run(session, row)
+    if not (row and run and run.finished_at and _is_unread(session, row, run)):
         return
     row.read_at = max(clock.now(), run.finished_at)  # Another server's clock may be ahead.
     if row.read_at - run.finished_at >= length_of(caller.published.config.publish.idle_ttl):
@@ -178,14 +195,13 @@ def _issue(session: Session, caller: Caller, origin: str | None, editor_id: str 
     return token
 
 
-def _has_expired(session: Session, row: VisitorRow, published: Published) -> bool:
+def _has_expired(session: Session, row: VisitorRow, run: Run | None, published: Published) -> bool:
     try:
         if row.editor_id:
             actor_of(session, row.editor_id).require(Permission.EDIT)
     except Refused:
         return True
     now = clock.now()
-    run = _latest_run(session, row)
     since = _silent_since(session, row, run)
     if run and _waited_for_staff(session, run) and not _has_read(row, run):
         return since is not None and now - since >= UNREAD_LIFETIME
@@ -194,22 +210,19 @@ def _has_expired(session: Session, row: VisitorRow, published: Published) -> boo
 
 
 def _latest_run(session: Session, row: VisitorRow) -> Run | None:
-    query = select(Run).filter_by(conversation_id=row.conversation_id, parent_id=None)
-    return session.exec(query.order_by(col(Run.number).desc()).limit(1)).first() if row.conversation_id else None
+    return session.scalars(_LATEST_RUN, {"conversation": row.conversation_id}).first() if row.conversation_id else None
 
 
 def _waited_for_staff(session: Session, run: Run) -> bool:
-    return session.exec(select(exists().where(col(Pause.root_id) == run.id, _FOR_STAFF))).one()
+    return bool(session.run(_WAITED_FOR_STAFF, run=run.id).scalar())
 
 
 def _has_read(row: VisitorRow, run: Run) -> bool:
     return bool(row.read_at and run.finished_at and row.read_at >= run.finished_at)
 
 
-def _unread_run(session: Session, row: VisitorRow) -> Run | None:
-    run = _latest_run(session, row)
-    is_unread = run and run.finished_at and not _has_read(row, run) and _waited_for_staff(session, run)
-    return run if is_unread else None
+def _is_unread(session: Session, row: VisitorRow, run: Run | None) -> bool:
+    return bool(run and run.finished_at and not _has_read(row, run) and _waited_for_staff(session, run))
 
 
 def _silent_since(session: Session, row: VisitorRow, run: Run | None) -> datetime | None:
