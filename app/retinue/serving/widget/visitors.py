@@ -109,7 +109,7 @@ def admit_previewer(session: Session, actor: Actor, agent_id: str, ip: str | Non
 def find_visitor(session: Session, token: str, origin: str | None, ip: str | None) -> Visitor:
     row = session.scalars(_BY_HASH, {"hash": text_hash(token)}).first()
     published = row and find_published(session, row.agent_id)
-    run = row and _latest_run(session, row)
+    run = _latest_run(session, row) if row else None
     if not (row and published) or published.agent.key != row.agent_key or _has_expired(session, row, run, published):
         raise Unauthenticated(Problem(Code.FORBIDDEN, "This conversation has ended."))
     if row.key_id:
@@ -142,7 +142,7 @@ def still_admitted(caller: Caller, find: Callable[[Session], Visitor]) -> Callab
 def mark_read(session: Session, caller: Caller) -> None:
     """Note that the visitor has seen the answer that waited for them. Their idle time begins now."""
     row = session.get(VisitorRow, caller.id, with_for_update=True)
-    run = row and _latest_run(session, row)
+    run = _latest_run(session, row) if row else None
     if not (row and run and run.finished_at and _is_unread(session, row, run)):
         return
     row.read_at = max(clock.now(), run.finished_at)  # Another server's clock may be ahead.
