@@ -111,3 +111,10 @@ def test_a_websocket_refuses_what_is_no_message(api, message):
         socket.send(message)
         with pytest.raises(ConnectionClosed, match="4400"):
             socket.recv()
+
+
+def test_a_list_of_plain_fields_reads_as_it_does_beside_a_resolved_one(api, large):
+    plain = "id title: name revision updatedAt ... on Agent { createdAt } revision @skip(if: true)"
+    quick = api.query(f"{{ agents {{ nodes {{ {plain} }} }} }}")["nodes"]
+    ordinary = api.query(f"{{ agents {{ nodes {{ {plain} readiness {{ ready }} }} }} }}")["nodes"]
+    assert quick == [{key: value for key, value in node.items() if key != "readiness"} for node in ordinary] != []

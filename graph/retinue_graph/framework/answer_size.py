@@ -2,14 +2,15 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cache, partial
 from json.encoder import encode_basestring_ascii
 from typing import Any
 
-from graphql import ExecutionResult, GraphQLError, OperationType
+from graphql import ExecutionResult, GraphQLError, GraphQLObjectType, OperationType, get_nullable_type, is_leaf_type
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
 from retinue.core.problems import Code
@@ -18,6 +19,7 @@ MAX_ANSWER = 64 * 1024 * 1024
 # A field of a mutation's payload may always have this much, since it may be a secret that is shown only once.
 ALWAYS_SENT = 64 * 1024
 LEFT_OUT = "ANSWER_INCOMPLETE"
+_AS_JSON = json.JSONEncoder(separators=(",", ":")).encode
 
 
 @dataclass
@@ -61,8 +63,41 @@ def _size_of(value: object) -> int:
     if isinstance(value, str):
         return len(encode_basestring_ascii(value))
     if isinstance(value, dict | list):
-        return len(json.dumps(value, separators=(",", ":")))
+        return len(_AS_JSON(value))
     return len(str(value))
+
+
+def _read_attribute(name: str, coerce: Callable[[Any], Any], is_nullable: bool, source: Any) -> Any:
+    value = getattr(source, name)
+    if value is None and not is_nullable:
+        raise TypeError(f"{name} is null")
+    return None if value is None else coerce(value)
+
+
+@cache
+def _plain_readers(kind: GraphQLObjectType) -> dict[str, Callable[[Any], Any]]:
+    """Return a reader for each scalar or enum of the type that has no resolver and no extension."""
+    readers: dict[str, Callable[[Any], Any]] = {}
+    for name, declared in kind.fields.items():
+        definition = declared.extensions.get("strawberry-definition")
+        leaf: Any = get_nullable_type(declared.type)
+        if definition and definition.is_basic_field and is_leaf_type(leaf):
+            is_nullable = leaf is declared.type
+            readers[name] = partial(_read_attribute, definition.python_name, leaf.coerce_output_value, is_nullable)
+    return readers
+
+
+def _read_plainly(items: list[Any], readers: dict[str, Callable[[Any], Any]], part: _Part) -> list[dict[str, Any]]:
+    """Return the items' fields, as far as the limit allows. Nothing is counted if a reader raises."""
+    rows = []
+    size = 0
+    for item in items:
+        rows.append({key: read(item) for key, read in readers.items()})
+        size += len(_AS_JSON(rows[-1])) + 1
+        if part.size + size > MAX_ANSWER:
+            break
+    part.add(size)
+    return rows
 
 
 class SizedExecutor(StrawberryGraphQLCoreExecutionContext):
@@ -95,6 +130,16 @@ class SizedExecutor(StrawberryGraphQLCoreExecutionContext):
         if self._part.is_too_large:
             return {}
         return super().execute_fields(parent_type, source, path, fields, position)
+
+    def complete_list_value(self, kind: Any, details: Any, info: Any, path: Any, items: Any, position: Any) -> Any:
+        """Read a list directly if only plain attributes of its items are asked for, which is thrice as quick."""
+        item = get_nullable_type(kind.of_type)
+        if self._part and isinstance(item, GraphQLObjectType) and isinstance(items, list):
+            with suppress(Exception):  # The ordinary way then meets the same fault, and reports it.
+                asked = self.collect_subfields(item, details)[0]
+                readers = {key: _plain_readers(item)[fields[0].node.name.value] for key, fields in asked.items()}
+                return _read_plainly(items, readers, self._part)
+        return super().complete_list_value(kind, details, info, path, items, position)
 
     def complete_leaf_value(self, return_type: Any, result: Any) -> Any:  # type: ignore[override]
         value = super().complete_leaf_value(return_type, result)
