@@ -41,6 +41,7 @@ from retinue_graph.framework.execution import Reading
 from retinue_graph.runs.activity import ActivityQuery
 from retinue_graph.runs.conversations import ConversationMutation
 from retinue_graph.runs.files import FileMutation, FileQuery
+from retinue_graph.runs.members import MemberQuery
 from retinue_graph.runs.run_types import BigInt
 from retinue_graph.runs.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.runs.suites import SuiteMutation, SuiteQuery
@@ -89,6 +90,7 @@ class Query(
     ProviderQuery,
     RunQuery,
     FileQuery,
+    MemberQuery,
     PreviewQuery,
     AgentQuery,
 ):

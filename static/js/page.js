@@ -89,7 +89,8 @@ function closeMenus(except) {
 
 document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-close]")) dialog.close();
-  closeMenus(target.closest("summary")?.parentElement);
+  // Choosing a link or a button closes its menu. Ticks and fields leave it open.
+  closeMenus(target.closest("a, button") ? null : target.closest(".menu"));
 });
 
 // Editing the result of a merge chooses it.

@@ -48,6 +48,8 @@ def world(new_installation):
 
 
 def lacks(role, need):
+    if need == "staff":
+        return role == Role.MEMBER
     return need in PERMISSION_FOR and PERMISSION_FOR[need] not in PERMISSIONS[Role(role)]
 
 

@@ -172,6 +172,14 @@ def test_answers_stream_as_safe_markdown_and_can_be_rated_spoken_and_dictated(
         gate.set()
         button(page, "Helpful").click()
         expect(button(page, "Helpful")).to_have_attribute("aria-pressed", "true")
+        page.get_by_label("Add a comment").fill("Just right")
+        check(page, "widget-comment")
+        button(page, "Submit").click()
+        expect(dialog(page)).to_contain_text("Thank you")
+        assert api.run(runs_of(api, agent)[0], "rating ratingComment") == {
+            "rating": "UP",
+            "ratingComment": "Just right",
+        }
         page.reload()
         expect(button(page, "Helpful")).to_have_attribute("aria-pressed", "true")
         expect(page.locator(".said")).to_have_text(MARKUP)

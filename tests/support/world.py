@@ -60,6 +60,7 @@ _FIXED = {
 # Enough for each page to get past reading its form, and on to the service that checks the permission.
 _CHANGE = {"name": NONSENSE, "id": NONSENSE, "expected_revision": STALE}
 _FORMS = {
+    "POST:/chat$": {"conversation": NONSENSE},
     "/catalog-drafts/": {"kind": "skill"},
     "/catalog/": {"kind": "program", "name": "calculator", "change": "disable", "agent": AGENT},
     "POST.*/(restore|rollback|tested|publish|share)$": dict.fromkeys(

@@ -11,7 +11,7 @@ from retinue.auth.expiry import has_passed
 from retinue.auth.key_owners import IS_API_KEY, IS_KEY, IS_UPHELD
 from retinue.auth.tables import Credential, CredentialKind, KeyScope, User
 from retinue.core import clock
-from retinue.core.actor import PERMISSIONS, Actor, Role, as_agent
+from retinue.core.actor import PERMISSIONS, Actor, Permission, Role, as_agent
 from retinue.core.data.canonical import text_hash
 from retinue.core.db import Session
 from retinue.core.ids import new_id
@@ -89,6 +89,8 @@ def authenticate(session: Session, kind: CredentialKind, secret: str) -> Actor |
     role = Role(token_role or user_role)
     permissions = PERMISSIONS[role] & PERMISSIONS[Role(user_role)]
     shown_role = role if permissions == PERMISSIONS[role] else Role(user_role)
+    if role != user_role and role in (Role.VIEWER, Role.RESPONDER):
+        permissions -= {Permission.CHAT}  # A token that was narrowed to looking or answering starts no run.
     return Actor(
         user_id, name, shown_role, permissions, token_name and f"token {token_name}", credential_id=credential_id
     )

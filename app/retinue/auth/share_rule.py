@@ -1,4 +1,4 @@
-"""Whom a restricted agent is kept from. A share only narrows: callers check the role as well."""
+"""Whom a restricted agent is kept from, and to whom an agent is offered. Callers check the role as well."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Integer, String, bindparam, exists, or_, s
 from sqlalchemy.orm import aliased
 from sqlmodel import col
 
-from retinue.auth.tables import Membership, ShareLevel, ShareRow, SharingRow, User
+from retinue.auth.tables import Audience, Membership, ShareLevel, ShareRow, SharingRow, User
 from retinue.core.actor import Actor, Permission, Role
 from retinue.core.db import Session
 from retinue.core.problems import Code, Refused, refusal
@@ -23,9 +23,9 @@ USER = bindparam("viewer_id", type_=String)
 def is_bound(actor: Actor) -> bool:
     """Tell whether shares limit this actor.
 
-    They limit people other than admins, and not entries, heartbeats or agents' keys.
+    They limit people other than admins, and not entries, heartbeats, agents' keys or the chat with an offered agent.
     """
-    return not (actor.entry or actor.agent_key or actor.may(Permission.ADMINISTER))
+    return not (actor.is_confined or actor.agent_key or actor.may(Permission.ADMINISTER))
 
 
 def open_to(user_id: Any, agent_key: Any, permission: Permission = Permission.READ) -> ColumnElement[bool]:
@@ -49,6 +49,20 @@ def open_to(user_id: Any, agent_key: Any, permission: Permission = Permission.RE
         ~is_admin,
     )
     return ~kept_out.correlate_except(SharingRow)
+
+
+def offered_to(user_id: Any, agent_key: Any) -> ColumnElement[bool]:
+    """Return the condition that an agent is offered to a user. Being an admin, or being kept out, changes nothing."""
+    in_group = exists().where(col(Membership.user_id) == user_id, col(Membership.group_id) == ShareRow.group_id)
+    shared = exists().where(
+        col(ShareRow.agent_key) == SharingRow.agent_key,
+        or_(col(ShareRow.user_id) == user_id, in_group.correlate_except(Membership)),
+    )
+    offered = col(SharingRow.offered)
+    reaches = or_(
+        offered == Audience.EVERYONE.value, (offered == Audience.SHARED.value) & shared.correlate_except(ShareRow)
+    )
+    return exists().where(col(SharingRow.agent_key) == agent_key, reaches).correlate_except(SharingRow)
 
 
 def kept_from_agent(caller_key: int | None, agent_key: Any) -> ColumnElement[bool]:

@@ -110,23 +110,33 @@ class Membership(SQLModel, table=True):
 
 
 class ShareLevel(StrEnum):
-    """The most that a share lets someone do with an agent: what a responder, a viewer or an editor may."""
+    """The most that a share lets someone do with an agent: what a member, a responder, a viewer or an editor may."""
 
+    CHAT = "chat"
     RESPOND = "respond"
     READ = "read"
     WRITE = "write"
 
 
-class SharingRow(Revised, table=True):
-    """Whether an agent is restricted.
+class Audience(StrEnum):
+    """To whom an agent's live version is offered in the chat. SHARED is those who have any share of it."""
 
-    One that never was has no row. The row outlives a deleted agent, whose runs stay as hidden as they were.
+    NOBODY = "nobody"
+    SHARED = "shared"
+    EVERYONE = "everyone"
+
+
+class SharingRow(Revised, table=True):
+    """Whether an agent is restricted, and to whom it is offered.
+
+    One that never was either has no row. The row outlives a deleted agent, whose runs stay as hidden as they were.
     """
 
     __tablename__ = "agent_sharing"
 
     agent_key: int = Field(primary_key=True, sa_column_kwargs={"autoincrement": False})
     restricted: bool = False
+    offered: str = Audience.NOBODY.value
 
 
 class ShareRow(SQLModel, table=True):

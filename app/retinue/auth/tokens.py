@@ -33,7 +33,8 @@ class _NewToken(Value):
 
 
 def grantable_roles(actor: Actor) -> list[Role]:
-    return [role for role in Role if PERMISSIONS[role] <= actor.permissions]
+    """A narrowed token of a viewer's or a responder's role can't chat, and nor can those that it makes."""
+    return [role for role in Role if PERMISSIONS[role] <= actor.permissions or role is actor.role]
 
 
 def create_token(

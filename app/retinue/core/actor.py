@@ -1,6 +1,6 @@
 """Who is acting, and what their role permits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from retinue.core.problems import Code, refusal
@@ -11,11 +11,13 @@ class Role(StrEnum):
     EDITOR = "editor"
     VIEWER = "viewer"
     RESPONDER = "responder"
+    MEMBER = "member"
 
 
 class Permission(StrEnum):
     """Each value completes the sentence "Your role may not …"."""
 
+    CHAT = "chat with agents"
     READ = "see agents, runs and the catalog"
     RUN = "run agents"
     EDIT = "change agents"
@@ -25,9 +27,10 @@ class Permission(StrEnum):
 
 PERMISSIONS: dict[Role, frozenset[Permission]] = {
     Role.ADMIN: frozenset(Permission),
-    Role.EDITOR: frozenset({Permission.READ, Permission.RUN, Permission.EDIT, Permission.RESPOND}),
-    Role.VIEWER: frozenset({Permission.READ}),
-    Role.RESPONDER: frozenset({Permission.RESPOND}),
+    Role.EDITOR: frozenset(Permission) - {Permission.ADMINISTER},
+    Role.VIEWER: frozenset({Permission.CHAT, Permission.READ}),
+    Role.RESPONDER: frozenset({Permission.CHAT, Permission.RESPOND}),
+    Role.MEMBER: frozenset({Permission.CHAT}),
 }
 
 
@@ -64,10 +67,16 @@ class Actor:
     key_id: str | None = None  # The id of the credential that the entry accepted.
     run_id: str | None = None  # For an agent that acts through a run token.
     credential_id: str | None = None  # The cookie, token or key that its request came with.
+    as_member: bool = False  # See `chatting`.
 
     @property
     def is_public(self) -> bool:
         return self.entry is not None and self.entry.is_public
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether its role and shares have no say, and it reaches only what the agent that it runs names."""
+        return self.entry is not None or self.as_member
 
     @property
     def person_id(self) -> str | None:
@@ -101,6 +110,15 @@ def entering(entry: Entry, caller_id: str, name: str, key_id: str | None = None)
     The entry acts with it on their behalf. No page or GraphQL request ever gets this actor.
     """
     return Actor(caller_id, name, None, frozenset({Permission.READ, Permission.RUN}), entry=entry, key_id=key_id)
+
+
+def chatting(user: Actor) -> Actor:
+    """Return the actor with which an offered agent's live version is run for a user, whatever their role.
+
+    Its caller has checked the offer. No page or GraphQL request ever gets this actor.
+    """
+    user.require(Permission.CHAT)
+    return replace(user, permissions=frozenset({Permission.READ, Permission.RUN}), as_member=True)
 
 
 def as_agent(key: int, agent_id: str, via: str, run_id: str | None = None) -> Actor:

@@ -275,6 +275,8 @@ def _said(agent: SavedAgent, declaration: Declaration) -> tuple[Leaves, Document
         raise refusal(Code.INVALID, f"An id can't be changed. This agent's is \"{agent.id}\".", "id")
     if "managed" in declaration.fields:
         raise refusal(Code.INVALID, "This is set in the files that `retinue apply` reads.", "managed")
+    if "offered" in declaration.fields:
+        raise refusal(Code.INVALID, "This is no part of a draft. Set it with Share… in the agent's menu.", "offered")
     fields, commands = split_commands(declaration.fields)
     said: Leaves = {}
     for path, value in leaves(fields).items():

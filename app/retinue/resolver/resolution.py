@@ -127,8 +127,8 @@ class Resolution:
 def resolve(session: Session, actor: Actor, selection: Selection, lock: Lock = Lock.NONE) -> Resolution:
     """Work out what would run. This starts nothing, writes nothing and calls no model."""
     adjusts = selection.config is not None or selection.draft or selection.overrides
-    # At an entry, the adjustments are the entry's own or a Program's, and never its caller's.
-    to_adjust = Permission.RUN if actor.entry else Permission.EDIT
+    # At an entry and for a member, the adjustments are the entry's own or a Program's, and never the caller's.
+    to_adjust = Permission.RUN if actor.is_confined else Permission.EDIT
     actor.require(to_adjust if adjusts else Permission.READ)
     agent, version, base, managed, layers = _base(session, actor, selection, lock)
     require_sealed(base)
@@ -189,7 +189,7 @@ def _base(
     if selection.revision is not None and selection.revision < agent.revision:
         earlier = get_revision(session, agent, selection.revision)
         agent = replace(agent, revision=earlier.number, stored=earlier.stored)
-    needs_live = actor.is_public and not isinstance(selection.target, int)
+    needs_live = (actor.is_public or actor.as_member) and not isinstance(selection.target, int)
     target = RunTarget.LIVE if needs_live else selection.target
     version = None if selection.draft and not needs_live else targeted_version(session, agent, target)
     layers = [(ValueSource.AGENT, Patch(leaves((version or agent).stored.fields)))]

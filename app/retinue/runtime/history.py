@@ -36,6 +36,7 @@ _IN_CONTEXT = (
     .where(
         Run.conversation_id == bindparam("conversation"),
         col(Run.number).between(bindparam("first"), bindparam("last")),
+        col(Run.replaced_by).is_(None),
         (col(Run.status) != RunStatus.FAILED) | col(Run.output).is_not(None) | _MADE_CALLS | _HAS_POSTED,
     )
     .order_by(col(Run.number).desc())

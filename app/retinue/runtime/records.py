@@ -155,18 +155,18 @@ def is_seen(session: Session, actor: Actor, conversation: Conversation) -> bool:
     return session.exec(query).first() is not None
 
 
+def begun_by(actor: Actor) -> ColumnElement[bool]:
+    """Return the condition that the actor began a conversation themselves, and may still see it."""
+    is_own = (col(Conversation.user_id) == actor.user_id) & ~col(Conversation.delegated) & ~col(Conversation.is_test)
+    return is_own & conversations_for(actor)
+
+
 def list_conversations(
-    session: Session, actor: Actor, window: Window, agent: SavedAgent | None = None
+    session: Session, actor: Actor, window: Window, agent: SavedAgent | None = None, *conditions: ColumnElement[bool]
 ) -> Page[Conversation]:
     """The actor's own, the latest first."""
     actor.require(Permission.READ)
-    query = select(Conversation).where(
-        Conversation.user_id == actor.user_id,
-        ~col(Conversation.delegated),
-        ~col(Conversation.is_test),
-        conversations_for(actor),
-        Conversation.last_run < window.start(MAX_INT)[0],
-    )
+    query = select(Conversation).where(begun_by(actor), Conversation.last_run < window.start(MAX_INT)[0], *conditions)
     if agent:
         query = query.where(Conversation.agent_key == agent.key)
     rows = session.exec(query.order_by(col(Conversation.last_run).desc()).limit(window.limit)).all()
@@ -212,7 +212,9 @@ def lineage(session: Session, run_id: str) -> list[Run]:
 def transcript_of(session: Session, run: Run) -> list[Document]:
     """The latest turns of the run's conversation, as its visitor saw them: no tool calls."""
     query = select(Run).where(
-        Run.conversation_id == run.conversation_id, col(Run.number).between(run.context_from, run.number)
+        Run.conversation_id == run.conversation_id,
+        col(Run.number).between(run.context_from, run.number),
+        col(Run.replaced_by).is_(None),
     )
     runs = session.exec(query.order_by(col(Run.number).desc()).limit(TRANSCRIPT_TURNS)).all()[::-1]
     transcript: list[Document] = []

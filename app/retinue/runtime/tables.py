@@ -5,6 +5,7 @@ from sqlalchemy import BigInteger, Index, UniqueConstraint
 from sqlmodel import Field, SQLModel
 
 from retinue.conversations.content import Content
+from retinue.core.actor import Entry
 from retinue.core.data.canonical import Document, Json
 from retinue.core.db import Session
 from retinue.core.db.columns import JsonColumn, partial_index
@@ -54,6 +55,7 @@ class Run(SQLModel, table=True):
     user_id: str  # Or a caller's, if it has an entry.
     entry: str | None = None
     key_id: str | None = None  # The credential that let its caller in.
+    as_member: bool = False  # A user began it as one to whom its agent is offered, or it is below such a run.
     started_by: str
     # These two are its conversation's, when it was accepted.
     person_id: str | None = None
@@ -78,6 +80,7 @@ class Run(SQLModel, table=True):
     micro_dollars: int | None = Field(default=None, sa_type=BigInteger)
     rating: str | None = None  # By whoever asked.
     rating_comment: str | None = None
+    replaced_by: str | None = None  # The run that took its place. No model is shown this one after that.
     last_sequence: int = 0
     launch_number: int = 1  # Counts the times that it was queued, as after a pause. Its workflow is <id>:<this>.
     attempt: int = 0  # Counts the times that a process took it up. Only the latest may write.
@@ -97,6 +100,16 @@ class Run(SQLModel, table=True):
     @property
     def problem_code(self) -> str | None:
         return self.problem["code"] if self.problem else None
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether no user's role and shares stand behind it, so that it reaches only what its config names."""
+        return self.entry is not None or self.as_member
+
+    @property
+    def is_for_outsider(self) -> bool:
+        """Whether it is steered by someone who may see nothing of the installation: the public, or a member."""
+        return self.as_member or (self.entry is not None and Entry(self.entry).is_public)
 
     def was_under_way_at(self, moment: datetime) -> bool:
         """Whether a message that was posted then comes before this run's answer."""

@@ -27,7 +27,8 @@ Rule = Callable[[AgentConfig, AgentConfig], object]  # Of the new agent and its 
 FREE = frozenset(
     """name description thinking_effort system_prompt response_instructions instruction_files workspace.files metadata
     mcp.required memory.required profile.display profile.avatar profile.color profile.role profile.title
-    profile.summary profile.reports_to profile.mention_patterns heartbeat.interval heartbeat.cron heartbeat.timezone
+    profile.summary profile.suggestions profile.reports_to profile.mention_patterns
+    heartbeat.interval heartbeat.cron heartbeat.timezone
     context.session_scope context.idle_reset context.daily_reset context.timezone heartbeat.prompt scope.topics
     scope.refusal scope.strict state router.kind router.order finish.schema""".split()  # noqa: SIM905
 )
@@ -132,11 +133,15 @@ def _denies(section: str) -> Rule:
     return rule
 
 
+def _spares_staff(resource: Document) -> bool:
+    return bool(resource["permission"] == ToolPermission.ALWAYS_ALLOW or resource["asker_may_approve"])
+
+
 def _resources(new: AgentConfig, maker: AgentConfig) -> bool:
     own, its = (config.tools.model_dump(mode="json")["resources"] for config in (new, maker))
     denied = Globs(new.tools.disabled)
     return all(
-        same(own.get(name), its[name]) if name in its else own[name]["permission"] != ToolPermission.ALWAYS_ALLOW
+        same(own.get(name), its[name]) if name in its else not _spares_staff(own[name])
         for name in own.keys() | its.keys()
         if name not in denied
     )

@@ -44,6 +44,7 @@ class Control(StrEnum):
     FILES = "files"
     MODE = "mode"
     NAMES = "names"
+    LINES = "lines"
     FLAG = "flag"
 
 

@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, StrictBool, ValidationInfo, model_validator
 
 from retinue.core.data.canonical import same
 from retinue.core.data.paths import parse_path
@@ -57,6 +57,9 @@ class ToolResource(Value):
     bind: dict[EntryName, Bind] = Field(default={}, description="Arguments that the model neither sees nor sets.")
     permission: ToolPermission | None = Field(default=None, description="By default only destructive tools ask.")
     approval_timeout: Duration = Field(default=DurationText("1h"), description="When a question expires as a no.")
+    asker_may_approve: StrictBool = Field(
+        default=False, description="Whether the person who asks in the chat may approve a call, as staff may."
+    )
 
 
 class Comparator(StrEnum):

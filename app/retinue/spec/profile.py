@@ -5,12 +5,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from retinue.core.data.validation import Identifier, Name
+from retinue.core.data.validation import NOT_BLANK, Identifier, Name
 from retinue.spec.base import Control, Editor, Section, Tab
 from retinue.spec.flows.texts import Pattern
 
 MAX_PICTURE = 100_000
 MAX_SYMBOL = 16  # One emoji can be ten code points.
+
+Suggestion = Annotated[str, Field(max_length=200), NOT_BLANK]
 
 
 def _avatar(text: str) -> str:
@@ -49,7 +51,13 @@ class Profile(Section):
         default=None, title="Title", description="Its post, such as Head of Support. The organisation chart shows it."
     )
     summary: Annotated[str, Editor(Tab.ADVANCED, Control.TEXT, "Profile", rows=2)] = Field(
-        default="", max_length=16_000, title="Summary", description="What it does, for visitors and on its A2A card."
+        default="", max_length=16_000, title="Summary", description="What it does, in the chat, widget and A2A card."
+    )
+    suggestions: Annotated[list[Suggestion], Editor(Tab.ADVANCED, Control.LINES, "Profile")] = Field(
+        default=[],
+        max_length=6,
+        title="Suggested first messages",
+        description="One on each line. People can send one with a click, from the agent's card in the chat.",
     )
     reports_to: Annotated[Identifier | None, _line("Nobody")] = Field(
         default=None, title="Reports to", description="The id of the agent above it in the organisation chart."

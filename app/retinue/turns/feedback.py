@@ -30,6 +30,19 @@ class _Feedback(Value):
     comment: Annotated[str, Field(max_length=MAX_COMMENT)]
 
 
+def run_to_rate(session: Session, actor: Actor, run_id: str) -> Run:
+    """Return an ended run that the actor began. A member's child runs are no part of what they see."""
+    require_own_hand(actor)
+    run = session.exec(select(Run).where(Run.id == run_id)).first()
+    if run is None or run.user_id != actor.user_id or (run.as_member and run.parent_id):
+        if actor.may(Permission.READ) and not actor.entry and find_seen_run(session, actor, run_id):
+            raise refusal(Code.FORBIDDEN, "Only the person who asked can rate an answer.", "id")
+        raise refusal(Code.NOT_FOUND, f'There is no run "{run_id}".', "id")
+    if run.finished_at is None:
+        raise refusal(Code.CONFLICT, "This run has not ended, so there is no answer to rate.", "id")
+    return run
+
+
 def rate_run(
     session: Session,
     actor: Actor,
@@ -42,15 +55,8 @@ def rate_run(
 
     Those who may read the agent see both. `with_conversation` shares a private conversation with them too.
     """
-    require_own_hand(session, actor)
+    run = run_to_rate(session, actor, run_id)
     validate(_Feedback, {"comment": comment or ""})
-    run = session.exec(select(Run).where(Run.id == run_id)).first()
-    if run is None or run.user_id != actor.user_id:
-        if actor.may(Permission.READ) and not actor.entry and find_seen_run(session, actor, run_id):
-            raise refusal(Code.FORBIDDEN, "Only the person who asked can rate an answer.", "id")
-        raise refusal(Code.NOT_FOUND, f'There is no run "{run_id}".', "id")
-    if run.finished_at is None:
-        raise refusal(Code.CONFLICT, "This run has not ended, so there is no answer to rate.", "id")
     if with_conversation and run.private_to:
         conversation = session.get_one(Conversation, run.conversation_id)
         root_id = conversation.root_id if conversation.delegated else None

@@ -11,10 +11,11 @@ from retinue.core import clock
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Database, Session
 from retinue.runtime.privacy import readable_conversations
+from retinue.turns.members import members_own
 
 
 def require_uploading(actor: Actor) -> None:
-    actor.require(Permission.RUN)
+    actor.require(Permission.CHAT)
 
 
 async def upload_file(database: Database, actor: Actor, name: str, content: bytes) -> FilePart:
@@ -29,6 +30,8 @@ def find_file(session: Session, actor: Actor, file_id: str) -> FilePart | None:
     readable = readable_conversations(actor)
     if not actor.may(Permission.READ):
         readable &= col(Conversation.user_id) == actor.user_id
+    if actor.may(Permission.CHAT):
+        readable |= members_own(actor)
     is_shown = exists().where(
         col(FileUse.file_id) == file_id, col(FileUse.conversation_id) == Conversation.id, readable
     )

@@ -11,7 +11,6 @@ from sqlalchemy import exists
 from sqlmodel import col, select
 
 from retinue.audit.log import record_for_agent
-from retinue.auth.tables import User
 from retinue.conversations.messages import MAX_TITLE
 from retinue.conversations.tables import Conversation, Opening
 from retinue.core import clock
@@ -34,16 +33,16 @@ class _Reason(Value):
     reason: Annotated[str, Field(max_length=500)]
 
 
-def require_own_hand(session: Session, actor: Actor) -> None:
+def require_own_hand(actor: Actor) -> None:
     """Refuse an agent's key, and a token that was narrowed so that it can't chat."""
     actor.require_user()
-    if not actor.entry and actor.role != session.get_one(User, actor.user_id).role:
-        actor.require(Permission.RUN)
+    if not actor.entry:
+        actor.require(Permission.CHAT)
 
 
 def own_conversation(session: Session, actor: Actor, conversation_id: str) -> Conversation:
     """Lock and return a conversation that the actor began. It stays theirs if they lose access to its agent."""
-    require_own_hand(session, actor)
+    require_own_hand(actor)
     conversation = session.get(Conversation, conversation_id, with_for_update={"key_share": True})
     if conversation and conversation.user_id == actor.user_id and not conversation.is_test:
         return conversation

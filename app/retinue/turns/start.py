@@ -13,7 +13,7 @@ from sqlmodel import col, select
 
 from retinue.conversations.tables import Conversation
 from retinue.core import clock
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.db import Database, Session
 from retinue.core.db.idempotency import once
@@ -28,6 +28,7 @@ from retinue.runtime.tables import Run
 from retinue.spec.config import AgentConfig
 from retinue.spec.flows.names import HOST
 from retinue.spec.flows.verifiers import JwtVerifier
+from retinue.turns.members import only_messages, start_as_member
 
 _TOKEN = "identity_token"
 _UNKNOWN = "unknown"  # The subject of a conversation that version 0.1.0 identified.
@@ -64,11 +65,17 @@ class _Owner:
         return self.subject == identity.subject
 
 
-async def start_turn(database: Database, actor: Actor, request: RunRequest, sender: Sender, launcher: Launcher) -> Run:
-    """Queue the run that answers a message, and return it.
+async def start_turn(
+    database: Database, actor: Actor, request: RunRequest, sender: Sender, launcher: Launcher, as_member: bool = False
+) -> Run:
+    """Queue the run that answers a message, and return it. A user who may only chat always does so as a member.
 
     A token is spent in the transaction that accepts the run, so a refusal of either leaves nothing behind.
     """
+    if as_member or (actor.may(Permission.CHAT) and not actor.may(Permission.RUN)):
+        if sender != Sender():
+            raise only_messages()
+        return await database.write(start_as_member, actor, request, launcher)
     checked = None
     network = None if sender.ip is None else network_of(sender.ip)
     if sender.token is not None:

@@ -57,6 +57,10 @@ class AnswerText:
     def text(self) -> str:
         return "".join(self._pieces)
 
+    @property
+    def is_being_written(self) -> bool:
+        return not self._is_whole and any(self._pieces)
+
     def advance(self, event: Event) -> list[Piece | Break]:
         if event.kind == events.TextDelta.kind:
             if self._is_whole:

@@ -14,7 +14,7 @@ from retinue.spec.config import NamedConfig
 from retinue.web import sign_in
 from retinue.web.activity import activity
 from retinue.web.catalog import catalog, drafts, mcp, memory, models, presets, program_forms, programs, skills
-from retinue.web.chat import attachments, chat, inbox
+from retinue.web.chat import attachments, chat, inbox, member_chat, turn_actions
 from retinue.web.editor import (
     adapter,
     agents,
@@ -99,6 +99,8 @@ _MODULES = (
     agents,
     channels,
     chat,
+    turn_actions,
+    member_chat,
     document,
     history,
     work,

@@ -19,7 +19,7 @@ from retinue.agents.revisions import Revision, RevisionEntry
 from retinue.agents.stored import Stored, documents
 from retinue.agents.versions.versions import RunTarget, Version, count_versions, list_versions, live_versions
 from retinue.auth.key_owners import Key
-from retinue.auth.tables import ShareLevel
+from retinue.auth.tables import Audience, ShareLevel
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document, json_hash
 from retinue.core.db import Session
@@ -53,6 +53,7 @@ from retinue_graph.framework.derive import enum_type
 
 enum_type(GranteeKind)
 enum_type(ShareLevel)
+enum_type(Audience)
 
 
 @strawberry.type(name="Grantee", description="A user or a group that an agent can be shared with.")
@@ -71,7 +72,8 @@ class ShareType:
 @strawberry.type(name="Sharing", description="Whom an agent is shared with. This is no part of its config.")
 class SharingType:
     revision: int = doc("Pass it to `shareAgent` as `expectedRevision`.")
-    shares: list[ShareType] = doc("Groups, then users, by name. They count only while the agent is restricted.")
+    shares: list[ShareType] = doc("Groups, then users, by name. They count if it is restricted, or offered to them.")
+    offered: Audience = doc("Who may talk to its live version in the chat.")
 
 
 def _with_files(stored: Stored, info: Info) -> Awaitable[Document]:

@@ -3,7 +3,7 @@
 import strawberry
 
 from retinue.agents.access import sharing
-from retinue.auth.tables import ShareLevel
+from retinue.auth.tables import Audience, ShareLevel
 from retinue_graph.agents.agent_types import GranteeType
 from retinue_graph.agents.agents import AgentPayload
 from retinue_graph.framework.common import IdInput, answering, computed, doc, optional
@@ -21,6 +21,7 @@ class ShareAgentInput(IdInput):
     expected_revision: int = doc("The `sharing.revision` that was read. Any other is a CONFLICT.")
     restricted: bool | None = optional("Whether only admins and those with a share may reach it.")
     shares: list[ShareInput] | None = optional("Replaces all of its shares.")
+    offered: Audience | None = optional("Who may talk to its live version in the chat.")
 
 
 @strawberry.type
@@ -34,9 +35,11 @@ class ShareQuery:
 class ShareMutation:
     @answering
     async def share_agent(self, info: Info, input: ShareAgentInput) -> AgentPayload:
-        """Restrict or open an agent, and set its shares. You can't shut yourself out, or restrict the default agent."""
+        """Restrict, share or offer an agent. You can't shut yourself out, or restrict the default agent."""
         wanted = None if input.shares is None else [(str(share.grantee_id), str(share.level)) for share in input.shares]
         write = info.context.write
         return AgentPayload(
-            agent=await write(sharing.share_agent, input.id, input.expected_revision, input.restricted, wanted)
+            agent=await write(
+                sharing.share_agent, input.id, input.expected_revision, input.restricted, wanted, input.offered
+            )
         )

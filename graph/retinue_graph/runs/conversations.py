@@ -4,8 +4,9 @@ from typing import Any
 
 import strawberry
 
-from retinue.conversations.tables import Conversation
+from retinue.runtime.privacy import SeenConversation
 from retinue.turns import feedback, ownership
+from retinue.turns.member_view import own_conversation_as_seen, own_run_as_seen
 from retinue_graph.framework.common import DeletePayload, IdInput, Payload, answering, doc, optional
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import enum_type
@@ -37,7 +38,7 @@ class RateRunInput(IdInput):
 
 @strawberry.type(description="A conversation, or why nothing was done.")
 class ConversationPayload(Payload):
-    conversation: Conversation | None = optional("The conversation.", ConversationType | None)
+    conversation: SeenConversation | None = optional("The conversation.", ConversationType | None)
 
 
 @strawberry.type
@@ -46,13 +47,13 @@ class ConversationMutation:
     async def rename_conversation(self, info: Info, input: RenameConversationInput) -> ConversationPayload:
         """Give a conversation of yours another title."""
         renamed = await info.context.write(ownership.rename_conversation, input.id, input.title)
-        return ConversationPayload(conversation=renamed)
+        return ConversationPayload(conversation=await info.context.read(own_conversation_as_seen, renamed))
 
     @answering
     async def share_conversation(self, info: Info, input: ShareConversationInput) -> ConversationPayload:
         """Let those who may read its agent read a conversation of yours, later turns included, or stop that."""
         shared = await info.context.write(ownership.share_conversation, input.id, input.shared)
-        return ConversationPayload(conversation=shared)
+        return ConversationPayload(conversation=await info.context.read(own_conversation_as_seen, shared))
 
     @answering
     async def open_conversation(self, info: Info, input: OpenConversationInput) -> ConversationPayload:
@@ -70,6 +71,5 @@ class ConversationMutation:
     async def rate_run(self, info: Info, input: RateRunInput) -> RunPayload:
         """Say what you thought of an answer. With neither a rating nor a comment, take that back."""
         shares = bool(input.share_conversation)
-        return RunPayload(
-            run=await info.context.write(feedback.rate_run, input.id, input.rating, input.comment, shares)
-        )
+        rated = await info.context.write(feedback.rate_run, input.id, input.rating, input.comment, shares)
+        return RunPayload(run=await info.context.read(own_run_as_seen, rated))

@@ -23,7 +23,9 @@ from retinue.runtime.privacy import SeenConversation, SeenRun, private
 from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_documents
 from retinue.runtime.tables import Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
 from retinue.spec.units import BigInt as BigInt
+from retinue.turns import member_view
 from retinue.turns.feedback import Rating
+from retinue.turns.member_view import MemberConversation, MemberRun
 from retinue.turns.standing import standings_of
 from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.framework.context import Info
@@ -227,6 +229,11 @@ class RunType:
         person = await info.context.load(persons_of, run.person_id)
         return person.end_user if person else None
 
+    @computed("The run that took its place. No model is shown this one after that.", strawberry.ID | None)
+    @staticmethod
+    def replaced_by_id(run: Parent[Run]) -> object:
+        return run.replaced_by
+
     @computed("The object that its caller sent with it.", JSON | None)
     @staticmethod
     def metadata(run: Parent[Run]) -> object:
@@ -240,6 +247,8 @@ class RunType:
     @computed("Why it failed.", ProblemType | None)
     @staticmethod
     async def problem(run: Parent[SeenRun], info: Info) -> Problem | None:
+        if isinstance(run, MemberRun):
+            return member_view.FAILURE if run.status == RunStatus.FAILED else None
         if isinstance(run, Run) and run.problem and await is_readable(run, info):
             return Problem.from_json(run.problem)
         return Problem(Code(run.problem_code), private().problems[0].message) if run.problem_code else None
@@ -256,7 +265,9 @@ class RunType:
 
     @computed("Its part of the transcript, oldest first: all from its message up to the next run's.", list[MessageType])
     @staticmethod
-    async def messages(run: Parent[Run], info: Info) -> list[Message]:
+    async def messages(run: Parent[Run | MemberRun], info: Info) -> list[Message]:
+        if isinstance(run, MemberRun):
+            return await info.context.database.read(member_view.member_messages, run)
         return (await info.context.load(standings_of, run)).messages
 
     @computed("The files of the message that it answers.", list[FileType])
@@ -279,7 +290,9 @@ class RunType:
         list[PauseType],
     )
     @staticmethod
-    async def pauses(run: Parent[Run], info: Info) -> list[Pause]:
+    async def pauses(run: Parent[SeenRun], info: Info) -> list[Pause]:
+        if isinstance(run, MemberRun):
+            return await info.context.database.read(member_view.member_pauses, run)
         return await info.context.load_as_actor(pauses_seen, run)
 
     @computed("Null unless it has succeeded, and may write to memory.", ExtractionType | None)
@@ -289,12 +302,18 @@ class RunType:
 
     @computed("The runs that it delegated, oldest first.")
     @staticmethod
-    async def child_ids(run: Parent[Run], info: Info) -> list[strawberry.ID]:
+    async def child_ids(run: Parent[Run | MemberRun], info: Info) -> list[strawberry.ID]:
+        if isinstance(run, MemberRun):
+            return []
         return list(map(strawberry.ID, await info.context.load_as_actor(records.children_seen, run)))
 
     @computed("Oldest first.", connection("RunEvent", RunEvent))
     @staticmethod
-    async def events(run: Parent[Run], info: Info, first: int = 200, after: str | None = None) -> Listing[Event]:
+    async def events(
+        run: Parent[Run | MemberRun], info: Info, first: int = 200, after: str | None = None
+    ) -> Listing[Event]:
+        if isinstance(run, MemberRun):
+            return Listing(await info.context.database.read(member_view.member_event_page, run, Window(first, after)))
         return Listing(await info.context.load(records.event_pages, (run, Window(first, after))))
 
 
@@ -332,8 +351,10 @@ class ConversationType:
     @computed("Newest first.", RunConnection)
     @staticmethod
     async def runs(
-        conversation: Parent[Conversation], info: Info, first: int = 50, after: str | None = None
+        conversation: Parent[SeenConversation], info: Info, first: int = 50, after: str | None = None
     ) -> Listing[SeenRun]:
+        if isinstance(conversation, MemberConversation):
+            return Listing(await info.context.read(member_view.list_member_runs, Window(first, after), conversation.id))
         return Listing(await info.context.read(records.list_seen_runs, Window(first, after), None, conversation.id))
 
     @computed("Its slots, its gates and the routes taken. Null if its agent has none.", output_type(FlowStatus) | None)

@@ -7,10 +7,8 @@ import strawberry
 from strawberry.scalars import JSON
 
 from retinue.activity.filters import find_runs
-from retinue.agents.heads import SavedAgent, get_agent
 from retinue.auth.persons import named_by_user
 from retinue.conversations.content import Content
-from retinue.conversations.tables import Conversation
 from retinue.core.actor import Permission
 from retinue.core.db.paging import Window
 from retinue.runtime import records
@@ -22,6 +20,7 @@ from retinue.runtime.privacy import SeenConversation, SeenRun
 from retinue.runtime.start import accept
 from retinue.runtime.tables import Event, Pause
 from retinue.spec.context import HistoryMode
+from retinue.turns import member_view, members
 from retinue.turns.start import Sender, start_turn
 from retinue_graph.configs.config import Changes, to_patch
 from retinue_graph.configs.preview import ResolveInput
@@ -58,6 +57,13 @@ class StartRunInput(ResolveInput):
     identity_token: str | None = optional("A JWT for the agent's `host_jwt` verifier. It is not stored.")
     visitor_ip: str | None = optional("The IP address of whoever you ask for, to which `send_limits.ip` then applies.")
     idempotency_key: str | None = optional("A retry with the same key returns the same run.")
+    as_member: bool = doc(
+        "Talk to an offered agent as `/chat` does. For a role that may not run agents, it always is so.", default=False
+    )
+    replaces: strawberry.ID | None = optional(
+        "The last run of a conversation of yours. This one takes its place in the model's history, and its files."
+    )
+    repeat_writes: bool = doc("Replace it even if it changed something, which may then be done again.", default=False)
     wait: bool = doc("Answer only when the run has ended or paused.", default=False)
 
 
@@ -73,18 +79,12 @@ class RunPayload(Payload):
     run: SeenRun | None = optional("The run.", RunType | None)
 
 
-async def _agent(info: Info, agent_id: str | None) -> SavedAgent | None:
-    return None if agent_id is None else await info.context.read(get_agent, agent_id)
-
-
 async def _payload(info: Info, run_id: str, wait: bool) -> RunPayload:
     context = info.context
     if wait:
         with suppress(Dismissed):  # The caller gets the run as it stands.
             await context.installation.feed.settled(run_id, for_client=True)
-    return RunPayload(
-        run=await context.read(records.find_seen_run, run_id) if context.actor.may(Permission.READ) else None
-    )
+    return RunPayload(run=await context.read(member_view.find_run_as_seen, run_id))
 
 
 @strawberry.type
@@ -105,9 +105,12 @@ class RunQuery:
 
     @computed("One run, or null.", RunType | None)
     async def run(self, info: Info, id: strawberry.ID) -> SeenRun | None:
-        return await info.context.read(records.find_seen_run, id)
+        run = await info.context.read(member_view.find_run_as_seen, id)
+        if run is None:
+            info.context.actor.require(Permission.READ)
+        return run
 
-    @computed("Everyone's runs, newest first.", RunConnection)
+    @computed("Everyone's runs, newest first. Without a filter, a member gets their own.", RunConnection)
     async def runs(
         self,
         info: Info,
@@ -116,6 +119,8 @@ class RunQuery:
         agent_id: strawberry.ID | None = None,
         filter: RunFilterInput | None = None,
     ) -> Listing[SeenRun]:
+        if filter is None and not info.context.actor.may(Permission.READ):
+            return Listing(await info.context.read(member_view.list_member_runs, Window(first, after), None, agent_id))
         which = await selected(info, agent_id, filter)
         return Listing(
             await info.context.database.read_slowly(find_runs, info.context.actor, Window(first, after), *which)
@@ -123,14 +128,20 @@ class RunQuery:
 
     @computed("One conversation.", ConversationType)
     async def conversation(self, info: Info, id: strawberry.ID) -> SeenConversation:
-        return await info.context.read(records.get_seen_conversation, id)
+        return await info.context.read(member_view.get_conversation_as_seen, id)
 
     @computed("Your own conversations, the latest first.", connection("Conversation", ConversationType))
     async def conversations(
-        self, info: Info, first: int = 50, after: str | None = None, agent_id: strawberry.ID | None = None
-    ) -> Listing[Conversation]:
-        agent = await _agent(info, agent_id)
-        return Listing(await info.context.read(records.list_conversations, Window(first, after), agent))
+        self,
+        info: Info,
+        first: int = 50,
+        after: str | None = None,
+        agent_id: strawberry.ID | None = None,
+        search: str = "",
+    ) -> Listing[SeenConversation]:
+        return Listing(
+            await info.context.read(member_view.list_own_conversations, Window(first, after), agent_id, search)
+        )
 
 
 @strawberry.type
@@ -152,21 +163,30 @@ class RunMutation:
             attachments=tuple(input.attachments or ()),
             end_user=None if input.end_user is None else named_by_user(context.actor, input.end_user),
             metadata=input.metadata,
+            replaces=input.replaces,
+            repeat_writes=input.repeat_writes,
         )
         sender = Sender(input.identity_token, input.visitor_ip)
-        run = await start_turn(context.database, context.actor, request, sender, context.installation.launcher)
+        run = await start_turn(
+            context.database, context.actor, request, sender, context.installation.launcher, input.as_member
+        )
         return await _payload(info, run.id, input.wait)
 
     @answering
     async def answer_pause(self, info: Info, input: AnswerPauseInput) -> RunPayload:
         """Let a paused run go on. The payload has the root run, if you may read runs."""
         launcher = info.context.installation.launcher
-        pause = await info.context.write(pauses.answer_pause, input.id, input.approve, input.answer or "", launcher)
+        is_own = await info.context.read(members.find_question, input.id)
+        answer = members.answer_as_member if is_own else pauses.answer_pause
+        pause = await info.context.write(answer, input.id, input.approve, input.answer or "", launcher)
         return await _payload(info, pause.root_id, input.wait)
 
     @answering
     async def cancel_run(self, info: Info, input: IdInput) -> RunPayload:
         """End a run now, with the runs above and below it. What it had written of its answer is kept."""
+        if await info.context.read(members.find_turn, input.id):
+            await info.context.write(members.stop_turn, input.id)
+            return await _payload(info, input.id, wait=False)
         return RunPayload(run=await info.context.write(accept.cancel_run, input.id))
 
 
@@ -180,7 +200,13 @@ class Subscription:
         self, info: Info, run_id: strawberry.ID, after: int | None = None
     ) -> AsyncGenerator[Event, None]:
         context = info.context
-        await context.read(records.get_run, run_id)
-        async for events in context.installation.feed.follow(run_id, may_read(context.actor, run_id), after or 0):
+        feed = context.installation.feed
+        seen = await context.read(member_view.find_run_as_seen, run_id)
+        if isinstance(seen, member_view.MemberRun):
+            news = member_view.follow_as_member(feed, context.actor, seen, after or 0)
+        else:
+            await context.read(records.get_run, run_id)
+            news = feed.follow(run_id, may_read(context.actor, run_id), after or 0)
+        async for events in news:
             for event in events:
                 yield event

@@ -18,11 +18,17 @@ from retinue.runtime.privacy import (
     needs_no_disclosure,
     private,
 )
+from retinue.turns.member_view import MemberConversation, MemberRun
 from retinue_graph.framework.common import Listing
 from retinue_graph.framework.context import Info
 
+# What a member gets of their own, besides the fields that are open to all. Their resolvers give the member's view.
+_FOR_MEMBERS = {"message", "output", "metadata", "messages", "events", "replaced_by_id", "title"}
+
 
 async def is_readable(seen: SeenRun | SeenConversation, info: Info) -> bool:
+    if isinstance(seen, MemberRun | MemberConversation):
+        return True
     if isinstance(seen, RunOutline | ConversationOutline):
         return False
     return needs_no_disclosure(info.context.actor, seen) or await info.context.load_as_actor(are_disclosed, seen)
@@ -40,17 +46,21 @@ def withhold_all_but(graphql_type: type, *open_fields: str) -> None:
 
 class _Withheld(FieldExtension):
     def resolve(self, next_: Callable[..., Any], source: Any, info: Info, **arguments: Any) -> Any:
-        if needs_no_disclosure(info.context.actor, source):
+        if needs_no_disclosure(info.context.actor, source) and not _is_kept_from_member(source, info):
             return next_(source, info, **arguments)
         return self.resolve_async(next_, source, info, **arguments)
 
     async def resolve_async(
         self, next_: Callable[..., Awaitable[Any]], source: Any, info: Info, **arguments: Any
     ) -> Any:
-        if not await is_readable(source, info):
+        if _is_kept_from_member(source, info) or not await is_readable(source, info):
             return _empty(info._raw_info.return_type)  # Strawberry has no other way to graphql-core's type.
         value = next_(source, info, **arguments)
         return await value if isawaitable(value) else value
+
+
+def _is_kept_from_member(source: object, info: Info) -> bool:
+    return isinstance(source, MemberRun | MemberConversation) and info.python_name not in _FOR_MEMBERS
 
 
 def _empty(of_type: Any) -> object:

@@ -78,11 +78,33 @@ class TurnView {
         await call(`turns/${this.turn.id}/rating`, { rating });
         this.turn.rating = rating;
         showRating();
+        this.element.querySelector(".comment")?.remove();
+        if (rating) this.below.after(this.commentForm());
       };
       return Object.assign(iconButton("thumb", label, () => this.panel.attempt(rate), value), { value });
     });
     showRating();
     return buttons;
+  }
+
+  /** Offered once a thumb has been chosen. */
+  commentForm() {
+    const input = element("input", { id: `${this.turn.id}-comment`, maxlength: 2000, required: "", autocomplete: "off", dir: "auto" });
+    const send = async () => {
+      await call(`turns/${this.turn.id}/rating`, { rating: this.turn.rating, comment: input.value });
+      const thanks = element("p", { class: "comment hint", tabindex: -1 }, "Thank you for your feedback.");
+      form.replaceWith(thanks);
+      thanks.focus();
+    };
+    const form = element(
+      "form",
+      { class: "comment", onsubmit: (event) => (event.preventDefault(), this.panel.attempt(send)) },
+      element("label", { for: input.id }, "Add a comment"),
+      element("div", {}, input, element("button", {}, "Submit")),
+      element("p", { class: "hint" }, "Your feedback is sent with this conversation."),
+    );
+    queueMicrotask(() => form.scrollIntoView({ block: "nearest" }));
+    return form;
   }
 
   speaker() {

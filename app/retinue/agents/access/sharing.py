@@ -1,4 +1,4 @@
-"""Restricting an agent, and choosing whom it is shared with. This is no part of its config, and makes no revision."""
+"""Restricting, sharing and offering an agent. This is no part of its config, and makes no revision."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from retinue.agents.tables import AgentRow
 from retinue.audit.log import record_for_agent
 from retinue.auth.key_owners import stop_keys_without_access
 from retinue.auth.share_rule import permits
-from retinue.auth.tables import Group, ShareLevel, ShareRow, SharingRow, User
+from retinue.auth.tables import Audience, Group, ShareLevel, ShareRow, SharingRow, User
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.db.revisions import claim_revision, revise
@@ -47,6 +47,7 @@ class Share:
 class Sharing:
     revision: int
     shares: list[Share]
+    offered: Audience = Audience.NOBODY
 
 
 def sharings_of(session: Session, actor: Actor, agents: Sequence[SavedAgent]) -> list[Sharing]:
@@ -54,7 +55,7 @@ def sharings_of(session: Session, actor: Actor, agents: Sequence[SavedAgent]) ->
     actor.require(Permission.READ)
     keys = [agent.key for agent in agents]
     rows = session.run(select(SharingRow).where(col(SharingRow.agent_key).in_(keys)))
-    found = {row.agent_key: Sharing(row.revision, []) for row in rows}
+    found = {row.agent_key: Sharing(row.revision, [], Audience(row.offered)) for row in rows}
     name = func.coalesce(User.name, Group.name).label("name")
     query = select(ShareRow, name).outerjoin(User).outerjoin(Group).where(col(ShareRow.agent_key).in_(found))
     for row in sorted(session.run(query), key=lambda row: (bool(row.user_id), row.name.casefold())):
@@ -101,7 +102,7 @@ def described(session: Session, actor: Actor, wanted: Sequence[tuple[str, str]])
         if grantee_id in ids[:index]:
             raise refusal(Code.INVALID, f"{known[grantee_id].name} is listed twice.", f"shares[{index}].grantee_id")
         if level not in tuple(ShareLevel):
-            raise refusal(Code.INVALID, "Choose respond, read or write.", f"shares[{index}].level")
+            raise refusal(Code.INVALID, "Choose chat, respond, read or write.", f"shares[{index}].level")
     return [Share(known[grantee_id], ShareLevel(level)) for grantee_id, level in wanted]
 
 
@@ -112,8 +113,9 @@ def share_agent(
     expected_revision: int,
     restricted: bool | None = None,
     wanted: Sequence[tuple[str, str]] | None = None,
+    offered: str | None = None,
 ) -> SavedAgent:
-    """Change whether the agent is restricted, and whom it is shared with.
+    """Change whether the agent is restricted, whom it is shared with, and to whom it is offered.
 
     An argument that is None changes nothing. An open agent keeps its shares, which count again once it is restricted.
     """
@@ -127,9 +129,13 @@ def share_agent(
         raise refusal(Code.IN_USE, message, "restricted")
     (before,) = sharings_of(session, actor, [agent])
     shares = before.shares if wanted is None else described(session, actor, wanted)
-    if (restricted, set(shares), expected_revision) == (agent.restricted, set(before.shares), before.revision):
+    offered = before.offered if offered is None else offered
+    if offered not in tuple(Audience):
+        raise refusal(Code.INVALID, "Choose nobody, shared or everyone.", "offered")
+    is_same = restricted == agent.restricted and offered == before.offered and set(shares) == set(before.shares)
+    if is_same and expected_revision == before.revision:
         return agent
-    _revise(session, agent.key, agent.id, expected_revision, restricted=restricted)
+    _revise(session, agent.key, agent.id, expected_revision, restricted=restricted, offered=str(offered))
     session.run(delete(ShareRow).where(col(ShareRow.agent_key) == agent.key))
     session.add_all(_row(agent, share) for share in shares)
     if not permits(session, actor, agent.key, Permission.EDIT):
@@ -137,11 +143,23 @@ def share_agent(
         raise refusal(Code.INVALID, message, "shares")
     given = _labels(shares, before.shares)
     taken = _labels(before.shares, shares)
-    record_for_agent(
-        session, actor, agent.key, "agent.share", agent.id, restricted=restricted, given=given, taken=taken
-    )
+    details: dict[str, Any] = {"restricted": restricted, "given": given, "taken": taken}
+    if offered != before.offered:
+        details["offered"] = str(offered)
+    record_for_agent(session, actor, agent.key, "agent.share", agent.id, **details)
     stop_keys_without_access(session, actor)
     return get_agent(session, actor, agent_id)
+
+
+def audience_of(session: Session, key: int) -> Audience:
+    offered = session.run(select(col(SharingRow.offered)).where(col(SharingRow.agent_key) == key)).scalar()
+    return Audience(offered or Audience.NOBODY)
+
+
+def offer_agent(session: Session, actor: Actor, agent_id: str, offered: Audience) -> None:
+    """Set the agent's audience, for a document, which names no revision of the sharing."""
+    (sharing,) = sharings_of(session, actor, [get_agent(session, actor, agent_id, Lock.CHANGE)])
+    share_agent(session, actor, agent_id, sharing.revision, offered=offered)
 
 
 def is_restricted(session: Session, key: int) -> bool:
@@ -170,7 +188,7 @@ def renumber_sharing(session: Session, key: int, agent_id: str) -> None:
     _revise(session, key, agent_id, row.revision if row else 1)
 
 
-def _revise(session: Session, key: int, agent_id: str, expected_revision: int, **values: bool) -> None:
+def _revise(session: Session, key: int, agent_id: str, expected_revision: int, **values: bool | str) -> None:
     session.insert_new(SharingRow(agent_key=key))
     row = session.get_one(SharingRow, key)
     revise(session, row, expected_revision, **values)

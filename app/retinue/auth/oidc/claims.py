@@ -45,7 +45,7 @@ def groups_in(claims: Mapping[str, Any], claim: str) -> list[str] | None:
 def role_of(identity: Identity, settings: Settings) -> Role | None:
     """Return the role that the identity's groups give, if any.
 
-    Of several, the first in the order admin, editor, viewer, responder wins.
+    Of several, the first in the order admin, editor, viewer, responder, member wins.
     """
     roles = {settings.oidc_roles.get(group) for group in (*(identity.groups or ()), EVERYONE)}
     return next((role for role in Role if role in roles), None)

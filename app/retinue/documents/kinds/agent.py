@@ -5,9 +5,11 @@ from typing import Any
 from pydantic import Field, StrictBool
 
 from retinue.agents import heads, saving
+from retinue.agents.access.sharing import audience_of, offer_agent
 from retinue.agents.lifecycle import delete_agent
 from retinue.agents.managed import set_managed
 from retinue.auth.share_rule import is_bound
+from retinue.auth.tables import Audience
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
 from retinue.core.data.paths import format_path
@@ -26,11 +28,13 @@ from retinue.spec.flows.credentials import PLACES, masked
 from retinue.spec.patch import Leaves, Patch, assemble, leaves
 
 MANAGED = ("managed",)
-BESIDE_CONFIG = (MANAGED, (TESTS,), (CHANNELS,))  # In an agent's document, but not in its revisions.
+# These are in an agent's document, but not in its revisions.
+BESIDE_CONFIG = (MANAGED, ("offered",), (TESTS,), (CHANNELS,))
 
 
 class Management(Value):
     managed: StrictBool = Field(default=False, description="Whether files manage it, so that the pages only show it.")
+    offered: Audience = Field(default=Audience.NOBODY, description="Who may talk to its live version in the chat.")
 
 
 class AgentKind(Kind):
@@ -49,7 +53,8 @@ class AgentKind(Kind):
         if (agent := heads.find_agent(session, actor, name)) is None:
             return None
         suite = suite_of(session, agent.key)
-        fields = agent.stored.document(session) | compact(Management(managed=agent.managed)) | as_section(suite)
+        management = Management(managed=agent.managed, offered=audience_of(session, agent.key))
+        fields = agent.stored.document(session) | compact(management) | as_section(suite)
         fields |= channels_section(session, agent.key)
         sealed = {path: ref["secret"] for path, ref in found_at(fields, PLACES).items() if "version" not in ref}
         return Saved(str(agent.key), agent.revision, fields, sealed, suite)
@@ -95,6 +100,8 @@ class AgentKind(Kind):
             revision = change.saved.suite.revision if change.saved and change.saved.suite else 0
             save_suite(session, actor, change.id, revision, change.fields.get(TESTS))
         write_channels(session, actor, change.id, change.saved.fields if change.saved else {}, change.fields)
+        if management.offered is not Audience.NOBODY or (change.saved and change.changes(["offered"])):
+            offer_agent(session, actor, change.id, management.offered)
         if management.managed or (change.saved and change.changes(["managed"])):
             set_managed(session, actor, change.id, management.managed)
 

@@ -8,6 +8,7 @@ from retinue.core.data.validation import compact, validate
 from retinue.core.problems import Code, refusal
 from retinue.documents.envelope import read_document
 from retinue.documents.kinds import AGENT, KINDS, PRESET, SKILL
+from retinue.documents.kinds.agent import BESIDE_CONFIG
 from retinue.documents.kinds.agent_tests import TESTS, checked_section
 from retinue.documents.kinds.mcp_server import ServerFields
 from retinue.documents.kinds.skill import SkillFields
@@ -52,9 +53,8 @@ def read(source: str, text: str) -> Reading:
 
 
 def _agent(source: str, name: str, fields: Document) -> AgentReading:
-    config = parse_config(
-        NamedConfig, AGENT.merge({}, AGENT.leaves(fields | {"managed": None, TESTS: None, "channels": None}))
-    )
+    beside = dict.fromkeys(str(path[0]) for path in BESIDE_CONFIG)
+    config = parse_config(NamedConfig, AGENT.merge({}, AGENT.leaves(fields | beside)))
     return AgentReading(
         source=source,
         format="Retinue",
@@ -64,7 +64,7 @@ def _agent(source: str, name: str, fields: Document) -> AgentReading:
         model=str(config.model) if config.model else None,
         offered=[Offered(key, (key,), value) for key, value in config.document().items() if key != "model"],
         tests=checked_section(fields.get(TESTS), None),
-        dropped=[name for name in ("managed", "channels") if fields.get(name)],
+        dropped=[name for name in ("managed", "offered", "channels") if fields.get(name)],
     )
 
 

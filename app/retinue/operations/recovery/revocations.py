@@ -21,7 +21,17 @@ from retinue.audit.tables import AuditEntry
 from retinue.auth.credentials import LIFETIMES, withdrawal
 from retinue.auth.expiry import has_passed
 from retinue.auth.key_owners import KeyState, find_keys, stop_keys_without_access
-from retinue.auth.tables import Credential, CredentialKind, Group, Membership, ShareLevel, ShareRow, SharingRow, User
+from retinue.auth.tables import (
+    Audience,
+    Credential,
+    CredentialKind,
+    Group,
+    Membership,
+    ShareLevel,
+    ShareRow,
+    SharingRow,
+    User,
+)
 from retinue.auth.users import as_actor, first_admin
 from retinue.catalog.current import current_catalog
 from retinue.catalog.entries import EntryKind
@@ -202,15 +212,30 @@ def _carry_shares(session: Session, replaced: Replaced) -> Iterator[str]:
                     ShareRow(agent_key=key, user_id=row["user_id"], group_id=row["group_id"], level=row["level"])
                 )
         yield "restricted agent"
+    yield from _carry_offers(session, replaced)
+
+
+def _carry_offers(session: Session, replaced: Replaced) -> Iterator[str]:
+    """Offer each agent only to those to whom both databases offer it."""
+    width = list(Audience).index
+    later = {row["agent_key"]: Audience(row.get("offered") or Audience.NOBODY) for row in replaced.rows[SharingRow]}
+    for sharing in session.exec(select(SharingRow).where(SharingRow.offered != Audience.NOBODY.value)).all():
+        audience = later.get(sharing.agent_key, Audience(sharing.offered))
+        if width(audience) < width(Audience(sharing.offered)):
+            sharing.offered = audience.value
+            yield "narrowed offer"
+        if sharing.offered == Audience.SHARED and sharing.agent_key in later:
+            shares = [row for row in replaced.rows[ShareRow] if row["agent_key"] == sharing.agent_key]
+            yield from _narrow_shares(session, sharing.agent_key, shares)
 
 
 def _narrow_shares(session: Session, agent_key: int, now: list[Row]) -> Iterator[str]:
     levels = {row["user_id"] or row["group_id"]: row["level"] for row in now}
     for share in session.exec(select(ShareRow).filter_by(agent_key=agent_key)).all():
         level = levels.get(share.user_id or share.group_id)
-        if level in (share.level, ShareLevel.WRITE):
+        if level in (share.level, ShareLevel.WRITE) or (level and share.level == ShareLevel.CHAT):
             continue
-        if level and share.level == ShareLevel.WRITE:
+        if level and (share.level == ShareLevel.WRITE or level == ShareLevel.CHAT):
             share.level = level
         else:
             session.delete(share)

@@ -10,7 +10,6 @@ from retinue.auth import run_tokens
 from retinue.catalog.entries import SkillEntry
 from retinue.catalog.programs.commands import Surroundings
 from retinue.catalog.skills.reading import stored_file, stored_version
-from retinue.core.actor import Entry
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -98,8 +97,8 @@ def note_start(session: Session, claim: journal.Claim, key: str, run: Run, holde
     """Store that the adapter is about to start, and return its token if it gets one."""
     journal.store_step(session, claim, key, True, holder=holder)
     # A stranger's words must not steer the agent's own rights, and nor may a child have rights that its parent lacks.
-    is_public = run.entry and Entry(run.entry).is_public
-    if run.agent_key is None or run.agent_id is None or is_public or len(snapshot_of(session, run).authorities) > 1:
+    is_outsiders = run.is_for_outsider
+    if run.agent_key is None or run.agent_id is None or is_outsiders or len(snapshot_of(session, run).authorities) > 1:
         return None
     return run_tokens.issue_for_run(session, run.id, run.agent_key, run.agent_id, run.user_id)
 

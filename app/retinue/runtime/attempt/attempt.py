@@ -8,7 +8,9 @@ from typing import Concatenate, NoReturn, ParamSpec, Protocol, TypeVar
 from sqlalchemy import bindparam
 from sqlmodel import select
 
+from retinue.agents.access.offers import require_offered
 from retinue.auth.credentials import require_key
+from retinue.auth.users import actor_of
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
 from retinue.core import clock
@@ -24,6 +26,7 @@ from retinue.runtime.attempt.call_rules import Sources
 from retinue.runtime.events import Payload
 from retinue.runtime.feed import Feed
 from retinue.runtime.history import Node, shown_before
+from retinue.runtime.records import lineage
 from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_of
 from retinue.runtime.start.extra_inputs import ExtraInputs, extra_inputs_in
 from retinue.runtime.tables import Run, Step
@@ -81,9 +84,11 @@ class Attempt:
             self.steps[key] = data
 
     async def check_key(self) -> None:
-        """Refuse if the key that started the run has been revoked. Call it before each effect."""
+        """Refuse if the key or the offer that let the run in has been revoked. Call it before each effect."""
         if self.run.key_id:
             await self.read(require_key, self.run.key_id)
+        if self.run.as_member:
+            await self.read(_require_offer, self.run)
 
     async def suspend(self) -> NoReturn:
         """Wait, once a pause is stored, until the runner sees that the attempt is over and cancels it."""
@@ -100,6 +105,11 @@ class Attempt:
     def check_tokens(self, more: int) -> None:
         if (limit := self.snapshot.agent_config.budget.tokens) and self.tokens + more > limit:
             raise refusal(Code.LIMIT_EXCEEDED, f"The run needs more tokens than its {limit:,}.", "budget.tokens")
+
+
+def _require_offer(session: Session, run: Run) -> None:
+    root = lineage(session, run.id)[0] if run.parent_id else run
+    require_offered(session, actor_of(session, run.user_id), root.agent_key)
 
 
 def load_attempt(session: Session, host: Host, run: Run) -> Attempt:

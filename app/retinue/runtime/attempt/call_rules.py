@@ -40,6 +40,7 @@ _ABSENT = object()
 class Verdict:
     block: str | None = None
     question: str | None = None  # Why a person must approve.
+    asker_may_approve: bool = True  # Every agent that wants an approval lets the person who asked give it.
     timeout: timedelta = timedelta.max
     rates: dict[str, Rate] = field(default_factory=dict)  # By the name of the counter.
 
@@ -97,21 +98,29 @@ def judge(authorities: Sequence[Authority], tool: Tool, arguments: Document, by_
         for rule in rules[CallAction.RATE_LIMIT]:
             assert rule.rate
             verdict.rates[json_hash([authority.agent_key, rule.model_dump(mode="json")])] = rule.rate
-        permission = resource and resource.permission
-        if asking := rules[CallAction.REQUIRE_APPROVAL]:
-            verdict.question = asking[0].reason or "A policy requires approval."
-        elif permission is ToolPermission.ALWAYS_ASK:
-            verdict.question = "The agent always asks before using this tool."
-        elif not (by_code or permission or rules[CallAction.ALLOW]):
-            if not tool.classified:
-                verdict.question = "This tool may be destructive: no admin has classified it yet."
-            elif tool.risk is Risk.DESTRUCTIVE:
-                verdict.question = "This tool is destructive."
+        if question := _question(tool, resource.permission if resource else None, rules, by_code):
+            verdict.question = question
+            verdict.asker_may_approve &= bool(resource and resource.asker_may_approve and not by_code)
         if resource:
             verdict.timeout = min(verdict.timeout, length_of(resource.approval_timeout))
     if verdict.timeout == timedelta.max:
         verdict.timeout = length_of(ToolResource().approval_timeout)
     return verdict
+
+
+def _question(
+    tool: Tool, permission: ToolPermission | None, rules: dict[CallAction, list[CallPolicy]], by_code: bool
+) -> str | None:
+    """Return why one agent wants a person to approve the call, if it does."""
+    if asking := rules[CallAction.REQUIRE_APPROVAL]:
+        return asking[0].reason or "A policy requires approval."
+    if permission is ToolPermission.ALWAYS_ASK:
+        return "The agent always asks before using this tool."
+    if by_code or permission or rules[CallAction.ALLOW]:
+        return None
+    if not tool.classified:
+        return "This tool may be destructive: no admin has classified it yet."
+    return "This tool is destructive." if tool.risk is Risk.DESTRUCTIVE else None
 
 
 def _applies(rule: CallPolicy, name: str, arguments: Document) -> bool:

@@ -10,7 +10,7 @@ from sqlmodel import select
 from retinue.agents.heads import ids_kept_from
 from retinue.auth.users import actor_of
 from retinue.core import clock
-from retinue.core.actor import Actor, Entry, Permission, entering
+from retinue.core.actor import Actor, Entry, Permission, chatting, entering
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.core.problems import Code, refusal
@@ -34,16 +34,18 @@ def acting_for(session: Session, run: Run) -> Actor:
     if run.entry:
         return entering(Entry(run.entry), run.user_id, run.started_by, run.key_id)
     actor = actor_of(session, run.user_id)
+    if run.as_member:
+        return chatting(actor)
     actor.require(Permission.RUN)
     return actor
 
 
 def unshared_agents(session: Session, run: Run, agent_ids: Collection[str]) -> set[str]:
-    """Return those of these agents that the shares keep from a run that no user began.
+    """Return those of these agents that the shares keep from a run that no user began, or a member did.
 
-    A run that no user began has no user's shares to go by. Whoever may change its agent can steer it.
+    Such a run has no user's shares to go by. Whoever may change its agent can steer it.
     """
-    return ids_kept_from(session, run.agent_key, agent_ids) if run.entry else set()
+    return ids_kept_from(session, run.agent_key, agent_ids) if run.is_confined else set()
 
 
 def require_shared(session: Session, run: Run, agent_id: str) -> None:
@@ -58,10 +60,10 @@ def behind_gates(session: Session, run: Run) -> set[str]:
 
 def require_callable(session: Session, run: Run, agent_id: str) -> None:
     """Refuse an agent that the run's model, or a Program that it called, may not start without a route."""
-    if run.entry and agent_id not in named_agents(config_of(session, run)):
+    if run.is_confined and agent_id not in named_agents(config_of(session, run)):
         # The same whether or not it exists.
         raise refusal(Code.NOT_FOUND, f'There is no agent "{agent_id}" among those in tools.agents.')
-    if run.entry:
+    if run.is_confined:
         require_same_agent(session, snapshot_of(session, run), agent_id)
     require_shared(session, run, agent_id)
     require_ungated(session, run, agent_id)

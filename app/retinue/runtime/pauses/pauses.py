@@ -93,6 +93,7 @@ class Question:
     arguments: Document
     reason: str
     timeout: timedelta
+    for_asker: Document | None = None  # If a member may answer it: the arguments that they are shown.
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,8 @@ def open_pause(session: Session, claim: journal.Claim, key: str, question: Quest
     match question:
         case Question():
             pause.details = {"tool": question.tool, "arguments": question.arguments}
+            if root.as_member and question.for_asker is not None:
+                pause.details["asker"] = {"id": root.user_id, "arguments": question.for_asker}
         case Handoff(transcript=True):
             pause.label = question.label
             pause.details = {"transcript": transcript_of(session, root)}
@@ -197,7 +200,14 @@ def is_shared(session: Session, actor: Actor, pause: Pause) -> bool:
 def may_answer(actor: Actor, pause: Pause) -> bool:
     if pause.only_for:
         return pause.only_for == actor.user_id and actor.may(Permission.RUN)
+    if actor.as_member:
+        return is_for_member(pause, actor.user_id)
     return actor.may(Permission.RESPOND) and actor.entry is None
+
+
+def is_for_member(pause: Pause, user_id: str) -> bool:
+    """Tell whether it is a secure input of the user's, or an approval that the tool's settings leave to them."""
+    return user_id in (pause.only_for, pause.details.get("asker", {}).get("id"))
 
 
 def overdue_pauses(session: Session) -> Sequence[str]:

@@ -47,6 +47,7 @@ from retinue.runtime.spending.ledger import payers, require_room
 from retinue.runtime.start.adapter_limits import require_enforceable
 from retinue.runtime.start.extra_inputs import inherited, store_extra_inputs
 from retinue.runtime.start.persons import begin_with, follow_parent, require_same_person
+from retinue.runtime.start.replacing import run_to_replace
 from retinue.runtime.tables import Run, RunStatus
 from retinue.runtime.visibility import note_new_run, note_runs_read
 from retinue.spec.config import MAX_PROMPT
@@ -77,6 +78,8 @@ class RunRequest:
     idempotency_key: str | None = None
     options: CallOptions = DEFAULT_OPTIONS
     attachments: tuple[str, ...] = ()  # The ids of the actor's uploads, which join the content.
+    replaces: str | None = None  # The last run of a conversation, whose place and files this one takes.
+    repeat_writes: bool = False  # The person knows that the replaced run has changed something.
     subject: str | None = None  # As a conversation's, if a host's token has shown who writes.
     end_user: EndUser | None = None  # Whom the caller asks for. A conversation with anyone else is refused.
     token_holder: tuple[str, str] | None = None  # A token's subject and name, for a conversation with no end user yet.
@@ -111,6 +114,7 @@ def start_run(session: Session, actor: Actor, request: RunRequest, launcher: Lau
         astuple(request.options),
         selection.target,
         *request.file_ids,
+        *([request.replaces] if request.replaces else []),
         *([request.end_user.id] if request.end_user else []),
         *([] if request.metadata is None else [request.metadata]),
     ]
@@ -218,6 +222,7 @@ def add_run(
         user_id=actor.user_id,
         entry=actor.entry,
         key_id=actor.key_id,
+        as_member=actor.as_member,
         started_by=parent.started_by if parent else actor.label,
         person_id=conversation.person_id,
         private_to=conversation.private_to,
@@ -267,6 +272,11 @@ def _accept(session: Session, actor: Actor, request: RunRequest, launcher: Launc
 def accept_run(
     session: Session, actor: Actor, request: RunRequest, lease: str | None, parent: Run | None = None
 ) -> tuple[Run, Resolution]:
+    replaced = None
+    if request.replaces:
+        replaced = run_to_replace(session, actor, request.replaces, request.conversation_id, request.repeat_writes)
+        with_files = request.content + Content(tuple(replaced.content.files))
+        request = replace(request, content=with_files, conversation_id=replaced.conversation_id)
     text = request.content.text
     if request.file_ids and not text.strip():
         text = "(files)"  # A message that has files may be blank.
@@ -297,6 +307,8 @@ def accept_run(
     _name_person(session, actor, conversation, request, resolution)
     schema = request.response_schema
     run = add_run(session, actor, conversation, resolution, content, schema, lease, parent, options, request.metadata)
+    if replaced:
+        replaced.replaced_by = run.id
     if switched:
         event = AgentSwitched(agent_id=run.agent_id, disclosed=options.keep_history)
         journal.append(session, journal.Claim(run.id), event)
@@ -331,6 +343,9 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
         raise refusal(Code.NOT_FOUND, f'There is no conversation "{conversation.id}".', "conversation_id")
     if conversation.user_id != actor.user_id or conversation.delegated:
         raise refusal(Code.FORBIDDEN, "Only the person who began a conversation can continue it.", "conversation_id")
+    if not actor.entry and conversation.last_run and _is_members(session, conversation) != actor.as_member:
+        cause = "A conversation that began in /chat goes on only as a member's, and no other does."
+        raise refusal(Code.INVALID, cause, "conversation_id")
     conversation.root_id = None  # If code began it under a run, it stands by itself from here on.
     (current,) = agents_by_key(session, actor, [conversation.agent_key]) if conversation.agent_key else (None,)
     if selection.agent_id is None and selection.config is None:
@@ -348,6 +363,10 @@ def _continue(session: Session, actor: Actor, conversation: Conversation, select
     overrides = Patch(kept | selection.conversation_overrides.edits)
     conversation.overrides = overrides.to_json()
     return resolve(session, actor, replace(selection, conversation_overrides=overrides), Lock.KEEP)
+
+
+def _is_members(session: Session, conversation: Conversation) -> bool:
+    return bool(session.exec(select(Run.as_member).where(Run.number == conversation.last_run)).first())
 
 
 def _version_so_far(session: Session, agent: SavedAgent, conversation: Conversation) -> Target:

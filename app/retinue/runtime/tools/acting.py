@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Iterable
 
 from retinue.catalog.entries import Tool
-from retinue.core.actor import Entry
 from retinue.core.data.canonical import Document, same
 from retinue.core.problems import Code, refusal
 from retinue.resolver.access import Exclusion
@@ -20,11 +19,12 @@ from retinue.runtime.tools.calls import check_arguments, count_once, obey
 def acting_tools(
     attempt: Attempt, tools: Iterable[tuple[Tool, Callable[[RunToolCall], Awaitable[ToolOutput]]]]
 ) -> list[RunTool]:
-    """Return those of the tools that the run may have. A public run has none, since strangers steer it."""
+    """Return those of the tools that the run may have. One that the public or a member steers has none."""
     snapshot = attempt.snapshot
     run = attempt.run
-    is_public = run.entry is not None and Entry(run.entry).is_public
-    if is_public or run.agent_key is None or snapshot.shape is not Shape.ORDINARY or not snapshot.model.info.tools:
+    if run.is_for_outsider or run.agent_key is None:
+        return []
+    if snapshot.shape is not Shape.ORDINARY or not snapshot.model.info.tools:
         return []
     return [
         RunTool(tool.name, tool.description, tool.parameters, act, ruled_as=tool)
@@ -46,6 +46,6 @@ async def cleared(attempt: Attempt, allowed: Allowed, key: str, tool: Tool, give
         raise refusal(Code.CONFLICT, "A bound value has changed since this call was made.")
     check_arguments(tool, arguments, bound, list(bound))
     verdict = call_rules.judge(authorities, tool, arguments)
-    await obey(attempt, key, tool.name, arguments, verdict)
+    await obey(attempt, key, tool.name, arguments, verdict, bound)
     await count_once(attempt, key, verdict)
     return arguments

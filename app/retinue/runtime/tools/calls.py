@@ -148,7 +148,7 @@ async def _call(
     check_arguments(tool, arguments, bound, [*bound, *(arguments if by_code else ())])
     if verdict.question and hidden and not verdict.block:
         raise refusal(Code.FORBIDDEN, f'"{name}" needs approval, and a secure input is not kept while a run waits.')
-    await obey(attempt, key, name, arguments, verdict)
+    await obey(attempt, key, name, arguments, verdict, bound)
     scripted = attempt.extra_inputs.script and attempt.extra_inputs.script.result_of(tool, arguments)
     if tool.risk is not Risk.READ and not scripted:
         await attempt.write(_start, f"{key}:start:{starts}", verdict)
@@ -191,12 +191,16 @@ async def ask_before_repeating(attempt: Attempt, key: str, name: str, arguments:
             raise refusal(Code.FORBIDDEN, f"{REPEATED} It was not made again. {refused}")
 
 
-async def obey(attempt: Attempt, key: str, name: str, arguments: Document, verdict: call_rules.Verdict) -> None:
+async def obey(
+    attempt: Attempt, key: str, name: str, arguments: Document, verdict: call_rules.Verdict, bound: Collection[str]
+) -> None:
     """Refuse a call that is blocked, or that a person was asked about and did not approve."""
     if verdict.block:
         raise refusal(Code.FORBIDDEN, verdict.block)
     if verdict.question:
         question = Question(PauseKind.APPROVAL, name, arguments, verdict.question, verdict.timeout)
+        if verdict.asker_may_approve:
+            question = replace(question, for_asker={each: arguments[each] for each in arguments if each not in bound})
         if refused := await ask_person(attempt, f"{key}:approval", question):
             raise refusal(Code.FORBIDDEN, f"The call was not made. {refused}")
 

@@ -25,7 +25,7 @@ from retinue.runtime.attempt.children import (
     unshared_agents,
     withheld_from,
 )
-from retinue.runtime.attempt.public_errors import hiding_causes, is_public, safe_cause
+from retinue.runtime.attempt.public_errors import hiding_causes, safe_cause
 from retinue.runtime.attempt.unknown_outcomes import doubts_in
 from retinue.runtime.effects import done_in
 from retinue.runtime.events import CUT_OFF, Delegated
@@ -112,7 +112,7 @@ class Delegation:
 
 
 def _listed(session: Session, run: Run, search: str) -> Document:
-    if run.entry:
+    if run.is_confined:
         named = _named(session, run, search)
         agents = named[:MAX_LISTED]
         more = len(named) > MAX_LISTED
@@ -129,7 +129,7 @@ def _listed(session: Session, run: Run, search: str) -> Document:
 def _named(session: Session, run: Run, search: str) -> list[dict[str, str]]:
     """Describe those of the agents that the run's config names which have all of the words."""
     named = named_agents(config_of(session, run))
-    if is_public(run):
+    if run.is_for_outsider:
         return [agent for agent in describe_live(session, search) if agent["id"] in named]
     actor = acting_for(session, run)
     words = search.casefold().split()

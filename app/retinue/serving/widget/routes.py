@@ -41,6 +41,7 @@ class _Input(Value):
 
 class _Rated(Value):
     rating: Rating | None
+    comment: str | None = None
 
 
 class _Part(Value):
@@ -150,7 +151,9 @@ async def give_input(request: Request) -> Response:
 async def rate(request: Request) -> Response:
     caller = (await _visitor(request)).caller
     body = await _body(request, _Rated)
-    await host_of(request).database.write(turns.rate_answer, caller, request.path_params["id"], body.rating)
+    await host_of(request).database.write(
+        turns.rate_answer, caller, request.path_params["id"], body.rating, body.comment
+    )
     return Response(None, 204)
 
 

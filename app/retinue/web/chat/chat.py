@@ -7,9 +7,9 @@ from sse_starlette import EventSourceResponse
 from starlette.responses import Response
 
 from retinue.agents.heads import agents_by_key, get_agent, list_agents
-from retinue.agents.versions.versions import RunTarget
+from retinue.agents.versions.versions import RunTarget, version_numbers
 from retinue.conversations.content import Content
-from retinue.core.actor import Actor
+from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.db.paging import MAX_PAGE, Window
 from retinue.core.ids import new_id
@@ -17,15 +17,17 @@ from retinue.flows.inspection import flow_status
 from retinue.resolver.capabilities import CapabilityStatus
 from retinue.resolver.resolution import Selection, resolve
 from retinue.runtime import records
+from retinue.runtime.feed import may_read
 from retinue.runtime.options import CallOptions
 from retinue.runtime.start import accept
 from retinue.spec.patch import Patch
+from retinue.turns.members import members_own
 from retinue.turns.start import Sender, start_turn
-from retinue.turns.turn import turns_of
-from retinue.web.chat.streaming import endings_of, turn_events
+from retinue.web.chat.streaming import shown_turns, turn_events
 from retinue.web.framework.visit import Pages, Visit
 
 pages = Pages()
+MAX_VERSIONS = 50
 
 
 def _switched_off(session: Session, actor: Actor, selection: Selection, conversation_id: str, off: list[str]) -> Patch:
@@ -54,18 +56,25 @@ def _pane(session: Session, actor: Actor, agent_id: str, conversation_id: str, w
         "agent": agent,
         "answering": answering,
         "conversation_id": conversation_id if known else "",
-        "conversations": records.list_conversations(session, actor, Window(), agent).items,
+        "conversations": records.list_conversations(session, actor, Window(), agent, ~members_own(actor)).items,
+        "versions": version_numbers(session, agent)[:MAX_VERSIONS] if agent.live_version else [],
         "page": page,
         "flow": flow_status(session, actor, conversation_id) if known else None,
-        "turns": turns_of(session, runs),
-        "endings": endings_of(session, runs),
+        **shown_turns(session, runs, debugging=True, may_replace=not window.after),
     }
 
 
 async def _show(visit: Visit, conversation_id: str) -> Response:
     pane = await visit.read(_pane, visit.path["id"], conversation_id, visit.window)
     template = "chat/turns.html" if visit.text("cursor") else "chat/pane.html"
-    return visit.render(template, **pane, draft=bool(visit.text("draft")), idempotency_key=new_id("form"))
+    tried = {"draft": bool(visit.text("draft")), "version": visit.number("version", 0)}
+    return visit.render(template, **pane, **tried, idempotency_key=new_id("form"))
+
+
+def _selection(visit: Visit) -> Selection:
+    """Return what the pane tries of its own agent: the draft, a version or the head."""
+    target = visit.number("version", 0) or RunTarget.HEAD
+    return Selection(visit.path["id"], draft=bool(visit.text("draft")), target=target)
 
 
 @pages.get("/agents/{id}/chat")
@@ -75,11 +84,11 @@ async def open_chat(visit: Visit) -> Response:
 
 @pages.post("/agents/{id}/chat")
 async def send(visit: Visit) -> Response:
+    visit.actor.require(Permission.RUN)
     answering = visit.text("answering") or visit.path["id"]
     chosen = visit.text("agent").strip() or answering
     conversation_id = visit.text("conversation")
-    draft = bool(visit.text("draft")) and chosen == visit.path["id"]
-    selection = Selection(chosen, draft=draft, target=RunTarget.HEAD)
+    selection = _selection(visit) if chosen == visit.path["id"] else Selection(chosen, target=RunTarget.HEAD)
     off = Patch()
     if chosen == answering:  # The tool menu was about that agent's tools.
         off = await visit.read(_switched_off, selection, conversation_id, list(map(str, visit.form.getlist("off"))))
@@ -97,9 +106,7 @@ async def send(visit: Visit) -> Response:
 
 @pages.get("/agents/{id}/chat/tools")
 async def tool_menu(visit: Visit) -> Response:
-    resolution = await visit.read(
-        resolve, Selection(visit.path["id"], draft=bool(visit.text("draft")), target=RunTarget.HEAD)
-    )
+    resolution = await visit.read(resolve, _selection(visit))
     page = resolution.assessment.capabilities.tools.page(Window(MAX_PAGE), CapabilityStatus.AVAILABLE)
     return visit.render("chat/tools.html", page=page, off=visit.query.getlist("off"))
 
@@ -125,4 +132,4 @@ async def cancel(visit: Visit) -> Response:
 @pages.get("/runs/{id}/stream")
 async def stream(visit: Visit) -> Response:
     run = await visit.read(records.get_run, visit.path["id"])
-    return EventSourceResponse(turn_events(visit, run.id))
+    return EventSourceResponse(turn_events(visit, run.id, may_read(visit.actor, run.id), debugging=True))

@@ -17,7 +17,9 @@ pages = Pages()
 
 @pages.get("/")
 async def home(visit: Visit) -> Response:
-    return visit.redirect("agents" if visit.actor.may(Permission.READ) else "inbox")
+    if visit.actor.may(Permission.READ):
+        return visit.redirect("agents")
+    return visit.redirect("inbox" if visit.actor.may(Permission.RESPOND) else "chat")
 
 
 @pages.get("/agents")

@@ -39,6 +39,8 @@ async def rule_dialog(visit: Visit) -> Response:
 @pages.post("/resource")
 async def add_resource(visit: Visit) -> Response:
     fields: Document = {name: text for name in ("permission", "approval_timeout") if (text := visit.text(name).strip())}
+    if approver := visit.text("approver"):
+        fields["asker_may_approve"] = approver == "asker"
     if argument := visit.text("argument").strip():
         source = visit.text("source")
         text = visit.text("value")

@@ -6,7 +6,7 @@ from retinue.agents.access import sharing
 from retinue.agents.access.keys import keys_relying_on_shares
 from retinue.agents.heads import get_agent
 from retinue.auth.share_rule import is_bound
-from retinue.auth.tables import ShareLevel
+from retinue.auth.tables import Audience, ShareLevel
 from retinue.web.framework.visit import Pages, Visit
 from retinue.web.settings.key_owners import write_keeping_keys
 
@@ -26,7 +26,9 @@ async def share_dialog(visit: Visit) -> Response:
     if not (shares or agent.restricted) and is_bound(actor):  # Whoever restricts it must keep a share.
         shares = [sharing.Share(sharing.Grantee(sharing.GranteeKind.USER, actor.user_id, actor.name), ShareLevel.WRITE)]
     keys = await visit.read(keys_relying_on_shares, agent.id)
-    return visit.dialog("sharing/dialog.html", agent=agent, revision=saved.revision, shares=shares, keys=keys)
+    return visit.dialog(
+        "sharing/dialog.html", agent=agent, revision=saved.revision, offered=saved.offered, shares=shares, keys=keys
+    )
 
 
 @pages.get("/grantees")
@@ -40,7 +42,7 @@ async def edit_list(visit: Visit) -> Response:
     wanted = dict(_wanted(visit))
     wanted.pop(visit.text("remove"), None)
     if added := visit.text("add"):
-        wanted.setdefault(added, ShareLevel.READ)
+        wanted.setdefault(added, ShareLevel.CHAT if visit.text("offered") == Audience.SHARED else ShareLevel.READ)
     shares = await visit.read(sharing.described, list(wanted.items()))
     return visit.render("sharing/list.html", agent=await visit.read(get_agent, visit.path["id"]), shares=shares)
 
@@ -49,5 +51,13 @@ async def edit_list(visit: Visit) -> Response:
 async def share(visit: Visit) -> Response:
     restricted = bool(visit.text("restricted"))
     expected = visit.number("expected_sharing")
-    await write_keeping_keys(visit, sharing.share_agent, visit.path["id"], expected, restricted, _wanted(visit))
+    await write_keeping_keys(
+        visit,
+        sharing.share_agent,
+        visit.path["id"],
+        expected,
+        restricted,
+        _wanted(visit),
+        visit.text("offered") or None,
+    )
     return visit.redirect("agents", visit.path["id"])

@@ -18,7 +18,7 @@ def to_text(field: FieldSpec, value: Json) -> str:
         value = field.default
     if value is None:
         return ""
-    if field.editor.control is Control.NAMES and isinstance(value, list):
+    if field.editor.control in (Control.NAMES, Control.LINES) and isinstance(value, list):
         return "\n".join(map(str, value))
     return as_json(value) if field.editor.control is Control.JSON else as_text(value)
 
@@ -34,6 +34,8 @@ def from_text(field: FieldSpec, text: str, saved: Json) -> Json | Unparsed:
             return None
         case Control.NAMES:
             return list(dict.fromkeys(filter(None, (name.strip() for name in re.split(r"[\r\n,]", text)))))
+        case Control.LINES:
+            return [line.strip() for line in re.split(r"[\r\n]", text) if line.strip()]
         case Control.FLAG:
             return text == "true"
         case Control.NUMBER:

@@ -26,10 +26,14 @@ async def show(visit: Visit) -> Response:
 async def avatar(visit: Visit) -> Response:
     """Serve the agent's picture, since the pages' content policy loads no data: URL."""
     agent = await visit.read(get_agent, visit.path["id"])
-    kind, _, data = (agent.stored.config.profile.avatar or "").removeprefix("data:").partition(";base64,")
+    return picture(agent.id, agent.stored.config.profile.avatar)
+
+
+def picture(agent_id: str, avatar: str | None) -> Response:
+    kind, _, data = (avatar or "").removeprefix("data:").partition(";base64,")
     try:
         if kind.startswith("image/") and data:
             return Response(b64decode(data + "=="), media_type=kind)
     except binascii.Error:
         pass
-    raise refusal(Code.NOT_FOUND, f'"{agent.id}" has no picture.')
+    raise refusal(Code.NOT_FOUND, f'"{agent_id}" has no picture.')
