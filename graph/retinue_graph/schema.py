@@ -50,6 +50,7 @@ from retinue_graph.settings.ceilings import CeilingMutation, CeilingQuery
 from retinue_graph.settings.groups import GroupMutation, GroupQuery
 from retinue_graph.settings.integrity import LogMutation, LogQuery
 from retinue_graph.settings.notices import NoticeMutation, NoticeQuery
+from retinue_graph.settings.persons import PersonMutation, PersonQuery
 from retinue_graph.settings.user_secrets import UserSecretMutation, UserSecretQuery
 from retinue_graph.work.actions import ScheduleMutation, ScheduleQuery
 from retinue_graph.work.tasks import TaskMutation, TaskQuery
@@ -81,6 +82,7 @@ class Query(
     ProjectQuery,
     AccessQuery,
     GroupQuery,
+    PersonQuery,
     CeilingQuery,
     KeyQuery,
     ShareQuery,
@@ -97,7 +99,9 @@ class Query(
     pass
 
 
-@strawberry.type(description="Each mutation is one transaction, and returns expected failures as `problems`.")
+@strawberry.type(
+    description="Each mutation but an erasure is one transaction, and returns expected failures as `problems`."
+)
 class Mutation(
     DocumentMutation,
     EmbedKeyMutation,
@@ -121,6 +125,7 @@ class Mutation(
     ProjectMutation,
     AccessMutation,
     GroupMutation,
+    PersonMutation,
     CeilingMutation,
     ShareMutation,
     SecretMutation,

@@ -92,9 +92,9 @@ def test_a_child_run_remembers_for_its_parents_person_and_no_text_passes_to_anot
     first = api.ask(agent, endUser="first")
     assert [entry["text"] for entry in remembered(api, "first")] == ["From the child"]
     model_server.call("memory_remember", text="Of the first")
-    handed = api.ask(agent, endUser="second", history="INHERIT", callerConversationId=first["conversationId"])
+    handed = api.ask(agent, history="INHERIT", callerConversationId=first["conversationId"])
     assert "can't write" in results(handed)[0]
-    assert remembered(api, "second") == []
+    assert "Of the first" not in str(remembered(api))
 
 
 def test_an_end_user_writes_no_common_memory_and_is_not_offered_the_tools(api, model, model_server):

@@ -19,13 +19,14 @@ DOWNLOADS = {"addLocalModel", "POST:/models/local"}  # These take any name, so n
 _PROGRAM = 'from retinue import program\n\n@program\ndef sample() -> str:\n    """Says hello."""\n    return "Hello"\n'
 # What an operation is about, by the first of these that its name or its path has.
 _SUBJECTS = {
-    "agent": r"^/agents/|^/a2a/",
+    "agent": r"^/agents/|^/a2a/|^/chat/agents/",
     "deleted": r"^/deleted-agents/|restoreAgent|purgeAgent",
     "suite_run": r"SuiteRun|suiteRun",
-    "conversation": r"[cC]onversation",
+    "conversation": r"[cC]onversation|^/chat/{id}",
     "proposal": r"[pP]roposal",
-    "pause": r"answerPause|^/inbox/",
-    "entry": r"[mM]emoryEntry|/entries/",
+    "pause": r"answerPause|^/inbox/|^/chat/pauses/",
+    "entry": r"[mM]emoryEntry|forgetEntry|/entries/",
+    "attachment": r"^file(Content)?$|^/files/",
     "document": r"MemoryDocument|/documents/",
     "space": r"[mM]emory",
     "task": r"[tT]ask",
@@ -40,11 +41,11 @@ _SUBJECTS = {
     "provider": r"[pP]rovider|Model",
     "group": r"[gG]roup",
     "secret": r"[sS]ecret",
-    "user": r"[uU]ser|SignInLink",
+    "user": r"[uU]ser|SignInLink|^personData|[et]Person$|/persons/",
     "file": r"ProgramFile|program-files",
     "application": r"[aA]pplication",
     "program": r"[pP]rogram|[sS]witch|[gG]rant|impact",
-    "run": r"^run$|cancelRun|rateRun|^/runs/",
+    "run": r"^run$|cancelRun|rateRun|^/runs/|^/chat/turns/",
 }
 _FIXED = {
     "kind": "Agent",
@@ -90,7 +91,7 @@ class World:
     def __init__(self, installation, model_server):
         self.api = api = installation.serve(env={"HF_HUB_OFFLINE": "1"}).api
         self.model, self.model_server = api.add_provider(model_server), model_server
-        self.ids = {"agent": AGENT, "provider": self.model["provider"], "program": "calculator"}
+        self.ids = {"agent": AGENT, "provider": self.model["provider"], "program": "calculator", "attachment": NONSENSE}
         self._fill_catalog(installation)
         self._fill_agent()
         self._run()

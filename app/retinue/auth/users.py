@@ -36,7 +36,9 @@ def has_whole_role(actor: Actor, user: User) -> bool:
 
 
 def actor_of(session: Session, user_id: str) -> Actor:
-    user = session.get_one(User, user_id)
+    user = session.get(User, user_id)
+    if user is None:
+        raise refusal(Code.FORBIDDEN, "This user has been deleted.")
     if user.disabled:
         raise refusal(Code.FORBIDDEN, f"{user.name} has been disabled.")
     return as_actor(user)
@@ -92,12 +94,18 @@ def update_user(
     role: str | None = None,
     disabled: bool | None = None,
     password: PasswordHash | None = None,
+    name: str | None = None,
 ) -> User:
     actor.require(Permission.ADMINISTER)
     # Two admins who demote each other must take turns, or none would be left.
     bump(session, "users")
     user = get_user(session, actor, user_id)
-    new_role = validate(_NewUser, {"name": user.name, "role": role or user.role}).role
+    new = validate(_NewUser, {"name": user.name if name is None else name.strip(), "role": role or user.role})
+    new_role = new.role
+    if new.name != user.name:
+        if (namesake := find_by_name(session, new.name)) and namesake.id != user.id:
+            raise refusal(Code.CONFLICT, f'There is a user "{namesake.name}" already.', "name")
+        record(session, actor, "user.rename", new.name, was=user.name)
     if password:
         require_lasting(session, actor, "set a password")
     if user.disabled and disabled is False:
@@ -108,6 +116,8 @@ def update_user(
         session,
         user,
         expected_revision,
+        name=new.name,
+        folded_name=new.name.casefold(),
         role=new_role,
         disabled=user.disabled if disabled is None else disabled,
         password_hash=password or user.password_hash,

@@ -15,6 +15,7 @@ from retinue.cli import (
     imports,
     instance_key,
     models,
+    persons,
     publish,
     run,
     server,
@@ -52,6 +53,7 @@ app.add_typer(models.app, name="models")
 app.add_typer(access.tokens, name="token")
 app.add_typer(access.keys, name="keys")
 app.add_typer(access.users, name="users")
+app.add_typer(persons.persons, name="persons")
 
 
 def main() -> None:

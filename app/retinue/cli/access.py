@@ -5,6 +5,7 @@ import typer
 from retinue.cli.agents import AgentId
 from retinue.cli.api import PROBLEMS, Url, call
 from retinue.cli.output import AsJson, print_json, print_table
+from retinue.cli.persons import Yes, find_user, holdings
 from retinue.core.actor import Role
 from retinue.core.problems import Code, refusal
 
@@ -100,6 +101,32 @@ def create_user(name: str, role: RoleOption = Role.EDITOR, url: Url = None) -> N
 def list_users(url: Url = None, as_json: AsJson = False) -> None:
     """List users."""
     _list(url, "users", ("id", "name", "role", "disabled"), as_json)
+
+
+@users.command("rename")
+def rename_user(name: str, new_name: str, url: Url = None) -> None:
+    """Change the name that a user signs in with."""
+    mutation = f"mutation($input: UpdateUserInput!) {{ updateUser(input: $input) {{ {PROBLEMS} }} }}"
+    call(url, mutation, input=_user_as_read(url, name) | {"name": new_name})
+    print(f"Renamed {name} to {new_name}.")
+
+
+@users.command("delete")
+def delete_user(name: str, yes: Yes = False, url: Url = None) -> None:
+    """Erase a user, delete their account, and revoke the agents' keys that they own."""
+    user = _user_as_read(url, name)
+    if not yes:
+        typer.confirm(
+            f"Delete {name} for good, with the keys that they own and {holdings(url, user['id'])}?", abort=True
+        )
+    call(url, f"mutation($input: AtRevisionInput!) {{ deleteUser(input: $input) {{ {PROBLEMS} }} }}", input=user)
+    print(f"Deleted {name}.")
+
+
+def _user_as_read(url: str | None, name: str) -> dict[str, Any]:
+    if user := find_user(url, name):
+        return {"id": user["id"], "expectedRevision": user["revision"]}
+    raise refusal(Code.NOT_FOUND, f'There is no user "{name}".')
 
 
 def _list(url: str | None, field: str, columns: tuple[str, ...], as_json: bool) -> None:

@@ -104,6 +104,7 @@ class CreateUserInput:
 
 @strawberry.input(description="A change to a user. What is left out stays.")
 class UpdateUserInput(AtRevisionInput):
+    name: str | None = optional("What they sign in with. Earlier runs and audit entries keep the old one.")
     role: Role | None = optional("What they may do.")
     disabled: bool | None = optional("Whether they are shut out. That revokes their tokens, and stops their keys.")
     password: str | None = optional("A new password, which signs them out everywhere.")
@@ -167,11 +168,11 @@ class AccessMutation:
 
     @answering
     async def update_user(self, info: Info, input: UpdateUserInput) -> UserPayload:
-        """Change a user's role or password, or shut them out. The last admin stays one."""
+        """Change a user's name, role or password, or shut them out. The last admin stays one."""
         password = None if input.password is None else await hash_password(input.password)
         return UserPayload(
             user=await info.context.write(
-                users.update_user, input.id, input.expected_revision, input.role, input.disabled, password
+                users.update_user, input.id, input.expected_revision, input.role, input.disabled, password, input.name
             )
         )
 

@@ -21,6 +21,7 @@ from retinue.audit.tables import AuditEntry
 from retinue.auth.credentials import LIFETIMES, withdrawal
 from retinue.auth.expiry import has_passed
 from retinue.auth.key_owners import KeyState, find_keys, stop_keys_without_access
+from retinue.auth.persons import persons_of
 from retinue.auth.tables import (
     Audience,
     Credential,
@@ -43,6 +44,7 @@ from retinue.core.actor import PERMISSIONS, Actor, Role
 from retinue.core.db import Database, Session
 from retinue.core.problems import Refused
 from retinue.notices.tables import PushSubscription
+from retinue.operations.persons.erasure import ERASE
 from retinue.serving.channels.tables import Endpoint, Link, Room
 
 RESTORE = "backup.restore"
@@ -76,6 +78,7 @@ class Replaced:
     agents: set[int]  # The keys of those that are not deleted.
     last_change: datetime
     gaps: list[tuple[datetime, datetime]]  # The times that it has forgotten, in restores of its own.
+    erased: list[tuple[str, datetime]]  # The ids of the persons who were erased, and when.
 
     def knows(self, moment: datetime) -> bool:
         """Tell whether this database knew of what was made at that moment, so that whatever it lacks was taken away."""
@@ -103,10 +106,12 @@ def read_replaced(database: Database) -> Replaced | None:
             agents = set(connection.scalars(select(AgentRow.key).where(col(AgentRow.deleted_at).is_(None))))
             last_change = connection.scalar(select(func.max(AuditEntry.created_at)))
             restores = connection.execute(select(AuditEntry.details, AuditEntry.created_at).filter_by(action=RESTORE))
+            erasures = connection.execute(select(AuditEntry.target, AuditEntry.created_at).filter_by(action=ERASE))
+            erased = [(person_id, _in_utc(at)) for person_id, at in erasures]
             gaps = [(datetime.fromisoformat(details["taken_at"]), _in_utc(at)) for details, at in restores]
     except (SQLAlchemyError, ValueError):
         return None
-    return Replaced(rows, agents, _in_utc(last_change), gaps) if last_change else None
+    return Replaced(rows, agents, _in_utc(last_change), gaps, erased) if last_change else None
 
 
 def _read_only(database: Database) -> Engine:
@@ -148,6 +153,9 @@ def carry_revocations(session: Session, replaced: Replaced | None, backed_up: da
     else:
         session.run(delete(Credential).where(col(Credential.kind).in_(LIFETIMES)))
         to_review = list(_all_credentials(session))
+    back = {person_id for person_id, at in replaced.erased if at > backed_up} if replaced else set()
+    for person in filter(None, persons_of(session, sorted(back))):
+        to_review.append(f"Someone who was erased since is back. Run `retinue persons erase {person.id}`.")
     counts["stopped key"] += len(stop_keys_without_access(session, actor))
     if first_admin(session) is None:
         _keep_as_admin(session, admin)
@@ -176,8 +184,10 @@ def _carry_credentials(session: Session, replaced: Replaced) -> Iterator[str]:
 
 def _carry_users(session: Session, replaced: Replaced, is_complete: bool) -> Iterator[str]:
     now = replaced.by(User, "id")
-    for user in session.exec(select(User).where(col(User.id).in_(now))).all():
-        later = now[user.id]
+    for user in session.exec(select(User)).all():
+        if user.id not in now and not replaced.knows(user.created_at):
+            continue
+        later = now.get(user.id) or user.model_dump() | {"disabled": True}  # They have been deleted since.
         if later["disabled"] and not user.disabled:
             user.disabled = True
             own = (col(Credential.user_id) == user.id) & col(Credential.agent_key).is_(None)

@@ -98,6 +98,7 @@ async def update_user(visit: Visit) -> Response:
         visit.text("role"),
         bool(visit.text("disabled")),
         password,
+        visit.text("name") if "name" in visit.form else None,
     )
     return visit.redirect("settings", "users")
 
