@@ -45,6 +45,7 @@ from retinue_graph.runs.members import MemberQuery
 from retinue_graph.runs.run_types import BigInt
 from retinue_graph.runs.runs import RunMutation, RunQuery, Subscription
 from retinue_graph.runs.suites import SuiteMutation, SuiteQuery
+from retinue_graph.runs.takeover import TakeoverMutation, TakeoverQuery
 from retinue_graph.settings.access import AccessMutation, AccessQuery
 from retinue_graph.settings.ceilings import CeilingMutation, CeilingQuery
 from retinue_graph.settings.groups import GroupMutation, GroupQuery
@@ -64,6 +65,7 @@ _QUOTED_INPUT = re.compile(r"(?s)(,? found)?: [{\[].*")
 @strawberry.type(description="A refusal is an error whose `extensions.code` is a ProblemCode.")
 class Query(
     ActivityQuery,
+    TakeoverQuery,
     ChannelQuery,
     DocumentQuery,
     ImportQuery,
@@ -135,6 +137,7 @@ class Mutation(
     RunMutation,
     FileMutation,
     ConversationMutation,
+    TakeoverMutation,
     DraftMutation,
     AgentMutation,
 ):

@@ -30,7 +30,12 @@ const swap = (text, target, how) => htmx.swap({ text, target, sourceElement: tar
 
 // What each event of `web/chat/streaming.py` does to its turn.
 const EVENTS = {
-  turn: (turn, html) => swap(html, turn, "outerMorph"),
+  async turn(turn, html) {
+    const known = turn.querySelectorAll(".posted").length;
+    await swap(html, turn, "outerMorph");
+    const fromStaff = [...document.getElementById(turn.id).querySelectorAll(".posted")].slice(known);
+    if (fromStaff.length) announce(textOf(fromStaff));
+  },
   async done(turn, html) {
     await swap(html, turn, "outerMorph");
     announce(textOf(document.getElementById(turn.id).querySelectorAll(".answer, .outcome")));

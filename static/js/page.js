@@ -102,7 +102,7 @@ document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus
 
 const timeFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-function showLocalTimes() {
+export function showLocalTimes() {
   for (const time of document.querySelectorAll("time")) time.textContent = timeFormat.format(new Date(time.dateTime));
 }
 

@@ -24,7 +24,7 @@ _SUBJECTS = {
     "suite_run": r"SuiteRun|suiteRun",
     "conversation": r"[cC]onversation|^/chat/{id}",
     "proposal": r"[pP]roposal",
-    "pause": r"answerPause|^/inbox/|^/chat/pauses/",
+    "pause": r"answerPause|[tT]ake[oO]ver|writeAsStaff|^/inbox/|^/chat/pauses/",
     "entry": r"[mM]emoryEntry|forgetEntry|/entries/",
     "attachment": r"^file(Content)?$|^/files/",
     "document": r"MemoryDocument|/documents/",
@@ -45,7 +45,7 @@ _SUBJECTS = {
     "file": r"ProgramFile|program-files",
     "application": r"[aA]pplication",
     "program": r"[pP]rogram|[sS]witch|[gG]rant|impact",
-    "run": r"^run$|cancelRun|rateRun|^/runs/|^/chat/turns/",
+    "run": r"^run$|cancelRun|rateRun|writeToStaff|^/runs/|^/chat/turns/",
 }
 _FIXED = {
     "kind": "Agent",

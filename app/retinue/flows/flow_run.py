@@ -29,6 +29,7 @@ from retinue.runtime.attempt.unknown_outcomes import doubts_for_call
 from retinue.runtime.code_runs.nesting import children_of_call
 from retinue.runtime.effects import done_for_call
 from retinue.runtime.events import AnswerFiltered, Message, TargetStatus
+from retinue.runtime.pauses.holding import exchange_in
 from retinue.runtime.snapshots import config_of
 from retinue.runtime.staff_answers import staff_message
 from retinue.runtime.tables import Run, Step
@@ -180,6 +181,10 @@ class _FlowRun:
             told["done"] = done
         elif doubts := await self._attempt.read(doubts_for_call, self._attempt.run.id, call.key):
             told["in_doubt"] = doubts
+        if returned.status is TargetStatus.SUCCEEDED and (
+            exchange := await self._attempt.read(exchange_in, self._attempt.run)
+        ):
+            told["written_meanwhile"] = exchange  # Outside the result, since the person's words vouch for nothing.
         # Staff vouch even for what they repeat, and a remote agent for all but an echo of its task. What a sub-agent
         # hands back is its model's words: only its tools vouch.
         given = {"human": None, "a2a": [taken.task, taken.inputs]}.get(taken.target, returned.result)

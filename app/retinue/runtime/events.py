@@ -162,6 +162,15 @@ class Resumed(Payload):
     note: str = Field(description="What they wrote. Never a secure input.")
 
 
+class Takeover(Payload):
+    """Something has happened in a handoff that staff took over."""
+
+    kind = "takeover"
+    pause_id: str = Field(description="The handoff.")
+    change: str = Field(description="`taken`, `left`, or `posted` for a new message among the run's `messages`.")
+    by: str = Field(description="Who did it.")
+
+
 class StateWritten(Payload):
     """Slots were written, together. A write from outside a run shows at the start of the next one."""
 

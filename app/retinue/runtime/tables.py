@@ -241,6 +241,10 @@ class Pause(SQLModel, table=True):
     created_at: datetime
     expires_at: datetime
     closed_at: datetime | None = None
+    # Of a handoff that staff have taken over. See `pauses/holding.py`.
+    taken_at: datetime | None = None
+    held_by: str | None = None
+    held_until: datetime | None = None
 
 
 class PinnedText(SQLModel, table=True):

@@ -133,7 +133,7 @@ def member_pauses(session: Session, seen: MemberRun) -> list[Pause]:
 
 def _member_pause(pause: Pause, seen: MemberRun) -> Pause:
     """Of a question for staff, a member learns only its kind and its outcome."""
-    shown = pause.model_dump(include={"id", "kind", "outcome", "created_at", "expires_at", "closed_at"})
+    shown = pause.model_dump(include={"id", "kind", "outcome", "created_at", "expires_at", "closed_at", "taken_at"})
     shown |= {"run_id": seen.id, "agent_id": seen.agent_id, "message": "", "reason": "", "label": None, "details": {}}
     if is_for_member(pause, seen.user_id):
         shown["reason"] = pause.reason
@@ -176,6 +176,8 @@ def _member_data(event: Event, streams: bool, pauses: dict[str, Pause]) -> Docum
             )
         case events.Resumed.kind:
             payload = events.Resumed(pause_id=data["pause_id"], outcome=data["outcome"], by=None, note="")
+        case events.Takeover.kind:
+            return data | {"by": ""}
         case events.Finished.kind:
             has_failed = data["status"] == RunStatus.FAILED
             payload = events.Finished(status=data["status"], problem=FAILURE if has_failed else None)

@@ -23,6 +23,7 @@ from retinue.turns.turn import AnswerText, Break, Piece, Turn, follow_turn
 
 FAILED = "The agent could not answer. Please try again later."
 _WITH_STAFF = "A person will answer this. Please wait."
+_JOINED = "A person on our team is here. You can write to them."
 # The status that `public_view` gives, for a query.
 TURN_STATUS = case(
     ((col(Run.status) == RunStatus.FAILED) & col(Run.output).is_not(None), RunStatus.SUCCEEDED.value), else_=Run.status
@@ -35,6 +36,7 @@ class Waiting:
     for_caller: bool  # A secure input. Any other pause is for staff.
     text: str
     expires_at: datetime
+    is_taken_over: bool = False  # The caller can write to staff.
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ def public_view(standing: Standing) -> PublicTurn:
     waiting = None
     if pause := standing.waits_for:
         theirs = pause.kind == PauseKind.SECURE_INPUT
-        waiting = Waiting(pause.id, theirs, pause.reason if theirs else _WITH_STAFF, pause.expires_at)
+        text = pause.reason if theirs else _JOINED if pause.held_by else _WITH_STAFF
+        waiting = Waiting(pause.id, theirs, text, pause.expires_at, pause.taken_at is not None)
     status = RunStatus(run.status)
     if status is RunStatus.FAILED and run.output:
         status = RunStatus.SUCCEEDED
@@ -142,9 +145,11 @@ async def follow_public(feed: Feed, run_id: str, check: Check, after: int = 0) -
             for change in changes:
                 if isinstance(change, Piece | Break) and streams:
                     yield change
-                elif isinstance(change, Standing) and change.waits_for and change.waits_for.id != announced:
-                    announced = change.waits_for.id
-                    yield public_view(change)
+                elif isinstance(change, Standing) and (pause := change.waits_for):
+                    state = (pause.id, pause.held_by, pause.taken_at and len(change.posted))
+                    if state != announced:
+                        announced = state
+                        yield public_view(change)
     ended = public_view(turn.standing)
     answer = ended.answer or ""
     if ended.has_answer and answer.strip() != shown.text.strip():

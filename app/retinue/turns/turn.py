@@ -17,7 +17,7 @@ from retinue.runtime.tables import Event, Run, RunStatus
 from retinue.turns.standing import Standing, read_standing, standings_of
 
 _CITATION = re.compile(r"\[(\d+(?:, *\d+)*)\]")
-_MOVES_THE_RUN = (events.Paused.kind, events.Resumed.kind, events.Finished.kind)
+_MOVES_THE_RUN = (events.Paused.kind, events.Resumed.kind, events.Takeover.kind, events.Finished.kind)
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from retinue.core.problems import Outage, Refused
 from retinue.documents.schema import document_schema
 from retinue.spec.config import NamedConfig
 from retinue.web import sign_in
-from retinue.web.activity import activity
+from retinue.web.activity import activity, conversation
 from retinue.web.catalog import catalog, drafts, mcp, memory, models, presets, program_forms, programs, skills
-from retinue.web.chat import attachments, chat, inbox, member_chat, turn_actions
+from retinue.web.chat import attachments, chat, inbox, member_chat, takeover, turn_actions
 from retinue.web.editor import (
     adapter,
     agents,
@@ -91,6 +91,8 @@ _MODULES = (
     your_memory,
     persons,
     inbox,
+    takeover,
+    conversation,
     picker,
     presets,
     program_forms,

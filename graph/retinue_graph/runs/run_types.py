@@ -1,5 +1,6 @@
 import functools
 import operator
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ import strawberry
 from strawberry import Parent
 from strawberry.scalars import JSON
 
+from retinue.activity.conversations import ConversationTotals, totals_of
 from retinue.activity.filters import RunOrigin, origins_of
 from retinue.auth.persons import Person, PersonKind, persons_of
 from retinue.conversations.content import Author, AuthorKind, FilePart, Message
@@ -22,6 +24,7 @@ from retinue.runtime.pauses.inbox import pauses_seen
 from retinue.runtime.privacy import SeenConversation, SeenRun, private
 from retinue.runtime.snapshots import instructions_of, offers_of, snapshot_documents
 from retinue.runtime.tables import Event, Extraction, ExtractionStatus, Pause, PauseKind, Run, RunStatus
+from retinue.serving.inbox_rows import facts_of
 from retinue.spec.units import BigInt as BigInt
 from retinue.turns import member_view
 from retinue.turns.feedback import Rating
@@ -116,6 +119,15 @@ class MessageType:
     created_at: datetime = doc("When it was written.")
 
 
+@strawberry.type(name="ConversationTotals", description="The runs of a conversation, added up.")
+class ConversationTotalsType:
+    turns: int = doc("How many runs.")
+    tokens: BigInt = doc("With their children's.")
+    cost: Decimal | None = doc("US dollars, with their children's. Null if no model had a price.")
+    thumbs_up: int = doc("How many were rated up.")
+    thumbs_down: int = doc("How many were rated down.")
+
+
 @strawberry.type(name="Person", description="Whom a conversation is with.")
 class PersonType:
     id: strawberry.ID = doc("A user's id, or an end user's.")
@@ -141,6 +153,7 @@ class PauseType:
     answered_by: str | None = doc("Who answered.")
     created_at: datetime = doc("When it was asked.")
     expires_at: datetime = doc("When the run goes on without an answer.")
+    taken_at: datetime | None = doc("When staff took the handoff over. From then on its person can write to them.")
 
     @computed("What is asked.", enum_type(PauseKind))
     @staticmethod
@@ -161,6 +174,21 @@ class PauseType:
     @staticmethod
     def transcript(pause: Parent[Pause]) -> list[TranscriptTurn] | None:
         return [TranscriptTurn(**turn) for turn in pause.details.get("transcript", ())] or None
+
+    @computed("The name of the agent that asks.")
+    @staticmethod
+    async def agent_name(pause: Parent[Pause], info: Info) -> str | None:
+        return (await info.context.load(facts_of, pause)).agent_name
+
+    @computed("Whether it is an open handoff whose person staff can write to, with `takeOver`.")
+    @staticmethod
+    async def can_be_taken_over(pause: Parent[Pause], info: Info) -> bool:
+        return (await info.context.load(facts_of, pause)).can_be_taken_over
+
+    @computed("The name of the user who has taken it over. Nobody else can answer meanwhile.")
+    @staticmethod
+    async def holder(pause: Parent[Pause], info: Info) -> str | None:
+        return (await info.context.load(facts_of, pause)).holder
 
     @computed("Whether it can still be answered.")
     @staticmethod
@@ -348,6 +376,12 @@ class ConversationType:
     async def person(conversation: Parent[Conversation], info: Info) -> Person | None:
         return await info.context.load(persons_of, conversation.person_id)
 
+    @computed("Its runs, added up.", ConversationTotalsType)
+    @staticmethod
+    async def totals(conversation: Parent[SeenConversation], info: Info) -> ConversationTotals:
+        totals = await info.context.load(totals_of, conversation.id)
+        return replace(totals, cost=None) if isinstance(conversation, MemberConversation) else totals
+
     @computed("Newest first.", RunConnection)
     @staticmethod
     async def runs(
@@ -363,4 +397,4 @@ class ConversationType:
         return await info.context.read(flow_status, conversation.id)
 
 
-withhold_all_but(ConversationType, "id", "person", "readable", "shared", "updated_at", "runs")
+withhold_all_but(ConversationType, "id", "person", "readable", "shared", "updated_at", "totals", "runs")

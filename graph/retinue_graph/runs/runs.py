@@ -6,6 +6,7 @@ from typing import Any
 import strawberry
 from strawberry.scalars import JSON
 
+from retinue.activity.conversations import find_conversations
 from retinue.activity.filters import find_runs
 from retinue.auth.persons import named_by_user
 from retinue.conversations.content import Content
@@ -29,6 +30,8 @@ from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import enum_type
 from retinue_graph.runs.activity import RunFilterInput, selected
 from retinue_graph.runs.run_types import ConversationType, PauseType, RunConnection, RunEvent, RunType
+
+ConversationConnection = connection("Conversation", ConversationType)
 
 
 @strawberry.input(
@@ -126,11 +129,26 @@ class RunQuery:
             await info.context.database.read_slowly(find_runs, info.context.actor, Window(first, after), *which)
         )
 
+    @computed("Everyone's conversations that have a run which matches, the latest first.", ConversationConnection)
+    async def all_conversations(
+        self,
+        info: Info,
+        first: int = 50,
+        after: str | None = None,
+        agent_id: strawberry.ID | None = None,
+        filter: RunFilterInput | None = None,
+    ) -> Listing[SeenConversation]:
+        which = await selected(info, agent_id, filter)
+        context = info.context
+        return Listing(
+            await context.database.read_slowly(find_conversations, context.actor, Window(first, after), *which)
+        )
+
     @computed("One conversation.", ConversationType)
     async def conversation(self, info: Info, id: strawberry.ID) -> SeenConversation:
         return await info.context.read(member_view.get_conversation_as_seen, id)
 
-    @computed("Your own conversations, the latest first.", connection("Conversation", ConversationType))
+    @computed("Your own conversations, the latest first.", ConversationConnection)
     async def conversations(
         self,
         info: Info,

@@ -73,8 +73,8 @@ class Panel {
     const toEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     const focused = log.getRootNode().activeElement;
     make();
-    sendButton.hidden = Boolean(this.open);
-    stopButton.hidden = !this.open;
+    sendButton.hidden = Boolean(this.open && !this.open.turn.taken_over);
+    stopButton.hidden = !sendButton.hidden;
     if (focused && (focused.hidden || !focused.isConnected)) this.message.focus();
     if (toEnd) log.scrollTop = log.scrollHeight;
   }
@@ -186,8 +186,10 @@ class Panel {
         this.change(() => (name === "edit" ? view.write(data) : view.show(data)));
         if (name === "edit") continue;
         waited ||= Boolean(data.waiting);
-        if (hasEnded(data) || data.waiting?.secure_input) this.onNews();
-        this.spoken.textContent = data.waiting?.text ?? view.answer.textContent;
+        const last = data.taken_over && data.posted_meanwhile.at(-1);
+        const fromStaff = last?.author === "staff" ? last.text : null;
+        if (hasEnded(data) || data.waiting?.secure_input || fromStaff) this.onNews();
+        this.spoken.textContent = fromStaff ?? data.waiting?.text ?? view.answer.textContent;
         // Only from an empty message field, so that nothing which is being typed lands in the wrong place.
         if (this.message.matches(":focus") && !this.message.value) view.below.querySelector("input")?.focus();
       }
@@ -198,7 +200,24 @@ class Panel {
     else if (waited && !signal.aborted) this.load(); // Which counts as reading it, if the chat is in view.
   }
 
+  /** While staff have taken the conversation over, a message goes to them. The stream then shows it. */
+  async tellStaff() {
+    const message = this.message.value.trim();
+    if (!(message || this.attachments.entries.length) || this.sending) return;
+    this.sending = true;
+    await this.attempt(async () => {
+      if (this.attachments.entries.length) throw new Error("Our team gets only text here. Please remove the file.");
+      if (visitor.all.some(({ subject }) => subject)) await identity.refresh();
+      await call(`turns/${this.open.turn.id}/messages`, { message });
+      this.message.value = this.message.value.trim().replace(message, "");
+      this.fit();
+      this.log.scrollTop = this.log.scrollHeight;
+    });
+    this.sending = false;
+  }
+
   async submit() {
+    if (this.open?.turn.taken_over) return this.tellStaff();
     const message = this.message.value.trim();
     if (!(message || this.attachments.entries.length) || this.open || this.sending) return;
     this.sending = true;

@@ -17,7 +17,7 @@ class TurnView {
   }
 
   show(turn) {
-    const isSameQuestion = turn.waiting && turn.waiting.id === this.turn?.waiting?.id;
+    const isSameQuestion = turn.waiting && turn.waiting.text === this.turn?.waiting?.text && turn.waiting.id === this.turn?.waiting?.id;
     this.turn = turn;
     this.showPosted(turn);
     if (hasEnded(turn)) this.answer.replaceChildren(...turn.blocks.map(markdownNode));

@@ -18,7 +18,7 @@ def inbox(session: Session, actor: Actor, window: Window, label: str | None = No
     """List the open pauses that the actor may answer, oldest first."""
     query = select(Pause).where(_waiting(actor, label), Pause.number > window.start(0)[0]).order_by(col(Pause.number))
     return window.page(
-        _as_seen(session, actor, session.exec(query.limit(window.limit)).all()), lambda pause: (pause.number,)
+        as_seen(session, actor, session.exec(query.limit(window.limit)).all()), lambda pause: (pause.number,)
     )
 
 
@@ -40,11 +40,11 @@ def pauses_seen(session: Session, actor: Actor, runs: Sequence[SeenRun]) -> list
     if others and actor.may(Permission.RESPOND):
         theirs = col(Pause.run_id).in_(others) | col(Pause.root_id).in_(others)
         query = select(Pause).where(_waiting(actor, None), theirs).order_by(col(Pause.number))
-        waiting = _as_seen(session, actor, session.exec(query).all())
+        waiting = as_seen(session, actor, session.exec(query).all())
     return [found.get(run.id, [p for p in waiting if run.id in (p.run_id, p.root_id)]) for run in runs]
 
 
-def _as_seen(session: Session, actor: Actor, pauses: Sequence[Pause]) -> list[Pause]:
+def as_seen(session: Session, actor: Actor, pauses: Sequence[Pause]) -> list[Pause]:
     """From a private conversation, show only the question that has to be answered, with its call."""
     roots = session.exec(select(Run).where(col(Run.id).in_({pause.root_id for pause in pauses}))).all()
     readable = {

@@ -20,6 +20,7 @@ from retinue.core.ids import new_id
 from retinue.core.problems import Code, refusal
 from retinue.runtime import journal
 from retinue.runtime.events import Paused, Resumed
+from retinue.runtime.pauses.holding import refuse_if_held_by_another, staffs_words
 from retinue.runtime.records import find_seen_run, lineage, transcript_of
 from retinue.runtime.start import extra_inputs
 from retinue.runtime.start.accept import Launcher
@@ -27,6 +28,7 @@ from retinue.runtime.tables import Pause, PauseKind, Run, RunStatus, Step
 from retinue.runtime.visibility import pauses_for
 
 MAX_ANSWER = 8_000
+_HANDED_BACK = "Staff wrote with the person themselves, and have handed back. The person has already read this:"
 _OPEN = col(Pause.closed_at).is_(None)
 
 
@@ -57,12 +59,25 @@ def read_answer(session: Session, pause: Pause, approve: bool | None, text: str)
         raise refusal(Code.INVALID, "A handoff can't be rejected. Answer it in words.", "approve")
     if approve is False:
         return PauseAnswer("declined", {"outcome": "declined"})
+    if handed_back := _handed_back(session, pause, text.strip()):
+        return handed_back
     text = validate(_Text, fields).answer
     if pause.kind == PauseKind.HANDOFF:
         return PauseAnswer("answered", {"outcome": "answered", "text": text}, text)
     # Another process may be the one that goes on with the run, so the value has to pass through the database.
     sealed = session.database.keyring.seal(text, _place(pause.run_id, pause.key))
     return PauseAnswer("answered", {"outcome": "answered", "sealed": sealed})
+
+
+def _handed_back(session: Session, pause: Pause, note: str) -> PauseAnswer | None:
+    """Return the answer of a handoff in which staff have written to the person, or None if they haven't."""
+    words = staffs_words(session, pause)
+    if not words:
+        return None
+    parts = [_HANDED_BACK, *words]
+    if note:
+        parts += ["Their note for you:", validate(_Text, {"answer": note}).answer]
+    return PauseAnswer("answered", {"outcome": "answered", "text": "\n\n".join(parts)}, note)
 
 
 def no_answer(pause: Pause) -> PauseAnswer:
@@ -171,7 +186,7 @@ def answer_pause(
 ) -> Pause:
     if not actor.may(Permission.RUN):  # Whoever may run an agent answers what it asks of them alone.
         actor.require(Permission.RESPOND)
-    pause = _locked(session, pause_id)
+    pause = lock_pause(session, pause_id)
     if not is_shared(session, actor, pause):
         if actor.may(Permission.READ) and find_seen_run(session, actor, pause.run_id):
             raise refusal(Code.FORBIDDEN, "Answering takes a respond or write share of this run's agents.", "id")
@@ -180,6 +195,7 @@ def answer_pause(
         raise refusal(Code.NOT_FOUND, f'There is no pause "{pause_id}".', "id")
     if not may_answer(actor, pause):
         raise refusal(Code.FORBIDDEN, "Only the person whose conversation this is can answer.", "id")
+    refuse_if_held_by_another(session, actor, pause)
     given = read_answer(session, pause, approve, answer)
     if pause.closed_at or pause.expires_at <= clock.now():
         raise refusal(Code.CONFLICT, f"This is no longer open: {pause.outcome or 'expired'}.", "id")
@@ -215,9 +231,10 @@ def overdue_pauses(session: Session) -> Sequence[str]:
 
 
 def expire_pause(session: Session, pause_id: str, launcher: Launcher) -> None:
-    pause = _locked(session, pause_id)
-    if not pause.closed_at:
-        _resume(session, pause, no_answer(pause), launcher)
+    pause = lock_pause(session, pause_id)
+    is_extended = pause.taken_at and pause.expires_at > clock.now()  # Staff wrote at the last moment.
+    if not (pause.closed_at or is_extended):
+        _resume(session, pause, _handed_back(session, pause, "") or no_answer(pause), launcher)
 
 
 def pauses_of(session: Session, runs: Sequence[Run]) -> list[list[Pause]]:
@@ -255,7 +272,7 @@ def _above(session: Session, pause: Pause) -> set[str]:
     return {run.id for run in lineage(session, pause.run_id)}
 
 
-def _locked(session: Session, pause_id: str) -> Pause:
+def lock_pause(session: Session, pause_id: str) -> Pause:
     """Lock a pause, after its root run, as everything does that changes a tree of runs."""
     pause = session.exec(select(Pause).where(Pause.id == pause_id)).first()
     if pause is None:

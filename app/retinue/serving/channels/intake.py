@@ -19,6 +19,7 @@ from retinue.serving.channels.answering import MESSAGES, agent_of, caller_of, pl
 from retinue.serving.channels.endpoints import has_space_for_a_room
 from retinue.serving.channels.files import packed
 from retinue.serving.channels.protocol import Incoming, RemoteFile
+from retinue.serving.channels.relaying import pass_on_if_taken_over
 from retinue.serving.channels.replies import explain, queue_reply
 from retinue.serving.channels.scopes import owner_of
 from retinue.serving.channels.tables import Endpoint, Inbound, Room
@@ -68,6 +69,8 @@ def take(session: Session, key: str, incoming: Incoming, launcher: Launcher) -> 
         message.outcome = "The room is not enabled."
     else:
         message.outcome = _admit(session, endpoint, published, message, text, incoming.files, has_other, launcher)
+    if message.outcome is None:
+        pass_on_if_taken_over(session, message)
     if message.outcome is None:
         start_job(session, MESSAGES, message.number)
 

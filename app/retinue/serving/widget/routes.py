@@ -25,6 +25,7 @@ from retinue.serving.widget.script import serve_script
 from retinue.serving.widget.views import appearance, event_views, turn_view
 from retinue.turns.feedback import Rating
 from retinue.turns.start import require_owner
+from retinue.turns.takeover import Written
 
 V = TypeVar("V", bound=Value)
 
@@ -115,6 +116,14 @@ async def upload(request: Request) -> Response:
     return JSONResponse({"id": file.id, "name": file.name}, 201)
 
 
+async def tell_staff(request: Request) -> Response:
+    visitor = await _visitor(request)
+    body = await _body(request, Written)
+    await _require_owner(request, visitor, request.headers.get(IDENTITY_HEADER))
+    turn = await turns.tell_staff(host_of(request), visitor.caller, request.path_params["id"], body.message)
+    return JSONResponse(turn_view(turn), 201)
+
+
 async def events(request: Request) -> Response:
     host = host_of(request)
     caller = (await _visitor(request)).caller
@@ -197,6 +206,7 @@ ROUTES = [
     cross_origin("POST", "/widget/files", upload),
     cross_origin("POST", "/widget/turns", say),
     cross_origin("GET", "/widget/turns/{id}/events", events),
+    cross_origin("POST", "/widget/turns/{id}/messages", tell_staff),
     cross_origin("POST", "/widget/turns/{id}/cancel", cancel),
     cross_origin("POST", "/widget/turns/{id}/rating", rate),
     cross_origin("POST", "/widget/turns/{id}/speech", speak),

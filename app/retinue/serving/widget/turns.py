@@ -16,7 +16,8 @@ from retinue.serving.callers import Caller
 from retinue.serving.own_turns import own_run
 from retinue.serving.widget.visitors import conversation_for
 from retinue.turns.feedback import Rating, rate_run
-from retinue.turns.public import PublicTurn
+from retinue.turns.public import PublicTurn, turn_of
+from retinue.turns.takeover import write_to_staff
 
 _TOKEN = "identity_token"
 
@@ -46,6 +47,16 @@ async def say(
     conversation_id = await host.database.write(conversation_for, caller, content.with_file_names)
     with hiding_token_faults(caller):
         return await admission.send(host, caller, content, conversation_id, identity_token=identity_token)
+
+
+async def tell_staff(host: admission.Host, caller: Caller, run_id: str, message: str) -> PublicTurn:
+    def write(session: Session) -> PublicTurn:
+        run = own_run(session, caller, run_id)
+        write_to_staff(session, run, run.started_by, message)
+        return turn_of(session, run)
+
+    await host.database.write(admission.count_request, caller)  # By itself, so that what is refused counts too.
+    return await host.database.write(write)
 
 
 @contextmanager

@@ -53,6 +53,7 @@ def turn_view(turn: PublicTurn) -> Document:
         "truncated": turn.truncated,
         "rating": turn.rating,
         "waiting": waiting and {"id": waiting.pause_id, "secure_input": waiting.for_caller, "text": waiting.text},
+        "taken_over": bool(waiting and waiting.is_taken_over),
         "posted_meanwhile": list(map(_posted_view, turn.posted_meanwhile)),
         "posted_afterwards": list(map(_posted_view, turn.posted_afterwards)),
     }

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from starlette.responses import Response, StreamingResponse
 
 from retinue.activity.by_person import totals_by_person
+from retinue.activity.conversations import find_conversations, totals_of
 from retinue.activity.export import csv_file
 from retinue.activity.figures import USUAL_DAYS, activity_of, seconds_of, with_period
 from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of, parse_filter, pattern_of
@@ -38,7 +39,7 @@ pages = Pages()
 
 _MOST_PERSONS = 50
 _PERIODS = (7, USUAL_DAYS, 90)
-_ENTRIES = {origin: origin.capitalize() for origin in RunOrigin} | {RunOrigin.A2A: "A2A", RunOrigin.OPENAI: "OpenAI"}
+ENTRIES = {origin: origin.capitalize() for origin in RunOrigin} | {RunOrigin.A2A: "A2A", RunOrigin.OPENAI: "OpenAI"}
 
 
 def excerpt(text: str, terms: list[str], length: int) -> Markup:
@@ -63,6 +64,7 @@ def _given(visit: Visit) -> dict[str, str]:
 async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
     given = _given(visit)
     by_version = bool(agent) and visit.text("by") == "version"
+    lists_conversations = visit.text("list") == "conversations"
     wanted = with_period(parse_filter(given))
     today = clock.now().date()
 
@@ -72,8 +74,13 @@ async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
         groups = groups_of(found, by_version)
         standing = agent and standings(session, [agent.key]).get(agent.key)
         numbers = version_numbers(session, agent) if agent else []
+        conversations = find_conversations(session, actor, window, agent, wanted) if lists_conversations else None
+        listed = conversations.items if conversations else []
         return {
             "page": page,
+            "conversations": conversations,
+            "totals": totals_of(session, [each.id for each in listed]) if listed else [],
+            "conversation_persons": persons_of(session, [each.person_id for each in listed]) if listed else [],
             "origins": origins_of(session, page.items),
             "persons": persons_of(session, [run.person_id for run in page.items]),
             "chosen_person": persons_of(session, [wanted.person])[0],
@@ -85,12 +92,14 @@ async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
             "versions": [*((str(n), f"v{n}") for n in numbers), ("0", "Head")] if numbers else [],
         }
 
+    if lists_conversations:
+        given["list"] = "conversations"
     return await visit.database.read_slowly(look, visit.actor, visit.window) | {
         "wanted": wanted,
         "given": given | ({"by": "version"} if by_version else {}),
         "periods": {days: today - timedelta(days=days - 1) for days in _PERIODS},
         "today": today,
-        "entries": _ENTRIES,
+        "entries": ENTRIES,
     }
 
 

@@ -7,6 +7,7 @@ from retinue.core.db.paging import Page, Window
 from retinue.runtime.pauses import pauses
 from retinue.runtime.pauses.inbox import inbox, inbox_labels, inbox_size
 from retinue.serving.channels.traffic import FailedChannel, count_failed_channels, failed_channels
+from retinue.serving.inbox_rows import facts_of
 from retinue.web.framework.rendering import TEMPLATES
 from retinue.web.framework.visit import Pages, Visit
 from retinue.work.overview import Stall, count_stalls, stalls
@@ -28,7 +29,8 @@ async def show(visit: Visit) -> Response:
         stalled = await visit.read(stalls, Window(10, visit.text("stalls")))
     proposals = [] if label else await visit.read(pending_proposals)
     others = {"proposals": proposals, "stalls": stalled, "channels": channels}
-    return visit.render("runs/inbox.html", page=page, label=label, labels=labels, **others)
+    facts = await visit.database.read(facts_of, page.items)
+    return visit.render("runs/inbox.html", page=page, label=label, labels=labels, facts=facts, **others)
 
 
 @pages.get("/count")

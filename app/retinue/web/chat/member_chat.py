@@ -15,6 +15,7 @@ from retinue.core.problems import Code, refusal
 from retinue.resolver.resolution import Selection
 from retinue.runtime.start.accept import RunRequest
 from retinue.turns import members, ownership
+from retinue.turns.takeover import turn_with_staff, write_as_member
 from retinue.web.chat.streaming import shown_turns, turn_events
 from retinue.web.framework.visit import Pages, Visit
 from retinue.web.work.organisation import picture
@@ -54,7 +55,12 @@ async def send(visit: Visit) -> Response:
         visit.text("conversation") or None,
         idempotency_key=visit.text("idempotency_key"),
     )
-    run = await visit.write(members.start_as_member, request, visit.installation.launcher)
+    if run_id := request.conversation_id and await visit.read(turn_with_staff, request.conversation_id):
+        if request.attachments:
+            raise refusal(Code.INVALID, "Staff get only text here. Please remove the file.", "message")
+        run = await visit.write(write_as_member, run_id, visit.text("message"))
+    else:
+        run = await visit.write(members.start_as_member, request, visit.installation.launcher)
     thread = await visit.read(_thread, run.conversation_id, Window())
     response = visit.render("chat/thread.html", idempotency_key=new_id("form"), **thread)
     if not request.conversation_id:

@@ -2,7 +2,7 @@
 
 | Event | Data |
 | --- | --- |
-| `turn` | The turn so far. It comes first, so a browser that connects again has missed nothing |
+| `turn` | The turn so far. It comes first, so a new connection misses nothing, and with each posted message |
 | `edit` | An edit to the answer that is being written |
 | `step` | A step, which is new or takes the place of the one with its id |
 | `ending` | What follows the answer: sources, questions and the state of the run |
@@ -82,6 +82,7 @@ async def turn_events(visit: Visit, run_id: str, check: Check, debugging: bool) 
         streams = debugging or await feed.look(may_stream, turn.run)
         writing = _Writing(visit, turn, debugging)
         line = ""
+        posted = 0
         is_first = True
 
         async def drawn(name: str, template: str) -> Sent:
@@ -94,7 +95,8 @@ async def turn_events(visit: Visit, run_id: str, check: Check, debugging: bool) 
                 if turn.run.finished_at:
                     yield await drawn("done", "chat/turn.html")
                     return
-                if is_first:
+                if is_first or len(turn.standing.posted) != posted:
+                    posted = len(turn.standing.posted)
                     yield await drawn("turn", "chat/turn.html")
                 for sent in writing.events(changes, with_steps=not is_first) if streams else ():
                     yield sent
