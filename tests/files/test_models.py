@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import pytest
 
@@ -13,7 +14,9 @@ from tests.support.adapters import shell, with_adapter
 from tests.support.client import data_of, faults, results
 from tests.support.files import WORD_FILE, data_url, encoded, holds, png, upload
 from tests.support.mcp_servers import add_server
+from tests.support.members import offered
 from tests.support.memory import pdf
+from tests.support.model_server import ANSWER
 from tests.support.programs import save
 from tests.support.publishing import publish, publishable
 from tests.support.remote_agent import RemoteAgent
@@ -189,7 +192,8 @@ def test_a_strict_scopes_guard_reads_the_beginning_of_each_file(api, model, mode
 
 
 def test_a_tools_picture_reaches_models_that_see_and_its_files_can_be_downloaded(installation, model_server):
-    api = installation.serve().api
+    server = installation.serve()
+    api = server.api
     save(api, "charts", CHART)
     tools = {"mode": "SELECTED", "allowed": ["draw_chart"]}
     for kind, (name, picture, _) in FORMS.items():
@@ -202,6 +206,30 @@ def test_a_tools_picture_reaches_models_that_see_and_its_files_can_be_downloaded
     chart, page = data_of(run, "tool_result")[0]["files"]
     assert api.http.get(f"/files/{chart['id']}").content == PICTURE
     assert api.http.get(f"/files/{page['id']}").content == b"<script>"
+
+    member = server.user("member")
+    model_server.call("draw_chart")
+    run = member.ok(
+        "startRun",
+        "run { conversationId attachments { name } returnedFiles { name } }",
+        agentId=offered(api, api.add_provider(model_server), member, tools=tools)["id"],
+        message="Draw",
+        attachments=[upload(member, "a.txt", b"Data")],
+        wait=True,
+    )["run"]
+    assert (run["attachments"], len(run["returnedFiles"])) == ([{"name": "a.txt"}], 2)
+    chat = member.http.get(f"/chat/{run['conversationId']}").text
+    paths = re.findall(r'href="(/files/\w+)"', chat)
+    assert [member.http.get(path).content for path in paths] == [b"Data", PICTURE, b"<script>"]
+    assert "The model does not see pictures." in chat
+
+    policy = {"outputFilter": {"patterns": {"order": r"A-\d+"}}}
+    filtered = offered(api, api.add_provider(model_server), member, tools=tools, publish=policy)
+    model_server.call("draw_chart")
+    asked = {"agentId": filtered["id"], "message": "Draw", "wait": True}
+    run = member.ok("startRun", "run { conversationId output returnedFiles { name } }", **asked)["run"]
+    assert (run["output"], run["returnedFiles"]) == (ANSWER, [])
+    assert "/files/" not in member.http.get(f"/chat/{run['conversationId']}").text
 
     api.ok("createSecret", id="shop-key", value="very-secret-value")
     model_server.call("draw_chart", note="very-secret-value")

@@ -14,6 +14,7 @@ PICTURE_TOKENS = 1_600  # About what a large picture, or the picture of a page, 
 # What one request can have as it is. Anthropic's limits are the lowest.
 MAX_AS_THEY_ARE = 20
 MAX_PAGES = 100
+NOTICE_KEY = "file:"  # With a file's id, the key of the notice that something of it was lost.
 
 
 class Form(Enum):

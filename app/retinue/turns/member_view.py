@@ -11,7 +11,7 @@ from sqlmodel import col, select
 
 from retinue.agents.access.offers import find_offered, get_offered, offered_by_key
 from retinue.agents.heads import get_agent
-from retinue.conversations.content import Author, AuthorKind, Message
+from retinue.conversations.content import Author, AuthorKind, FilePart, Message
 from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, Permission
 from retinue.core.data.canonical import Document
@@ -27,6 +27,7 @@ from retinue.runtime.visibility import conversations_for
 from retinue.turns.members import find_chat, find_turn, list_chats, list_turns, may_follow
 from retinue.turns.public import FAILED, may_stream
 from retinue.turns.standing import standings_of
+from retinue.turns.turn import turns_of
 
 FAILURE = Problem(Code.UNAVAILABLE, FAILED)
 
@@ -57,6 +58,11 @@ def member_runs(session: Session, actor: Actor, runs: Sequence[Run]) -> list[Mem
         values["agent_id"] = offered[run.agent_key].id if run.agent_key in offered else None
         seen.append(MemberRun(**values, whole=run))
     return seen
+
+
+def member_files(session: Session, seen: MemberRun) -> list[FilePart]:
+    """Return the files that the run's tools returned. An output filter can't read them, so under one there are none."""
+    return turns_of(session, [seen.whole])[0].returned_files if may_stream(session, seen.whole) else []
 
 
 def member_conversation(conversation: Conversation) -> MemberConversation:

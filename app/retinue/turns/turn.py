@@ -8,10 +8,12 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from retinue.conversations.content import Content, FilePart
 from retinue.core.data.canonical import Document
 from retinue.core.db import Session
 from retinue.runtime import events
 from retinue.runtime.feed import Check, Feed
+from retinue.runtime.file_forms import NOTICE_KEY
 from retinue.runtime.records import events_of
 from retinue.runtime.tables import Event, Run, RunStatus
 from retinue.turns.standing import Standing, read_standing, standings_of
@@ -105,6 +107,18 @@ class Turn:
         """The recalled passages that the model has cited as `[1]` or `[1, 2]`, by their numbers."""
         cited = (passage for number, passage in self._passages.items() if number in self._cited)
         return sorted(cited, key=lambda passage: passage["number"])
+
+    @property
+    def returned_files(self) -> list[FilePart]:
+        """The files that its tools have returned, each once."""
+        returned = [file for step in self.steps if step.result for file in step.result.data.get("files", ())]
+        return list(dict.fromkeys(Content.stored("", returned).files))
+
+    @property
+    def notices_about_files(self) -> list[str]:
+        """What the model could not be given of the conversation's files."""
+        notices = (step.event for step in self.steps if (step.event.key or "").startswith(NOTICE_KEY))
+        return [event.data["problem"]["message"] for event in notices]
 
     def advance(self, event: Event) -> list[Change]:
         """Take in the next event. What this costs does not grow with the turn."""

@@ -30,6 +30,7 @@ from retinue.turns import member_view
 from retinue.turns.feedback import Rating
 from retinue.turns.member_view import MemberConversation, MemberRun
 from retinue.turns.standing import standings_of
+from retinue.turns.turn import turns_of
 from retinue_graph.framework.common import Listing, ProblemType, computed, connection, doc
 from retinue_graph.framework.context import Info
 from retinue_graph.framework.derive import enum_type, output_type
@@ -300,8 +301,15 @@ class RunType:
 
     @computed("The files of the message that it answers.", list[FileType])
     @staticmethod
-    def attachments(run: Parent[Run]) -> list[FilePart]:
-        return run.content.files
+    def attachments(run: Parent[Run | MemberRun]) -> list[FilePart]:
+        return (run.whole if isinstance(run, MemberRun) else run).content.files
+
+    @computed("The files that its tools have returned.", list[FileType])
+    @staticmethod
+    async def returned_files(run: Parent[Run | MemberRun], info: Info) -> list[FilePart]:
+        if isinstance(run, MemberRun):
+            return await info.context.database.read(member_view.member_files, run)
+        return (await info.context.load(turns_of, run)).returned_files
 
     @computed("The instructions that the model was given.")
     @staticmethod

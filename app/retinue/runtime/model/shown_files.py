@@ -10,7 +10,7 @@ from retinue.conversations.uploads import Upload
 from retinue.core.problems import Code, Problem
 from retinue.runtime.attempt.attempt import Attempt
 from retinue.runtime.events import Notice
-from retinue.runtime.file_forms import Choice, Form, choose_forms, picture_tokens
+from retinue.runtime.file_forms import NOTICE_KEY, Choice, Form, choose_forms, picture_tokens
 from retinue.runtime.model.sent_files import SentFile, pieces_in, with_pieces
 from retinue.runtime.model.transcript import asked
 
@@ -47,7 +47,7 @@ class ShownFiles:
                 problem = Problem(
                     Code.UNAVAILABLE, f'The model is given only the {given} of "{file.name}". {choice.cause}'
                 )
-                await attempt.note(f"file:{file.id}", Notice(problem=problem))
+                await attempt.note(NOTICE_KEY + file.id, Notice(problem=problem))
 
     def filled(self, messages: Sequence[ModelMessage]) -> list[ModelMessage]:
         """Put the loaded files in the place of their markers."""

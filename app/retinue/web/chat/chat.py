@@ -97,6 +97,7 @@ async def send(visit: Visit) -> Response:
         replace(selection, conversation_overrides=off),
         conversation_id or None,
         idempotency_key=visit.text("idempotency_key"),
+        attachments=tuple(map(str, visit.form.getlist("attachments"))),
         options=CallOptions(keep_history=bool(visit.text("keep_history"))),
     )
     sender = Sender(visit.text("identity_token").strip() or None, visit.request.client and visit.request.client.host)

@@ -54,6 +54,7 @@ async def send(visit: Visit) -> Response:
         Selection(visit.text("agent") or None),
         visit.text("conversation") or None,
         idempotency_key=visit.text("idempotency_key"),
+        attachments=tuple(map(str, visit.form.getlist("attachments"))),
     )
     if run_id := request.conversation_id and await visit.read(turn_with_staff, request.conversation_id):
         if request.attachments:

@@ -45,6 +45,7 @@ class Ending:
     questions: list[Pause]
     extraction: Extraction | None
     streams: bool  # Whether the model's words may be shown before the answer is final.
+    shows_files: bool  # Whether the files that its tools returned may be shown. An output filter can't read them.
 
 
 def shown_turns(session: Session, runs: Sequence[Run], debugging: bool, may_replace: bool) -> dict[str, Any]:
@@ -68,9 +69,11 @@ def endings_of(session: Session, runs: Sequence[Run], debugging: bool) -> dict[s
     }
     if debugging:
         extractions = zip(runs, extractions_of(session, runs), strict=True)
-        return {run.id: Ending(questions.get(run.id, []), extraction, True) for run, extraction in extractions}
+        return {run.id: Ending(questions.get(run.id, []), extraction, True, True) for run, extraction in extractions}
+    unfiltered = {run.id: may_stream(session, run) for run in runs}
     return {
-        run.id: Ending(questions.get(run.id, []), None, not run.output and may_stream(session, run)) for run in runs
+        run.id: Ending(questions.get(run.id, []), None, not run.output and unfiltered[run.id], unfiltered[run.id])
+        for run in runs
     }
 
 

@@ -60,6 +60,7 @@ async def _replace(visit: Visit, run: Run) -> Run:
         Content.of(visit.text("edited") if "edited" in visit.form else run.message),
         Selection() if run.as_member else Selection(run.agent_id, draft=run.is_draft, target=target),
         run.conversation_id,
+        attachments=tuple(file.id for file in run.content.files),
         replaces=run.id,
         repeat_writes=bool(visit.text(REPEAT_WRITES)),
     )

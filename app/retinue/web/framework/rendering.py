@@ -7,6 +7,8 @@ from hashlib import sha256
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from retinue.conversations import uploads
+from retinue.conversations.content import PICTURES
 from retinue.core import resources
 from retinue.core.data.canonical import Json
 from retinue.core.data.lines import align
@@ -121,3 +123,4 @@ TEMPLATES.filters.update(
     thousands="{:,}".format,
 )
 TEMPLATES.globals.update(line_diff=line_diff)
+TEMPLATES.globals.update(MAX_FILES=uploads.MAX_FILES, MAX_FILE_BYTES=uploads.MAX_BYTES, PICTURES=PICTURES)
