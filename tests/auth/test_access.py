@@ -70,7 +70,7 @@ def test_each_role_may_do_what_it_says(server, agent, role, reads, edits, admini
     assert user.http.get("/settings/audit").status_code == (200 if administers else 403)
 
 
-def test_a_viewer_is_refused_every_mutation_but_those_on_their_own_account(server):
+def test_a_viewer_is_refused_every_mutation_but_those_on_what_is_their_own(server):
     samples = {"Int": 1, "Boolean": False, "JSON": {}}
 
     def sample(kind):
@@ -88,7 +88,9 @@ def test_a_viewer_is_refused_every_mutation_but_those_on_their_own_account(serve
         payload = viewer.send(name, **sample(field.args["input"].type))
         if faults(payload) != [("FORBIDDEN", None)]:
             not_refused.add(name)
-    assert not_refused == {"changePassword", "createApiToken", "endSignIns", "revokeApiToken"}
+    account = {"changePassword", "createApiToken", "endSignIns", "revokeApiToken"}
+    conversations = {"deleteConversation", "rateRun", "renameConversation", "shareConversation", "uploadFile"}
+    assert not_refused == account | conversations | {"forgetEntry", "forgetEverything"}
 
 
 def test_a_token_is_hashed_never_exceeds_its_user_and_can_be_revoked(server, shared, api):

@@ -249,6 +249,11 @@ def test_the_settings_name_claims_and_groups_and_are_checked_at_the_start(monkey
         return role_of(identity_of({"iss": "i", "sub": "s"} | claims, settings(**changes)), settings(**changes))
 
     assert role({}, roles="a=admin,*=Responder") == "responder"
+    staff = "staff=member,desk=responder"
+    assert [role({"groups": groups}, roles=staff) for groups in (["staff"], ["staff", "desk"])] == [
+        "member",
+        "responder",
+    ]
     assert role({"groups": ["CN=a,OU=b", 7]}, roles='{"CN=a,OU=b": "editor", "*": "viewer"}') == "editor"
     assert role({"realm_access": {"roles": ["a"]}}, groups_claim="realm_access.roles") == "admin"
     assert role({"https://id.example/roles": ["a"]}, groups_claim="https://id.example/roles") == "admin"

@@ -238,6 +238,7 @@ def test_taking_a_share_away_ends_a_subscription_that_has_nothing_to_say(api, mo
         lines, turns = events.iter_lines(), page.iter_lines()
         assert any('"paused"' in line for line in lines)
         assert any("Anyone?" in line for line in turns)
+        assert any(line == "event: doing" for line in turns)
         share(api, agent)
         assert "NOT_FOUND" in "".join(lines)
         assert "event:" not in "".join(turns)

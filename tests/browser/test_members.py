@@ -8,6 +8,7 @@ from tests.support.members import offer, offered, with_tools
 from tests.support.pages import button, check, dialog, field, press
 from tests.support.publishing import publish, publishable
 from tests.support.sharing import people
+from tests.support.support_agent import SupportAgent
 
 pytestmark = pytest.mark.own_catalog
 
@@ -73,6 +74,8 @@ def test_a_members_whole_day(open_page, shared, server, api, model, model_server
 
     # They stop an answer, have it made again, and correct their message.
     model_server.hold("Never finished")
+    field(page, "Message").fill("And")
+    field(page, "Message").dispatch_event("keydown", {"key": "Enter", "keyCode": 229})  # It ends a composition.
     say(page, "And nxet year?")
     expect(page.locator(".answer").last).to_have_text("Never")
     press(page, button(page, "Stop"))
@@ -156,6 +159,26 @@ def test_a_members_whole_day(open_page, shared, server, api, model, model_server
     expect(page.get_by_role("heading", level=1)).to_have_text("Who would you like to ask?")
     expect(conversations().get_by_role("listitem")).to_contain_text(["A train to Leeds"])
     expect(listed).to_have_count(1)
+
+
+def test_a_member_gives_a_code_in_place_and_waits_for_staff_to_approve(installation, open_page, model_server):
+    support = SupportAgent(installation, model_server)
+    api = support.server.api
+    offer(api, {"id": "support"})
+    page = open_page(support.server, "phone", support.server.user("member").id)
+    page.get_by_role("heading", level=2).get_by_role("link").click()
+    support.script_refund()
+    say(page, "I am first@example.com. Please refund my kettle.")
+    expect(field(page, "Code")).to_have_attribute("type", "password")
+    check(page, "chat-code")
+    field(page, "Code").fill(support.code)
+    button(page, "Verify").click()
+
+    expect(page.locator(".working")).to_have_text("Waiting for approval…")
+    assert re.findall(f"shop__|C-1|Approve|{support.code}", page.content()) == []
+    api.ok("answerPause", id=api.query("{ inbox { nodes { id } } }")["nodes"][0]["id"], approve=True)
+    expect_answer(page, "Order A-1001 is refunded.")
+    assert support.lines("refunds.txt") == ["C-1 A-1001"]
 
 
 def test_an_editor_offers_an_agent_and_tries_an_older_version(page, shared, api, model, model_server, shop):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.client import faults, kinds
 from tests.support.handoffs import HANDS_OFF, script_question
-from tests.support.members import offered, with_tools
+from tests.support.members import offer, offered, with_tools
 from tests.support.operations import SCHEMA, everything_in
 from tests.support.publishing import publish
 from tests.support.sharing import people
@@ -155,3 +155,17 @@ def test_a_handoff_is_for_staff_and_its_turn_is_not_asked_again_unawares(shared,
     api.ok("answerPause", id=pause["id"], answer="Yes", wait=True)
     assert member.wait(run)["status"] == "SUCCEEDED"
     assert member.send("startRun", message="Hi", replaces=run["id"])["problems"]
+
+
+def test_what_is_remembered_of_a_member_names_an_agent_only_as_its_card_does(shared, api, model, model_server):
+    (member,) = people(shared, "member")
+    agent = offered(api, model, member, profile={"display": "Desk"}, memory={"mode": "READ_WRITE"})
+    model_server.call("memory_remember", text="Likes tea")
+    member.ask(agent)
+
+    def keepers():
+        return {each["keptBy"] for each in member.query("{ remembered { nodes { keptBy } } }")["nodes"]}
+
+    assert keepers() == {"Desk"}
+    offer(api, agent, "nobody")
+    assert keepers() == {"An agent"}

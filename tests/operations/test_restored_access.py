@@ -19,6 +19,7 @@ from retinue.operations.backup import write_backup
 from retinue.operations.recovery.restore import restore_backup
 from tests.support.client import Client
 from tests.support.log import breaks
+from tests.support.members import offer
 from tests.support.protocols import request, with_key
 from tests.support.publishing import publish, publishable
 from tests.support.sharing import people, share
@@ -47,6 +48,8 @@ def test_what_was_taken_away_since_the_backup_stays_away(installation, model_ser
     embed = embed_key(api, desk)
     group = api.ok("createGroup", "group { id }", name="Team", userIds=[member.id])["group"]["id"]
     share(api, closed, (kept, "write"), (unshared, "write"), (group, "write"))
+    offer(api, desk)
+    offer(api, opened, "shared", kept, unshared)
     for name in ("mail", "crm"):
         api.ok("createSecret", id=name, value=f"the value of {name}")
     installation.cli("backup", file := tmp_path / "backup.zip")
@@ -64,6 +67,7 @@ def test_what_was_taken_away_since_the_backup_stays_away(installation, model_ser
     api.ok("updateGroup", id=group, expectedRevision=1, userIds=[])
     share(api, closed, (kept, "read"), (group, "write"))
     share(api, opened, (kept, "write"))
+    offer(api, desk, "nobody")
     api.ok("updateSecret", id="mail", expectedRevision=1, enabled=False)
     api.ok("rotateSecret", id="crm", expectedRevision=1, value="a newer value")
     server.stop()
@@ -81,6 +85,8 @@ def test_what_was_taken_away_since_the_backup_stays_away(installation, model_ser
     assert request(server, old, "GET", "/v1/models").status_code == 401
     reach = [[who.agent(it["id"], "writable") for it in (closed, opened)] for who in (kept, unshared, member)]
     assert reach == [[{"writable": False}, {"writable": True}], [None, None], [None, None]]
+    cards = [who.query("{ offeredAgents { nodes { id } } }")["nodes"] for who in (kept, unshared)]
+    assert cards == [[{"id": opened["id"]}], []]
     assert {"id": "mail", "enabled": False} in server.api.query("{ secrets { id enabled } }")
     with installation.database() as database:
         assert breaks(database) == []

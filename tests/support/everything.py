@@ -64,6 +64,7 @@ def every_field(model, folder):
             "role": "engineer",
             "title": "Head of All",
             "summary": AWKWARD,
+            "suggestions": ["Hello, you", "What can you do?"],
             "reports_to": "general",
             "mention_patterns": ["(?i)every,? one"],
         },

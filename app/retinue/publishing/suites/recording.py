@@ -47,7 +47,7 @@ def recorded_case(session: Session, actor: Actor, conversation_id: str) -> tuple
     since = max((run.number for run in runs if run.agent_key != agent.key), default=0)
     steps: list[Document] = []
     codes = count(PLACEHOLDER)
-    for run in (run for run in runs if run.number > since):
+    for run in (run for run in runs if run.number > since and not run.replaced_by):
         turn, scripted = _as_replayed(session, run)
         steps += _writes(turn)
         if run.status in (RunStatus.SUCCEEDED, RunStatus.FAILED):
