@@ -69,11 +69,25 @@ def test_what_a_person_says_is_recalled_counted_and_shown_for_them_alone(shared,
     }
     assert [who for who, ask in asking.items() if "MARK-ann" in recalls(model_server, ask)] == ["ann"]
 
+    api.ok("deleteMemoryEntry", id=memory.entries(api, space)[0]["id"], expectedRevision=1)
+    assert "Empty…" in api.http.get(f"/memory/{space}").text  # Although the admin sees no entry.
+    assert "what it remembers of each person" in api.http.get(f"/agents/{agent['id']}/delete").text
     api.ok("emptyMemorySpace", id=space, expectedRevision=memory.space(api, space)["revision"])
     assert remembered(ann) == remembered(bob) == []
 
 
-def test_a_shared_conversation_holds_no_personal_passage(shared, api, model, model_server, stored):
+@pytest.mark.parametrize("choice", ["KEEP", "DELETE"])
+def test_personal_memory_is_kept_or_deleted_with_its_agent(shared, api, model, choice):
+    (ann,) = people(shared, "editor")
+    agent = api.create(model=model, memory=WRITES)
+    extracted(ann, ann.ask(agent, "MARK-kept"))
+    deletion = f'deleteAgent(input: {{id: "{agent["id"]}", expectedRevision: 1}}, memory: {choice})'
+    assert api.query(f"mutation {{ {deletion} {{ problems {{ message }} }} }}")["problems"] == []
+    assert [entry["keptBy"] for entry in remembered(ann)] == [agent["name"]] * (choice == "KEEP")
+    assert ann.ok("forgetEverything", "count")["count"] == (choice == "KEEP")
+
+
+def test_a_shared_conversation_holds_no_personal_passage(shared, api, model, model_server):
     (ann,) = people(shared, "editor")
     agent = api.create(model=model, memory=WRITES)
     extracted(ann, ann.ask(agent, "MARK-illness"))

@@ -31,7 +31,8 @@ class Memory:
     id: str  # shared:<id>, project:<id>, agent:<id>, or for a deleted agent's kept:<key>.
     title: str
     space: Space
-    entry_count: int
+    entry_count: int  # Without other people's personal entries.
+    has_personal: bool  # Whether it may hold such entries.
     agent: SavedAgent | None
     readers: list[SavedAgent] | None  # None is any agent.
     writers: list[SavedAgent] | None
@@ -53,6 +54,7 @@ def own_id(agent: SavedAgent) -> str:
 
 def _described(session: Session, actor: Actor, found: Sequence[Space]) -> list[Memory]:
     counts = count_entries(session, actor, found)
+    personal = spaces.with_personal_parts(session, [space.key for space in found])
     named = {key for space in found for keys in (space.rules.readers, space.rules.writers) for key in keys or ()}
     agents = {agent.key: agent for agent in agents_by_key(session, actor, list(named)) if agent}
 
@@ -68,7 +70,8 @@ def _described(session: Session, actor: Actor, found: Sequence[Space]) -> list[M
         else:
             name = space.ref
         rules = listed(space.rules.readers), listed(space.rules.writers)
-        return Memory(name, owner.name if owner else space.title, space, counts[space.key], owner, *rules)
+        title = owner.name if owner else space.title
+        return Memory(name, title, space, counts[space.key], space.key in personal, owner, *rules)
 
     return list(map(memory, found))
 

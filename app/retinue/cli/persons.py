@@ -78,7 +78,7 @@ def holdings(url: str | None, person_id: str) -> str:
     query = "query($id: ID!) { personData(id: $id) { conversations files memoryEntries } }"
     data = call(url, query, id=person_id)
     conversations = counted(data["conversations"], "conversation")
-    return f"{conversations}, {counted(data['files'], 'file')} and {data['memoryEntries']} of the entries in memory"
+    return f"{conversations}, {counted(data['files'], 'file')} and {counted(data['memoryEntries'], 'remembered fact')}"
 
 
 def _id_of(url: str | None, person: str) -> str:

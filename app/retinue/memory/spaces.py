@@ -147,6 +147,12 @@ def _parts_of(session: Session, space: Space) -> list[str]:
     return list(session.run(select(col(SpaceRow.key)).filter_by(part_of=space.key)).scalars())
 
 
+def with_personal_parts(session: Session, keys: Sequence[str]) -> set[str]:
+    """Return the keys of those of these spaces in which any person has a part."""
+    part_of = col(SpaceRow.part_of)
+    return set(filter(None, session.run(select(part_of).where(part_of.in_(keys)).distinct()).scalars()))
+
+
 def has_entries(session: Session, space: Space) -> bool:
     """Tell whether the space has any entry, whoever's it is."""
     return _size(session, [space.key, *_parts_of(session, space)]) > 0
