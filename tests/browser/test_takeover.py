@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from tests.browser.test_chat import say
 from tests.browser.test_widget import host as host
-from tests.support.handoffs import HANDS_OFF, script_question
+from tests.support.handoffs import HANDS_OFF, handoff_of, script_question
 from tests.support.installation import unique
 from tests.support.members import offered
 from tests.support.model_server import ANSWER
@@ -71,8 +71,7 @@ def test_a_member_writes_with_staff_in_the_chat(open_page, shared, server, api, 
     script_question(model_server)
     say(page, "Can I carry leave over?")
     expect(page.get_by_text("A person will answer here.")).to_be_visible()
-    waiting = api.query("{ inbox(first: 200) { nodes { id agentId } } }")["nodes"]
-    (pause,) = [each["id"] for each in waiting if each["agentId"] == agent["id"]]
+    pause = handoff_of(api, agent)
     api.ok("takeOver", id=pause)
     api.ok("writeAsStaff", id=pause, message="How many days?")
     expect(page.locator(".posted")).to_have_text("How many days?")

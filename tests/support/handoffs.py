@@ -17,6 +17,13 @@ def script_question(model_server, question="May they?"):
     model_server.reply("", calls=[("set_stuck", {"value": True}), ("request_human", {"question": question})])
 
 
+def handoff_of(api, agent):
+    """Return the id of the one pause that the agent has in the Inbox."""
+    waiting = api.query("{ inbox(first: 200) { nodes { id agentId } } }")["nodes"]
+    (pause,) = [each["id"] for each in waiting if each["agentId"] == agent["id"]]
+    return pause
+
+
 def let_pass(installation, agent, **length):
     """Make the agent's visitors, and the ends of their runs, that much older."""
     with installation.database() as database, database.writing() as session:
