@@ -21,7 +21,6 @@ from retinue.serving.openai.tables import Bookmark
 ASK_FOR_INPUT = f'Reply with that alone, or with "{SKIP}".'
 COME_BACK = "Send any message to see whether the answer has come. The agent reads it with your next one after that."
 MAX_BACKGROUND = 24_000
-MAX_QUOTED = 8_000  # A longer message of the user's, such as a pasted document, is passed on as a file.
 MAX_SYSTEM = 64_000
 MAX_UNSEEN = 5  # Messages that may follow a bookmark: a stopped answer, or some that were refused.
 _WITHHELD = "(A secure input, which is not kept.)"
@@ -119,7 +118,8 @@ class History:
         return range(known, len(self.said) - 1)
 
     def _is_long(self, index: int) -> bool:
-        return self.said[index][0] == "user" and MAX_QUOTED < len(self.text_at(index)) <= MAX_KEYS_MESSAGE
+        """Tell whether it is the user's and too long to quote, as a pasted document is. It goes as a file then."""
+        return self.said[index][0] == "user" and MAX_BACKGROUND < len(self.text_at(index)) <= MAX_KEYS_MESSAGE
 
     def earlier_files(self, known: int, held: list[int]) -> list[Offered]:
         """Return the files of the messages that waited for this turn, and of those that the conversation lacks."""
