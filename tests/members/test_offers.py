@@ -148,3 +148,18 @@ def test_other_roles_chat_as_members_but_not_with_a_token_that_was_narrowed_to_l
     assert refused(with_token("VIEWER"), agentId=agent["id"], asMember=True) == ["FORBIDDEN"]
     assert refused(with_token("MEMBER"), agentId=agent["id"]) == []
     offer(api, agent, "nobody")
+
+
+def test_a_cards_picture_is_served_only_to_those_to_whom_it_is_offered(shared, api, model):
+    member, other = people(shared, "member", "member")
+    agent = offered(api, model, member, profile={"avatar": "data:image/gif;base64,R0lGODlh"})
+    path = f"/chat/agents/{agent['id']}/avatar"
+    assert path in member.http.get("/chat").text
+    assert (member.http.get(path).content, other.http.get(path).status_code) == (b"GIF89a", 404)
+
+
+def test_the_tools_form_leaves_approvals_to_the_person_who_asks(api, agent):
+    form = {"tool": "calculator", "approver": "asker", "expected_revision": "1"}
+    api.http.post(f"/agents/{agent['id']}/rules/resource", data=form)
+    resources = api.ask(agent, draft=True)["snapshot"]["config"]["tools"]["resources"]
+    assert resources == {"calculator": {"asker_may_approve": True}}
