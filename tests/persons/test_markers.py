@@ -272,7 +272,7 @@ def test_after_erasure_a_marker_is_in_no_table_or_stored_file(world):
         assert sql(database, "SELECT name FROM end_users") == ["c-2"] * ("c-2" in stored)
         for table in ("channel_messages", "channel_replies", "idempotency_keys", "memory_copies WHERE is_due"):
             assert sql(database, f"SELECT count(*) FROM {table}") == [0], table
-    assert "Traceback" not in installation.servers[0].output
+    assert " ERROR " not in installation.servers[0].output  # A worker whose run was erased under it just stops.
     markers = [marker for person in world.persons for marker in person.markers.values()]
     parts = {marker[start : start + 3] for marker in markers for start in range(8)}
     forms = [form for part in parts for form in (part.encode(), json.dumps(part)[1:-1].encode())]
