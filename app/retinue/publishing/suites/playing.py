@@ -103,7 +103,9 @@ class Play:
         while True:
             await self._host.feed.settled(run_id)
             if await self._database.write(self._go_on, run_id, unused):
-                return await self._database.read(self._check, run_id, number, step, known)
+                run, checks = await self._database.read(self._check, run_id, number, step, known)
+                self._runs.append(run)
+                return checks
 
     def _start(self, session: Session, number: int, message: str) -> str:
         self._hold(session)
@@ -131,11 +133,11 @@ class Play:
             answer_pause(session, self._actor, pause.id, answer.approve, text, self._launcher)
         return run.finished_at is not None
 
-    def _check(self, session: Session, run_id: str, number: int, step: Step, known: Known) -> list[Check]:
+    def _check(self, session: Session, run_id: str, number: int, step: Step, known: Known) -> tuple[Run, list[Check]]:
         turn = PlayedTurn.of(session, with_descendants(session, [run_by_id(session, run_id)]))
         conversation = get_conversation(session, self._actor, self._conversation_id)
-        self._runs.append(turn.run)
-        return check_turn(number, step.expect, turn, read_state(session, conversation, self._resolution.config), known)
+        state = read_state(session, conversation, self._resolution.config)
+        return turn.run, check_turn(number, step.expect, turn, state, known)
 
 
 def _script(case: Case, number: int, heads: tuple[str, ...]) -> Script:

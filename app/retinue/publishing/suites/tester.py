@@ -4,8 +4,8 @@ import asyncio
 import logging
 
 from retinue.core.actor import Actor
-from retinue.core.db.outages import waiting_out_outages
-from retinue.core.problems import Refused
+from retinue.core.db.outages import RETRY_SECONDS, waiting_out_outages
+from retinue.core.problems import Outage, Refused
 from retinue.publishing.suites import progress
 from retinue.publishing.suites.playing import Play
 from retinue.publishing.suites.progress import Begun, SuiteRequest
@@ -40,11 +40,21 @@ class Tester:
 
     async def play(self, suite_run_id: str) -> None:
         """Do the job `progress.SUITE_RUNS`: play the cases that are not decided yet."""
+        while True:
+            try:
+                await self._play(suite_run_id)
+                return
+            except* Outage:  # Nobody knows whether the last write landed. The rows do, so it goes on from them.
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _play(self, suite_run_id: str) -> None:
         with waiting_out_outages():
             try:
                 if begun := await self._database.write(progress.take_up, suite_run_id, self._launcher.lease):
                     await self._play_cases(begun)
                 return
+            except* Outage:
+                raise
             except* progress.Ended:
                 pass
             except* Refused as refused:

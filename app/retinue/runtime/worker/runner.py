@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Self
 
+from sqlalchemy.exc import SQLAlchemyError
+
 from retinue.catalog.mcp.pool import McpPool
 from retinue.catalog.providers.clients import ModelClients
 from retinue.core.db import Database, Session
@@ -24,6 +26,7 @@ from retinue.runtime.tables import Run, RunStatus
 
 # A run that brings its process down must not do so for ever.
 MAX_INTERRUPTIONS = 10
+_UNEXPECTED = Problem(Code.UNAVAILABLE, "The run failed unexpectedly. The server's log has the cause.")
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +62,8 @@ class Runner:
 
     async def _execute(self, run_id: str, launch_number: int) -> None:
         with suppress(journal.Superseded):
-            run, snapshot = await self._take_up(run_id, launch_number)
+            async with self._loading(journal.Claim(run_id)):
+                run, snapshot = await self._take_up(run_id, launch_number)
             if snapshot.model_if_any:
                 await self._carry(run, self._converse)
             else:
@@ -78,8 +82,21 @@ class Runner:
             except journal.Held as held:
                 await self._held_runs.wait_for_holder(run_id, held.holder)
 
+    @asynccontextmanager
+    async def _loading(self, claim: journal.Claim) -> AsyncIterator[None]:
+        """Fail a run that can't be loaded, or its job would be tried for ever. The database's errors may pass."""
+        try:
+            yield
+        except (journal.Superseded, Outage, SQLAlchemyError):
+            raise
+        except Exception:
+            log.exception("Run %s failed unexpectedly", claim.run_id)
+            await self.database.write(journal.finish, claim, RunStatus.FAILED, _UNEXPECTED)
+            raise journal.Superseded from None
+
     async def _carry(self, run: Run, answer: Work) -> None:
-        attempt = await self.database.read(load_attempt, self, run)
+        async with self._loading(journal.Claim(run.id, run.attempt)):
+            attempt = await self.database.read(load_attempt, self, run)
         with _span_of(attempt) as span:
             stopped = asyncio.create_task(
                 self.feed.until(run.id, lambda now: now.finished or now.attempt != run.attempt)
@@ -108,7 +125,7 @@ class Runner:
             problem = refused.problems[0]
         except Exception:
             log.exception("Run %s failed unexpectedly", attempt.run.id)
-            problem = Problem(Code.UNAVAILABLE, "The run failed unexpectedly. The server's log has the cause.")
+            problem = _UNEXPECTED
         else:
             span.outcome = RunStatus.SUCCEEDED
             await attempt.write(journal.finish, RunStatus.SUCCEEDED, output=answer.output, result=answer.result)

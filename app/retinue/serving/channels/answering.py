@@ -1,10 +1,12 @@
 """From a stored message to its run, and from that run to its replies."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sqlalchemy import and_, exists, func, or_, update
+from sqlalchemy.exc import SQLAlchemyError
 from sqlmodel import col, select
 
 from retinue.agents.tables import AgentRow
@@ -16,7 +18,7 @@ from retinue.conversations.uploads import ATTACHMENTS
 from retinue.core import clock
 from retinue.core.actor import Entry
 from retinue.core.db import Database, Session
-from retinue.core.problems import Code, Refused, TryLater, refusal
+from retinue.core.problems import Code, Outage, Refused, TryLater, refusal
 from retinue.flows.store import forget_verifications
 from retinue.jobs.engine import start_job
 from retinue.jobs.kinds import JobKind
@@ -59,6 +61,8 @@ MESSAGES = JobKind(
     select(Inbound.number).where(col(Inbound.number).in_(_OLDEST), and_(*_UNSTARTED) | _HAS_NEWS),
     at_once=None,
 )
+
+log = logging.getLogger(__name__)
 
 
 class _Overtaken(Exception):
@@ -127,6 +131,11 @@ async def _start(host: Host, number: int) -> str | None:
     except Refused as refused:
         is_theirs = isinstance(refused, TryLater) or refused.problems[0].path in ("message", ATTACHMENTS)
         await database.write(_give_up, number, refused.problems[0].message if is_theirs else UNAVAILABLE)
+    except (Outage, SQLAlchemyError):
+        raise  # The job stays due.
+    except Exception:  # Another try would end alike, and the conversation's later messages wait for this one.
+        log.exception("A channel's message could not be answered")
+        await database.write(_give_up, number, UNAVAILABLE)
     return None
 
 
