@@ -59,7 +59,7 @@ _HAS_NEWS = or_(
 MESSAGES = JobKind(
     "channel_message",
     select(Inbound.number).where(col(Inbound.number).in_(_OLDEST), and_(*_UNSTARTED) | _HAS_NEWS),
-    at_once=None,
+    at_once=32,  # Each may hold a message's files in memory, and waits a while for its run.
 )
 
 log = logging.getLogger(__name__)
