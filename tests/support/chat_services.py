@@ -25,7 +25,11 @@ _numbers = itertools.count(1)
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        service, raw = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        service = self.server
+        length = int(self.headers["Content-Length"])
+        raw = self.rfile.read(length)
+        if len(raw) < length:  # Its sender was killed halfway. A real service takes no part of such a request.
+            return
         service.requests.append(SimpleNamespace(path=self.path, headers=self.headers, raw=raw, at=time.monotonic()))
         status, headers, body = service.failures.popleft() if service.failures else service.answer(service.requests[-1])
         content = json.dumps(body).encode()
