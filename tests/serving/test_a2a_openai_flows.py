@@ -226,3 +226,21 @@ def test_a_route_of_one_agent_asks_another_that_is_served_here(shared, api, mode
     run = api.ask(api.create(model=model, routes={"carrier": route}))
     assert [returned["result"] for returned in data_of(run, "target_returned")] == [{"where": "Depot"}]
     assert model_server.requests[1].messages[-1] == ("user", 'Find it\n\n{"parcel": 17}')
+
+
+def test_one_end_users_message_never_reaches_the_task_of_another(server, api, model, model_server):
+    agent = served(api, model, **CODE)
+    ann, bob = ({"metadata": {"endUser": name}} for name in ("ann", "bob"))
+    hers = Peer(server, agent)
+    script_code(model_server)
+    hers.ask("It is me", message_id="1", **ann)
+    with pytest.raises(errors.InvalidParamsError, match="used for a different message"):
+        Peer(server, agent).ask("It is me", message_id="1", **bob)
+    for place in ({"task_id": hers.task.id}, {"context_id": hers.context}):
+        with pytest.raises(errors.InvalidParamsError, match="with another person"):
+            Peer(server, agent).ask("123456", **place, **bob)
+    again = Peer(server, agent)
+    again.ask("It is me", message_id="1", **ann)
+    assert (again.task.id, again.state) == (hers.task.id, "INPUT_REQUIRED")
+    model_server.replies.clear()
+    assert hers.ask("Skip", **ann) == ANSWER

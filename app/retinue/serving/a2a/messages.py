@@ -6,12 +6,15 @@ from pydantic import Field
 
 from retinue.auth.persons import EndUserName
 from retinue.conversations.content import Content
+from retinue.conversations.tables import Conversation
 from retinue.core.data.canonical import Document, canonical, text_hash
 from retinue.core.data.validation import Value
 from retinue.core.db import Session
 from retinue.core.db.idempotency import once
 from retinue.core.db.tables import IdempotencyKey
 from retinue.core.problems import Code, Refused, refusal
+from retinue.runtime.records import run_by_id
+from retinue.runtime.start.persons import require_same_person
 from retinue.serving.a2a.tasks import Task, get_task, latest_in, name_context
 from retinue.serving.admission import Host, give_words, no_files_now, send
 from retinue.serving.attachments import Offered
@@ -42,17 +45,18 @@ async def receive(host: Host, caller: Caller, message: Incoming, files: Sequence
         task = await database.read(get_task, caller, message.task_id)
         if message.context_id not in ("", task.context_id):
             raise refusal(Code.INVALID, "The task belongs to another context.", "context_id")
+        await database.read(_require_same_person, caller, task)
         return await database.read(_answered_by, caller, message) or await _answer(host, caller, task, message, files)
+    if message.context_id and (earlier := await database.read(latest_in, caller, message.context_id)):
+        await database.read(_require_same_person, caller, earlier)
     if repeated := await database.read(_begun_by, caller, message) or await database.read(
         _answered_by, caller, message
     ):
         return repeated
-    if message.context_id:
-        earlier = await database.read(latest_in, caller, message.context_id)
-        if earlier and not earlier.turn.has_ended:
-            return await _answer(host, caller, earlier, message, files)
-        if not earlier and message.context_id.startswith("conv_"):
-            raise refusal(Code.INVALID, "This key has no such context. Leave it out to begin one.", "context_id")
+    if earlier and not earlier.turn.has_ended:
+        return await _answer(host, caller, earlier, message, files)
+    if not earlier and message.context_id.startswith("conv_"):
+        raise refusal(Code.INVALID, "This key has no such context. Leave it out to begin one.", "context_id")
     conversation_id = earlier.turn.conversation_id if earlier else None
     turn = await send(
         host,
@@ -68,11 +72,18 @@ async def receive(host: Host, caller: Caller, message: Incoming, files: Sequence
     return await database.read(get_task, caller, turn.run_id)
 
 
+def _require_same_person(session: Session, caller: Caller, task: Task) -> None:
+    """One end user's message must not be taken for another's secure input, nor be answered with another's task."""
+    if caller.end_user:
+        require_same_person(session.get_one(Conversation, task.turn.conversation_id), caller.end_user)
+
+
 def _begun_by(session: Session, caller: Caller, message: Incoming) -> Task | None:
     """Looked for first, or a message that is sent again would be taken for the input that its task asks for."""
     used = session.get(IdempotencyKey, (caller.id, "run.start", message.idempotency_key))
     task = get_task(session, caller, used.result) if used and used.result else None
-    if task and task.turn.message.text != message.text:
+    is_anothers = task and caller.end_user and run_by_id(session, task.turn.run_id).person_id != caller.end_user.id
+    if task and (is_anothers or task.turn.message.text != message.text):
         raise refusal(Code.INVALID, "This id was used for a different message.", "message_id")
     return task
 
