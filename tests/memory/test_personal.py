@@ -207,3 +207,17 @@ def test_deleting_a_document_blanks_its_copies_and_the_job_does_what_is_left(api
     api.ok("deleteMemoryDocument", id=document["id"], expectedRevision=1)
     assert word not in dump_database(stored)
     assert breaks(stored) == []
+
+
+def test_a_summary_is_not_made_from_the_personal_passages_that_a_search_found(api, model, model_server):
+    agent = api.create(model=model, memory=WRITES, tools={"mode": "NONE"}, skills={"mode": "NONE"})
+    memory.add_entry(api, f"agent:{agent['id']}", "Kettle MARK-common")
+    model_server.call("memory_remember", text="Kettle MARK-hers" + " and so on" * 150)
+    extracted(api, api.ask(agent, endUser="ann"))
+    api.set_window(model, 2_000)
+    model_server.call("memory_search", query="kettle")
+    model_server.call("memory_search", query="kettle")
+    run = api.ask(agent, "zzz " * 600, endUser="ann")
+    summaries = [data["text"] for data in data_of(run, "compacted")]
+    assert (run["status"], "MARK-common" in summaries[-1]) == ("SUCCEEDED", True)
+    assert "MARK-hers" not in str(run)

@@ -117,7 +117,8 @@ class View:
         as_text, picture_tokens = without_bytes(self._files.filled([*messages_of(attempt, earlier[:cut]), *this_turn]))
         text = _written(as_text)
         worth_it = _tokens(text) + picture_tokens > self._window * LEAST
-        return _Plan(text, [node.id for node in earlier[cut:]], covers_calls) if worth_it else None
+        kept = [node.id for node in earlier[cut:]]
+        return _Plan(self._recall.without_personal(text), kept, covers_calls) if worth_it else None
 
     def _apply(self, event: Compacted) -> None:
         summary = Node("", self._attempt.run.conversation_id, None, "summary", Content.of(event.text))
