@@ -43,3 +43,13 @@ def test_a_turn_that_wrote_is_replaced_only_on_the_persons_word(api, model, mode
     assert try_replacing(api, again) == [("CONFLICT", "replaces")]
     gate.set()
     assert api.wait(again)["status"] == "SUCCEEDED"
+
+
+def test_a_write_is_asked_about_however_many_tries_ago_it_was_made(api, model, model_server, shop):
+    agent = api.create(model=model, tools=with_tools("refund"))
+    model_server.call("refund", customer="C-1")
+    only_talked = api.ask(None, replaces=api.ask(agent)["id"], repeatWrites=True)
+    assert [name for name, _ in shop.take_calls()] == ["refund"]
+    assert try_replacing(api, only_talked) == [("PRECONDITION_REQUIRED", "repeat_writes")]
+    next_turn = api.ask(agent, conversationId=only_talked["conversationId"])
+    assert try_replacing(api, next_turn, wait=True) == []

@@ -1,5 +1,7 @@
 """Answering a conversation's last message again, or an edited one in its place."""
 
+from collections.abc import Iterator
+
 from sqlmodel import select
 
 from retinue.conversations.messages import posted_after
@@ -28,9 +30,18 @@ def run_to_replace(
         raise refusal(Code.CONFLICT, "The conversation has gone on. Only its last turn can be replaced.", "replaces")
     if run.finished_at is None:
         raise refusal(Code.CONFLICT, "The agent has not finished its answer. Stop it first.", "replaces")
-    if not repeat_writes and (may_have_written(session, run) or _has_asked_outside(session, run)):
+    tries = () if repeat_writes else _tries_of(session, run)
+    if any(may_have_written(session, each) or _has_asked_outside(session, each) for each in tries):
         raise refusal(Code.PRECONDITION_REQUIRED, _HAS_WRITTEN, REPEAT_WRITES)
     return run
+
+
+def _tries_of(session: Session, last: Run) -> Iterator[Run]:
+    """Yield the run and each whose place it has taken. The next try's model is told of none of their calls."""
+    run: Run | None = last
+    while run:
+        yield run
+        run = session.exec(select(Run).filter_by(conversation_id=run.conversation_id, replaced_by=run.id)).first()
 
 
 def _has_asked_outside(session: Session, run: Run) -> bool:
