@@ -155,3 +155,13 @@ def test_the_holder_of_a_members_handoff_sees_only_what_is_written_from_then_on(
     responder.ok("answerPause", id=pause, answer="Granted")
     for client in (member, stranger, responder):
         client.close()
+
+
+def test_a_case_that_is_made_from_a_takeover_replies_with_what_staff_wrote(server, api, model, model_server):
+    agent, _, _, pause = handed_off(server, model, model_server)
+    api.ok("takeOver", id=pause)
+    api.ok("writeAsStaff", id=pause, message="We will send a lid.")
+    run = api.ok("answerPause", "run { conversationId }", id=pause, wait=True)["run"]
+    api.ok("addCaseFromConversation", conversationId=run["conversationId"])
+    suite = api.query(f'{{ suite(agentId: "{agent["id"]}") {{ document }} }}')["document"]
+    assert suite["cases"][0]["steps"][0]["answers"] == [{"reply": "We will send a lid."}]

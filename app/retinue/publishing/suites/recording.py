@@ -19,6 +19,8 @@ from retinue.publishing.suites.model import Case
 from retinue.publishing.suites.recorded_verifiers import PLACEHOLDER, verifier_results
 from retinue.publishing.suites.turns import PlayedTurn, roots_in
 from retinue.runtime import events
+from retinue.runtime.pauses.holding import staffs_words
+from retinue.runtime.pauses.pauses import pauses_of
 from retinue.runtime.privacy import needs_no_disclosure
 from retinue.runtime.records import get_conversation, with_descendants
 from retinue.runtime.tables import PauseKind, Run, RunStatus
@@ -51,7 +53,7 @@ def recorded_case(session: Session, actor: Actor, conversation_id: str) -> tuple
         turn, scripted = _as_replayed(session, run)
         steps += _writes(turn)
         if run.status in (RunStatus.SUCCEEDED, RunStatus.FAILED):
-            steps.append(_say(turn, scripted, codes))
+            steps.append(_say(session, turn, scripted, codes))
     if not any("say" in step for step in steps):
         raise refusal(Code.INVALID, "No turn of this conversation has ended yet.")
     return agent, validate(Case, {"name": conversation.title[:80].strip(), "steps": steps}).document()
@@ -89,8 +91,8 @@ def _writes(turn: PlayedTurn) -> Iterator[Document]:
             yield {"write": event.values, "writer": event.writer, "age": f"{minutes}m" if minutes > 0 else None}
 
 
-def _say(turn: PlayedTurn, scripted: Collection[str], codes: Iterator[int]) -> Document:
-    answers = list(_answers(turn, codes))
+def _say(session: Session, turn: PlayedTurn, scripted: Collection[str], codes: Iterator[int]) -> Document:
+    answers = list(_answers(session, turn, codes))
     typed = [answer["secure_input"] for answer in answers if "secure_input" in answer]
     remote = {taken.route for _, taken in turn.every(events.RouteTaken) if taken.target == "a2a"}
     returned = (
@@ -134,16 +136,18 @@ def _readable(text: str) -> Json:
     return text
 
 
-def _answers(turn: PlayedTurn, codes: Iterator[int]) -> Iterator[Document]:
+def _answers(session: Session, turn: PlayedTurn, codes: Iterator[int]) -> Iterator[Document]:
     asked = {event.pause_id: event for event in turn.own(events.Paused)}
     ours = {run.id for run in turn.runs}
+    rows = {pause.id: pause for pause in pauses_of(session, [turn.run])[0]}
     for answer in turn.own(events.Resumed):
         pause = asked[answer.pause_id]
         match pause.pause_kind if pause.run_id in ours else None:
             case PauseKind.APPROVAL:
                 yield {"approve": answer.outcome == "approved", "tool": pause.tool, "note": answer.note or None}
             case PauseKind.HANDOFF:
-                yield {"reply": answer.note or "Nobody answered in time."}
+                words = filter(None, [*staffs_words(session, rows[pause.pause_id]), answer.note])
+                yield {"reply": "\n\n".join(words) or "Nobody answered in time."}
             case PauseKind.SECURE_INPUT:
                 yield {"secure_input": str(next(codes))} if answer.outcome == "answered" else {"approve": False}
 
