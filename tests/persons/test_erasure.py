@@ -15,6 +15,7 @@ from tests.support.log import breaks, sql
 from tests.support.protocols import with_key
 from tests.support.publishing import publish, publishable
 from tests.support.sharing import people, share
+from tests.support.visitors import TRUSTS_HOST, Visitor, embedded, identity_token
 
 pytestmark = pytest.mark.own_catalog
 COUNTS = "conversations unfinishedRuns files memoryEntries"
@@ -41,6 +42,20 @@ def test_erasing_takes_what_a_user_wrote_to_a_shared_space_and_its_copies_and_is
     assert data_of(bob.run(his), "recalled")[0]["passages"][0]["text"] == ""
     assert ann.ask(agent)["status"] == "SUCCEEDED"
     assert faults(api.send("erasePerson", id="nobody")) == [("NOT_FOUND", "id")]
+
+
+def test_erasing_takes_the_files_that_a_visitor_chose_and_never_sent(shared, server, api, model):
+    _, key = embedded(api, model, publish={"attachments": True}, **TRUSTS_HOST)
+    known, other = Visitor(server, key), Visitor(server, key)
+    person = api.run(known.ask(identity_token=identity_token("ann")), "person { id }")["person"]
+    other.ask()
+    ids = [
+        visitor.request("POST", "files", params={"name": "note.txt"}, content=b"Plums").json()["id"]
+        for visitor in (known, other)
+    ]
+    assert api.ok("erasePerson", "erased { files }", id=person["id"])["erased"] == {"files": 1}
+    with shared.database() as database:
+        assert [sql(database, "SELECT count(*) FROM files WHERE id = :id", id=each) for each in ids] == [[0], [1]]
 
 
 def test_an_export_comes_in_parts_that_are_each_audited(shared, api, agent, monkeypatch):

@@ -26,7 +26,14 @@ from retinue.core.db.traces import remove_traces
 from retinue.core.problems import Code, refusal
 from retinue.memory.personal import delete_entries_of
 from retinue.memory.tables import SEARCH_TABLE
-from retinue.operations.persons.holdings import BATCH, Holdings, conversation_ids, holdings_of, is_unfinished_of
+from retinue.operations.persons.holdings import (
+    BATCH,
+    Holdings,
+    conversation_ids,
+    holdings_of,
+    is_unfinished_of,
+    unsent_in_widget,
+)
 from retinue.runtime.memory_copies import blank_due_copies
 from retinue.runtime.removal import lock_family, remove_family
 from retinue.runtime.snapshots import delete_unused_texts
@@ -95,6 +102,7 @@ def _delete_conversations(session: Session, ids: Sequence[str]) -> None:
         if family and not session.exec(runs.where(col(Run.finished_at).is_(None))).first():
             session.run(delete(IdempotencyKey).where(col(IdempotencyKey.result).in_(runs)))
             session.run(delete(VisitorRow).where(col(VisitorRow.conversation_id).in_(members)))
+            delete_unused(session, unsent_in_widget(session, members))
             remove_family(session, family)
             session.expunge_all()
 

@@ -32,7 +32,7 @@ PART_BYTES = 8 * 2**20  # A part ends with the file that takes it past this.
 
 _OF_RUNS = (
     *("id", "parent_id", "agent_id", "version", "status", "created_at", "message", "files", "output", "result"),
-    *("rating", "rating_comment", "caller_metadata"),
+    *("rating", "rating_comment", "caller_metadata", "replaced_by"),
 )
 
 

@@ -12,7 +12,7 @@ from retinue.auth.tables import EndUserRow
 from retinue.conversations.content import FilePart
 from retinue.conversations.files import files_in, unsent_files_of
 from retinue.conversations.tables import Conversation
-from retinue.core.actor import Actor, Permission
+from retinue.core.actor import Actor, Entry, Permission
 from retinue.core.db import Session
 from retinue.core.db.paging import Page, Window
 from retinue.core.problems import Code, refusal
@@ -76,8 +76,17 @@ def conversation_ids(session: Session, person: Person) -> list[str]:
 
 def files_of(session: Session, person: Person, ids: Sequence[str]) -> list[FilePart]:
     """Return the files in these conversations of the person's, and their uploads that were never sent."""
-    used = [file for start in range(0, len(ids), BATCH) for file in files_in(session, ids[start : start + BATCH])]
-    return list({file.id: file for file in [*used, *unsent_files_of(session, person.id)]}.values())
+    files = unsent_files_of(session, person.id)
+    for start in range(0, len(ids), BATCH):
+        batch = ids[start : start + BATCH]
+        files += [*files_in(session, batch), *unsent_in_widget(session, batch)]
+    return list({file.id: file for file in files}.values())
+
+
+def unsent_in_widget(session: Session, ids: Sequence[str]) -> list[FilePart]:
+    """Return what the visitors of these conversations chose and never sent. It is stored under the visitor's id."""
+    visitors = select(Conversation.user_id).where(col(Conversation.id).in_(ids), Conversation.entry == Entry.WIDGET)
+    return [file for visitor in session.exec(visitors.distinct()).all() for file in unsent_files_of(session, visitor)]
 
 
 def holdings_of(session: Session, actor: Actor, person_id: str) -> Holdings:
