@@ -157,9 +157,13 @@ def test_a_handoff_is_for_staff_and_its_turn_is_not_asked_again_unawares(shared,
     assert member.send("startRun", message="Hi", replaces=run["id"])["problems"]
 
 
-def test_what_is_remembered_of_a_member_names_an_agent_only_as_its_card_does(shared, api, model, model_server):
-    (member,) = people(shared, "member")
+@pytest.mark.parametrize("role", ["member", "viewer"])
+def test_what_is_remembered_names_an_agent_that_one_may_not_see_only_as_its_card_does(
+    shared, api, model, model_server, role
+):
+    (member,) = people(shared, role)
     agent = offered(api, model, member, profile={"display": "Desk"}, memory={"mode": "READ_WRITE"})
+    offer(api, agent, "shared", member, restricted=True)
     model_server.call("memory_remember", text="Likes tea")
     member.ask(agent)
 
@@ -167,5 +171,17 @@ def test_what_is_remembered_of_a_member_names_an_agent_only_as_its_card_does(sha
         return {each["keptBy"] for each in member.query("{ remembered { nodes { keptBy } } }")["nodes"]}
 
     assert keepers() == {"Desk"}
-    offer(api, agent, "nobody")
+    offer(api, agent, "nobody", restricted=True)
     assert keepers() == {"An agent"}
+
+
+def test_the_command_prints_a_members_answer_once_with_an_output_filter_or_without(shared, api, model, model_server):
+    (member,) = people(shared, "member")
+    note = shared.folder / "note.txt"
+    note.write_text("Plums")
+    for policy in ({"outputFilter": {"patterns": {"order": r"A-\d+"}}}, {}):
+        agent = offered(api, model, member, publish=policy)
+        model_server.reply("It has left.")
+        arguments = ("run", agent["id"], "Where is it?", "--attach", note, "--url", api.url)
+        assert shared.cli(*arguments, env={"RETINUE_TOKEN": member.token}) == "It has left.\n"
+        assert "Plums" in model_server.requests[-1].text

@@ -95,16 +95,21 @@ async def _run(url: str | None, fields: Document, files: list[Path], streams: bo
             fields["attachments"] = [await _upload(api, file) for file in files]
         run_id = (await api.execute(_START, input=fields))["run"]["id"]
         printed = ""
+        has_spoken = False
         try:
             async for event in _follow(api, run_id):
                 if streams:
                     printed = _print_event(event["kind"], event["data"], printed)
+                has_spoken |= event["kind"] in ("text_delta", "message")
                 if event["kind"] == "paused" and not await _ask(api, event["data"]):
                     break
         except asyncio.CancelledError:
             await api.execute(_CANCEL, id=run_id)
             raise
-        return await api.execute(_RUN, id=run_id)
+        ended = await api.execute(_RUN, id=run_id)
+        if streams and ended["output"] and not has_spoken:  # Under an output filter, a member's events have no text.
+            print(plain(ended["output"]), flush=True)
+        return ended
 
 
 async def _upload(api: Api, file: Path) -> str:
@@ -122,7 +127,8 @@ def _why_unfinished(run: Document) -> str:
 
 async def _ask(api: Api, pause: Document) -> bool:
     """Whether someone at a terminal has answered. Otherwise the run waits."""
-    answer = _prompt(pause) if sys.stdin.isatty() else None
+    is_for_them = bool(pause["reason"])  # A member is told nothing of a question for staff.
+    answer = _prompt(pause) if is_for_them and sys.stdin.isatty() else None
     if answer:
         await api.execute(_ANSWER, input={"id": pause["pause_id"], **answer})
     return bool(answer)

@@ -10,6 +10,7 @@ from retinue.agents.access.offers import offered_by_key
 from retinue.agents.tables import AgentRow
 from retinue.audit.log import record
 from retinue.auth.persons import named_by_user
+from retinue.auth.share_rule import permitted
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
 from retinue.core.db.paging import Page, Window
@@ -35,16 +36,18 @@ def person_for(session: Session, actor: Actor, end_user: str | None) -> str:
     return actor.user_id if end_user is None else named_by_user(actor, end_user).id
 
 
-def describe(session: Session, entries: Sequence[StoredEntry], member: Actor | None = None) -> list[Remembered]:
-    """A `member` is told the names of only those agents that are offered to them, as their cards have them."""
+def describe(session: Session, entries: Sequence[StoredEntry], reader: Actor | None = None) -> list[Remembered]:
+    """An agent that the `reader` may not see is named as its card has it, and only if it is offered to them."""
     spaces = stored_spaces(session, [entry.space_key for entry in entries])
-    agent_keys = [space.agent_key for space in spaces.values() if space.agent_key and not space.kept]
-    naming = select(AgentRow.key, col(AgentRow.document)["name"].as_string()).where(col(AgentRow.key).in_(agent_keys))
+    keys = [space.agent_key for space in spaces.values() if space.agent_key]
+    living = [space.agent_key for space in spaces.values() if space.agent_key and not space.kept]
+    naming = select(AgentRow.key, col(AgentRow.document)["name"].as_string()).where(col(AgentRow.key).in_(living))
     names: dict[int | None, str] = dict(session.exec(naming).all())
-    if member:
-        cards = offered_by_key(session, member, agent_keys)
-        keys = [space.agent_key for space in spaces.values() if space.agent_key]
-        names = {key: cards[key].name if key in cards else "An agent" for key in keys}
+    if reader:
+        visible = select(AgentRow.key).where(col(AgentRow.key).in_(keys), permitted(reader, AgentRow.key))
+        hidden = set(keys) - set(session.exec(visible) if reader.may(Permission.READ) else ())
+        cards = offered_by_key(session, reader, hidden)
+        names |= {key: cards[key].name if key in cards else "An agent" for key in hidden}
 
     def kept_by(entry: StoredEntry) -> str:
         space = spaces[split_key(entry.space_key)[0]]
@@ -53,15 +56,10 @@ def describe(session: Session, entries: Sequence[StoredEntry], member: Actor | N
     return [Remembered(each.id, each.text, kept_by(each), each.is_personal, each.created_at) for each in entries]
 
 
-def remembered_of(session: Session, person_id: str, window: Window, member: Actor | None = None) -> Page[Remembered]:
-    page = personal.entries_of(session, person_id, window)
-    return Page(describe(session, page.items, member), page.has_next, page.end_cursor)
-
-
 def list_remembered(session: Session, actor: Actor, window: Window, end_user: str | None = None) -> Page[Remembered]:
     """Return a page of what is remembered of the actor or of an end user of theirs, newest first."""
-    member = None if actor.may(Permission.READ) else actor
-    return remembered_of(session, person_for(session, actor, end_user), window, member)
+    page = personal.entries_of(session, person_for(session, actor, end_user), window)
+    return Page(describe(session, page.items, actor), page.has_next, page.end_cursor)
 
 
 def forget_entry(session: Session, actor: Actor, entry_id: str, end_user: str | None = None) -> None:
