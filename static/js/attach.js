@@ -1,5 +1,7 @@
 // `<attach-files>` in a composer: its button, the list of chosen files, and their ids as the form's `attachments`.
 
+import { clearProblems } from "./problems.js";
+
 customElements.define(
   "attach-files",
   class extends HTMLElement {
@@ -38,6 +40,7 @@ customElements.define(
       const { ids, obstacle } = this.attachments;
       const hidden = (value) => Object.assign(document.createElement("input"), { type: "hidden", name: "attachments", value });
       this.fields.replaceChildren(...ids.map(hidden));
+      clearProblems(this.form); // What was refused were other files.
       this.message.required = !ids.length;
       this.message.setCustomValidity(obstacle);
       if (hadFocus) this.message.focus();

@@ -1,5 +1,7 @@
 // The chat, in /chat and beside the editor: streaming answers, what is done with a turn, and what a screen reader hears.
 
+import { clearProblems } from "./problems.js";
+
 const chat = document.getElementById("chat");
 const storageKey = `retinue chat ${chat.dataset.agent}`;
 const streams = new Map();
@@ -24,6 +26,19 @@ const focusMessage = () => document.getElementById("chat-message")?.focus();
 function scrollToEnd() {
   const log = chat.querySelector(".chat-log");
   if (log?.querySelector(".turn")) log.scrollTop = log.scrollHeight;
+}
+
+// A log that shows its end goes on showing it when the composer grows, or a phone's keyboard comes up.
+let logHeight = 0;
+const resizing = new ResizeObserver(([{ target: log }]) => {
+  const lost = logHeight - log.clientHeight;
+  if (lost > 0 && log.scrollHeight - log.scrollTop - logHeight < 40) scrollToEnd();
+  logHeight = log.clientHeight;
+});
+
+function holdEnd() {
+  resizing.disconnect();
+  for (const log of chat.querySelectorAll(".chat-log")) resizing.observe(log);
 }
 
 const swap = (text, target, how) => htmx.swap({ text, target, sourceElement: target, swap: how });
@@ -71,7 +86,10 @@ function follow(turn) {
     const atEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
     const questions = () => target.querySelector(".ending").querySelectorAll(".question").length;
     const asked = questions();
+    const state = () => `${target.querySelector(".ending").dataset.status} ${target.querySelector(".ending .callout")?.textContent}`;
+    const before = state();
     await EVENTS[type](target, data);
+    if (state() !== before) clearProblems(chat.querySelector(".composer")); // A message that came too early may go now.
     if (questions() !== asked) document.dispatchEvent(new Event("pauses-changed"));
     if (hadFocus && document.activeElement === document.body) focusMessage(); // It was on Stop, or on a question.
     if (type !== "edit" && type !== "doing") document.dispatchEvent(new Event("turn-changed"));
@@ -127,6 +145,7 @@ document.addEventListener("htmx:after:swap", ({ detail: { ctx } }) => {
   else document.title = title;
   document.body.dispatchEvent(new Event("conversations-changed"));
   scrollToEnd();
+  holdEnd();
   if (!quietly) focusMessage();
   quietly = false;
 });
@@ -188,4 +207,5 @@ chat.addEventListener("keydown", (event) => {
 if (isPane && sessionStorage.getItem(storageKey) && isBeside()) openQuietly(sessionStorage.getItem(storageKey));
 followNew();
 scrollToEnd();
+holdEnd();
 if (matchMedia("(pointer: fine)").matches) focusMessage(); // On a phone, the keyboard would cover the conversation.

@@ -42,3 +42,17 @@ def test_a_run_with_a_child_has_the_same_figures_in_the_list_and_on_its_page(api
     facts = {fact.dt.text: fact.dd.text for fact in page.select(".facts > div")}
     assert "by its children" in facts["Tokens"]
     assert (facts["Took"].split(", and")[0], facts["Tokens"].split(":")[0]) == (took, tokens)
+
+
+def test_a_conversation_names_its_agent_and_has_what_a_stopped_turn_had_said(api, model, model_server):
+    agent = api.create(model=model)
+    model_server.hold("Unfinished thoughts")
+    run = api.start(agent, endUser="Kim")
+    api.until(run, "text_delta")
+    api.ok("cancelRun", id=run["id"])
+    api.wait(run)
+    page = BeautifulSoup(api.http.get(f"/conversations/{run['conversationId']}").text, "html.parser")
+    facts = {fact.dt.text: fact.dd.text.strip() for fact in page.select(".facts > div")}
+    assert (facts["Agent"], page.select_one(".answer").text.strip()) == (agent["name"], "Unfinished")
+    listed = BeautifulSoup(api.http.get("/runs", params={"list": "conversations"}).text, "html.parser")
+    assert agent["name"] in listed.select_one(f"tr:has(a[href$='{run['conversationId']}'])").text

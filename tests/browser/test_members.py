@@ -220,3 +220,38 @@ def test_an_editor_offers_an_agent_and_tries_an_older_version(page, shared, api,
     field(page, "Show it the conversation so far").check()
     expect(field(page, "Next message goes to")).to_be_visible()
     check(page, "chat-pane")
+
+
+def test_a_pasted_document_is_folded_and_a_stopped_answer_can_be_copied(
+    open_page, shared, server, api, model, model_server
+):
+    (member,) = people(shared, "member")
+    page = open_page(server, "desktop", member.id)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.goto(f"/chat/agents/{offered(api, model, member)['id']}")
+    document = "The handbook says many things about leave.\n" * 2400 + "The end."
+    model_server.hold("## Leave\n\nIt is generous", words_before_gate=3)
+    page.evaluate("(text) => navigator.clipboard.writeText(text)", document)
+    field(page, "Message").press("ControlOrMeta+v")
+    field(page, "Message").press("Enter")
+    expect(page.locator(".answer p")).to_have_text("It")
+    assert page.locator(".said").bounding_box()["height"] < 300
+    sizes = "(all) => all.map((each) => parseFloat(getComputedStyle(each).fontSize))"
+    heading, text = page.locator(".answer > *").evaluate_all(sizes)
+    assert heading > text
+
+    field(page, "Message").fill("Too early")
+    field(page, "Message").press("Enter")
+    expect(page.locator(".composer [role=alert]")).to_contain_text("still being answered")
+    button(page, "Stop").click()
+    button(page, "Copy answer").click()
+    assert page.evaluate("navigator.clipboard.readText()").strip() == "## Leave\n\nIt"
+    expect(page.locator(".composer [role=alert]")).to_have_count(0)
+    expect(field(page, "Message")).to_have_value("Too early")
+    check(page, "chat-folded")
+
+    page.get_by_text("All 103,208 characters").click()
+    assert page.locator(".said").inner_text().endswith(document)
+    button(page, "Copy answer").scroll_into_view_if_needed()
+    field(page, "Message").fill("Line\n" * 8)
+    expect(button(page, "Copy answer")).to_be_in_viewport()

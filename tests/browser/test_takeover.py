@@ -38,6 +38,7 @@ def test_staff_take_over_from_the_inbox_and_hand_back(server, api, model, model_
     check(staff, "inbox-live")
 
     button(item, "Take over").click()
+    staff.wait_for_url("**/takeover")  # Until its scripts have come, Enter begins a new line.
     field(staff, "Message").fill("Where does it **leak**?")
     field(staff, "Message").press("Enter")
     expect(visitor.locator(".posted strong")).to_have_text("leak")
@@ -71,8 +72,13 @@ def test_a_member_writes_with_staff_in_the_chat(open_page, shared, server, api, 
     script_question(model_server)
     say(page, "Can I carry leave over?")
     expect(page.get_by_text("A person will answer here.")).to_be_visible()
+    field(page, "Message").fill("Hello?")
+    field(page, "Message").press("Enter")
+    expect(page.locator(".composer [role=alert]")).to_contain_text("still being answered")
     pause = handoff_of(api, agent)
     api.ok("takeOver", id=pause)
+    expect(page.locator(".working")).to_have_text("A person has joined.")
+    expect(page.locator(".composer [role=alert]")).to_have_count(0)
     api.ok("writeAsStaff", id=pause, message="How many days?")
     expect(page.locator(".posted")).to_have_text("How many days?")
     say(page, "Four")
@@ -82,3 +88,4 @@ def test_a_member_writes_with_staff_in_the_chat(open_page, shared, server, api, 
     check(page, "chat-takeover")
     api.ok("answerPause", id=pause)
     expect(page.locator(".answer").last).to_have_text(ANSWER)
+    expect(page.locator(".turn")).to_contain_text(re.compile(rf"That is fine\.\s+The agent went on:\s+{ANSWER}"))

@@ -8,7 +8,7 @@ from sqlalchemy import case, func
 from sqlmodel import col, select
 
 from retinue.activity.filters import RunFilter, conditions, shortcuts
-from retinue.agents.heads import SavedAgent
+from retinue.agents.heads import SavedAgent, agents_by_key
 from retinue.conversations.tables import Conversation
 from retinue.core.actor import Actor, Permission
 from retinue.core.db import Session
@@ -68,3 +68,9 @@ def runs_in_order(session: Session, actor: Actor, window: Window, conversation_i
     query = select(Run).where(Run.conversation_id == conversation.id, Run.number > window.start(0)[0])
     rows = session.exec(query.order_by(col(Run.number)).limit(window.limit)).all()
     return window.page(runs_as_seen(session, actor, rows), lambda run: (run.number,))
+
+
+def agents_of(session: Session, actor: Actor, records: Sequence[SeenRun | SeenConversation]) -> dict[int, SavedAgent]:
+    """Return the agents of these runs or conversations by key, without those that are deleted or hidden."""
+    keys = list(dict.fromkeys(each.agent_key for each in records if each.agent_key))
+    return {agent.key: agent for agent in agents_by_key(session, actor, keys) if agent} if keys else {}

@@ -26,7 +26,7 @@ _LINE_OF_PAUSE = {
 def doing(turn: Turn) -> str:
     """Say what goes on in a turn that has not ended."""
     if pause := turn.standing.waits_for:
-        return _LINE_OF_PAUSE[PauseKind(pause.kind)]
+        return "A person has joined." if pause.held_by else _LINE_OF_PAUSE[PauseKind(pause.kind)]
     if turn.run.status == RunStatus.QUEUED:
         return "Getting ready…"
     if turn.text.is_being_written:

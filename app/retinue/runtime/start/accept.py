@@ -240,7 +240,7 @@ def add_run(
     )
     inserted = session.insert_new(run)
     if inserted is None:
-        cause = "This conversation has a run that has not ended. Wait for it, or cancel it."
+        cause = "The last message of this conversation is still being answered. Wait for the answer, or stop it."
         raise refusal(Code.CONFLICT, cause, "conversation_id")
     note_new_run(session, run, parent, conversation.last_run)
     conversation.last_run = inserted[0]

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from starlette.responses import Response, StreamingResponse
 
 from retinue.activity.by_person import totals_by_person
-from retinue.activity.conversations import find_conversations, totals_of
+from retinue.activity.conversations import agents_of, find_conversations, totals_of
 from retinue.activity.export import csv_file
 from retinue.activity.figures import USUAL_DAYS, activity_of, seconds_of, with_period
 from retinue.activity.filters import RunFilter, RunOrigin, find_runs, origins_of, parse_filter, pattern_of
@@ -81,6 +81,7 @@ async def _overview(visit: Visit, agent: SavedAgent | None) -> dict[str, Any]:
             "conversations": conversations,
             "totals": totals_of(session, [each.id for each in listed]) if listed else [],
             "conversation_persons": persons_of(session, [each.person_id for each in listed]) if listed else [],
+            "conversation_agents": None if agent else agents_of(session, actor, listed),
             "origins": origins_of(session, page.items),
             "persons": persons_of(session, [run.person_id for run in page.items]),
             "chosen_person": persons_of(session, [wanted.person])[0],

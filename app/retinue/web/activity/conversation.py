@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from retinue.activity.conversations import runs_in_order, totals_of
+from retinue.activity.conversations import agents_of, runs_in_order, totals_of
 from retinue.activity.filters import origins_of
 from retinue.auth.persons import persons_of
 from retinue.core.actor import Actor
@@ -13,7 +13,7 @@ from retinue.core.db.paging import Window
 from retinue.runtime.privacy import ConversationOutline
 from retinue.runtime.records import get_seen_conversation
 from retinue.runtime.tables import Run
-from retinue.turns.standing import standings_of
+from retinue.turns.turn import turns_of
 from retinue.web.activity.activity import ENTRIES
 from retinue.web.framework.visit import Pages, Visit
 
@@ -23,13 +23,14 @@ pages = Pages("/conversations")
 def _look(session: Session, actor: Actor, conversation_id: str, window: Window) -> dict[str, Any]:
     conversation = get_seen_conversation(session, actor, conversation_id)
     page = runs_in_order(session, actor, window, conversation.id)
-    standings = standings_of(session, [run for run in page.items if isinstance(run, Run)])
+    turns = turns_of(session, [run for run in page.items if isinstance(run, Run)])
     person, owner = persons_of(session, [conversation.person_id, conversation.private_to])
     return {
         "conversation": conversation,
         "is_private": isinstance(conversation, ConversationOutline),
         "page": page,
-        "standings": {standing.run.id: standing for standing in standings},
+        "turns": {turn.run.id: turn for turn in turns},
+        "agents": agents_of(session, actor, page.items),
         "totals": totals_of(session, [conversation.id])[0],
         "entry": next((ENTRIES[origin] for origin in origins_of(session, page.items[:1])), None),
         "person": person,
