@@ -20,6 +20,22 @@ customElements.define(
       this.querySelector("button").onclick = () => this.attachments.picker.click();
       this.append(this.attachments.picker, this.fields);
       this.message.before(this.attachments.list);
+      this.kept = this.querySelector("[name=uploaded]");
+      this.form.addEventListener("typing:kept", () => this.putBack());
+      this.form.addEventListener("reset", () => this.attachments.remove());
+    }
+
+    /** `typing.js` has filled the form again, after a reload or a visit to another conversation. */
+    putBack() {
+      if (!this.attachments.entries.length) this.attachments.restore(JSON.parse(this.kept.value || "[]"));
+    }
+
+    keep() {
+      const { uploaded } = this.attachments;
+      const value = uploaded.length ? JSON.stringify(uploaded) : "";
+      if (value === this.kept.value) return;
+      this.kept.value = value;
+      this.kept.dispatchEvent(new Event("input", { bubbles: true }));
     }
 
     disconnectedCallback() {
@@ -43,6 +59,7 @@ customElements.define(
       clearProblems(this.form); // What was refused were other files.
       this.message.required = !ids.length;
       this.message.setCustomValidity(obstacle);
+      this.keep();
       if (hadFocus) this.message.focus();
     }
   },

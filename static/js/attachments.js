@@ -19,6 +19,19 @@ class Attachments {
     return this.entries.map(({ id }) => id).filter(Boolean);
   }
 
+  get uploaded() {
+    return this.entries.filter(({ id }) => id).map(({ id, file: { name, size } }) => ({ name, size, id }));
+  }
+
+  /** Lists again what `uploaded` once gave. */
+  restore(uploaded) {
+    this.entries = uploaded.map(({ id, ...file }) => ({ id, file, item: document.createElement("li") }));
+    for (const entry of this.entries) {
+      this.list.append(entry.item);
+      this.show(entry);
+    }
+  }
+
   /** Why the message can't be sent yet. A file that was refused is never left out unasked. */
   get obstacle() {
     if (this.entries.some(({ problem }) => problem)) return "Remove the file that was refused.";

@@ -255,3 +255,32 @@ def test_a_pasted_document_is_folded_and_a_stopped_answer_can_be_copied(
     button(page, "Copy answer").scroll_into_view_if_needed()
     field(page, "Message").fill("Line\n" * 8)
     expect(button(page, "Copy answer")).to_be_in_viewport()
+
+
+def test_attached_files_are_kept_with_the_text_until_they_are_sent_or_dropped(
+    open_page, shared, server, api, model, model_server
+):
+    (member,) = people(shared, "member")
+    page = open_page(server, "desktop", member.id)
+    page.goto(f"/chat/agents/{offered(api, model, member)['id']}")
+    attached = page.locator(".attachments bdi")
+
+    def attach_and_reload(*names):
+        files = [{"name": name, "mimeType": "text/plain", "buffer": f"In {name}".encode()} for name in names]
+        page.locator("input[type=file]").set_input_files(files)
+        expect(attached).to_have_text(list(names))
+        page.reload()
+        expect(attached).to_have_text(list(names))
+
+    attach_and_reload("wrong.txt")
+    button(page, "Drop it").click()
+    expect(attached).to_have_count(0)
+    attach_and_reload("a.txt", "b.txt")
+    say(page, "Compare them")
+    expect(button(page, "Regenerate")).to_be_visible()
+    sent = model_server.requests[-1].text
+    assert ("In a.txt" in sent, "In b.txt" in sent, "wrong" in sent) == (True, True, False)
+    expect(attached).to_have_count(0)
+    page.go_back()
+    page.reload()
+    expect(attached).to_have_count(0)
