@@ -87,7 +87,7 @@ def test_users_tokens_secrets_and_the_audit_log(open_page, server, size):
     expect(page.get_by_role("row", name=name).get_by_role("cell", name="2", exact=True)).to_be_visible()
     check(page, "secrets")
 
-    page.get_by_role("link", name="Users").click()
+    page.get_by_role("link", name="Users", exact=True).click()
     field(page, "Name").fill(name)
     field(page, "Password (optional)").fill("correct horse")
     button(page, "Add user").click()

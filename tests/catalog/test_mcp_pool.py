@@ -254,7 +254,7 @@ async def test_the_npm_server_everything_works(bench, npm_server):
         call = caller(pool, "everything")
         assert (await call("echo", message="hello")).text == "Echo: hello"
         assert "is 5" in (await call("get-sum", a=2, b=3)).text
-        assert "[image, image/png" in (await call("get-tiny-image")).text
+        assert [file.media_type for file in (await call("get-tiny-image")).files] == ["image/png"]
         assert "[link to" in (await call("get-resource-links", count=1)).text
         assert "[resource demo:" in (await call("get-resource-reference")).text
         assert list(json.loads((await call("get-env")).text)) == ["PATH"]

@@ -148,6 +148,14 @@ def test_a_key_sees_and_deletes_what_is_remembered_of_the_user_whom_it_names(ser
     assert [http.delete(f"/v1/memory/{entry['id']}?user={who}").status_code for who in ("c-2", "c-1")] == [404, 204]
 
 
+def test_what_an_end_user_is_shown_of_their_memory_passes_the_output_filter(server, api, model):
+    agent = served(api, model, memory=WRITES, publish={"outputFilter": {"patterns": {"mark": "MARK-key"}}})
+    Chat(server, agent, user="c-1").create("MARK-key")
+    http = type(api)(api.url, agent["key"]).http
+    (entry,) = eventually(lambda: http.get("/v1/memory?user=c-1").json()["entries"])
+    assert "MARK-key" not in entry["text"]
+
+
 def test_a_person_deletes_what_is_remembered_of_them_also_in_a_shared_space(shared, api, model):
     (ann,) = people(shared, "editor")
     space = memory.add_space(api, title="Team notes")["id"]

@@ -5,12 +5,20 @@ from retinue.core.db import Session
 from retinue.core.db.paging import MAX_PAGE, Window
 from retinue.memory import personal
 from retinue.serving.callers import Caller
+from retinue.spec.flows.output_filter import filter_answer
 
 
-def list_entries(session: Session, person_id: str, after: str | None) -> Document:
-    """Return a page of entries, newest first. It names no agent or space, which outsiders are not told of."""
+def list_entries(session: Session, caller: Caller, person_id: str, after: str | None) -> Document:
+    """Return a page of entries, newest first. It names no agent or space, which outsiders are not told of.
+
+    A model wrote the texts, so they pass the output filter as an answer does. Nothing vouches for a match here.
+    """
+    rules = caller.published.config.publish.output_filter
     page = personal.entries_of(session, person_id, Window(MAX_PAGE, after))
-    entries = [{"id": each.id, "text": each.text, "created_at": each.created_at.isoformat()} for each in page.items]
+    entries = [
+        {"id": each.id, "text": filter_answer(rules, each.text, []).text, "created_at": each.created_at.isoformat()}
+        for each in page.items
+    ]
     return {"entries": entries, "next": page.end_cursor if page.has_next else None}
 
 

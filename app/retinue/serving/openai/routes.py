@@ -45,7 +45,9 @@ async def complete(request: Request, caller: Caller) -> Response:
 
 async def list_memory(request: Request, caller: Caller) -> Response:
     after = request.query_params.get("after")
-    return JSONResponse(await host_of(request).database.read(own_memory.list_entries, _person(request, caller), after))
+    return JSONResponse(
+        await host_of(request).database.read(own_memory.list_entries, caller, _person(request, caller), after)
+    )
 
 
 async def forget(request: Request, caller: Caller) -> Response:

@@ -174,9 +174,9 @@ async def _identified(request: Request) -> tuple[Caller, str]:
 
 
 async def list_memory(request: Request) -> Response:
-    _, person_id = await _identified(request)
+    caller, person_id = await _identified(request)
     after = request.query_params.get("after")
-    return JSONResponse(await host_of(request).database.read(own_memory.list_entries, person_id, after))
+    return JSONResponse(await host_of(request).database.read(own_memory.list_entries, caller, person_id, after))
 
 
 async def forget(request: Request) -> Response:
