@@ -124,6 +124,8 @@ def test_the_pages_change_no_case_of_a_managed_agent_or_for_a_viewer(server, api
     assert {viewer.post(url, data=form).status_code for url in (*changes, record, f"{here}/runs")} == {403}
     api.ok("setManaged", id=agent["id"], managed=True)
     assert {editor.post(url, data=form).status_code for url in changes} == {403}
+    assert editor.post(record).status_code == 403  # The conversation is the admin's own.
+    api.ok("shareConversation", id=conversation, shared=True)
     assert "- say: Hi" in editor.post(record).text
     assert suite_of(api, agent)["revision"] == 1
 
