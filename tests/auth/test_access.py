@@ -90,7 +90,7 @@ def test_a_viewer_is_refused_every_mutation_but_those_on_what_is_their_own(serve
             not_refused.add(name)
     account = {"changePassword", "createApiToken", "endSignIns", "revokeApiToken"}
     conversations = {"deleteConversation", "rateRun", "renameConversation", "shareConversation", "uploadFile"}
-    assert not_refused == account | conversations | {"forgetEntry", "forgetEverything"}
+    assert not_refused == account | conversations | {"forgetEntry", "forgetEverything", "writeToStaff"}
 
 
 def test_a_token_is_hashed_never_exceeds_its_user_and_can_be_revoked(server, shared, api):

@@ -13,7 +13,7 @@ from retinue.integrity.conversations import check_conversation
 from retinue.integrity.findings import Broken, Verification
 from retinue.operations.retention.sweep import sweep
 from retinue.runtime.removal import lock_family, remove_family
-from tests.support.client import faults
+from tests.support.client import Client, faults
 from tests.support.files import encoded, png, try_upload, upload
 from tests.support.memory import pdf
 
@@ -41,7 +41,8 @@ def test_nobody_else_can_attach_or_fetch_a_file_until_its_conversation_is_shared
     taken = other.send("startRun", agentId=agent["id"], message="Hi", attachments=[file])
     assert faults(taken) == [("NOT_FOUND", "attachments")]
     assert upload(other, "a.txt", b"Mine") != file
-    assert faults(try_upload(server.user("viewer"), "cat.png", png())) == [("FORBIDDEN", None)]
+    reading_only = Client(server.url, owner.ok("createApiToken", "token", name="reads", role="VIEWER")["token"])
+    assert faults(try_upload(reading_only, "cat.png", png())) == [("FORBIDDEN", None)]
 
 
 @pytest.mark.parametrize(

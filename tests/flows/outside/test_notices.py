@@ -30,7 +30,7 @@ from retinue.notices import sending, subscriptions, webhooks
 from retinue.notices.queue import queue_notices, unconfigured
 from retinue.notices.sending import NOTICES
 from retinue.notices.tables import Notice, PushSubscription, Webhook
-from retinue.runtime.tables import Pause, Run
+from retinue.runtime.tables import Pause, PinnedText, Run
 from tests.support.dump import dump_database
 from tests.support.installation import eventually, unique
 from tests.support.jobs import do_due
@@ -74,7 +74,7 @@ class Staff:
         key, now = unique("pause"), self.time.now
         blanks = {str: key, int: 0, bool: False, datetime: now}
         given = {"user_id": self.admin.user_id, "expires_at": now + timedelta(hours=hours)}
-        for table in (Conversation, Run, Pause):
+        for table in (Conversation, PinnedText, Run, Pause):
             needed = [(n, f.annotation) for n, f in table.model_fields.items() if f.is_required()]
             plain = [(n, kind) for n, kind in needed if not table.__table__.c[n].nullable]
             row = {n: blanks.get(kind, key if isinstance(kind, type) else {}) for n, kind in plain}
