@@ -149,7 +149,7 @@ def test_a_key_sees_and_deletes_what_is_remembered_of_the_user_whom_it_names(ser
 
 
 def test_what_an_end_user_is_shown_of_their_memory_passes_the_output_filter(server, api, model):
-    agent = served(api, model, memory=WRITES, policy={"outputFilter": {"patterns": {"mark": "MARK-key"}}})
+    agent = served(api, model, memory=WRITES, publish_policy={"outputFilter": {"patterns": {"mark": "MARK-key"}}})
     Chat(server, agent, user="c-1").create("MARK-key")
     http = type(api)(api.url, agent["key"]).http
     (entry,) = eventually(lambda: http.get("/v1/memory?user=c-1").json()["entries"])
