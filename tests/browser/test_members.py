@@ -262,7 +262,8 @@ def test_attached_files_are_kept_with_the_text_until_they_are_sent_or_dropped(
 ):
     (member,) = people(shared, "member")
     page = open_page(server, "desktop", member.id)
-    page.goto(f"/chat/agents/{offered(api, model, member)['id']}")
+    new_conversation = f"/chat/agents/{offered(api, model, member)['id']}"
+    page.goto(new_conversation)
     attached = page.locator(".attachments bdi")
 
     def attach_and_reload(*names):
@@ -281,6 +282,5 @@ def test_attached_files_are_kept_with_the_text_until_they_are_sent_or_dropped(
     sent = model_server.requests[-1].text
     assert ("In a.txt" in sent, "In b.txt" in sent, "wrong" in sent) == (True, True, False)
     expect(attached).to_have_count(0)
-    page.go_back()
-    page.reload()
+    page.goto(new_conversation)
     expect(attached).to_have_count(0)
